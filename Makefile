@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: setup demo test test-stack lint prove bench
+
+setup: $(VENV)/.ready
+
+$(VENV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+# `check` exits 1 here: the image is broken, which is the point.
+demo: setup
+	$(BIN)/pinsmith check --from examples/space-l4-broken.json --profile unsloth-l4 || test $$? -eq 1
+	$(BIN)/pinsmith plan --from examples/space-l4-broken.json --profile unsloth-l4
+
+test: setup
+	$(BIN)/python -m pytest -q -n auto
+
+test-stack: setup
+	$(BIN)/python -m pytest -v -m stack tests/stack
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+prove: setup
+	$(BIN)/python -m tools.prove $(RULES)
+
+bench: setup
+	$(BIN)/python -m tools.bench $(BENCH)

@@ -1,0 +1,3 @@
+from pinsmith.cli.main import main
+
+raise SystemExit(main())

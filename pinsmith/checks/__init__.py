@@ -1,0 +1,1 @@
+"""Facts -> Findings. No I/O."""

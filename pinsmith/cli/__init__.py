@@ -1,0 +1,1 @@
+"""Argument parsing: one small module per command, and no decisions."""

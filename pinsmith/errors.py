@@ -1,0 +1,55 @@
+"""The errors that reach a user. Each has an exit code, and a hint that says what to do next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class PinsmithError(Exception):
+    exit_code = 3
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(f"{message}\n{hint}" if hint else message)
+        self.message = message
+        self.hint = hint
+
+
+class Unfit(PinsmithError):
+    """The image has errors, or is not the one that was expected."""
+
+    exit_code = 1
+
+
+class NoPlan(PinsmithError):
+    """No set of versions meets every demand."""
+
+    exit_code = 1
+
+
+class BadInput(PinsmithError):
+    """Bad usage, or a file that cannot be understood."""
+
+    exit_code = 2
+
+
+class OperationFailed(PinsmithError):
+    """The network, the disk or an installer failed. The image is as it was."""
+
+    exit_code = 3
+
+
+class NotRestored(PinsmithError):
+    """A change failed, and the image could not be put back yet."""
+
+    exit_code = 4
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A hint for a mistyped word."""
+    from difflib import get_close_matches
+
+    options = sorted(choices)
+    folded = {option.lower(): option for option in options}
+    if close := get_close_matches(word.lower(), folded, n=1):
+        return f"Did you mean {folded[close[0]]}?"
+    return f"Use one of: {', '.join(options)}."

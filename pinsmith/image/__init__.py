@@ -1,0 +1,1 @@
+"""The Snapshot, and the ways to get one."""

@@ -1,0 +1,1 @@
+"""Plan -> changed image, all or nothing."""

@@ -1,0 +1,1 @@
+"""TOML -> profiles, rules and hardware tables."""

@@ -1,0 +1,1 @@
+"""Terminal views, JSON and exports."""

@@ -1,0 +1,1 @@
+"""Snapshot + Profile + Rules -> Plan."""

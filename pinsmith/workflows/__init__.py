@@ -1,0 +1,1 @@
+"""The parts below, put in order."""
