@@ -1,0 +1,199 @@
+"""Runs in the target interpreter, and prints what it finds there as one line of JSON.
+
+The image may be too broken to import anything, so this file uses only the standard library of
+Python 3.8, imports no installed package, and reads no more of METADATA than its headers.
+"""
+
+from __future__ import annotations
+
+import sys
+
+if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
+    del sys.path[0]  # this file's own folder
+
+import json
+import os
+import site
+import sysconfig
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+STATE = ".pinsmith"
+OPEN_JOURNAL = os.path.join(STATE, "open")
+CHOICES = os.path.join(STATE, "choices.json")
+
+
+def read(path: str) -> str | None:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return None
+
+
+def headers(path: str) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    values = [""]
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        for line in file:
+            if line == "\n":
+                break
+            if line[0] in " \t":
+                values[-1] += " " + line.strip()
+            else:
+                key, _, value = line.partition(":")
+                values = found.setdefault(key.lower(), [])
+                values.append(value.strip())
+    return found
+
+
+def egg_requirements(text: str) -> list[str]:
+    """requires.txt, whose sections are `[extra:marker]`, as Requires-Dist lines."""
+    lines, condition = [], ""
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            parts = [f"({marker})"] * bool(marker) + [f'extra == "{extra}"'] * bool(extra)
+            condition = " ; " + " and ".join(parts) if parts else ""
+        else:
+            lines.append(line + condition)
+    return lines
+
+
+def direct_url(text: str) -> dict[str, Any]:
+    try:
+        data = json.loads(text)
+        url, vcs = data["url"], data.get("vcs_info")
+        if vcs:
+            url = "{}+{}@{}".format(vcs["vcs"], url, vcs["commit_id"])
+        if data.get("subdirectory"):
+            url += "#subdirectory=" + data["subdirectory"]
+        return {"url": str(url), "editable": bool(data.get("dir_info", {}).get("editable"))}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return {}
+
+
+def package(folder: str, entry: str) -> dict[str, Any]:
+    info = os.path.join(folder, entry)
+    is_wheel = entry.endswith(".dist-info")
+    name, _, version = os.path.splitext(entry)[0].partition("-")
+    row: dict[str, Any] = {"name": name, "version": version.split("-")[0], "location": folder, "info": entry}
+    metadata = os.path.join(info, "METADATA" if is_wheel else "PKG-INFO")
+    try:
+        found = headers(metadata if is_wheel or os.path.isdir(info) else info)
+    except OSError as error:
+        return dict(row, problem=f"its {os.path.basename(metadata)} cannot be read ({error.strerror})")
+    if not found.get("name", [""])[0] or not found.get("version", [""])[0]:
+        return dict(row, problem=f"its {os.path.basename(metadata)} gives no name and version")
+    row.update(name=found["name"][0], version=found["version"][0], requires=found.get("requires-dist", []))
+    row["requires_python"] = found.get("requires-python", [None])[0]
+    if is_wheel:
+        row["installer"] = (read(os.path.join(info, "INSTALLER")) or "").strip() or None
+        text = read(os.path.join(info, "direct_url.json"))
+        if text and row["installer"] != "conda":  # conda's names the folder that it was built in
+            row.update(direct_url(text))
+    else:
+        row["requires"] = row["requires"] or egg_requirements(read(os.path.join(info, "requires.txt")) or "")
+        row["editable"] = not version  # only `setup.py develop` leaves the version out of the name
+    return row
+
+
+def packages(folders: list[str]) -> list[dict[str, Any]]:
+    rows = []
+    for folder in folders:
+        try:
+            entries = sorted(os.listdir(folder))
+        except OSError:
+            continue
+        for entry in entries:
+            # pip parks a package that it is replacing under a name that starts with "~".
+            if entry.endswith((".dist-info", ".egg-info")) and not entry.startswith(("~", ".")):
+                rows.append(package(folder, entry))
+    return rows
+
+
+def can_write(path: str) -> bool:
+    """Whether the folder can be written to, or made."""
+    path = os.path.abspath(path)
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return os.path.isdir(path) and os.access(path, os.W_OK | os.X_OK)
+
+
+def markers() -> dict[str, str]:
+    import platform
+
+    version = sys.implementation.version
+    return {
+        "implementation_name": sys.implementation.name,
+        "implementation_version": "{}.{}.{}".format(*version[:3]),
+        "os_name": os.name,
+        "platform_machine": platform.machine(),
+        "platform_python_implementation": platform.python_implementation(),
+        "platform_release": platform.release(),
+        "platform_system": platform.system(),
+        "platform_version": platform.version(),
+        "python_full_version": platform.python_version().rstrip("+"),
+        "python_version": "{}.{}".format(*sys.version_info[:2]),
+        "sys_platform": sys.platform,
+    }
+
+
+def glibc() -> str | None:
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
+    except (AttributeError, ValueError, OSError):
+        return None
+
+
+def interpreter(paths: dict[str, str]) -> dict[str, Any]:
+    real = os.path.realpath
+    is_venv = sys.prefix != sys.base_prefix
+    is_conda = os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
+    own = [real(paths["purelib"]), real(paths["platlib"])]
+    user = [real(site.getusersitepackages())] if site.ENABLE_USER_SITE and not is_venv else []
+    target = own[0] if can_write(own[0]) or not user else user[0]
+    path = [real(entry) for entry in sys.path if entry and os.path.isdir(entry)]
+    if target not in path:  # it does not exist yet
+        sites = [path.index(real(folder)) for folder in site.getsitepackages() if real(folder) in path]
+        path.insert(min(sites, default=len(path)), target)
+    managed = not is_venv and os.path.isfile(os.path.join(paths["stdlib"], "EXTERNALLY-MANAGED"))
+    environment = markers()
+    return {
+        "executable": sys.executable,
+        "version": environment["python_full_version"],
+        "markers": environment,
+        "glibc": glibc(),
+        "kind": "venv" if is_venv else "conda" if is_conda else "system",
+        "path": list(dict.fromkeys(path)),
+        "target": target,
+        "removable": [folder for folder in dict.fromkeys(own + user) if can_write(folder)],
+        "writable": can_write(target),
+        "externally_managed": managed,
+    }
+
+
+def first_holding(folders: list[str], name: str) -> str | None:
+    paths = (os.path.join(folder, name) for folder in folders)
+    return next((path for path in paths if os.path.exists(path)), None)
+
+
+def collect() -> dict[str, Any]:
+    paths = sysconfig.get_paths()
+    python = interpreter(paths)
+    # Looked for on both sides of the scan, which another process's install may overlap.
+    journal = first_holding(python["path"], OPEN_JOURNAL)
+    rows = packages(python["path"])
+    return {
+        "python": python,
+        "packages": rows,
+        "open_journal": journal or first_holding(python["path"], OPEN_JOURNAL),
+        "choices": first_holding(python["path"], CHOICES),
+        "python_h": os.path.exists(os.path.join(paths["include"], "Python.h")),
+    }
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(collect()))  # on a line of its own: a .pth file may have printed something

@@ -1,0 +1,143 @@
+"""A Snapshot from a file: saved JSON, or a list from pip freeze, pip list, uv or conda."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import replace
+from urllib.parse import unquote
+
+from packaging.version import InvalidVersion, Version
+
+from pinsmith.errors import BadInput
+from pinsmith.image import serial
+from pinsmith.image.snapshot import Build, Interpreter, Package, Snapshot
+from pinsmith.text import normalise, read_text, strip_credentials
+
+_NAME = r"([A-Za-z0-9_][\w.-]*)(?:\[[^\]]*\])?"
+_PINNED = re.compile(rf"{_NAME}\s*===?\s*([^\s;,=]+)\s*(?:;.*|\\|--hash.*)?")
+_DIRECT = re.compile(rf"{_NAME}\s*@\s*(\S+).*")
+_EDITABLE = re.compile(r"(?:-e|--editable)\s+(.+)")
+_EDITABLE_COMMENT = re.compile(r"# Editable .*\(([\w.-]+)==(\S+)\)")
+_COLUMNS = re.compile(rf"{_NAME}\s+(v?\d\S*)(?:\s+(.*))?")
+_CONDA_EXPORT = re.compile(rf"{_NAME}=(\d[^=\s]*)=(\S+)")
+_RANGE = re.compile(rf"{_NAME}\s*(?:[<>]=?|[~!=]=)\s*\d.*")
+_ARCHIVE = re.compile(r"[^/]*?-(\d[^-/]*?)(?:-[^/]*\.whl|\.tar\.gz|\.zip)")
+_CHATTER = re.compile(r"(?i)\[notice\]|warning:|deprecation:|using python |--|-[ifrc] |[- ]+$")
+_CONDA_NAMES = {"pytorch": "torch", "torchtriton": "triton"}
+_HINT = "Give the output of `pinsmith probe --json`, `pip freeze`, `pip list` or `conda list`."
+
+# A list does not say what it was made on, and GPU images are nearly all this.
+_LINUX = {
+    "implementation_name": "cpython",
+    "os_name": "posix",
+    "platform_machine": "x86_64",
+    "platform_python_implementation": "CPython",
+    "platform_release": "",
+    "platform_system": "Linux",
+    "platform_version": "",
+    "sys_platform": "linux",
+}
+
+
+def load(path: str) -> Snapshot:
+    """`empty` stands for an image with nothing installed."""
+    if path == "empty":
+        return Snapshot(Interpreter(markers=_LINUX), {}, origin="an empty image")
+    text = read_text(path).strip()
+    if text.startswith("{"):
+        snapshot = serial.from_json(Snapshot, text, path)
+        packages = {package.name: package for package in snapshot.packages.values()}
+        return replace(snapshot, packages=packages, origin=path)
+    lines = _json_rows(text, path) if re.match(r"\[\s*[{\]]", text) else text.splitlines()
+    packages = _packages(lines, path)
+    snapshot = Snapshot(Interpreter(markers=_LINUX), dict(sorted(packages.items())), origin=path)
+    if python := snapshot.packages.pop("python", None):  # conda lists it
+        return with_python_version(snapshot, python.version)
+    return snapshot
+
+
+def with_python_version(snapshot: Snapshot, version: str) -> Snapshot:
+    if not re.fullmatch(r"3\.\d+(\.\d+)?", version):
+        raise BadInput(f"{version!r} is not a Python version", "Write it as 3.12 or 3.12.4.")
+    if (snapshot.python.version or "").startswith(version + "."):
+        return snapshot
+    parts = version.split(".")
+    full = ".".join([*parts, "0"][:3])
+    versions = {
+        "python_version": ".".join(parts[:2]),
+        "python_full_version": full,
+        "implementation_version": full,
+    }
+    python = replace(snapshot.python, version=version, markers=snapshot.python.markers | versions)
+    return replace(snapshot, python=python)
+
+
+def _json_rows(text: str, path: str) -> list[str]:
+    try:
+        return [f"{row['name']} {row['version']} {row.get('build_string', '')}" for row in json.loads(text)]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise BadInput(f"{path} is not a JSON list of names and versions", _HINT) from None
+
+
+def _packages(lines: list[str], path: str) -> dict[str, Package]:
+    packages: dict[str, Package] = {}
+    stray = None  # prose above or below the list is fine; inside it, it may be a mangled package
+    for number, raw in enumerate(lines, 1):
+        line = raw.strip()
+        if comment := _EDITABLE_COMMENT.match(line):
+            package: Package | None = Package(normalise(comment[1]), comment[2], editable=True)
+        else:
+            line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
+            package = _package(line)
+        if package is None:
+            if _RANGE.fullmatch(line):
+                raise BadInput(
+                    f"{path}:{number}: {line[:80]!r} is a requirement, not an installed version",
+                    "--from takes what is installed (`pip freeze`); requirements go to -r.",
+                )
+            if packages and line and not _CHATTER.match(line) and not _EDITABLE.match(line):
+                stray = stray or f"{path}:{number}: cannot read {line[:80]!r} as a package and its version"
+            continue
+        if stray:
+            raise BadInput(stray, _HINT)
+        earlier = packages.setdefault(package.name, package)
+        if package.version and earlier.version != package.version:
+            raise BadInput(
+                f"{path}:{number}: {package.name} is listed as both {earlier.version} and {package.version}",
+                "Keep the line of the version that is installed.",
+            )
+    if not packages:
+        raise BadInput(f"{path} lists no packages", f"{_HINT} For an empty image, use --from empty.")
+    return packages
+
+
+def _package(line: str) -> Package | None:
+    if match := _PINNED.fullmatch(line):
+        return None if "*" in match[2] else Package(normalise(match[1]), match[2].lower())
+    if match := _DIRECT.fullmatch(line):
+        archive = _ARCHIVE.fullmatch(unquote(re.split("[#?]", match[2])[0].rpartition("/")[2]))
+        return Package(normalise(match[1]), archive[1] if archive else "", url=strip_credentials(match[2]))
+    if match := _EDITABLE.fullmatch(line):
+        egg = re.search(r"[#&]egg=([\w.-]+)", match[1])
+        return Package(normalise(egg[1]), "", url=strip_credentials(match[1]), editable=True) if egg else None
+    if match := _COLUMNS.fullmatch(line) or _CONDA_EXPORT.fullmatch(line):
+        return _from_columns(normalise(match[1]), match[2].lower(), match[3] or "")
+    return None
+
+
+def _from_columns(name: str, version: str, rest: str) -> Package | None:
+    """`rest` is pip's editable location, or conda's build string and channel."""
+    if len(rest.split()) > 2 and not rest.startswith("/"):
+        return None  # a sentence
+    try:
+        Version(version)
+    except InvalidVersion:
+        if not rest:  # conda's C libraries have versions such as 2024a
+            return None
+    build = None
+    if cuda := re.search(r"cu(?:da)?(\d\d)\.?(\d)", rest):
+        build = Build(f"cu{cuda[1]}{cuda[2]}", f"{cuda[1]}.{cuda[2]}")
+    elif re.search(r"(?:^|_)cpu(?:_|\b)", rest):
+        build = Build("cpu")
+    return Package(_CONDA_NAMES.get(name, name), version, editable=rest.startswith("/"), build=build)

@@ -1,0 +1,116 @@
+"""Everything that the probe learned about an image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Build:
+    """What a compiled package was built against."""
+
+    label: str | None = None  # "cu128", "cpu", "rocm6.4", or a vendor's
+    cuda: str | None = None  # "12.8"
+    hip: str | None = None
+    torch: str | None = None  # the torch release that a companion was compiled for
+
+    @property
+    def cpu_only(self) -> bool:
+        return not self.cuda and not self.hip and self.label in (None, "cpu")
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str  # normalised
+    version: str  # as in its metadata; empty where a list does not say
+    requires: tuple[str, ...] | None = None  # None where unknown, as in a list
+    requires_python: str | None = None
+    location: str | None = None  # the folder on sys.path
+    info: str | None = None  # its .dist-info or .egg-info in that folder
+    installer: str | None = None
+    url: str | None = None  # of a direct install; `git+https://host/repo@commit` for a checkout
+    editable: bool = False
+    build: Build | None = None
+    problem: str | None = None  # why its metadata cannot be trusted
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}".strip()
+
+    @property
+    def from_source_tree(self) -> bool:
+        """An editable or VCS install: somebody's own work, never replaced unasked."""
+        return self.editable or (self.url or "").startswith(("git+", "hg+", "svn+", "bzr+"))
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: str | None = None  # None for a list
+    version: str | None = None
+    markers: dict[str, str] = field(default_factory=dict)  # PEP 508's environment
+    glibc: str | None = None
+    kind: str | None = None  # "venv", "conda" or "system"
+    path: tuple[str, ...] = ()  # the folders of sys.path, and the target, in order
+    target: str | None = None  # where packages would be installed
+    removable: tuple[str, ...] = ()  # folders whose packages an install may take away
+    writable: bool = True
+    externally_managed: bool = False
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    capability: str | None = None  # "8.9"
+    memory_mib: int | None = None
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpus: tuple[Gpu, ...] | None = None  # None where unknown; empty where there is none
+    driver: str | None = None
+    compat_driver: str | None = None  # of a cuda-compat library on LD_LIBRARY_PATH
+    detail: str | None = None  # why there is no GPU, or no answer
+
+
+@dataclass(frozen=True)
+class Host:
+    """What training needs from the machine, besides packages."""
+
+    c_compiler: bool = True
+    python_h: bool = True
+    uid: int | None = None
+    uid_has_name: bool = True
+    unwritable: dict[str, str] = field(default_factory=dict)  # "home", "cache" or "cwd" -> its path
+    cuda_libraries: tuple[str, ...] = ()  # on LD_LIBRARY_PATH, outside any package; links resolved
+    mounts: tuple[str, ...] = ()  # mount points that could hold results
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The user's last word, as `install` records it in the image."""
+
+    profile: str | None = None
+    requirements: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    omits: tuple[str, ...] = ()
+    ignores: tuple[str, ...] = ()
+    persisted_env: dict[str, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    python: Interpreter
+    packages: dict[str, Package]  # the copy of each that wins on sys.path
+    hidden: tuple[Package, ...] = ()  # the copies that lose
+    hardware: Hardware = Hardware()
+    env: dict[str, str | None] = field(default_factory=dict)  # None: unset. Absent: not recorded
+    platform: str | None = None
+    host: Host | None = None
+    choices: Choices = field(default_factory=Choices)
+    open_journal: str | None = None  # the folder of a change that did not finish
+    origin: str | None = None  # the file that it was read from; None for a live image
+
+    @property
+    def title(self) -> str:
+        """What every report calls the image."""
+        where = self.origin or self.python.executable or "an empty image"
+        return f"{where} (Python {self.python.version})" if self.python.version else where

@@ -1,0 +1,87 @@
+"""Choose the target interpreter, and run the collector in it. Standard library only."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from typing import Any
+
+from pinsmith.errors import BadInput
+
+_COLLECTOR = os.path.join(os.path.dirname(__file__), "collector.py")
+_HINT = "Pass --python with the path of a Python 3.8 or newer, or of a virtual environment."
+_TIMEOUT = 120
+
+
+def find_python(given: str | None) -> str:
+    """The interpreter to examine. Links are not followed: a venv's python is one."""
+    if given is None:
+        return _users_python() if _is_tool_environment() else sys.executable
+    given = os.path.expanduser(given)
+    inside = os.path.join(given, "Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if found := shutil.which(inside if os.path.isdir(given) else given):
+        return os.path.abspath(found)
+    raise BadInput(f"there is no Python interpreter at {given}", _HINT)
+
+
+def _is_tool_environment() -> bool:
+    """Whether pinsmith lives in an environment of its own, made by uvx, `uv tool` or pipx."""
+    prefix = os.path.realpath(sys.prefix)
+    bucket = os.path.dirname(prefix)
+    in_uv_cache = os.path.basename(bucket).startswith(("archive-v", "environments-v", "builds-v"))
+    in_pipx_cache = os.path.basename(bucket) == "pipx"
+    receipts = (os.path.join(prefix, name) for name in ("uv-receipt.toml", "pipx_metadata.json"))
+    return in_uv_cache or in_pipx_cache or any(map(os.path.exists, receipts))
+
+
+def users_path() -> str:
+    """PATH as the user's shell has it: uvx puts the tool's own environment first."""
+    folders = os.get_exec_path()
+    if _is_tool_environment():
+        own = os.path.realpath(os.path.dirname(sys.executable))
+        folders = [folder for folder in folders if os.path.realpath(folder) != own]
+    return os.pathsep.join(folders)
+
+
+def _users_python() -> str:
+    path = users_path()
+    if found := shutil.which("python", path=path) or shutil.which("python3", path=path):
+        return os.path.abspath(found)
+    raise BadInput("pinsmith runs in a tool environment, and there is no python on PATH", _HINT)
+
+
+class Collection:
+    """A running collector. It starts at once, so that the caller can load rules meanwhile."""
+
+    def __init__(self, python: str) -> None:
+        self.python = python
+        try:
+            self._child = subprocess.Popen(
+                [python, "-B", _COLLECTOR],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+        except OSError as error:
+            raise BadInput(f"cannot start {python}: {error.strerror}", _HINT) from None
+        self._result: dict[str, Any] | None = None
+
+    def result(self) -> dict[str, Any]:
+        if self._result is None:
+            self._result = self._wait()
+        return self._result
+
+    def _wait(self) -> dict[str, Any]:
+        try:
+            output, errors = self._child.communicate(timeout=_TIMEOUT)
+        except subprocess.TimeoutExpired:
+            self._child.kill()
+            raise BadInput(f"{self.python} did not answer within {_TIMEOUT} s", _HINT) from None
+        for line in reversed(output.splitlines()):
+            if line.startswith(b'{"python":'):
+                return dict(json.loads(line))
+        said = errors.decode(errors="replace").strip().splitlines() or ["it printed no report"]
+        raise BadInput(f"{self.python} is not a working Python 3.8 or newer: {said[-1][:200]}", _HINT)
