@@ -1,0 +1,206 @@
+"""Profiles: stacks that are known to work. docs/profiles.md describes the format."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cache
+from typing import Any
+
+from pinsmith.errors import BadInput, suggest
+from pinsmith.knowledge import rules, toml, versions
+from pinsmith.knowledge.rules import Rule
+from pinsmith.text import normalise
+
+_KEYS = (
+    *("format", "extends", "description", "resolved", "trained", "gpu", "python", "imports", "auto"),
+    *("torch", "packages", "env", "rule"),
+)
+_NOT_INHERITED = ("extends", "auto", "resolved", "trained", "rule")
+_WINDOW_FLAGS = ("no_deps", "omit", "only_if_installed", "first")
+
+
+@dataclass(frozen=True)
+class Window:
+    """The versions of one package that a profile accepts."""
+
+    name: str
+    versions: str = ""
+    tested: str = ""  # never installed beyond this; a warning if the image is
+    reason: str = ""
+    extras: tuple[str, ...] = ()
+    no_deps: bool = False  # goes in last
+    omit: bool = False
+    only_if_installed: bool = False
+    first: bool = False  # goes in ahead of any other change; its absence alone is no fault
+
+    @property
+    def required(self) -> bool:
+        return not (self.omit or self.only_if_installed or self.first)
+
+
+@dataclass(frozen=True)
+class Auto:
+    """When `--profile auto` chooses a profile."""
+
+    gpu: str = ""  # a range of compute capabilities, or "none"
+    when: tuple[str, ...] = ()  # requirements that installed packages match
+    priority: int = 0
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    reference: str  # what --profile takes to load it again: its name, or an absolute path
+    description: str = ""
+    resolved: date | None = None
+    trained: str = "no"  # "cpu" or "gpu": where a training step was run
+    gpu: str | None = None  # planned for when none is visible; None where no GPU is needed
+    python: str = ""
+    imports: tuple[str, ...] = ()  # "module" or "module:name", in order
+    torch: Window | None = None
+    torch_install: str | None = None  # "2.10.0+cu128"
+    windows: dict[str, Window] = field(default_factory=dict)
+    env: dict[str, str | None] = field(default_factory=dict)  # None unsets
+    rules: tuple[Rule, ...] = ()
+    auto: Auto | None = None
+
+    def __str__(self) -> str:
+        return f"profile {self.name}" + (f" (of {self.resolved})" if self.resolved else "")
+
+
+@cache
+def shipped_names() -> tuple[str, ...]:
+    return tuple(os.path.basename(path).removesuffix(".toml") for path in toml.files_in(toml.SHIPPED))
+
+
+@cache
+def shipped() -> tuple[Profile, ...]:
+    return tuple(map(load, shipped_names()))
+
+
+def is_path(reference: str) -> bool:
+    return reference.lower().endswith(".toml") or os.sep in reference
+
+
+def load(reference: str) -> Profile:
+    """A shipped profile by name, or any by path."""
+    path = _locate(reference, "")
+    chain = _chain(path)
+    merged: dict[str, Any] = {}
+    for table in reversed(chain):
+        _profile(table, "", "")  # so that a mistake is reported in the file that has it
+        inherited = {key: value for key, value in merged.items() if key not in _NOT_INHERITED}
+        packages = {normalise(name): row for name, row in table.table("packages").data.items()}
+        merged = _merge(inherited, {**table.data, "packages": packages})
+    merged["rule"] = list(
+        {row.data["id"]: row.data for t in reversed(chain) for row in t.rows("rule")}.values()
+    )
+    name = os.path.splitext(os.path.basename(path))[0]
+    return _profile(toml.Table(merged, path), name, os.path.abspath(path) if is_path(reference) else name)
+
+
+def _locate(reference: str, folder: str) -> str:
+    if is_path(reference):
+        return os.path.normpath(os.path.join(folder, os.path.expanduser(reference)))
+    name = normalise(reference)
+    if folder and os.path.isfile(sibling := os.path.join(folder, f"{reference}.toml")):
+        return sibling
+    if name not in shipped_names():
+        hint = f"{suggest(name, shipped_names())} `pinsmith profiles` lists them."
+        raise BadInput(f"there is no profile named {reference!r}", hint)
+    return os.path.join(toml.SHIPPED, f"{name}.toml")
+
+
+_load_shipped = cache(toml.load)
+
+
+def _chain(path: str) -> list[toml.Table]:
+    """The profile's file, then its parent's, and so on."""
+    chain: list[toml.Table] = []
+    while True:
+        table = _load_shipped(path) if path.startswith(toml.SHIPPED) else toml.load(path)
+        chain.append(table)
+        if not (parent := table.text("extends")):
+            return chain
+        # By name, a shipped profile comes first, so that ./unsloth.toml can extend "unsloth".
+        folder = "" if parent in shipped_names() else os.path.dirname(os.path.abspath(path))
+        try:
+            path = _locate(parent, folder)
+        except BadInput as error:
+            table.fail("extends", error.message, error.hint)
+        if any(os.path.realpath(seen.source) == os.path.realpath(path) for seen in chain):
+            table.fail("extends", f"{parent} leads back to this file", "Remove one `extends`.")
+
+
+def _merge(parent: dict[str, Any], child: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(parent)
+    for key, value in child.items():
+        both_tables = isinstance(value, dict) and isinstance(parent.get(key), dict)
+        merged[key] = _merge(parent[key], value) if both_tables else value
+    return merged
+
+
+def _profile(table: toml.Table, name: str, reference: str) -> Profile:
+    table.allow(*_KEYS)
+    torch = table.table("torch")
+    torch.allow("accept", "install", "reason")
+    if (install := torch.text("install")) and versions.version(install) is None:
+        torch.fail("install", f'"{install}" is not a version', 'Write it like "2.10.0+cu128".')
+    for entry in table.texts("imports"):
+        if not re.fullmatch(r"\w+(\.\w+)*(:\w+)?", entry):
+            table.fail("imports", f'"{entry}" is not an import', 'Write "trl" or "trl:GRPOTrainer".')
+    gpu = table.text("gpu")
+    return Profile(
+        name=name,
+        reference=reference,
+        description=table.text("description"),
+        resolved=table.get("resolved", date, date.min) if "resolved" in table.data else None,
+        trained=table.choice("trained", ("no", "cpu", "gpu"), "no"),
+        gpu=None if gpu.lower() in ("", "none") else gpu,
+        python=table.range("python"),
+        imports=table.texts("imports"),
+        torch=Window("torch", torch.range("accept"), reason=torch.text("reason")) if torch.data else None,
+        torch_install=install or None,
+        windows=_windows(table.table("packages")),
+        env=_env(table.table("env")),
+        rules=rules.read(table),
+        auto=_auto(table.table("auto")),
+    )
+
+
+def _windows(packages: toml.Table) -> dict[str, Window]:
+    windows = {}
+    for key, row in packages.tables():
+        name = normalise(key)
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name):
+            packages.fail(key, "is not the name of a package", "Put its range in `versions`.")
+        if name == "torch":
+            packages.fail(key, "torch has a table of its own", 'Write [torch] with accept = "..." instead.')
+        if name in windows:
+            packages.fail(key, "is there twice, in two spellings", "Keep one.")
+        row.allow("versions", "tested", "reason", "extras", *_WINDOW_FLAGS)
+        ranges = row.range("versions"), row.range("tested")
+        flags = {flag: row.flag(flag) for flag in _WINDOW_FLAGS}
+        for extra in row.texts("extras"):
+            row.check_requirement("extras", f"{name}[{extra}]")
+        windows[name] = Window(name, *ranges, row.text("reason"), row.texts("extras"), **flags)
+    return windows
+
+
+def _env(table: toml.Table) -> dict[str, str | None]:
+    for name, value in table.data.items():
+        table.check_variable(name, name)
+        if value is not False and (not isinstance(value, str) or "\0" in value):
+            table.fail(
+                name, f"cannot be {value!r}", 'Write text in quotes, such as "0", or false to unset it.'
+            )
+    return {name: None if value is False else value for name, value in table.data.items()}
+
+
+def _auto(table: toml.Table) -> Auto | None:
+    table.allow("gpu", "when", "priority")
+    gpu = "none" if table.text("gpu") == "none" else table.range("gpu")
+    return Auto(gpu, table.texts("when"), table.get("priority", int, 0)) if table.data else None

@@ -1,0 +1,149 @@
+"""Rules: known breaks that no package metadata declares. docs/rules.md describes the format."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pinsmith.errors import BadInput
+from pinsmith.knowledge import toml
+from pinsmith.knowledge.versions import name_in
+from pinsmith.text import normalise
+
+SEVERITIES = ("error", "warning", "note")
+_ENV_STATES = ("true", "false", "set", "unset")
+_KEYS = (
+    *("id", "when", "absent", "env", "gpu", "python", "cuda", "os", "takes_down", "severity", "quiet"),
+    *("breaks", "symptom", "fixes", "advice", "source", "known"),
+)
+
+
+@dataclass(frozen=True)
+class Fix:
+    """One way to clear a finding, in a form that the planner can try."""
+
+    install: tuple[str, ...] = ()  # requirements
+    remove: tuple[str, ...] = ()
+    reinstall: tuple[str, ...] = ()
+    env: tuple[tuple[str, str | None], ...] = ()
+
+    @classmethod
+    def parse(cls, actions: Iterable[str]) -> Fix:
+        """Each is a requirement, `remove NAME`, `reinstall NAME`, `set VAR=VALUE` or `unset VAR`."""
+        install, remove, reinstall = [], [], []
+        env: list[tuple[str, str | None]] = []
+        for action in actions:
+            verb, _, rest = action.partition(" ")
+            if verb == "remove":
+                remove.append(normalise(rest.strip()))
+            elif verb == "reinstall":
+                reinstall.append(normalise(rest.strip()))
+            elif verb in ("set", "unset"):
+                name, _, value = rest.strip().partition("=")
+                env.append((name, value if verb == "set" else None))
+            else:
+                install.append(action)
+        return cls(tuple(install), tuple(remove), tuple(reinstall), tuple(env))
+
+    def __str__(self) -> str:
+        verbs = {"install": self.install, "remove": self.remove, "reinstall": self.reinstall}
+        parts = [f"{verb} {' '.join(names)}" for verb, names in verbs.items() if names]
+        parts += [f"unset {name}" if value is None else f"set {name}={value}" for name, value in self.env]
+        return " and ".join(parts)
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    breaks: str
+    when: tuple[str, ...] = ()  # requirements that installed packages match; the first is the one that breaks
+    absent: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)  # variable -> "true", "false", "set" or "unset"
+    gpu: str = ""  # a range of compute capabilities
+    python: str = ""
+    cuda: str = ""  # a range for the CUDA version of torch's build
+    os: str = ""  # sys.platform
+    takes_down: tuple[str, ...] = ()  # packages that fail too, since they import the broken one
+    severity: str = "error"
+    quiet: bool = False  # only `explain` uses it
+    symptom: tuple[str, ...] = ()  # text of the error, in which `...` stands for anything
+    fixes: tuple[Fix, ...] = ()  # in order of preference
+    advice: str = ""
+    source: str = ""
+    known: str = "reported"
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        hardware = ["gpu"] * bool(self.gpu) + ["python"] * bool(self.python) + ["torch"] * bool(self.cuda)
+        return tuple(dict.fromkeys([*map(name_in, self.when), *self.absent, *self.env, *hardware]))
+
+
+def shipped() -> tuple[Rule, ...]:
+    """Their requirements are parsed only when needed, which keeps the gate fast; tests validate them."""
+    files = toml.files_in(os.path.join(toml.SHIPPED, "rules"))
+    return tuple(_rule(row) for path in files for row in toml.load(path).rows("rule"))
+
+
+def load(path: str) -> tuple[Rule, ...]:
+    """The rules in a file, or in every .toml file of a folder, fully validated."""
+    rules: list[Rule] = []
+    for file in toml.files_in(path) if os.path.isdir(path) else [path]:
+        table = toml.load(file)
+        table.allow("format", "rule")
+        rules += read(table)
+    if not rules:
+        raise BadInput(f"{path} holds no rules", "Start each rule with: [[rule]]")
+    return tuple(rules)
+
+
+def read(table: toml.Table) -> tuple[Rule, ...]:
+    rules: dict[str, Rule] = {}
+    for row in table.rows("rule"):
+        rule = _rule(row)
+        _validate(rule, row)
+        if rules.setdefault(rule.id, rule) is not rule:
+            row.fail("id", "is used twice", "Give each rule an id of its own.")
+    return tuple(rules.values())
+
+
+def _rule(row: toml.Table) -> Rule:
+    row.allow(*_KEYS)
+    fixes: list[object] = row.get("fixes", list, [])
+    env = row.table("env")
+    return Rule(
+        id=row.required("id"),
+        breaks=row.required("breaks"),
+        when=row.texts("when"),
+        absent=tuple(map(normalise, row.texts("absent"))),
+        env={name: env.choice(name, _ENV_STATES, "") for name in env.data},
+        gpu=row.range("gpu"),
+        python=row.range("python"),
+        cuda=row.range("cuda"),
+        os=row.choice("os", ("", "linux", "win32", "darwin"), ""),
+        takes_down=row.texts("takes_down"),
+        severity=row.choice("severity", SEVERITIES, "error"),
+        quiet=row.flag("quiet"),
+        symptom=row.texts("symptom"),
+        fixes=tuple(
+            Fix.parse(toml.Table({"fixes": fix}, row.source, row.prefix).texts("fixes")) for fix in fixes
+        ),
+        advice=row.text("advice"),
+        source=row.text("source"),
+        known=row.choice("known", ("run", "wheels", "reported"), "reported"),
+    )
+
+
+def _validate(rule: Rule, row: toml.Table) -> None:
+    if not rule.subjects:
+        row.fail("when", "is missing, so the rule would always fire", 'Add: when = ["package<1.0"]')
+    for key in ("when", "absent", "takes_down"):
+        for text in row.texts(key):
+            row.check_requirement(key, text)
+    for name in rule.env:
+        row.check_variable("env", name)
+    for fix in rule.fixes:
+        for text in (*fix.install, *fix.remove, *fix.reinstall):
+            row.check_requirement("fixes", text)
+        for name, _ in fix.env:
+            row.check_variable("fixes", name)

@@ -1,0 +1,69 @@
+"""Versions, ranges and requirements, parsed once and compared as pip compares them."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from pinsmith.text import normalise
+
+_NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
+
+specifier = cache(SpecifierSet)
+
+
+@cache
+def version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+@cache
+def requirement(text: str) -> Requirement | None:
+    """The result is shared: do not change it."""
+    try:
+        return Requirement(text)
+    except InvalidRequirement:
+        return None
+
+
+@cache
+def name_in(text: str) -> str:
+    """The normalised name in a requirement, without the cost of parsing the rest."""
+    return normalise(match[1]) if (match := _NAME.match(text)) else ""
+
+
+def satisfies(installed: str, versions: SpecifierSet) -> bool:
+    """As pip judges an installed version. One that cannot be read gets the benefit of the doubt."""
+    if not versions:
+        return True
+    parsed = version(installed)
+    return parsed is None or versions.contains(parsed, prereleases=True)
+
+
+def within(installed: str, versions: str | SpecifierSet) -> bool:
+    """For windows, rules and tables, where a vendor's `2.8.0a0+nv25` or a `5.0.0.dev0` counts as its release."""
+    parsed = version(installed)
+    if parsed is None:
+        return False
+    wanted = specifier(versions) if isinstance(versions, str) else versions
+    names_prerelease = any(clause.prereleases for clause in wanted)
+    if parsed.is_prerelease and not names_prerelease:
+        parsed = Version(parsed.base_version)
+    return wanted.contains(parsed, prereleases=True)
+
+
+def numbers(text: str) -> tuple[int, ...]:
+    """`12.8` or `555.42.06`, for comparing."""
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+def spelled(versions: SpecifierSet) -> str:
+    """A range with its floor first, as people write it."""
+    return ",".join(sorted(map(str, versions), key=lambda clause: (">=~<!".find(clause[0]), clause)))
