@@ -10,7 +10,7 @@ from contextlib import suppress
 from pinsmith.image.collector import can_write, read
 from pinsmith.image.snapshot import Host
 
-_CUDA_LIBRARY = re.compile(r"lib(cublas|cublasLt|cudnn|cudart|nvJitLink|nccl|cusparse)\.so\.\d+")
+_CUDA_LIBRARY = re.compile(r"lib(cu|nvJ|nccl)\w*\.so\.\d+")
 _SYSTEM_MOUNT = re.compile(r"/(proc|sys|dev|etc|run|usr|lib|lib64|bin|sbin|var|boot|snap)(/|$)|/$")
 
 

@@ -32,6 +32,7 @@ class Package:
     editable: bool = False
     build: Build | None = None
     problem: str | None = None  # why its metadata cannot be trusted
+    damage: str | None = None  # how its files differ from its RECORD, if they were compared
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()

@@ -36,8 +36,7 @@ class Machines:
         if name.lower() == "none":
             return ()
         if match := re.fullmatch(r"(\d{1,2})\.(\d)|sm_?(\d{1,2})(\d)a?", name.lower()):
-            capability = ".".join(filter(None, match.groups()))
-            return (Gpu("GPU", capability),)
+            return (Gpu("the stated GPU", ".".join(filter(None, match.groups()))),)
         if capability := self.capability_of(name):
             return (
                 Gpu(next((known for known in self.gpus if known.lower() == name.lower()), name), capability),

@@ -182,11 +182,11 @@ def _windows(packages: toml.Table) -> dict[str, Window]:
         if name in windows:
             packages.fail(key, "is there twice, in two spellings", "Keep one.")
         row.allow("versions", "tested", "reason", "extras", *_WINDOW_FLAGS)
-        ranges = row.range("versions"), row.range("tested")
-        flags = {flag: row.flag(flag) for flag in _WINDOW_FLAGS}
         for extra in row.texts("extras"):
             row.check_requirement("extras", f"{name}[{extra}]")
-        windows[name] = Window(name, *ranges, row.text("reason"), row.texts("extras"), **flags)
+        flags = {flag: row.flag(flag) for flag in _WINDOW_FLAGS}
+        accepted, tested = row.range("versions"), row.range("tested")
+        windows[name] = Window(name, accepted, tested, row.text("reason"), row.texts("extras"), **flags)
     return windows
 
 

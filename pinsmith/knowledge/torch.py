@@ -56,6 +56,9 @@ class TorchTable:
     companions: dict[str, Companion]
     architectures: tuple[Architectures, ...]
     driver_floors: dict[str, str]  # CUDA major -> the oldest driver that runs it
+    need_compiler: tuple[str, ...]  # packages that compile C at run time
+    cuda_variables: dict[str, str]  # variable -> the package whose CUDA version it forces
+    libraries: dict[str, str]  # a CUDA library -> the wheel that brings torch's copy
 
     @property
     def build_files(self) -> dict[str, str]:
@@ -163,4 +166,7 @@ def load() -> TorchTable:
         {companion.name: companion for companion in companions},
         tuple(architectures),
         table.table("driver_floors").data,
+        table.texts("need_compiler"),
+        table.table("cuda_variables").data,
+        table.table("libraries").data,
     )

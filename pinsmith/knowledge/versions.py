@@ -48,7 +48,7 @@ def satisfies(installed: str, versions: SpecifierSet) -> bool:
 
 
 def within(installed: str, versions: str | SpecifierSet) -> bool:
-    """For windows, rules and tables, where a vendor's `2.8.0a0+nv25` or a `5.0.0.dev0` counts as its release."""
+    """For windows, rules and tables, where `2.8.0a0+nv25` or `5.0.0.dev0` counts as its release."""
     parsed = version(installed)
     if parsed is None:
         return False

@@ -1,0 +1,84 @@
+"""What every check is given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from pinsmith.checks.graph import Graph, Need
+from pinsmith.image.snapshot import Build, Package, Snapshot
+from pinsmith.knowledge import versions
+from pinsmith.knowledge.goal import Demand, Goal, Knowledge
+from pinsmith.text import normalise
+
+
+@dataclass(frozen=True)
+class Case:
+    """One image, held against one goal."""
+
+    snapshot: Snapshot
+    goal: Goal
+    knowledge: Knowledge
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.snapshot)
+
+    @cached_property
+    def asked(self) -> list[Demand]:
+        """The user's requirements whose markers hold here."""
+        return [demand for demand in self.goal.asked if self.graph.applies(demand.requirement)]
+
+    @cached_property
+    def omitted(self) -> frozenset[str]:
+        """With no profile, what any shipped profile omits."""
+        if self.goal.profile:
+            return self.goal.omitted
+        return self.goal.omitted | (self.knowledge.usually_omitted - {demand.name for demand in self.asked})
+
+    @cached_property
+    def roots(self) -> list[tuple[str, str]]:
+        """The (package, extra) pairs that the job asks for by name."""
+        installed = self.snapshot.packages
+        if self.goal.profile:
+            windows = self.goal.windows.values()
+            wanted = [w for w in windows if w.required or (w.only_if_installed and w.name in installed)]
+            pairs = [(window.name, extra) for window in wanted for extra in ("", *window.extras)]
+        else:
+            pairs = [(name, "") for name in sorted(self.knowledge.stack & installed.keys())]
+        pairs += [(demand.name, extra) for demand in self.asked for extra in ("", *demand.requirement.extras)]
+        return [(name, normalise(extra)) for name, extra in pairs if name not in self.omitted]
+
+    @cached_property
+    def job_needs(self) -> list[Need]:
+        return self.graph.walk(self.roots, avoid=self.omitted)
+
+    @cached_property
+    def all_needs(self) -> list[Need]:
+        return self.graph.walk([*self.roots, *((name, "") for name in self.snapshot.packages)])
+
+    @cached_property
+    def closure(self) -> frozenset[str]:
+        """The job: its roots, and all that they need."""
+        names = {*(name for name, _ in self.roots), *(need.name for need in self.job_needs)}
+        return frozenset(names - self.omitted)
+
+    def matches(self, requirement: str) -> bool:
+        """Whether a package in this range is installed."""
+        package = self.snapshot.packages.get(versions.name_in(requirement))
+        if package is None:
+            return False
+        parsed = versions.requirement(requirement)
+        return parsed is not None and (
+            not parsed.specifier or versions.within(package.version, parsed.specifier)
+        )
+
+    def job_uses(self, name: str, importers: Iterable[str] = ()) -> bool:
+        """Whether the job needs this package, or one that imports it whenever it is there."""
+        return name in self.closure or any(
+            versions.name_in(importer) in self.closure and self.matches(importer) for importer in importers
+        )
+
+    def build_of(self, package: Package) -> Build | None:
+        return self.knowledge.torch.build_of(package, self.snapshot.python)

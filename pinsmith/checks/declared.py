@@ -1,0 +1,85 @@
+"""Requirements that installed packages declare and the image does not meet."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from pinsmith.checks.case import Case
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
+from pinsmith.checks.graph import Need
+from pinsmith.knowledge import versions
+from pinsmith.knowledge.rules import Fix
+from pinsmith.text import listed
+
+CONFLICT, MISSING = "version-conflict", "missing-package"
+_MOST_ASKERS = 3
+
+
+def check(case: Case) -> Iterator[Finding | Skipped]:
+    packages = case.snapshot.packages
+    if any(package.requires is None and not package.problem for package in packages.values()):
+        yield Skipped("declared-requirements", "a package list does not say what each package requires")
+    unmet: dict[str, list[Need]] = defaultdict(list)
+    for need in case.all_needs:
+        if not case.graph.is_met(need) and need not in unmet[need.name]:
+            unmet[need.name].append(need)
+    for name, needs in sorted(unmet.items()):
+        yield _finding(case, name, needs)
+    for name, line in sorted(case.graph.unreadable.items()):
+        yield Skipped("declared-requirements", f"{packages[name]} declares {line[:80]!r}, which is not valid")
+    yield from _pythons(case)
+
+
+def _finding(case: Case, name: str, needs: list[Need]) -> Finding:
+    packages = case.snapshot.packages
+    in_job = [need for need in needs if need in case.job_needs]
+    needs = in_job or needs
+    askers = list(dict.fromkeys(need.asker for need in needs))
+    subjects = (name, *askers[:_MOST_ASKERS])
+    who = listed((str(packages[asker]) for asker in askers), _MOST_ASKERS)
+    verb = "needs" if len(askers) == 1 else "need"
+    wanted = SpecifierSet(",".join(str(need.versions) for need in needs if need.versions))
+    requirement = name + versions.spelled(wanted)
+    state = f"{name} is {packages[name].version}" if name in packages else "it is not installed"
+    what = f"{who} {verb} {requirement}, but {state}"
+    if name in case.omitted:
+        return Finding(
+            "omitted-package", NOTE, subjects, f"{who} {verb} {name}, which is left out on purpose"
+        )
+    if name in case.goal.overridden:
+        return Finding("overridden", NOTE, subjects, f"{what} by your override")
+    return Finding(
+        CONFLICT if name in packages else MISSING,
+        ERROR if in_job else WARNING,
+        subjects,
+        what,
+        why="" if in_job else "The job does not depend on it.",
+        fix=f"install {requirement}",
+        fixes=(Fix(install=tuple(askers)),),  # naming them has their requirements resolved
+        bystander=not in_job,
+    )
+
+
+def _pythons(case: Case) -> Iterator[Finding]:
+    python = case.snapshot.python.version
+    if python is None:
+        return
+    for name in sorted(case.closure & case.snapshot.packages.keys()):
+        package = case.snapshot.packages[name]
+        try:
+            wanted = versions.specifier(package.requires_python or "")
+        except InvalidSpecifier:
+            continue
+        # Only the floor counts: uv ignores caps on Python, which are seldom true.
+        if any(clause.operator[0] == ">" and not versions.within(python, str(clause)) for clause in wanted):
+            yield Finding(
+                "requires-python",
+                ERROR,
+                (name, "python"),
+                f"{package} needs Python {package.requires_python}, but this is {python}",
+                fix=f"install {name}!={package.version}",
+                fixes=(Fix(install=(f"{name}!={package.version}",)),),
+            )

@@ -1,0 +1,84 @@
+"""What checks produce."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+from pinsmith.knowledge.rules import SEVERITIES, Fix
+from pinsmith.text import normalise
+
+ERROR, WARNING, NOTE = SEVERITIES
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One problem in one image: what, why it matters, and what to do."""
+
+    id: str
+    severity: str
+    subjects: tuple[str, ...]
+    what: str
+    why: str = ""
+    fix: str = ""
+    source: str = ""
+    fixes: tuple[Fix, ...] = ()  # what the planner may try, in order
+    bystander: bool = False  # it lies outside the job
+    file: str | None = None  # for a finding in the user's project
+    line: int | None = None
+
+    @property
+    def message(self) -> str:
+        return f"{self.what}. {self.why}".strip()
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """What stays the same when the finding recurs in another image."""
+        return (self.id, *self.subjects[:1])
+
+    def is_waived(self, ignores: Collection[str]) -> bool:
+        """By `ID`, or by `ID:SUBJECT`."""
+        names = {normalise(name) for name in (self.id, *(f"{self.id}:{each}" for each in self.subjects))}
+        return any(normalise(ignore) in names for ignore in ignores)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    check: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: tuple[Finding, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    strict: bool = False  # warnings fail too
+
+    @property
+    def ok(self) -> bool:
+        return not (self.errors or (self.strict and self.warnings))
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == ERROR]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == WARNING]
+
+    def extended(self, results: Iterable[Finding | Skipped], ignores: Collection[str] = ()) -> Report:
+        """With more results, worst first. A waived finding stays, as a note."""
+        findings, skipped = list(self.findings), list(self.skipped)
+        for result in results:
+            if isinstance(result, Skipped):
+                skipped.append(result)
+            elif result.severity != NOTE and ignores and result.is_waived(ignores):
+                findings.append(replace(result, severity=NOTE, what=f"{result.what} (ignored)"))
+            else:
+                findings.append(result)
+        findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+        return replace(self, findings=tuple(findings), skipped=tuple(dict.fromkeys(skipped)))
+
+
+def either(fixes: Iterable[Fix]) -> str:
+    return ", or ".join(map(str, fixes))

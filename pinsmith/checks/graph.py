@@ -1,0 +1,98 @@
+"""Who needs what, with markers and extras applied as pip applies them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from functools import cache
+from typing import NamedTuple
+
+from packaging.markers import InvalidMarker, Marker, UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion
+
+from pinsmith.image.snapshot import Snapshot
+from pinsmith.knowledge import versions
+from pinsmith.text import normalise
+
+_EXTRA = re.compile(r"""\bextra\s*==\s*['"]([^'"]*)['"]""")
+_MARKER = re.compile(r"\s;|;\s|;(?!.*/)")  # a semicolon inside a URL starts no marker
+_marker = cache(Marker)
+
+
+class Need(NamedTuple):
+    asker: str
+    name: str
+    versions: SpecifierSet
+    extras: frozenset[str]
+
+    def __str__(self) -> str:
+        return self.name + versions.spelled(self.versions)
+
+
+class Graph:
+    """Metadata is parsed as it is reached: most lines belong to extras that nothing asks for."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.packages = snapshot.packages
+        self.unreadable: dict[str, str] = {}  # package -> a line of its metadata that does not parse
+        self._environment = snapshot.python.markers
+        self._needs: dict[tuple[str, str], list[Need]] = {}
+        self._holds: dict[tuple[str, str], bool] = {}
+
+    def applies(self, requirement: Requirement) -> bool:
+        return requirement.marker is None or self._marker_holds(str(requirement.marker), "")
+
+    def is_met(self, need: Need) -> bool:
+        package = self.packages.get(need.name)
+        return package is not None and versions.satisfies(package.version, need.versions)
+
+    def walk(self, roots: Iterable[tuple[str, str]], avoid: Collection[str] = ()) -> list[Need]:
+        """Every need that these (package, extra) pairs lead to. Those of `avoid` are not followed."""
+        queue = list(dict.fromkeys(roots))
+        seen = set(queue)
+        found: list[Need] = []
+        for name, extra in queue:
+            if name in avoid:
+                continue
+            for need in self.needs(name, extra):
+                found.append(need)
+                for pair in [(need.name, each) for each in ("", *sorted(need.extras))]:
+                    if pair not in seen:
+                        seen.add(pair)
+                        queue.append(pair)
+        return found
+
+    def needs(self, name: str, extra: str = "") -> list[Need]:
+        """What a package needs by itself or, given an extra, what that extra adds."""
+        if (name, extra) not in self._needs:
+            package = self.packages.get(name)
+            lines = package.requires or () if package else ()
+            self._needs[name, extra] = [need for line in lines if (need := self._need(name, line, extra))]
+        return self._needs[name, extra]
+
+    def _need(self, asker: str, line: str, extra: str) -> Need | None:
+        text, marker = (*_MARKER.split(line, maxsplit=1), "")[:2] if ";" in line else (line, "")
+        named = _EXTRA.findall(marker) if "extra" in marker else []
+        if extra:
+            if extra not in map(normalise, named):
+                return None
+        elif named and " or " not in marker:
+            return None
+        try:
+            if marker and not self._marker_holds(marker.strip(), extra):
+                return None
+            requirement = versions.requirement(text.strip())
+        except (InvalidMarker, UndefinedComparison, UndefinedEnvironmentName, InvalidVersion):
+            requirement = None
+        if requirement is None:
+            self.unreadable.setdefault(asker, line)
+            return None
+        extras = frozenset(map(normalise, requirement.extras))
+        return Need(asker, normalise(requirement.name), requirement.specifier, extras)
+
+    def _marker_holds(self, marker: str, extra: str) -> bool:
+        if (marker, extra) not in self._holds:
+            self._holds[marker, extra] = _marker(marker).evaluate({**self._environment, "extra": extra})
+        return self._holds[marker, extra]

@@ -1,0 +1,98 @@
+"""Known breaks that no metadata declares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pinsmith.checks.case import Case
+from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, either
+from pinsmith.knowledge import versions
+from pinsmith.knowledge.rules import Rule
+from pinsmith.knowledge.torch import TORCH
+from pinsmith.text import listed
+
+_TRUE = ("1", "ON", "YES", "TRUE")
+
+
+def check(case: Case) -> Iterator[Finding | Skipped]:
+    for rule in case.knowledge.rules:
+        if not rule.quiet and (result := fires(case, rule)):
+            yield result if isinstance(result, Skipped) else finding(case, rule)
+
+
+def fires(case: Case, rule: Rule) -> bool | Skipped:
+    """Skipped where everything known matches, and something that the rule needs is not known."""
+    packages = case.snapshot.packages
+    names = list(map(versions.name_in, rule.when))
+    if not all(name in packages for name in names) or any(name in packages for name in rule.absent):
+        return False
+    unknown = []
+    for subject, holds in _conditions(case, rule):
+        if holds is None:
+            unknown.append(subject)
+        elif not holds:
+            return False
+    return Skipped(rule.id, f"it depends on {listed(unknown)}, which is not known") if unknown else True
+
+
+def _conditions(case: Case, rule: Rule) -> Iterator[tuple[str, bool | None]]:
+    snapshot = case.snapshot
+    for requirement in rule.when:
+        package = snapshot.packages[versions.name_in(requirement)]
+        known = versions.version(package.version) is not None
+        yield f"the version of {package.name}", case.matches(requirement) or (False if known else None)
+    for name, state in rule.env.items():
+        yield name, _is(snapshot.env[name], state) if name in snapshot.env else None
+    if rule.python:
+        python = snapshot.python.version
+        yield "the Python version", versions.within(python, rule.python) if python else None
+    if rule.os:
+        yield "the system", snapshot.python.markers.get("sys_platform") == rule.os
+    if rule.gpu:
+        gpus = snapshot.hardware.gpus
+        matched = any(versions.within(gpu.capability or "", rule.gpu) for gpu in gpus or ())
+        yield "the GPU", None if gpus is None else matched
+    if rule.cuda:
+        torch = snapshot.packages.get(TORCH)
+        build = case.build_of(torch) if torch else None
+        matched = bool(build and build.cuda and versions.within(build.cuda, rule.cuda))
+        yield "torch's build", None if torch and build is None else matched
+
+
+def _is(value: str | None, state: str) -> bool:
+    if state in ("set", "unset"):
+        return bool(value) == (state == "set")
+    return ((value or "").upper() in _TRUE) == (state == "true")
+
+
+def finding(case: Case, rule: Rule) -> Finding:
+    """The rule as a finding in this image, whether or not it fires there."""
+    in_job = not rule.when or case.job_uses(rule.subjects[0], rule.takes_down)
+    first, *others = _facts(case, rule)
+    return Finding(
+        rule.id,
+        WARNING if rule.severity == ERROR and not in_job else rule.severity,
+        rule.subjects,
+        f"{first} has a known break" + (f" with {listed(others)}" if others else ""),
+        rule.breaks,
+        "; or ".join(filter(None, [either(rule.fixes), rule.advice])),
+        rule.source,
+        rule.fixes,
+        bystander=not in_job,
+    )
+
+
+def _facts(case: Case, rule: Rule) -> Iterator[str]:
+    snapshot = case.snapshot
+    for requirement in rule.when:
+        matched = case.matches(requirement)
+        yield str(snapshot.packages[versions.name_in(requirement)]) if matched else requirement
+    for name in rule.env:
+        yield f"{name}={value}" if (value := snapshot.env.get(name)) else f"{name} {rule.env[name]}"
+    yield from (f"no {name}" for name in rule.absent)
+    if rule.gpu:
+        yield f"a GPU of compute capability {rule.gpu}"
+    if rule.python:
+        yield f"Python {snapshot.python.version or rule.python}"
+    if rule.cuda:
+        yield f"a torch built for CUDA {rule.cuda}"

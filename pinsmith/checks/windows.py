@@ -1,0 +1,91 @@
+"""What the profile and the user ask for, against what is installed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pinsmith.checks.case import Case
+from pinsmith.checks.declared import MISSING
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
+from pinsmith.image.snapshot import Package, Snapshot
+from pinsmith.knowledge import urls, versions
+from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.profiles import Profile, Window
+from pinsmith.text import strip_credentials
+
+OUTSIDE, UNMET = "outside-window", "unmet-requirement"
+
+
+def check(case: Case) -> Iterator[Finding | Skipped]:
+    if profile := case.goal.profile:
+        yield from _python(case.snapshot, profile)
+        for window in case.goal.windows.values():
+            yield from _window(case, profile, window)
+    for demand in case.asked:
+        package = case.snapshot.packages.get(demand.name)
+        if package is None or not is_met(demand, package, case):
+            state = (
+                f"{demand.name} is {package.version or 'another copy'}" if package else "it is not installed"
+            )
+            text = strip_credentials(demand.text)
+            what = f"{demand.origin} asks for {text}, but {state}"
+            yield Finding(UNMET, ERROR, (demand.name,), what, fix=f"install {text}")
+
+
+def is_met(demand: Demand, package: Package, case: Case) -> bool:
+    requirement = demand.requirement
+    if requirement.url:
+        recorded = strip_credentials(demand.text) in case.snapshot.choices.requirements
+        return urls.provides(package.url, requirement.url, any_commit=recorded)
+    # PyPI's torch 2.10.0 is the cu128 build, though its version does not say so.
+    build = case.build_of(package)
+    labelled = (
+        f"{package.version}+{build.label}" if build and build.label and "+" not in package.version else ""
+    )
+    return any(
+        versions.satisfies(each, requirement.specifier)
+        for each in {package.version, labelled or package.version}
+    )
+
+
+def _python(snapshot: Snapshot, profile: Profile) -> Iterator[Finding | Skipped]:
+    python = snapshot.python.version
+    if profile.python and python is None:
+        yield Skipped("python-version", "the list does not say which Python it is for; pass --python-version")
+    elif python and not versions.within(python, profile.python):
+        yield Finding(
+            "python-version",
+            ERROR,
+            ("python",),
+            f"Python is {python}, but {profile} needs {profile.python}",
+            fix=f"pinsmith install --profile {profile.reference} --venv DIR",
+        )
+
+
+def _window(case: Case, profile: Profile, window: Window) -> Iterator[Finding | Skipped]:
+    name, subjects = window.name, (window.name,)
+    package = case.snapshot.packages.get(name)
+    wanted = name + window.versions
+    if package is None:
+        if window.required and name in case.omitted:
+            yield Finding("omitted-package", NOTE, subjects, f"{profile} needs {name}, which you leave out")
+        elif window.required:
+            what = f"{profile} needs {wanted}, but it is not installed"
+            yield Finding(MISSING, ERROR, subjects, what, fix=f"install {wanted}")
+    elif versions.version(package.version) is None:
+        yield Skipped("windows", f"the version of {name} is not known")
+    elif not versions.within(package.version, window.versions):
+        what = f"{package} is outside {window.versions}, the window of {profile}"
+        if name in case.goal.overridden or name in case.goal.omits:
+            yield Finding("overridden", NOTE, subjects, f"{what}, by your choice", window.reason)
+        else:
+            yield Finding(OUTSIDE, ERROR, subjects, what, window.reason, f"install {wanted}")
+    elif not versions.within(package.version, window.tested):
+        yield Finding(
+            "untested-version",
+            NOTE if name in case.goal.overridden else WARNING,
+            subjects,
+            f"{package} is beyond {window.tested}, which is what {profile} was tested with",
+            "It may well work.",
+            f"pinsmith check --smoke, or install {name}{window.tested}",
+        )

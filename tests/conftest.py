@@ -1,0 +1,88 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from tests.support.images import Image
+from tests.support.index import Index
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, tmp_path, monkeypatch):
+    """No test sees this machine's pip or uv settings, caches, GPU or network, but those of the real stack."""
+    monkeypatch.chdir(tmp_path)
+    if request.node.get_closest_marker("stack"):
+        return
+    for name in list(os.environ):
+        if name.upper().startswith(
+            ("PIP_", "UV_", "HF_", "XDG_", "CUDA_", "PINSMITH_", "VIRTUAL_ENV", "CONDA")
+        ):
+            monkeypatch.delenv(name)
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    for folder in ("home", "bin", "temp"):
+        (tmp_path / folder).mkdir()
+    environment = {
+        "HOME": tmp_path / "home",
+        "TMPDIR": tmp_path / "temp",
+        "PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "PIP_CONFIG_FILE": os.devnull,
+        "UV_NO_CONFIG": "1",
+        "UV_HTTP_RETRIES": "0",
+        "UV_DEFAULT_INDEX": (tmp_path / "temp").as_uri(),
+        "PINSMITH_TORCH_INDEX": "default",
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    _write_nvidia_smi(tmp_path, "echo No devices were found; exit 6")
+
+
+def _write_nvidia_smi(folder, script):
+    (folder / "bin" / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "bin" / "nvidia-smi").chmod(0o755)
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path):
+    """Call it with the shell script that stands in for nvidia-smi. By default there is no GPU."""
+    return lambda script: _write_nvidia_smi(tmp_path, script)
+
+
+@pytest.fixture
+def image(tmp_path):
+    return Image(tmp_path / "image")
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """The default index."""
+    served = Index(tmp_path / "index")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", served.url)
+    yield served
+    served.stop()
+
+
+@pytest.fixture
+def torch_index(tmp_path, monkeypatch):
+    """The pinned index."""
+    served = Index(tmp_path / "torch-index")
+    served.unknown_status = 403
+    monkeypatch.setenv("PINSMITH_TORCH_INDEX", served.url)
+    yield served
+    served.stop()
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Call it with a relative path and text; it returns the file."""
+
+    def write_file(name, text):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write_file
