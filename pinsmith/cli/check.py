@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pinsmith.cli import arguments
+from pinsmith.output import console
+from pinsmith.workflows import check
+
+EXAMPLES = (
+    "pinsmith check --profile unsloth-l4",
+    "pinsmith check --profile unsloth-l4 --deep train.py requirements.txt",
+    "pinsmith check --from freeze.txt --gpu T4 --python-version 3.12",
+)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="your project's files, or its folder")
+    parser.add_argument("--deep", action="store_true", help="also run the real imports")
+    parser.add_argument("--smoke", action="store_true", help="also train one tiny step")
+    parser.add_argument("--files", action="store_true", help="also compare every file with its RECORD")
+    parser.add_argument("--lock", metavar="FILE", help="also report drift from this lock")
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    arguments.add_json(parser)
+    arguments.add_image(parser)
+    arguments.add_goal(parser)
+    arguments.add_requirements(parser, positional=False)
+
+
+def run(args: Namespace) -> int:
+    options = arguments.options(args)
+    loaded, report = check.run(options, console, args.paths, args.deep, args.smoke, args.lock)
+    from pinsmith.output import findings
+
+    if args.json:
+        console.emit({"image": loaded.snapshot.title, **findings.report_json(report)})
+    else:
+        # What only the user can mend, in their own files or on the machine, gets no such offer.
+        mendable = any(not each.file and each.subjects != ("gpu",) for each in report.errors)
+        repair = arguments.repair_command(options, args.lock) if mendable else ""
+        findings.show_report(report, loaded.snapshot.title, repair)
+    return 0 if report.ok else 1

@@ -1,0 +1,115 @@
+"""The entry point: pick the command, run it, and turn an error into a message and an exit code.
+
+Each command is a module of this package with `EXAMPLES`, `configure(parser)` and `run(args)`. They
+import little at the top, since only the standard library is sure to work in a half-changed image.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from pinsmith import __version__
+from pinsmith.errors import BadInput, OperationFailed, PinsmithError, suggest
+from pinsmith.output import console
+
+COMMANDS = {
+    "probe": "show the image and its conflicts",
+    "check": "say what will break; exit 1 if anything will",
+    "plan": "show the repair, or export it",
+    "install": "repair the image, all or nothing",
+    "run": "check or repair, set the variables, then start a command",
+    "env": "print the variables, as lines for eval",
+    "undo": "put back what the last install or fix changed",
+    "explain": "go from a traceback to its cause and its fix",
+    "fix": "search for the smallest change that makes a command pass",
+    "lock": "write a pylock.toml for `install --lock`",
+    "diff": "compare images",
+    "profiles": "list, show, validate, write and audit profiles",
+}
+_RUN_STOPPED = 125  # as `env` does, so that it is not taken for the command's own code
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(message, f"See `{self.prog} --help`.")
+
+
+class _Stopped(KeyboardInterrupt):
+    """SIGTERM or SIGHUP, which unwind as Ctrl-C does."""
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    raise _Stopped(number)
+
+
+def _overview() -> str:
+    rows = "\n".join(f"  {name:<9} {summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: pinsmith COMMAND [options]\n\n"
+        "Find and repair the version fights in a GPU image, keeping its torch.\n\n"
+        f"commands:\n{rows}\n\n"
+        "examples:\n  pinsmith probe\n  pinsmith install --profile unsloth-l4\n  pinsmith check --help\n"
+    )
+
+
+def _dispatch(words: list[str], command: list[str]) -> int:
+    name = words[0] if words else "--help"
+    if name in ("-h", "--help", "help", "-V", "--version"):
+        console.write(f"pinsmith {__version__}\n" if name in ("-V", "--version") else _overview())
+        return 0 if words else BadInput.exit_code
+    if name not in COMMANDS:
+        raise BadInput(f"unknown command {name!r}", suggest(name, COMMANDS))
+    module = importlib.import_module(f"pinsmith.cli.{name}")
+    parser = _Parser(
+        prog=f"pinsmith {name}",
+        description=COMMANDS[name][0].upper() + COMMANDS[name][1:] + ".",
+        epilog="examples:\n" + "".join(f"  {example}\n" for example in module.EXAMPLES),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    module.configure(parser)
+    parser.add_argument("-q", "--quiet", action="store_true", help="print no progress and no notes")
+    args = parser.parse_intermixed_args(words[1:], argparse.Namespace(command=command))
+    console.quiet = args.quiet
+    return int(module.run(args))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    command: list[str] = []
+    if "--" in words and words[0] in ("run", "fix"):
+        words, command = words[: words.index("--")], words[words.index("--") + 1 :]
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), _stop)
+    try:
+        return _dispatch(words, command)
+    except KeyboardInterrupt as stop:
+        console.say("pinsmith was interrupted.", stream=sys.stderr)
+        return 128 + int(stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        if os.environ.get("PINSMITH_DEBUG"):
+            raise
+        failure = _as_failure(error)
+        console.fail(
+            failure, "--json" in words or "--format=json" in words or "--format json" in " ".join(words)
+        )
+        return _RUN_STOPPED if words[0] == "run" else failure.exit_code
+
+
+def _as_failure(error: Exception) -> PinsmithError:
+    if isinstance(error, PinsmithError):
+        return error
+    if isinstance(error, OSError):
+        return OperationFailed(str(error), "Check the path, its permissions and the free space.")
+    hint = "That is a fault in pinsmith. Set PINSMITH_DEBUG=1 for the traceback, and report it."
+    return OperationFailed(f"{type(error).__name__}: {error}", hint)

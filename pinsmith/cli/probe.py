@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from pinsmith.cli import arguments
+from pinsmith.output import console
+from pinsmith.workflows import context
+
+EXAMPLES = (
+    "pinsmith probe",
+    "pinsmith probe --json > image.json",
+    "pinsmith probe --from freeze.txt --gpu T4",
+)
+
+
+def configure(parser: ArgumentParser) -> None:
+    arguments.add_json(parser)
+    parser.add_argument("--markdown", action="store_true", help="print it for pasting into a bug report")
+    parser.add_argument("--output", metavar="PATH", help="save the snapshot; in a folder, as HOST.json")
+    arguments.add_image(parser)
+    arguments.add_goal(parser)
+
+
+def run(args: Namespace) -> int:
+    loaded = context.load(arguments.options(args))
+    report = loaded.check()
+    from pinsmith.output import files, image
+
+    for remark in loaded.remarks:
+        console.tell(remark)
+    if args.output:
+        path = args.output
+        if os.path.isdir(path) or path.endswith(os.sep):
+            import socket
+
+            path = os.path.join(path, f"{socket.gethostname()}.json")
+        files.save(path, console.dumps(image.snapshot_json(loaded.snapshot, report)))
+        console.tell(f"Saved {path}.")
+    if args.json:
+        console.emit(image.snapshot_json(loaded.snapshot, report))
+    elif args.markdown:
+        console.write(image.markdown(loaded.case, report))
+    elif not args.output:
+        image.show(loaded.case, report)
+    return 0

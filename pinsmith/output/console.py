@@ -1,0 +1,111 @@
+"""The two streams. All text leaves through here, redacted and stripped of control characters.
+
+Results go to standard output, progress to standard error. Standard library only, but for the spinner.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from pinsmith.errors import PinsmithError
+from pinsmith.text import printable, redact
+
+_STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
+quiet = False  # set by --quiet: no progress, and no notes
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    """A notebook's `!` commands run on a pseudo-terminal, but nobody can answer there."""
+    in_kernel = "JPY_PARENT_PID" in os.environ or "ipykernel" in sys.modules
+    in_kernel = in_kernel or "_inline" in os.environ.get("MPLBACKEND", "")  # ipykernel sets it
+    return bool(stream and stream.isatty()) and not in_kernel and os.environ.get("TERM") != "dumb"
+
+
+def has_colour(stream: TextIO) -> bool:
+    return is_terminal(stream) and not os.environ.get("NO_COLOR")
+
+
+def say(
+    text: str = "", style: str = "", *, label: str = "", indent: int = 0, stream: TextIO | None = None
+) -> None:
+    """Print a paragraph, wrapped at a terminal. A label hangs in the indent, and takes the style."""
+    stream = stream or sys.stdout
+    lines = printable(text).split("\n")
+    if is_terminal(stream):
+        import shutil
+        import textwrap
+
+        width = max(min(shutil.get_terminal_size().columns, 120) - indent, 30)
+        wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+        lines = [part for line in lines for part in wrapper.wrap(line) or [""]]
+
+    def paint(words: str) -> str:
+        return f"\x1b[{_STYLES[style]}m{words}\x1b[0m" if style and has_colour(stream) else words
+
+    body = ("\n" + " " * indent).join(lines)
+    margin = " " * (indent - len(label))
+    print(paint(label) + margin + body if label else margin + paint(body), file=stream, flush=True)
+
+
+def tell(text: str) -> None:
+    """Progress, and what was assumed."""
+    if not quiet:
+        say(text, "dim", stream=sys.stderr)
+
+
+def write(text: str) -> None:
+    """A result that is a file's content, such as a script: neither wrapped nor styled."""
+    sys.stdout.write(redact(text))
+    sys.stdout.flush()
+
+
+def dumps(data: dict[str, Any]) -> str:
+    return json.dumps(_redacted({"schema": 1, **data}), indent=2) + "\n"
+
+
+def emit(data: dict[str, Any]) -> None:
+    sys.stdout.write(dumps(data))
+    sys.stdout.flush()
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def fail(error: PinsmithError, as_json: bool) -> None:
+    if as_json:
+        emit({"error": {"message": error.message, "hint": error.hint}})
+    say(error.message, "error", label="error:", indent=7, stream=sys.stderr)
+    if error.hint:
+        say(error.hint, "note", label="hint:", indent=7, stream=sys.stderr)
+
+
+def confirm(question: str) -> bool:
+    """Yes, unless somebody at a terminal says no."""
+    if not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
+        return True
+    print(f"{printable(question)} [Y/n] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().lower().strip(" \t") in ("\n", "y\n", "yes\n")
+
+
+@contextmanager
+def working(title: str) -> Iterator[None]:
+    """Long work: a spinner at a terminal, and one line elsewhere."""
+    if quiet or not is_terminal(sys.stderr):
+        tell(f"{title}...")
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(printable(title))):
+        yield

@@ -1,0 +1,103 @@
+"""From options to a Case: probe the image, load what is known, and settle what the user wants."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from pinsmith.errors import BadInput
+from pinsmith.image.gpus import GpuQuery
+from pinsmith.image.snapshot import Hardware, Snapshot
+from pinsmith.image.target import Collection, find_python
+from pinsmith.workflows.options import Options
+
+if TYPE_CHECKING:
+    from pinsmith.checks.case import Case
+    from pinsmith.checks.finding import Report
+    from pinsmith.knowledge.goal import Knowledge
+    from pinsmith.project.requirements import Requirements
+
+
+@dataclass(frozen=True)
+class Context:
+    options: Options
+    case: Case
+    requested: Requirements  # from the command line and its files
+    remarks: tuple[str, ...]  # what was assumed, chosen or remembered, for the user to see
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.case.snapshot
+
+    def check(self) -> Report:
+        from pinsmith.checks.gate import check
+
+        return replace(check(self.case), strict=self.options.strict)
+
+
+def load(options: Options) -> Context:
+    if options.source and options.python:
+        raise BadInput("--from and --python name two different images", "Pass one of them.")
+    # The children start before anything heavy is imported, and work while the rules load.
+    collection = None if options.source else Collection(find_python(options.python))
+    is_stated = options.gpu and (options.driver or options.gpu.lower() == "none")
+    gpu_query = None if options.source or is_stated else GpuQuery()
+
+    from pinsmith.checks.case import Case
+    from pinsmith.image import live
+    from pinsmith.knowledge import rules
+    from pinsmith.knowledge.goal import load_knowledge
+    from pinsmith.project import settings
+    from pinsmith.workflows import goals
+
+    project = settings.find(".")
+    paths = (*(project.rules if project else ()), *options.rules)
+    knowledge = load_knowledge(not options.no_rules, [rule for path in paths for rule in rules.load(path)])
+    if collection:
+        hardware = gpu_query.result() if gpu_query else Hardware()
+        snapshot = live.snapshot_of(collection.result(), hardware, knowledge.torch.build_files)
+    else:
+        from pinsmith.image import saved
+
+        snapshot = saved.load(options.source or "")
+    snapshot = _as_stated(snapshot, options, knowledge)
+    goal, requested, remarks = goals.settle(options, project, snapshot)
+    if goal.profile and goal.profile.rules:
+        by_id = {rule.id: rule for rule in (*knowledge.rules, *goal.profile.rules)}
+        knowledge = replace(knowledge, rules=tuple(by_id.values()))
+    if collection:
+        env = live.variables(knowledge.variables(goal), snapshot.choices.persisted_env)
+        platform = knowledge.machines.platform_of(env)
+        snapshot = replace(snapshot, env=env, platform=platform.name if platform else None)
+    return Context(options, Case(snapshot, goal, knowledge), requested, tuple(remarks))
+
+
+def _as_stated(snapshot: Snapshot, options: Options, knowledge: Knowledge) -> Snapshot:
+    """Apply the flags that override or deepen the probe."""
+    hardware, machines = snapshot.hardware, knowledge.machines
+    if options.gpu:
+        hardware = replace(hardware, gpus=machines.gpus_named(options.gpu), detail=None)
+    elif hardware.gpus:  # old drivers do not report the capability
+        gpus = (
+            replace(gpu, capability=gpu.capability or machines.capability_of(gpu.name))
+            for gpu in hardware.gpus
+        )
+        hardware = replace(hardware, gpus=tuple(gpus))
+    if options.driver:
+        if not re.fullmatch(r"\d{3}(\.\d+){0,2}", options.driver):
+            hint = "Give nvidia-smi's Driver Version, such as 555.42.06, not its CUDA Version."
+            raise BadInput(f"{options.driver!r} is not a driver version", hint)
+        hardware = replace(hardware, driver=options.driver)
+    snapshot = replace(snapshot, hardware=hardware)
+    if options.python_version:
+        from pinsmith.image.saved import with_python_version
+
+        snapshot = with_python_version(snapshot, options.python_version)
+    if options.files:
+        from pinsmith.image.records import with_damage
+
+        if options.source:
+            raise BadInput("--files reads the packages' files, which a saved image lacks", "Drop --from.")
+        snapshot = with_damage(snapshot)
+    return snapshot

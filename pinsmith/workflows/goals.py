@@ -1,0 +1,132 @@
+"""Settle the goal. The command line beats `[tool.pinsmith]`, which beats what `install` recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pinsmith.errors import BadInput
+from pinsmith.image.snapshot import Choices, Snapshot
+from pinsmith.knowledge import profiles, urls, versions
+from pinsmith.knowledge.goal import Demand, Goal
+from pinsmith.knowledge.profiles import Profile
+from pinsmith.project import requirements
+from pinsmith.project.requirements import Requirements
+from pinsmith.project.settings import Settings
+from pinsmith.text import listed, normalise, strip_credentials
+from pinsmith.workflows.options import Options
+
+COMMAND_LINE, RECORDED = "the command line", "an earlier install"
+
+
+def settle(
+    options: Options, project: Settings | None, snapshot: Snapshot
+) -> tuple[Goal, Requirements, list[str]]:
+    recorded = Choices() if options.forget else snapshot.choices
+    requested = _requested(options, snapshot)
+    floors = _model_floors(options.model) if options.model else {}
+    goal = _over(Goal(), recorded, RECORDED)
+    remarks = []
+    if project:
+        goal = _over(goal, project.choices, project.path)
+    given = Choices(overrides=options.overrides, omits=options.omits, ignores=options.ignores)
+    for_model = [Demand(f"{name}>={floor}", f"the model {options.model}") for name, floor in floors.items()]
+    goal = _over(goal, given, COMMAND_LINE, [*requested.demands, *for_model])
+
+    from_project = project.choices.profile if project else None
+    reference = options.profile or from_project or recorded.profile
+    remembered = [demand.text for demand in goal.requirements if demand.origin == RECORDED]
+    remembered += [f"--override {demand.text}" for demand in goal.overrides if demand.origin == RECORDED]
+    remembered += [
+        f"--omit {name}" for name in goal.omits if name in recorded.omits and name not in given.omits
+    ]
+    is_remembered = bool(reference and not options.profile and not from_project)
+    if is_remembered:
+        remembered.insert(0, f"--profile {reference}")
+    elif project and from_project and not options.profile:
+        remarks.append(f"Using --profile {reference} from {project.path}.")
+    if remembered:
+        remarks.append(f"Using {listed(remembered)} from the last install (--forget drops that).")
+    try:
+        profile = _profile(reference, snapshot, floors, remarks)
+    except BadInput as error:
+        if is_remembered:
+            raise BadInput(
+                error.message, "The last install recorded it. Pass --profile, or --forget."
+            ) from None
+        raise
+    constraints = tuple(requested.constraints)
+    return (
+        Goal(profile, goal.requirements, goal.overrides, constraints, goal.omits, goal.ignores),
+        requested,
+        remarks,
+    )
+
+
+def choices_of(goal: Goal, persisted_env: dict[str, str | None]) -> Choices:
+    """What `install` records."""
+
+    def texts(demands: Iterable[Demand]) -> tuple[str, ...]:
+        return tuple(sorted({strip_credentials(demand.text) for demand in demands}))
+
+    profile = goal.profile.reference if goal.profile else None
+    omits, ignores = tuple(sorted(goal.omits)), tuple(sorted(goal.ignores))
+    return Choices(profile, texts(goal.requirements), texts(goal.overrides), omits, ignores, persisted_env)
+
+
+def _requested(options: Options, snapshot: Snapshot) -> Requirements:
+    requested = Requirements()
+    for path in options.requirement_files:
+        requirements.read_file(path, requested)
+    for path in options.constraint_files:
+        requirements.read_file(path, requested, constraints=True)
+    for text in options.requirements:
+        requirements.add(text, COMMAND_LINE, requested)
+    for url, origin in requested.unnamed:
+        installed = (p.name for p in snapshot.packages.values() if p.url and urls.same_source(p.url, url))
+        name = next(installed, None) or _name_by_building(url, options, snapshot)
+        requested.demands.append(Demand(f"{name} @ {url}", origin))
+    return requested
+
+
+def _name_by_building(url: str, options: Options, snapshot: Snapshot) -> str:
+    from pinsmith.workflows import resolving
+
+    return resolving.name_of(url, options, snapshot)
+
+
+def _model_floors(model: str) -> dict[str, str]:
+    from pinsmith.project.model import floors
+
+    return floors(model)
+
+
+def _over(goal: Goal, choices: Choices, origin: str, more: Iterable[Demand] = ()) -> Goal:
+    """A later word on a package replaces every earlier one."""
+    wanted = (*(Demand(text, origin) for text in choices.requirements), *more)
+    overrides = tuple(Demand(text, origin) for text in choices.overrides)
+    omits = tuple(Demand(name, origin).name for name in choices.omits)
+    for name in choices.omits:
+        if versions.name_in(name) != normalise(name):
+            raise BadInput(f"--omit takes a name, not {name!r}", f"Write: --omit {versions.name_in(name)}")
+    replaced = {*omits, *(demand.name for demand in overrides)}
+    named = replaced | {demand.name for demand in wanted}
+    return Goal(
+        requirements=(*(demand for demand in goal.requirements if demand.name not in named), *wanted),
+        overrides=(*(demand for demand in goal.overrides if demand.name not in replaced), *overrides),
+        omits=(*(name for name in goal.omits if name not in named), *omits),
+        ignores=tuple(dict.fromkeys((*goal.ignores, *choices.ignores))),
+    )
+
+
+def _profile(
+    reference: str | None, snapshot: Snapshot, floors: dict[str, str], remarks: list[str]
+) -> Profile | None:
+    if reference is None or reference.lower() == "none":
+        return None
+    if reference.lower() != "auto":
+        return profiles.load(reference)
+    from pinsmith.knowledge import auto
+
+    profile, why = auto.choose(snapshot, floors)
+    remarks.append(f"Chose --profile {profile.name}, because {why}.")
+    return profile

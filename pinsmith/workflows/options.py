@@ -1,0 +1,34 @@
+"""What the user said, from the command line or the Python API. Standard library only."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    # Which image
+    python: str | None = None
+    source: str | None = None  # --from
+    gpu: str | None = None
+    driver: str | None = None
+    python_version: str | None = None
+    files: bool = False  # compare every package's files with its RECORD
+    # What it is held against
+    profile: str | None = None
+    rules: tuple[str, ...] = ()
+    no_rules: bool = False
+    requirements: tuple[str, ...] = ()
+    requirement_files: tuple[str, ...] = ()
+    constraint_files: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    omits: tuple[str, ...] = ()
+    ignores: tuple[str, ...] = ()
+    model: str | None = None
+    forget: bool = False  # pass over the choices that `install` recorded
+    strict: bool = False
+    # How to resolve
+    as_of: str | None = None
+    torch_index: str | None = None
+    no_cache: bool = False
+    no_build_isolation: tuple[str, ...] = ()
