@@ -25,7 +25,7 @@ def settle(
     requested = _requested(options, snapshot)
     floors = _model_floors(options.model) if options.model else {}
     goal = _over(Goal(), recorded, RECORDED)
-    remarks = []
+    remarks = [f"Passed over {origin}: {what}." for origin, what in requested.passed_over]
     if project:
         goal = _over(goal, project.choices, project.path)
     given = Choices(overrides=options.overrides, omits=options.omits, ignores=options.ignores)
@@ -89,9 +89,9 @@ def _requested(options: Options, snapshot: Snapshot) -> Requirements:
 
 
 def _name_by_building(url: str, options: Options, snapshot: Snapshot) -> str:
-    from pinsmith.workflows import resolving
+    from pinsmith.workflows.resolving import name_of
 
-    return resolving.name_of(url, options, snapshot)
+    return name_of(url, options, snapshot)
 
 
 def _model_floors(model: str) -> dict[str, str]:

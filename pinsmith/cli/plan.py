@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pinsmith.cli import arguments
+from pinsmith.output import console
+from pinsmith.workflows import context
+
+EXAMPLES = (
+    "pinsmith plan --profile unsloth-l4",
+    "pinsmith plan --profile unsloth-l4 -r requirements.txt --format sh > install.sh",
+    "pinsmith plan --from freeze.txt --python-version 3.12 --gpu T4 --profile auto",
+)
+_EXPORTS = ("sh", "dockerfile", "notebook", "requirements", "pep723")
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("table", "json", *_EXPORTS), default="table", type=str.lower)
+    parser.add_argument(
+        "--installer", choices=("uv", "pip"), default="uv", help="what an export installs with"
+    )
+    parser.add_argument("--files", action="store_true", help="also mend files that differ from their RECORD")
+    arguments.add_json(parser)
+    arguments.add_image(parser)
+    arguments.add_goal(parser)
+    arguments.add_requirements(parser)
+    arguments.add_resolving(parser)
+
+
+def run(args: Namespace) -> int:
+    loaded = context.load(arguments.options(args))
+    from pinsmith.output import plan as view
+    from pinsmith.workflows import plan
+
+    with plan.sources(loaded, console) as sources:
+        made = plan.make(loaded, sources, console)
+    if args.json or args.format == "json":
+        console.emit(view.plan_json(made))
+    elif args.format == "table":
+        view.show(made)
+    else:
+        from pinsmith.output import exports
+
+        console.write(exports.render(args.format, made, loaded.case, args.installer))
+    return 0

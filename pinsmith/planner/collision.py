@@ -1,0 +1,171 @@
+"""When no plan exists: which demands collide, where each came from, and the nearest way out."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from pinsmith.checks.case import Case
+from pinsmith.checks.finding import Finding
+from pinsmith.errors import NoPlan
+from pinsmith.knowledge import profiles, versions
+from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.rules import Fix
+from pinsmith.knowledge.torch import TORCH
+from pinsmith.planner.demands import SOURCE_TREE
+from pinsmith.planner.resolver import Held, Question, Resolver
+from pinsmith.text import listed, normalise
+from pinsmith.uv import Unsatisfiable
+
+Part = Demand | Held
+_LONGEST_EXPLANATION = 500
+_NO_PLAN = "no plan exists: "
+
+
+class Collision(NoPlan):
+    """A question with no answer, kept so that it can be explained if nothing else works."""
+
+    def __init__(self, question: Question, error: Unsatisfiable) -> None:
+        super().__init__(error.message)
+        self.question, self.error = question, error
+
+
+class Unfixable(NoPlan):
+    """An error in the predicted image, and how each of its fixes failed."""
+
+    def __init__(self, finding: Finding, failures: list[tuple[Fix, NoPlan]]) -> None:
+        super().__init__(finding.message)
+        self.finding, self.failures = finding, failures
+
+
+def explain(case: Case, failure: NoPlan, resolver: Resolver) -> NoPlan:
+    """This costs several more resolutions, so it is done only for the failure that the user sees."""
+    if isinstance(failure, Collision):
+        return _explain_collision(case, failure.question, resolver, failure.error)
+    if not isinstance(failure, Unfixable):
+        return failure
+    finding = failure.finding
+    causes = [(fix, explain(case, cause, resolver)) for fix, cause in failure.failures]
+    lines = [f"{_NO_PLAN}{finding.message.rstrip('.')}."]
+    lines += [
+        f"Cannot {fix}: {cause.message.removeprefix(_NO_PLAN).splitlines()[0]}" for fix, cause in causes
+    ]
+    hint = causes[0][1].hint if causes else f"Mend it yourself: {finding.fix}."
+    return NoPlan("\n".join(lines), f"{hint} To accept the break instead, pass --ignore {finding.id}.")
+
+
+def _explain_collision(case: Case, question: Question, resolver: Resolver, error: Unsatisfiable) -> NoPlan:
+    core = _core(question, resolver, error)
+    try:
+        resolver.resolve(_only(question, core))
+    except Unsatisfiable as smaller:
+        error = smaller
+    because = re.sub(r" @ file://\S+-py3-none-any\.whl", "", error.message)
+    if len(because) > _LONGEST_EXPLANATION:
+        because = because[: _LONGEST_EXPLANATION // 2] + " [...] " + because[-_LONGEST_EXPLANATION // 2 :]
+    names = listed(list(map(_describe, core)), 8)
+    headline = f"{_NO_PLAN}{names} " + ("collide" if len(core) > 1 else "cannot be met")
+    return NoPlan(f"{headline}.\nuv says: {because}", _way_out(case, question, core, resolver))
+
+
+def _name(part: Part) -> str:
+    return part.package.name if isinstance(part, Held) else part.name
+
+
+def _describe(part: Part) -> str:
+    if isinstance(part, Held):
+        return f"{part.package} ({part.why})"
+    return f"{part.text.replace('[]', '')} (from {part.origin})"
+
+
+def _only(question: Question, parts: list[Part]) -> Question:
+    return replace(
+        question,
+        wanted=tuple(each for each in question.wanted if each in parts),
+        limits=tuple(each for each in question.limits if each in parts),
+        held=tuple(each for each in question.held if each in parts),
+    )
+
+
+def _core(question: Question, resolver: Resolver, error: Unsatisfiable) -> list[Part]:
+    """Drop each demand that the failure does not need, starting from those that uv mentions."""
+    parts: list[Part] = list(dict.fromkeys((*question.limits, *question.wanted, *question.held)))
+    mentioned = set(map(normalise, re.findall(r"[A-Za-z0-9][\w.-]*\w", error.message)))
+    core = [part for part in parts if _name(part) in mentioned]
+    if resolver.attempt(_only(question, core)) is not None:
+        core = parts
+    for part in list(core):
+        rest = [each for each in core if each != part]
+        if rest and resolver.attempt(_only(question, rest)) is None:
+            core = rest
+    return core
+
+
+def _freed(question: Question, name: str, case: Case, keep: list[Part]) -> Question:
+    """The question with every demand on one package reduced to its name, but for those in `keep`."""
+    names = {name, *(case.knowledge.torch.companions if name == TORCH else ())}
+    held = tuple(each for each in question.held if each.package.name not in names)
+    if name == TORCH:  # its CUDA libraries go with it
+        held = tuple(each for each in held if each.why == SOURCE_TREE)
+
+    def bare(demand: Demand) -> Demand:
+        return demand if demand.name not in names or demand in keep else Demand(demand.name, demand.origin)
+
+    return replace(
+        question,
+        wanted=tuple(map(bare, question.wanted)),
+        limits=tuple(map(bare, question.limits)),
+        held=held,
+    )
+
+
+def _way_out(case: Case, question: Question, core: list[Part], resolver: Resolver) -> str:
+    own = [*case.goal.asked, *case.goal.constraints]
+    ways = []
+    for part in core:
+        name = _name(part)
+        others: list[Part] = [each for each in (*question.wanted, *question.limits) if each != part]
+        is_own = part in own
+        keep = others if is_own else [*own, *(others if name == TORCH and isinstance(part, Demand) else [])]
+        answer = resolver.attempt(_freed(question, name, case, keep))
+        if answer is None or name not in answer:
+            continue
+        pin = f"{name}=={answer[name].version.partition('+')[0]}"
+        if isinstance(part, Demand) and is_own:
+            if part.requirement.specifier:
+                ways.append(f"change {part.text} in {part.origin} to {pin}")
+        elif isinstance(part, Demand):
+            ways.append(f"pass --override {pin}")
+        elif name == TORCH:
+            window = case.goal.windows.get(TORCH)
+            is_accepted = window is None or versions.within(answer[name].version, window.versions)
+            ways.append(f"let torch change by adding {'' if is_accepted else '--override '}{pin}")
+        elif part.why == SOURCE_TREE:
+            ways.append(f"replace the checkout by adding {pin}")
+    ways += _other_profiles(case, core)
+    if not ways:
+        name = _name(core[0])
+        return f"Check the name and version of {name}, and your index settings; or pass --omit {name}."
+    return "Ways out: " + "; or ".join(dict.fromkeys(ways)) + "."
+
+
+def _other_profiles(case: Case, core: list[Part]) -> list[str]:
+    """A shipped profile for the same stack, whose windows take the user's exact pins and floors."""
+    profile = case.goal.profile
+    asked = [part for part in core if isinstance(part, Demand) and part in case.goal.asked]
+    bounds = [
+        (d.name, c.version) for d in asked for c in d.requirement.specifier if c.operator in ("==", ">=")
+    ]
+    if profile is None or not any(name in profile.windows for name, _ in bounds):
+        return []
+    stack = {name for name, window in profile.windows.items() if window.no_deps}
+    return [
+        f"try --profile {other.name}"
+        for other in profiles.shipped()
+        if other.name != profile.name
+        and stack <= other.windows.keys()
+        and all(
+            name in other.windows and versions.within(bound, other.windows[name].versions)
+            for name, bound in bounds
+        )
+    ][:1]

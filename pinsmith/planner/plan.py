@@ -1,0 +1,90 @@
+"""A Plan: ordered steps with exact pins, and the Snapshot that they should produce."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pinsmith.checks.finding import Finding, Report, Skipped
+from pinsmith.image.snapshot import Snapshot
+from pinsmith.knowledge.goal import Goal
+
+
+@dataclass(frozen=True)
+class File:
+    """A wheel or a source archive."""
+
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+    uploaded: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Pin:
+    """One exact package to install."""
+
+    name: str
+    version: str
+    url: str | None = None  # a direct source, such as a repository at a commit
+    index: str | None = None  # the pinned index that serves it; None for the default ones
+    wheels: tuple[File, ...] = ()  # those that suit the image
+    sdist: File | None = None
+    editable: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name} @ {self.url}" if self.url else f"{self.name}=={self.version}"
+
+    @property
+    def file(self) -> File | None:
+        return self.wheels[0] if self.wheels else self.sdist
+
+    @property
+    def needs_build(self) -> bool:
+        return not self.wheels
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    before: str | None  # None for an addition
+    after: str | None  # None for a removal
+    reason: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """Pins are exact and complete, so every install step runs without dependencies."""
+
+    title: str
+    pins: tuple[Pin, ...] = ()
+    removals: tuple[str, ...] = ()
+    index: str | None = None
+    build_isolation: bool = True
+
+    @property
+    def kind(self) -> str:
+        return "remove" if self.removals else "install"
+
+
+@dataclass(frozen=True)
+class Plan:
+    before: Snapshot
+    predicted: Snapshot  # with the plan's variables set, on the hardware that was planned for
+    goal: Goal  # as it was planned for, with the constraints and overrides of the user's settings
+    changes: tuple[Change, ...] = ()
+    steps: tuple[Step, ...] = ()
+    env: dict[str, str | None] = field(default_factory=dict)  # None unsets
+    side_effects: tuple[Finding, ...] = ()  # what it breaks among bystanders
+    report: Report = field(default_factory=Report)  # the check of the predicted Snapshot
+    skipped: tuple[Skipped, ...] = ()
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def pins(self) -> list[Pin]:
+        return [pin for step in self.steps for pin in step.pins]
+
+    @property
+    def download_size(self) -> int:
+        """In bytes, if nothing is cached."""
+        return sum(pin.file.size or 0 for pin in self.pins if pin.file)

@@ -1,0 +1,135 @@
+"""The planner's loop: resolve, check the predicted image, add a fix, and resolve again."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pinsmith.checks.case import Case
+from pinsmith.checks.finding import Finding, Skipped
+from pinsmith.checks.gate import check
+from pinsmith.errors import BadInput, NoPlan, OperationFailed, Unfit
+from pinsmith.knowledge.rules import Fix
+from pinsmith.planner import collision, steps
+from pinsmith.planner.attempt import Attempt, Attempts
+from pinsmith.planner.collision import Unfixable
+from pinsmith.planner.demands import Remedy
+from pinsmith.planner.plan import Plan
+from pinsmith.planner.sources import Sources
+from pinsmith.text import listed
+
+MOST_ATTEMPTS = 60
+
+
+def plan(given: Case, sources: Sources) -> Plan:
+    case, remarks = on_planned_hardware(given)
+    case = _under_settings(case, sources)
+    before = check(case)
+    _refuse_hopeless(case, before.errors)
+    search = _Search(Attempts(case, sources))
+    try:
+        best = search.without_errors(())
+    except NoPlan as failure:
+        raise collision.explain(case, failure, sources.resolver) from None
+    known = {finding.key for finding in before.findings}
+    best = search.with_fewer_warnings(best, known)
+    ordered = steps.ordered(case, best.pins.values(), best.removed, sources.no_build_isolation)
+    if building := [pin.name for pin in best.pins.values() if pin.needs_build]:
+        remarks.append(f"{listed(building)} will be built from source.")
+    return Plan(
+        before=given.snapshot,
+        predicted=best.predicted.snapshot,
+        goal=case.goal,
+        changes=steps.changes(case, best, ordered),
+        steps=ordered,
+        env=best.env,
+        side_effects=tuple(each for each in best.report.warnings if each.bystander and each.key not in known),
+        report=best.report,
+        skipped=(*best.report.skipped, *sources.settings.skipped, *search.skipped),
+        remarks=(*remarks, *best.remarks),
+    )
+
+
+def on_planned_hardware(case: Case) -> tuple[Case, list[str]]:
+    """Where no GPU is visible, as in `docker build`, the profile's stands in."""
+    profile, hardware = case.goal.profile, case.snapshot.hardware
+    if hardware.gpus or profile is None or profile.gpu is None:
+        return case, []
+    assumed = replace(hardware, gpus=case.knowledge.machines.gpus_named(profile.gpu), detail=None)
+    remark = f"No GPU is visible, so this is planned for the profile's {profile.gpu}."
+    return replace(case, snapshot=replace(case.snapshot, hardware=assumed)), [remark]
+
+
+def _under_settings(case: Case, sources: Sources) -> Case:
+    goal, settings = case.goal, sources.settings
+    overrides = (
+        *goal.overrides,
+        *(d for d in settings.overrides if d.name in case.closure - goal.overridden),
+    )
+    return replace(
+        case, goal=replace(goal, constraints=(*goal.constraints, *settings.constraints), overrides=overrides)
+    )
+
+
+def _refuse_hopeless(case: Case, errors: list[Finding]) -> None:
+    if case.snapshot.python.version is None:
+        raise BadInput(
+            f"{case.snapshot.title} does not say which Python it is for", "Pass --python-version X.Y."
+        )
+    for finding in errors:
+        if finding.subjects == ("python",):
+            kind = Unfit if case.snapshot.open_journal else NoPlan
+            raise kind(finding.message, f"Run: {finding.fix}")
+
+
+class _Search:
+    def __init__(self, attempts: Attempts) -> None:
+        self._attempts = attempts
+        self._left = MOST_ATTEMPTS
+        self.skipped: list[Skipped] = []
+
+    def without_errors(self, remedies: tuple[Remedy, ...]) -> Attempt:
+        """Depth first through the fixes, since the first for one error may rule out all for another."""
+        self._left -= 1
+        attempt = self._attempts.make(remedies)
+        if not attempt.report.errors:
+            return attempt
+        error = attempt.report.errors[0]
+        failures: list[tuple[Fix, NoPlan]] = []
+        for fix in error.fixes:
+            if self._left > 0 and not any(remedy.fix == fix for remedy in remedies):
+                try:
+                    return self.without_errors((*remedies, Remedy(error, fix)))
+                except NoPlan as failure:
+                    failures.append((fix, failure))
+        raise Unfixable(error, failures)
+
+    def with_fewer_warnings(self, best: Attempt, known: set[tuple[str, ...]]) -> Attempt:
+        """A fix is taken only if it clears its warning and brings no other."""
+        tried: set[tuple[str, ...]] = set()
+        while warning := next(
+            (w for w in best.report.warnings if w.key not in tried and self._cares(w, known)), None
+        ):
+            tried.add(warning.key)
+            for fix in warning.fixes if self._left > 0 else ():
+                try:
+                    other = self.without_errors((*best.remedies, Remedy(warning, fix)))
+                except NoPlan:
+                    continue
+                except OperationFailed as failure:  # a warning is no reason to fail, offline least of all
+                    self.skipped.append(Skipped("warnings", f"their fixes were not tried: {failure.message}"))
+                    return best
+                if _warnings(other) <= _warnings(best) - {warning.key}:
+                    best = other
+                    break
+        return best
+
+    def _cares(self, warning: Finding, known: set[tuple[str, ...]]) -> bool:
+        case = self._attempts.case
+        repairs_everything = case.goal.profile is None and not case.goal.asked
+        follows_torch = warning.subjects[0] in case.knowledge.torch.companions
+        is_new = warning.key not in known and bool(warning.source)  # a declared conflict was weighed already
+        return not warning.bystander or repairs_everything or follows_torch or is_new
+
+
+def _warnings(attempt: Attempt) -> set[tuple[str, ...]]:
+    return {finding.key for finding in attempt.report.warnings}

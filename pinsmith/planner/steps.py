@@ -1,0 +1,96 @@
+"""Put the pins of a plan in order, and give each change its reason."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from packaging.specifiers import SpecifierSet
+
+from pinsmith.checks.case import Case
+from pinsmith.knowledge import versions
+from pinsmith.knowledge.torch import TORCH
+from pinsmith.planner.attempt import Attempt
+from pinsmith.planner.plan import Change, Pin, Step
+from pinsmith.text import listed, strip_credentials
+
+
+def ordered(
+    case: Case, pins: Iterable[Pin], removed: Collection[str], unisolated: Collection[str] = ()
+) -> tuple[Step, ...]:
+    """Bootstrap packages, removals, the torch family, everything else, then the --no-deps set."""
+    windows = case.goal.windows
+    family = {TORCH, *(name for name, each in case.knowledge.torch.companions.items() if each.on_torch_index)}
+    rest = {pin.name: pin for pin in sorted(pins, key=lambda pin: pin.name)}
+
+    def take(names: Iterable[str]) -> tuple[Pin, ...]:
+        return tuple(rest.pop(name) for name in sorted(rest.keys() & set(names)))
+
+    built = Step(
+        "Build against the planned torch",
+        take(n for n in unisolated if n in rest and rest[n].needs_build),
+        build_isolation=False,
+    )
+    steps = [
+        Step("Bootstrap", take(name for name, window in windows.items() if window.first)),
+        Step("Remove what cannot stay", removals=tuple(sorted(removed))),
+    ]
+    for index in sorted({pin.index for pin in rest.values() if pin.index}):
+        steps.append(
+            Step(
+                "The torch family, from its pinned index",
+                take(n for n in rest if rest[n].index == index),
+                index=index,
+            )
+        )
+    steps.append(Step("The torch family", take(family)))
+    last = Step("The --no-deps set", take(name for name, window in windows.items() if window.no_deps))
+    steps += [Step("Everything else", take(list(rest))), last, built]
+    return tuple(step for step in steps if step.pins or step.removals)
+
+
+def changes(case: Case, attempt: Attempt, steps: Iterable[Step]) -> tuple[Change, ...]:
+    installed = case.snapshot.packages
+    found = []
+    for step in steps:
+        for name, after in (
+            *((name, None) for name in step.removals),
+            *((p.name, p.version) for p in step.pins),
+        ):
+            before = installed[name].version if name in installed else None
+            found.append(Change(name, before, after, strip_credentials(_reason(case, attempt, name, before))))
+    return tuple(found)
+
+
+def _reason(case: Case, attempt: Attempt, name: str, before: str | None) -> str:
+    def rules_out(wanted: SpecifierSet) -> bool:
+        return before is None or not versions.satisfies(before, wanted)
+
+    if name in attempt.members:
+        return attempt.members[name].why
+    for remedy in attempt.remedies:
+        fix = remedy.fix
+        narrowed = [text for text in fix.install if versions.name_in(text) == name]
+        if name in (*fix.remove, *fix.reinstall) or narrowed:
+            return f"{remedy.finding.what} [{remedy.finding.id}]"
+    for demand in (*attempt.question.wanted, *attempt.question.limits):
+        is_cause = demand.requirement.url or rules_out(demand.requirement.specifier)
+        if demand.name == name and is_cause and (before or demand in attempt.question.wanted):
+            origin = (
+                case.goal.profile.name
+                if demand.origin == str(case.goal.profile) and case.goal.profile
+                else demand.origin
+            )
+            return f"{origin} asks for {demand.text.replace('[]', '')}"
+    after = attempt.predicted
+    needs = [need for need in after.all_needs if need.name == name and rules_out(need.versions)]
+    if needs and before is None:
+        return f"needed by {listed(dict.fromkeys(need.asker for need in needs), 3)}"
+    if needs:
+        return f"{after.snapshot.packages[needs[0].asker]} needs {needs[0]}"
+    if unmet := [need for need in case.graph.needs(name) if not after.graph.is_met(need)]:
+        return f"{before} needs {unmet[0]}, which it cannot have"
+    return (
+        "its metadata is corrupt"
+        if before and case.snapshot.packages[name].problem
+        else "the other changes need it"
+    )
