@@ -6,7 +6,7 @@ import base64
 import csv
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,13 +21,21 @@ class Entry(NamedTuple):
     digest: str  # `sha256=...`, or empty
 
 
-def entries(location: str, info: str) -> list[Entry] | None:
-    """None where there is no RECORD."""
+def entries(
+    location: str, info: str, tops: Collection[str] = (), root: str | None = None
+) -> list[Entry] | None:
+    """None without a RECORD. `tops` narrows it to some top-level names; `root` is where it will lie."""
     text = read(os.path.join(location, info, "RECORD"))
     if text is None:
         return None
-    rows = (row for row in csv.reader(text.replace("\0", "").splitlines()) if row and row[0])
-    return [Entry(os.path.normpath(os.path.join(location, row[0])), "".join(row[1:2])) for row in rows]
+    lines = text.replace("\0", "").splitlines()
+    if tops:
+        starts = tuple(quote + top for top in tops for quote in ("", '"'))
+        lines = [line for line in lines if line.startswith(starts)]
+    rows = (row for row in csv.reader(lines) if row and row[0])
+    return [
+        Entry(os.path.normpath(os.path.join(root or location, row[0])), "".join(row[1:2])) for row in rows
+    ]
 
 
 def entries_of(package: Package) -> list[Entry] | None:
