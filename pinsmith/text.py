@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pinsmith.errors import BadInput
 
 MEGABYTE = 1024 * 1024
-SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|KEY|CREDENTIALS?)(?:_|$)", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|KEY|CREDENTIALS?)$|SECRET|PASSW(OR)?D", re.IGNORECASE)
 
 _SEPARATORS = re.compile(r"[-_.]+")
 _USERINFO = re.compile(r"(?<=://)(?!git@)[^/\s'\"]{1,2048}@")

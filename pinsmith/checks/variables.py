@@ -19,6 +19,5 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
             yield Skipped("variables", f"the value of {name} was not recorded")
         elif recorded[name] != wanted and not (SECRET_NAME.search(name) and wanted and recorded[name]):
             state = "unset" if recorded[name] is None else repr(recorded[name])
-            shown = "***" if wanted and SECRET_NAME.search(name) else wanted
-            what = f"{name} is {state}, and the profile would {Fix(env=((name, shown),))}"
+            what = f"{name} is {state}, and the profile would {Fix(env=((name, wanted),))}"
             yield Finding(DIFFERS, NOTE, (name,), what, fix='eval "$(pinsmith env)"')

@@ -6,7 +6,8 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 
-from pinsmith.workflows.options import Options
+from pinsmith.errors import BadInput
+from pinsmith.workflows.options import Manner, Options
 
 
 def add_python(parser: ArgumentParser) -> None:
@@ -52,6 +53,33 @@ def add_resolving(parser: ArgumentParser) -> None:
     add("--torch-index", metavar="URL", help="a mirror of PyTorch's index, or `default` to use none")
     add("--no-cache", action="store_true", help="leave no download cache behind")
     add("--no-build-isolation", action="append", metavar="NAME", help="build it against the planned torch")
+
+
+def add_lock(parser: ArgumentParser) -> None:
+    parser.add_argument("--lock", metavar="FILE", help="go by this pylock.toml, without resolving")
+    parser.add_argument("--wheelhouse", metavar="DIR", help="with --lock: take the wheels from this folder")
+
+
+def add_yes(parser: ArgumentParser) -> None:
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask, even at a terminal")
+
+
+def add_applying(parser: ArgumentParser) -> None:
+    add_yes(parser)
+    add = parser.add_argument_group("applying").add_argument
+    add("--no-verify", dest="verify", action="store_false", help="do not try the real imports afterwards")
+    add(
+        "--no-backup", dest="backup", action="store_false", help="keep nothing for undo once it has succeeded"
+    )
+    add("--no-compile", dest="bytecode", action="store_false", help="do not compile bytecode")
+    add("--break-system-packages", action="store_true", help="change an EXTERNALLY-MANAGED Python")
+
+
+def manner(args: Namespace, ask: bool = True) -> Manner:
+    given = {field.name: getattr(args, field.name) for field in fields(Manner) if hasattr(args, field.name)}
+    if given.get("wheelhouse") and not given.get("lock"):
+        raise BadInput("--wheelhouse goes with --lock", "Add --lock pylock.toml.")
+    return Manner(ask=ask and not args.yes, **given)
 
 
 def add_json(parser: ArgumentParser) -> None:

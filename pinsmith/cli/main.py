@@ -7,6 +7,7 @@ import little at the top, since only the standard library is sure to work in a h
 from __future__ import annotations
 
 import argparse
+import errno
 import importlib
 import os
 import signal
@@ -15,7 +16,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pinsmith import __version__
-from pinsmith.errors import BadInput, OperationFailed, PinsmithError, suggest
+from pinsmith.errors import BadInput, OperationFailed, PinsmithError, Unfit, suggest
+from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.output import console
 
 COMMANDS = {
@@ -63,12 +65,12 @@ def _dispatch(words: list[str], command: list[str]) -> int:
     if name in ("-h", "--help", "help", "-V", "--version"):
         console.write(f"pinsmith {__version__}\n" if name in ("-V", "--version") else _overview())
         return 0 if words else BadInput.exit_code
-    if name not in COMMANDS:
+    if name not in COMMANDS and name != "_require":
         raise BadInput(f"unknown command {name!r}", suggest(name, COMMANDS))
     module = importlib.import_module(f"pinsmith.cli.{name}")
     parser = _Parser(
         prog=f"pinsmith {name}",
-        description=COMMANDS[name][0].upper() + COMMANDS[name][1:] + ".",
+        description=COMMANDS.get(name),
         epilog="examples:\n" + "".join(f"  {example}\n" for example in module.EXAMPLES),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -109,7 +111,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _as_failure(error: Exception) -> PinsmithError:
     if isinstance(error, PinsmithError):
         return error
+    if journal := first_holding(sys.path, OPEN_JOURNAL):  # pinsmith's own dependencies may be half replaced
+        return Unfit(f"an install was interrupted; its journal is in {journal}", "Run: pinsmith undo")
     if isinstance(error, OSError):
-        return OperationFailed(str(error), "Check the path, its permissions and the free space.")
+        problem = (
+            "the disk is full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "a file operation failed"
+        )
+        return OperationFailed(f"{problem}: {error}", "Check the path, its permissions and the free space.")
     hint = "That is a fault in pinsmith. Set PINSMITH_DEBUG=1 for the traceback, and report it."
     return OperationFailed(f"{type(error).__name__}: {error}", hint)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import toml
 from pinsmith.knowledge.versions import name_in
-from pinsmith.text import normalise
+from pinsmith.text import SECRET_NAME, normalise
 
 SEVERITIES = ("error", "warning", "note")
 _ENV_STATES = ("true", "false", "set", "unset")
@@ -49,7 +49,9 @@ class Fix:
     def __str__(self) -> str:
         verbs = {"install": self.install, "remove": self.remove, "reinstall": self.reinstall}
         parts = [f"{verb} {' '.join(names)}" for verb, names in verbs.items() if names]
-        parts += [f"unset {name}" if value is None else f"set {name}={value}" for name, value in self.env]
+        for name, value in self.env:
+            shown = "***" if SECRET_NAME.search(name) else value
+            parts.append(f"unset {name}" if value is None else f"set {name}={shown}")
         return " and ".join(parts)
 
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from pinsmith.errors import PinsmithError
-from pinsmith.text import printable, redact
+from pinsmith.text import SECRET_NAME, printable, redact
 
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
 quiet = False  # set by --quiet: no progress, and no notes
@@ -75,7 +75,8 @@ def emit(data: dict[str, Any]) -> None:
 
 def _redacted(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
+        secrets = [key for key, item in value.items() if item and key.isupper() and SECRET_NAME.search(key)]
+        return {key: "(set)" if key in secrets else _redacted(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_redacted(item) for item in value]
     return redact(value) if isinstance(value, str) else value

@@ -14,6 +14,22 @@ if TYPE_CHECKING:
     from pinsmith.checks.finding import Report
 
 
+def load(options: Options, lock: str | None) -> Context:
+    if lock:
+        from pinsmith.workflows import locked
+
+        return locked.load(options, lock)
+    return context.load(options)
+
+
+def gate(loaded: Context, lock: str | None) -> Report:
+    if lock:
+        from pinsmith.workflows import locked
+
+        return locked.check(loaded, lock)
+    return loaded.check()
+
+
 def run(
     options: Options,
     progress: Progress,
@@ -22,20 +38,14 @@ def run(
     smoke: bool = False,
     lock: str | None = None,
 ) -> tuple[Context, Report]:
-    if lock:
-        from pinsmith.workflows import locked
-
-        loaded, report = locked.check(options, lock)
-    else:
-        loaded = context.load(options)
-        report = loaded.check()
+    loaded = load(options, lock)
+    report = gate(loaded, lock)
     for remark in loaded.remarks:
         progress.tell(remark)
-    ignores = loaded.case.goal.ignores
     if paths or options.model:
         from pinsmith.workflows import project
 
-        report = report.extended(project.examine(loaded, paths), ignores)
+        report = project.extend(loaded, report, paths)
     if deep or smoke:
         from pinsmith.workflows import deep as trials
 

@@ -73,6 +73,16 @@ def load(options: Options) -> Context:
     return Context(options, Case(snapshot, goal, knowledge), requested, tuple(remarks))
 
 
+def probe_again(loaded: Context) -> Snapshot:
+    """The live image's packages as they are now, on the same hardware and with the same variables."""
+    from pinsmith.image import live
+
+    before = loaded.snapshot
+    collected = Collection(before.python.executable or "").result()
+    now = live.snapshot_of(collected, before.hardware, loaded.case.knowledge.torch.build_files)
+    return replace(now, env=before.env, platform=before.platform)
+
+
 def _as_stated(snapshot: Snapshot, options: Options, knowledge: Knowledge) -> Snapshot:
     """Apply the flags that override or deepen the probe."""
     hardware, machines = snapshot.hardware, knowledge.machines

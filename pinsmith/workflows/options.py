@@ -32,3 +32,19 @@ class Options:
     torch_index: str | None = None
     no_cache: bool = False
     no_build_isolation: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How a plan is applied."""
+
+    ask: bool = False  # at a terminal
+    dry_run: bool = False
+    verify: bool = True  # run the real imports
+    backup: bool = True
+    bytecode: bool = True
+    persist_env: bool = False
+    break_system_packages: bool = False
+    venv: str | None = None
+    lock: str | None = None
+    wheelhouse: str | None = None

@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from pinsmith.cli import arguments
+from pinsmith.output import console
+from pinsmith.workflows import install
+
+if TYPE_CHECKING:
+    from pinsmith.planner.plan import Plan
+
+EXAMPLES = (
+    "pinsmith install --profile unsloth-l4",
+    "pinsmith install --profile unsloth-l4 -r requirements.txt --override trl==0.23.1",
+    "pinsmith install --profile unsloth-l4 --no-cache --no-backup --persist-env   # in a Dockerfile",
+)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show the plan, and change nothing")
+    parser.add_argument("--files", action="store_true", help="also mend files that differ from their RECORD")
+    parser.add_argument(
+        "--persist-env", action="store_true", help="set the variables at each start of this Python"
+    )
+    parser.add_argument("--venv", metavar="DIR", help="install into a fresh environment instead")
+    arguments.add_lock(parser)
+    arguments.add_json(parser)
+    arguments.add_image(parser, saved=False)
+    arguments.add_goal(parser)
+    arguments.add_requirements(parser)
+    arguments.add_resolving(parser)
+    arguments.add_applying(parser)
+
+
+def run(args: Namespace) -> int:
+    def show(plan: Plan) -> None:
+        from pinsmith.output import plan as view
+
+        if not args.json and not (args.quiet and not args.dry_run):
+            view.show(plan, sys.stdout)
+
+    options = arguments.options(args)
+    outcome = install.install(options, arguments.manner(args), console, show)
+    from pinsmith.output import outcome as view
+
+    if args.json:
+        console.emit(view.outcome_json(outcome))
+    elif not args.dry_run:
+        view.show(
+            outcome,
+            outcome.plan.before.python.executable if options.python or args.venv else None,
+            args.persist_env,
+        )
+    return 0

@@ -1,0 +1,102 @@
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from pinsmith.cli import arguments
+from pinsmith.errors import BadInput, PinsmithError
+from pinsmith.image.target import users_path
+from pinsmith.output import console
+from pinsmith.workflows import gate
+from pinsmith.workflows.gate import Verdict
+
+if TYPE_CHECKING:
+    from pinsmith.planner.plan import Plan
+
+EXAMPLES = (
+    "pinsmith run --profile unsloth-l4 -- python train.py",
+    "exec pinsmith run --profile unsloth-l4 --install -r requirements.txt -- python app.py",
+)
+STOPPED, CANNOT_START, NOT_FOUND = 125, 126, 127  # as `env` has them
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "pinsmith run [options] -- CMD..."
+    parser.add_argument("--install", action="store_true", help="repair the image if it fails the check")
+    parser.add_argument("--strict", action="store_true", help="stop on warnings too")
+    arguments.add_lock(parser)
+    arguments.add_image(parser, saved=False)
+    arguments.add_goal(parser)
+    arguments.add_requirements(parser)
+    arguments.add_resolving(parser)
+    arguments.add_applying(parser)
+
+
+def run(args: Namespace) -> int:
+    if not args.command:
+        raise BadInput(
+            "there is no command to run", "Put it after `--`, as in: pinsmith run -- python train.py"
+        )
+    verdict = pass_gate(args)
+    if not verdict.report.ok:
+        return STOPPED
+    return _become(args.command, verdict, names_python=bool(args.python))
+
+
+def pass_gate(args: Namespace) -> Verdict:
+    """All of it goes to standard error, since standard output is the command's."""
+    options, manner = arguments.options(args), arguments.manner(args, ask=False)
+    verdict = (
+        gate.judge_or_repair(options, manner, console, _show)
+        if args.install
+        else gate.judge(options, args.lock)
+    )
+    from pinsmith.output import findings
+
+    report, loaded = verdict.report, verdict.loaded
+    if report.ok:
+        findings.show_findings(report.warnings, sys.stderr)
+        profile = loaded.case.goal.profile
+        console.tell(
+            f"pinsmith: {findings.tally(report)} in {loaded.snapshot.title}"
+            + (f" for {profile.name}" if profile else "")
+        )
+    else:
+        for remark in loaded.remarks:
+            console.tell(remark)
+        repair = "" if args.install else arguments.repair_command(options, args.lock)
+        findings.show_report(report, loaded.snapshot.title, repair, sys.stderr)
+    return verdict
+
+
+def _show(plan: Plan) -> None:
+    from pinsmith.output import plan as view
+
+    if plan.changes and not console.quiet:
+        view.show(plan, sys.stderr)
+
+
+def _become(command: list[str], verdict: Verdict, names_python: bool) -> int:
+    """exec, so that signals and the exit code are the command's own."""
+    python = verdict.loaded.snapshot.python
+    path = users_path()
+    if names_python and python.executable:  # so that `python` in the command is the image's
+        path = os.pathsep.join([os.path.dirname(python.executable), path])
+    env = {
+        name: value
+        for name, value in {**os.environ, "PATH": path, **verdict.env}.items()
+        if value is not None
+    }
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, env)
+    except OSError as error:
+        console.fail(
+            PinsmithError(f"cannot start {command[0]}: {error.strerror}", "Check the command after `--`."),
+            False,
+        )
+        return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_START

@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pinsmith.cli import arguments
+from pinsmith.errors import OperationFailed
+from pinsmith.installer import undo
+from pinsmith.output import console
+from pinsmith.text import counted
+from pinsmith.workflows.exclusive import exclusive
+
+EXAMPLES = ("pinsmith undo", "pinsmith undo --python /opt/venv")
+
+
+def configure(parser: ArgumentParser) -> None:
+    arguments.add_python(parser)
+    arguments.add_yes(parser)
+    arguments.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    with exclusive(args.python, console) as hold:
+        try:
+            entry = hold.recovered or undo.undo(hold.state)
+        except PermissionError as error:
+            raise OperationFailed(f"{hold.state.site} cannot be written", "Run as its owner.") from error
+    packages = entry.packages if entry else ()
+    if args.json:
+        changes = [
+            {"name": each.name, "from": each.after, "to": each.before, "reason": "undo"} for each in packages
+        ]
+        console.emit({"applied": entry is not None, "changes": changes})
+    elif entry is None:
+        console.say(f"Nothing to undo in {hold.state.site}.")
+    else:
+        console.say(
+            f"Put back {counted(len(packages), 'change')} in {hold.state.site}.", "ok", label="ok", indent=9
+        )
+    return 0

@@ -1,0 +1,45 @@
+"""Take the image for oneself, and first finish what a killed run left. Standard library only."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pinsmith.errors import BadInput, NotRestored
+from pinsmith.image.target import Collection, find_python
+from pinsmith.installer.journal import Journal
+from pinsmith.installer.state import State
+from pinsmith.workflows.progress import Progress
+
+
+@dataclass(frozen=True)
+class Hold:
+    state: State
+    python_version: str
+    recovered: Journal | None  # the unfinished transaction that was rolled back
+
+
+@contextmanager
+def exclusive(python: str | None, progress: Progress) -> Iterator[Hold]:
+    """Probe inside this block, not before it: another pinsmith may have been changing the image."""
+    if os.name != "posix":
+        raise BadInput(
+            "pinsmith changes images on Linux and macOS only", "Use `pinsmith plan --format requirements`."
+        )
+    collected = Collection(find_python(python)).result()
+    state, unfinished = State(collected["python"]["target"]), collected["open_journal"]
+    version = collected["python"]["version"]
+    if unfinished and (unfinished != state.open or not collected["python"]["writable"]):
+        raise NotRestored(
+            f"an unfinished install is recorded in {unfinished}",
+            "Run `pinsmith undo` as the owner of that folder.",
+        )
+    if not collected["python"]["writable"]:
+        yield Hold(state, version, None)  # nothing can change, so there is nothing to guard
+        return
+    with state.locked(lambda: progress.tell("Waiting for another pinsmith to finish with this image.")):
+        if recovered := state.roll_back():
+            progress.tell("An earlier install was interrupted; the image is back as it was before that.")
+        yield Hold(state, version, recovered)
