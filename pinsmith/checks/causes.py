@@ -1,0 +1,190 @@
+"""From the text of a failure to its causes, likeliest first. The image confirms each, or does not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from pinsmith.checks import blame_finding, rules, tracebacks
+from pinsmith.checks.blame import OWN, UNRELATED, Blame, blame, named_in
+from pinsmith.checks.blame_messages import MODULE
+from pinsmith.checks.catalogue import Catalogue
+from pinsmith.checks.declared import CONFLICT, MISSING
+from pinsmith.checks.finding import ERROR, NOTE, Finding, Report
+from pinsmith.checks.tracebacks import Failure, Raised
+from pinsmith.knowledge import symptoms, versions
+from pinsmith.knowledge.rules import Rule
+from pinsmith.knowledge.symptoms import Trouble, shows
+from pinsmith.knowledge.torch import TORCH, Companion
+
+# How much a cause is worth, best first.
+(
+    KNOWN,  # the text is its symptom, and the image has it
+    IMPLICATED,  # the gate objects to the packages that are blamed
+    RECOGNISED,  # the text is its symptom, and the image cannot say
+    BLAMED,  # the traceback alone
+    NEARBY,  # the gate objects to something that the failure touches
+    RULED_OUT,  # the text is its symptom, and the image does not have it
+) = range(6)
+_MOST_FAILURES, _MOST_CAUSES = 12, 5
+
+
+@dataclass(frozen=True)
+class Cause:
+    finding: Finding
+    confirmed: bool
+    worth: int
+
+
+@dataclass(frozen=True)
+class Explanation:
+    causes: tuple[Cause, ...]
+    blame: Blame | None  # for the failure that most likely ended the run
+
+
+def explain(log: str, catalogue: Catalogue, report: Report) -> Explanation:
+    """`report` is the gate's, for the catalogue's image."""
+    text = tracebacks.without_colour(log)
+    failures = ranked(tracebacks.failures(text))[:_MOST_FAILURES] or _as_one_message(text)
+    blames = [blame(failure, catalogue) for failure in failures]
+    groups = [causes_of(*pair, catalogue, report) for pair in zip(failures, blames, strict=True)]
+    # A log is full of warnings, which do not explain a failure that is plainly something else.
+    if not (blames and blames[0].kind in (OWN, UNRELATED)):
+        loose = _best_first(_by_symptom(text, None, catalogue, report))
+        groups.insert(1 if failures and failures[0].chain[-1].frames else len(groups), loose)
+    causes = [cause for group in groups for cause in group]
+    # The last failure may be a mere consequence of one that the image confirms.
+    causes.sort(key=lambda cause: (cause.worth >= NEARBY, cause.worth == RULED_OUT))
+    distinct: dict[tuple[str, ...], Cause] = {}
+    for cause in causes:
+        distinct.setdefault(cause.finding.key, cause)
+    is_real = bool(failures and failures[0].chain[-1].kind)
+    return Explanation(tuple(distinct.values())[:_MOST_CAUSES], blames[0] if is_real else None)
+
+
+def ranked(failures: list[Failure]) -> list[Failure]:
+    """The latest first, but tracebacks before stray lines, and a launcher's report last."""
+    relayed, latest_first = symptoms.load().relayed, failures[::-1]
+    return sorted(
+        latest_first, key=lambda each: (shows(str(each.chain[0]), relayed), not each.chain[-1].frames)
+    )
+
+
+def _as_one_message(text: str) -> list[Failure]:
+    """People paste the message without the exception's name."""
+    return [Failure((Raised("", text.strip()),))] if 0 < len(text.strip().splitlines()) <= 3 else []
+
+
+def causes_of(failure: Failure, found: Blame, catalogue: Catalogue, report: Report) -> list[Cause]:
+    if found.kind == UNRELATED:
+        return []
+    causes = list(_by_symptom(failure.text, found, catalogue, report))
+    if found.kind != OWN:
+        causes += _by_gate(found, catalogue, report)
+    if (finding := blame_finding.finding(found, catalogue)) and not any(
+        c.worth <= IMPLICATED for c in causes
+    ):
+        causes.append(Cause(finding, blame_finding.is_borne_out(found, catalogue), BLAMED))
+    return _best_first(iter(causes))
+
+
+def _best_first(causes: Iterator[Cause]) -> list[Cause]:
+    """Once one is confirmed, the guesses are noise."""
+    ordered = sorted(causes, key=lambda cause: cause.worth)
+    best = ordered[0].worth if ordered else KNOWN
+    return [cause for cause in ordered if cause.worth == best] if best <= IMPLICATED else ordered
+
+
+def _by_symptom(text: str, found: Blame | None, catalogue: Catalogue, report: Report) -> Iterator[Cause]:
+    knowledge = catalogue.case.knowledge
+    for rule in knowledge.rules:
+        if shows(text, rule.symptom) and (cause := _of_rule(rule, found, catalogue)):
+            yield cause
+    for companion in knowledge.torch.companions.values():
+        if shows(text, companion.symptom):
+            yield _of_companion(companion, catalogue, report)
+    for trouble in symptoms.load().troubles:
+        if shows(text, trouble.symptom):
+            yield _of_trouble(trouble, catalogue, report)
+
+
+def _of_rule(rule: Rule, found: Blame | None, catalogue: Catalogue) -> Cause | None:
+    case = catalogue.case
+    fires, finding = rules.fires(case, rule), rules.finding(case, rule)
+    if found and found.raised.frames and not rule.quiet and rule.when:
+        # "name 'logger' is not defined" is a rule's symptom, and also anybody's slip.
+        touched = {*found.callers, *found.names, *found.others}
+        if not touched & {*rule.subjects, *map(versions.name_in, rule.takes_down)}:
+            return None
+    if fires is True:
+        return Cause(finding, True, KNOWN)
+    names = [versions.name_in(requirement) for requirement in rule.when]
+    installed = [name for name in names if name in catalogue.packages]
+    if fires or not installed or (found and found.asker and found.asker not in catalogue.packages):
+        # A bare "No module named 'vllm'" is far more often just that.
+        is_plain = found and found.kind == MODULE and not found.asker and not fires and not rule.absent
+        return Cause(finding, False, RULED_OUT if is_plain else RECOGNISED)
+    has = ", ".join(str(catalogue.packages[name]) for name in installed)
+    return Cause(
+        _ruled_out(finding, f"This image, with {has}, does not meet its conditions."), False, RULED_OUT
+    )
+
+
+def _ruled_out(finding: Finding, reason: str) -> Finding:
+    return replace(finding, severity=NOTE, what=f"{finding.what}. {reason}".removesuffix("."))
+
+
+def _of_companion(companion: Companion, catalogue: Catalogue, report: Report) -> Cause:
+    subjects = (companion.name, TORCH)
+    for finding in report.findings:
+        if finding.subjects == subjects:
+            return Cause(finding, True, KNOWN)
+    package, torch = (catalogue.packages.get(name, name) for name in subjects)
+    beside = torch if TORCH in catalogue.packages else "the one beside it"
+    what = f"{package} was probably built for another torch than {beside}"
+    fix = f"install the {companion.name} that was built for this torch"
+    finding = Finding(
+        f"{companion.name}-torch-pair", ERROR, subjects, what, companion.breaks, fix, companion.source
+    )
+    is_elsewhere = companion.name in catalogue.packages or TORCH not in catalogue.packages
+    return Cause(finding, False, RECOGNISED if is_elsewhere else RULED_OUT)
+
+
+def _of_trouble(trouble: Trouble, catalogue: Catalogue, report: Report) -> Cause:
+    for id in trouble.findings:
+        for finding in report.findings:
+            if finding.id == id:
+                return Cause(finding, True, KNOWN)
+    finding = Finding(trouble.id, ERROR, trouble.subjects, trouble.what, fix=trouble.fix)
+    confirmed = (
+        trouble.subjects[0] == "gpu" and trouble.without_gpu and catalogue.case.snapshot.hardware.gpus == ()
+    )
+    return Cause(finding, confirmed, KNOWN if confirmed else RECOGNISED)
+
+
+def _by_gate(found: Blame, catalogue: Catalogue, report: Report) -> Iterator[Cause]:
+    """What the gate objects to anyway, as far as the failure points at it."""
+    blamed = set(found.names)
+    points_at_packages = bool(found.ask) or blame_finding.finding(found, catalogue) is not None
+    touched = {*blamed, *found.others, *found.callers} if points_at_packages else set()
+    if not found.raised.frames:
+        touched |= set(named_in(found.raised, catalogue))
+    is_mute = found.ask is not None and not blamed and not found.raised.frames and found.kind != MODULE
+    for finding in report.findings:
+        subjects = set(finding.subjects)
+        if finding.severity == NOTE or finding.file or not subjects & {*catalogue.packages, found.provider}:
+            continue
+        is_declared = finding.id in (CONFLICT, MISSING)
+        # Any other finding has symptoms of its own, which this is not.
+        is_about_both = len(blamed) == 2 and blamed <= subjects
+        is_about_provider = finding.subjects[0] == found.provider and (
+            found.kind == MODULE or not found.asker
+        )
+        is_vague = is_declared or not any(rule.id == finding.id for rule in catalogue.case.knowledge.rules)
+        if points_at_packages and is_vague and (is_about_both or is_about_provider):
+            yield Cause(finding, True, IMPLICATED)
+        elif (
+            subjects & touched
+            and (finding.severity == ERROR or len(subjects & touched) > 1 or not found.callers)
+        ) or (is_mute and (finding.severity == ERROR or is_declared)):
+            yield Cause(finding, False, NEARBY)

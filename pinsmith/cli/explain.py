@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pinsmith.cli import arguments
+from pinsmith.output import console
+
+EXAMPLES = (
+    "pinsmith explain train.log",
+    "python train.py 2>&1 | pinsmith explain -",
+    "pinsmith explain space.log --from freeze.txt --gpu L4",
+)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("log", nargs="?", default="-", metavar="LOG", help="a log or a notebook; - is stdin")
+    arguments.add_json(parser)
+    arguments.add_image(parser)
+    arguments.add_goal(parser)
+
+
+def run(args: Namespace) -> int:
+    from pinsmith.output import causes
+    from pinsmith.workflows import explain
+
+    options = arguments.options(args)
+    loaded, explanation = explain.run(options, console, args.log)
+    commands = causes.Commands(arguments.repair_command(options), options.python, loaded.check())
+    if args.json:
+        console.emit({"image": loaded.snapshot.title, **causes.as_json(explanation, commands)})
+    else:
+        causes.show(explanation, commands, loaded.snapshot.title)
+    return 0 if explanation.causes else 1

@@ -1,0 +1,40 @@
+"""A log in, its causes out."""
+
+from __future__ import annotations
+
+import sys
+
+from pinsmith.checks import causes
+from pinsmith.checks.causes import Explanation
+from pinsmith.errors import BadInput
+from pinsmith.trial import logs, sources
+from pinsmith.workflows import context
+from pinsmith.workflows.context import Context
+from pinsmith.workflows.options import Options
+from pinsmith.workflows.progress import Progress
+
+STANDARD_INPUT = "-"
+
+
+def run(options: Options, progress: Progress, path: str) -> tuple[Context, Explanation]:
+    if path == STANDARD_INPUT and sys.stdin and sys.stdin.isatty():
+        progress.tell("Paste the traceback, then press Ctrl-D.")
+    log = _read(path)
+    loaded = context.load(options)
+    for remark in loaded.remarks:
+        progress.tell(remark)
+    return loaded, causes.explain(log, sources.catalogue_of(loaded.case), loaded.check())
+
+
+def _read(path: str) -> str:
+    name = "standard input" if path == STANDARD_INPUT else path
+    hint = "Give a log's path, or pipe it in: python train.py 2>&1 | pinsmith explain -"
+    try:
+        log = logs.excerpt(0 if path == STANDARD_INPUT else path)
+    except OSError as error:
+        raise BadInput(f"cannot read {name[:200]}: {error.strerror}", hint) from None
+    if not log.strip():
+        raise BadInput(f"{name} is empty", hint)
+    if log[:4096].count("\ufffd") > len(log[:4096]) / 4:
+        raise BadInput(f"{name} is not text", "If it is compressed, unpack it: zcat LOG | pinsmith explain -")
+    return log
