@@ -1,0 +1,73 @@
+"""What `check --deep` and `--smoke` run: profiles/tables/trials.toml."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from pinsmith.errors import BadInput
+from pinsmith.knowledge import toml
+
+IMPORT, DEVICE, OPERATOR, SMOKE = "import", "device", "operator", "smoke"
+_REFERENCE = re.compile(r"(?P<module>[^\W\d]\w*(?:\.[^\W\d]\w*)*)(?::(?P<name>[^\W\d]\w*))?")
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    kind: str
+    code: str
+    module: str = ""  # of an import
+    when: tuple[str, ...] = ()  # requirements that installed packages match; the first is its subject
+    after: tuple[str, ...] = ()  # steps that must have passed
+    gpu: bool = False
+    slow: bool = False  # it compiles or trains
+    binding: bool = False  # the profile itself asks for it
+
+
+@dataclass(frozen=True)
+class Trials:
+    env: dict[str, str]
+    env_without_gpu: dict[str, str]
+    gpu_modules: dict[str, tuple[str, ...]]  # module -> requirements that let it load without a GPU
+    steps: tuple[Step, ...]
+
+
+def import_step(reference: str, when: tuple[str, ...] = (), binding: bool = False) -> Step:
+    """From `module` or `module:name`."""
+    match = _REFERENCE.fullmatch(reference)
+    if match is None:
+        raise BadInput(f"imports: {reference[:80]!r} is not a module", 'Write "trl" or "trl:SFTTrainer".')
+    module, name = match["module"], match["name"]
+    code = f"from {module} import {name}" if name else f"import {module}"
+    return Step(code, IMPORT, code, module, when, binding=binding)
+
+
+@cache
+def load() -> Trials:
+    table = toml.load(os.path.join(toml.SHIPPED, "tables", "trials.toml"))
+    imports, gpu_modules = table.table("imports"), table.table("gpu_modules")
+    steps = [import_step(reference, imports.texts(reference)) for reference in imports.data]
+    for kind in (DEVICE, OPERATOR, SMOKE):
+        for row in table.rows(kind):
+            code, gpu = row.required("code"), row.flag("gpu")
+            if kind == SMOKE:
+                code = table.required("smoke_model") + code + table.required("smoke_verdict")
+            steps.append(
+                Step(
+                    row.required("name"),
+                    kind,
+                    code,
+                    when=row.texts("when"),
+                    gpu=gpu,
+                    slow=gpu or kind == SMOKE,
+                )
+            )
+    return Trials(
+        table.table("env").data,
+        table.table("env_without_gpu").data,
+        {module: gpu_modules.texts(module) for module in gpu_modules.data},
+        tuple(steps),
+    )

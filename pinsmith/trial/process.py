@@ -1,0 +1,79 @@
+"""Start a child that cannot outlive pinsmith, nor leave anything running."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+# It reads a pipe that only pinsmith holds, so it wakes even after a SIGKILL.
+_WATCHDOG = 'read _; kill -TERM "-$1"; sleep 1; kill -KILL "-$1"'
+_GRACE = 2  # seconds for a launcher to stop its workers, which have groups of their own
+
+
+@contextmanager
+def started(
+    command: Sequence[str], env: Mapping[str, str], log: str, cwd: str | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Both of its streams go to the file `log`."""
+    with ExitStack() as stack:
+        output = stack.enter_context(open(log, "wb"))
+        child = subprocess.Popen(
+            command,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        if os.name == "posix":
+            watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG, "pinsmith", str(child.pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            stack.enter_context(watchdog)
+            stack.callback(watchdog.kill)
+        stack.callback(_stop, child)
+        yield child
+
+
+def ends_within(child: subprocess.Popen[bytes], seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(seconds)
+    return child.returncode is not None
+
+
+def dump_stack(child: subprocess.Popen[bytes]) -> None:
+    """Have faulthandler say where a child that hangs is. That ends it."""
+    if os.name == "posix":
+        import resource
+
+        with suppress(OSError, AttributeError):  # Linux only
+            resource.prlimit(child.pid, resource.RLIMIT_CORE, (0, 0))
+        child.send_signal(signal.SIGABRT)
+        ends_within(child, _GRACE)
+
+
+def ending(code: int) -> str:
+    """How a process ended, from its return code."""
+    if code >= 0:
+        return f"exited with {code}"
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-code).name}"
+    return f"was killed by signal {-code}"
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    if os.name != "posix":
+        child.kill()
+        return
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, number)
+        ends_within(child, _GRACE)

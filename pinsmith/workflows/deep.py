@@ -1,0 +1,89 @@
+"""`check --deep` and `--smoke`, and the verification of an install: what really loads and runs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pinsmith.checks.case import Case
+from pinsmith.checks.finding import Report, Skipped
+from pinsmith.errors import BadInput
+from pinsmith.knowledge import trials, versions
+from pinsmith.knowledge.trials import DEVICE, IMPORT, SMOKE, Step
+from pinsmith.text import listed
+from pinsmith.trial import steps
+from pinsmith.workflows.context import Context
+from pinsmith.workflows.deep_findings import NO_GPU, Reading
+from pinsmith.workflows.progress import Progress
+
+TIMEOUT = "PINSMITH_IMPORT_TIMEOUT"
+_PATIENCE = 120
+
+
+def examine(loaded: Context, report: Report, smoke: bool, progress: Progress) -> Report:
+    """The report, with what failed, what was skipped, and notes of what passed."""
+    if loaded.options.source:
+        hint = "Drop --from, and run it in the image itself."
+        raise BadInput("--deep and --smoke run code, which a saved image cannot", hint)
+    with progress.working("Running the imports" + " and a training step" * smoke):
+        return _run(loaded, report, smoke, verifying=False)
+
+
+def verify(loaded: Context) -> Report:
+    """Only what the imports and operators show: the gate has had its say about the plan."""
+    return _run(loaded, Report(), smoke=False, verifying=True)
+
+
+def _run(loaded: Context, report: Report, smoke: bool, verifying: bool) -> Report:
+    case, table = loaded.case, trials.load()
+    has_gpu = _has_gpu(loaded)
+    chosen = list(_choose(case, smoke, has_gpu))
+    todo = [each for each in chosen if isinstance(each, Step)]
+    report = report.extended(each for each in chosen if isinstance(each, Skipped))
+    if not todo:
+        return report.extended(
+            [Skipped("imports", "no package that pinsmith knows is installed; pass --profile")]
+        )
+    env = {**({} if has_gpu else table.env_without_gpu), **case.goal.env, **table.env}
+    outcomes = steps.run(case.snapshot.python.executable or "", todo, env, _patience())
+    return Reading(case, report, outcomes, verifying).report()
+
+
+def _patience() -> float:
+    text = os.environ.get(TIMEOUT) or str(_PATIENCE)
+    if not text.isdecimal() or int(text) == 0:
+        raise BadInput(f"{TIMEOUT} is {text[:40]!r}", "Set it to a whole number of seconds.")
+    return int(text)
+
+
+def _has_gpu(loaded: Context) -> bool:
+    """Whether one is here now. `--gpu` also states one that comes later, as in `docker build`."""
+    gpus = loaded.snapshot.hardware.gpus
+    if loaded.options.gpu and gpus:
+        from pinsmith.image.gpus import GpuQuery
+
+        gpus = GpuQuery().result().gpus
+    return gpus != ()
+
+
+def _choose(case: Case, smoke: bool, has_gpu: bool) -> Iterator[Step | Skipped]:
+    table, profile = trials.load(), case.goal.profile
+    candidates = [step for step in table.steps if smoke or step.kind != SMOKE]
+    if profile and profile.imports:
+        own = [trials.import_step(reference, binding=True) for reference in dict.fromkeys(profile.imports)]
+        candidates = [*own, *(step for step in candidates if step.kind != IMPORT)]
+    device = next(step for step in table.steps if step.kind == DEVICE)
+    for step in candidates:
+        lacking = [requirement for requirement in step.when if not case.matches(requirement)]
+        needs = table.gpu_modules.get(step.module.partition(".")[0])
+        needs_gpu = step.gpu or (needs is not None and not all(map(case.matches, needs)))
+        if lacking:
+            if step.kind == SMOKE:
+                yield Skipped(step.name, f"it needs {listed(lacking)}")
+        elif versions.name_in(step.module.partition(".")[0]) in case.goal.omits:
+            yield Skipped(step.name, "you leave that package out")
+        elif not has_gpu and needs_gpu:
+            yield Skipped(step.name, NO_GPU)
+        elif has_gpu or step.kind != DEVICE:
+            yield replace(step, after=(device.name,)) if step.gpu else step
