@@ -55,11 +55,18 @@ def read(commands: Iterable[Command], into: Requirements, parents: tuple[str, ..
             demands = [demand for demand in demands if command.conditional or demand.name not in gone]
             continue
         found = Requirements(places=into.places, passed_over=into.passed_over, unquoted=into.unquoted)
+        passed_over = len(into.passed_over)
         for option, word in arguments:
             _take(option, word, found, parents, has_moved)
+        into.upgraded -= {each.name for each in found.demands if "==" in str(each.requirement.specifier)}
+        into.is_open |= bool(found.unnamed) or len(into.passed_over) > passed_over
         if any(option == "no-deps" for option, _ in arguments):
             limited = {demand.name for demand in found.constraints}
             into.no_deps += [demand for demand in found.demands if demand.name not in limited]
+        if any(option == "upgrade" for option, _ in arguments):
+            into.upgraded |= {
+                each.name for each in found.demands if "==" not in str(each.requirement.specifier)
+            }
         if command.conditional:
             into.conditional += found.demands
             if names := [*(demand.name for demand in found.demands), *["a URL"] * bool(found.unnamed)]:
@@ -100,6 +107,8 @@ def _arguments(words: Iterable[Word]) -> Iterator[tuple[str, Word]]:
             name = _ALIASES.get(name, name) or "--"
         elif word.text.startswith("-"):
             short = re.search(f"[{''.join(_SHORT)}]", word.text)  # flags may come first, as in -qr
+            if "U" in word.text[: short.start() if short else None]:
+                yield "upgrade", word
             name, value = (_SHORT[short[0]], word.text[short.end() :]) if short else ("-", "")
         else:
             yield "", word

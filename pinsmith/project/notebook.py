@@ -34,6 +34,9 @@ class Cell:
     code: str  # line for line, with `pass` for each magic
     places: tuple[Place, ...]
 
+    def place(self, line: int) -> Place:
+        return self.places[min(line, len(self.places)) - 1]
+
 
 @dataclass
 class Notebook:

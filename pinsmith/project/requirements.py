@@ -41,9 +41,11 @@ class Requirements:
     places: dict[Demand, Place] = field(default_factory=dict)
     conditional: list[Demand] = field(default_factory=list)  # installed on some runs only
     no_deps: list[Demand] = field(default_factory=list)
+    upgraded: set[str] = field(default_factory=set)  # moved to their newest release on every run
     unquoted: list[tuple[str, Place]] = field(default_factory=list)  # ranges that a shell takes for redirects
     torch_builds: list[tuple[str, Place]] = field(default_factory=list)  # of the torch indexes that it names
     pythons: list[tuple[str, Place]] = field(default_factory=list)  # ranges of Python versions
+    is_open: bool = False  # its commands install something that has no name here
     files: set[str] = field(default_factory=set)  # the real paths of all that was read
 
 

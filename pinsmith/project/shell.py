@@ -46,6 +46,10 @@ class Command:
     words: tuple[Word, ...]
     conditional: bool
 
+    @property
+    def text(self) -> str:
+        return " ".join(word.text for word in self.words)
+
 
 def script_commands(text: str, path: str) -> Iterator[Command]:
     return commands(text, lambda row: Place(path, row + 1), {})

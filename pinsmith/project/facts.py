@@ -1,0 +1,37 @@
+"""Everything that was read from a project: what the checks are given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from pinsmith.project.api import Offer
+from pinsmith.project.requirements import Requirements
+from pinsmith.project.script import Import, Script
+from pinsmith.project.space import Space
+
+
+@dataclass(frozen=True, eq=False)
+class Asking:
+    """What one file asks for, with the files that it includes."""
+
+    path: str
+    kind: str
+    requirements: Requirements
+    is_main: bool  # named by the user, or a project's usual file at its top
+
+
+@dataclass
+class Project:
+    askings: list[Asking] = field(default_factory=list)
+    scripts: dict[str, Script] = field(default_factory=dict)
+    local: dict[tuple[str, Import], tuple[str, ...]] = field(default_factory=dict)  # -> the scripts it runs
+    modules: set[str] = field(default_factory=set)  # names that its own code might be imported by
+    space: Space | None = None
+    copies_out: bool = False  # one of its shell scripts moves files elsewhere
+    unreadable: list[tuple[str, str, str, bool]] = field(
+        default_factory=list
+    )  # (file, message, hint, is_main)
+    # From a live image only.
+    absent: frozenset[str] | None = None  # imported modules that it lacks
+    offers: dict[str, Offer] | None = None  # what its libraries say to each name that is used
+    real_paths: dict[str, str] = field(default_factory=dict)  # where the folders that are written to lie

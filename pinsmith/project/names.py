@@ -1,0 +1,88 @@
+"""What the names in one file stand for. A name that is given two meanings anywhere in it has none."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Iterable
+
+from pinsmith.project.script import UNKNOWN, Dotted, Value
+
+_PATH_MAKERS = ("pathlib.Path", "os.path.join", "os.fspath")
+_DEEPEST = 8
+
+
+class Names:
+    def __init__(self, trees: Iterable[ast.Module]) -> None:
+        self._meanings: dict[str, str | ast.expr | None] = {}  # an import's dotted name, or what was assigned
+        values: dict[ast.expr, ast.expr] = {}
+        attributes: list[ast.Attribute] = []
+        nodes: list[ast.AST] = list(trees)
+        for node in nodes:  # parents come first, so an assignment is seen before its target
+            if type(node) is ast.Name:
+                if type(node.ctx) is not ast.Load:
+                    self._bind(node.id, values.get(node))
+                continue
+            if type(node) is ast.Constant:
+                continue
+            if isinstance(node, ast.Assign):
+                values.update(dict.fromkeys(node.targets, node.value))
+            elif isinstance(node, ast.AnnAssign) and node.value:
+                values[node.target] = node.value
+            elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                attributes.append(node)
+            elif isinstance(node, ast.arg):
+                self._bind(node.arg, None)
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                self._bind(node.name, None)
+            elif isinstance(node, ast.Import):
+                for alias in node.names:
+                    top = alias.name.partition(".")[0]
+                    self._bind(alias.asname or top, alias.name if alias.asname else top)
+            elif isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    self._bind(
+                        alias.asname or alias.name, None if node.level else f"{node.module}.{alias.name}"
+                    )
+            nodes += ast.iter_child_nodes(node)
+        self.assigned = {self.dotted(node) or node.attr for node in attributes}
+
+    def _bind(self, name: str, meaning: str | ast.expr | None) -> None:
+        if self._meanings.setdefault(name, meaning) != meaning:
+            self._meanings[name] = None
+
+    def dotted(self, node: ast.expr) -> str | None:
+        """`torch.nn.Linear` for `nn.Linear`, if it leads back to an import."""
+        if isinstance(node, ast.Attribute):
+            return (parent := self.dotted(node.value)) and f"{parent}.{node.attr}"
+        meaning = self._meanings.get(node.id) if isinstance(node, ast.Name) else None
+        return meaning if isinstance(meaning, str) else None
+
+    def value(self, node: ast.expr, depth: int = 0) -> Value:
+        """A constant, or a path built from constants. What is unknown after a path's start becomes `*`."""
+        if depth > _DEEPEST:
+            return UNKNOWN
+        if isinstance(node, ast.Constant):
+            return node.value if isinstance(node.value, str | int | float | None) else UNKNOWN
+        if dotted := self.dotted(node):
+            return Dotted(dotted)
+        if isinstance(node, ast.Name) and isinstance(meaning := self._meanings.get(node.id), ast.expr):
+            return self.value(meaning, depth + 1)
+        if isinstance(node, ast.FormattedValue):
+            return self.value(node.value, depth + 1)
+        if isinstance(node, ast.JoinedStr):
+            return self._joined(node.values, False, depth)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Div):
+            return self._joined([node.left, node.right], isinstance(node.op, ast.Div), depth)
+        if isinstance(node, ast.Call) and (
+            self.dotted(node.func) in _PATH_MAKERS or getattr(node.func, "id", None) == "str"
+        ):
+            return self._joined(node.args, True, depth)
+        return UNKNOWN
+
+    def _joined(self, nodes: list[ast.expr], as_path: bool, depth: int) -> Value:
+        values = [self.value(node, depth + 2) for node in nodes[:_DEEPEST]]
+        if not values or not isinstance(values[0], str) or (values[0] == "/" and len(values) > 1):
+            return UNKNOWN
+        parts = [value if isinstance(value, str) else "*" for value in values]
+        return posixpath.join(*parts) if as_path else "".join(parts)

@@ -1,0 +1,78 @@
+"""What a script or a notebook does, as far as its text tells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pinsmith.project.place import Place
+
+
+class Reach(NamedTuple):
+    """What stands between the start of the program and a statement."""
+
+    guarded: bool = False  # the author expects that it may fail here, or it never runs
+    branch: bool = False  # a condition
+    deferred: bool = False  # a function that is not seen to be called
+
+
+class Dotted(NamedTuple):
+    """An imported object as a value, such as `torch.bfloat16`."""
+
+    name: str
+
+
+class Unknown:
+    """A value that only a run can tell."""
+
+
+UNKNOWN = Unknown()
+Value = str | int | float | None | Dotted | Unknown
+
+
+@dataclass(frozen=True)
+class Import:
+    module: str  # a relative one starts with its dots
+    names: tuple[str, ...]
+    place: Place
+    reach: Reach
+    function: int  # which function it is in; 0 at the top of the file
+    position: tuple[int, int]  # the cell and the line, for comparing
+
+
+@dataclass(frozen=True)
+class Use:
+    """A name that is taken from a library: `trl.SFTTrainer`, however it was imported."""
+
+    name: str
+    place: Place
+    reach: Reach
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str  # dotted from its module where it was imported; else `.method`
+    first: Value  # its first positional argument; None without one
+    keywords: dict[str, Value]
+    places: dict[str, Place]  # of each keyword
+    spreads: bool  # it also passes `**more`
+    place: Place
+    reach: Reach
+
+    @property
+    def last_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+@dataclass
+class Script:
+    path: str
+    imports: list[Import] = field(default_factory=list)  # in the order that they run
+    uses: list[Use] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    syntax_errors: list[tuple[Place, str]] = field(default_factory=list)
+    assigned: set[str] = field(default_factory=set)  # attributes that it sets: dotted if imported, else bare
+    is_program: bool = False  # it tests for `__main__`
+    extends_path: bool = False  # it may find modules in places of its own
+    installs: bool = False  # it runs pip in a way that is not followed
+    copies_out: bool = False  # a shell command of its own moves files elsewhere
