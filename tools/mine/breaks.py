@@ -1,0 +1,95 @@
+"""From demands that go unmet to proposed rules with exact boundaries."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from packaging.specifiers import SpecifierSet
+
+from pinsmith.knowledge.versions import name_in, requirement
+from tools.mine.library import Demand, Library
+from tools.mine.shelf import Release
+
+
+@dataclass(frozen=True)
+class Break:
+    """Each release in `askers` imports something that each in `lackers` does not have."""
+
+    askers: tuple[Release, ...]
+    lackers: tuple[Release, ...]
+    on_import: bool
+    paths: tuple[str, ...]
+    errors: tuple[str, ...]
+
+
+def find(
+    library: Library, releases: Mapping[str, Sequence[Release]], asker: str, skip: tuple[str, ...] = ()
+) -> list[Break]:
+    """The breaks that at least one pair of releases has with its declared ranges satisfied."""
+    providers = {name.replace("-", "_"): name for name in releases if name != asker}
+    asked: dict[tuple[str, str, bool], dict[Release, Demand]] = defaultdict(dict)
+    for release in releases[asker]:
+        for demand in library.demands(release, providers, skip):
+            asked[demand.module, demand.name, demand.on_import].setdefault(release, demand)
+
+    grouped: dict[tuple[tuple[Release, ...], tuple[Release, ...], bool], set[tuple[str, str]]] = {}
+    for (module, name, on_import), demands in asked.items():
+        provider = releases[providers[module.partition(".")[0]]]
+        errors = {release: error for release in provider if (error := library.lack(release, module, name))}
+        if len(errors) == len(provider):
+            continue  # never there: dead code, or made at run time
+        for askers in runs(releases[asker], demands):
+            for lackers in runs(provider, errors):
+                if any(_accepts(a, b) and _accepts(b, a) for a in askers for b in lackers):
+                    found = grouped.setdefault((askers, lackers, on_import), set())
+                    found.update((demands[askers[-1]].path, errors[release]) for release in lackers)
+    return [
+        Break(*key, tuple(sorted({path for path, _ in found})), tuple(sorted({text for _, text in found})))
+        for key, found in grouped.items()
+    ]
+
+
+def runs(releases: Sequence[Release], chosen: Collection[Release]) -> Iterator[tuple[Release, ...]]:
+    return (tuple(run) for inside, run in groupby(releases, key=chosen.__contains__) if inside)
+
+
+def span(run: Sequence[Release], releases: Sequence[Release]) -> str:
+    """The run as a range. It starts at the oldest release that was read, and is open past the newest."""
+    after = releases.index(run[-1]) + 1
+    return f">={run[0].version}" + (f",<{releases[after].version}" if after < len(releases) else "")
+
+
+def proposal(found: Break, releases: Mapping[str, Sequence[Release]]) -> str:
+    """A rule for a maintainer to name, word and prove."""
+    when, fixes = [], []
+    for run in (found.askers, found.lackers):
+        name, every = run[0].name, releases[run[0].name]
+        when.append(name + span(run, every))
+        fixes += [[f"{name}>={every[every.index(run[-1]) + 1].version}"]] if run[-1] is not every[-1] else []
+        fixes += [[f"{name}<{run[0].version}"]] if run[0] is not every[0] else []
+    asker, lacker = found.askers[0], found.lackers[0]
+    fields = {
+        "id": f"{asker.name}-{lacker.name}-{zlib.crc32(repr((when, found.paths)).encode()):08x}",
+        "when": when,
+        "severity": "error" if found.on_import else "warning",
+        "breaks": f"{asker.name if found.on_import else ', '.join(found.paths)} fails to import.",
+        "symptom": found.errors,
+        "fixes": sorted(fixes, key=lambda fix: "<" in fix[0]),
+        "source": f"{asker.name} {found.askers[-1].version} wheel: {found.paths[0]}",
+        "known": "wheels",
+    }
+    return "[[rule]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in fields.items())
+
+
+def _accepts(release: Release, other: Release) -> bool:
+    """A range that only an extra declares binds nobody."""
+    ranges = SpecifierSet()
+    for text in release.requires:
+        if name_in(text) == other.name and "extra" not in text and (parsed := requirement(text)):
+            ranges &= parsed.specifier
+    return other.version in ranges
