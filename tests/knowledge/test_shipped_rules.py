@@ -1,0 +1,98 @@
+import os
+from collections import Counter
+
+import pytest
+from packaging.version import Version
+
+from pinsmith.checks.rules import fires
+from pinsmith.knowledge import rules, toml
+from pinsmith.knowledge.versions import name_in, requirement, specifier, within
+from tests.support.cases import case
+from tools.prove import proofs
+
+RULES = rules.shipped()
+LOUD = [rule for rule in RULES if not rule.quiet]
+
+
+def failing(test, among=RULES):
+    return [rule.id for rule in among if not test(rule)]
+
+
+def samples(*ranges):
+    """Versions at, and on each side of, every boundary."""
+    edges = {Version(clause.version.removesuffix(".*")).base_version for each in ranges for clause in each}
+    return ["0.0.0.1", "9999", *edges, *(f"{edge}.0.0.1" for edge in edges)]
+
+
+def overlap(*requirements):
+    ranges = [requirement(text).specifier for text in requirements]
+    return any(all(within(version, each) for each in ranges) for version in samples(*ranges))
+
+
+def clears(rule, fix):
+    when = {name_in(text): text for text in rule.when}
+    states = {name: "unset" if value is None else value for name, value in fix.env}
+    still = {"set": lambda v: v != "unset", "unset": lambda v: v == "unset", "true": lambda v: v == "1"}
+    still["false"] = lambda v: v != "1"
+    return (
+        any(name in when for name in fix.remove)
+        or any(name_in(text) in rule.absent for text in fix.install)
+        or any(name_in(text) in when and not overlap(text, when[name_in(text)]) for text in fix.install)
+        or any(name in rule.env and not still[rule.env[name]](value) for name, value in states.items())
+    )
+
+
+def test_all_are_valid():
+    assert rules.load(os.path.join(toml.SHIPPED, "rules")) == RULES
+
+
+def test_ids_are_unique_across_files():
+    assert [name for name, count in Counter(rule.id for rule in RULES).items() if count > 1] == []
+
+
+def test_each_has_a_symptom_a_source_and_a_way_out():
+    assert failing(lambda rule: rule.symptom and rule.source and (rule.fixes or rule.advice)) == []
+
+
+def test_none_has_more_than_four_subjects():
+    assert failing(lambda rule: len(rule.subjects) <= 4) == []
+
+
+def test_no_range_is_empty():
+    assert failing(lambda rule: all(map(overlap, rule.when))) == []
+    ranges = [specifier(text) for rule in RULES for text in (rule.gpu, rule.python, rule.cuda) if text]
+    assert all(any(within(version, each) for version in samples(each)) for each in ranges)
+
+
+def test_every_fix_clears_its_own_rule():
+    assert failing(lambda rule: all(clears(rule, fix) for fix in rule.fixes), LOUD) == []
+
+
+def test_the_first_fix_leaves_torch_alone_where_any_does():
+    def in_order(rule):
+        moves = ["torch" in map(name_in, fix.install) for fix in rule.fixes]
+        return moves == sorted(moves)
+
+    assert failing(in_order) == []
+
+
+def test_exactly_the_rules_known_by_a_run_have_a_proof():
+    assert {rule.id for rule in RULES if rule.known == "run"} == set(proofs.load())
+
+
+@pytest.mark.parametrize(
+    "moved",
+    [
+        "unsloth==2026.4.8 unsloth-zoo==2026.4.9 transformers==4.57.6 trl==0.24.0 datasets==4.3.0"
+        " peft==0.19.1 torchao==0.17.0 huggingface-hub==0.36.2",
+        "unsloth==2026.10.9 transformers==4.57.6 trl==0.24.0 datasets==4.3.0"
+        " peft==0.22.0 torchao==0.18.0 huggingface-hub==0.36.2",
+        "unsloth==2026.10.9 transformers==5.17.0 trl==1.14.2 datasets==4.8.5"
+        " peft==0.22.0 torchao==0.18.0 huggingface-hub==1.33.0",
+    ],
+)
+def test_none_fires_on_a_set_that_trains(moved):
+    fixed = "torch==2.10.0+cu128 torchvision==0.25.0 triton==3.6.0 accelerate==1.13.0 bitsandbytes==0.49.2"
+    env = {name: None for rule in RULES for name in rule.env} | {"HF_HUB_ENABLE_HF_TRANSFER": "0"}
+    image = case(dict.fromkeys(f"{fixed} numpy==2.4.4 {moved}".split(), ()), gpu="L4", env=env)
+    assert failing(lambda rule: fires(image, rule) is False, LOUD) == []

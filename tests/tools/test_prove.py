@@ -1,0 +1,76 @@
+import sys
+
+import pytest
+
+from pinsmith.errors import BadInput
+from tools.mine.index import default_index
+from tools.prove.__main__ import main
+
+
+@pytest.fixture
+def prove(index, write, capsys):
+    """app 1 needs a name that lib 2 removed. Call it with what differs from a sound rule and proof."""
+    index.add("app", "1.0", ["lib"], files={"app/__init__.py": "from lib import Old"})
+    index.add("app", "2.0", ["lib"])
+    index.add("lib", "1.0", files={"lib/__init__.py": "Old = 1"})
+    index.add("lib", "2.0")
+
+    def run(*ids, when='["app<2", "lib>=2"]', symptom="cannot import...'Old'", code="import app", **more):
+        rule = f'id = "old"\nwhen = {when}\nbreaks = "It fails."\nsymptom = "{symptom}"'
+        keys = {"install": '["app==1.0", "lib==2.0"]', "fixed": '[["app==2.0"], ["lib==1.0"]]', **more}
+        proof = "".join(f"{key} = {value}\n" for key, value in keys.items()) + f'code = "{code}"'
+        rules = write("rules.toml", f"format = 1\n[[rule]]\n{rule}")
+        python = "{}.{}".format(*sys.version_info)
+        proofs = write("proofs.toml", f'format = 1\npython = "{python}"\n[proof.old]\n{proof}')
+        return main([*ids, "--rules", str(rules), "--proofs", str(proofs)]), capsys.readouterr().out
+
+    default_index.cache_clear()
+    yield run
+    default_index.cache_clear()
+
+
+def test_a_symptom_that_comes_and_goes_proves_the_rule(prove):
+    status, output = prove()
+    assert (status, output.splitlines()[-1]) == (0, "1 of 1 proven")
+
+
+def test_another_error_proves_nothing(prove):
+    status, output = prove(symptom="something else")
+    assert status == 1
+    assert "does not show the symptom" in output
+    assert "cannot import name 'Old'" in output
+
+
+def test_a_fix_must_make_the_code_pass(prove):
+    status, output = prove(code="import app; app.missing", fixed='[["app==2.0"]]')
+    assert status == 1
+    assert "it still fails after `install app==2.0`" in output
+
+
+def test_a_boundary_that_is_too_wide_is_refuted(prove):
+    status, output = prove(when='["app<3", "lib>=2"]')
+    assert status == 1
+    assert "the rule still fires after `install app==2.0`" in output
+
+
+def test_a_boundary_that_is_too_narrow_is_refuted(prove):
+    status, output = prove(when='["app<2", "lib>=3"]')
+    assert status == 1
+    assert "the rule does not fire on the failing set" in output
+
+
+def test_torch_is_shared_and_still_seen(prove, index):
+    index.add("torch", "2.0", date="2026-06-01")
+    status, _ = prove(install='["app==1.0", "lib==2.0", "torch==2.0"]', code="import torch, app")
+    assert status == 0
+
+
+def test_a_set_that_cannot_be_installed_fails_its_proof(prove):
+    status, output = prove(install='["app==9.0"]')
+    assert status == 1
+    assert "could not be set up" in output
+
+
+def test_a_mistyped_id_gets_a_hint(prove):
+    with pytest.raises(BadInput, match="Did you mean old"):
+        prove("olde")

@@ -1,0 +1,61 @@
+"""One proof: the symptom shows in the failing set, and in no fixed one, and the rule agrees."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date, timedelta
+from functools import cache
+from pathlib import Path
+
+from pinsmith.checks.rules import fires
+from pinsmith.knowledge.rules import Rule
+from pinsmith.knowledge.versions import name_in
+from pinsmith.workflows import context
+from pinsmith.workflows.options import Options
+from tools.mine import index
+from tools.prove import bench
+from tools.prove.proofs import Proof
+
+
+def objections(rule: Rule, proof: Proof, folder: Path) -> Iterator[str]:
+    as_of = proof.as_of or _day_after_newest(proof)
+    for fix in (None, *proof.fixes):
+        wanted = proof.failing.after(fix) if fix else proof.failing
+        interpreter = bench.build(folder, wanted, proof.python, as_of)
+        outcome = bench.run(interpreter, proof.code, wanted.env)
+        tail = "\n".join(outcome.output.splitlines()[-12:])
+        if fix is None and not shows(rule, outcome.output):
+            yield f"the failing set does not show the symptom:\n{tail}"
+        elif fix and (shows(rule, outcome.output) or not outcome.passed):
+            yield f"it still fails after `{fix}`:\n{tail}"
+        if fix is None and not _fires(rule, interpreter, wanted.env):
+            yield "the rule does not fire on the failing set"
+        elif fix and not rule.quiet and _fires(rule, interpreter, wanted.env):
+            yield f"the rule still fires after `{fix}`"
+
+
+def _fires(rule: Rule, interpreter: Path, env: dict[str, str]) -> bool:
+    case = context.load(Options(python=str(interpreter), gpu="none", no_rules=True)).case
+    snapshot = replace(case.snapshot, env={name: env.get(name) for name in rule.env})
+    return fires(replace(case, snapshot=snapshot), rule) is True
+
+
+def shows(rule: Rule, output: str) -> bool:
+    return any(re.search(".*".join(map(re.escape, text.split("..."))), output) for text in rule.symptom)
+
+
+def _day_after_newest(proof: Proof) -> str:
+    """Everything unpinned is then what people got when the break appeared, and stays so."""
+    pins = [*proof.failing.install, *proof.failing.no_deps, *(p for fix in proof.fixes for p in fix.install)]
+    days = [
+        _dates(name_in(pin)).get(pin.partition("==")[2], "") for pin in pins if name_in(pin) != bench.BASE
+    ]
+    newest = max(days, default="")
+    return newest and str(date.fromisoformat(newest) + timedelta(days=1))
+
+
+@cache
+def _dates(name: str) -> dict[str, str]:
+    return {str(wheel.version): wheel.date for wheel in index.wheels(index.default_index(), name)}
