@@ -98,7 +98,7 @@ class Libraries:
     def is_of_interest(self, call: str) -> bool:
         top = call.partition(".")[0]
         is_known = top in self.libraries or any(top == patcher.name for patcher in self.patchers)
-        return is_known or matches(call.rpartition(".")[2], (*self._methods, self.results.train))
+        return is_known or matches(call, (*self._methods, self.results.train))
 
     @cached_property
     def _methods(self) -> tuple[str, ...]:
@@ -107,9 +107,10 @@ class Libraries:
 
 @cache
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    """`trl.SFTTrainer` also stands for the same class by its long name, `trl.trainer.SFTTrainer`."""
-    short = f"{name.partition('.')[0]}.{name.rpartition('.')[2]}"
-    return any(fnmatchcase(each, pattern) for pattern in patterns for each in (name, short))
+    """`trl.SFTTrainer` also stands for `trl.trainer.SFTTrainer`, and a bare `train` for anything's."""
+    last = name.rpartition(".")[2]
+    spellings = (name, f"{name.partition('.')[0]}.{last}", last)
+    return any(fnmatchcase(each, pattern) for pattern in patterns for each in spellings)
 
 
 @cache

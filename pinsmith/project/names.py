@@ -68,6 +68,10 @@ class Names:
             return Dotted(dotted)
         if isinstance(node, ast.Name) and isinstance(meaning := self._meanings.get(node.id), ast.expr):
             return self.value(meaning, depth + 1)
+        if isinstance(node, ast.Attribute) and node.attr not in self.assigned:  # as in `config.output_dir`
+            made = self._meanings.get(getattr(node.value, "id", ""))
+            given = (each.value for each in getattr(made, "keywords", ()) if each.arg == node.attr)
+            return next((self.value(each, depth + 1) for each in given), UNKNOWN)
         if isinstance(node, ast.FormattedValue):
             return self.value(node.value, depth + 1)
         if isinstance(node, ast.JoinedStr):

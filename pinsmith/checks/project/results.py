@@ -20,8 +20,8 @@ def check(job: Job) -> Iterator[Finding]:
     table, project = libraries.load().results, job.project
     scripts = project.scripts.values()
     calls = [call for script in scripts for call in script.calls]
-    saves = [call for call in calls if matches(call.last_name, table.saves)]
-    uploads = any(matches(call.last_name, table.uploads) for call in calls)
+    saves = [call for call in calls if matches(call.name, table.saves)]
+    uploads = any(matches(call.name, table.uploads) for call in calls)
     name = job.case.snapshot.platform or (_OF_A_README if project.space else None)
     platform = job.case.knowledge.machines.platform(name)
     is_safe = (

@@ -1,0 +1,113 @@
+import pytest
+
+from tests.project.stack import add_stack
+
+SFT = "from trl import SFTConfig, SFTTrainer\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "fix"),
+    [
+        (SFT + "SFTTrainer(m, tokenizer=t)", "keyword", "write processing_class= in place of tokenizer="),
+        (SFT + "SFTTrainer(m, packing=True)", "keyword", "pass packing to SFTConfig, and that as args="),
+        (
+            SFT + "SFTTrainer(m, max_seq_length=9)",
+            "keyword",
+            "pass max_length to SFTConfig, and that as args=",
+        ),
+        (
+            SFT + "SFTConfig(max_seq_length=9, **more)",
+            "keyword",
+            "write max_length= in place of max_seq_length=",
+        ),
+        (SFT + "SFTConfig(learnign_rate=1)", "keyword", "did you mean learning_rate?"),
+        (SFT + "def f(): return [SFTConfig(evaluation_strategy='no')]", "keyword", "write eval_strategy="),
+        ("import trl as t\nt.trainer.KTOTrainer(beta=1, args=a, gamma=1)", "keyword", "remove gamma"),
+        ("from trl import helper as h\nh(model=m, strict=True, loose=1)", "keyword", "remove loose"),
+        (
+            "pass\nfrom trl import ORPOTrainer",
+            "name",
+            "write `from trl.experimental.orpo import ORPOTrainer`",
+        ),
+        (
+            "pass\nfrom trl import DataCollatorForCompletionOnlyLM",
+            "name",
+            "use a prompt and completion dataset",
+        ),
+        ("import trl\ntrl.SFTTrainr(a=1)", "name", "did you mean SFTTrainer?"),
+        ("pass\nimport trl.gone.deeper", "name", "remove it, or install a trl that has it"),
+        ("from transformers import (AutoModel,\n AdamW)", "name", "use torch.optim.AdamW"),
+    ],
+)
+def test_what_the_installed_source_lacks_is_an_error_with_its_replacement(stack, check, code, kind, fix):
+    found = check(code)
+    assert found.rows == [(f"unknown-{kind}", "error", "p/t.py:2")]
+    assert found.fixes[0].startswith(fix)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from transformers import AutoModel, OddlyNamed, OnlyListed, LlamaTokenizerFast, __version__",
+        "from transformers import Trainer\nTrainer(tokenizer=t)",
+        "from trl import Open, Wrapped\nOpen(anything=1)\nWrapped(anything=1)",
+        "from trl.dynamic import anything",
+        SFT + "SFTConfig(output_dir='x', packing=True).anything(a=1)\nSFTTrainer.anything(a=1)",
+        SFT + "try:\n  SFTTrainer(tokenizer=t)\nexcept TypeError:\n  SFTTrainer(old=t)",
+        SFT + "if Version(trl_version) < OLD:\n  SFTTrainer(tokenizer=t)",
+        SFT + "def f():\n  if is_new_version():\n    return\n  SFTTrainer(tokenizer=t)",
+        SFT + "if False:\n  SFTTrainer(tokenizer=t)",
+        SFT + "class SFTTrainer(SFTTrainer): ...\nSFTTrainer(tokenizer=t)",
+        SFT + "def f(SFTTrainer): SFTTrainer(tokenizer=t)",
+        SFT + "SFTTrainer.__init__ = mine\nSFTTrainer(tokenizer=t)",
+        "import trl\nx = trl.Gone if hasattr(trl, 'Gone') else None",
+        "import trl\ntrl.Mine = 1\nprint(trl.Mine, '\\d')",
+        "try:\n  from trl import Gone\nexcept ImportError:\n  Gone = None",
+    ],
+)
+def test_nothing_is_said_where_it_works_or_cannot_be_known(stack, check, code):
+    assert check(code).rows == []
+
+
+def test_a_fault_on_one_branch_is_a_warning(stack, check):
+    found = check(SFT + "def go():\n  SFTTrainer(tokenizer=t)\nif mode == 'sft':\n  go()")
+    assert found.rows == [("unknown-keyword", "warning", "p/t.py:3")]
+
+
+def test_a_catch_all_that_raises_again_guards_nothing(stack, check):
+    found = check(SFT + "try:\n  SFTTrainer(tokenizer=t)\nexcept Exception:\n  log()\n  raise")
+    assert found.rows == [("unknown-keyword", "error", "p/t.py:3")]
+
+
+def test_a_local_module_of_the_same_name_is_not_the_library(stack, check):
+    assert check({"t.py": "from trl import Mine", "trl.py": "Mine = 1"}).rows == []
+
+
+@pytest.mark.parametrize(
+    ("unsloth", "call", "expected"),
+    [
+        ("2026.4.8", "SFTTrainer(tokenizer=t, args=SFTConfig(max_seq_length=9))", []),
+        ("2026.4.8", "SFTTrainer(args=a, packing=True)", ["ignored-keyword"]),
+        ("2026.4.8", "SFTTrainer(packing=True)", ["unknown-keyword"]),
+        ("2026.4.8", "SFTConfig(typo=1)", ["unknown-keyword"]),
+        ("2026.10.9", "SFTTrainer(args=a, packing=True, max_seq_length=9)", []),
+        ("2026.10.9", "SFTConfig(typo=1)", ["ignored-keyword"]),
+    ],
+)
+def test_unsloths_patches_reach_the_modules_that_a_script_imports(image, check, unsloth, call, expected):
+    add_stack(image, unsloth=unsloth)
+    found = check({"t.py": "import unsloth\nimport steps", "steps.py": SFT + call})
+    assert [finding.id for finding in found.findings] == expected
+
+
+def test_a_saved_list_is_held_against_the_table_of_changes(check, write):
+    write("list.txt", "trl==0.24.0\ntransformers==4.57.6\n")
+    found = check(SFT + "SFTTrainer(tokenizer=t, anything=1)\nSFTConfig(warmup_ratio=1)", on="list.txt")
+    assert found.rows == [("unknown-keyword", "error", "p/t.py:2")]
+    assert "only known changes" in found.skipped
+
+
+def test_a_script_that_brings_another_release_is_not_held_against_this_one(stack, check):
+    found = check("# /// script\n# dependencies = ['trl==0.11']\n# ///\n" + SFT + "SFTTrainer(tokenizer=t)")
+    assert found.rows == [("unmet-requirement", "warning", "p/t.py:2")]
+    assert "p/t.py runs with another trl" in found.skipped
