@@ -87,7 +87,7 @@ def applied(prepared: Prepared, state: State, keep_backup: bool) -> Iterator[Non
         journal.apply(prepared.journal, state.open, state.site, prepared.staged)
         if broken := sorted(records.broken_paths(prepared.expected)):
             raise OperationFailed(
-                f"{counted(len(broken), 'installed file')} did not match the wheel's RECORD, such as {broken[0]}",
+                f"{counted(len(broken), 'installed file')} did not match RECORD, such as {broken[0]}",
                 "uv's cache may be damaged: try again with --no-cache.",
             )
         yield

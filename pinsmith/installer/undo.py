@@ -30,7 +30,7 @@ def undo(state: State) -> Journal | None:
 
 
 def infos_in(site: str) -> dict[str, str]:
-    """Package -> its .dist-info. Where there are two, their names are joined, which matches no fingerprint."""
+    """Package -> its .dist-info. The names of two are joined, which matches no fingerprint."""
     found: dict[str, str] = {}
     for entry in sorted(os.listdir(site)) if os.path.isdir(site) else ():
         if entry.endswith(".dist-info"):
