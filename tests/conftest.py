@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 def isolated(request, tmp_path, monkeypatch):
     """No test sees this machine's pip or uv settings, caches, GPU or network, but those of the real stack."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or every start compiles pinsmith anew
     if request.node.get_closest_marker("stack"):
         return
     for name in list(os.environ):

@@ -66,4 +66,4 @@ def numbers(text: str) -> tuple[int, ...]:
 
 def spelled(versions: SpecifierSet) -> str:
     """A range with its floor first, as people write it."""
-    return ",".join(sorted(map(str, versions), key=lambda clause: (">=~<!".find(clause[0]), clause)))
+    return ",".join(sorted(set(map(str, versions)), key=lambda clause: (">=~<!".find(clause[0]), clause)))

@@ -18,19 +18,21 @@ from pinsmith.planner.sources import Sources
 from pinsmith.text import listed
 
 MOST_ATTEMPTS = 60
+Keys = frozenset[tuple[str, ...]]  # of findings
 
 
-def plan(given: Case, sources: Sources) -> Plan:
+def plan(given: Case, sources: Sources, remedies: tuple[Remedy, ...] = ()) -> Plan:
+    """`remedies` are fixes that the plan must include, whatever the check says."""
     case, remarks = on_planned_hardware(given)
     case = _under_settings(case, sources)
     before = check(case)
     _refuse_hopeless(case, before.errors)
     search = _Search(Attempts(case, sources))
     try:
-        best = search.without_errors(())
+        best = search.without_errors(remedies)
     except NoPlan as failure:
         raise collision.explain(case, failure, sources.resolver) from None
-    known = {finding.key for finding in before.findings}
+    known = frozenset(finding.key for finding in before.findings)
     best = search.with_fewer_warnings(best, known)
     ordered = steps.ordered(case, best.pins.values(), best.removed, sources.no_build_isolation)
     if building := [pin.name for pin in best.pins.values() if pin.needs_build]:
@@ -103,9 +105,9 @@ class _Search:
                     failures.append((fix, failure))
         raise Unfixable(error, failures)
 
-    def with_fewer_warnings(self, best: Attempt, known: set[tuple[str, ...]]) -> Attempt:
-        """A fix is taken only if it clears its warning and brings no other."""
-        tried: set[tuple[str, ...]] = set()
+    def with_fewer_warnings(self, best: Attempt, known: Keys, leave: Keys = frozenset()) -> Attempt:
+        """A fix is taken only if it clears its warning, and any that it brings can be cleared in turn."""
+        tried = set(leave)
         while warning := next(
             (w for w in best.report.warnings if w.key not in tried and self._cares(w, known)), None
         ):
@@ -118,12 +120,13 @@ class _Search:
                 except OperationFailed as failure:  # a warning is no reason to fail, offline least of all
                     self.skipped.append(Skipped("warnings", f"their fixes were not tried: {failure.message}"))
                     return best
+                other = self.with_fewer_warnings(other, known, _warnings(best) | tried)
                 if _warnings(other) <= _warnings(best) - {warning.key}:
                     best = other
                     break
         return best
 
-    def _cares(self, warning: Finding, known: set[tuple[str, ...]]) -> bool:
+    def _cares(self, warning: Finding, known: Keys) -> bool:
         case = self._attempts.case
         repairs_everything = case.goal.profile is None and not case.goal.asked
         follows_torch = warning.subjects[0] in case.knowledge.torch.companions
@@ -131,5 +134,5 @@ class _Search:
         return not warning.bystander or repairs_everything or follows_torch or is_new
 
 
-def _warnings(attempt: Attempt) -> set[tuple[str, ...]]:
-    return {finding.key for finding in attempt.report.warnings}
+def _warnings(attempt: Attempt) -> Keys:
+    return frozenset(finding.key for finding in attempt.report.warnings)

@@ -23,9 +23,9 @@ def settle(
 ) -> tuple[Goal, Requirements, list[str]]:
     recorded = Choices() if options.forget else snapshot.choices
     requested = _requested(options, snapshot)
-    floors = _model_floors(options.model) if options.model else {}
     goal = _over(Goal(), recorded, RECORDED)
     remarks = [f"Passed over {origin}: {what}." for origin, what in requested.passed_over]
+    floors = _model_floors(options.model, remarks) if options.model else {}
     if project:
         goal = _over(goal, project.choices, project.path)
     given = Choices(overrides=options.overrides, omits=options.omits, ignores=options.ignores)
@@ -94,10 +94,12 @@ def _name_by_building(url: str, options: Options, snapshot: Snapshot) -> str:
     return name_of(url, options, snapshot)
 
 
-def _model_floors(model: str) -> dict[str, str]:
-    from pinsmith.project.model import floors
+def _model_floors(name: str, remarks: list[str]) -> dict[str, str]:
+    from pinsmith.project import model
 
-    return floors(model)
+    if problem := model.find(name).problem:
+        remarks.append(f"What the model needs is not known: {problem}.")
+    return model.floors(name)
 
 
 def _over(goal: Goal, choices: Choices, origin: str, more: Iterable[Demand] = ()) -> Goal:

@@ -54,7 +54,9 @@ def test_scenario(path, image, index, torch_index, write, monkeypatch):
     if "steps" in expect:
         assert [step["packages"] for step in plan["steps"]] == expect["steps"]
     if "pinned" in expect:
-        assert [pin for step in plan["steps"] if step["index"] for pin in step["packages"]] == expect["pinned"]
+        assert [pin for step in plan["steps"] if step["index"] for pin in step["packages"]] == expect[
+            "pinned"
+        ]
         assert torch_index.asked_about <= {"torch", "torchvision", "torchaudio"}
 
     tree = image.tree()

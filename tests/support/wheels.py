@@ -44,7 +44,7 @@ def build_wheel(folder, name, version, requires=(), **more):
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
         for member, data in wheel_files(name, version, requires, **more).items():
-            archive.writestr(zipfile.ZipInfo(member), data)
+            archive.writestr(zipfile.ZipInfo(member), data, zipfile.ZIP_DEFLATED)
     return path
 
 
