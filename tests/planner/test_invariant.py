@@ -1,4 +1,4 @@
-"""After an install the image is the predicted one and passes the check, and a second install changes nothing."""
+"""An install gives the predicted image, which passes the check, and a second one changes nothing."""
 
 import random
 
