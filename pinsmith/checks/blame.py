@@ -40,6 +40,10 @@ class Blame:
     def names(self) -> tuple[str, ...]:
         return unique([self.asker, self.provider])
 
+    @property
+    def is_deliberate(self) -> bool:
+        return any(frame.source.startswith(("raise ", "assert ")) for frame in self.raised.frames[-1:])
+
 
 def unique(names: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for name in names if name))
@@ -197,10 +201,9 @@ def _unspoken(start: Blame, catalogue: Catalogue) -> Blame:
     if start.by_user or not raised.frames:
         return replace(start, kind=OWN if start.by_user else UNCLEAR)
     is_loading = any(f.function == "<module>" and catalogue.owner_of(f.file) for f in raised.frames)
-    is_deliberate = raised.frames[-1].source.startswith(("raise ", "assert "))
     is_slip = (
         raised.kind in _SLIPS
-        and not is_deliberate
+        and not start.is_deliberate
         and (start.ask or raised.kind == CRASH or len(start.callers) > 1)
     )
     kind = INSIDE if is_loading or is_slip else UNCLEAR
