@@ -1,0 +1,83 @@
+"""The files of exact versions: where an index has them, and whether they are what a lock says."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from pinsmith.errors import OperationFailed
+from pinsmith.knowledge import versions
+from pinsmith.knowledge.torch import TORCH
+from pinsmith.planner.lock import file_name
+from pinsmith.planner.plan import File, Pin
+from pinsmith.planner.resolver import Answer, Resolver
+from pinsmith.planner.sources import Sources
+from pinsmith.planner.web import Web, local_path
+from pinsmith.text import MEGABYTE
+from pinsmith.uv import BuildFailed, Unsatisfiable
+
+
+def on_indexes(sources: Sources, wanted: Mapping[str, str], family: set[str]) -> Answer:
+    """Those of these names and versions that an index has. The pinned one serves the torch family only."""
+    found: Answer = {}
+    labelled = {name: version for name, version in wanted.items() if name in family and "+" in version}
+    for name, version in labelled.items() if sources.torch_index else ():
+        index = (sources.torch_index or "").replace("{build}", version.partition("+")[2])
+        if sources.web.serves(index, TORCH):
+            with suppress(Unsatisfiable, OperationFailed):  # it answers 403 for what it lacks
+                found[name] = replace(
+                    sources.resolver.alone([f"{name}=={version}"], index)[name], index=index
+                )
+    return found | available(sources.resolver, {n: v for n, v in wanted.items() if n not in found})
+
+
+def available(resolver: Resolver, wanted: Mapping[str, str]) -> Answer:
+    # With three signs, since `==2.10.0` would take `2.10.0+cpu` too.
+    return _halving(resolver, [f"{name}==={versions.version(version)}" for name, version in wanted.items()])
+
+
+def _halving(resolver: Resolver, requirements: Sequence[str]) -> Answer:
+    """uv stops at the first that it cannot find, and says which only in prose."""
+    try:
+        return resolver.alone(requirements) if requirements else {}
+    except (Unsatisfiable, BuildFailed):
+        if not (half := len(requirements) // 2):
+            return {}
+    return _halving(resolver, requirements[:half]) | _halving(resolver, requirements[half:])
+
+
+def blocks(url: str, web: Web) -> Iterator[bytes]:
+    try:
+        if path := local_path(url):
+            with open(path, "rb") as file:
+                yield from iter(lambda: file.read(MEGABYTE), b"")
+        else:
+            with web.get(url, {"Accept-Encoding": "identity"}, timeout=120) as response:
+                yield from response.iter_content(MEGABYTE)
+    except OSError as error:
+        raise OperationFailed(f"cannot fetch {url}: {error}", "Check the network, and try again.") from None
+
+
+def sha256(url: str, web: Web) -> str:
+    digest = hashlib.sha256()
+    for block in blocks(url, web):
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def verify(pin: Pin, file: File, web: Web) -> None:
+    """uv checks what it downloads, but takes a local file for the one that it has cached."""
+    path = local_path(file.url)
+    if path and os.path.isfile(path) and (found := sha256(file.url, web)) != file.sha256:
+        raise changed(pin, file, found)
+
+
+def changed(pin: Pin, file: File, found: str) -> OperationFailed:
+    return OperationFailed(
+        f"{local_path(file.url) or file_name(file.url)} is not the file that was locked: its sha256 hash is "
+        f"{found}, not {file.sha256}. Nothing was changed.",
+        f"Get {pin.name} again from where it was locked or, if it was meant to change, lock again.",
+    )

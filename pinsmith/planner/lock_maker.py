@@ -1,0 +1,123 @@
+"""A Lock from a Plan: its pins, and the files of every package that it keeps."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from pinsmith.checks.case import Case
+from pinsmith.errors import BadInput, NoPlan
+from pinsmith.image.snapshot import Choices, Hardware, Package
+from pinsmith.knowledge import urls, versions
+from pinsmith.knowledge.goal import Demand
+from pinsmith.planner import lock_files
+from pinsmith.planner.lock import Lock, family, is_secret
+from pinsmith.planner.plan import File, Pin, Plan
+from pinsmith.planner.sources import Sources
+from pinsmith.planner.web import Web, local_path
+from pinsmith.text import listed
+
+
+def make(
+    path: str, plan: Plan, given: Case, sources: Sources, removed: Collection[str]
+) -> tuple[Lock, list[str]]:
+    """`removed` is what an earlier install took out of the image. Also returns remarks for the user."""
+    case = replace(given, snapshot=plan.predicted, goal=plan.goal)
+    packages, python, windows = plan.predicted.packages, plan.predicted.python, plan.goal.windows
+    pins = {pin.name: pin for pin in plan.pins}
+    pins |= _kept(case, [package for name, package in packages.items() if name not in pins], sources)
+    unlisted = packages.keys() - pins.keys()
+    torch_family = family(case.knowledge.torch) & packages.keys()
+    supplied = {name: packages[name].version for name in sorted(unlisted & {*case.closure, *torch_family})}
+    labels = {name: case.build_of(packages[name]) for name in sorted(torch_family)}
+    env = {name: value for name, value in plan.env.items() if not is_secret(name, value)}
+    platform = (f"{key} == '{python.markers[key]}'" for key in ("sys_platform", "platform_machine"))
+    removals = {*removed, *(name for step in plan.steps for name in step.removals)}
+    lock = Lock(
+        path,
+        tuple(_hashed(pins[name], sources.web) for name in sorted(pins)),
+        python=f"=={python.markers['python_version']}.*",
+        environments=(" and ".join(platform),),
+        choices=_choices(case),
+        env=env,
+        hardware=Hardware((plan.predicted.hardware.gpus or ())[:1], plan.predicted.hardware.driver),
+        supplied=supplied,
+        builds={name: build.label for name, build in labels.items() if build and build.label},
+        remove=tuple(sorted(removals - packages.keys())),
+        first=tuple(name for name in sorted(pins) if name in windows and windows[name].first),
+        last=tuple(name for name in sorted(pins) if name in windows and windows[name].no_deps),
+        unisolated=tuple(sorted(sources.no_build_isolation & pins.keys())),
+    )
+    remarks = {
+        "No index at hand has {}, so the image must supply that.": [str(packages[name]) for name in supplied],
+        "Left out {}, which no index has and the job does not need.": sorted(unlisted - supplied.keys()),
+        "Left out the secret in {}.": sorted(plan.env.keys() - env.keys()),
+    }
+    return lock, [text.format(listed(names)) for text, names in remarks.items() if names]
+
+
+def _kept(case: Case, packages: list[Package], sources: Sources) -> dict[str, Pin]:
+    table = case.knowledge.torch
+    pins = {package.name: pin for package in packages if package.url and (pin := _direct(package, sources))}
+    wanted = {
+        package.name: package.version
+        for package in packages
+        if not package.url
+        and not package.editable
+        and versions.version(package.version)
+        and versions.requirement(package.name)
+        and _is_indexed_build(case, package)
+    }
+    return pins | lock_files.on_indexes(sources, wanted, family(table))
+
+
+def _is_indexed_build(case: Case, package: Package) -> bool:
+    """conda's torch 2.5.1 may be built for another CUDA than the default index's 2.5.1."""
+    if "+" in package.version or package.name not in family(case.knowledge.torch):
+        return True
+    actual, usual = case.build_of(package), case.build_of(replace(package, build=None))
+    return actual is None or usual is None or (actual.cuda, actual.hip) == (usual.cuda, usual.hip)
+
+
+def _direct(package: Package, sources: Sources) -> Pin | None:
+    url = package.url or ""
+    path = local_path(urls.split(url)[0])
+    if urls.is_git(url):
+        return Pin(package.name, package.version, url) if len(urls.split(url)[1]) >= 40 else None
+    if path and os.path.isdir(path):
+        return Pin(package.name, package.version, url, editable=package.editable)
+    if url.startswith(("https:", "http:")) or (path and os.path.isfile(path)):
+        with suppress(NoPlan, BadInput):
+            return sources.resolver.alone([f"{package.name} @ {url}"])[package.name]
+    return None
+
+
+def _hashed(pin: Pin, web: Web) -> Pin:
+    """Not every index publishes hashes."""
+
+    def hashed(file: File) -> File:
+        return file if file.sha256 else replace(file, sha256=lock_files.sha256(file.url, web))
+
+    keeps_source = pin.sdist and (pin.sdist.sha256 or not pin.wheels)
+    sdist = hashed(pin.sdist) if pin.sdist and keeps_source else None
+    return replace(pin, wheels=tuple(map(hashed, pin.wheels)), sdist=sdist)
+
+
+def _choices(case: Case) -> Choices:
+    def texts(demands: Iterable[Demand]) -> tuple[str, ...]:
+        """A URL's package is locked with its source, so its name will do."""
+        applying = (demand for demand in demands if case.graph.applies(demand.requirement))
+        return tuple(
+            sorted({d.text.partition("@")[0].strip() if d.requirement.url else d.text for d in applying})
+        )
+
+    goal = case.goal
+    return Choices(
+        goal.profile.reference if goal.profile else None,
+        texts(goal.requirements),
+        texts(goal.overrides),
+        tuple(sorted({*goal.omits, *(case.omitted - case.snapshot.packages.keys())})),
+        tuple(sorted(goal.ignores)),
+    )

@@ -1,0 +1,114 @@
+"""Where the locked files come from on this machine: a wheelhouse, the user's index, or the lock's URLs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from html import escape
+from pathlib import Path
+
+from pinsmith.errors import BadInput, OperationFailed, Unfit
+from pinsmith.planner import lock_files
+from pinsmith.planner.lock import Lock, file_name, files_of
+from pinsmith.planner.plan import Pin
+from pinsmith.planner.resolver import Resolver
+from pinsmith.planner.sources import Sources
+from pinsmith.planner.web import local_path
+from pinsmith.text import listed
+from pinsmith.uv import Uv
+
+
+def supply(
+    lock: Lock, pins: Collection[Pin], sources: Sources, wheelhouse: str | None, family: set[str]
+) -> tuple[list[Pin], Uv]:
+    """The pins with the files that suit the image, and the uv that will find those and no others."""
+    uv = sources.resolver.uv
+    uv = replace(uv, flags=(*uv.flags, *(f"--no-build-isolation-package={name}" for name in lock.unisolated)))
+    indexed: dict[str, Pin] = {}
+    is_offline = True
+    if wheelhouse:
+        pins = _from_wheelhouse(lock, pins, wheelhouse)
+    else:
+        with suppress(OperationFailed):  # the lock's own URLs need no index
+            indexed, is_offline = _from_index(pins, sources, family), False
+    rest = [pin for pin in pins if pin.name not in indexed and not pin.url]
+    if is_offline:
+        flags = (flag for flag in uv.flags if not flag.startswith(("--find-links", "--no-index")))
+        uv = replace(uv, flags=(*flags, "--no-index"))
+    ready = [*indexed.values(), *(pin for pin in pins if pin.url)]
+    for pin in (*ready, *rest):
+        for file in files_of(pin):
+            lock_files.verify(pin, file, sources.web)
+    if rest:
+        page = f"--find-links={_links(rest, sources.resolver.scratch)}"
+        ready += _suitable(lock, rest, sources.resolver, replace(uv, flags=("--no-index", page)))
+        uv = replace(uv, flags=(page, *uv.flags))
+    return ready, uv
+
+
+def _from_index(pins: Collection[Pin], sources: Sources, family: set[str]) -> dict[str, Pin]:
+    """Where it offers the very same files. That way a mirror, a login and uv's cache all serve."""
+    locked = {pin.name: pin for pin in pins if not pin.url}
+    offered = lock_files.on_indexes(sources, {name: pin.version for name, pin in locked.items()}, family)
+    found = {}
+    for name, pin in offered.items():
+        hashes = {file.sha256 for file in files_of(locked[name])}
+        if all(file.sha256 in hashes for file in pin.wheels or files_of(pin)):
+            found[name] = replace(pin, sdist=None) if pin.wheels else pin
+    return found
+
+
+def _from_wheelhouse(lock: Lock, pins: Collection[Pin], folder: str) -> list[Pin]:
+    if not os.path.isdir(folder):
+        raise BadInput(f"the wheelhouse {folder} is not a folder", "Check the path.")
+    found, missing = [], []
+    for pin in pins:
+        files = [lock.built[pin.name]] if pin.name in lock.built else pin.wheels
+        paths = {file: Path(folder, file_name(file.url)).absolute() for file in files}
+        wheels = tuple(
+            replace(f, url=path.as_uri(), size=None) for f, path in paths.items() if path.is_file()
+        )
+        if wheels:
+            found.append(Pin(pin.name, pin.version, pin.url and wheels[0].url, wheels=wheels))
+        elif pin.editable:
+            found.append(pin)
+        else:
+            missing.append(f"{pin.name} {pin.version}".strip())
+    if missing:
+        hint = "Collect it with `pinsmith lock --wheelhouse DIR`, and keep it with the lock of that run."
+        raise OperationFailed(f"{folder} has no wheel of {listed(missing)}. Nothing was changed.", hint)
+    return found
+
+
+def _links(pins: Collection[Pin], folder: str) -> str:
+    """A page of links. Asked for by URL, a package would show that URL in `pip freeze` ever after."""
+    files = (
+        file for pin in pins for file in files_of(pin) if os.path.exists(local_path(file.url) or os.curdir)
+    )
+    rows = (f'<a href="{escape(f.url)}#sha256={f.sha256}">{escape(file_name(f.url))}</a>\n' for f in files)
+    page = Path(folder, "locked.html")
+    page.write_text(f"<!DOCTYPE html>\n<html><body>\n{''.join(rows)}</body></html>\n", encoding="utf-8")
+    return page.as_uri()
+
+
+def _suitable(lock: Lock, pins: Collection[Pin], resolver: Resolver, uv: Uv) -> list[Pin]:
+    """uv knows which wheels the interpreter can take."""
+    only_the_lock = Resolver(uv, resolver.snapshot, resolver.scratch)
+    found = lock_files.available(only_the_lock, {pin.name: pin.version for pin in pins})
+    if lacking := [pin for pin in pins if pin.name not in found]:
+        paths = (local_path(file.url) for pin in lacking for file in files_of(pin))
+        if gone := next((path for path in paths if path and not os.path.exists(path)), None):
+            raise OperationFailed(f"{lock.path} needs {gone}, which is not there", "Use --wheelhouse DIR.")
+        raise Unfit(
+            f"{lock.path} does not fit the image: it has no file of {listed(map(str, lacking))} "
+            "for this Python, C library and machine",
+            "Lock again for this image.",
+        )
+    suited = []
+    for pin in pins:
+        names = {file_name(wheel.url) for wheel in found[pin.name].wheels}
+        wheels = tuple(wheel for wheel in pin.wheels if file_name(wheel.url) in names)
+        suited.append(replace(pin, wheels=wheels, sdist=None if wheels else pin.sdist))
+    return suited

@@ -1,0 +1,82 @@
+"""Collect a lock's wheels in a folder, building those that come as source."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from threading import Event
+
+from pinsmith.errors import OperationFailed
+from pinsmith.installer import staging
+from pinsmith.planner import lock_files
+from pinsmith.planner.lock import Lock, file_name
+from pinsmith.planner.plan import File, Pin
+from pinsmith.planner.resolver import target_flags
+from pinsmith.planner.sources import Sources
+from pinsmith.text import counted, listed, size
+from pinsmith.workflows.progress import Progress
+
+
+def collect(lock: Lock, folder: str, sources: Sources, progress: Progress) -> Lock:
+    """The lock, with the hashes of the wheels that were built. Files that are there already are kept."""
+    os.makedirs(folder, exist_ok=True)
+    wheels = [(pin, wheel) for pin in lock.pins for wheel in pin.wheels]
+    total = sum(wheel.size or 0 for _, wheel in wheels)
+    title = f"Collecting {counted(len(wheels), 'wheel')}" + f" ({size(total)})" * bool(total)
+    stopped = Event()
+    with progress.working(title), ThreadPoolExecutor(4) as pool:
+        try:
+            list(pool.map(lambda pair: _fetch(pair[0], pair[1], folder, sources, stopped), wheels))
+        finally:
+            stopped.set()
+    if editable := [pin.name for pin in lock.pins if pin.editable]:
+        progress.tell(
+            f"The wheelhouse does not hold {listed(editable)}: an editable install needs its folder."
+        )
+    built = {
+        pin.name: _build(pin, folder, sources) for pin in lock.pins if pin.needs_build and not pin.editable
+    }
+    return replace(lock, built=built)
+
+
+def _fetch(pin: Pin, wheel: File, folder: str, sources: Sources, stopped: Event) -> None:
+    path = Path(folder, file_name(wheel.url)).absolute()
+    if not path.is_file() or lock_files.sha256(path.as_uri(), sources.web) != wheel.sha256:
+        blocks = takewhile(lambda _: not stopped.is_set(), lock_files.blocks(wheel.url, sources.web))
+        _save(pin, wheel, blocks, path)
+
+
+def _save(pin: Pin, wheel: File, blocks: Iterable[bytes], path: Path) -> str:
+    """Whole and verified, or not at all."""
+    digest = hashlib.sha256()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pinsmith-") as scratch:
+        with open(draft := os.path.join(scratch, "draft"), "wb") as file:
+            for block in blocks:
+                digest.update(block)
+                file.write(block)
+        if wheel.sha256 not in (None, digest.hexdigest()):
+            raise lock_files.changed(pin, wheel, digest.hexdigest())
+        os.replace(draft, path)
+    return digest.hexdigest()
+
+
+def _build(pin: Pin, folder: str, sources: Sources) -> File:
+    """`uv build` takes no URL, but an install leaves the wheel that it built in its cache."""
+    resolver = sources.resolver
+    scratch = Path(tempfile.mkdtemp(dir=resolver.scratch))
+    (scratch / "wanted.txt").write_text(staging._line(pin), encoding="utf-8")
+    arguments = ["--no-deps", f"--target={scratch / 'site'}", f"--requirements={scratch / 'wanted.txt'}"]
+    uv = replace(resolver.uv, env={**resolver.uv.env, "UV_CACHE_DIR": str(scratch / "cache")})
+    uv.pip("install", [*arguments, *target_flags(resolver.snapshot)], pin.index)
+    stem = pin.name.replace("-", "_")
+    wheels = (path for path in (scratch / "cache").rglob("*.whl") if path.name.lower().startswith(f"{stem}-"))
+    if (wheel := next(filter(Path.is_file, wheels), None)) is None:
+        raise OperationFailed(f"uv built {pin}, but kept no wheel of it", "Build one, and ask for that file.")
+    blocks = lock_files.blocks(wheel.as_uri(), sources.web)
+    return File(wheel.name, _save(pin, File(wheel.name), blocks, Path(folder, wheel.name)))
