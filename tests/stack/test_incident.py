@@ -21,7 +21,7 @@ def as_on_the_space(monkeypatch):
 def assert_trains(image, *flags):
     report = image.pinsmith("check", "--smoke", "--json", *flags)
     assert report.code == 0, report.out
-    assert {"sft-step-passed", "grpo-step-passed"} <= {id for id, _ in report.findings}, report.out
+    assert {"smoke-sft-passed", "smoke-grpo-passed"} <= {id for id, _ in report.findings}, report.out
 
 
 def repair(image, torch_folder=None):
