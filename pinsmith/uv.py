@@ -92,6 +92,9 @@ def _failure(lines: list[str], code: int) -> Exception:
         return OperationFailed(
             f"the disk is full: {summary}", "Free some space, or move the cache with UV_CACHE_DIR."
         )
+    if changed := re.search(r"Hash mismatch for `([^`]+)", text):
+        hint = "It changed since it was planned or locked: get the original, or lock again."
+        return OperationFailed(f"the file of {changed[1]} does not have the expected hash", hint)
     if built := re.search(r"Failed to (?:download and )?build `([\w.-]*)", text):
         if "Git operation failed" in text or _NETWORK.search(text[built.end() :]):
             return OperationFailed(summary, "Check the URL, the revision and the network.")

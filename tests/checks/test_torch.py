@@ -55,7 +55,11 @@ def test_a_gpu_profile_needs_a_gpu_except_where_it_comes_on_demand(write):
         ("2.14.0+cu130", "torchaudio==2.11.1", {}),
         ("2.11.0+cu130", "torchcodec==0.10.0", {("torchcodec-torch-pair", "torchcodec"): "warning"}),
         ("2.8.0+cu128", "flash-attn==2.8.3+cu12torch2.8", {}),
-        ("2.9.0+cu128", "flash-attn==2.8.3+cu12torch2.8", {("flash-attn-torch-pair", "flash-attn"): "warning"}),
+        (
+            "2.9.0+cu128",
+            "flash-attn==2.8.3+cu12torch2.8",
+            {("flash-attn-torch-pair", "flash-attn"): "warning"},
+        ),
     ],
 )
 def test_companions(torch, companion, expected):

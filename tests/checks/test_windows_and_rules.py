@@ -70,7 +70,9 @@ def test_a_rule_that_cannot_be_judged_is_skipped():
 def test_a_break_in_a_bystander_is_a_warning_unless_it_takes_the_job_down():
     image = {"trl==1": [], "tool==1": []}
     assert findings(image, rules=[Rule("r", "x", when=("tool", "trl"))]) == {("r", "tool"): "warning"}
-    assert findings(image, rules=[Rule("r", "x", when=("tool",), takes_down=("trl",))]) == {("r", "tool"): "error"}
+    assert findings(image, rules=[Rule("r", "x", when=("tool",), takes_down=("trl",))]) == {
+        ("r", "tool"): "error"
+    }
 
 
 def test_what_the_host_lacks_is_a_warning_with_its_line():
@@ -78,4 +80,6 @@ def test_what_the_host_lacks_is_a_warning_with_its_line():
     report = check(case({"torch==2.10.0": [], "triton==3.6.0": []}, gpu="L4", host=host))
     fixes = {finding.id: finding.fix for finding in report.warnings}
     assert fixes.keys() == {"no-python-h", "uid-without-name", "unwritable-home", "unwritable-cwd"}
-    assert fixes["no-python-h"].endswith("python3.11-dev") and "useradd -m -u 1000" in fixes["uid-without-name"]
+    assert (
+        fixes["no-python-h"].endswith("python3.11-dev") and "useradd -m -u 1000" in fixes["uid-without-name"]
+    )

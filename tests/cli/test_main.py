@@ -17,7 +17,7 @@ def test_every_commands_help_has_an_example(command):
         (["check", "--profile", "gone.toml"], "cannot read gone.toml", "path"),
         (["check", "--python", "/no/python"], "no Python interpreter at /no/python", "--python"),
         (["check", "--python", "/bin/true"], "not a working Python", "--python"),
-        (["check", "--gpu", "L44"], "unknown GPU", "L4"),
+        (["check", "--gpu", "H1000"], "unknown GPU", "H100"),
         (["check", "--driver", "12.5"], "not a driver version", "CUDA Version"),
         (["check", "--frobnicate"], "unrecognized arguments", "--help"),
         (["chek"], "unknown command", "Did you mean check?"),
@@ -53,7 +53,10 @@ def test_corrupt_metadata_is_a_finding_with_a_fix(image):
 
 def test_strict_makes_warnings_fail_and_quiet_hides_notes(image):
     image.add("tool", "1", ["gone"]).add("unsloth", "2026.4.8", ["xformers"])
-    assert (image.pinsmith("check", "--no-rules").code, image.pinsmith("check", "--no-rules", "--strict").code) == (0, 1)
+    assert (
+        image.pinsmith("check", "--no-rules").code,
+        image.pinsmith("check", "--no-rules", "--strict").code,
+    ) == (0, 1)
     assert "xformers" in image.pinsmith("check").out
     assert "xformers" not in image.pinsmith("check", "--quiet").out
 

@@ -8,7 +8,9 @@ from tests.support.images import pinsmith
 
 def test_a_child_replaces_its_parent_key_by_key(write):
     write("team/base.toml", 'format = 1\nextends = "unsloth-l4"\n[env]\nA = "1"')
-    text = 'format = 1\nextends = "base.toml"\n[packages.Unsloth_Zoo]\nversions = ">=2026.5"\n[env]\nA = false'
+    text = (
+        'format = 1\nextends = "base.toml"\n[packages.Unsloth_Zoo]\nversions = ">=2026.5"\n[env]\nA = false'
+    )
     profile = profiles.load(str(write("team/mine.toml", text)))
     zoo = profile.windows["unsloth-zoo"]
     assert (zoo.versions, zoo.no_deps, profile.gpu) == (">=2026.5", True, "L4")
@@ -19,7 +21,10 @@ def test_a_child_replaces_its_parent_key_by_key(write):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('[packages.trl]\nversions = "=>0.18"', 'p.toml: packages.trl.versions: "=>0.18" is not a version range'),
+        (
+            '[packages.trl]\nversions = "=>0.18"',
+            'p.toml: packages.trl.versions: "=>0.18" is not a version range',
+        ),
         ('[packages.trl]\nversion = ">=1"', "packages.trl.version: unknown key\nDid you mean versions?"),
         ('[packages]\ntrl = ">=1"', "packages.trl: should be a table"),
         ('[packages.trl]\nomit = "yes"', "should be true or false"),
@@ -92,7 +97,9 @@ def test_new_turns_a_working_image_into_a_profile_that_rebuilds_it(image, index,
     assert image.pinsmith("profiles", "new", "mine", "--no-rules", "--output", "mine.toml").code == 0
     assert image.pinsmith("check", "--strict", "--no-rules", "--profile", "mine.toml").code == 0
     flags = ("--from", "empty", "--python-version", "3.11", "--no-rules", "--profile", "mine.toml")
-    assert {name: to for name, (_, to) in pinsmith("plan", "--json", *flags).changes.items()} == image.versions()
+    assert {
+        name: to for name, (_, to) in pinsmith("plan", "--json", *flags).changes.items()
+    } == image.versions()
 
 
 def test_new_refuses_a_broken_image(image):
@@ -102,8 +109,14 @@ def test_new_refuses_a_broken_image(image):
 def test_audit_reports_windows_that_upstream_has_passed_and_profiles_that_no_longer_resolve(index, write):
     index.add("app", "1")
     index.add("app", "2")
-    capped, dead = (write(f"{n}.toml", f'format = 1\n[packages.app]\nversions = "{v}"') for n, v in (("a", "<2"), ("b", ">2")))
+    capped, dead = (
+        write(f"{n}.toml", f'format = 1\n[packages.app]\nversions = "{v}"')
+        for n, v in (("a", "<2"), ("b", ">2"))
+    )
     result = pinsmith("profiles", "audit", "--json", capped, dead)
     first, second = result.json["audits"]
-    assert (first["resolved"], first["moved"]) == ({"app": "1"}, [{"name": "app", "window": "<2", "newest": "2"}])
+    assert (first["resolved"], first["moved"]) == (
+        {"app": "1"},
+        [{"name": "app", "window": "<2", "newest": "2"}],
+    )
     assert result.code == 1 and "app>2" in second["failure"]

@@ -37,4 +37,7 @@ def test_under_uvx_the_image_is_the_python_on_path(image, wheel):
     env = {"PATH": f"{image.python.parent}{os.pathsep}{os.defpath}"}
     uvx = (find_uv_bin(), "tool", "run", "--from", wheel, "pinsmith")
     assert run(*uvx, "probe", "--json", env=env).json["python"]["executable"] == str(image.python)
-    assert run(*uvx, "run", "--", "python", "-c", "import sys; print(sys.prefix)", env=env).out == f"{image.root}\n"
+    assert (
+        run(*uvx, "run", "--", "python", "-c", "import sys; print(sys.prefix)", env=env).out
+        == f"{image.root}\n"
+    )

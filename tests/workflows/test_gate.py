@@ -196,18 +196,18 @@ def test_the_api_returns_what_json_prints(image, profile):
         pinsmith.check("no-such-profile")
 
 
-def test_the_documented_cell_in_a_real_kernel(image, profile, home_of_pinsmith, tmp_path):
+def test_the_documented_cell_in_a_real_kernel(image, profile, home_of_pinsmith):
     from jupyter_client import KernelManager
 
     image.add("app", "1")
     # The kernel's own packages come from the test environment, behind the image's.
     outer = next(path for path in sys.path if path.endswith("site-packages"))
     launch = f"import sys; sys.path.append({outer!r}); from ipykernel.kernelapp import main; main()"
-    manager = KernelManager(transport="ipc", ip=str(tmp_path / "k"))
-    manager.kernel_spec.argv = [str(image.python), "-c", launch, "-f", "{connection_file}"]
 
     def execute(*cells):
         """The status and text of each cell, in a new kernel."""
+        manager = KernelManager(ip="127.0.0.1")
+        manager.kernel_spec.argv = [str(image.python), "-c", launch, "-f", "{connection_file}"]
         manager.start_kernel()
         client = manager.blocking_client()
         client.start_channels()
