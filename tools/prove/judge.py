@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, timedelta
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from pinsmith.checks.rules import fires
 from pinsmith.knowledge.rules import Rule
+from pinsmith.knowledge.symptoms import shows
 from pinsmith.knowledge.versions import name_in
 from pinsmith.workflows import context
 from pinsmith.workflows.options import Options
@@ -26,9 +26,9 @@ def objections(rule: Rule, proof: Proof, folder: Path) -> Iterator[str]:
         interpreter = bench.build(folder, wanted, proof.python, as_of)
         outcome = bench.run(interpreter, proof.code, wanted.env)
         tail = "\n".join(outcome.output.splitlines()[-12:])
-        if fix is None and not shows(rule, outcome.output):
+        if fix is None and not shows(outcome.output, rule.symptom):
             yield f"the failing set does not show the symptom:\n{tail}"
-        elif fix and (shows(rule, outcome.output) or not outcome.passed):
+        elif fix and (shows(outcome.output, rule.symptom) or not outcome.passed):
             yield f"it still fails after `{fix}`:\n{tail}"
         if fix is None and not _fires(rule, interpreter, wanted.env):
             yield "the rule does not fire on the failing set"
@@ -40,10 +40,6 @@ def _fires(rule: Rule, interpreter: Path, env: dict[str, str]) -> bool:
     case = context.load(Options(python=str(interpreter), gpu="none", no_rules=True)).case
     snapshot = replace(case.snapshot, env={name: env.get(name) for name in rule.env})
     return fires(replace(case, snapshot=snapshot), rule) is True
-
-
-def shows(rule: Rule, output: str) -> bool:
-    return any(re.search(".*".join(map(re.escape, text.split("..."))), output) for text in rule.symptom)
 
 
 def _day_after_newest(proof: Proof) -> str:
