@@ -125,9 +125,14 @@ class State:
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Let an impatient second Ctrl-C wait until the image is whole again."""
-    stops = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+    # Handlers, not a signal mask: any other thread, such as a spinner's, would still take the signal.
+    waiting: list[int] = []
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    previous = {stop: signal.signal(stop, lambda number, _: waiting.append(number)) for stop in stops}
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+        for stop, handler in previous.items():
+            signal.signal(stop, handler)
+    if waiting:
+        signal.raise_signal(waiting[0])

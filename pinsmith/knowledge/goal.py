@@ -15,6 +15,8 @@ from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH, TorchTable
 
+COMMAND_LINE, RECORDED = "the command line", "an earlier install"  # origins
+
 
 @dataclass(frozen=True)
 class Demand:

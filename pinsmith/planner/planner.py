@@ -8,6 +8,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.checks.gate import check
 from pinsmith.errors import BadInput, NoPlan, OperationFailed, Unfit
+from pinsmith.knowledge.goal import RECORDED
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner import collision, steps
 from pinsmith.planner.attempt import Attempt, Attempts
@@ -128,7 +129,7 @@ class _Search:
 
     def _cares(self, warning: Finding, known: Keys) -> bool:
         case = self._attempts.case
-        repairs_everything = case.goal.profile is None and not case.goal.asked
+        repairs_everything = case.goal.profile is None and all(d.origin == RECORDED for d in case.goal.asked)
         follows_torch = warning.subjects[0] in case.knowledge.torch.companions
         is_new = warning.key not in known and bool(warning.source)  # a declared conflict was weighed already
         return not warning.bystander or repairs_everything or follows_torch or is_new

@@ -7,15 +7,13 @@ from collections.abc import Iterable
 from pinsmith.errors import BadInput
 from pinsmith.image.snapshot import Choices, Snapshot
 from pinsmith.knowledge import profiles, urls, versions
-from pinsmith.knowledge.goal import Demand, Goal
+from pinsmith.knowledge.goal import COMMAND_LINE, RECORDED, Demand, Goal
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.project import requirements
 from pinsmith.project.requirements import Requirements
 from pinsmith.project.settings import Settings
 from pinsmith.text import listed, normalise, strip_credentials
 from pinsmith.workflows.options import Options
-
-COMMAND_LINE, RECORDED = "the command line", "an earlier install"
 
 
 def settle(

@@ -1,8 +1,12 @@
 import os
 import shutil
+import signal
+import threading
+import time
 
 import pytest
 
+from pinsmith.installer.state import uninterrupted
 from tests.support import kills
 from tests.support.images import Image, run
 from tests.support.systems import copy_pinsmith
@@ -121,3 +125,18 @@ def test_pinsmith_replaces_its_own_packaging_and_recovers_without_it(image, inde
     checked = run(*own, "check")
     assert checked.code == 1 and "pinsmith undo" in checked.err
     assert (run(*own, "undo").code, image.tree()) == (0, before)
+
+
+def test_a_second_interrupt_waits_for_the_restore_even_beside_another_thread():
+    spinner, finished = threading.Event(), []
+    threading.Thread(target=spinner.wait).start()
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), uninterrupted():
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.05)
+            finished.append(True)
+    finally:
+        spinner.set()
+        signal.signal(signal.SIGINT, previous)
+    assert finished

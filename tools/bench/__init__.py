@@ -1,0 +1,1 @@
+"""`make bench`: pinsmith beside pip and uv, as whole processes. docs/benchmarks.md has the method."""
