@@ -12,10 +12,10 @@ EXPECTED = {"torch": "2.6.0+cu124", "unsloth-zoo": "2026.4.9"}
 LISTS = {
     "freeze": "torch==2.6.0+cu124\nunsloth_zoo==2026.4.9\n",
     "url": "Unsloth.Zoo==2026.4.9\ntorch @ file:///torch-2.6.0%2Bcu124-cp311-cp311-linux_x86_64.whl#sha256=1",
-    "columns": "Package  Version\n-------- -------\ntorch    2.6.0+cu124\nunsloth_zoo 2026.4.9\n\n[notice] A new pip",
+    "columns": "Package Version\n---- ----\ntorch   2.6.0+cu124\nunsloth_zoo 2026.4.9\n\n[notice] Upgrade",
     "uv": "Using Python 3.11.7 environment at: /usr\ntorch==2.6.0+cu124\nunsloth-zoo==2026.4.9",
     "json": '[{"name": "torch", "version": "2.6.0+cu124"}, {"name": "unsloth_zoo", "version": "2026.4.9"}]',
-    "header": "My packages on the Space\n$ pip freeze\n\n  TORCH==2.6.0+CU124  \n\nunsloth_zoo == 2026.4.9  # new\n",
+    "header": "My Space\n$ pip freeze\n\n  TORCH==2.6.0+CU124  \n\nunsloth_zoo == 2026.4.9  # new\n",
 }
 
 
