@@ -41,5 +41,7 @@ def run(args: Namespace) -> int:
     else:
         from pinsmith.output import exports
 
-        console.write(exports.render(args.format, made, loaded.case, args.installer))
+        console.write(
+            exports.render(args.format, made, loaded.case, args.installer, loaded.requested.index_options)
+        )
     return 0

@@ -34,7 +34,8 @@ def run(args: Namespace) -> int:
         if os.path.isdir(path) or path.endswith(os.sep):
             import socket
 
-            path = os.path.join(path, f"{socket.gethostname()}.json")
+            rank = os.environ.get("GROUP_RANK", "")  # torchrun's nodes may share a host name
+            path = os.path.join(path, socket.gethostname() + f"-node{rank}" * rank.isdigit() + ".json")
         files.save(path, console.dumps(image.snapshot_json(loaded.snapshot, report)))
         console.tell(f"Saved {path}.")
     if args.json:
