@@ -19,6 +19,7 @@ from pinsmith.planner.plan import File, Pin
 from pinsmith.text import SECRET_NAME, redact
 
 FORMAT = 1
+OWN_NAME = "pinsmith"  # not locked, so that a lock never replaces the tool that applies it
 
 
 @dataclass(frozen=True)

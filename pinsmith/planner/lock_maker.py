@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pinsmith.checks.case import Case
-from pinsmith.errors import BadInput, NoPlan
+from pinsmith.errors import PinsmithError
 from pinsmith.image.snapshot import Choices, Hardware, Package
 from pinsmith.knowledge import urls, versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.planner import lock_files
-from pinsmith.planner.lock import Lock, family, is_secret
+from pinsmith.planner.lock import OWN_NAME, Lock, family, is_secret
 from pinsmith.planner.plan import File, Pin, Plan
 from pinsmith.planner.sources import Sources
 from pinsmith.planner.web import Web, local_path
@@ -26,6 +26,7 @@ def make(
     """`removed` is what an earlier install took out of the image. Also returns remarks for the user."""
     case = replace(given, snapshot=plan.predicted, goal=plan.goal)
     packages, python, windows = plan.predicted.packages, plan.predicted.python, plan.goal.windows
+    packages = {name: each for name, each in packages.items() if name != OWN_NAME or name in case.closure}
     pins = {pin.name: pin for pin in plan.pins}
     pins |= _kept(case, [package for name, package in packages.items() if name not in pins], sources)
     unlisted = packages.keys() - pins.keys()
@@ -70,7 +71,13 @@ def _kept(case: Case, packages: list[Package], sources: Sources) -> dict[str, Pi
         and versions.requirement(package.name)
         and _is_indexed_build(case, package)
     }
-    return pins | lock_files.on_indexes(sources, wanted, family(table))
+    # A wheel that was installed from this disk is better named by an index that has the very same file.
+    local = {name: pin for name, pin in pins.items() if pin.wheels and local_path(pin.url or "")}
+    wanted |= {name: pin.version for name, pin in local.items()}
+    for name, pin in lock_files.on_indexes(sources, wanted, family(table)).items():
+        if name not in local or local[name].wheels[0].sha256 in {wheel.sha256 for wheel in pin.wheels}:
+            pins[name] = pin
+    return pins
 
 
 def _is_indexed_build(case: Case, package: Package) -> bool:
@@ -89,7 +96,7 @@ def _direct(package: Package, sources: Sources) -> Pin | None:
     if path and os.path.isdir(path):
         return Pin(package.name, package.version, url, editable=package.editable)
     if url.startswith(("https:", "http:")) or (path and os.path.isfile(path)):
-        with suppress(NoPlan, BadInput):
+        with suppress(PinsmithError):
             return sources.resolver.alone([f"{package.name} @ {url}"])[package.name]
     return None
 
@@ -114,10 +121,11 @@ def _choices(case: Case) -> Choices:
         )
 
     goal = case.goal
+    missed = {need.name for need in case.all_needs} - case.snapshot.packages.keys()
     return Choices(
         goal.profile.reference if goal.profile else None,
         texts(goal.requirements),
         texts(goal.overrides),
-        tuple(sorted({*goal.omits, *(case.omitted - case.snapshot.packages.keys())})),
+        tuple(sorted({*goal.omits, *(case.omitted & missed)})),
         tuple(sorted(goal.ignores)),
     )

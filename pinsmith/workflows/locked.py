@@ -13,7 +13,7 @@ from pinsmith.image import live
 from pinsmith.knowledge import profiles, versions
 from pinsmith.knowledge.goal import Demand, Goal
 from pinsmith.planner import lock_reader
-from pinsmith.planner.lock import Lock
+from pinsmith.planner.lock import OWN_NAME, Lock
 from pinsmith.text import read_text
 from pinsmith.workflows import context
 from pinsmith.workflows.context import Context
@@ -94,7 +94,7 @@ def check(loaded: Context, lock: str) -> Report:
     else:
         wanted = found.packages_for(python)
         results += drift.check(case, lock, wanted, found.supplied, found.wheel_names())
-        results += drift.unwanted(case, lock, found.remove, {*wanted, *case.goal.overridden})
+        results += drift.unwanted(case, lock, found.remove, {OWN_NAME, *wanted, *case.goal.overridden})
         results += drift.hardware(case, lock, found.hardware)
     return loaded.check().extended(results, case.goal.ignores)
 

@@ -121,6 +121,15 @@ def test_a_working_image_is_locked_as_it_is_warnings_and_all(image, index):
     assert "Left out vendor-tool" in done.err
 
 
+def test_neither_pinsmith_nor_the_path_of_a_wheel_that_the_index_has_is_locked(image, index, tmp_path):
+    index.add("helper", "1.0")
+    index.add("patched", "1.0")
+    image.install("helper", "1.0").install("patched", "1.0", files={"mine.py": ""}).install("pinsmith", "0.1")
+    rows = {row["name"]: row for row in lock(image)["packages"]}
+    assert {name: "archive" in row for name, row in rows.items()} == {"helper": False, "patched": True}
+    assert image.pinsmith("check", "--lock", "pylock.toml", "--json").findings == {}
+
+
 def test_a_wheelhouse_needs_no_index_no_cache_and_no_profile(broken, index):
     lock(broken("first"), "--profile", "job.toml", "--wheelhouse", "my wheels")
     Path("job.toml").unlink()
