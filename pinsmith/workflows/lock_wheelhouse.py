@@ -12,8 +12,11 @@ from itertools import takewhile
 from pathlib import Path
 from threading import Event
 
+from packaging.utils import parse_wheel_filename
+
 from pinsmith.errors import OperationFailed
 from pinsmith.installer import staging
+from pinsmith.knowledge.versions import numbers
 from pinsmith.planner import lock_files
 from pinsmith.planner.lock import Lock, file_name
 from pinsmith.planner.plan import File, Pin
@@ -26,7 +29,7 @@ from pinsmith.workflows.progress import Progress
 def collect(lock: Lock, folder: str, sources: Sources, progress: Progress) -> Lock:
     """The lock, with the hashes of the wheels that were built. Files that are there already are kept."""
     os.makedirs(folder, exist_ok=True)
-    wheels = [(pin, wheel) for pin in lock.pins for wheel in pin.wheels]
+    wheels = [(pin, max(pin.wheels, key=_preference)) for pin in lock.pins if pin.wheels]
     total = sum(wheel.size or 0 for _, wheel in wheels)
     title = f"Collecting {counted(len(wheels), 'wheel')}" + f" ({size(total)})" * bool(total)
     stopped = Event()
@@ -43,6 +46,14 @@ def collect(lock: Lock, folder: str, sources: Sources, progress: Progress) -> Lo
         pin.name: _build(pin, folder, sources) for pin in lock.pins if pin.needs_build and not pin.editable
     }
     return replace(lock, built=built)
+
+
+def _preference(wheel: File) -> tuple[object, ...]:
+    """All suit the image, and one is enough: as installers do, the most specific, then the latest build."""
+    _, _, build, tags = parse_wheel_filename(file_name(wheel.url))
+    return max(
+        (tag.platform != "any", tag.abi.startswith("cp"), numbers(tag.interpreter)) for tag in tags
+    ), build
 
 
 def _fetch(pin: Pin, wheel: File, folder: str, sources: Sources, stopped: Event) -> None:

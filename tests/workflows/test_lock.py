@@ -121,7 +121,7 @@ def test_a_working_image_is_locked_as_it_is_warnings_and_all(image, index):
     assert "Left out vendor-tool" in done.err
 
 
-def test_neither_pinsmith_nor_the_path_of_a_wheel_that_the_index_has_is_locked(image, index, tmp_path):
+def test_neither_pinsmith_nor_the_path_of_a_wheel_that_the_index_has_is_locked(image, index):
     index.add("helper", "1.0")
     index.add("patched", "1.0")
     image.install("helper", "1.0").install("patched", "1.0", files={"mine.py": ""}).install("pinsmith", "0.1")
@@ -163,8 +163,7 @@ def test_a_wheel_that_changed_on_the_index_is_refused_even_with_the_original_in_
     applies(broken("second"))
     index.add("helper", "1.0", files={"helper.py": "changed"})
     done = refused(broken("third"))
-    assert done.code == 3
-    assert "hash" in done.err or "sha256" in done.err
+    assert (done.code, "hash" in done.err) == (3, True), done.err
 
 
 def test_collecting_again_mends_a_wheelhouse_and_fetches_only_what_it_lacks(broken, index):
@@ -174,6 +173,15 @@ def test_collecting_again_mends_a_wheelhouse_and_fetches_only_what_it_lacks(brok
     index.cut_off.add("starter")
     lock(first, "--profile", "job.toml", "--wheelhouse", "wheels")
     assert wheel.read_bytes() == (index.folder / "onlooker" / wheel.name).read_bytes()
+
+
+def test_of_two_builds_of_a_wheel_the_wheelhouse_holds_the_later_only(image, index):
+    wheel = index.add("helper", "1.0")
+    rebuilt = shutil.copy(wheel, wheel.with_name("helper-1.0-3-py3-none-any.whl"))
+    index.files["helper"][rebuilt.name] = "2026-01-02"
+    lock(image, "helper", "--wheelhouse", "wheels")
+    assert [path.name for path in Path("wheels").iterdir()] == [rebuilt.name]
+    assert applies(image, "--wheelhouse", "wheels") == {"helper": "1.0"}
 
 
 def test_a_download_that_breaks_off_keeps_the_old_lock_and_leaves_no_half_wheel(broken, index, write):
