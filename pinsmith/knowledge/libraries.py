@@ -18,6 +18,7 @@ class Library:
 
     name: str
     homes: tuple[str, ...]  # where to look, and one level below, for a name that has moved
+    gathers: tuple[str, ...]  # packages of packages, whose modules' exports it offers at its top
     unlisted: tuple[str, ...]  # patterns of names that it makes up at run time
 
 
@@ -96,9 +97,12 @@ class Libraries:
         return (*self.libraries, *(patcher.name for patcher in self.patchers), *methods)
 
     def is_of_interest(self, call: str) -> bool:
-        top = call.partition(".")[0]
-        is_known = top in self.libraries or any(top == patcher.name for patcher in self.patchers)
-        return is_known or matches(call, (*self._methods, self.results.train))
+        return matches(call, self._calls)
+
+    @cached_property
+    def _calls(self) -> tuple[str, ...]:
+        modules = (*self.libraries, *(patcher.name for patcher in self.patchers))
+        return (*modules, *(f"{name}.*" for name in modules), *self._methods, self.results.train)
 
     @cached_property
     def _methods(self) -> tuple[str, ...]:
@@ -119,7 +123,7 @@ def load() -> Libraries:
     results, bf16 = table.table("results"), table.table("bf16")
     return Libraries(
         {
-            name: Library(name, row.texts("homes"), row.texts("unlisted"))
+            name: Library(name, row.texts("homes"), row.texts("gathers"), row.texts("unlisted"))
             for name, row in table.table("libraries").tables()
         },
         tuple(map(_change, table.rows("change"))),

@@ -58,14 +58,14 @@ class Api:
             if self.source.exists(name) and not (is_last and to_definition):
                 module = self.source.module(name)
                 continue
-            holder = self._holder(module, part, set())
+            holder = self._holder(module, part, set()) or (self._gathered(top, part) if number == 1 else None)
             if holder is None:
                 unlisted = self.known.libraries[top].unlisted
                 if self.source.exists(name) or any(fnmatchcase(name, pattern) for pattern in unlisted):
                     raise _Unsure
                 return name
-            meaning = holder.bindings.get(part)
-            if not is_last or not to_definition or meaning is None:
+            meaning = holder.bindings.get(part) if is_last and to_definition else None
+            if meaning is None:
                 raise _Unsure
             return self._defined(meaning) if isinstance(meaning, str) else _Found(holder, meaning)
         raise _Unsure
@@ -80,13 +80,17 @@ class Api:
         """The module that binds a name: this one, or one that it takes everything from."""
         is_first = not seen
         seen.add(module.name)
-        if name.startswith("__") or (is_first and module.is_dynamic and name not in module.bindings):
+        if name.startswith("__") or (is_first and module.is_dynamic and not module.binds(name)):
             raise _Unsure
-        if name in module.text and name in module.bindings:
+        if module.binds(name) if is_first else module.exports(name):
             return module
+        if module.is_package and f'"{name}"' in module.text:
+            return module  # a lazy module lists it
         # transformers has hundreds of these, and the likeliest is named like what is sought.
-        lowered = name.lower()
-        for star in sorted(module.stars, key=lambda each: _stem(each) not in lowered[: len(_stem(each))]):
+        lowered = name.lower().replace("_", "")
+        for star in sorted(
+            module.stars, key=lambda each: -len(stem := _stem(each)) * lowered.startswith(stem)
+        ):
             other = self.source.module(star)
             if other is None and is_first and "dummy_" not in star:
                 raise _Unsure
@@ -97,9 +101,17 @@ class Api:
                 and (found := self._holder(other, name, seen))
             ):
                 return found
-        if module.is_package and f'"{name}"' in module.text:
-            return module  # a lazy module lists it
         return None
+
+    def _gathered(self, library: str, name: str) -> Module | None:
+        """Its own list of imports, which is for type checkers, may lack some that work."""
+        packages = (
+            each for top in self.known.libraries[library].gathers for each in self.source.children(top)
+        )
+        modules = (self.source.module(each) for package in packages for each in self.source.children(package))
+        return next(
+            (each for each in modules if each and "__all__" in each.text and each.exports(name)), None
+        )
 
     def _instead(self, missing: str) -> Offer:
         parent, _, name = missing.rpartition(".")

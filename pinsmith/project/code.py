@@ -5,8 +5,11 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from pinsmith.knowledge import libraries
 from pinsmith.project import kinds, notebook
@@ -15,6 +18,8 @@ from pinsmith.project.place import Place
 from pinsmith.project.script import Call, Import, Reach, Script, Use
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_LEAVES = {ast.Constant, ast.Name}
+_WORD_FIELDS: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.Constant: "value"}
 _GUARD_WORDS = re.compile(
     r"version|available|installed|support|capability|hasattr|getattr|signature|find_spec|type_checking"
     r"|^_?has_|^_?have_|^dir$|fields|^platform$|^modules$",
@@ -26,6 +31,12 @@ _PATH_WORDS = ("sys.path", "sys.modules[", "sys.meta_path", "os.chdir", "addsite
 _PATH_COMMANDS = ("cd", "git", "wget", "curl", "unzip", "tar", "run", "writefile", "file", "conda", "cp")
 _PIP_CALL = re.compile(r"""pip3?["',\s]+install""")
 _SPAWNS = ("subprocess", "os.system", "get_ipython")
+
+
+class _Cell(NamedTuple):
+    tree: ast.Module
+    place: Callable[[int], Place]
+    lines: list[int]  # that name something of interest, in order: no other expression needs a visit
 
 
 def read(text: str, path: str) -> Script:
@@ -42,15 +53,14 @@ def read(text: str, path: str) -> Script:
     if any(word in text for word in _SPAWNS):
         script.installs = bool(_PIP_CALL.search(text))
         script.copies_out |= known.results.copies_out(text)
-    cells = [(tree, place) for code, place in sources if (tree := _parse(code, place, script))]
-    # Most files of a project use no library of interest, and their expressions need no visit.
-    is_detailed = any(word in text for word in known.words)
+    parsed_cells = [(tree, code, place) for code, place in sources if (tree := _parse(code, place, script))]
+    names = Names(tree for tree, _, _ in parsed_cells if any(word in text for word in known.words))
+    script.assigned = names.assigned
+    words = [*known.words, *(name for name, dotted in names.imported.items() if known.is_of_interest(dotted))]
+    words += [f".{known.results.train}("] * bool(names.imported)
+    cells = [_Cell(tree, place, _lines_with(words, code)) for tree, code, place in parsed_cells]
     try:
-        names = Names([tree for tree, _ in cells] if is_detailed else [])
-        script.assigned = names.assigned
-        _Walk(script, names if is_detailed else None, [place for _, place in cells]).run(
-            [t for t, _ in cells]
-        )
+        _Walk(script, names, cells).run()
     except RecursionError:
         script.uses, script.calls = [], []
     return script
@@ -72,20 +82,31 @@ def _parse(code: str, place: Callable[[int], Place], script: Script) -> ast.Modu
     return None
 
 
+def _lines_with(words: list[str], code: str) -> list[int]:
+    positions = []
+    for word in words:
+        position = -1
+        while (position := code.find(word, position + 1)) >= 0:
+            positions.append(position)
+    positions.sort()
+    return list(accumulate((code.count("\n", *pair) for pair in pairwise([0, *positions])), initial=1))[1:]
+
+
 class _Walk:
     """Visits statements in the order that they run, entering a function where it is certainly called."""
 
-    def __init__(self, script: Script, names: Names | None, places: list[Callable[[int], Place]]) -> None:
-        self.script, self.names, self.places = script, names, places
+    def __init__(self, script: Script, names: Names, cells: list[_Cell]) -> None:
+        self.script, self.names, self.cells = script, names, cells
         self.known = libraries.load()
         self.cell = self.function = 0
         self.by_name: dict[str, _Function] = {}
         self.waiting: dict[_Function, tuple[int, Reach]] = {}  # not entered yet -> its cell and its reach
         self.called: dict[_Function, Reach] = {}  # the surest of the uncertain calls to it
 
-    def run(self, trees: Sequence[ast.Module]) -> None:
-        for self.cell, tree in enumerate(trees):
-            self.block(tree.body, Reach())
+    def run(self) -> None:
+        for number, cell in enumerate(self.cells):
+            self.cell = number
+            self.block(cell.tree.body, Reach())
         while self.waiting:
             # A caller goes before its callees, so that they inherit its conditions.
             function = next((each for each in self.called if each in self.waiting), next(iter(self.waiting)))
@@ -100,11 +121,14 @@ class _Walk:
         self.cell, self.function = outer
 
     def place(self, node: ast.stmt | ast.expr | ast.keyword | ast.alias) -> Place:
-        return self.places[self.cell](node.lineno)
+        return self.cells[self.cell].place(node.lineno)
 
     def block(self, body: Sequence[ast.stmt], reach: Reach) -> None:
         for node in body:
-            if isinstance(node, ast.Import | ast.ImportFrom):
+            if type(node) is ast.Assign or type(node) is ast.Expr:  # most are
+                self.follow(node.value, reach)
+                self.expression(node.value, reach)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
                 self.imports(node, reach)
             elif isinstance(node, _Function):
                 self.waiting[node] = self.cell, reach
@@ -154,7 +178,7 @@ class _Walk:
         if isinstance(node.test, ast.Constant):
             self.block(node.body if node.test.value else node.orelse, reach)
             return reach
-        inner = _under(node.test, reach)
+        inner = _under(words, reach)
         self.expression(node.test, inner if inner.guarded else reach)
         self.block(node.body, inner)
         self.block(node.orelse, inner)
@@ -178,7 +202,7 @@ class _Walk:
         """Into `main()`, also inside `sys.exit(main())`."""
         if isinstance(node, ast.Await):
             node = node.value
-        if not isinstance(node, ast.Call):
+        if not isinstance(node, ast.Call) or not self.waiting:
             return
         for argument in node.args:
             self.follow(argument, reach)
@@ -191,25 +215,29 @@ class _Walk:
             self.called[function] = min(reach, self.called.get(function, reach))
 
     def expression(self, node: ast.AST, reach: Reach) -> None:
-        if self.names is None or isinstance(node, ast.Constant | ast.Name):
-            return
-        if isinstance(node, ast.Attribute) and (name := self.names.dotted(node)):
-            if isinstance(node.ctx, ast.Load):
+        if first := getattr(node, "lineno", 0):
+            lines = self.cells[self.cell].lines
+            index = bisect_left(lines, first)
+            if index == len(lines) or lines[index] > getattr(node, "end_lineno", first):
+                return
+        if type(node) is ast.Attribute and (name := self.names.dotted(node)):
+            if type(node.ctx) is ast.Load:
                 self.use(name, node, reach)
             return
-        if isinstance(node, ast.Call):
-            self.call(node, self.names, reach)
-        elif isinstance(node, ast.IfExp | ast.BoolOp):
-            reach = _under(node.test if isinstance(node, ast.IfExp) else node.values[0], reach)
-        for child in ast.iter_child_nodes(node):
-            if child is not getattr(node, "annotation", None):
+        if type(node) is ast.Call:
+            self.call(node, reach)
+        elif type(node) is ast.IfExp or type(node) is ast.BoolOp:
+            reach = _under(_words(node.test if isinstance(node, ast.IfExp) else node.values[0]), reach)
+        for child in _children(node):
+            if type(child) not in _LEAVES and child is not getattr(node, "annotation", None):
                 self.expression(child, reach)
 
     def use(self, name: str, node: ast.expr | ast.alias, reach: Reach) -> None:
         if name.partition(".")[0] in self.known.libraries:
             self.script.uses.append(Use(name, self.place(node), reach))
 
-    def call(self, node: ast.Call, names: Names, reach: Reach) -> None:
+    def call(self, node: ast.Call, reach: Reach) -> None:
+        names = self.names
         name = names.dotted(node.func) or "." + getattr(node.func, "attr", getattr(node.func, "id", ""))
         if not self.known.is_of_interest(name):
             return
@@ -226,12 +254,30 @@ class _Walk:
         self.script.calls.append(call)
 
 
-def _under(test: ast.expr, reach: Reach) -> Reach:
-    return reach._replace(branch=True, guarded=reach.guarded or any(map(_GUARD_WORDS.search, _words(test))))
+def _under(test: Iterable[str], reach: Reach) -> Reach:
+    return Reach(reach.guarded or any(map(_is_guard_word, test)), True, reach.deferred)
 
 
-def _words(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        word = getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "value", None)
-        if isinstance(word, str):
-            yield word
+@cache
+def _is_guard_word(word: str) -> bool:
+    return bool(_GUARD_WORDS.search(word))
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    """Quicker than ast.iter_child_nodes, and without the operators."""
+    found: list[ast.AST] = []
+    for value in vars(node).values():
+        if type(value) is list:
+            found += [each for each in value if isinstance(each, ast.AST)]
+        elif isinstance(value, ast.expr):
+            found.append(value)
+    return found
+
+
+def _words(tree: ast.AST) -> list[str]:
+    """Its names, attributes and strings."""
+    nodes = [tree]
+    for node in nodes:
+        nodes += _children(node)
+    values = (getattr(node, _WORD_FIELDS[type(node)]) for node in nodes if type(node) in _WORD_FIELDS)
+    return [value for value in values if isinstance(value, str)]

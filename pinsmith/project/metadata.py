@@ -33,9 +33,8 @@ def read_pyproject(text: str, path: str, into: Requirements, parents: tuple[str,
 
 
 def read_script(text: str, path: str, into: Requirements) -> None:
-    if "/// script" not in text:
-        return
-    rows = [row.rstrip() for row in text.split("\n")]
+    head = text[: text.rfind("# ///") + len("# ///")] if "# /// script" in text else ""
+    rows = [row.rstrip() for row in text.split("\n", head.count("\n") + 1)]
     if "# /// script" not in rows:
         return
     start = end = rows.index("# /// script")

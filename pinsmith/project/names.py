@@ -9,32 +9,19 @@ from collections.abc import Iterable
 from pinsmith.project.script import UNKNOWN, Dotted, Value
 
 _PATH_MAKERS = ("pathlib.Path", "os.path.join", "os.fspath")
+_BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 _DEEPEST = 8
 
 
 class Names:
     def __init__(self, trees: Iterable[ast.Module]) -> None:
         self._meanings: dict[str, str | ast.expr | None] = {}  # an import's dotted name, or what was assigned
-        values: dict[ast.expr, ast.expr] = {}
-        attributes: list[ast.Attribute] = []
-        nodes: list[ast.AST] = list(trees)
-        for node in nodes:  # parents come first, so an assignment is seen before its target
-            if type(node) is ast.Name:
-                if type(node.ctx) is not ast.Load:
-                    self._bind(node.id, values.get(node))
-                continue
-            if type(node) is ast.Constant:
-                continue
+        self._attributes: list[ast.Attribute] = []
+        statements: list[ast.AST] = list(trees)
+        for node in statements:  # expressions are nine tenths of a tree, and are not entered
             if isinstance(node, ast.Assign):
-                values.update(dict.fromkeys(node.targets, node.value))
-            elif isinstance(node, ast.AnnAssign) and node.value:
-                values[node.target] = node.value
-            elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-                attributes.append(node)
-            elif isinstance(node, ast.arg):
-                self._bind(node.arg, None)
-            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-                self._bind(node.name, None)
+                for target in node.targets:
+                    self._assign(target, node.value)
             elif isinstance(node, ast.Import):
                 for alias in node.names:
                     top = alias.name.partition(".")[0]
@@ -44,8 +31,39 @@ class Names:
                     self._bind(
                         alias.asname or alias.name, None if node.level else f"{node.module}.{alias.name}"
                     )
-            nodes += ast.iter_child_nodes(node)
-        self.assigned = {self.dotted(node) or node.attr for node in attributes}
+            elif not isinstance(node, ast.Expr):
+                self._bind_header(node)
+                for block in _BLOCKS:
+                    statements += getattr(node, block, ())
+        self.assigned = {self.dotted(node) or node.attr for node in self._attributes}
+
+    @property
+    def imported(self) -> dict[str, str]:
+        return {name: meaning for name, meaning in self._meanings.items() if isinstance(meaning, str)}
+
+    def _bind_header(self, node: ast.AST) -> None:
+        if isinstance(node, ast.AnnAssign | ast.AugAssign | ast.For | ast.AsyncFor):
+            self._assign(node.target, node.value if isinstance(node, ast.AnnAssign) else None)
+        elif isinstance(node, ast.With | ast.AsyncWith):
+            for item in node.items:
+                self._assign(item.optional_vars, None)
+        elif isinstance(node, ast.ClassDef):
+            self._bind(node.name, None)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            given = node.args
+            for name in (
+                node.name,
+                *(each.arg for each in (*given.posonlyargs, *given.args, *given.kwonlyargs)),
+            ):
+                self._bind(name, None)
+
+    def _assign(self, target: ast.expr | None, value: ast.expr | None) -> None:
+        if isinstance(target, ast.Name):
+            self._bind(target.id, value)
+        elif isinstance(target, ast.Attribute):
+            self._attributes.append(target)
+        for part in getattr(target, "elts", ()):
+            self._assign(part, None)
 
     def _bind(self, name: str, meaning: str | ast.expr | None) -> None:
         if self._meanings.setdefault(name, meaning) != meaning:

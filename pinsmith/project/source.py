@@ -6,7 +6,8 @@ import ast
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 from pinsmith.image.collector import read
 from pinsmith.image.snapshot import Snapshot
@@ -24,20 +25,34 @@ class Module:
     name: str
     path: str  # its source file, or the folder of a package that has none
     text: str
-    _bindings: dict[str, Definition | str | None] | None = field(default=None, repr=False)
 
     @property
     def is_package(self) -> bool:
         return not self.path.endswith(".py") or os.path.basename(self.path) == "__init__.py"
 
-    @property
+    @cached_property
     def is_dynamic(self) -> bool:
         """It makes names at run time."""
         return ("__getattr__" in self.text or "globals()" in self.text) and bool(_DYNAMIC.search(self.text))
 
-    @property
+    @cached_property
     def stars(self) -> list[str]:
         return [self.absolute(name) for name in _STAR.findall(self.text)] if "import *" in self.text else []
+
+    def defines(self, name: str) -> bool:
+        """Told without parsing, which is slow for files of thousands of lines."""
+        forms = (f"class {name}(", f"class {name}:", f"def {name}(", f"{name} = ")
+        return name in self.text and any(
+            f"\n{form}" in self.text or self.text.startswith(form) for form in forms
+        )
+
+    def binds(self, name: str) -> bool:
+        return self.defines(name) or (name in self.text and name in self.bindings)
+
+    def exports(self, name: str) -> bool:
+        """To `import *`."""
+        start = self.text.find("\n__all__") if name in self.text else -1
+        return self.binds(name) if start < 0 else self.defines(name) or f'"{name}"' in self.text[start:]
 
     def absolute(self, name: str) -> str:
         level = len(name) - len(name.lstrip("."))
@@ -46,15 +61,14 @@ class Module:
         parents = self.name.split(".")
         return ".".join(filter(None, [*parents[: len(parents) - level + self.is_package], name[level:]]))
 
-    @property
+    @cached_property
     def bindings(self) -> dict[str, Definition | str | None]:
         """Name -> its definition, the dotted name that it was imported from, or else None."""
-        if self._bindings is None:
-            self._bindings = {}
-            for name, meaning in self._bound(code.parse(self.text).body):
-                if self._bindings.setdefault(name, meaning) != meaning:
-                    self._bindings[name] = None
-        return self._bindings
+        found: dict[str, Definition | str | None] = {}
+        for name, meaning in self._bound(code.parse(self.text).body):
+            if found.setdefault(name, meaning) != meaning:
+                found[name] = None
+        return found
 
     def _bound(self, nodes: Sequence[ast.AST]) -> Iterator[tuple[str, Definition | str | None]]:
         for node in nodes:

@@ -17,6 +17,7 @@ TRANSFORMERS = {
         """,
     "transformers/models/__init__.py": "from .auto import *\nfrom .llama import *",
     "transformers/models/llama.py": "class LlamaModel: ...\nclass OddlyNamed: ...",
+    "transformers/models/new/modeling_new.py": 'class Forgotten: ...\n__all__ = ["Forgotten"]',
     "transformers/models/auto/__init__.py": "from .modeling_auto import *",
     "transformers/models/auto/modeling_auto.py": "class AutoModel: ...",
     "transformers/models/auto/configuration_auto.py": """

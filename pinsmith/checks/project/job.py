@@ -45,19 +45,27 @@ class Job:
 
     def installers(self, path: str) -> list[Asking]:
         """The files whose installs may run before this script does: itself, and any shell script."""
-        return [each for each in self._installers if each.kind == kinds.SHELL or each.path == path]
-
-    @cached_property
-    def _installers(self) -> list[Asking]:
-        return [
-            each for each in self.project.askings if each.kind in (kinds.SHELL, kinds.NOTEBOOK, kinds.SCRIPT)
-        ]
+        return [*self._shell_scripts, *([self._askings[path]] if path in self._askings else [])]
 
     def will_change(self, path: str) -> set[str]:
         """The packages that will be others, or there at last, by the time that this script runs."""
-        asked = [each.requirements for each in self.installers(path)]
-        demands = self.applying(demand for each in asked for demand in (*each.demands, *each.conditional))
+        return self._changed_by_shell | (self._unmet(self._askings[path]) if path in self._askings else set())
+
+    def _unmet(self, asking: Asking) -> set[str]:
+        demands = self.applying([*asking.requirements.demands, *asking.requirements.conditional])
         return {demand.name for demand in demands if not self.is_met(demand)}
+
+    @cached_property
+    def _askings(self) -> dict[str, Asking]:
+        return {asking.path: asking for asking in self.project.askings}
+
+    @cached_property
+    def _shell_scripts(self) -> list[Asking]:
+        return [asking for asking in self.project.askings if asking.kind == kinds.SHELL]
+
+    @cached_property
+    def _changed_by_shell(self) -> set[str]:
+        return {name for asking in self._shell_scripts for name in self._unmet(asking)}
 
     @cached_property
     def suggested_gpu(self) -> tuple[Gpu, Place] | None:

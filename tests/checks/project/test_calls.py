@@ -48,7 +48,7 @@ def test_what_the_installed_source_lacks_is_an_error_with_its_replacement(stack,
 @pytest.mark.parametrize(
     "code",
     [
-        "from transformers import AutoModel, OddlyNamed, OnlyListed, LlamaTokenizerFast, __version__",
+        "from transformers import AutoModel, Forgotten, OddlyNamed, OnlyListed, BertTokenizerFast, __file__",
         "from transformers import Trainer\nTrainer(tokenizer=t)",
         "from trl import Open, Wrapped\nOpen(anything=1)\nWrapped(anything=1)",
         "from trl.dynamic import anything",
