@@ -8,8 +8,10 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from pinsmith.checks import blame_clues as clues
 from pinsmith.checks import blame_messages as messages
-from pinsmith.checks.blame_messages import BINARY, MODULE, NAME, SIGNATURE, VERSION, Ask
+from pinsmith.checks.blame_clues import unique
+from pinsmith.checks.blame_messages import BINARY, MODULE, NAME, VERSION, Ask
 from pinsmith.checks.catalogue import Catalogue
 from pinsmith.checks.tracebacks import CRASH, Failure, Raised
 from pinsmith.knowledge import modules, symptoms
@@ -18,10 +20,18 @@ from pinsmith.text import normalise
 
 PYTHON = "python"
 INSIDE = "inside"  # it failed in a package, in a way that versions often cause
+MENTIONED = "mentioned"  # an error with no traceback names a package, or uses its words
 UNCLEAR = "unclear"  # it failed in a package, perhaps rightly
 OWN = "own"  # it failed in the user's code
 UNRELATED = "unrelated"  # memory, disk, network
 _SLIPS = ("AttributeError", "TypeError", "NameError", "ImportError", "SyntaxError", "SystemError", CRASH)
+_NEVER_VERSIONS = (
+    "ZeroDivisionError",
+    "PermissionError",
+    "IndentationError",
+    "TimeoutError",
+    "ConnectionError",
+)
 _LAZY_LOADERS = ("__getattr__", "__getattribute__", "_get_module")
 
 
@@ -35,6 +45,7 @@ class Blame:
     others: tuple[str, ...] = ()  # packages that may have been the provider instead
     callers: tuple[str, ...] = ()  # the packages in the traceback, innermost first
     by_user: bool = False  # the user's own code asked
+    is_loading: bool = False  # a package was being imported
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -45,10 +56,6 @@ class Blame:
         return any(frame.source.startswith(("raise ", "assert ")) for frame in self.raised.frames[-1:])
 
 
-def unique(names: Iterable[str | None]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for name in names if name))
-
-
 def blame(failure: Failure, catalogue: Catalogue) -> Blame:
     """That of the deepest exception which says something: the last line often only wraps it."""
     if symptoms.shows(failure.text, symptoms.load().unrelated):
@@ -56,7 +63,7 @@ def blame(failure: Failure, catalogue: Catalogue) -> Blame:
     blames = [_blame(raised, catalogue) for raised in failure.chain]
     if blames[-1].kind == OWN and failure.chain[-1].incidental:
         return blames[-1]
-    vagueness = {INSIDE: 1, UNCLEAR: 2, OWN: 3}
+    vagueness = {INSIDE: 1, MENTIONED: 2, UNCLEAR: 2, OWN: 3}
     best = min(blames, key=lambda each: vagueness.get(each.kind, 0 if each.provider or each.ask else 1))
     callers = unique([*best.callers, *(name for each in blames for name in each.callers)])
     others = unique([*best.others, *(each.provider for each in blames)])
@@ -74,7 +81,13 @@ def _blame(raised: Raised, catalogue: Catalogue) -> Blame:
         frames.pop()
     asker = catalogue.owner_of(frames[-1].file) if frames else None
     start = Blame(
-        ask.kind if ask else UNCLEAR, raised, ask, asker, None, (), callers, bool(frames) and not asker
+        ask.kind if ask else UNCLEAR,
+        raised,
+        ask,
+        asker,
+        callers=callers,
+        by_user=bool(frames) and not asker,
+        is_loading=any(frame.function == "<module>" and catalogue.owner_of(frame.file) for frame in frames),
     )
     if ask is None:
         found = _unspoken(start, catalogue)
@@ -89,7 +102,7 @@ def _blame(raised: Raised, catalogue: Catalogue) -> Blame:
     if found.by_user and not found.provider and found.kind != MODULE:
         return replace(found, kind=OWN)
     if not frames and ask and ask.name and found.provider in catalogue.packages and not found.asker:
-        return replace(found, asker=_who_asks(ask, found.provider or "", catalogue))
+        return replace(found, asker=clues.who_asks(ask, found.provider or "", catalogue))
     return found
 
 
@@ -103,7 +116,9 @@ def _from_module(start: Blame, ask: Ask, catalogue: Catalogue) -> Blame:
     if ask.kind != MODULE:  # it is there, so the log is of another image
         known = modules.distribution_of(ask.module)
         return replace(start, provider=known or (None if start.by_user else _top(ask.module)))
-    provider = modules.distribution_of(ask.module) or _declared(ask.module, start.callers, catalogue)
+    provider = modules.distribution_of(ask.module) or _declared(
+        ask.module, start.callers or catalogue.packages, catalogue
+    )
     return replace(start, provider=provider)
 
 
@@ -129,21 +144,26 @@ def _from_holder(start: Blame, ask: Ask, catalogue: Catalogue) -> Blame:
         return _unspoken(start, catalogue)
     homes = [name for part in (ask.holder, *parts) for name in symptoms.load().home_of(part)]
     installed = [name for home in homes for name in catalogue.installed_as(home)]
-    near = unique([*imported(start, catalogue), *start.callers, *catalogue.requirements(start.asker or "")])
-    defining = catalogue.holding(rf"(?:class|def) {re.escape(parts[0])}\b", near) if parts else []
-    if (
-        start.by_user
-        and parts
-        and re.search(rf"(?:class|def) {re.escape(parts[0])}\b", _source(start, catalogue))
-    ):
+    definition = rf"(?:class|def) {re.escape(parts[0] if parts else ask.holder)}\b"
+    if start.by_user and re.search(definition, clues.last_source(start.raised, catalogue)):
         return start
-    likely = [name for name in installed if name in defining] + defining + installed
-    if start.asker not in catalogue.packages and not catalogue.case.job_needs:
+    near = [
+        *clues.imported(start.raised, catalogue),
+        *start.callers,
+        *catalogue.requirements(start.asker or ""),
+    ]
+    likely = catalogue.holding(definition, [*installed, *near])
+    # The user's own `MyConfig` matches a pattern too, but compiled classes are in no source.
+    is_compiled = ask.holder[:1].islower() or "." in ask.holder
+    likely += [
+        name for name in installed if not start.by_user or is_compiled or not catalogue.has_source(name)
+    ]
+    if start.asker not in catalogue.packages and not catalogue.case.job_needs and not start.by_user:
         likely += homes[:1]  # the log is of another image
     # A package agrees with itself, so a class of its own that fails it has inherited the fault.
     providers = unique(name for name in likely if name != start.asker)
     if not providers:
-        return _unspoken(start, catalogue) if start.raised.frames else start
+        return _unspoken(start, catalogue)
     return replace(start, provider=providers[0], others=providers[1:])
 
 
@@ -170,80 +190,71 @@ def _compiled(start: Blame, ask: Ask, catalogue: Catalogue) -> Blame:
 
 def _by_words(start: Blame, catalogue: Catalogue) -> Blame:
     """A package's own complaint about another: "X 2 is not supported", "please install Y"."""
-    named = named_in(start.raised, catalogue)
-    advised = (
-        modules.distribution_of(name.replace("-", "_")) or normalise(name)
-        for name in messages.advised(start.raised)
-    )
-    trusted = {*modules.well_known().values(), *catalogue.declared(start.callers or catalogue.packages)}
-    absent = [name for name in advised if name in trusted and not catalogue.installed_as(name)]
     if start.by_user and not start.raised.kind.endswith("ImportError"):
         return start
-    if absent and start.asker not in absent:
-        asker = start.asker or next(iter(named), None)
-        return replace(start, kind=MODULE, asker=asker, provider=absent[0], others=named)
-    if start.asker is None:
-        speaker = _who_says(start.raised, catalogue) or next(iter(named[1:]), None)
-        providers = [name for name in named if name != speaker]
-        return replace(
-            start, asker=speaker, provider=next(iter(providers), None), others=tuple(providers[1:])
-        )
-    others = tuple(name for name in named if name != start.asker)
-    if others and not (start.asker in named[:1] and others[0] in start.callers):
-        return replace(start, provider=others[0], others=others[1:])
+    named = clues.named_in(start.raised, catalogue)
+    asker = start.asker or (None if start.by_user else clues.who_says(start.raised, catalogue))
+    others = tuple(name for name in named if name != asker)
+    if absent := _advised_and_absent(start, catalogue):
+        return replace(start, kind=MODULE, asker=asker, provider=absent, others=others)
+    # A package that names itself first is telling its caller what it no longer does.
+    if others and not (asker in named[:1] and others[0] in start.callers):
+        return replace(start, asker=asker, provider=others[0], others=others[1:])
     found = _unspoken(start, catalogue)
-    return replace(found, kind=VERSION, others=others) if found.provider else found
+    return replace(found, kind=VERSION) if found.asker and found.provider else found
+
+
+def _advised_and_absent(start: Blame, catalogue: Catalogue) -> str | None:
+    """Any program can print `pip install X`, so the name has to be known from elsewhere too."""
+    trusted = {*modules.well_known().values(), *catalogue.declared(start.callers or catalogue.packages)}
+    for word in messages.advised(start.raised):
+        name = modules.distribution_of(word.replace("-", "_")) or normalise(word)
+        if name in trusted and name != start.asker and not catalogue.installed_as(name):
+            return name
+    return None
 
 
 def _unspoken(start: Blame, catalogue: Catalogue) -> Blame:
     """The message says nothing of the cause, which leaves the place where one package called another."""
     raised = start.raised
-    if start.by_user or not raised.frames:
-        return replace(start, kind=OWN if start.by_user else UNCLEAR)
-    is_loading = any(f.function == "<module>" and catalogue.owner_of(f.file) for f in raised.frames)
+    if start.by_user:
+        return replace(start, kind=OWN)
+    if not raised.frames:
+        return _from_one_line(start, catalogue)
     is_slip = (
         raised.kind in _SLIPS
         and not start.is_deliberate
         and (start.ask or raised.kind == CRASH or len(start.callers) > 1)
     )
-    kind = INSIDE if is_loading or is_slip else UNCLEAR
-    others = named_in(raised, catalogue)
+    kind = INSIDE if start.is_loading or is_slip else UNCLEAR
+    others = unique(
+        [
+            *clues.named_in(raised, catalogue),
+            *clues.used_last(start.raised, catalogue),
+            *clues.homes_in(raised, catalogue),
+        ]
+    )
     if len(start.callers) < 2 or raised.kind in ("NameError", CRASH):
         return replace(start, kind=kind, others=others)
     return replace(start, kind=kind, asker=start.callers[1], provider=start.callers[0], others=others)
 
 
-def named_in(raised: Raised, catalogue: Catalogue) -> tuple[str, ...]:
-    """The installed packages that a message mentions, in its order."""
-    spellings = (TORCH if word.lower() == "pytorch" else word for word in messages.words(raised))
-    kinds = raised.kind.split(".")[:-1][:1]
-    return unique(catalogue.provider_of(word) for word in (*spellings, *kinds))
-
-
-def _source(found: Blame, catalogue: Catalogue) -> str:
-    files = [f.file for f in found.raised.frames if catalogue.owner_of(f.file) or catalogue.is_users(f.file)]
-    return catalogue.source_of(files[-1]) if files else ""
-
-
-def imported(found: Blame, catalogue: Catalogue) -> tuple[str, ...]:
-    """The packages that the traceback's last few files import."""
-    files = unique(frame.file for frame in reversed(found.raised.frames))
-    files = tuple(file for file in files if catalogue.owner_of(file) or catalogue.is_users(file))
-    source = "\n".join(map(catalogue.source_of, files[:4]))
-    names = re.findall(r"(?:^|;) *(?:from|import) +(\w[\w.]*)", source, re.MULTILINE)
-    return unique(map(catalogue.provider_of, unique(names)))
-
-
-def _who_asks(ask: Ask, provider: str, catalogue: Catalogue) -> str | None:
-    if ask.kind not in (NAME, SIGNATURE):
-        return None
-    users = catalogue.holding(rf"{re.escape(ask.name)}\b", catalogue.dependants(provider))
-    return users[0] if len(users) == 1 else None
-
-
-def _who_says(raised: Raised, catalogue: Catalogue) -> str | None:
-    phrase = max(re.findall(r"[A-Za-z ]{16,40}", raised.message[:300]), key=len, default="")
-    speakers = (
-        catalogue.holding(re.escape(phrase), (name for name, _ in catalogue.case.roots)) if phrase else []
+def _from_one_line(start: Blame, catalogue: Catalogue) -> Blame:
+    """With no traceback, all that is left is whose words these are."""
+    raised = start.raised
+    if raised.kind in _NEVER_VERSIONS or not (raised.kind or start.ask or "error" in raised.message.lower()):
+        return replace(start, kind=UNCLEAR)
+    names = unique(
+        [
+            *clues.named_in(raised, catalogue),
+            clues.who_says(raised, catalogue),
+            *clues.homes_in(raised, catalogue),
+        ]
     )
-    return speakers[0] if len(speakers) == 1 else None
+    if not names and start.ask and len(start.ask.name) > 7:
+        names = tuple(catalogue.holding(rf"{re.escape(start.ask.name)}\b", clues.job_of(catalogue)))
+    return (
+        replace(start, kind=MENTIONED, provider=names[0], others=names[1:])
+        if names
+        else replace(start, kind=UNCLEAR)
+    )

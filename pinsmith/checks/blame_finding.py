@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from pinsmith.checks.blame import INSIDE, OWN, PYTHON, UNRELATED, Blame, unique
+from pinsmith.checks.blame import INSIDE, MENTIONED, OWN, PYTHON, UNRELATED, Blame
+from pinsmith.checks.blame_clues import unique
 from pinsmith.checks.blame_messages import BINARY, MODULE, NAME, SIGNATURE, VERSION
 from pinsmith.checks.catalogue import Catalogue
 from pinsmith.checks.finding import ERROR, Finding
@@ -13,7 +14,6 @@ from pinsmith.knowledge import modules, versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.text import listed
 
-SEARCH = "pinsmith fix -- COMMAND"
 _IDS = {
     MODULE: "missing-module",
     NAME: "missing-name",
@@ -21,6 +21,7 @@ _IDS = {
     BINARY: "binary-mismatch",
     VERSION: "refused-version",
     INSIDE: "fails-inside",
+    MENTIONED: "mentions-package",
 }
 _MOST_SUBJECTS = 4
 
@@ -32,12 +33,19 @@ def finding(found: Blame, catalogue: Catalogue) -> Finding | None:
     fixes = (Fix(install=(name,)),) if (name := to_add(found, catalogue)) else ()
     suspects = _possible_askers(found, catalogue)
     why = f"The root error is {found.raised}"
+    if (
+        fixes
+        and found.asker
+        and fixes[0].install[0] in catalogue.declared([found.asker])
+        and found.is_loading
+    ):
+        why += f". It is optional for {found.asker}, so the real fault may be a version that misjudges that"
     if suspects:
         why = f"It is required by {listed(_title(name, catalogue) for name in suspects)}. {why}"
     return Finding(
         "crash" if found.raised.kind == CRASH else _IDS[found.kind],
         ERROR,
-        unique([*found.names, *suspects, *(found.others if found.kind == BINARY else ())])[:_MOST_SUBJECTS],
+        unique([*found.names, *(found.others if not found.callers else ()), *suspects])[:_MOST_SUBJECTS],
         _what(found, catalogue),
         why,
         str(fixes[0]) if fixes else _advice(found, catalogue),
@@ -60,7 +68,7 @@ def _title(name: str, catalogue: Catalogue) -> str:
 
 def _possible_askers(found: Blame, catalogue: Catalogue) -> list[str]:
     """With no traceback to say who asked, a few dependants are worth naming."""
-    if found.asker or found.by_user or not found.provider:
+    if found.asker or found.by_user or not found.provider or found.kind == MENTIONED:
         return []
     dependants = catalogue.dependants(found.provider)
     return dependants if len(dependants) < _MOST_SUBJECTS else []
@@ -74,6 +82,8 @@ def _what(found: Blame, catalogue: Catalogue) -> str:
         return f"{asker} crashed the interpreter"
     if found.kind == MODULE:
         return f"{asker} needs {provider or f'the module {found.ask}'}, which is not installed"
+    if found.kind == MENTIONED:
+        return f"the error points at {provider}, though at no break that is known"
     if found.kind == BINARY:
         whose = asker if found.asker else "a package"
         return f"the compiled code of {whose} does not fit {provider or 'this image'}"
@@ -91,6 +101,8 @@ def _what(found: Blame, catalogue: Catalogue) -> str:
 def _advice(found: Blame, catalogue: Catalogue) -> str:
     if found.kind == MODULE and not found.provider:
         return f"install the package that provides {found.ask}"
+    if found.kind == MENTIONED:
+        return f"if the same code used to work, install another version of {found.provider}"
     if found.asker == found.provider:
         return f"restart Python if {found.asker} was changed while it ran; else reinstall it"
     movable = [name for name in reversed(found.names) if name != PYTHON]
@@ -123,9 +135,8 @@ def is_borne_out(found: Blame, catalogue: Catalogue) -> bool:
         return False
     if ask.kind == MODULE:
         return catalogue.lacks(ask.module)
-    provider = [found.provider]
-    has_source = catalogue.holding(r"(?:class|def|import) \w", provider)
-    return bool(ask.name and has_source) and not catalogue.holding(rf"{re.escape(ask.name)}\b", provider)
+    is_searchable = bool(ask.name) and catalogue.has_source(found.provider)
+    return is_searchable and not catalogue.holding(rf"{re.escape(ask.name)}\b", [found.provider])
 
 
 def verdict(found: Blame | None) -> str:

@@ -76,10 +76,18 @@ def ask_in(raised: Raised) -> Ask | None:
 
 def advised(raised: Raised) -> list[str]:
     """What the message tells its reader to install."""
-    return [name.rstrip(".") for name in _ADVISED.findall(raised.message[:1500])]
+    named = [name.rstrip(".") for name in _ADVISED.findall(raised.message[:1500])]
+    is_advice = raised.kind.endswith("ImportError") and "install" in raised.message[:1500].lower()
+    return named + [word for word in words(raised) if is_advice and not word.isalnum()]
 
 
 def words(raised: Raised) -> list[str]:
     """Those that could name a package or a class, outside URLs and paths."""
     text = re.sub(r"(?<!\S)\S*/\S*", " ", raised.message[:1500])
     return list(dict.fromkeys(re.findall(r"[A-Za-z_]\w*(?:-[A-Za-z]\w*)*", text)))
+
+
+def paths(raised: Raised) -> list[str]:
+    return [
+        word.strip("'\"(),:") for word in raised.message[:1500].split() if "/" in word and "://" not in word
+    ]

@@ -72,6 +72,9 @@ class Catalogue:
         """Those of the packages whose source matches the regular expression."""
         return []
 
+    def has_source(self, name: str) -> bool:
+        return bool(self.holding(r"(?:class|def|import) \w", [name]))
+
     def lacks(self, module: str) -> bool:
         """Whether the image is known to have no such module."""
         return False

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from pinsmith.checks import blame_finding, rules, tracebacks
-from pinsmith.checks.blame import OWN, UNRELATED, Blame, blame, named_in
+from pinsmith.checks.blame import MENTIONED, OWN, UNRELATED, Blame, blame
 from pinsmith.checks.blame_messages import MODULE
 from pinsmith.checks.catalogue import Catalogue
-from pinsmith.checks.declared import CONFLICT, MISSING
 from pinsmith.checks.finding import ERROR, NOTE, Finding, Report
 from pinsmith.checks.tracebacks import Failure, Raised
 from pinsmith.knowledge import symptoms, versions
@@ -27,6 +26,14 @@ from pinsmith.knowledge.torch import TORCH, Companion
     RULED_OUT,  # the text is its symptom, and the image does not have it
 ) = range(6)
 _MOST_FAILURES, _MOST_CAUSES = 12, 5
+_VERSION_PRONE = (
+    "ImportError",
+    "AttributeError",
+    "TypeError",
+    "NameError",
+    "RuntimeError",
+    "NotImplementedError",
+)
 
 
 @dataclass(frozen=True)
@@ -84,15 +91,16 @@ def causes_of(failure: Failure, found: Blame, catalogue: Catalogue, report: Repo
     if (finding := blame_finding.finding(found, catalogue)) and not any(
         c.worth <= IMPLICATED for c in causes
     ):
-        causes.append(Cause(finding, blame_finding.is_borne_out(found, catalogue), BLAMED))
+        worth = NEARBY if found.kind == MENTIONED else BLAMED
+        causes.append(Cause(finding, blame_finding.is_borne_out(found, catalogue), worth))
     return _best_first(iter(causes))
 
 
 def _best_first(causes: Iterator[Cause]) -> list[Cause]:
-    """Once one is confirmed, the guesses are noise."""
+    """Once one is confirmed or recognised, the guesses are noise."""
     ordered = sorted(causes, key=lambda cause: cause.worth)
     best = ordered[0].worth if ordered else KNOWN
-    return [cause for cause in ordered if cause.worth == best] if best <= IMPLICATED else ordered
+    return [cause for cause in ordered if cause.worth == best] if best <= RECOGNISED else ordered
 
 
 def _by_symptom(text: str, found: Blame | None, catalogue: Catalogue, report: Report) -> Iterator[Cause]:
@@ -104,8 +112,16 @@ def _by_symptom(text: str, found: Blame | None, catalogue: Catalogue, report: Re
         if shows(text, companion.symptom):
             yield _of_companion(companion, catalogue, report)
     for trouble in symptoms.load().troubles:
-        if shows(text, trouble.symptom):
+        if shows(text, trouble.symptom) and _goes_through(trouble, found, catalogue):
             yield _of_trouble(trouble, catalogue, report)
+
+
+def _goes_through(trouble: Trouble, found: Blame | None, catalogue: Catalogue) -> bool:
+    if not trouble.through:
+        return True
+    return bool(
+        found and set(trouble.through) & set(found.callers if found.raised.frames else catalogue.packages)
+    )
 
 
 def _of_rule(rule: Rule, found: Blame | None, catalogue: Catalogue) -> Cause | None:
@@ -164,27 +180,34 @@ def _of_trouble(trouble: Trouble, catalogue: Catalogue, report: Report) -> Cause
 
 def _by_gate(found: Blame, catalogue: Catalogue, report: Report) -> Iterator[Cause]:
     """What the gate objects to anyway, as far as the failure points at it."""
-    blamed = set(found.names)
-    points_at_packages = bool(found.ask) or blame_finding.finding(found, catalogue) is not None
-    touched = {*blamed, *found.others, *found.callers} if points_at_packages else set()
-    if not found.raised.frames:
-        touched |= set(named_in(found.raised, catalogue))
-    is_mute = found.ask is not None and not blamed and not found.raised.frames and found.kind != MODULE
+    is_pointed = bool(found.ask) or blame_finding.finding(found, catalogue) is not None
+    touched = {*found.names, *found.others, *found.callers} if is_pointed else set()
+    rule_ids = {rule.id for rule in catalogue.case.knowledge.rules}
     for finding in report.findings:
         subjects = set(finding.subjects)
-        if finding.severity == NOTE or finding.file or not subjects & {*catalogue.packages, found.provider}:
+        if finding.severity == NOTE or not (finding.fixes or TORCH in subjects):
             continue
-        is_declared = finding.id in (CONFLICT, MISSING)
-        # Any other finding has symptoms of its own, which this is not.
-        is_about_both = len(blamed) == 2 and blamed <= subjects
-        is_about_provider = finding.subjects[0] == found.provider and (
-            found.kind == MODULE or not found.asker
-        )
-        is_vague = is_declared or not any(rule.id == finding.id for rule in catalogue.case.knowledge.rules)
-        if points_at_packages and is_vague and (is_about_both or is_about_provider):
+        # A rule has symptoms of its own, and this is none of them.
+        if is_pointed and finding.id not in rule_ids and _is_about(finding, found):
             yield Cause(finding, True, IMPLICATED)
-        elif (
-            subjects & touched
-            and (finding.severity == ERROR or len(subjects & touched) > 1 or not found.callers)
-        ) or (is_mute and (finding.severity == ERROR or is_declared)):
+        elif len(subjects & touched) >= (1 if finding.severity == ERROR or not found.callers else 2):
             yield Cause(finding, False, NEARBY)
+        elif _could_be_anything(found):
+            why = "Nothing in the error points at this, but `pinsmith check` reports it."
+            yield Cause(replace(finding, why=f"{finding.why} {why}".strip()), False, NEARBY)
+
+
+def _is_about(finding: Finding, found: Blame) -> bool:
+    if len(found.names) == 2 and set(found.names) <= set(finding.subjects):
+        return True
+    is_only_clue = found.kind == MODULE or not (found.asker or found.kind == MENTIONED)
+    return finding.subjects[0] == found.provider and is_only_clue
+
+
+def _could_be_anything(found: Blame) -> bool:
+    """A lone line that names no package, of a kind that a clash of versions raises."""
+    kind = found.raised.kind
+    is_likely = (
+        kind in _VERSION_PRONE or "." in kind or (not kind and "error" in found.raised.message.lower())
+    )
+    return is_likely and not (found.raised.frames or found.names or found.kind == MODULE)

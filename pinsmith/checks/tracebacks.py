@@ -18,11 +18,12 @@ _OTHER_FRAMES = tuple(
     for pattern in (
         r"(?:File )?(?P<file>\S{1,500}\.(?:py|pyx|pxi))(?::\d+)?[,:]?\s+in\s+(?P<function><module>|[\w.]+)",
         r"File (?P<file>\S{1,500}):\d+(?:, in (?P<function>\S+))?",
-        r"(?P<file>\S{1,500}\.py):\d+: ?\w*$",
         r"(?P<file>Cell In ?\[\d*\]|Input In \[\d*\]|<ipython-input-[\w-]+>|<cell line: \d+>)",
     )
 )
-_MARKED_SOURCE = re.compile(r"(?:-*> *\d+|❱ *\d+[ │]|> {3}) *(.*)")
+_MARKED_SOURCE = re.compile(r"(?:-+> *\d+|❱ *\d+[ │]) *(.*)")
+# pytest prints some frames source first, and the last of them after the error.
+_PYTEST_PLACE = re.compile(r"(?P<file>\S{1,500}\.py):\d+: ?(?P<kind>\w*)$")
 _ENDINGS = "Error|Exception|Warning|Exit|Interrupt|Failed|Unsupported|NotFound|Conflict|Enabled"
 _ERROR = re.compile(rf"(?<![\w.])(?P<kind>(?:[\w.]{{0,120}}[a-zA-Z])?(?:{_ENDINGS})): +(?P<message>.*)")
 _ANY_ERROR = re.compile(
@@ -114,6 +115,7 @@ class _Reader:
         self.link = ""  # "cause" or "context", once the log has said that another exception follows
         self.room = 0  # for more lines of the last message
         self.wants_source = False
+        self.pytest_source = ""
 
     def read(self, number: int, line: str) -> None:
         body = self._without_prefix(line)
@@ -130,12 +132,15 @@ class _Reader:
         elif frame := _frame(text):
             self._add_frame(frame)
         elif self.frames and (marked := _MARKED_SOURCE.match(text)):
-            self.frames[-1] = replace(self.frames[-1], source=marked[1].strip(_BORDERS))
+            self._set_source(marked[1].strip(_BORDERS))
+        elif body.startswith(">   ") and not self.wants_source:
+            self.pytest_source = body[1:].strip()
+        elif place := _PYTEST_PLACE.match(text):
+            self._add_pytest_frame(Frame(place["file"], source=self.pytest_source), bool(place["kind"]))
         elif error := self._error(body, text):
             self._add(number, error["kind"], error["message"].strip())
         elif self.wants_source and text:
-            self.frames[-1] = replace(self.frames[-1], source=text)
-            self.wants_source = False
+            self._set_source(text)
         elif self.room and text:
             self.chain[-1] = replace(self.chain[-1], message=f"{self.chain[-1].message}\n{text}")
             self.room -= 1
@@ -167,6 +172,17 @@ class _Reader:
         else:
             self.frames.append(frame)
             self.wants_source = True
+
+    def _add_pytest_frame(self, frame: Frame, is_last: bool) -> None:
+        if is_last and self.chain:
+            self.chain[-1] = replace(self.chain[-1], frames=(*self.chain[-1].frames, frame))
+        else:
+            self.frames.append(frame)
+        self.room = 0
+
+    def _set_source(self, text: str) -> None:
+        self.frames[-1] = replace(self.frames[-1], source=text)
+        self.wants_source = False
 
     def _error(self, body: str, text: str) -> re.Match[str] | None:
         if self.frames:

@@ -13,7 +13,7 @@ from pinsmith.knowledge import toml
 
 @dataclass(frozen=True)
 class Trouble:
-    """A fault of the machine or of torch's build, which the gate can confirm."""
+    """A fault of the machine, of torch's build or of the script, which no version shows."""
 
     id: str
     symptom: tuple[str, ...]
@@ -21,6 +21,7 @@ class Trouble:
     subjects: tuple[str, ...]
     what: str
     fix: str
+    through: tuple[str, ...]  # it counts only where one of these packages is in the traceback
     without_gpu: bool  # it is what a machine with no GPU prints
 
 
@@ -31,6 +32,7 @@ class Symptoms:
     relayed: tuple[str, ...]  # errors that only report another process's
     names: dict[str, tuple[str, ...]]  # package -> patterns of its classes, functions and symbols
     folders: dict[str, str]  # a folder of generated code -> the package that wrote it
+    spellings: dict[str, str]  # how prose writes a package, in lower case -> its module
 
     def home_of(self, name: str) -> list[str]:
         """The packages that a class, a function or a compiled symbol may belong to, likeliest first."""
@@ -69,6 +71,7 @@ def load() -> Symptoms:
             row.texts("subjects"),
             row.required("what"),
             row.required("fix"),
+            row.texts("through"),
             row.flag("without_gpu"),
         )
         for row in table.rows("trouble")
@@ -80,4 +83,5 @@ def load() -> Symptoms:
         table.texts("relayed"),
         {package: names.texts(package) for package in names.data},
         table.table("folders").data,
+        table.table("spellings").data,
     )

@@ -42,7 +42,7 @@ class Commands:
                 return "; ".join(settings)
             if words := [*fix.install, *(word for name in fix.remove for word in ("--omit", name))]:
                 return f"{self.repair} {shlex.join(words)}"
-        return self.search if cause.worth == BLAMED else self.repair if is_mendable else None
+        return self.search if is_mendable or cause.worth >= BLAMED else None
 
 
 def as_json(explanation: Explanation, commands: Commands) -> dict[str, Any]:
