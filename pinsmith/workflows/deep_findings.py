@@ -8,7 +8,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from pinsmith.checks import blame_finding, causes, gate, tracebacks
-from pinsmith.checks.blame import PYTHON, Blame, blame, unique
+from pinsmith.checks.blame import PYTHON, Blame, blame
+from pinsmith.checks.blame_clues import unique
 from pinsmith.checks.blame_messages import MODULE, NAME
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
@@ -83,10 +84,7 @@ class Reading:
             return Skipped(step.name, f"it fails as `{first}` does")
         if finding.severity == ERROR:
             self.seen.update(dict.fromkeys(keys, step.name))
-            if found.asker and any(
-                self.catalogue.owner_of(f.file) == found.asker and f.function == "<module>"
-                for f in found.raised.frames
-            ):
+            if found.asker and found.is_loading:
                 self.broken[found.asker] = step.name
         return self._merged(finding)
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pinsmith.checks import blame_finding, causes, gate
-from pinsmith.checks.blame import OWN, UNCLEAR, UNRELATED, Blame, imported, unique
+from pinsmith.checks.blame import OWN, UNCLEAR, UNRELATED, Blame
+from pinsmith.checks.blame_clues import imported, unique
 from pinsmith.checks.blame_messages import MODULE
 from pinsmith.checks.case import Case
 from pinsmith.checks.catalogue import Catalogue
@@ -49,10 +50,7 @@ def diagnose(run: Run, catalogue: Catalogue, allowed: Sequence[str]) -> Diagnosi
         if cause.confirmed and cause.worth <= causes.IMPLICATED
         for fix in cause.finding.fixes
     ]
-    is_slow = run.code is None and not (
-        found and any(f.function == "<module>" and catalogue.owner_of(f.file) for f in found.raised.frames)
-    )
-    if is_slow:
+    if run.code is None and not (found and found.is_loading):  # it may only be slow
         return Diagnosis(case, run, None, ())
     guesses = [] if found is None or found.kind in (OWN, UNRELATED) else _guesses(found, catalogue, allowed)
     distinct: dict[tuple[object, ...], Candidate] = {}
@@ -87,7 +85,9 @@ def _guesses(found: Blame, catalogue: Catalogue, allowed: Sequence[str]) -> Iter
         yield from _removals(found, catalogue)
     for inner, outer in zip(found.callers, found.callers[1:], strict=False):
         yield Candidate(5, DATED, inner, outer)
-    suspects = unique([*imported(found, catalogue), *catalogue.requirements(asker)[:_MOST_REQUIREMENTS]])
+    suspects = unique(
+        [*imported(found.raised, catalogue), *catalogue.requirements(asker)[:_MOST_REQUIREMENTS]]
+    )
     for name in suspects:
         if name not in (asker, provider):
             yield Candidate(7, DATED, name, asker)

@@ -33,11 +33,22 @@ class Releases:
         pin = self._find(name, (f"=={version}",), [])
         return pin.file.uploaded if pin and pin.file else None
 
-    def between(self, name: str, one: Version, other: Version) -> Version | None:
-        """A release strictly between the two, next to a boundary: breaks come with the first of a series."""
-        low, high = sorted([one, other])
+    def between(self, name: str, near: Version, far: Version) -> Version | None:
+        """A release strictly between the two, at the end of a series: breaks come with the first of one."""
+        low, high = sorted([near, far])
         inside = (f">{low}", f"<{high}")
-        return self.newest(name, *inside, f"<{_boundary(low, high)}") or self.oldest(name, *inside)
+        shared = _shared(low, high)
+        below, above = ((*each.release[len(shared) :], 0)[0] for each in (low, high))
+        middle = (below + above + 1) // 2
+
+        def start(digit: int) -> str:
+            return ".".join(map(str, [*shared, digit]))
+
+        if far < near:
+            found = (self.newest(name, *inside, f"<{start(digit)}") for digit in (middle, above))
+            return next(filter(None, found), None) or self.oldest(name, *inside)
+        found = (self.oldest(name, *inside, f">={start(digit)}") for digit in (middle, below + 1))
+        return next(filter(None, found), None) or self.newest(name, *inside)
 
     def just_before(self, name: str, near: Version, far: Version) -> Version | None:
         """The last release before `near`'s series, which is where most breaks came in."""
@@ -70,10 +81,3 @@ def _version(pin: Pin | None) -> Version | None:
 def _shared(one: Version, other: Version) -> list[int]:
     pairs = zip_longest(one.release, other.release, fillvalue=0)
     return [digit for digit, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
-
-
-def _boundary(low: Version, high: Version) -> str:
-    """The start of the series half way between, in the first digit that differs."""
-    shared = _shared(low, high)
-    below, above = ((*each.release[len(shared) :], 0)[0] for each in (low, high))
-    return ".".join(map(str, [*shared, (below + above + 1) // 2]))

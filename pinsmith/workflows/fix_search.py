@@ -11,6 +11,7 @@ from itertools import count
 from packaging.version import Version
 
 from pinsmith.checks.blame import Blame
+from pinsmith.checks.blame_messages import MODULE
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
@@ -23,7 +24,7 @@ from pinsmith.workflows.fix_releases import Releases
 _MOST_FAULTS = 8
 _FURTHEST_BACK = timedelta(days=3 * 365)  # where no release of an asker gives a date
 _LAST_RESORT = 20
-_SECOND_THOUGHTS = 6  # trials spent on looking for a smaller change than a large one that passes
+_SECOND_THOUGHTS = 12  # trials spent on looking for a smaller change than a large one that passes
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,9 @@ class Search:
             return
         fix, trial = result
         # A package that was missing may be there now, in a version that lacks the module.
-        is_new = trial.run.signature != task.diagnosis.run.signature or candidate.kind == ADD
+        ask = task.diagnosis.blame.ask if task.diagnosis.blame else None
+        is_present = candidate.kind == ADD and ask and ask.kind == MODULE
+        is_new = is_present or trial.run.signature != task.diagnosis.run.signature
         is_circle = any(move.before.run.signature == trial.run.signature for move in task.moves[:-1])
         if is_new and not is_circle and len(task.moves) < _MOST_FAULTS:
             diagnosis = self.diagnose(trial.run, trial)
@@ -114,13 +117,16 @@ class Search:
         return trial
 
     def _offer(self, repair: Repair) -> None:
-        """Of two that are alike in size, the later is the nearer one of a bisection."""
-        is_same_line = self.best and self.best.moves[-1].candidate == repair.moves[-1].candidate
-        if self.best is None:
-            self._enough = min(self._enough, len(self.bench.trials) + 2 * _SECOND_THOUGHTS)
-        sizes = _size(repair.trial.plan), _size(self.best.trial.plan) if self.best else None
-        if sizes[1] is None or sizes[0] < sizes[1] or (sizes[0] == sizes[1] and is_same_line):
-            self.best = repair
+        """In a bisection, each release that passes is nearer than the last."""
+        best, plan = self.best, repair.trial.plan
+        if best is None:
+            self._enough = min(self._enough, len(self.bench.trials) + _SECOND_THOUGHTS)
+        elif best.moves[-1].candidate == repair.moves[-1].candidate:
+            if _size(plan) > _size(best.trial.plan) and not _is_small(plan):
+                return
+        elif _size(plan) >= _size(best.trial.plan):
+            return
+        self.best = repair
 
     def _try_fix(self, task: _Task, cost: float) -> tuple[Fix, Trial] | None:
         fix = task.candidate.fix
@@ -183,12 +189,12 @@ class Search:
     def _far_end(self, task: _Task, near: Version, cost: float) -> Version | None:
         candidate, releases = task.candidate, self.releases
         name = candidate.name
+        asker = _version(task.diagnosis, candidate.asker)
         if candidate.kind == NEWER:
             far = releases.newest(name, f">{near}")
-        elif candidate.kind == DATED:
-            asker = _version(task.diagnosis, candidate.asker)
-            date = releases.date(candidate.asker, asker) if asker else None
-            far = releases.newest(name, before=date) if date else None
+        elif candidate.kind == DATED and asker and (date := releases.date(candidate.asker, asker)):
+            # Releases of that time may have no wheel for this Python.
+            far = releases.newest(name, before=date) or releases.oldest(name, f"<{near}")
         else:
             date = releases.date(name, near)
             far = releases.newest(name, f"<{near}", before=date - _FURTHEST_BACK) if date else None
@@ -264,14 +270,14 @@ def _involves(found: Blame | None, name: str) -> bool:
     return found is None or name in found.names
 
 
-def _size(plan: Plan) -> tuple[int, int]:
+def _size(plan: Plan) -> int:
     """Moving a package risks more than adding one."""
     moved = sum(change.before is not None for change in plan.changes)
-    return 3 * moved + len(plan.changes) - moved, moved
+    return 3 * moved + len(plan.changes) - moved
 
 
 def _is_small(plan: Plan) -> bool:
-    return _size(plan)[0] <= 9
+    return _size(plan) <= 9
 
 
 def _is_light(plan: Plan, diagnosis: Diagnosis) -> bool:

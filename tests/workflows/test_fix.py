@@ -1,0 +1,187 @@
+import os
+
+import pytest
+
+from tests.support.images import run
+
+HAS, LACKS = "def helper(): pass\n", ""
+ASKS = "from base import helper\n"
+
+
+@pytest.fixture
+def publish(image, index):
+    """Call it with a name and {version: (month, source)}; `installed` goes into the image too."""
+
+    def add(name, releases, installed=None, requires=(), path=None):
+        for version, (month, source) in releases.items():
+            files = {path or f"{name.replace('-', '_')}/__init__.py": source}
+            index.add(name, version, requires, date=f"2025-{month:02}-01", files=files)
+            if version == installed:
+                image.add(name, version, requires, files=files)
+
+    return add
+
+
+@pytest.fixture
+def broken(publish):
+    """base 2.0 removed what asker uses."""
+    releases = {"1.0": (1, HAS), "1.1": (3, HAS), "1.2": (4, HAS), "2.0": (5, LACKS), "2.1": (6, LACKS)}
+    publish("base", releases, "2.1")
+    publish("asker", {"1.0": (2, ASKS)}, "1.0", ["base"])
+
+
+def fix(image, code, *flags, **more):
+    return image.pinsmith("fix", "--json", *flags, "--", image.python, "-c", code, **more)
+
+
+def test_the_provider_goes_back_no_further_than_it_must_and_undo_returns_it(image, broken):
+    before = image.tree()
+    result = fix(image, "import asker")
+    assert (result.code, result.changes) == (0, {"base": ("2.1", "1.2")})
+    assert image.run("import asker").code == 0
+    assert image.pinsmith("probe", "--json").json["choices"]["requirements"] == []
+    assert (image.pinsmith("undo").code, image.tree()) == (0, before)
+
+
+def test_a_dry_run_leaves_not_even_bytecode_and_its_rule_is_one_that_check_takes(image, broken, write):
+    before = sorted(image.root.rglob("*"))
+    result = fix(image, "import asker", "--dry-run")
+    assert "will run up to 41 times" in result.err
+    assert (result.json["applied"], sorted(image.root.rglob("*")), os.listdir("temp")) == (False, before, [])
+    rules = write("learned.toml", result.json["rules"])
+    assert image.pinsmith("plan", "--json", "--rules", rules).changes == {"base": ("2.1", "1.2")}
+
+
+def test_a_rules_fix_is_tried_first_at_its_nearest_release(image, broken, publish, write):
+    publish("asker", {"2.0": (7, ""), "3.0": (8, "")}, requires=["base"])
+    rule = 'id = "r"\nwhen = ["asker<2", "base>=2"]\nbreaks = "b"\nsymptom = "helper"\nfixes = [["asker>=2"]]'
+    result = fix(image, "import asker", "--rules", write("r.toml", f"format = 1\n[[rule]]\n{rule}"))
+    assert (result.changes, len(result.json["trials"])) == ({"asker": ("1.0", "2.0")}, 1)
+
+
+def test_a_provider_that_is_too_old_goes_forward(image, publish):
+    publish("base", {"1.0": (1, LACKS), "1.1": (2, LACKS), "1.2": (3, HAS), "1.3": (4, HAS)}, "1.0")
+    publish("asker", {"1.0": (5, ASKS)}, "1.0", ["base"])
+    assert fix(image, "import asker").changes == {"base": ("1.0", "1.2")}
+
+
+def test_where_a_bystander_binds_the_provider_the_asker_moves(image, broken, publish):
+    publish("asker", {"1.1": (6, ASKS), "1.2": (7, ""), "2.0": (8, "")}, requires=["base"])
+    publish("bystander", {"1.0": (6, "")}, "1.0", ["base>=2"])
+    assert fix(image, "import asker").changes == {"asker": ("1.0", "1.2")}
+
+
+def test_torch_stays_though_another_would_do(image, publish):
+    publish("torch", {"2.9.0": (1, HAS), "2.10.0": (3, LACKS)}, "2.10.0")
+    publish("asker", {"1.0": (1, ""), "2.0": (2, "from torch import helper\n")}, "2.0", ["torch"])
+    assert fix(image, "import asker").changes == {"asker": ("2.0", "1.0")}
+
+
+def test_an_error_that_names_no_package_is_traced_through_the_askers_imports(image, publish):
+    publish("base", {"1.0": (1, "LIMIT = 1"), "2.0": (3, "LIMIT = 0")}, "2.0")
+    publish(
+        "asker",
+        {"1.0": (2, "import base\ndef go():\n    if not base.LIMIT:\n        raise KeyError(1)")},
+        "1.0",
+    )
+    assert fix(image, "import asker; asker.go()").changes == {"base": ("2.0", "1.0")}
+
+
+def test_a_crash_is_searched_like_any_failure(image, publish):
+    publish("base", {"1.0": (1, ""), "2.0": (3, "import ctypes; ctypes.string_at(0)")}, "2.0")
+    publish("asker", {"1.0": (2, "import base")}, "1.0", ["base"])
+    assert fix(image, "import asker").changes == {"base": ("2.0", "1.0")}
+
+
+def test_it_follows_on_where_one_fault_hides_another(image, publish):
+    publish("six", {"1.0": (1, "")})
+    publish("base", {"1.0": (1, HAS), "2.0": (3, LACKS)}, "2.0")
+    publish("asker", {"1.0": (2, "import six\n" + ASKS)}, "1.0", ["base"])
+    assert fix(image, "import asker").changes == {"six": (None, "1.0"), "base": ("2.0", "1.0")}
+
+
+def test_an_optional_package_is_removed_from_a_folder_that_it_shares(image, publish):
+    publish("space-kept", {"1.0": (1, "")}, "1.0", path="space/kept.py")
+    publish("space-extra", {"1.0": (1, "raise RuntimeError")}, "1.0", path="space/extra.py")
+    source = "import space.kept\ntry:\n    import space.extra\nexcept ImportError:\n    pass\n"
+    publish("asker", {"1.0": (1, source)}, "1.0", ["space-kept"])
+    assert fix(image, "import asker").changes == {"space-extra": ("1.0", None)}
+
+
+def test_a_package_that_nothing_vouches_for_is_not_even_looked_up_until_allowed(image, publish, index):
+    publish("stranger", {"1.0": (1, "")})
+    refused = fix(image, "import stranger")
+    assert (refused.code, index.asked_about) == (1, set())
+    assert "--allow" in refused.json["hint"]
+    assert fix(image, "import stranger", "--allow", "stranger").changes == {"stranger": (None, "1.0")}
+
+
+def test_nor_is_one_that_an_error_message_advertises(image, publish, index):
+    publish("stranger", {"1.0": (1, "")})
+    publish("asker", {"1.0": (1, "raise ImportError('Run pip install stranger')")}, "1.0")
+    assert (fix(image, "import asker").code, "stranger" in index.asked_about) == (1, False)
+
+
+def test_a_package_that_the_asker_lists_as_an_extra_is_added_within_that_range(image, publish):
+    publish("plugin", {"1.0": (1, ""), "2.0": (2, "")})
+    publish("asker", {"1.0": (1, "import plugin")}, "1.0", ["plugin<2; extra == 'all'"])
+    assert fix(image, "import asker").changes == {"plugin": (None, "1.0")}
+
+
+@pytest.mark.parametrize("code", ["1 / 0", "import base; base.helpr", "import asker; 1 / 0"])
+def test_a_failure_in_the_users_own_code_is_called_that_and_changes_nothing(image, broken, code):
+    before = image.tree()
+    result = fix(image, code)
+    assert (result.code, image.tree()) == (1, before)
+    assert "your own code" in result.json["message"]
+
+
+def test_a_command_that_passes_is_left_alone(image, index):
+    result = fix(image, "pass")
+    assert (result.code, result.json["changes"], index.requests) == (0, [], [])
+
+
+def test_it_stops_at_its_budget_and_says_what_it_tried(image, publish):
+    publish("base", {"1.0": (1, LACKS), "1.1": (3, LACKS), "2.0": (4, LACKS)}, "2.0")
+    publish("asker", {"1.0": (2, ASKS)}, "1.0", ["base"])
+    result = fix(image, "import asker", "--max-trials", "1")
+    assert (result.code, [trial["change"] for trial in result.json["trials"]]) == (1, ["base 1.1"])
+    assert "budget of 1 trial" in result.json["message"]
+
+
+def test_a_command_that_runs_too_long_is_stopped(image):
+    result = fix(image, "import time; time.sleep(600)", "--timeout", "1")
+    assert (result.code, result.json["message"]) == (1, "the command did not finish within 1 s")
+
+
+@pytest.mark.parametrize(
+    "command", [["tool"], ["{bin}/tool"], ["sh", "-c", "{bin}/python -c 'import asker'"]]
+)
+def test_scripts_and_shell_lines_are_tried_in_the_copy(image, broken, command):
+    image.install(
+        "tool", "1.0", files={"tool.py": "def main():\n    import asker\n"}, scripts={"tool": "tool:main"}
+    )
+    words = [word.format(bin=image.python.parent) for word in command]
+    assert image.pinsmith("fix", "--json", "--dry-run", "--", *words).changes == {"base": ("2.1", "1.2")}
+
+
+def test_a_command_that_bypasses_the_copy_is_refused(image, broken, write):
+    script = write("job.sh", f"{image.python} -c 'import asker'")
+    assert run("sh", script).code == 1
+    result = image.pinsmith("fix", "--", "sh", script)
+    assert (result.code, "does not start" in result.err) == (2, True)
+
+
+def test_imports_that_failed_before_do_not_block_another_repair(image, broken, publish):
+    publish("peft", {"0.18": (1, "raise RuntimeError('unrelated')")}, "0.18")
+    assert fix(image, "import asker").json["applied"]
+
+
+def test_a_repair_that_breaks_the_stacks_imports_is_taken_back(image, broken, publish):
+    publish("peft", {"0.18": (1, "import base; assert not hasattr(base, 'helper')")}, "0.18")
+    assert (fix(image, "import asker").code, image.versions()["base"]) == (3, "2.1")
+
+
+@pytest.mark.parametrize("words", [[], ["--", "no-such-program"], ["--timeout", "0", "--", "true"]])
+def test_bad_usage_is_refused(image, words):
+    assert image.pinsmith("fix", *words).code == 2
