@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pinsmith.errors import BadInput, NoPlan, OperationFailed
+from pinsmith.text import normalise
 
 _BUILDING = re.compile(r"\s*Building (.+)")
 _DOWNLOADING = re.compile(r"\s*Downloading \S+ \((\d{3,}\.\dMiB|[\d.]+GiB)\)")
@@ -21,6 +22,11 @@ _NETWORK = re.compile(
 
 class Unsatisfiable(NoPlan):
     """uv found no solution; the message is its explanation."""
+
+    @property
+    def mentions(self) -> set[str]:
+        """Every word of it that could be a package's name."""
+        return set(map(normalise, re.findall(r"[A-Za-z0-9](?:[\w.-]*\w)?", self.message)))
 
 
 class BuildFailed(OperationFailed):

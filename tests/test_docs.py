@@ -28,7 +28,9 @@ def test_a_documented_command_runs(line):
 def test_every_flag_in_a_documented_command_exists():
     helps = {command: pinsmith(command, "--help").out for command in COMMANDS}
     for page in PAGES:
-        for command, rest in re.findall(r"(?:^|[`( ])pinsmith (\w+)([^`\n#|]*)", page.read_text(), re.MULTILINE):
+        for command, rest in re.findall(
+            r"(?:^|[`( ])pinsmith (\w+)([^`\n#|]*)", page.read_text(), re.MULTILINE
+        ):
             for flag in re.findall(r" (--[a-z-]+)", rest.partition(" -- ")[0]) if command in COMMANDS else ():
                 assert re.search(rf"{flag}\b", helps[command]), f"{page.name}: pinsmith {command} {flag}"
 

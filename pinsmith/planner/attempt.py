@@ -14,7 +14,7 @@ from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.planner import bystanders, demands
+from pinsmith.planner import bystanders, demands, listed_packages
 from pinsmith.planner.collision import Collision
 from pinsmith.planner.demands import Remedy
 from pinsmith.planner.family import Family, Member
@@ -127,6 +127,7 @@ class Attempts:
     def _settle(self, question: Question, leaving: frozenset[str]) -> tuple[Answer, list[str]]:
         case, resolver = self.case, self.sources.resolver
         floors = demands.floors(case)
+        listed_packages.vouch_for(case, question, self.sources)
         try:
             if floors and resolver.attempt(question.plus(limits=floors)) is not None:
                 return bystanders.settle(case, question.plus(limits=floors), resolver, leaving), []

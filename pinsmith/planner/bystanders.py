@@ -31,7 +31,7 @@ def is_same(package: Package | None, pin: Pin) -> bool:
 
 def settle(case: Case, question: Question, resolver: Resolver, leaving: Collection[str]) -> Answer:
     """Resolve with as little disturbance as can be found. `leaving` names packages known to change or go."""
-    forced = {*leaving, *_forced(case, question)}
+    forced = {*leaving, *forced_by(case, question)}
     bonds = _bonds(case, forced)
     held = {each.package.name for each in question.held}
     while (answer := resolver.attempt(question.plus(limits=_all(bonds)))) is None:
@@ -55,7 +55,8 @@ def settle(case: Case, question: Question, resolver: Resolver, leaving: Collecti
     return _minimise(case, question.plus(limits=_all(bonds)), answer, resolver, forced | held)
 
 
-def _forced(case: Case, question: Question) -> set[str]:
+def forced_by(case: Case, question: Question) -> set[str]:
+    """The installed packages that the question itself tells to change."""
     installed = case.snapshot.packages
     return {
         demand.name

@@ -14,7 +14,7 @@ from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner.demands import SOURCE_TREE
 from pinsmith.planner.resolver import Held, Question, Resolver
-from pinsmith.text import listed, normalise
+from pinsmith.text import listed
 from pinsmith.uv import Unsatisfiable
 
 Part = Demand | Held
@@ -63,6 +63,9 @@ def _explain_collision(case: Case, question: Question, resolver: Resolver, error
     because = re.sub(r" @ file://\S+-py3-none-any\.whl", "", error.message)
     if len(because) > _LONGEST_EXPLANATION:
         because = because[: _LONGEST_EXPLANATION // 2] + " [...] " + because[-_LONGEST_EXPLANATION // 2 :]
+    # A bare name only brings a package in; beside a limit on that package it is no party of its own.
+    limited = {_name(part) for part in core if not _is_bare(part)}
+    core = [part for part in core if not (_is_bare(part) and _name(part) in limited)]
     names = listed(list(map(_describe, core)), 8)
     headline = f"{_NO_PLAN}{names} " + ("collide" if len(core) > 1 else "cannot be met")
     return NoPlan(f"{headline}.\nuv says: {because}", _way_out(case, question, core, resolver))
@@ -70,6 +73,10 @@ def _explain_collision(case: Case, question: Question, resolver: Resolver, error
 
 def _name(part: Part) -> str:
     return part.package.name if isinstance(part, Held) else part.name
+
+
+def _is_bare(part: Part) -> bool:
+    return isinstance(part, Demand) and not part.requirement.specifier and not part.requirement.url
 
 
 def _describe(part: Part) -> str:
@@ -90,8 +97,7 @@ def _only(question: Question, parts: list[Part]) -> Question:
 def _core(question: Question, resolver: Resolver, error: Unsatisfiable) -> list[Part]:
     """Drop each demand that the failure does not need, starting from those that uv mentions."""
     parts: list[Part] = list(dict.fromkeys((*question.limits, *question.wanted, *question.held)))
-    mentioned = set(map(normalise, re.findall(r"[A-Za-z0-9][\w.-]*\w", error.message)))
-    core = [part for part in parts if _name(part) in mentioned]
+    core = [part for part in parts if _name(part) in error.mentions]
     if resolver.attempt(_only(question, core)) is not None:
         core = parts
     for part in list(core):
@@ -122,7 +128,7 @@ def _freed(question: Question, name: str, case: Case, keep: list[Part]) -> Quest
 def _way_out(case: Case, question: Question, core: list[Part], resolver: Resolver) -> str:
     own = [*case.goal.asked, *case.goal.constraints]
     ways = []
-    for part in core:
+    for part in (part for part in core if not _is_bare(part)):
         name = _name(part)
         others: list[Part] = [each for each in (*question.wanted, *question.limits) if each != part]
         is_own = part in own
@@ -132,8 +138,7 @@ def _way_out(case: Case, question: Question, core: list[Part], resolver: Resolve
             continue
         pin = f"{name}=={answer[name].version.partition('+')[0]}"
         if isinstance(part, Demand) and is_own:
-            if part.requirement.specifier:
-                ways.append(f"change {part.text} in {part.origin} to {pin}")
+            ways.append(f"change {part.text} in {part.origin} to {pin}")
         elif isinstance(part, Demand):
             ways.append(f"pass --override {pin}")
         elif name == TORCH:

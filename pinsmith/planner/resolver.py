@@ -128,14 +128,24 @@ class Resolver:
         return 'lock-version = "1.0"\ncreated-by = "pinsmith"\n' + ("".join(rows) or "packages = []\n")
 
     @cached_property
+    def without_stubs(self) -> set[str]:
+        """Packages of a list, for which the index speaks until `add_stubs` says otherwise."""
+        listed = (p for p in self._versioned if p.requires is None and not p.problem)
+        return {package.name for package in listed if not package.url and "+" not in package.version}
+
+    def add_stubs(self, packages: Collection[Package]) -> None:
+        for package in packages:
+            stubs.write(self._installed, package)
+            self.without_stubs.discard(package.name)
+        self._answers.clear()
+
+    @cached_property
     def _installed(self) -> str:
-        """A folder of stubs. A list has no metadata to give, so there the index speaks for what it has."""
+        """A folder of stubs."""
         folder = os.path.join(self.scratch, "installed")
         os.makedirs(folder, exist_ok=True)
         for package in self._versioned:
-            if not package.problem and (
-                package.requires is not None or package.url or "+" in package.version
-            ):
+            if not package.problem and package.name not in self.without_stubs:
                 stubs.write(folder, package)
         return folder
 
