@@ -22,10 +22,14 @@ class Catalogue:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.packages = case.snapshot.packages
+        self._variants: dict[str, list[str]] = {}
+        for name in self.packages:
+            for spelling in {name, _VARIANT.sub("", name)}:
+                self._variants.setdefault(spelling, []).append(name)
 
     def installed_as(self, name: str) -> list[str]:
         """The package, or its variants: `nvidia-nccl` is installed as `nvidia-nccl-cu12`."""
-        return [each for each in self.packages if name in (each, _VARIANT.sub("", each))]
+        return self._variants.get(name, [])
 
     def provider_of(self, module: str) -> str | None:
         """The installed package that holds the module, or would if it were another version."""

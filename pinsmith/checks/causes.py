@@ -51,7 +51,7 @@ class Explanation:
 
 def explain(log: str, catalogue: Catalogue, report: Report) -> Explanation:
     """`report` is the gate's, for the catalogue's image."""
-    text = tracebacks.without_colour(log)
+    text = tracebacks.plain(log)
     failures = ranked(tracebacks.failures(text))[:_MOST_FAILURES] or _as_one_message(text)
     blames = [blame(failure, catalogue) for failure in failures]
     groups = [causes_of(*pair, catalogue, report) for pair in zip(failures, blames, strict=True)]

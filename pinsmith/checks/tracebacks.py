@@ -69,15 +69,16 @@ class Failure:
         return tuple(re.sub(r"\S*/\S*|\b0x\w+|\b\d[\w.+]*", "", line[:300]) for line in firsts)
 
 
-def without_colour(text: str) -> str:
-    return _ESCAPES.sub("", text)
+def plain(text: str) -> str:
+    """Without colour codes, or the hard spaces of a copy from a web page."""
+    return _ESCAPES.sub("", text).replace("\xa0", " ")
 
 
 def failures(text: str) -> list[Failure]:
     """Each distinct failure, in the order in which they were last seen."""
     readers: dict[str, _Reader] = {}
     found: list[tuple[int, Failure]] = []
-    for number, line in enumerate(_lines(without_colour(text))):
+    for number, line in enumerate(_lines(plain(text))):
         worker = _WORKER.search(line, 0, 200)
         name = worker[0] if worker else ""
         if name not in readers:
@@ -171,6 +172,7 @@ class _Reader:
             self.chain[-1] = replace(self.chain[-1], frames=(frame, *self.chain[-1].frames[:200]))
         else:
             self.frames.append(frame)
+            del self.frames[100:-100]  # runaway recursion
             self.wants_source = True
 
     def _add_pytest_frame(self, frame: Frame, is_last: bool) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 from pinsmith.checks.blame import UNCLEAR
 from pinsmith.checks.blame_finding import verdict
 from pinsmith.checks.causes import BLAMED, RULED_OUT, Cause, Explanation
-from pinsmith.checks.finding import Report
+from pinsmith.checks.finding import NOTE, Report
+from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
 
 _INDENT = 11
@@ -21,7 +22,7 @@ class Commands:
 
     repair: str
     python: str | None
-    report: Report  # the gate's: a bare `install` mends its errors
+    report: Report  # the gate's: a bare `install` mends what it finds in the job
 
     @property
     def search(self) -> str:
@@ -33,16 +34,17 @@ class Commands:
         finding = cause.finding
         if cause.worth == RULED_OUT:
             return None
-        is_mendable = finding.fixes or finding.fix.startswith("install ")
-        if is_mendable and cause.confirmed and finding.key in {error.key for error in self.report.errors}:
+        is_about_torch = TORCH in finding.subjects and finding.fix.startswith("install ")
+        mended = {each.key for each in self.report.findings if each.severity != NOTE and not each.bystander}
+        if cause.confirmed and finding.key in mended and (finding.fixes or is_about_torch):
             return self.repair
         for fix in finding.fixes:
+            if fix.install and not (fix.remove or fix.env):
+                return f"{self.repair} {shlex.join(fix.install)}"
             if fix.env and not (fix.install or fix.remove):
                 settings = (f"unset {n}" if v is None else f"export {n}={shlex.quote(v)}" for n, v in fix.env)
                 return "; ".join(settings)
-            if words := [*fix.install, *(word for name in fix.remove for word in ("--omit", name))]:
-                return f"{self.repair} {shlex.join(words)}"
-        return self.search if is_mendable or cause.worth >= BLAMED else None
+        return self.search if finding.fixes or finding.source or cause.worth >= BLAMED else None
 
 
 def as_json(explanation: Explanation, commands: Commands) -> dict[str, Any]:

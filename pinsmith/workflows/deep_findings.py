@@ -140,15 +140,21 @@ class Reading:
         if candidates and candidates[0].worth <= causes.RECOGNISED:
             known = candidates[0].finding
             return replace(known, why=f"{known.why} Seen here: {seen}".strip())
+        search = f'; `pinsmith fix -- python -c "{step.code}"` searches for a repair' * (step.kind == IMPORT)
         blamed = blame_finding.finding(found, self.catalogue)
         if blamed and found.asker:
-            return replace(blamed, why=seen)
+            return replace(blamed, why=seen, fix=blamed.fix + search)
         names = unique([*found.names, subject])
         title = listed(str(self.catalogue.packages.get(name, name)) for name in names)
         others = " or of ".join(name for name in names if name != PYTHON)
         fix = blamed.fix if blamed and blamed.fixes else f"install another version of {others}"
         return Finding(
-            f"{step.kind}-fails", ERROR, names, f"{_title(step)} fails, in {title}", str(found.raised), fix
+            f"{step.kind}-fails",
+            ERROR,
+            names,
+            f"{_title(step)} fails, in {title}",
+            str(found.raised),
+            fix + search,
         )
 
     def _merged(self, finding: Finding) -> Finding | None:

@@ -91,6 +91,7 @@ def test_the_root_of_a_chain_is_blamed_and_not_its_last_line():
     [
         ("ImportError: cannot import name 'x' from 'base'", PAIR, ("base", "asker")),
         ("cannot import name 'x' from 'base'", PAIR, ("base", "asker")),
+        ("ImportError:\xa0cannot\xa0import\xa0name\xa0'x'\xa0from\xa0'base'", PAIR, ("base", "asker")),
         (
             "TypeError: Accelerator.f() got an unexpected keyword argument 'x'",
             {"accelerate==1.0": []},
