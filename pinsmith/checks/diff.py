@@ -128,7 +128,8 @@ def _ranked(found: list[Difference], before: Case, after: Case) -> tuple[Differe
             not is_major,
         )
 
-    return tuple(sorted(judged, key=rank))
+    # Among equals a package's version goes ahead of its build, and so is the one shown with the finding.
+    return tuple(sorted(judged, key=lambda each: (rank(each), each.name, each.kind != PACKAGE)))
 
 
 def _problems(case: Case) -> dict[tuple[str, ...], Finding]:

@@ -156,6 +156,14 @@ def test_no_password_is_exported(broken, torch_index, format):
     assert "sesame" not in text
 
 
+def test_an_export_finds_packages_where_the_requirements_file_says(image, index, write):
+    build_wheel("vendor", "loose", "1.0")
+    write("job.toml", "format = 1\n")
+    text = export("sh", "--python", image.python, "-r", write("wanted.txt", "-f vendor\nloose\n"))
+    assert run("/bin/sh", "-c", text, env=only("uv", image)).code == 0
+    assert image.versions() == {"loose": "1.0"}
+
+
 def test_a_dockerfile_refuses_a_value_that_would_start_a_new_instruction(image, write):
     write("job.toml", 'format = 1\n[env]\nMODE = "a\\nRUN b"\n')
     done = image.pinsmith("plan", "--profile", "job.toml", "--format", "dockerfile")
