@@ -10,7 +10,7 @@ from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.versions import version
 
-OPEN_JOURNAL = "open-journal"
+OPEN_JOURNAL, DAMAGED = "open-journal", "damaged-package"
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -21,7 +21,7 @@ def check(case: Case) -> Iterator[Finding]:
     for package in case.snapshot.packages.values():
         if package.damage:
             what = f"{package} is damaged: {package.damage}"
-            yield _reinstall("damaged-package", package, what, True, "pinsmith install --files")
+            yield _reinstall(DAMAGED, package, what, True, "pinsmith install --files")
         elif package.problem or (package.location and version(package.version) is None):
             problem = package.problem or f"its version, {package.version[:40]!r}, is not valid"
             what = f"{package.name} is corrupt in {package.location}: {problem}"

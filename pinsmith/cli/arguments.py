@@ -96,6 +96,7 @@ def repair_command(options: Options, lock: str | None = None) -> str:
     single = {
         "--profile": options.profile,
         "--lock": lock,
+        "--model": options.model,
         "--python": options.python,
         "--from": options.source,
         "--gpu": options.gpu,

@@ -35,7 +35,9 @@ def run(args: Namespace) -> int:
         console.emit({"image": loaded.snapshot.title, **findings.report_json(report)})
     else:
         # What only the user can mend, in their own files or on the machine, gets no such offer.
-        mendable = any(not each.file and each.subjects != ("gpu",) for each in report.errors)
+        mendable = any(
+            not each.file and each.id not in ("no-gpu", "unsupported-model") for each in report.errors
+        )
         repair = arguments.repair_command(options, args.lock) if mendable else ""
         findings.show_report(report, loaded.snapshot.title, repair)
     return 0 if report.ok else 1

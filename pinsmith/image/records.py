@@ -21,10 +21,8 @@ class Entry(NamedTuple):
     digest: str  # `sha256=...`, or empty
 
 
-def entries(
-    location: str, info: str, tops: Collection[str] = (), root: str | None = None
-) -> list[Entry] | None:
-    """None without a RECORD. `tops` narrows it to some top-level names; `root` is where it will lie."""
+def entries(location: str, info: str, tops: Collection[str] = ()) -> list[Entry] | None:
+    """None without a RECORD. `tops` narrows it to some top-level names."""
     text = read(os.path.join(location, info, "RECORD"))
     if text is None:
         return None
@@ -33,9 +31,7 @@ def entries(
         starts = tuple(quote + top for top in tops for quote in ("", '"'))
         lines = [line for line in lines if line.startswith(starts)]
     rows = (row for row in csv.reader(lines) if row and row[0])
-    return [
-        Entry(os.path.normpath(os.path.join(root or location, row[0])), "".join(row[1:2])) for row in rows
-    ]
+    return [Entry(os.path.normpath(os.path.join(location, row[0])), "".join(row[1:2])) for row in rows]
 
 
 def entries_of(package: Package) -> list[Entry] | None:

@@ -1,4 +1,4 @@
-"""Apply a plan, all or nothing: stage, journal, set aside, move in, verify; and on any failure, restore."""
+"""Apply a plan, all or nothing: stage, verify, journal, set aside, move in; on any failure, restore."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from pinsmith.checks.copies import DAMAGED
+from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.errors import OperationFailed, PinsmithError
 from pinsmith.image import records
 from pinsmith.image.records import Entry
@@ -16,7 +18,7 @@ from pinsmith.installer import files, journal, staging, undo
 from pinsmith.installer.journal import Journal, Replacement
 from pinsmith.installer.state import State
 from pinsmith.planner.plan import Pin, Plan, Step
-from pinsmith.text import counted, size
+from pinsmith.text import listed, size
 from pinsmith.uv import Uv
 
 
@@ -26,7 +28,6 @@ class Prepared:
 
     journal: Journal
     staged: dict[str, str]  # incoming path, as the journal spells it -> where the file is now
-    expected: tuple[Entry, ...]
 
 
 def prepare(
@@ -35,16 +36,13 @@ def prepare(
     """`own_files` are pinsmith's, by path within site-packages, and come and go with the packages."""
     site, snapshot = state.site, plan.before
     _check_space(plan, site)
-    staged_site = staging.stage(plan.steps, snapshot, uv, os.path.join(state.scratch(), "prefix"), bytecode)
+    staged_site = _stage_whole(plan, uv, os.path.join(state.scratch(), "prefix"), bytecode)
     for path, text in own_files.items():
         os.makedirs(os.path.dirname(draft := os.path.join(staged_site, path)), exist_ok=True)
         with open(draft, "w", encoding="utf-8") as file:
             file.write(text)
     incoming = files.incoming(staged_site, site)
     infos = undo.infos_in(staged_site)
-    expected = [
-        entry for info in infos.values() for entry in records.entries(staged_site, info, root=site) or ()
-    ]
 
     gone = files.leaving(snapshot, {change.name for change in plan.changes})
     outgoing = files.outgoing(gone)
@@ -76,7 +74,7 @@ def prepare(
         tuple(relative(folder) for folder in _folders(incoming, roots) if not os.path.isdir(folder)),
         {relative(folder): os.stat(folder).st_mode for folder in _folders(outgoing, roots)},
     )
-    return Prepared(entry, {relative(path): source for path, source in incoming.items()}, tuple(expected))
+    return Prepared(entry, {relative(path): source for path, source in incoming.items()})
 
 
 @contextmanager
@@ -85,16 +83,43 @@ def applied(prepared: Prepared, state: State, keep_backup: bool) -> Iterator[Non
     try:
         state.begin(prepared.journal)
         journal.apply(prepared.journal, state.open, state.site, prepared.staged)
-        if broken := sorted(records.broken_paths(prepared.expected)):
-            raise OperationFailed(
-                f"{counted(len(broken), 'installed file')} did not match RECORD, such as {broken[0]}",
-                "uv's cache may be damaged: try again with --no-cache.",
-            )
         yield
         state.commit(keep_backup)
     except BaseException:
         state.roll_back()
         raise
+
+
+def _stage_whole(plan: Plan, uv: Uv, prefix: str, bytecode: bool) -> str:
+    """Stage, and verify against RECORD. A rename cannot change a file, so that holds in the image too.
+
+    uv's cache shares its files with every environment made from it, so an edit in one of those, such as
+    a certificate appended to certifi's bundle, damages the cache. Such packages are fetched anew.
+    """
+    site = staging.stage(plan.steps, plan.before, uv, prefix, bytecode)
+    if damaged := _damaged(plan, site):
+        uv.tell(f"The cached files of {listed(damaged)} differ from their RECORD; fetching them again.")
+        steps = [replace(step, pins=tuple(p for p in step.pins if p.name in damaged)) for step in plan.steps]
+        fresh = replace(uv, flags=(*uv.flags, "--no-cache", "--reinstall"))
+        staging.stage(steps, plan.before, fresh, prefix, bytecode)
+        for name, path in _damaged(plan, site).items():
+            raise OperationFailed(
+                f"the wheel of {name} does not match its own RECORD, in {os.path.relpath(path, site)}",
+                f"Choose another release, or accept it with --ignore {DAMAGED}:{name}.",
+            )
+    return site
+
+
+def _damaged(plan: Plan, site: str) -> dict[str, str]:
+    """Package -> one of its files that is missing or changed."""
+    claims = {name: records.entries(site, info) or [] for name, info in undo.infos_in(site).items()}
+    broken = records.broken_paths(entry for entries in claims.values() for entry in entries)
+    return {
+        name: entry.path
+        for name, entries in claims.items()
+        for entry in entries
+        if entry.path in broken and not Finding(DAMAGED, ERROR, (name,), "").is_waived(plan.goal.ignores)
+    }
 
 
 def _check_space(plan: Plan, site: str) -> None:

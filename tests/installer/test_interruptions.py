@@ -3,6 +3,7 @@ import shutil
 import signal
 import threading
 import time
+import zipfile
 
 import pytest
 
@@ -10,6 +11,7 @@ from pinsmith.installer.state import uninterrupted
 from tests.support import kills
 from tests.support.images import Image, run
 from tests.support.systems import copy_pinsmith
+from tests.support.wheels import wheel_files
 
 FAST = ("--no-verify", "--no-compile")
 
@@ -97,14 +99,22 @@ def test_failed_imports_put_the_image_back(image, index, write):
     assert image.pinsmith("install", "--profile", profile, "--no-verify").code == 0
 
 
-def test_a_damaged_cache_is_caught_against_record(image, index, tmp_path):
+def test_a_cache_that_an_edit_elsewhere_damaged_is_not_installed_from(image, index, tmp_path):
     index.add("app", "1")
     Image(tmp_path / "other").uv_install("app")
     (cached,) = (tmp_path / "home" / ".cache" / "uv").glob("archive-*/*/app/__init__.py")
-    cached.write_text("tampered = True\n")
+    cached.write_text("edited = True\n")
+    assert image.pinsmith("install", *FAST, "app").code == 0
+    assert image.run("import app; print(app.__version__)").out == "1\n"
+
+
+def test_a_wheel_that_does_not_match_its_record_is_refused_unless_waived(image, index):
+    with zipfile.ZipFile(index.add("app", "1"), "w") as wheel:
+        for path, data in (wheel_files("app", "1") | {"app/__init__.py": b"other"}).items():
+            wheel.writestr(path, data)
     before = image.tree()
     assert (image.pinsmith("install", *FAST, "app").code, image.tree()) == (3, before)
-    assert image.pinsmith("install", *FAST, "--no-cache", "app").code == 0
+    assert image.pinsmith("install", *FAST, "--ignore", "damaged-package:app", "app").code == 0
 
 
 def test_pinsmith_replaces_its_own_packaging_and_recovers_without_it(image, index):
