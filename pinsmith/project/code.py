@@ -29,6 +29,7 @@ _EXPECTED = {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError"
 _ANYTHING = {"Exception", "BaseException"}
 _PATH_WORDS = ("sys.path", "sys.modules[", "sys.meta_path", "os.chdir", "addsitedir")
 _PATH_COMMANDS = ("cd", "git", "wget", "curl", "unzip", "tar", "run", "writefile", "file", "conda", "cp")
+_INNER_IMPORT = re.compile(r"(?:\n[ \t]|[:;])[ \t]*(?:import |from \S+ import)")
 _PIP_CALL = re.compile(r"""pip3?["',\s]+install""")
 _SPAWNS = ("subprocess", "os.system", "get_ipython")
 
@@ -37,6 +38,7 @@ class _Cell(NamedTuple):
     tree: ast.Module
     place: Callable[[int], Place]
     lines: list[int]  # that name something of interest, in order: no other expression needs a visit
+    imports_inside: bool  # it may have an import that is not at the margin
 
 
 def read(text: str, path: str) -> Script:
@@ -58,7 +60,10 @@ def read(text: str, path: str) -> Script:
     script.assigned = names.assigned
     words = [*known.words, *(name for name, dotted in names.imported.items() if known.is_of_interest(dotted))]
     words += [f".{known.results.train}("] * bool(names.imported)
-    cells = [_Cell(tree, place, _lines_with(words, code)) for tree, code, place in parsed_cells]
+    cells = [
+        _Cell(tree, place, _lines_with(words, code), bool(_INNER_IMPORT.search(code)))
+        for tree, code, place in parsed_cells
+    ]
     try:
         _Walk(script, names, cells).run()
     except RecursionError:
@@ -98,6 +103,8 @@ class _Walk:
     def __init__(self, script: Script, names: Names, cells: list[_Cell]) -> None:
         self.script, self.names, self.cells = script, names, cells
         self.known = libraries.load()
+        # Most files of a project have nothing of interest inside a function.
+        self.is_flat = not any(cell.lines or cell.imports_inside for cell in cells)
         self.cell = self.function = 0
         self.by_name: dict[str, _Function] = {}
         self.waiting: dict[_Function, tuple[int, Reach]] = {}  # not entered yet -> its cell and its reach
@@ -131,6 +138,8 @@ class _Walk:
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 self.imports(node, reach)
             elif isinstance(node, _Function):
+                if self.is_flat:
+                    continue
                 self.waiting[node] = self.cell, reach
                 self.by_name[node.name] = node
             elif isinstance(node, ast.If):

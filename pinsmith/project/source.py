@@ -17,6 +17,7 @@ Definition = ast.ClassDef | ast.FunctionDef
 _MODULE_FILE = re.compile(r"(\w+)(?:\.py|\.pyc|(?:\.[\w-]+)?\.(?:so|pyd))?")
 _STAR = re.compile(r"^[ \t]*from (\.*[\w.]*) import \*", re.MULTILINE)
 _DYNAMIC = re.compile(r"^def __getattr__\(|globals\(\)(?:\.update|\[[^\]]*\] *=[^=])", re.MULTILINE)
+_METHOD = re.compile(r"\n    def (?!__)\w+\(.*(?:\n(?:     .*|    \).*|(?=\n)))*")
 _FINDER_KEY = re.compile(r"'(\w+)[\w.]*': '([^']+)'")
 
 
@@ -65,7 +66,7 @@ class Module:
     def bindings(self) -> dict[str, Definition | str | None]:
         """Name -> its definition, the dotted name that it was imported from, or else None."""
         found: dict[str, Definition | str | None] = {}
-        for name, meaning in self._bound(code.parse(self.text).body):
+        for name, meaning in self._bound(_outline(self.text).body):
             if found.setdefault(name, meaning) != meaning:
                 found[name] = None
         return found
@@ -89,6 +90,19 @@ class Module:
                 yield node.id, None
             elif not isinstance(node, ast.expr) or isinstance(node, ast.Tuple):
                 yield from self._bound(list(ast.iter_child_nodes(node)))
+
+
+def _outline(text: str) -> ast.Module:
+    """Without its ordinary methods, which are most of a trainer's file and say nothing of its keywords."""
+
+    def stub(method: re.Match[str]) -> str:
+        is_whole = method[0].count('"""') % 2 == 0  # else it ended early, inside a string
+        return "\n    def _(): pass" if is_whole else method[0]
+
+    try:
+        return code.parse(_METHOD.sub(stub, text))
+    except SyntaxError:
+        return code.parse(text)
 
 
 class Source:

@@ -126,3 +126,15 @@ def test_a_model_too_new_for_the_image_is_one_finding(image, write):
     result = add_stack(image).pinsmith("check", "--model", "m", "--no-rules", "--json")
     assert (result.code, result.findings) == (1, {("unsupported-model", "transformers"): "error"})
     assert "transformers has it from 5.2" in result.json["findings"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("profile", "fix"),
+    [
+        ("unsloth-l4", "--profile unsloth-transformers5,"),
+        ("unsloth-transformers5", "install transformers>=5.2"),
+    ],
+)
+def test_another_profile_is_named_only_if_this_one_cannot_load_the_model(image, write, profile, fix):
+    write("m/config.json", '{"model_type": "qwen3_5"}')
+    assert fix in Checked(add_stack(image), model="m", profile=profile).fixes[0]

@@ -120,7 +120,7 @@ def _against_goal(job: Job, demand: Demand, asking: Asking) -> Finding | None:
         ERROR if is_binding else WARNING,
         (name,),
         f"the project asks for {text}, but {state}",
-        "" if is_binding else f"What this {asking.kind} installs is not what was checked.",
+        "" if is_binding else "Once that is installed, the image is no longer the one that was checked.",
         _install(asking),
     )
 
