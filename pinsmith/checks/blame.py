@@ -13,7 +13,7 @@ from pinsmith.checks import blame_messages as messages
 from pinsmith.checks.blame_clues import unique
 from pinsmith.checks.blame_messages import BINARY, MODULE, NAME, VERSION, Ask
 from pinsmith.checks.catalogue import Catalogue
-from pinsmith.checks.tracebacks import CRASH, Failure, Raised
+from pinsmith.checks.tracebacks import CRASH, Failure, Frame, Raised
 from pinsmith.knowledge import modules, symptoms
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.text import normalise
@@ -60,7 +60,9 @@ def blame(failure: Failure, catalogue: Catalogue) -> Blame:
     """That of the deepest exception which says something: the last line often only wraps it."""
     if symptoms.shows(failure.text, symptoms.load().unrelated):
         return Blame(UNRELATED, failure.chain[-1])
-    blames = [_blame(raised, catalogue) for raised in failure.chain]
+    # A `__getattr__` that fails and then asks its delegate shows nothing of who wanted the name.
+    links = [each for each in failure.chain[:-1] if not (each.frames and all(map(_is_loader, each.frames)))]
+    blames = [_blame(raised, catalogue) for raised in (*links, failure.chain[-1])]
     if blames[-1].kind == OWN and failure.chain[-1].incidental:
         return blames[-1]
     vagueness = {INSIDE: 1, MENTIONED: 2, UNCLEAR: 2, OWN: 3}
@@ -70,11 +72,15 @@ def blame(failure: Failure, catalogue: Catalogue) -> Blame:
     return replace(best, callers=callers, others=tuple(name for name in others if name not in best.names))
 
 
+def _is_loader(frame: Frame) -> bool:
+    return frame.function.rpartition(".")[2] in _LAZY_LOADERS
+
+
 def _blame(raised: Raised, catalogue: Catalogue) -> Blame:
     frames = [f for f in raised.frames if catalogue.owner_of(f.file) or catalogue.is_users(f.file)]
     callers = unique(catalogue.owner_of(frame.file) for frame in reversed(frames))
     ask = messages.ask_in(raised)
-    while ask and len(frames) > 1 and frames[-1].function.rpartition(".")[2] in _LAZY_LOADERS:
+    while ask and len(frames) > 1 and _is_loader(frames[-1]):
         frames.pop()
     # Code that a package generates is in `<string>` too.
     while callers and len(frames) > 1 and frames[-1].file == "<string>":

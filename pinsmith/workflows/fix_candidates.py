@@ -30,6 +30,7 @@ class Candidate:
     name: str = ""
     asker: str = ""  # for DATED
     fix: Fix = field(default_factory=Fix)  # for KNOWN, ADD and REMOVE
+    is_optional: bool = False  # an ADD that the asker ought to do without, so the fault may lie elsewhere
 
 
 @dataclass(frozen=True)
@@ -113,9 +114,9 @@ def _additions(found: Blame, catalogue: Catalogue, allowed: Sequence[str]) -> It
         if versions.name_in(name) not in catalogue.packages:
             lines = [line for line in (asker and asker.requires) or () if versions.name_in(line) == name]
             declared = versions.requirement(lines[0]) if len(lines) == 1 else None
-            yield Candidate(
-                1, ADD, name, fix=Fix(install=(name + str(declared.specifier if declared else ""),))
-            )
+            fix = Fix(install=(name + str(declared.specifier if declared else ""),))
+            is_optional = bool(lines) and all("extra" in line.partition(";")[2] for line in lines)
+            yield Candidate(1, ADD, name, fix=fix, is_optional=is_optional and found.is_loading)
 
 
 def _removals(found: Blame, catalogue: Catalogue) -> Iterator[Candidate]:

@@ -23,6 +23,7 @@ from pinsmith.workflows.fix_releases import Releases
 
 _MOST_FAULTS = 8
 _FURTHEST_BACK = timedelta(days=3 * 365)  # where no release of an asker gives a date
+_SUSPECT = 7  # the rank from which nothing but an import or a requirement points at a package
 _LAST_RESORT = 20
 _SECOND_THOUGHTS = 12  # trials spent on looking for a smaller change than a large one that passes
 
@@ -47,7 +48,8 @@ class _Task:
     moves: tuple[Move, ...]  # those that led to the diagnosis
     diagnosis: Diagnosis
     candidate: Candidate
-    is_retry: bool = False  # put off once, as being large or doubtful
+    is_put_off: bool = False  # once, as being large or unlikely
+    is_retry: bool = False  # its far end gave another failure
     is_bound: bool = True  # within what the other installed packages accept
 
 
@@ -107,6 +109,7 @@ class Search:
             self.reached.append((trial, diagnosis))
             # The next fault, or one of the change's own making?
             doubt = 2.5 if _involves(diagnosis.blame, candidate.name) and candidate.kind != ADD else -1
+            doubt = _SUSPECT if candidate.is_optional else doubt
             self._expand((*task.moves, Move(candidate, fix, task.diagnosis)), diagnosis, cost + doubt)
 
     def _attempt(self, task: _Task, fix: Fix) -> Trial | None:
@@ -135,10 +138,10 @@ class Search:
             trial = self._attempt(task, nearest)
             if trial and trial.run.signature != task.diagnosis.run.signature:
                 return nearest, trial
-        elif task.candidate.kind == ADD and not task.is_retry:
+        elif task.candidate.kind == ADD and not task.is_put_off:
             plan = self.bench.plan(_combined([*task.moves, Move(task.candidate, fix, task.diagnosis)]))
             if plan and not _is_light(plan, task.diagnosis):
-                self._push(cost + _LAST_RESORT, replace(task, is_retry=True))
+                self._push(cost + _LAST_RESORT, replace(task, is_put_off=True))
                 return None
         trial = self._attempt(task, fix)
         return (fix, trial) if trial else None
@@ -201,17 +204,18 @@ class Search:
             far = far or releases.oldest(name, f"<{near}")
         if far is None or far == near:
             return None
-        if candidate.rank >= 7 and not task.is_retry and task.is_bound and _series(far) == _series(near):
-            # Among mere suspects, those that have had a breaking release since go first.
-            self._push(cost + 1.5, replace(task, candidate=replace(candidate, rank=6.5)))
-            return None
         bounds = _bounds(task.diagnosis, name)
-        if not task.is_bound or versions.satisfies(str(far), versions.specifier(bounds)):
-            return far
-        self._push(cost + 6, replace(task, is_bound=False))  # which moves those that bind it
-        if far < near:
-            return releases.oldest(name, f">={far}", f"<{near}", bounds)
-        return releases.newest(name, f">{near}", f"<={far}", bounds)
+        if task.is_bound and not versions.satisfies(str(far), versions.specifier(bounds)):
+            self._push(cost + 6, replace(task, is_bound=False))  # which moves those that bind it
+            if far < near:
+                far = releases.oldest(name, f">={far}", f"<{near}", bounds)
+            else:
+                far = releases.newest(name, f">{near}", f"<={far}", bounds)
+        if far and candidate.rank >= _SUSPECT and not task.is_put_off and _series(far) == _series(near):
+            # Among mere suspects, those that have had a breaking release since go first.
+            self._push(cost + 1.5, replace(task, is_put_off=True))
+            return None
+        return far
 
     def _turns_back(self, task: _Task, near: Version, far: Version) -> bool:
         """An earlier move took the package to the nearest release that gets past an earlier failure."""
@@ -228,7 +232,9 @@ class Search:
                 versions.name_in(text) for each in rest for text in (*each.fix.install, *each.fix.remove)
             }
             is_superseded = move.before.blame and touched.intersection(move.before.blame.callers)
-            trial = self.bench.attempt(_combined(rest)) if is_superseded else None
+            trial = (
+                self.bench.attempt(_combined(rest)) if is_superseded or move.candidate.is_optional else None
+            )
             if trial and trial.run.passed and _size(trial.plan) < _size(self.best.trial.plan):
                 self.best = Repair(trial, rest)
 

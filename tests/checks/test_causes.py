@@ -76,6 +76,17 @@ def test_a_lazy_loaders_frames_are_not_taken_for_the_asker():
     assert first(f"{head}in __getattr__{tail}")[1] == ("asker", "base")
 
 
+def test_nor_is_a_wrapper_that_hands_a_lookup_on():
+    error = "AttributeError: 'LlamaForCausalLM' object has no attribute 'gone'"
+    lookup = '  File "/env/site-packages/peft/model.py", line 1, in __getattr__\n'
+    log = (
+        f"Traceback (most recent call last):\n{lookup}{error}\n"
+        "During handling of the above exception, another exception occurred:\n"
+        + traceback(lookup + error, "asker")
+    )
+    assert first(log, {**PAIR, "peft==1.0": [], "transformers==5.2": []})[1] == ("asker", "transformers")
+
+
 def test_the_root_of_a_chain_is_blamed_and_not_its_last_line():
     log = "\nThe above exception was the direct cause of the following exception:\n\n".join(
         [

@@ -128,6 +128,17 @@ def test_a_package_that_the_asker_lists_as_an_extra_is_added_within_that_range(i
     assert fix(image, "import asker").changes == {"plugin": (None, "1.0")}
 
 
+def test_optional_packages_are_not_piled_up_for_an_asker_that_misreads_its_provider(image, publish):
+    publish("base", {"1.0": (1, "found = False"), "2.0": (3, "found = (False, None)")}, "2.0")
+    extras = [f"{name}; extra == 'all'" for name in ("one", "two")]
+    publish(
+        "asker", {"1.0": (2, "import base\nif base.found:\n    import one, two")}, "1.0", ["base", *extras]
+    )
+    for name in ("one", "two"):
+        publish(name, {"1.0": (1, "")})
+    assert fix(image, "import asker").changes == {"base": ("2.0", "1.0")}
+
+
 @pytest.mark.parametrize("code", ["1 / 0", "import base; base.helpr", "import asker; 1 / 0"])
 def test_a_failure_in_the_users_own_code_is_called_that_and_changes_nothing(image, broken, code):
     before = image.tree()
