@@ -114,6 +114,11 @@ def test_a_compiled_module_may_hold_any_name(mine):
     )
 
 
+def test_files_outside_the_package_are_passed_over(mine):
+    app = {"app/__init__.py": "", "examples/__init__.py": "from lib import Old"}
+    assert mine([app], ["Old = 1", ""]) == NOTHING
+
+
 def test_no_wheel_is_run(mine, tmp_path):
     trap = f"open({str(tmp_path / 'ran')!r}, 'w')\n"
     assert mine([trap + "from lib import Old"], [trap + "Old = 1", trap])

@@ -51,7 +51,7 @@ class Library:
         for module in queue:
             path = _path(release, module)
             if not path:
-                names |= set() if module.partition(".")[0] in _roots(release) else {"*"}
+                names |= set() if module.partition(".")[0] == _root(release) else {"*"}
             elif (declared := self._declared(release.files[path])) is not None:
                 names |= declared
             else:
@@ -64,7 +64,9 @@ class Library:
         """Its unguarded imports from the top-level modules in `others`."""
         eager = self._reached_on_import(release)
         for path, key in release.files.items():
-            if (path.startswith(skip) and path not in eager) or self._imported(key).isdisjoint(others):
+            # Wheels also ship tests, examples and stray caches, which nobody imports.
+            is_own = path.startswith(f"{_root(release)}/") and not path.startswith(skip)
+            if not (is_own or path in eager) or self._imported(key).isdisjoint(others):
                 continue
             for found in self._parse(key).imports:
                 root = found.module.partition(".")[0]
@@ -72,7 +74,7 @@ class Library:
                     yield Demand(found.module, found.name, path, path in eager)
 
     def _reached_on_import(self, release: Release) -> set[str]:
-        queue = [f"{root}/__init__.py" for root in _roots(release)]
+        queue = [path] if (path := _path(release, _root(release))) else []
         for path in queue:
             for found in self._parse(release.files[path]).imports:
                 parts = f"{_absolute(found.module, path)}.{found.name}".split(".")
@@ -81,10 +83,8 @@ class Library:
         return set(queue)
 
 
-@cache
-def _roots(release: Release) -> set[str]:
-    tops = (path.split("/") for path in release.files if path.endswith("/__init__.py"))
-    return {parts[0] for parts in tops if len(parts) == 2} - {"tests", "test"}
+def _root(release: Release) -> str:
+    return release.name.replace("-", "_")
 
 
 @cache
