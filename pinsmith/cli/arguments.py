@@ -55,6 +55,14 @@ def add_resolving(parser: ArgumentParser) -> None:
     add("--no-build-isolation", action="append", metavar="NAME", help="build it against the planned torch")
 
 
+def add_planning(parser: ArgumentParser, saved: bool = True) -> None:
+    """All that a plan depends on."""
+    add_image(parser, saved)
+    add_goal(parser)
+    add_requirements(parser)
+    add_resolving(parser)
+
+
 def add_lock(parser: ArgumentParser) -> None:
     parser.add_argument("--lock", metavar="FILE", help="go by this pylock.toml, without resolving")
     parser.add_argument("--wheelhouse", metavar="DIR", help="with --lock: take the wheels from this folder")

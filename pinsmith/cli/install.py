@@ -27,10 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--venv", metavar="DIR", help="install into a fresh environment instead")
     arguments.add_lock(parser)
     arguments.add_json(parser)
-    arguments.add_image(parser, saved=False)
-    arguments.add_goal(parser)
-    arguments.add_requirements(parser)
-    arguments.add_resolving(parser)
+    arguments.add_planning(parser, saved=False)
     arguments.add_applying(parser)
 
 

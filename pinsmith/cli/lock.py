@@ -20,10 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", default=_STANDARD, help=f"default: {_STANDARD}")
     parser.add_argument("--wheelhouse", metavar="DIR", help="also collect the wheels in this folder")
     arguments.add_json(parser)
-    arguments.add_image(parser)
-    arguments.add_goal(parser)
-    arguments.add_requirements(parser)
-    arguments.add_resolving(parser)
+    arguments.add_planning(parser)
 
 
 def run(args: Namespace) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import errno
+import gc
 import importlib
 import os
 import signal
@@ -83,6 +84,7 @@ def _dispatch(words: list[str], command: list[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # start-up makes many objects and no garbage
     words = list(sys.argv[1:] if argv is None else argv)
     command: list[str] = []
     if "--" in words and words[0] in ("run", "fix"):

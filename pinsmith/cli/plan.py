@@ -21,10 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--files", action="store_true", help="also mend files that differ from their RECORD")
     arguments.add_json(parser)
-    arguments.add_image(parser)
-    arguments.add_goal(parser)
-    arguments.add_requirements(parser)
-    arguments.add_resolving(parser)
+    arguments.add_planning(parser)
 
 
 def run(args: Namespace) -> int:

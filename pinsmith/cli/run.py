@@ -28,10 +28,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--install", action="store_true", help="repair the image if it fails the check")
     parser.add_argument("--strict", action="store_true", help="stop on warnings too")
     arguments.add_lock(parser)
-    arguments.add_image(parser, saved=False)
-    arguments.add_goal(parser)
-    arguments.add_requirements(parser)
-    arguments.add_resolving(parser)
+    arguments.add_planning(parser, saved=False)
     arguments.add_applying(parser)
 
 

@@ -29,7 +29,9 @@ def stage(steps: Iterable[Step], snapshot: Snapshot, uv: Uv, prefix: str, byteco
     os.makedirs(prefix, exist_ok=True)
     installs = [step for step in steps if step.pins]
     for step in installs:
-        Path(wanted := f"{prefix}.txt").write_text("".join(map(_line, step.pins)), encoding="utf-8")
+        Path(wanted := f"{prefix}.txt").write_text(
+            "".join(map(requirement_line, step.pins)), encoding="utf-8"
+        )
         arguments = [
             f"--python={snapshot.python.executable}",
             f"--prefix={prefix}",
@@ -48,10 +50,10 @@ def stage(steps: Iterable[Step], snapshot: Snapshot, uv: Uv, prefix: str, byteco
     return site_in(prefix, snapshot)
 
 
-def _line(pin: Pin) -> str:
+def requirement_line(pin: Pin) -> str:
     """With the hashes that planning saw, so that what arrives is what was checked."""
     if pin.editable and pin.url and pin.url.startswith("file:"):
         return f"--editable {pin.url}\n"
-    files = [*pin.wheels, *filter(None, [pin.sdist])]
+    files = pin.files
     hashes = [f" --hash=sha256:{file.sha256}" for file in files] if all(file.sha256 for file in files) else []
     return f"{pin}{''.join(hashes)}\n"

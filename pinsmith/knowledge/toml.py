@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any, NoReturn, TypeVar
@@ -12,6 +14,7 @@ from typing import Any, NoReturn, TypeVar
 from packaging.specifiers import InvalidSpecifier
 
 from pinsmith.errors import BadInput, suggest
+from pinsmith.image.collector import read
 from pinsmith.knowledge import versions
 from pinsmith.text import MEGABYTE, read_text
 
@@ -44,7 +47,13 @@ def files_in(folder: str) -> list[str]:
 
 def load(path: str) -> Table:
     """A versioned file of pinsmith's own: a profile, rules or a table."""
-    table = Table(parse(read_text(path, 4 * MEGABYTE), path), path)
+    text = read_text(path, 4 * MEGABYTE)
+    # A wheel also has the shipped files as JSON, under a name that no edited file leads to.
+    stem = os.path.basename(path).removesuffix(".toml")
+    parsed = read(
+        os.path.join(SHIPPED, "parsed", f"{stem}-{zlib.crc32(text.encode(errors='replace')):08x}.json")
+    )
+    table = Table(json.loads(parsed) if parsed else parse(text, path), path)
     found = table.data.get("format")
     if isinstance(found, int) and found > FORMAT:
         table.fail("format", f"is {found}, and this pinsmith reads {FORMAT}", "Upgrade pinsmith.")

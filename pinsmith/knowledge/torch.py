@@ -61,6 +61,11 @@ class TorchTable:
     libraries: dict[str, str]  # a CUDA library -> the wheel that brings torch's copy
 
     @property
+    def family(self) -> set[str]:
+        """torch, and the companions that come from its index, in its builds."""
+        return {TORCH, *(name for name, each in self.companions.items() if each.on_torch_index)}
+
+    @property
     def build_files(self) -> dict[str, str]:
         files = {name: companion.build_file for name, companion in self.companions.items()}
         return {TORCH: self.build_file} | {name: file for name, file in files.items() if file}

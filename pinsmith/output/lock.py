@@ -10,7 +10,7 @@ from typing import Any
 from pinsmith.image.snapshot import Choices
 from pinsmith.knowledge import profiles, urls
 from pinsmith.output.quoting import string
-from pinsmith.planner.lock import FORMAT, Lock
+from pinsmith.planner.locks.lock import FORMAT, Lock
 from pinsmith.planner.plan import File, Pin
 from pinsmith.planner.web import local_path
 

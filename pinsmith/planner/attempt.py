@@ -10,7 +10,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report
 from pinsmith.checks.gate import check
 from pinsmith.errors import NoPlan
-from pinsmith.image.snapshot import Package, Snapshot
+from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.torch import TORCH
@@ -19,9 +19,10 @@ from pinsmith.planner.collision import Collision
 from pinsmith.planner.demands import Remedy
 from pinsmith.planner.family import Family, Member
 from pinsmith.planner.plan import Pin
+from pinsmith.planner.prediction import predict
 from pinsmith.planner.resolver import Answer, Question
 from pinsmith.planner.sources import Sources
-from pinsmith.text import listed, normalise, strip_credentials
+from pinsmith.text import listed, normalise
 from pinsmith.uv import Unsatisfiable
 
 
@@ -57,7 +58,7 @@ class Attempts:
         added = self.sources.metadata.of(pins.values())
         pins = {package.name: self._finished(pins[package.name], package) for package in added}
         env = case.goal.env | dict(pair for remedy in remedies for pair in remedy.fix.env)
-        predicted = replace(case, snapshot=_predict(case, added, removed, env))
+        predicted = replace(case, snapshot=predict(case, added, removed, env))
         remarks += [member.remark for member in members.values() if member.remark]
         return Attempt(
             remedies,
@@ -105,10 +106,6 @@ class Attempts:
     ) -> tuple[Question, dict[str, Member], Answer, list[str]]:
         case = self.case
         needed, near = {demand.name for demand in wanted}, None
-        family = {
-            TORCH,
-            *(name for name, each in case.knowledge.torch.companions.items() if each.on_torch_index),
-        }
         while True:  # again if uv brings in torch or a companion, whose build pinsmith chooses itself
             members = self._family.members(needed, reinstall, near)
             question = demands.question(
@@ -118,7 +115,7 @@ class Attempts:
             if not leaving - removed and not reinstall and _is_met(case, question):
                 return question, members, {}, []
             answer, remarks = self._settle(question, leaving)
-            unplaced = family & answer.keys() - members.keys()
+            unplaced = case.knowledge.torch.family & answer.keys() - members.keys()
             if unplaced <= needed and (near or TORCH not in unplaced):
                 return question, members, answer, remarks
             needed |= unplaced
@@ -182,30 +179,4 @@ def _is_met(case: Case, question: Question) -> bool:
             not d.requirement.url and windows.is_met(d, installed[d.name], case)
             for d in (*wanted, *windows_apply)
         )
-    )
-
-
-def _predict(
-    case: Case, added: Sequence[Package], removed: frozenset[str], env: dict[str, str | None]
-) -> Snapshot:
-    snapshot = case.snapshot
-    touched = removed | {package.name for package in added}
-    copies = [*snapshot.packages.values(), *snapshot.hidden]
-    staying = [
-        p
-        for p in copies
-        if p.name not in touched or (p.location and p.location not in snapshot.python.removable)
-    ]
-    packages: dict[str, Package] = {}
-    hidden = []
-    for package in (*(replace(package, location=snapshot.python.target) for package in added), *staying):
-        if packages.setdefault(package.name, package) is not package:
-            hidden.append(package)
-    recorded = (*snapshot.choices.requirements, *(strip_credentials(demand.text) for demand in case.asked))
-    return replace(
-        snapshot,
-        packages=dict(sorted(packages.items())),
-        hidden=tuple(hidden),
-        env=snapshot.env | env,
-        choices=replace(snapshot.choices, requirements=recorded),
     )

@@ -40,6 +40,10 @@ class Pin:
         return self.wheels[0] if self.wheels else self.sdist
 
     @property
+    def files(self) -> list[File]:
+        return [*self.wheels, *filter(None, [self.sdist])]
+
+    @property
     def needs_build(self) -> bool:
         return not self.wheels
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from pinsmith import uv
 from pinsmith.checks.finding import Skipped
@@ -49,6 +49,8 @@ def load(executable: str | None, from_files: Iterable[tuple[str, str]] = ()) -> 
     for option, value in from_files:
         if option == "index-url":
             env["UV_DEFAULT_INDEX"] = as_url(value)
+        elif option in ("extra-index-url", "find-links"):  # as a URL, in which a space is no separator
+            pip[option] = f"{pip.get(option, '')} {as_url(value)}"
         else:
             pip[option] = "true" if option in ("no-index", "pre") else f"{pip.get(option, '')} {value}"
     if extra := _existing(pip.get("extra-index-url", "")):
@@ -129,7 +131,7 @@ def _local_path(place: str) -> str | None:
 
 
 def as_url(place: str) -> str:
-    return place if "://" in place else "file://" + os.path.abspath(os.path.expanduser(place))
+    return place if "://" in place else "file://" + quote(os.path.abspath(os.path.expanduser(place)), "/{}")
 
 
 def _existing(places: str) -> list[str]:

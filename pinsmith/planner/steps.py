@@ -8,7 +8,6 @@ from packaging.specifiers import SpecifierSet
 
 from pinsmith.checks.case import Case
 from pinsmith.knowledge import versions
-from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner.attempt import Attempt
 from pinsmith.planner.plan import Change, Pin, Step
 from pinsmith.text import listed, strip_credentials
@@ -19,7 +18,6 @@ def ordered(
 ) -> tuple[Step, ...]:
     """Bootstrap packages, removals, the torch family, everything else, then the --no-deps set."""
     windows = case.goal.windows
-    family = {TORCH, *(name for name, each in case.knowledge.torch.companions.items() if each.on_torch_index)}
     rest = {pin.name: pin for pin in sorted(pins, key=lambda pin: pin.name)}
 
     def take(names: Iterable[str]) -> tuple[Pin, ...]:
@@ -42,7 +40,7 @@ def ordered(
                 index=index,
             )
         )
-    steps.append(Step("The torch family", take(family)))
+    steps.append(Step("The torch family", take(case.knowledge.torch.family)))
     last = Step("The --no-deps set", take(name for name, window in windows.items() if window.no_deps))
     steps += [Step("Everything else", take(list(rest))), last, built]
     return tuple(step for step in steps if step.pins or step.removals)

@@ -13,7 +13,7 @@ from pinsmith.checks.diff import Group, compare
 from pinsmith.errors import BadInput
 from pinsmith.image import saved
 from pinsmith.image.snapshot import Snapshot
-from pinsmith.planner import lock_reader
+from pinsmith.planner.locks import reader
 from pinsmith.text import read_text
 from pinsmith.workflows import context
 from pinsmith.workflows.options import Options
@@ -52,7 +52,7 @@ def _within(path: str) -> Iterator[str]:
 def _case(path: str, options: Options, base: Case) -> Case:
     if _is_live(path):
         return replace(base, snapshot=context.load(replace(options, python=path)).snapshot)
-    is_lock = path != "empty" and os.path.isfile(path) and lock_reader.is_lock(read_text(path))
+    is_lock = path != "empty" and os.path.isfile(path) and reader.is_lock(read_text(path))
     snapshot = _locked(path) if is_lock else saved.load(path)
     # The flags fill in what a file cannot tell; overriding with them would hide real differences.
     stated, hardware = base.snapshot, snapshot.hardware
@@ -64,7 +64,7 @@ def _case(path: str, options: Options, base: Case) -> Case:
 
 
 def _locked(path: str) -> Snapshot:
-    lock, snapshot = lock_reader.load(path), saved.load("empty")
+    lock, snapshot = reader.load(path), saved.load("empty")
     if exact := re.fullmatch(r"==\s*(3\.\d+)\.\*", lock.python):
         snapshot = saved.with_python_version(snapshot, exact[1])
     return replace(snapshot, packages=lock.packages_for(snapshot.python), origin=path)

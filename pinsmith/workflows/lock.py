@@ -8,8 +8,8 @@ from dataclasses import replace
 from pinsmith.checks.gate import check
 from pinsmith.installer import journal
 from pinsmith.installer.state import State
-from pinsmith.planner import lock_maker
-from pinsmith.planner.lock import Lock
+from pinsmith.planner.locks import maker
+from pinsmith.planner.locks.lock import Lock
 from pinsmith.planner.plan import Plan
 from pinsmith.planner.planner import on_planned_hardware
 from pinsmith.text import counted
@@ -25,7 +25,7 @@ def make(options: Options, path: str, wheelhouse: str | None, progress: Progress
         made = _as_it_is(loaded) or plan.make(loaded, sources, progress)
         made = replace(made, env=loaded.snapshot.choices.persisted_env | made.env)
         with progress.working(f"Finding the files of {counted(len(made.predicted.packages), 'package')}"):
-            lock, remarks = lock_maker.make(path, made, loaded.case, sources, _removed_earlier(loaded))
+            lock, remarks = maker.make(path, made, loaded.case, sources, _removed_earlier(loaded))
         made = replace(made, remarks=(*made.remarks, *remarks))
         for remark in made.remarks:
             progress.tell(remark)

@@ -17,8 +17,8 @@ from packaging.utils import parse_wheel_filename
 from pinsmith.errors import OperationFailed
 from pinsmith.installer import staging
 from pinsmith.knowledge.versions import numbers
-from pinsmith.planner import lock_files
-from pinsmith.planner.lock import Lock, file_name
+from pinsmith.planner.locks import fetch
+from pinsmith.planner.locks.lock import Lock, file_name
 from pinsmith.planner.plan import File, Pin
 from pinsmith.planner.resolver import target_flags
 from pinsmith.planner.sources import Sources
@@ -58,8 +58,8 @@ def _preference(wheel: File) -> tuple[object, ...]:
 
 def _fetch(pin: Pin, wheel: File, folder: str, sources: Sources, stopped: Event) -> None:
     path = Path(folder, file_name(wheel.url)).absolute()
-    if not path.is_file() or lock_files.sha256(path.as_uri(), sources.web) != wheel.sha256:
-        blocks = takewhile(lambda _: not stopped.is_set(), lock_files.blocks(wheel.url, sources.web))
+    if not path.is_file() or fetch.sha256(path.as_uri(), sources.web) != wheel.sha256:
+        blocks = takewhile(lambda _: not stopped.is_set(), fetch.blocks(wheel.url, sources.web))
         _save(pin, wheel, blocks, path)
 
 
@@ -72,7 +72,7 @@ def _save(pin: Pin, wheel: File, blocks: Iterable[bytes], path: Path) -> str:
                 digest.update(block)
                 file.write(block)
         if wheel.sha256 not in (None, digest.hexdigest()):
-            raise lock_files.changed(pin, wheel, digest.hexdigest())
+            raise fetch.changed(pin, wheel, digest.hexdigest())
         os.replace(draft, path)
     return digest.hexdigest()
 
@@ -81,7 +81,7 @@ def _build(pin: Pin, folder: str, sources: Sources) -> File:
     """`uv build` takes no URL, but an install leaves the wheel that it built in its cache."""
     resolver = sources.resolver
     scratch = Path(tempfile.mkdtemp(dir=resolver.scratch))
-    (scratch / "wanted.txt").write_text(staging._line(pin), encoding="utf-8")
+    (scratch / "wanted.txt").write_text(staging.requirement_line(pin), encoding="utf-8")
     arguments = ["--no-deps", f"--target={scratch / 'site'}", f"--requirements={scratch / 'wanted.txt'}"]
     uv = replace(resolver.uv, env={**resolver.uv.env, "UV_CACHE_DIR": str(scratch / "cache")})
     uv.pip("install", [*arguments, *target_flags(resolver.snapshot)], pin.index)
@@ -89,5 +89,5 @@ def _build(pin: Pin, folder: str, sources: Sources) -> File:
     wheels = (path for path in (scratch / "cache").rglob("*.whl") if path.name.lower().startswith(f"{stem}-"))
     if (wheel := next(filter(Path.is_file, wheels), None)) is None:
         raise OperationFailed(f"uv built {pin}, but kept no wheel of it", "Build one, and ask for that file.")
-    blocks = lock_files.blocks(wheel.as_uri(), sources.web)
+    blocks = fetch.blocks(wheel.as_uri(), sources.web)
     return File(wheel.name, _save(pin, File(wheel.name), blocks, Path(folder, wheel.name)))

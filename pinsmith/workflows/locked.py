@@ -12,8 +12,8 @@ from pinsmith.errors import BadInput
 from pinsmith.image import live
 from pinsmith.knowledge import profiles, versions
 from pinsmith.knowledge.goal import Demand, Goal
-from pinsmith.planner import lock_reader
-from pinsmith.planner.lock import OWN_NAME, Lock
+from pinsmith.planner.locks import reader
+from pinsmith.planner.locks.lock import OWN_NAME, Lock
 from pinsmith.text import read_text
 from pinsmith.workflows import context
 from pinsmith.workflows.context import Context
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pinsmith.planner.sources import Sources
     from pinsmith.uv import Uv
 
-_parse = lru_cache(1)(lock_reader.parse)
+_parse = lru_cache(1)(reader.parse)
 
 
 def _read(path: str, options: Options) -> Lock:
@@ -102,8 +102,8 @@ def check(loaded: Context, lock: str) -> Report:
 def plan(
     loaded: Context, sources: Sources, lock: str, wheelhouse: str | None, progress: Progress
 ) -> tuple[Plan, Uv]:
-    from pinsmith.planner import lock_plan
+    from pinsmith.planner.locks import planner
 
     with progress.working(f"Comparing the image with {lock}"):
-        made, uv = lock_plan.plan(loaded.case, _read(lock, loaded.options), sources, wheelhouse)
+        made, uv = planner.plan(loaded.case, _read(lock, loaded.options), sources, wheelhouse)
     return replace(made, remarks=(*loaded.remarks, *made.remarks)), uv

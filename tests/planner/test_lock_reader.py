@@ -2,7 +2,7 @@ import pytest
 
 from pinsmith.errors import BadInput
 from pinsmith.image import saved
-from pinsmith.planner import lock_reader
+from pinsmith.planner.locks import reader
 
 PYTHON = saved.with_python_version(saved.load("empty"), "3.11").python
 HEAD = 'lock-version = "1.0"\ncreated-by = "a test"\n'
@@ -17,7 +17,7 @@ def row(name="app", version="1.0", more=""):
 
 
 def versions(path):
-    return {name: pin.version for name, pin in lock_reader.load(path).pins_for(PYTHON).items()}
+    return {name: pin.version for name, pin in reader.load(path).pins_for(PYTHON).items()}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.images import run
 from tests.support.index import Index
+from tests.support.wheels import build_wheel
 
 FAST = ("--no-verify", "--no-compile")
 
@@ -101,3 +102,9 @@ def test_an_index_without_range_requests_still_yields_metadata(image, index):
     index.add("lib", "1")
     reasons = {c["name"]: c["reason"] for c in image.pinsmith("plan", "--json", "app").json["changes"]}
     assert reasons["lib"] == "needed by app"
+
+
+def test_find_links_in_a_requirements_file_may_have_a_space(image, index, tmp_path, write):
+    build_wheel(tmp_path / "my wheels", "app", "1")
+    wanted = write("requirements.txt", "-f 'my wheels'\napp\n")
+    assert image.pinsmith("install", "--json", *FAST, "-r", wanted).changes == {"app": (None, "1")}

@@ -8,7 +8,7 @@ from functools import cached_property
 from pinsmith.checks.case import Case
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output.quoting import comment
-from pinsmith.planner.lock import is_secret
+from pinsmith.planner.locks.lock import is_secret
 from pinsmith.planner.plan import Plan
 from pinsmith.text import listed, redact
 

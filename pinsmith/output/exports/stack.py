@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.torch import is_official
 from pinsmith.output.exports.export import Export
-from pinsmith.planner.lock import family
 from pinsmith.planner.plan import Pin
 from pinsmith.text import redact
 
@@ -31,7 +30,7 @@ def entries(export: Export) -> list[Entry]:
             found.append(Entry(name, redact(str(pin)), reasons[name], pin.index and redact(pin.index)))
         elif name in export.after.closure and (package.url or versions.version(package.version)):
             label = package.version.partition("+")[2]
-            is_pinned = label and name in family(table) and is_official(package) and not package.url
+            is_pinned = label and name in table.family and is_official(package) and not package.url
             index = table.index.replace("{build}", label) if is_pinned else None
             kept = Pin(name, package.version, package.url)
             found.append(Entry(name, redact(str(kept)), "as the image has it", index))

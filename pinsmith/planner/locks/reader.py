@@ -11,7 +11,7 @@ from pinsmith.errors import BadInput
 from pinsmith.image.snapshot import Choices, Gpu, Hardware
 from pinsmith.knowledge import profiles, toml, versions
 from pinsmith.knowledge.toml import Table
-from pinsmith.planner.lock import FORMAT, Lock, file_name
+from pinsmith.planner.locks.lock import FORMAT, Lock, file_name
 from pinsmith.planner.plan import File, Pin
 from pinsmith.text import normalise, read_text
 

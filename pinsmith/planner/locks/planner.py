@@ -12,11 +12,12 @@ from pinsmith.checks.gate import check
 from pinsmith.errors import Unfit
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.goal import Goal
-from pinsmith.planner import lock_supply, steps
-from pinsmith.planner.attempt import _predict as predict
-from pinsmith.planner.lock import Lock, family
+from pinsmith.planner import steps
+from pinsmith.planner.locks import supply
+from pinsmith.planner.locks.lock import Lock
 from pinsmith.planner.plan import Change, Pin, Plan
 from pinsmith.planner.planner import on_planned_hardware
+from pinsmith.planner.prediction import predict
 from pinsmith.planner.resolver import Resolver
 from pinsmith.planner.sources import Sources
 from pinsmith.uv import Uv
@@ -34,7 +35,7 @@ def plan(given: Case, lock: Lock, sources: Sources, wheelhouse: str | None) -> t
         or installed[name].damage
     ]
     _refuse_to_replace_checkouts(case, lock, stale)
-    pins, uv = lock_supply.supply(lock, stale, sources, wheelhouse, family(case.knowledge.torch))
+    pins, uv = supply.supply(lock, stale, sources, wheelhouse, case.knowledge.torch.family)
     resolver = Resolver(uv, case.snapshot, sources.resolver.scratch)
     added = [replace(p, build=wanted[p.name].build) for p in sources.metadata.through(resolver).of(pins)]
     pins = [replace(pin, version=package.version) for pin, package in zip(pins, added, strict=True)]

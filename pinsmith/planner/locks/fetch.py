@@ -11,7 +11,7 @@ from dataclasses import replace
 from pinsmith.errors import OperationFailed
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.planner.lock import file_name
+from pinsmith.planner.locks.lock import file_name
 from pinsmith.planner.plan import File, Pin
 from pinsmith.planner.resolver import Answer, Resolver
 from pinsmith.planner.sources import Sources

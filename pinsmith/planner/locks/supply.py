@@ -10,8 +10,8 @@ from html import escape
 from pathlib import Path
 
 from pinsmith.errors import BadInput, OperationFailed, Unfit
-from pinsmith.planner import lock_files
-from pinsmith.planner.lock import Lock, file_name, files_of
+from pinsmith.planner.locks import fetch
+from pinsmith.planner.locks.lock import Lock, file_name
 from pinsmith.planner.plan import Pin
 from pinsmith.planner.resolver import Resolver
 from pinsmith.planner.sources import Sources
@@ -39,8 +39,8 @@ def supply(
         uv = replace(uv, flags=(*flags, "--no-index"))
     ready = [*indexed.values(), *(pin for pin in pins if pin.url)]
     for pin in (*ready, *rest):
-        for file in files_of(pin):
-            lock_files.verify(pin, file, sources.web)
+        for file in pin.files:
+            fetch.verify(pin, file, sources.web)
     if rest:
         page = f"--find-links={_links(rest, sources.resolver.scratch)}"
         ready += _suitable(lock, rest, sources.resolver, replace(uv, flags=("--no-index", page)))
@@ -51,11 +51,11 @@ def supply(
 def _from_index(pins: Collection[Pin], sources: Sources, family: set[str]) -> dict[str, Pin]:
     """Where it offers the very same files. That way a mirror, a login and uv's cache all serve."""
     locked = {pin.name: pin for pin in pins if not pin.url}
-    offered = lock_files.on_indexes(sources, {name: pin.version for name, pin in locked.items()}, family)
+    offered = fetch.on_indexes(sources, {name: pin.version for name, pin in locked.items()}, family)
     found = {}
     for name, pin in offered.items():
-        hashes = {file.sha256 for file in files_of(locked[name])}
-        if all(file.sha256 in hashes for file in pin.wheels or files_of(pin)):
+        hashes = {file.sha256 for file in locked[name].files}
+        if all(file.sha256 in hashes for file in pin.wheels or pin.files):
             found[name] = replace(pin, sdist=None) if pin.wheels else pin
     return found
 
@@ -84,9 +84,7 @@ def _from_wheelhouse(lock: Lock, pins: Collection[Pin], folder: str) -> list[Pin
 
 def _links(pins: Collection[Pin], folder: str) -> str:
     """A page of links. Asked for by URL, a package would show that URL in `pip freeze` ever after."""
-    files = (
-        file for pin in pins for file in files_of(pin) if os.path.exists(local_path(file.url) or os.curdir)
-    )
+    files = (file for pin in pins for file in pin.files if os.path.exists(local_path(file.url) or os.curdir))
     rows = (f'<a href="{escape(f.url)}#sha256={f.sha256}">{escape(file_name(f.url))}</a>\n' for f in files)
     page = Path(folder, "locked.html")
     page.write_text(f"<!DOCTYPE html>\n<html><body>\n{''.join(rows)}</body></html>\n", encoding="utf-8")
@@ -96,9 +94,9 @@ def _links(pins: Collection[Pin], folder: str) -> str:
 def _suitable(lock: Lock, pins: Collection[Pin], resolver: Resolver, uv: Uv) -> list[Pin]:
     """uv knows which wheels the interpreter can take."""
     only_the_lock = Resolver(uv, resolver.snapshot, resolver.scratch)
-    found = lock_files.available(only_the_lock, {pin.name: pin.version for pin in pins})
+    found = fetch.available(only_the_lock, {pin.name: pin.version for pin in pins})
     if lacking := [pin for pin in pins if pin.name not in found]:
-        paths = (local_path(file.url) for pin in lacking for file in files_of(pin))
+        paths = (local_path(file.url) for pin in lacking for file in pin.files)
         if gone := next((path for path in paths if path and not os.path.exists(path)), None):
             raise OperationFailed(f"{lock.path} needs {gone}, which is not there", "Use --wheelhouse DIR.")
         raise Unfit(

@@ -14,7 +14,6 @@ from pinsmith.image import builds
 from pinsmith.image.snapshot import Choices, Hardware, Interpreter, Package
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.profiles import Profile, Window
-from pinsmith.knowledge.torch import TORCH, TorchTable
 from pinsmith.planner.plan import File, Pin
 from pinsmith.text import SECRET_NAME, redact
 
@@ -101,15 +100,6 @@ class Lock:
 
 def file_name(url: str) -> str:
     return re.split(r"[/\\]", unquote(urlsplit(url).path))[-1]
-
-
-def files_of(pin: Pin) -> list[File]:
-    return [*pin.wheels, *filter(None, [pin.sdist])]
-
-
-def family(table: TorchTable) -> set[str]:
-    """torch, and the companions that come in its builds."""
-    return {TORCH, *(name for name, each in table.companions.items() if each.on_torch_index)}
 
 
 def is_secret(name: str, value: str | None) -> bool:

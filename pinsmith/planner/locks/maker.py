@@ -12,8 +12,8 @@ from pinsmith.errors import PinsmithError
 from pinsmith.image.snapshot import Choices, Hardware, Package
 from pinsmith.knowledge import urls, versions
 from pinsmith.knowledge.goal import Demand
-from pinsmith.planner import lock_files
-from pinsmith.planner.lock import OWN_NAME, Lock, family, is_secret
+from pinsmith.planner.locks import fetch
+from pinsmith.planner.locks.lock import OWN_NAME, Lock, is_secret
 from pinsmith.planner.plan import File, Pin, Plan
 from pinsmith.planner.sources import Sources
 from pinsmith.planner.web import Web, local_path
@@ -30,7 +30,7 @@ def make(
     pins = {pin.name: pin for pin in plan.pins}
     pins |= _kept(case, [package for name, package in packages.items() if name not in pins], sources)
     unlisted = packages.keys() - pins.keys()
-    torch_family = family(case.knowledge.torch) & packages.keys()
+    torch_family = case.knowledge.torch.family & packages.keys()
     supplied = {name: packages[name].version for name in sorted(unlisted & {*case.closure, *torch_family})}
     labels = {name: case.build_of(packages[name]) for name in sorted(torch_family)}
     env = {name: value for name, value in plan.env.items() if not is_secret(name, value)}
@@ -74,7 +74,7 @@ def _kept(case: Case, packages: list[Package], sources: Sources) -> dict[str, Pi
     # A wheel that was installed from this disk is better named by an index that has the very same file.
     local = {name: pin for name, pin in pins.items() if pin.wheels and local_path(pin.url or "")}
     wanted |= {name: pin.version for name, pin in local.items()}
-    for name, pin in lock_files.on_indexes(sources, wanted, family(table)).items():
+    for name, pin in fetch.on_indexes(sources, wanted, table.family).items():
         if name not in local or local[name].wheels[0].sha256 in {wheel.sha256 for wheel in pin.wheels}:
             pins[name] = pin
     return pins
@@ -82,7 +82,7 @@ def _kept(case: Case, packages: list[Package], sources: Sources) -> dict[str, Pi
 
 def _is_indexed_build(case: Case, package: Package) -> bool:
     """conda's torch 2.5.1 may be built for another CUDA than the default index's 2.5.1."""
-    if "+" in package.version or package.name not in family(case.knowledge.torch):
+    if "+" in package.version or package.name not in case.knowledge.torch.family:
         return True
     actual, usual = case.build_of(package), case.build_of(replace(package, build=None))
     return actual is None or usual is None or (actual.cuda, actual.hip) == (usual.cuda, usual.hip)
@@ -105,7 +105,7 @@ def _hashed(pin: Pin, web: Web) -> Pin:
     """Not every index publishes hashes."""
 
     def hashed(file: File) -> File:
-        return file if file.sha256 else replace(file, sha256=lock_files.sha256(file.url, web))
+        return file if file.sha256 else replace(file, sha256=fetch.sha256(file.url, web))
 
     keeps_source = pin.sdist and (pin.sdist.sha256 or not pin.wheels)
     sdist = hashed(pin.sdist) if pin.sdist and keeps_source else None

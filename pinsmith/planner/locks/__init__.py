@@ -1,0 +1,1 @@
+"""pylock.toml: making one, reading one, and the plan that applies one."""
