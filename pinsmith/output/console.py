@@ -52,6 +52,11 @@ def say(
     print(paint(label) + margin + body if label else margin + paint(body), file=stream, flush=True)
 
 
+def command(text: str, stream: TextIO | None = None) -> None:
+    """Something to type, on a line of its own and never wrapped, so that it can be copied."""
+    print(f"  {printable(text)}", file=stream or sys.stdout, flush=True)
+
+
 def tell(text: str) -> None:
     """Progress, and what was assumed."""
     if not quiet:

@@ -61,9 +61,7 @@ def _grouped(findings: list[Finding]) -> list[Finding]:
         if len(missing) > 2:
             names = [finding.subjects[0] for finding in missing]
             what = f"{len(names)} required packages are not installed: {listed(names, len(names))}"
-            group = Finding(
-                MISSING, severity, tuple(names), what, missing[0].why, "pinsmith install adds them"
-            )
+            group = Finding(MISSING, severity, tuple(names), what, missing[0].why, "pinsmith install")
             findings = [group if each is missing[0] else each for each in findings if each not in missing[1:]]
     return findings
 
@@ -91,4 +89,5 @@ def show_report(report: Report, title: str, repair: str = "", stream: TextIO | N
     label, style = ("ok", "ok") if report.ok else ("failed", "error")
     console.say(f"{tally(report)} in {title}", style, label=label, indent=_INDENT, stream=stream)
     if repair and not report.ok:
-        console.say(f"To repair it: {repair}", "bold", indent=_INDENT, stream=stream)
+        console.say("To repair it:", indent=_INDENT, stream=stream)
+        console.command(repair, stream)

@@ -28,4 +28,5 @@ def show(outcome: Outcome, python: str | None, persisted: bool) -> None:
     pending = [name for name, value in plan.env.items() if settled.get(name) != value]
     if pending and not persisted:
         console.say(f"This shell still needs {listed(pending)}. Either:")
-        console.write(f'  eval "$(pinsmith env{flag})"\n  pinsmith run{flag} -- python train.py\n')
+        console.command(f'eval "$(pinsmith env{flag})"')
+        console.command(f"pinsmith run{flag} -- python train.py")
