@@ -34,10 +34,10 @@ def run(args: Namespace) -> int:
     if args.json:
         console.emit({"image": loaded.snapshot.title, **findings.report_json(report)})
     else:
-        # What only the user can mend, in their own files or on the machine, gets no such offer.
-        mendable = any(
-            not each.file and each.id not in ("no-gpu", "unsupported-model") for each in report.errors
-        )
+        # An install mends what the gate finds in the packages: not the machine, a script or a failed import.
+        errors = {finding.key for finding in report.errors}
+        foreseen = check.gate(loaded, args.lock).errors if errors else ()
+        mendable = any(each.key in errors and each.id != "no-gpu" for each in foreseen)
         repair = arguments.repair_command(options, args.lock) if mendable else ""
         findings.show_report(report, loaded.snapshot.title, repair)
     return 0 if report.ok else 1

@@ -97,12 +97,14 @@ def _stage_whole(plan: Plan, uv: Uv, prefix: str, bytecode: bool) -> str:
     a certificate appended to certifi's bundle, damages the cache. Such packages are fetched anew.
     """
     site = staging.stage(plan.steps, plan.before, uv, prefix, bytecode)
-    if damaged := _damaged(plan, site):
+    waived = plan.goal.ignores
+    names = [pin.name for pin in plan.pins if not Finding(DAMAGED, ERROR, (pin.name,), "").is_waived(waived)]
+    if damaged := _damaged(site, names):
         uv.tell(f"The cached files of {listed(damaged)} differ from their RECORD; fetching them again.")
         steps = [replace(step, pins=tuple(p for p in step.pins if p.name in damaged)) for step in plan.steps]
         fresh = replace(uv, flags=(*uv.flags, "--no-cache", "--reinstall"))
         staging.stage(steps, plan.before, fresh, prefix, bytecode)
-        for name, path in _damaged(plan, site).items():
+        for name, path in _damaged(site, damaged).items():
             raise OperationFailed(
                 f"the wheel of {name} does not match its own RECORD, in {os.path.relpath(path, site)}",
                 f"Choose another release, or accept it with --ignore {DAMAGED}:{name}.",
@@ -110,16 +112,12 @@ def _stage_whole(plan: Plan, uv: Uv, prefix: str, bytecode: bool) -> str:
     return site
 
 
-def _damaged(plan: Plan, site: str) -> dict[str, str]:
+def _damaged(site: str, names: Iterable[str]) -> dict[str, str]:
     """Package -> one of its files that is missing or changed."""
-    claims = {name: records.entries(site, info) or [] for name, info in undo.infos_in(site).items()}
+    infos = undo.infos_in(site)
+    claims = {name: records.entries(site, infos.get(name, "")) or [] for name in names}
     broken = records.broken_paths(entry for entries in claims.values() for entry in entries)
-    return {
-        name: entry.path
-        for name, entries in claims.items()
-        for entry in entries
-        if entry.path in broken and not Finding(DAMAGED, ERROR, (name,), "").is_waived(plan.goal.ignores)
-    }
+    return {name: entry.path for name, entries in claims.items() for entry in entries if entry.path in broken}
 
 
 def _check_space(plan: Plan, site: str) -> None:
