@@ -42,8 +42,9 @@ def main() -> None:
         for number, line in enumerate(text.split("\n"))
     ]
     size = f'width="660" height="{len(rows) * LINE_HEIGHT + 24}"'
+    font = 'font-family="monospace" font-size="13" fill="#c9d1d9"'
     Path("docs/check.svg").write_text(
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="monospace" font-size="13" fill="#c9d1d9">\n'
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>\n'
         f'<rect {size} rx="6" fill="#0d1117"/>\n{"".join(rows)}</svg>\n',
         encoding="utf-8",
     )

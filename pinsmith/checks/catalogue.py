@@ -17,7 +17,7 @@ _VARIANT = re.compile(r"-(?:cu\d+|windows|cpu|gpu|headless|nightly)$")
 
 
 class Catalogue:
-    """What names alone tell, which is all that a list offers. `trial.sources` reads the files too."""
+    """What names alone tell, which is all that a list offers. `trial.catalogue` reads the files too."""
 
     def __init__(self, case: Case) -> None:
         self.case = case

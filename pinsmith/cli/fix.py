@@ -53,7 +53,7 @@ def run(args: Namespace) -> int:
     from pinsmith.output import plan as view
     from pinsmith.output import repair
     from pinsmith.workflows import fix
-    from pinsmith.workflows.fix_bench import Budget
+    from pinsmith.workflows.fixing.bench import Budget
 
     def show(plan: Plan) -> None:
         if not args.json:

@@ -23,7 +23,7 @@ class Library:
 
 
 @dataclass(frozen=True)
-class Change:
+class ApiChange:
     """A name, or a keyword of one, that some releases lack."""
 
     package: str
@@ -83,7 +83,7 @@ class Bf16:
 @dataclass(frozen=True)
 class Libraries:
     libraries: dict[str, Library]
-    changes: tuple[Change, ...]
+    changes: tuple[ApiChange, ...]
     patchers: tuple[Patcher, ...]
     results: Results
     bf16: Bf16
@@ -143,10 +143,10 @@ def load() -> Libraries:
     )
 
 
-def _change(row: toml.Table) -> Change:
+def _change(row: toml.Table) -> ApiChange:
     row.allow("package", "names", "keywords", "lacking", "instead")
     names, keywords = row.texts("names"), row.texts("keywords")
-    return Change(row.required("package"), names, keywords, row.range("lacking"), row.required("instead"))
+    return ApiChange(row.required("package"), names, keywords, row.range("lacking"), row.required("instead"))
 
 
 def _patcher(name: str, table: toml.Table) -> Patcher:

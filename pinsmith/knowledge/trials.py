@@ -15,7 +15,7 @@ _REFERENCE = re.compile(r"(?P<module>[^\W\d]\w*(?:\.[^\W\d]\w*)*)(?::(?P<name>[^
 
 
 @dataclass(frozen=True)
-class Step:
+class TrialStep:
     name: str
     kind: str
     code: str
@@ -32,17 +32,17 @@ class Trials:
     env: dict[str, str]
     env_without_gpu: dict[str, str]
     gpu_modules: dict[str, tuple[str, ...]]  # module -> requirements that let it load without a GPU
-    steps: tuple[Step, ...]
+    steps: tuple[TrialStep, ...]
 
 
-def import_step(reference: str, when: tuple[str, ...] = (), binding: bool = False) -> Step:
+def import_step(reference: str, when: tuple[str, ...] = (), binding: bool = False) -> TrialStep:
     """From `module` or `module:name`."""
     match = _REFERENCE.fullmatch(reference)
     if match is None:
         raise BadInput(f"imports: {reference[:80]!r} is not a module", 'Write "trl" or "trl:SFTTrainer".')
     module, name = match["module"], match["name"]
     code = f"from {module} import {name}" if name else f"import {module}"
-    return Step(code, IMPORT, code, module, when, binding=binding)
+    return TrialStep(code, IMPORT, code, module, when, binding=binding)
 
 
 @cache
@@ -56,7 +56,7 @@ def load() -> Trials:
             if kind == SMOKE:
                 code = table.required("smoke_model") + code + table.required("smoke_verdict")
             steps.append(
-                Step(
+                TrialStep(
                     row.required("name"),
                     kind,
                     code,

@@ -11,7 +11,7 @@ from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console
 from pinsmith.output.plan import plan_json
 from pinsmith.workflows.fix import Result
-from pinsmith.workflows.fix_bench import described
+from pinsmith.workflows.fixing.bench import described
 
 _INDENT = 9
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pinsmith.image.collector import STATE
 from pinsmith.image.snapshot import Snapshot
-from pinsmith.trial.sources import package_folders
+from pinsmith.trial.catalogue import package_folders
 
 
 class Copy:

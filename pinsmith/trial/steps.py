@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pinsmith.knowledge.trials import Step
+from pinsmith.knowledge.trials import TrialStep
 from pinsmith.trial import logs, process
 
 PASSED, FAILED, CRASHED, HUNG, NOT_RUN = "passed", "failed", "crashed", "hung", "not run"
@@ -20,8 +20,8 @@ _LONGEST = 15  # and no step gets more than this many, however busy it looks
 
 
 @dataclass(frozen=True)
-class Outcome:
-    step: Step
+class StepOutcome:
+    step: TrialStep
     state: str
     log: str = ""  # its traceback
     detail: str = ""  # how it ended; for one that was not run, the step that it lacks
@@ -35,7 +35,9 @@ def environment(*changes: Mapping[str, str | None]) -> dict[str, str]:
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def run(python: str, steps: Sequence[Step], env: Mapping[str, str | None], patience: float) -> list[Outcome]:
+def run(
+    python: str, steps: Sequence[TrialStep], env: Mapping[str, str | None], patience: float
+) -> list[StepOutcome]:
     """A step may go `patience` seconds without loading a module. In `env`, `{scratch}` is its folder."""
     with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
         script, results, log = (os.path.join(scratch, name) for name in ("steps.json", "results", "log"))
@@ -54,16 +56,18 @@ def run(python: str, steps: Sequence[Step], env: Mapping[str, str | None], patie
         if len(outcomes) < len(steps):
             stuck, *rest = steps[len(outcomes) :]
             detail = f"made no progress for {waited:.0f} s" if waited else process.ending(child.returncode)
-            outcomes.append(Outcome(stuck, HUNG if waited else CRASHED, logs.excerpt(log)[-20_000:], detail))
-            outcomes += [Outcome(step, NOT_RUN, detail=stuck.name) for step in rest]
+            outcomes.append(
+                StepOutcome(stuck, HUNG if waited else CRASHED, logs.excerpt(log)[-20_000:], detail)
+            )
+            outcomes += [StepOutcome(step, NOT_RUN, detail=stuck.name) for step in rest]
     return outcomes
 
 
 def _watch(
-    child: subprocess.Popen[bytes], steps: Sequence[Step], results: str, patience: float
-) -> tuple[list[Outcome], float]:
+    child: subprocess.Popen[bytes], steps: Sequence[TrialStep], results: str, patience: float
+) -> tuple[list[StepOutcome], float]:
     """What the child reported, and for how long it then hung, if it did."""
-    outcomes: list[Outcome] = []
+    outcomes: list[StepOutcome] = []
     began = alive = time.monotonic()
     pending = b""
     with open(results, "rb") as file:
@@ -84,7 +88,7 @@ def _watch(
     return outcomes, 0
 
 
-def _outcome(step: Step, row: Mapping[str, str]) -> Outcome:
+def _outcome(step: TrialStep, row: Mapping[str, str]) -> StepOutcome:
     if row["lacks"]:
-        return Outcome(step, NOT_RUN, detail=row["lacks"][0])
-    return Outcome(step, FAILED, row["error"]) if row["error"] else Outcome(step, PASSED)
+        return StepOutcome(step, NOT_RUN, detail=row["lacks"][0])
+    return StepOutcome(step, FAILED, row["error"]) if row["error"] else StepOutcome(step, PASSED)

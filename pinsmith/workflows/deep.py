@@ -10,7 +10,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report, Skipped
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import trials, versions
-from pinsmith.knowledge.trials import DEVICE, IMPORT, SMOKE, Step
+from pinsmith.knowledge.trials import DEVICE, IMPORT, SMOKE, TrialStep
 from pinsmith.text import listed
 from pinsmith.trial import steps
 from pinsmith.workflows.context import Context
@@ -39,7 +39,7 @@ def _run(loaded: Context, report: Report, smoke: bool, verifying: bool) -> Repor
     case, table = loaded.case, trials.load()
     has_gpu = _has_gpu(loaded)
     chosen = list(_choose(case, smoke, has_gpu))
-    todo = [each for each in chosen if isinstance(each, Step)]
+    todo = [each for each in chosen if isinstance(each, TrialStep)]
     report = report.extended(each for each in chosen if isinstance(each, Skipped))
     if not todo:
         return report.extended(
@@ -67,7 +67,7 @@ def _has_gpu(loaded: Context) -> bool:
     return gpus != ()
 
 
-def _choose(case: Case, smoke: bool, has_gpu: bool) -> Iterator[Step | Skipped]:
+def _choose(case: Case, smoke: bool, has_gpu: bool) -> Iterator[TrialStep | Skipped]:
     table, profile = trials.load(), case.goal.profile
     candidates = [step for step in table.steps if smoke or step.kind != SMOKE]
     if profile and profile.imports:

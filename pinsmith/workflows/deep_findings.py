@@ -15,20 +15,20 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
 from pinsmith.checks.tracebacks import CRASH, Failure, Raised
 from pinsmith.knowledge import symptoms, trials, versions
-from pinsmith.knowledge.trials import DEVICE, IMPORT, OPERATOR, SMOKE, Step
+from pinsmith.knowledge.trials import DEVICE, IMPORT, OPERATOR, SMOKE, TrialStep
 from pinsmith.text import listed, normalise
-from pinsmith.trial.sources import Sources
-from pinsmith.trial.steps import CRASHED, FAILED, HUNG, NOT_RUN, PASSED, Outcome
+from pinsmith.trial.catalogue import FileCatalogue
+from pinsmith.trial.steps import CRASHED, FAILED, HUNG, NOT_RUN, PASSED, StepOutcome
 
 NO_GPU = "it needs a GPU, and none is visible"
 
 
 class Reading:
-    def __init__(self, case: Case, report: Report, outcomes: Sequence[Outcome], verifying: bool) -> None:
+    def __init__(self, case: Case, report: Report, outcomes: Sequence[StepOutcome], verifying: bool) -> None:
         self.case, self.outcomes, self.verifying = case, outcomes, verifying
         self.findings = list(report.findings)
         self.before = report
-        self.catalogue = Sources(case)
+        self.catalogue = FileCatalogue(case)
         self.devices = {each.step.name: each for each in outcomes if each.step.kind == DEVICE}
         self.has_gpu = any(each.state == PASSED for each in self.devices.values())
         self.seen: dict[tuple[str, ...], str] = {}  # a cause -> the first step that met it
@@ -57,12 +57,12 @@ class Reading:
                 what = f"passed: {step.name} trained {how}, and the LoRA weights moved"
                 yield Finding(f"{step.name}-passed", NOTE, (self._subject(step),), what)
 
-    def _subject(self, step: Step) -> str:
+    def _subject(self, step: TrialStep) -> str:
         if step.when:
             return versions.name_in(step.when[0])
         return self.catalogue.provider_of(step.module) or normalise(step.module.partition(".")[0])
 
-    def _read(self, outcome: Outcome) -> Finding | Skipped | None:
+    def _read(self, outcome: StepOutcome) -> Finding | Skipped | None:
         step = outcome.step
         if outcome.state == PASSED:
             return None
@@ -88,7 +88,7 @@ class Reading:
                 self.broken[found.asker] = step.name
         return self._merged(finding)
 
-    def _excuse(self, outcome: Outcome, failure: Failure, found: Blame) -> str | None:
+    def _excuse(self, outcome: StepOutcome, failure: Failure, found: Blame) -> str | None:
         """Why a failure is no fault of the image's."""
         step = outcome.step
         if outcome.state != FAILED:
@@ -108,7 +108,7 @@ class Reading:
             return f"this {self._subject(step)} does not offer what the step uses"
         return None
 
-    def _finding(self, outcome: Outcome, failure: Failure, found: Blame) -> Finding:
+    def _finding(self, outcome: StepOutcome, failure: Failure, found: Blame) -> Finding:
         step, subject = outcome.step, self._subject(outcome.step)
         if outcome.state in (CRASHED, HUNG):
             culprit = found.callers[0] if found.callers else subject
@@ -131,7 +131,7 @@ class Reading:
         )
         return replace(finding, severity=ERROR if in_job else WARNING, bystander=not in_job)
 
-    def _cause(self, step: Step, failure: Failure, found: Blame) -> Finding:
+    def _cause(self, step: TrialStep, failure: Failure, found: Blame) -> Finding:
         subject = self._subject(step)
         seen = f"{_title(step)} fails with {found.raised}"
         if found.by_user:  # the step's own code stands where the user's would
@@ -168,11 +168,11 @@ class Reading:
         return finding
 
 
-def _title(step: Step) -> str:
+def _title(step: TrialStep) -> str:
     return f"`{step.name}`" if step.kind == IMPORT else step.name
 
 
-def _failure(outcome: Outcome) -> Failure:
+def _failure(outcome: StepOutcome) -> Failure:
     found = causes.ranked(tracebacks.failures(outcome.log))
     if outcome.state != FAILED:
         found = [each for each in found if each.chain[-1].kind == CRASH]

@@ -7,7 +7,8 @@ import sys
 from pinsmith.checks import causes
 from pinsmith.checks.causes import Explanation
 from pinsmith.errors import BadInput
-from pinsmith.trial import logs, sources
+from pinsmith.trial import logs
+from pinsmith.trial.catalogue import catalogue_of
 from pinsmith.workflows import context
 from pinsmith.workflows.context import Context
 from pinsmith.workflows.options import Options
@@ -23,7 +24,7 @@ def run(options: Options, progress: Progress, path: str) -> tuple[Context, Expla
     loaded = context.load(options)
     for remark in loaded.remarks:
         progress.tell(remark)
-    return loaded, causes.explain(log, sources.catalogue_of(loaded.case), loaded.check())
+    return loaded, causes.explain(log, catalogue_of(loaded.case), loaded.check())
 
 
 def _read(path: str) -> str:

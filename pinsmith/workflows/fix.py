@@ -13,13 +13,14 @@ from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.planner.plan import Plan
 from pinsmith.text import counted
-from pinsmith.workflows import context, deep, fix_rules, plan
+from pinsmith.workflows import context, deep, plan
 from pinsmith.workflows.apply import apply, refuse_if_protected
 from pinsmith.workflows.context import Context
 from pinsmith.workflows.exclusive import exclusive
-from pinsmith.workflows.fix_bench import Bench, Budget, Trial, described
-from pinsmith.workflows.fix_candidates import Diagnosis
-from pinsmith.workflows.fix_search import Search
+from pinsmith.workflows.fixing.bench import Bench, Budget, Trial, described
+from pinsmith.workflows.fixing.candidates import Diagnosis
+from pinsmith.workflows.fixing.rules import learned
+from pinsmith.workflows.fixing.search import Search
 from pinsmith.workflows.options import Manner, Options
 from pinsmith.workflows.progress import Progress
 
@@ -85,7 +86,7 @@ def run(
             _apply(replace(loaded, case=bench.case), winner, bench, manner, progress)
     hint = f"The budget of {search.spent} ran out, so a nearer release may do too." if search.spent else ""
     summary = f"the command passes with {described(winner.plan, winner.fix)}"
-    rules = fix_rules.learned(repair)
+    rules = learned(repair)
     return replace(
         result,
         passes=True,

@@ -11,7 +11,7 @@ from pinsmith.checks.project import order
 from pinsmith.checks.project.job import Job, at
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import libraries, versions
-from pinsmith.knowledge.libraries import Change, Patch, Patcher, matches
+from pinsmith.knowledge.libraries import ApiChange, Patch, Patcher, matches
 from pinsmith.project.api import Offer, config_of
 from pinsmith.project.script import Call, Reach, Script, Use
 from pinsmith.text import listed
@@ -100,7 +100,7 @@ def _severity(reach: Reach) -> str:
     return WARNING if reach.branch else ERROR
 
 
-def _change(job: Job, name: str, keyword: str = "") -> Change | None:
+def _change(job: Job, name: str, keyword: str = "") -> ApiChange | None:
     for change in libraries.load().changes:
         package = job.case.snapshot.packages.get(change.package)
         if change.covers(name, keyword) and package and versions.within(package.version, change.lacking):
@@ -169,7 +169,7 @@ def _keywords(job: Job, call: Call, package: Package, patches: _Patches) -> Iter
         yield at(call.places[keyword], finding)
 
 
-def _instead(change: Change, name: str) -> str:
+def _instead(change: ApiChange, name: str) -> str:
     return change.instead.replace("{name}", name)
 
 

@@ -14,7 +14,7 @@ NO_DEPS = "The pins are exact and complete for that image, so no step resolves d
 
 
 @dataclass(frozen=True)
-class Command:
+class Invocation:
     comments: list[str]
     verb: str  # "install" or "uninstall"
     flags: list[str]  # that both installers know
@@ -26,11 +26,11 @@ class Command:
         return [*self.flags, *(word for package in self.packages for word in package)]
 
 
-def of(export: Export) -> list[Command]:
+def of(export: Export) -> list[Invocation]:
     return [_command(export, number, step) for number, step in enumerate(export.plan.steps, 1)]
 
 
-def _command(export: Export, number: int, step: Step) -> Command:
+def _command(export: Export, number: int, step: Step) -> Invocation:
     names = {*step.removals, *(pin.name for pin in step.pins)}
     comments = [comment(f"{number}. {step.title}")]
     for change in export.plan.changes:
@@ -39,7 +39,7 @@ def _command(export: Export, number: int, step: Step) -> Command:
             comments.append(comment(f"- {change.name} {move}: {change.reason}"))
     flags = ["--break-system-packages"] * export.plan.before.python.externally_managed
     if step.removals:
-        return Command(comments, "uninstall", flags, [[name] for name in step.removals], None)
+        return Invocation(comments, "uninstall", flags, [[name] for name in step.removals], None)
     flags += ["--no-deps", *["--no-build-isolation"] * (not step.build_isolation)]
     flags += ["--force-reinstall"] * any(_looks_installed(export, pin) for pin in step.pins)
     if not step.index:
@@ -48,7 +48,7 @@ def _command(export: Export, number: int, step: Step) -> Command:
         ["--editable", redact(pin.url)] if _is_editable(pin) and pin.url else [redact(str(pin))]
         for pin in step.pins
     ]
-    return Command(comments, "install", flags, packages, step.index and redact(step.index))
+    return Invocation(comments, "install", flags, packages, step.index and redact(step.index))
 
 
 def _is_editable(pin: Pin) -> bool:

@@ -6,7 +6,7 @@ from shlex import join, quote
 
 from pinsmith.errors import BadInput
 from pinsmith.output.exports import commands
-from pinsmith.output.exports.commands import Command
+from pinsmith.output.exports.commands import Invocation
 from pinsmith.output.exports.export import Export
 from pinsmith.output.quoting import comment
 
@@ -25,7 +25,7 @@ def render(export: Export) -> list[str]:
     return lines
 
 
-def _run(step: Command, installer: str) -> str:
+def _run(step: Invocation, installer: str) -> str:
     installs = step.verb == "install"
     pip = ["python3", "-m", "pip", step.verb, "--no-cache-dir" if installs else "--yes"]
     pip += ["--index-url", step.index] if step.index else []

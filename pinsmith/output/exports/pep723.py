@@ -24,7 +24,7 @@ def render(export: Export) -> list[str]:
     return [*lines, "import os", "", *variables] if variables else lines
 
 
-def _settings(export: Export, entries: list[stack.Entry]) -> list[str]:
+def _settings(export: Export, entries: list[stack.StackPin]) -> list[str]:
     pinned = {entry.name: entry.requirement for entry in entries}
     lists = {
         "override-dependencies": [

@@ -12,14 +12,14 @@ from pinsmith.text import redact
 
 
 @dataclass(frozen=True)
-class Entry:
+class StackPin:
     name: str
     requirement: str
     reason: str
     index: str | None
 
 
-def entries(export: Export) -> list[Entry]:
+def entries(export: Export) -> list[StackPin]:
     """What the plan installs, and what the job needs of the packages that it keeps."""
     planned = {pin.name: pin for pin in export.plan.pins}
     reasons = {change.name: change.reason for change in export.plan.changes}
@@ -27,13 +27,13 @@ def entries(export: Export) -> list[Entry]:
     found = []
     for name, package in export.plan.predicted.packages.items():
         if pin := planned.get(name):
-            found.append(Entry(name, redact(str(pin)), reasons[name], pin.index and redact(pin.index)))
+            found.append(StackPin(name, redact(str(pin)), reasons[name], pin.index and redact(pin.index)))
         elif name in export.after.closure and (package.url or versions.version(package.version)):
             label = package.version.partition("+")[2]
             is_pinned = label and name in table.family and is_official(package) and not package.url
             index = table.index.replace("{build}", label) if is_pinned else None
             kept = Pin(name, package.version, package.url)
-            found.append(Entry(name, redact(str(kept)), "as the image has it", index))
+            found.append(StackPin(name, redact(str(kept)), "as the image has it", index))
     return found
 
 

@@ -15,11 +15,11 @@ from pinsmith.checks.blame_messages import MODULE
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
+from pinsmith.trial.catalogue import FileCatalogue
 from pinsmith.trial.command import Run
-from pinsmith.trial.sources import Sources
-from pinsmith.workflows.fix_bench import Bench, Spent, Trial
-from pinsmith.workflows.fix_candidates import ADD, DATED, KNOWN, NEWER, Candidate, Diagnosis, diagnose
-from pinsmith.workflows.fix_releases import Releases
+from pinsmith.workflows.fixing.bench import Bench, Spent, Trial
+from pinsmith.workflows.fixing.candidates import ADD, DATED, KNOWN, NEWER, Candidate, Diagnosis, diagnose
+from pinsmith.workflows.fixing.releases import Releases
 
 _MOST_FAULTS = 8
 _FURTHEST_BACK = timedelta(days=3 * 365)  # where no release of an asker gives a date
@@ -68,7 +68,7 @@ class Search:
         words = list(self.bench.words)
         script = words[words.index("-c") + 1] if "-c" in words[:-1] else ""
         case = self.bench.case_after(trial) if trial else self.bench.loaded.case
-        return diagnose(run, Sources(case, script), self.allowed)
+        return diagnose(run, FileCatalogue(case, script), self.allowed)
 
     def run(self, start: Diagnosis) -> Repair | None:
         self._expand((), start, 0)

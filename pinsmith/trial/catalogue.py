@@ -20,7 +20,11 @@ _MOST_SEARCHED = 300_000_000  # characters of source, over all searches
 
 def catalogue_of(case: Case) -> Catalogue:
     """A saved image's paths are another machine's."""
-    return Catalogue(case) if case.snapshot.origin or not case.snapshot.python.executable else Sources(case)
+    return (
+        Catalogue(case)
+        if case.snapshot.origin or not case.snapshot.python.executable
+        else FileCatalogue(case)
+    )
 
 
 def package_folders(snapshot: Snapshot) -> list[str]:
@@ -29,7 +33,7 @@ def package_folders(snapshot: Snapshot) -> list[str]:
     return [folder for folder in snapshot.python.path if folder in used]
 
 
-class Sources(Catalogue):
+class FileCatalogue(Catalogue):
     def __init__(self, case: Case, script: str = "") -> None:
         super().__init__(case)
         self.script = script  # the code after `python -c`

@@ -7,8 +7,8 @@ import re
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.text import printable
-from pinsmith.workflows.fix_candidates import KNOWN
-from pinsmith.workflows.fix_search import Move, Repair
+from pinsmith.workflows.fixing.candidates import KNOWN
+from pinsmith.workflows.fixing.search import Move, Repair
 
 
 def learned(repair: Repair) -> tuple[Rule, ...]:
