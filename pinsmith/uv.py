@@ -64,7 +64,7 @@ class Uv:
         said = []
         with subprocess.Popen(
             [self.program, "--color=never", *arguments],
-            env={**self.env, **env},
+            env={**self.env, "UV_NO_WRAP": "1", **env},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
