@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 
 import pytest
@@ -32,12 +33,14 @@ def isolated(request, tmp_path, monkeypatch):
         "PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "PIP_CONFIG_FILE": os.devnull,
         "UV_NO_CONFIG": "1",
+        "UV_PYTHON_DOWNLOADS": "never",
         "UV_HTTP_RETRIES": "0",
         "UV_DEFAULT_INDEX": (tmp_path / "temp").as_uri(),
         "PINSMITH_TORCH_INDEX": "default",
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
+    (tmp_path / "bin" / "python{}.{}".format(*sys.version_info)).symlink_to(os.path.realpath(sys.executable))
     monkeypatch.setattr(tempfile, "tempdir", None)
     _write_nvidia_smi(tmp_path, "echo No devices were found; exit 6")
 

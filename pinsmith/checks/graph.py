@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import filterfalse
 from typing import NamedTuple
 
-from packaging.markers import InvalidMarker, Marker, UndefinedComparison, UndefinedEnvironmentName
+from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion
 
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import versions
@@ -18,6 +18,10 @@ from pinsmith.text import normalise
 
 _EXTRA = re.compile(r"""\bextra\s*==\s*['"]([^'"]*)['"]""")
 _MARKER = re.compile(r"\s;|;\s|;(?!.*/)")  # a semicolon inside a URL starts no marker
+# Most lines are a name and a range, which need none of the requirement parser's time.
+_PLAIN = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])? *([<>=!~][\w.*+,<>=!~ ]*)? *", re.ASCII)
+# Only an extra can bring such a line in. With an `or` in it, a marker has to be evaluated.
+_OPTIONAL = re.compile(r""";(?!.* or )[^;]*\bextra *== *['"]""")
 _marker = cache(Marker)
 
 
@@ -39,6 +43,7 @@ class Graph:
         self.unreadable: dict[str, str] = {}  # package -> a line of its metadata that does not parse
         self._environment = snapshot.python.markers
         self._needs: dict[tuple[str, str], list[Need]] = {}
+        self._met: dict[tuple[str, int], bool] = {}
         self._holds: dict[tuple[str, str], bool] = {}
 
     def applies(self, requirement: Requirement) -> bool:
@@ -46,7 +51,12 @@ class Graph:
 
     def is_met(self, need: Need) -> bool:
         package = self.packages.get(need.name)
-        return package is not None and versions.satisfies(package.version, need.versions)
+        if package is None:
+            return False
+        key = (package.version, id(need.versions))  # ranges are shared, and slow to hash
+        if key not in self._met:
+            self._met[key] = versions.satisfies(package.version, need.versions)
+        return self._met[key]
 
     def walk(self, roots: Iterable[tuple[str, str]], avoid: Collection[str] = ()) -> list[Need]:
         """Every need that these (package, extra) pairs lead to. Those of `avoid` are not followed."""
@@ -69,22 +79,22 @@ class Graph:
         if (name, extra) not in self._needs:
             package = self.packages.get(name)
             lines = package.requires or () if package else ()
+            if not extra:
+                lines = tuple(filterfalse(_OPTIONAL.search, lines))
             self._needs[name, extra] = [need for line in lines if (need := self._need(name, line, extra))]
         return self._needs[name, extra]
 
     def _need(self, asker: str, line: str, extra: str) -> Need | None:
         text, marker = (*_MARKER.split(line, maxsplit=1), "")[:2] if ";" in line else (line, "")
-        named = _EXTRA.findall(marker) if "extra" in marker else []
-        if extra:
-            if extra not in map(normalise, named):
-                return None
-        elif named and " or " not in marker:
+        if extra and extra not in map(normalise, _EXTRA.findall(marker)):
             return None
         try:
             if marker and not self._marker_holds(marker.strip(), extra):
                 return None
+            if plain := _PLAIN.fullmatch(text):
+                return Need(asker, versions.name_in(text), versions.specifier(plain[1] or ""), frozenset())
             requirement = versions.requirement(text.strip())
-        except (InvalidMarker, UndefinedComparison, UndefinedEnvironmentName, InvalidVersion):
+        except ValueError:  # as all of packaging's errors are
             requirement = None
         if requirement is None:
             self.unreadable.setdefault(asker, line)

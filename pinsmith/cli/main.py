@@ -108,6 +108,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             failure, "--json" in words or "--format=json" in words or "--format json" in " ".join(words)
         )
         return _RUN_STOPPED if words[0] == "run" else failure.exit_code
+    finally:
+        gc.freeze()  # nor need the interpreter search them on its way out
 
 
 def _as_failure(error: Exception) -> PinsmithError:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from urllib.parse import unquote
 
 from pinsmith.image.collector import read
 from pinsmith.image.snapshot import Build, Package
@@ -31,7 +30,7 @@ def from_label(label: str | None) -> Build | None:
 
 def from_name(package: Package) -> Build | None:
     """The build that a package's version, or the wheel that it came from, spells out."""
-    wheel = _WHEEL_LABEL.search(unquote(package.url or ""))
+    wheel = _WHEEL_LABEL.search((package.url or "").replace("%2B", "+"))
     return from_label(package.version.partition("+")[2] or (wheel[1] if wheel else None))
 
 

@@ -13,6 +13,7 @@ if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
 
 import json
 import os
+import re
 import site
 import sysconfig
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 STATE = ".pinsmith"
 OPEN_JOURNAL = os.path.join(STATE, "open")
 CHOICES = os.path.join(STATE, "choices.json")
+HEADER = re.compile(r"\n(name|version|requires-dist|requires-python):(.*)", re.IGNORECASE | re.ASCII)
 
 
 def read(path: str) -> str | None:
@@ -34,18 +36,18 @@ def read(path: str) -> str | None:
 
 
 def headers(path: str) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    values = [""]
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        for line in file:
-            if line == "\n":
+    """Those that matter. A description can be a hundred times their size, so reading stops at it."""
+    data = b""
+    with open(path, "rb", buffering=0) as file:
+        while b"\n\n" not in data:
+            block = file.read(16384)
+            if not block:
                 break
-            if line[0] in " \t":
-                values[-1] += " " + line.strip()
-            else:
-                key, _, value = line.partition(":")
-                values = found.setdefault(key.lower(), [])
-                values.append(value.strip())
+            data = (data + block).replace(b"\r\n", b"\n")
+    text = data.partition(b"\n\n")[0].decode("utf-8-sig", "replace")
+    found: dict[str, list[str]] = {}
+    for key, value in HEADER.findall("\n" + text.replace("\n ", " ").replace("\n\t", " ")):
+        found.setdefault(key.lower(), []).append(value.strip())
     return found
 
 

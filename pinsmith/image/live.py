@@ -49,7 +49,9 @@ def variables(names: Iterable[str], persisted: Mapping[str, str | None]) -> dict
 def _package(row: dict[str, Any]) -> Package:
     fields = {**row, "name": normalise(row["name"])}
     if "requires" in row:
-        fields["requires"] = tuple(map(strip_credentials, row["requires"]))
+        fields["requires"] = tuple(
+            strip_credentials(line) if "@" in line else line for line in row["requires"]
+        )
     if "url" in row:
         fields["url"] = strip_credentials(row["url"])
     return Package(**fields)

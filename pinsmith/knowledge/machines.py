@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pinsmith.errors import BadInput, suggest
 from pinsmith.image.snapshot import Gpu
 from pinsmith.knowledge import toml
 
 
-@dataclass(frozen=True)
-class Platform:
+class Platform(NamedTuple):
     name: str
     title: str
     variables: tuple[str, ...]  # it is this platform when all are set
@@ -23,8 +22,7 @@ class Platform:
     gpu_on_demand: bool  # no GPU is visible until the program asks for one
 
 
-@dataclass(frozen=True)
-class Machines:
+class Machines(NamedTuple):
     gpus: dict[str, str]  # name -> compute capability
     flavours: dict[str, str]  # a hosted platform's name for a machine -> its GPU, or "none"
     platforms: tuple[Platform, ...]  # the first that matches wins

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pinsmith.errors import BadInput, suggest
 from pinsmith.knowledge import rules, toml, versions
@@ -41,8 +41,7 @@ class Window:
         return not (self.omit or self.only_if_installed or self.first)
 
 
-@dataclass(frozen=True)
-class Auto:
+class Auto(NamedTuple):
     """When `--profile auto` chooses a profile."""
 
     gpu: str = ""  # a range of compute capabilities, or "none"

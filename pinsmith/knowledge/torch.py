@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Build, Interpreter, Package
@@ -15,8 +16,7 @@ TORCH = "torch"
 _OFFICIAL_LABEL = re.compile(r"cu\d+|cpu|xpu|rocm[\d.]+")
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(NamedTuple):
     """One minor release of torch."""
 
     minor: str
@@ -27,8 +27,7 @@ class Release:
     companions: dict[str, str]  # name -> the versions that go with it
 
 
-@dataclass(frozen=True)
-class Companion:
+class Companion(NamedTuple):
     name: str
     breaks: str
     symptom: tuple[str, ...]
@@ -40,8 +39,7 @@ class Companion:
     takes_down: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Architectures:
+class Architectures(NamedTuple):
     builds: tuple[str, ...]
     torch: str
     machine: str

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pinsmith.image.snapshot import Choices
 from pinsmith.knowledge import profiles, toml
 from pinsmith.text import read_text
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     path: str
     choices: Choices
     rules: tuple[str, ...]

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from pinsmith.errors import BadInput
-from pinsmith.image.gpus import GpuQuery
-from pinsmith.image.snapshot import Hardware, Snapshot
 from pinsmith.image.target import Collection, find_python
 from pinsmith.workflows.options import Options
 
 if TYPE_CHECKING:
     from pinsmith.checks.case import Case
     from pinsmith.checks.finding import Report
+    from pinsmith.image.snapshot import Snapshot
     from pinsmith.knowledge.goal import Knowledge
     from pinsmith.project.requirements import Requirements
 
@@ -41,6 +40,9 @@ def load(options: Options) -> Context:
         raise BadInput("--from and --python name two different images", "Pass one of them.")
     # The children start before anything heavy is imported, and work while the rules load.
     collection = None if options.source else Collection(find_python(options.python))
+    from pinsmith.image.gpus import GpuQuery
+    from pinsmith.image.snapshot import Hardware
+
     is_stated = options.gpu and (options.driver or options.gpu.lower() == "none")
     gpu_query = None if options.source or is_stated else GpuQuery()
 

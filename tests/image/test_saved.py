@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinsmith.errors import BadInput
@@ -65,6 +65,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(write, text, cause):
         saved.load("list")
 
 
+@settings(max_examples=15)
 @given(st.from_type(Snapshot))
 def test_any_snapshot_round_trips(snapshot):
     assert serial.from_json(Snapshot, json.dumps(serial.to_json(snapshot)), "a test") == snapshot

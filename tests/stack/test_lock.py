@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from packaging.pylock import Pylock
 from uv import find_uv_bin
 
 from pinsmith.knowledge import toml
@@ -41,7 +40,10 @@ def frozen(image):
 def test_the_lock_is_standard_and_makes_a_broken_copy_equal_to_the_repaired_image(repaired, tmp_path):
     succeeds(repaired.pinsmith("lock"))
     text = Path("pylock.toml").read_text()
-    assert {each.name for each in Pylock.from_dict(toml.parse(text, "")).packages} == set(repaired.versions())
+    standard = pytest.importorskip("packaging.pylock")
+    assert {each.name for each in standard.Pylock.from_dict(toml.parse(text, "")).packages} == set(
+        repaired.versions()
+    )
     assert tempfile.gettempdir() not in text and "/pinsmith-" not in text
     copy = real_image(tmp_path / "copy", BROKEN)
     result = succeeds(copy.pinsmith("install", "--lock", "pylock.toml", "--json", *QUICK))

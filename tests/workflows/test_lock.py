@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from packaging.pylock import Pylock
 from uv import find_uv_bin
 
 from pinsmith.knowledge import toml
@@ -50,7 +49,7 @@ def lock(image, *arguments, **more):
     done = image.pinsmith("lock", *arguments, **more)
     assert done.code == 0, done.err
     data = toml.parse(Path("pylock.toml").read_text(), "pylock.toml")
-    Pylock.from_dict(data)
+    pytest.importorskip("packaging.pylock").Pylock.from_dict(data)
     return data
 
 

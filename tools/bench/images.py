@@ -50,8 +50,8 @@ def broken(folder: Path) -> Path:
 def grow(image: Path, count: int) -> None:
     """Add renamed copies of the image's own metadata, so that no two packages share a requirement line."""
     originals = sorted(path for path in site(image).glob("*.dist-info") if "_copy" not in path.name)
-    while len(versions(image)) < count:
-        suffix = f"copy{len(versions(image)) // len(originals)}"
+    for number in range(len(versions(image)) // len(originals), -(-count // len(originals))):
+        suffix = f"copy{number}"
         for info in originals:
             name, _, rest = info.name.partition("-")
             copy = info.with_name(f"{name}_{suffix}-{rest}")
