@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pinsmith.checks import windows
@@ -52,9 +53,6 @@ class Attempts:
         self._refuse_impossible(removed, reinstall, wanted)
         question, members, answer, remarks = self._resolve(wanted, removed, reinstall)
         pins = self._changes(question, members, answer, reinstall)
-        if pins and (first := self._bootstrap()):
-            question, members, answer, remarks = self._resolve([*wanted, *first], removed, reinstall)
-            pins = self._changes(question, members, answer, reinstall)
         added = self.sources.metadata.of(pins.values())
         pins = {package.name: self._finished(pins[package.name], package) for package in added}
         env = case.goal.env | dict(pair for remedy in remedies for pair in remedy.fix.env)
@@ -114,6 +112,7 @@ class Attempts:
             leaving = removed | {name for name, member in members.items() if member.pin}
             if not leaving - removed and not reinstall and _is_met(case, question):
                 return question, members, {}, []
+            question = question.plus(wanted=self._bootstrap())  # only now that something has to change
             answer, remarks = self._settle(question, leaving)
             unplaced = case.knowledge.torch.family & answer.keys() - members.keys()
             if unplaced <= needed and (near or TORCH not in unplaced):
@@ -125,9 +124,9 @@ class Attempts:
         case, resolver = self.case, self.sources.resolver
         floors = demands.floors(case)
         listed_packages.vouch_for(case, question, self.sources)
+        with suppress(Unsatisfiable):
+            return bystanders.settle(case, question.plus(limits=floors), resolver, leaving), []
         try:
-            if floors and resolver.attempt(question.plus(limits=floors)) is not None:
-                return bystanders.settle(case, question.plus(limits=floors), resolver, leaving), []
             answer = bystanders.settle(case, question, resolver, leaving)
         except Unsatisfiable as error:
             raise Collision(question, error) from None
