@@ -21,9 +21,11 @@ quiet = False  # set by --quiet: no progress, and no notes
 
 def is_terminal(stream: TextIO | None) -> bool:
     """A notebook's `!` commands run on a pseudo-terminal, but nobody can answer there."""
+    if not (stream and stream.isatty()):
+        return False
     in_kernel = "JPY_PARENT_PID" in os.environ or "ipykernel" in sys.modules
     in_kernel = in_kernel or "_inline" in os.environ.get("MPLBACKEND", "")  # ipykernel sets it
-    return bool(stream and stream.isatty()) and not in_kernel and os.environ.get("TERM") != "dumb"
+    return not in_kernel and os.environ.get("TERM") != "dumb"
 
 
 def has_colour(stream: TextIO) -> bool:

@@ -10,11 +10,11 @@ from functools import cache
 from pinsmith.errors import BadInput
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import libraries
-from pinsmith.project import code, files, kinds, requirements, space
+from pinsmith.project import ahead, code, files, kinds, requirements, space
 from pinsmith.project.api import Api, config_of
 from pinsmith.project.facts import Asking, Project
 from pinsmith.project.requirements import Requirements
-from pinsmith.project.script import Import
+from pinsmith.project.script import Import, Script
 from pinsmith.project.source import Source
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
@@ -40,6 +40,7 @@ class _Reader:
     def __init__(self) -> None:
         self.project = Project()
         self.known_as: dict[str, str] = {}  # real path -> the path that it was first reached by
+        self.parsed: dict[str, Script] = {}
         self.listing = cache(_listing)
         self.homes = cache(self._homes)
 
@@ -48,7 +49,9 @@ class _Reader:
             if not os.path.isdir(path):
                 self.file(os.path.normpath(path), is_main=True)
         for root in filter(os.path.isdir, paths):
-            for path in files.walk(root, self.project.modules):
+            inside = list(files.walk(root, self.project.modules))
+            self.parsed = ahead.scripts(inside)
+            for path in inside:
                 self.found(path, os.path.relpath(path, root).lower() in _MAIN_FILES)
         queue = list(self.project.scripts)
         for path in queue:
@@ -71,6 +74,9 @@ class _Reader:
         if (real := os.path.realpath(path)) in self.known_as:
             return False
         self.known_as[real] = path
+        if path in self.parsed:
+            self.project.scripts[path] = self.parsed[path]
+            return True
         project, kind, text = self.project, kinds.kind_of(path), kinds.read(path)
         if kind != kinds.SCRIPT or "/// script" in text:
             asked = Requirements()

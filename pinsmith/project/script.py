@@ -25,6 +25,9 @@ class Dotted(NamedTuple):
 class Unknown:
     """A value that only a run can tell."""
 
+    def __reduce__(self) -> str:
+        return "UNKNOWN"  # it stays the one object when it comes back from another process
+
 
 UNKNOWN = Unknown()
 Value = str | int | float | None | Dotted | Unknown
