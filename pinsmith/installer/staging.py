@@ -27,8 +27,7 @@ def seeing(uv: Uv, site: str) -> Uv:
 def stage(steps: Iterable[Step], snapshot: Snapshot, uv: Uv, prefix: str, bytecode: bool = True) -> str:
     """Returns the staged site-packages. A prefix, unlike a target, gets scripts that work once moved."""
     os.makedirs(prefix, exist_ok=True)
-    installs = [step for step in steps if step.pins]
-    for step in installs:
+    for step in (step for step in steps if step.pins):
         Path(wanted := f"{prefix}.txt").write_text(
             "".join(map(requirement_line, step.pins)), encoding="utf-8"
         )
@@ -39,9 +38,7 @@ def stage(steps: Iterable[Step], snapshot: Snapshot, uv: Uv, prefix: str, byteco
             "-r",
             wanted,
         ]
-        arguments += ["--compile-bytecode"] * (
-            bytecode and step is installs[-1]
-        )  # it covers the whole prefix
+        arguments += ["--compile-bytecode"] * bytecode
         runner = uv if step.build_isolation else seeing(uv, site_in(prefix, snapshot))
         try:
             runner.pip("install", arguments, step.index)

@@ -121,3 +121,11 @@ def test_duplicates_and_corrupt_metadata_are_reinstalled(image, index):
     assert image.pinsmith("install", *FAST).code == 0
     assert sorted(path.name for path in image.site.glob("*-info")) == ["lib-1.dist-info", "trl-1.dist-info"]
     assert image.pinsmith("check", "--json").findings == {}
+
+
+def test_the_packages_of_every_step_are_compiled(image, index, write):
+    index.add("app", "1", ["lib"])
+    index.add("lib", "1")
+    profile = write("p.toml", "format = 1\n[packages.app]\nno_deps = true")
+    assert image.pinsmith("install", "--no-verify", "--profile", profile).code == 0
+    assert {path.parts[-3] for path in image.site.glob("*/__pycache__/*.pyc")} == {"app", "lib"}

@@ -41,6 +41,7 @@ def run(pinsmith: Path, scratch: Path) -> None:
         "uv pip install unsloth trl": uv,
         "pip install unsloth trl": pip,
     }
+    trained: dict[frozenset[tuple[str, str]], bool] = {}  # two commands may leave the same packages
     for title, command in installs.items():
         costs = []
         for _ in range(_RUNS):
@@ -48,7 +49,9 @@ def run(pinsmith: Path, scratch: Path) -> None:
             costs.append(once(command))
         after, cost = images.versions(image), typical(costs)
         moved = ", ".join(name for name in sorted(before) if after.get(name) != before[name])
-        trains = "yes" if _grpo_trains(pinsmith, image) else "no"
+        if (packages := frozenset(after.items())) not in trained:
+            trained[packages] = _grpo_trains(pinsmith, image)
+        trains = "yes" if trained[packages] else "no"
         row(
             f"`{title}`",
             f"{cost.seconds:.1f} s",
