@@ -61,7 +61,7 @@ def _grouped(findings: list[Finding]) -> list[Finding]:
         if len(missing) > 2:
             names = [finding.subjects[0] for finding in missing]
             what = f"{len(names)} required packages are not installed: {listed(names, len(names))}"
-            group = Finding(MISSING, severity, tuple(names), what, missing[0].why, "pinsmith install")
+            group = Finding(MISSING, severity, tuple(names), what, missing[0].why, "install them")
             findings = [group if each is missing[0] else each for each in findings if each not in missing[1:]]
     return findings
 

@@ -42,7 +42,7 @@ def ordered(
         )
     steps.append(Step("The torch family", take(case.knowledge.torch.family)))
     last = Step("The --no-deps set", take(name for name, window in windows.items() if window.no_deps))
-    steps += [Step("Everything else", take(list(rest))), last, built]
+    steps += [Step("Packages", take(list(rest))), last, built]
     return tuple(step for step in steps if step.pins or step.removals)
 
 
