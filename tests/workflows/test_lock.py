@@ -2,6 +2,8 @@ import hashlib
 import shutil
 import socket
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -49,7 +51,8 @@ def lock(image, *arguments, **more):
     done = image.pinsmith("lock", *arguments, **more)
     assert done.code == 0, done.err
     data = toml.parse(Path("pylock.toml").read_text(), "pylock.toml")
-    pytest.importorskip("packaging.pylock").Pylock.from_dict(data)
+    if find_spec("packaging.pylock"):  # the oldest packaging that pinsmith accepts has no validator
+        import_module("packaging.pylock").Pylock.from_dict(data)
     return data
 
 
