@@ -94,10 +94,10 @@ def test_a_crash_is_searched_like_any_failure(image, publish):
 
 
 def test_it_follows_on_where_one_fault_hides_another(image, publish):
-    publish("six", {"1.0": (1, "")})
+    publish("six", {"1.17": (1, "")})
     publish("base", {"1.0": (1, HAS), "2.0": (3, LACKS)}, "2.0")
     publish("asker", {"1.0": (2, "import six\n" + ASKS)}, "1.0", ["base"])
-    assert fix(image, "import asker").changes == {"six": (None, "1.0"), "base": ("2.0", "1.0")}
+    assert fix(image, "import asker").changes == {"six": (None, "1.17"), "base": ("2.0", "1.0")}
 
 
 def test_an_optional_package_is_removed_from_a_folder_that_it_shares(image, publish):
