@@ -50,6 +50,13 @@ class Case:
         pairs += [(demand.name, extra) for demand in self.asked for extra in ("", *demand.requirement.extras)]
         return [(name, normalise(extra)) for name, extra in pairs if name not in self.omitted]
 
+    @property
+    def has_job(self) -> bool:
+        """Whether anything is asked for, or installed of the stack, besides torch itself."""
+        return bool(self.goal.profile or self.asked) or any(
+            name not in self.knowledge.torch.family for name, _ in self.roots
+        )
+
     @cached_property
     def job_needs(self) -> list[Need]:
         return self.graph.walk(self.roots, avoid=self.omitted)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
 from pinsmith.checks.graph import Need
-from pinsmith.knowledge import versions
+from pinsmith.knowledge import ranges, versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.text import listed
 
@@ -51,16 +52,28 @@ def _finding(case: Case, name: str, needs: list[Need]) -> Finding:
         )
     if name in case.goal.overridden:
         return Finding("overridden", NOTE, subjects, f"{what} by your override")
+    why, fix = "" if in_job else "The job does not depend on it.", installing(requirement)
+    if rivals := _rivals(case, needs):
+        first, second = (f"{packages[need.asker]} needs {need}" for need in rivals)
+        what, why = f"{first}, but {state}", f"{second}, so one of the two has to change. {why}".strip()
+        fix = shlex.join(["pinsmith", "install", *(() if in_job else askers)])
     return Finding(
         CONFLICT if name in packages else MISSING,
         ERROR if in_job else WARNING,
         subjects,
         what,
-        why="" if in_job else "The job does not depend on it.",
-        fix=f"install {requirement}",
+        why,
+        fix,
         fixes=(Fix(install=tuple(askers)),),  # naming them has their requirements resolved
         bystander=not in_job,
     )
+
+
+def _rivals(case: Case, unmet: list[Need]) -> tuple[Need, Need] | None:
+    """One of these, and another package's need of the same name that no version can meet as well."""
+    others = [need for need in case.all_needs if need.name == unmet[0].name and need.versions]
+    pairs = ((need, other) for need in unmet for other in others if other.asker != need.asker)
+    return next((pair for pair in pairs if not ranges.overlap(pair[0].versions, pair[1].versions)), None)
 
 
 def _pythons(case: Case) -> Iterator[Finding]:
@@ -80,6 +93,6 @@ def _pythons(case: Case) -> Iterator[Finding]:
                 ERROR,
                 (name, "python"),
                 f"{package} needs Python {package.requires_python}, but this is {python}",
-                fix=f"install {name}!={package.version}",
+                fix=installing(f"{name}!={package.version}"),
                 fixes=(Fix(install=(f"{name}!={package.version}",)),),
             )

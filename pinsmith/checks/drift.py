@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Collection, Iterator, Mapping
 from urllib.parse import unquote
 
@@ -28,16 +29,20 @@ def check(
             why = "No index had it, so the image must supply it."
             yield Finding(UNFIT, ERROR, (name,), what, why, "start from the image that was locked")
         else:
-            yield Finding(DRIFT, ERROR, (name,), what)
+            yield _drift(lock, name, what)
 
 
 def unwanted(case: Case, lock: str, removed: Collection[str], known: Collection[str]) -> Iterator[Finding]:
     installed = case.snapshot.packages
     for name in sorted(installed.keys() & set(removed)):
-        yield Finding(DRIFT, ERROR, (name,), f"{lock} removes {name}, but the image has {installed[name]}")
+        yield _drift(lock, name, f"{lock} removes {name}, but the image has {installed[name]}")
     if extra := sorted(installed.keys() - {*known, *removed}):
         what = f"{lock} does not list {counted(len(extra), 'installed package')}: {listed(extra)}"
         yield Finding("not-in-lock", NOTE, tuple(extra), what)
+
+
+def _drift(lock: str, name: str, what: str) -> Finding:
+    return Finding(DRIFT, ERROR, (name,), what, fix=f"pinsmith install --lock {shlex.quote(lock)}")
 
 
 def hardware(case: Case, lock: str, locked: Hardware) -> Iterator[Finding]:

@@ -82,3 +82,7 @@ class Report:
 
 def either(fixes: Iterable[Fix]) -> str:
     return ", or ".join(map(str, fixes))
+
+
+def installing(requirement: str) -> str:
+    return str(Fix(install=(requirement,)))

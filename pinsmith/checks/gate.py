@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from pinsmith.checks import companions, copies, declared, hardware, host, rules, variables, windows
+from pinsmith.checks import companions, copies, declared, drift, hardware, host, rules, variables, windows
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, NOTE, Finding, Report, Skipped
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
 
 # The more specific first: where two describe one cause, the earlier is kept.
 _CHECKS = (copies, hardware, companions, windows, rules, declared, variables, host)
+_BEYOND_A_PLAN = (hardware.NO_GPU, windows.WRONG_PYTHON, drift.UNFIT)
 
 
 def check(case: Case) -> Report:
@@ -21,6 +22,13 @@ def check(case: Case) -> Report:
                 findings.append(result)
             results.append(result)
     return Report().extended(results, case.goal.ignores)
+
+
+def is_repairable(finding: Finding) -> bool:
+    """Whether a plan takes on this finding of the gate's."""
+    if finding.severity == ERROR:
+        return finding.id not in _BEYOND_A_PLAN
+    return finding.severity == WARNING and bool(finding.fixes) and not finding.bystander
 
 
 def _covers(earlier: Finding, later: Finding) -> bool:

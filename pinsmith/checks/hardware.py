@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -125,11 +126,12 @@ def _no_gpu(case: Case) -> Finding:
             NO_GPU, NOTE, ("gpu",), f"no GPU is visible yet: a {platform.title} attaches one on demand"
         )
     profile, detail = case.goal.profile, case.snapshot.hardware.detail
-    assert profile
+    assert profile and profile.gpu
+    planned = shlex.quote(profile.gpu)
     return Finding(
         NO_GPU,
         ERROR,
         ("gpu",),
         f"{profile} needs a GPU, and none is visible" + (f" ({detail})" if detail else ""),
-        fix=f"attach a GPU; where it comes later, as in docker build, pass --gpu '{profile.gpu}'",
+        fix=f"attach a GPU; where it comes later, as in docker build, pass --gpu {planned}",
     )

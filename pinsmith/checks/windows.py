@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.declared import MISSING
-from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.knowledge import urls, versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.text import strip_credentials
 
-OUTSIDE, UNMET = "outside-window", "unmet-requirement"
+OUTSIDE, UNMET, WRONG_PYTHON = "outside-window", "unmet-requirement", "python-version"
+PYTHON_NOT_KNOWN = "the list does not say which Python it is for; pass --python-version"
 
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
@@ -29,7 +31,7 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
             )
             text = strip_credentials(demand.text)
             what = f"{demand.origin} asks for {text}, but {state}"
-            yield Finding(UNMET, ERROR, (demand.name,), what, fix=f"install {text}")
+            yield Finding(UNMET, ERROR, (demand.name,), what, fix=installing(text))
 
 
 def is_met(demand: Demand, package: Package, case: Case) -> bool:
@@ -51,14 +53,14 @@ def is_met(demand: Demand, package: Package, case: Case) -> bool:
 def _python(snapshot: Snapshot, profile: Profile) -> Iterator[Finding | Skipped]:
     python = snapshot.python.version
     if profile.python and python is None:
-        yield Skipped("python-version", "the list does not say which Python it is for; pass --python-version")
+        yield Skipped(WRONG_PYTHON, PYTHON_NOT_KNOWN)
     elif python and not versions.within(python, profile.python):
         yield Finding(
-            "python-version",
+            WRONG_PYTHON,
             ERROR,
             ("python",),
             f"Python is {python}, but {profile} needs {profile.python}",
-            fix=f"pinsmith install --profile {profile.reference} --venv DIR",
+            fix=f"pinsmith install --profile {shlex.quote(profile.reference)} --venv DIR",
         )
 
 
@@ -71,7 +73,7 @@ def _window(case: Case, profile: Profile, window: Window) -> Iterator[Finding | 
             yield Finding("omitted-package", NOTE, subjects, f"{profile} needs {name}, which you leave out")
         elif window.required:
             what = f"{profile} needs {wanted}, but it is not installed"
-            yield Finding(MISSING, ERROR, subjects, what, fix=f"install {wanted}")
+            yield Finding(MISSING, ERROR, subjects, what, fix=installing(wanted))
     elif versions.version(package.version) is None:
         yield Skipped("windows", f"the version of {name} is not known")
     elif not versions.within(package.version, window.versions):
@@ -79,7 +81,7 @@ def _window(case: Case, profile: Profile, window: Window) -> Iterator[Finding | 
         if name in case.goal.overridden or name in case.goal.omits:
             yield Finding("overridden", NOTE, subjects, f"{what}, by your choice", window.reason)
         else:
-            yield Finding(OUTSIDE, ERROR, subjects, what, window.reason, f"install {wanted}")
+            yield Finding(OUTSIDE, ERROR, subjects, what, window.reason, installing(wanted))
     elif not versions.within(package.version, window.tested):
         yield Finding(
             "untested-version",
@@ -87,5 +89,5 @@ def _window(case: Case, profile: Profile, window: Window) -> Iterator[Finding | 
             subjects,
             f"{package} is beyond {window.tested}, which is what {profile} was tested with",
             "It may well work.",
-            f"pinsmith check --smoke, or install {name}{window.tested}",
+            f"pinsmith check --smoke, or {installing(name + window.tested)}",
         )

@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from pinsmith.cli import arguments
 from pinsmith.cli import run as run_command
 
+USAGE = ""
 EXAMPLES = ()
 
 

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 
 from pinsmith.errors import BadInput
+from pinsmith.output.suggestions import REQUIREMENT, TAKES, Flag
 from pinsmith.workflows.options import Manner, Options
+
+_DESTINATIONS = {
+    "--from": "source",
+    "--override": "overrides",
+    "--omit": "omits",
+    "--ignore": "ignores",
+    "-r": "requirement_files",
+    "-c": "constraint_files",
+    REQUIREMENT: "requirements",
+}
 
 
 def add_python(parser: ArgumentParser) -> None:
@@ -99,20 +109,14 @@ def options(args: Namespace) -> Options:
     return Options(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items() if v is not None})  # type: ignore[arg-type]
 
 
-def repair_command(options: Options, lock: str | None = None) -> str:
-    """The command that repairs, or for a saved image plans, what was just checked."""
-    single = {
-        "--profile": options.profile,
-        "--lock": lock,
-        "--model": options.model,
-        "--python": options.python,
-        "--from": options.source,
-        "--gpu": options.gpu,
-        "--driver": options.driver,
-        "--python-version": options.python_version,
-    }
-    repeated = {"-r": options.requirement_files, "--override": options.overrides, "--omit": options.omits}
-    words = ["pinsmith", "plan" if options.source else "install", *["--files"] * options.files]
-    words += [word for flag, value in single.items() if value for word in (flag, value)]
-    words += [word for flag, values in repeated.items() for value in values for word in (flag, value)]
-    return shlex.join(words)
+def flags_given(args: Namespace) -> tuple[Flag, ...]:
+    """Those that say which image and which job, as they would be typed again."""
+    given = vars(args) | {"python": getattr(args, "venv", None) or getattr(args, "python", None)}
+    if not given.get("lock"):
+        given["wheelhouse"] = None  # `lock` has a flag of that name too
+    found: list[Flag] = []
+    for flag in dict.fromkeys((*TAKES["plan"], *TAKES["install"])):
+        value = given.get(_DESTINATIONS.get(flag, flag[2:].replace("-", "_")))
+        for each in value if isinstance(value, list) else [value] * bool(value):
+            found.append((flag,) if each is True else (flag, str(each)))
+    return tuple(found)

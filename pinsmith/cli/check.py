@@ -6,6 +6,7 @@ from pinsmith.cli import arguments
 from pinsmith.output import console
 from pinsmith.workflows import check
 
+USAGE = "[options] [PATH...]"
 EXAMPLES = (
     "pinsmith check --profile unsloth-l4",
     "pinsmith check --profile unsloth-l4 --deep train.py requirements.txt",
@@ -28,16 +29,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     options = arguments.options(args)
-    loaded, report = check.run(options, console, args.paths, args.deep, args.smoke, args.lock)
+    loaded, foreseen, report = check.run(options, console, args.paths, args.deep, args.smoke, args.lock)
+
     from pinsmith.output import findings
 
     if args.json:
         console.emit({"image": loaded.snapshot.title, **findings.report_json(report)})
     else:
-        # An install mends what the gate finds in the packages: not the machine, a script or a failed import.
-        errors = {finding.key for finding in report.errors}
-        foreseen = check.gate(loaded, args.lock).errors if errors else ()
-        mendable = any(each.key in errors and each.id != "no-gpu" for each in foreseen)
-        repair = arguments.repair_command(options, args.lock) if mendable else ""
-        findings.show_report(report, loaded.snapshot.title, repair)
+        findings.show_report(report, loaded.snapshot.title, foreseen)
+        if report.ok and not (loaded.case.has_job or args.paths or args.lock or args.quiet):
+            findings.show_no_job("auto")
     return 0 if report.ok else 1

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pinsmith.cli import arguments
 from pinsmith.output import console
 
+USAGE = "[options] IMAGE..."
 EXAMPLES = (
     "pinsmith diff yesterday.json   # against the live image",
     "pinsmith diff old-freeze.txt new-freeze.txt --profile unsloth-l4",

@@ -1,13 +1,14 @@
 from __future__ import annotations
 
-import shlex
 from argparse import ArgumentParser, Namespace
 
 from pinsmith.cli import arguments
 from pinsmith.output import console
+from pinsmith.output.quoting import shell_setting
 from pinsmith.text import SECRET_NAME
 from pinsmith.workflows import gate
 
+USAGE = "[options]"
 EXAMPLES = ('eval "$(pinsmith env --profile unsloth-l4)"',)
 
 
@@ -22,9 +23,11 @@ def run(args: Namespace) -> int:
     if args.json:
         console.emit({"env": env})
         return 0
+    if not env:
+        console.tell("There are no variables to set; a profile's come with --profile NAME.")
     for name, value in env.items():
         if value and SECRET_NAME.search(name):
             console.tell(f"{name} looks like a secret, so it is not printed; `pinsmith run` sets it.")
         else:
-            console.write(f"unset {name}\n" if value is None else f"export {name}={shlex.quote(value)}\n")
+            console.write(shell_setting(name, value) + "\n")
     return 0

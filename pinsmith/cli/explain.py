@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pinsmith.cli import arguments
 from pinsmith.output import console
 
+USAGE = "[options] [LOG]"
 EXAMPLES = (
     "pinsmith explain train.log",
     "python train.py 2>&1 | pinsmith explain -",
@@ -23,11 +24,9 @@ def run(args: Namespace) -> int:
     from pinsmith.output import causes
     from pinsmith.workflows import explain
 
-    options = arguments.options(args)
-    loaded, explanation = explain.run(options, console, args.log)
-    commands = causes.Commands(arguments.repair_command(options), options.python, loaded.check())
+    loaded, report, explanation = explain.run(arguments.options(args), console, args.log)
     if args.json:
-        console.emit({"image": loaded.snapshot.title, **causes.as_json(explanation, commands)})
+        console.emit({"image": loaded.snapshot.title, **causes.as_json(explanation, report)})
     else:
-        causes.show(explanation, commands, loaded.snapshot.title)
+        causes.show(explanation, report, loaded.snapshot.title)
     return 0 if explanation.causes else 1

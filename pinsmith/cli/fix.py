@@ -11,6 +11,7 @@ from pinsmith.output import console
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
 
+USAGE = "[options] -- COMMAND"
 EXAMPLES = (
     'pinsmith fix -- python -c "from trl import GRPOTrainer"',
     "pinsmith fix --timeout 600 -- python train.py --max-steps 1",
@@ -25,7 +26,6 @@ def _positive(text: str) -> int:
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.usage = "pinsmith fix [options] -- COMMAND"
     add = parser.add_argument
     add(
         "--allow",

@@ -11,10 +11,11 @@ from pinsmith.workflows import install
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
 
+USAGE = "[options] [REQ...]"
 EXAMPLES = (
     "pinsmith install --profile unsloth-l4",
-    "pinsmith install --profile unsloth-l4 -r requirements.txt --override trl==0.23.1",
-    "pinsmith install --profile unsloth-l4 --no-cache --no-backup --persist-env   # in a Dockerfile",
+    "pinsmith install --profile auto -r requirements.txt --override trl==0.23.1",
+    "pinsmith install --profile unsloth-l4 --no-cache --no-backup --persist-env",
 )
 
 
@@ -38,16 +39,11 @@ def run(args: Namespace) -> int:
         if not args.json and not (args.quiet and not args.dry_run):
             view.show(plan, sys.stdout)
 
-    options = arguments.options(args)
-    outcome = install.install(options, arguments.manner(args), console, show)
+    outcome = install.install(arguments.options(args), arguments.manner(args), console, show)
     from pinsmith.output import outcome as view
 
     if args.json:
         console.emit(view.outcome_json(outcome))
     elif not args.dry_run:
-        view.show(
-            outcome,
-            outcome.plan.before.python.executable if options.python or args.venv else None,
-            args.persist_env,
-        )
+        view.show(outcome, args.persist_env)
     return 0

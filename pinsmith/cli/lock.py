@@ -8,6 +8,7 @@ from pinsmith.cli import arguments
 from pinsmith.output import console
 from pinsmith.text import counted
 
+USAGE = "[options] [REQ...]"
 EXAMPLES = (
     "pinsmith lock   # the image as it is",
     "pinsmith lock --profile unsloth-l4 -r requirements.txt --wheelhouse wheels",

@@ -1,7 +1,7 @@
 """The entry point: pick the command, run it, and turn an error into a message and an exit code.
 
-Each command is a module of this package with `EXAMPLES`, `configure(parser)` and `run(args)`. They
-import little at the top, since only the standard library is sure to work in a half-changed image.
+Each command is a module of this package with `USAGE`, `EXAMPLES`, `configure(parser)` and `run(args)`.
+They import little at the top, since only the standard library is sure to work in a half-changed image.
 """
 
 from __future__ import annotations
@@ -17,9 +17,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pinsmith import __version__
+from pinsmith.cli import arguments
 from pinsmith.errors import BadInput, OperationFailed, PinsmithError, Unfit, suggest
 from pinsmith.image.collector import OPEN_JOURNAL, first_holding
-from pinsmith.output import console
+from pinsmith.output import console, suggestions
 
 COMMANDS = {
     "probe": "show the image and its conflicts",
@@ -57,11 +58,13 @@ def _overview() -> str:
         "usage: pinsmith COMMAND [options]\n\n"
         "Find and repair the version fights in a GPU image, keeping its torch.\n\n"
         f"commands:\n{rows}\n\n"
-        "examples:\n  pinsmith probe\n  pinsmith install --profile unsloth-l4\n  pinsmith check --help\n"
+        "examples:\n  pinsmith probe\n  pinsmith install --profile auto\n  pinsmith check --help\n"
     )
 
 
 def _dispatch(words: list[str], command: list[str]) -> int:
+    if words[:1] == ["help"] and words[1:]:
+        words = [words[1], "--help"]
     name = words[0] if words else "--help"
     if name in ("-h", "--help", "help", "-V", "--version"):
         console.write(f"pinsmith {__version__}\n" if name in ("-V", "--version") else _overview())
@@ -72,6 +75,7 @@ def _dispatch(words: list[str], command: list[str]) -> int:
     parser = _Parser(
         prog=f"pinsmith {name}",
         description=COMMANDS.get(name),
+        usage=f"pinsmith {name} {module.USAGE}",
         epilog="examples:\n" + "".join(f"  {example}\n" for example in module.EXAMPLES),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -79,7 +83,7 @@ def _dispatch(words: list[str], command: list[str]) -> int:
     module.configure(parser)
     parser.add_argument("-q", "--quiet", action="store_true", help="print no progress and no notes")
     args = parser.parse_intermixed_args(words[1:], argparse.Namespace(command=command))
-    console.quiet = args.quiet
+    console.quiet, suggestions.given = args.quiet, arguments.flags_given(args)
     return int(module.run(args))
 
 

@@ -6,16 +6,24 @@ from pinsmith.cli import arguments
 from pinsmith.output import console
 from pinsmith.workflows import context
 
+USAGE = "[options] [REQ...]"
 EXAMPLES = (
     "pinsmith plan --profile unsloth-l4",
-    "pinsmith plan --profile unsloth-l4 -r requirements.txt --format sh > install.sh",
+    "pinsmith plan --profile unsloth-l4 --format sh > install.sh",
     "pinsmith plan --from freeze.txt --python-version 3.12 --gpu T4 --profile auto",
 )
 _EXPORTS = ("sh", "dockerfile", "notebook", "requirements", "pep723")
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("table", "json", *_EXPORTS), default="table", type=str.lower)
+    parser.add_argument(
+        "--format",
+        choices=("table", "json", *_EXPORTS),
+        default="table",
+        type=str.lower,
+        metavar="F",
+        help=f"table, json, or an export: {', '.join(_EXPORTS)}",
+    )
     parser.add_argument(
         "--installer", choices=("uv", "pip"), default="uv", help="what an export installs with"
     )

@@ -7,6 +7,7 @@ from pinsmith.cli import arguments
 from pinsmith.output import console
 from pinsmith.workflows import context
 
+USAGE = "[options]"
 EXAMPLES = (
     "pinsmith probe",
     "pinsmith probe --json > image.json",

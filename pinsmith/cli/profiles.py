@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 
 from pinsmith.cli import arguments
 from pinsmith.errors import BadInput
@@ -12,6 +11,7 @@ from pinsmith.output import profiles as view
 from pinsmith.text import counted
 from pinsmith.workflows import context, new_profile
 
+USAGE = "[ACTION] [NAME...] [options]"
 EXAMPLES = (
     "pinsmith profiles",
     "pinsmith profiles show unsloth-l4",
@@ -22,7 +22,9 @@ EXAMPLES = (
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=_ACTIONS, default="list")
+    parser.add_argument(
+        "action", nargs="?", choices=_ACTIONS, default="list", metavar="ACTION", help=", ".join(_ACTIONS)
+    )
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help="profiles or files; for `new`, more packages to cover"
     )
@@ -67,7 +69,7 @@ def _validate(args: Namespace) -> None:
             machines.load().gpus_named(profile.gpu or "none")
             what = f"a profile of {counted(len(profile.windows), 'window')}"
         if not args.json:
-            console.say(f"{name}: {what}", "ok", label="ok", indent=9)
+            console.conclude(True, f"{name}: {what}")
     if args.json:
         console.emit({"ok": True, "valid": names})
 
@@ -88,27 +90,13 @@ def _new(args: Namespace) -> None:
 def _audit(args: Namespace) -> int:
     from pinsmith.workflows.audit import audit
 
-    results = [
-        audit(name, arguments.options(args), console) for name in args.names or profiles.shipped_names()
-    ]
-    ok = not any(result.failure for result in results)
+    names = args.names or profiles.shipped_names()
+    results = [audit(name, arguments.options(args), console) for name in names]
     if args.json:
-        console.emit(
-            {"ok": ok, "audits": [{**asdict(result), "profile": result.profile.name} for result in results]}
-        )
-        return 0 if ok else 1
-    for result in results:
-        if result.failure:
-            console.say(f"{result.profile.name}: {result.failure}", "error", label="failed", indent=9)
-        else:
-            console.say(
-                f"{result.profile.name} resolves for Python {result.python}", "ok", label="ok", indent=9
-            )
-        for moved in result.moved:
-            console.say(
-                f"{moved.name} {moved.newest} is out, beyond {moved.window}", "note", label="moved", indent=9
-            )
-    return 0 if ok else 1
+        console.emit(view.audits_json(results))
+    else:
+        view.show_audits(results)
+    return 1 if any(result.failure for result in results) else 0
 
 
 _ACTIONS = {"list": _list, "show": _show, "validate": _validate, "new": _new, "audit": _audit}

@@ -16,15 +16,15 @@ from pinsmith.workflows.gate import Verdict
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
 
+USAGE = "[options] [REQ...] -- COMMAND"
 EXAMPLES = (
     "pinsmith run --profile unsloth-l4 -- python train.py",
-    "exec pinsmith run --profile unsloth-l4 --install -r requirements.txt -- python app.py",
+    "pinsmith run --profile auto --install -r requirements.txt -- python app.py",
 )
 STOPPED, CANNOT_START, NOT_FOUND = 125, 126, 127  # as `env` has them
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.usage = "pinsmith run [options] -- CMD..."
     parser.add_argument("--install", action="store_true", help="repair the image if it fails the check")
     parser.add_argument("--strict", action="store_true", help="stop on warnings too")
     arguments.add_lock(parser)
@@ -51,6 +51,7 @@ def pass_gate(args: Namespace) -> Verdict:
         if args.install
         else gate.judge(options, args.lock)
     )
+    from pinsmith.checks.finding import Report
     from pinsmith.output import findings
 
     report, loaded = verdict.report, verdict.loaded
@@ -64,8 +65,7 @@ def pass_gate(args: Namespace) -> Verdict:
     else:
         for remark in loaded.remarks:
             console.tell(remark)
-        repair = "" if args.install else arguments.repair_command(options, args.lock)
-        findings.show_report(report, loaded.snapshot.title, repair, sys.stderr)
+        findings.show_report(report, loaded.snapshot.title, Report() if args.install else report, sys.stderr)
     return verdict
 
 

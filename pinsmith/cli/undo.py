@@ -9,6 +9,7 @@ from pinsmith.output import console
 from pinsmith.text import counted
 from pinsmith.workflows.exclusive import exclusive
 
+USAGE = "[options]"
 EXAMPLES = ("pinsmith undo", "pinsmith undo --python /opt/venv")
 
 
@@ -33,7 +34,5 @@ def run(args: Namespace) -> int:
     elif entry is None:
         console.say(f"Nothing to undo in {hold.state.site}.")
     else:
-        console.say(
-            f"Put back {counted(len(packages), 'change')} in {hold.state.site}.", "ok", label="ok", indent=9
-        )
+        console.conclude(True, f"Put back {counted(len(packages), 'change')} in {hold.state.site}.")
     return 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -46,9 +47,15 @@ class Fix:
                 install.append(action)
         return cls(tuple(install), tuple(remove), tuple(reinstall), tuple(env))
 
+    @property
+    def only_sets(self) -> bool:
+        """Whether variables are all that it changes."""
+        return bool(self.env) and not (self.install or self.remove or self.reinstall)
+
     def __str__(self) -> str:
+        """Ranges are in quotes, since a shell takes `trl>=0.18` for a redirect."""
         verbs = {"install": self.install, "remove": self.remove, "reinstall": self.reinstall}
-        parts = [f"{verb} {' '.join(names)}" for verb, names in verbs.items() if names]
+        parts = [f"{verb} {shlex.join(names)}" for verb, names in verbs.items() if names]
         for name, value in self.env:
             shown = "***" if SECRET_NAME.search(name) else value
             parts.append(f"unset {name}" if value is None else f"set {name}={shown}")

@@ -7,15 +7,21 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 from pinsmith.errors import PinsmithError
+from pinsmith.output.suggestions import COMMAND, completed
 from pinsmith.text import SECRET_NAME, printable, redact
 
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
+INDENT = 9  # room for the longest label of a finding
+PULSE = 30.0  # seconds between the lines that long work prints where there is no spinner
+_TO_TYPE = rf"(?:\w+: |`)?{COMMAND.pattern}`?|fix: (?:eval|apt-get|ENV) [^,]*|--[a-z-]+ (?:'[^']*'|\S+)"
+
 quiet = False  # set by --quiet: no progress, and no notes
 
 
@@ -44,7 +50,9 @@ def say(
 
         width = max(min(shutil.get_terminal_size().columns, 120) - indent, 30)
         wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
-        lines = [part for line in lines for part in wrapper.wrap(line) or [""]]
+        # What is there to be copied stays on one line. The text has no NUL of its own by now.
+        glued = (re.sub(_TO_TYPE, lambda match: match[0].replace(" ", "\0"), line) for line in lines)
+        lines = [part.replace("\0", " ") for line in glued for part in wrapper.wrap(line) or [""]]
 
     def paint(words: str) -> str:
         return f"\x1b[{_STYLES[style]}m{words}\x1b[0m" if style and has_colour(stream) else words
@@ -54,9 +62,16 @@ def say(
     print(paint(label) + margin + body if label else margin + paint(body), file=stream, flush=True)
 
 
-def command(text: str, stream: TextIO | None = None) -> None:
+def conclude(is_ok: bool, text: str, stream: TextIO | None = None) -> None:
+    label, style = ("ok", "ok") if is_ok else ("failed", "error")
+    say(text, style, label=label, indent=INDENT, stream=stream)
+
+
+def suggest(purpose: str, *commands: str, stream: TextIO | None = None) -> None:
     """Something to type, on a line of its own and never wrapped, so that it can be copied."""
-    print(f"  {printable(text)}", file=stream or sys.stdout, flush=True)
+    say(purpose, stream=stream)
+    for command in commands:
+        print(f"  {printable(completed(command))}", file=stream or sys.stdout, flush=True)
 
 
 def tell(text: str) -> None:
@@ -90,11 +105,12 @@ def _redacted(value: Any) -> Any:
 
 
 def fail(error: PinsmithError, as_json: bool) -> None:
+    hint = completed(error.hint)
     if as_json:
-        emit({"error": {"message": error.message, "hint": error.hint}})
+        emit({"error": {"message": error.message, "hint": hint}})
     say(error.message, "error", label="error:", indent=7, stream=sys.stderr)
-    if error.hint:
-        say(error.hint, "note", label="hint:", indent=7, stream=sys.stderr)
+    if hint:
+        say(hint, "note", label="hint:", indent=7, stream=sys.stderr)
 
 
 def confirm(question: str) -> bool:
@@ -107,13 +123,39 @@ def confirm(question: str) -> bool:
 
 @contextmanager
 def working(title: str) -> Iterator[None]:
-    """Long work: a spinner at a terminal, and one line elsewhere."""
+    """Long work: a spinner with a clock at a terminal; elsewhere a line, and another now and then."""
     if quiet or not is_terminal(sys.stderr):
         tell(f"{title}...")
-        yield
+        with _every(PULSE, lambda seconds: tell(f"{title}... ({seconds:.0f} s)")):
+            yield
         return
     from rich.console import Console
     from rich.text import Text
 
-    with Console(stderr=True).status(Text(printable(title))):
+    with (
+        Console(stderr=True).status(Text(printable(title))) as status,
+        _every(1, lambda seconds: status.update(Text(printable(f"{title} ({seconds:.0f} s)")))),
+    ):
         yield
+
+
+@contextmanager
+def _every(interval: float, report: Callable[[float], None]) -> Iterator[None]:
+    """`report` is given the seconds that have passed."""
+    import threading
+    import time
+
+    began, done = time.monotonic(), threading.Event()
+
+    def keep_reporting() -> None:
+        with suppress(OSError):  # a closed pipe is for the work itself to find
+            while not done.wait(interval):
+                report(time.monotonic() - began)
+
+    thread = threading.Thread(target=keep_reporting, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

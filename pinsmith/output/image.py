@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import io
+import re
 from collections import Counter
 from typing import Any
 
+from pinsmith import __version__
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report
+from pinsmith.checks.gate import is_repairable
+from pinsmith.errors import BadInput
 from pinsmith.image import serial
 from pinsmith.image.snapshot import Snapshot
+from pinsmith.knowledge import auto
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
 from pinsmith.text import printable
+
+_INDENT = 12
 
 
 def snapshot_json(snapshot: Snapshot, report: Report) -> dict[str, Any]:
@@ -20,27 +28,42 @@ def snapshot_json(snapshot: Snapshot, report: Report) -> dict[str, Any]:
 
 def show(case: Case, report: Report) -> None:
     for label, value in _facts(case).items():
-        console.say(value, "bold", label=label, indent=12)
+        console.say(value, "bold", label=label, indent=_INDENT)
     console.say()
     findings.show_findings(report.findings)
     findings.show_skipped(report.skipped)
-    advice = "" if report.ok else " `pinsmith plan` shows the repair."
-    console.say(f"Found {findings.tally(report)}.{advice}", "bold")
+    console.say(f"Found {findings.tally(report)}.", "bold")
+    if any(map(is_repairable, report.findings)):
+        console.suggest("To see the repair:", "pinsmith plan")
+    elif not case.has_job:
+        findings.show_no_job(_suited(case))
+
+
+def _suited(case: Case) -> str:
+    try:
+        return auto.choose(case.snapshot, {})[0].name
+    except BadInput:
+        return "auto"  # which says what it lacks
 
 
 def markdown(case: Case, report: Report) -> str:
-    """For pasting into a bug report."""
+    """For pasting into a bug report. In a code block, nothing is taken for markup or for a mention."""
+    view = io.StringIO()
+    for label, value in {"pinsmith": __version__, **_facts(case)}.items():
+        console.say(value, label=label, indent=_INDENT, stream=view)
+    console.say(stream=view)
+    findings.show_findings(report.findings, view)
+    findings.show_skipped(report.skipped, view)
+    console.say(f"Found {findings.tally(report)}.", stream=view)
+    packages = case.snapshot.packages.values()
+    pins = "".join(printable(f"{package.name}=={package.version}\n") for package in packages)
+    details = f"<details><summary>All {len(packages)} packages</summary>\n\n{_fenced(pins)}\n</details>\n"
+    return f"{_fenced(view.getvalue())}\n{details}"
 
-    def plain(text: str) -> str:
-        return "".join(f"\\{c}" if c in "\\`*_<>|[]" else c for c in " ".join(printable(text).split()))
 
-    rows = [f"| {label} | {plain(value)} |" for label, value in _facts(case).items()]
-    found = [f"- **{each.severity}** {plain(each.message)}" for each in report.findings]
-    pins = [
-        printable(f"    {p.name}=={p.version}".replace("\n", " ")) for p in case.snapshot.packages.values()
-    ]
-    details = [f"<details><summary>All {len(pins)} packages</summary>", "", *pins, "", "</details>"]
-    return "\n".join(["| pinsmith probe | |", "| --- | --- |", *rows, "", *found, "", *details, ""])
+def _fenced(text: str) -> str:
+    fence = "`" + max(["``", *re.findall("`+", text)], key=len)
+    return f"{fence}text\n{text}{fence}\n"
 
 
 def _facts(case: Case) -> dict[str, str]:
@@ -57,6 +80,7 @@ def _facts(case: Case) -> dict[str, str]:
         "Driver": snapshot.hardware.driver,
         "torch": _torch(case),
         "Stack": ", ".join(f"{name}=={packages[name].version}" for name in sorted(shown & packages.keys())),
+        "Profile": case.goal.profile and case.goal.profile.name,
         "Packages": str(len(packages)),
         "Installs to": python.target and f"{python.target} ({', '.join([python.kind or '', *limits])})",
         "Variables": ", ".join(f"{name}={value}" for name, value in snapshot.env.items() if value),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from typing import Any
 
 from pinsmith.output import console, findings
@@ -16,17 +15,14 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
     return {**plan_json(outcome.plan), **findings.report_json(outcome.report), "applied": outcome.applied}
 
 
-def show(outcome: Outcome, python: str | None, persisted: bool) -> None:
-    """`python` is the interpreter to name in the commands that are suggested, if it needs naming."""
+def show(outcome: Outcome, persisted: bool) -> None:
     plan = outcome.plan
-    flag = f" --python {shlex.quote(python)}" if python else ""
     if plan.changes:
         findings.show_skipped(item for item in outcome.report.skipped if item not in plan.skipped)
         done = f"{counted(len(plan.changes), 'change')} applied; {findings.tally(outcome.report)} left"
-        console.say(f"{done} in {plan.before.title}", "ok", label="ok", indent=9)
+        console.conclude(True, f"{done} in {plan.before.title}")
     settled = {**os.environ, **plan.before.choices.persisted_env}
     pending = [name for name, value in plan.env.items() if settled.get(name) != value]
     if pending and not persisted:
-        console.say(f"This shell still needs {listed(pending)}. Either:")
-        console.command(f'eval "$(pinsmith env{flag})"')
-        console.command(f"pinsmith run{flag} -- python train.py")
+        ways = ('eval "$(pinsmith env)"', "pinsmith run -- python train.py")
+        console.suggest(f"This shell still needs {listed(pending)}. Either:", *ways)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console
+
+if TYPE_CHECKING:
+    from pinsmith.workflows.audit import Audit
 
 _TRAINED = {"no": "never trained", "cpu": "trained on a CPU", "gpu": "trained on a GPU"}
 
@@ -19,6 +22,20 @@ def show_list(profiles: Iterable[Profile]) -> None:
     for profile in profiles:
         status = f"Resolved {profile.resolved}; {_TRAINED[profile.trained]}."
         console.say(f"{profile.description} {status}", "bold", label=profile.name, indent=23)
+
+
+def audits_json(audits: Sequence[Audit]) -> dict[str, Any]:
+    rows = [{**asdict(each), "profile": each.profile.name} for each in audits]
+    return {"ok": not any(each.failure for each in audits), "audits": rows}
+
+
+def show_audits(audits: Iterable[Audit]) -> None:
+    for each in audits:
+        verdict = f": {each.failure}" if each.failure else f" resolves for Python {each.python}"
+        console.conclude(not each.failure, each.profile.name + verdict)
+        for moved in each.moved:
+            text = f"{moved.name} {moved.newest} is out, beyond {moved.window}"
+            console.say(text, "note", label="moved", indent=console.INDENT)
 
 
 def _table(profile: Profile) -> dict[str, Any]:

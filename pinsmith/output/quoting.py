@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 
 from pinsmith.text import printable, redact
 
@@ -23,3 +24,8 @@ def string(text: str) -> str:
 def comment(text: str) -> str:
     """One line, which cannot run on into the next."""
     return ("# " + printable(" ".join(text.split()))).rstrip("\\ ")
+
+
+def shell_setting(name: str, value: str | None) -> str:
+    """None unsets."""
+    return f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"

@@ -9,11 +9,11 @@ from typing import Any
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console
+from pinsmith.output.console import INDENT
 from pinsmith.output.plan import plan_json
+from pinsmith.output.suggestions import completed
 from pinsmith.workflows.fix import Result
 from pinsmith.workflows.fixing.bench import described
-
-_INDENT = 9
 
 
 def rules_toml(rules: Sequence[Rule]) -> str:
@@ -51,20 +51,20 @@ def show(result: Result) -> None:
     if not result.passes:
         for trial in result.trials:
             console.say(
-                f"{described(trial.plan, trial.fix)}: it {trial.run}", "dim", label="tried", indent=_INDENT
+                f"{described(trial.plan, trial.fix)}: it {trial.run}", "dim", label="tried", indent=INDENT
             )
         for fix, reason in result.refusals:
-            console.say(f"{fix}: {reason}", "dim", label="skipped", indent=_INDENT)
+            console.say(f"{fix}: {reason}", "dim", label="skipped", indent=INDENT)
     label, style = ("fixed" if result.applied else "ok", "ok") if result.passes else ("failed", "error")
-    console.say(result.summary, style, label=label, indent=_INDENT)
+    console.say(result.summary, style, label=label, indent=INDENT)
     if result.hint:
-        console.say(result.hint, indent=_INDENT)
+        console.say(result.hint, indent=INDENT)
     if result.applied and result.winner and result.winner.fix.env:
-        console.say(f"Each start of this Python will now {Fix(env=result.winner.fix.env)}.", indent=_INDENT)
+        console.say(f"Each start of this Python will now {Fix(env=result.winner.fix.env)}.", indent=INDENT)
     ending = (
         f"`pinsmith undo` puts {result.image} back." if result.applied else f"{result.image} is unchanged."
     )
-    console.say(ending, "dim", indent=_INDENT)
+    console.say(completed(ending), "dim", indent=INDENT)
     if result.rules:
         console.say("\nTo have check and install know this, save it and pass --rules FILE:\n")
         console.write(rules_toml(result.rules))

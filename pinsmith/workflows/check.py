@@ -37,9 +37,10 @@ def run(
     deep: bool = False,
     smoke: bool = False,
     lock: str | None = None,
-) -> tuple[Context, Report]:
+) -> tuple[Context, Report, Report]:
+    """The gate's own report, and the whole one."""
     loaded = load(options, lock)
-    report = gate(loaded, lock)
+    report = foreseen = gate(loaded, lock)
     for remark in loaded.remarks:
         progress.tell(remark)
     if paths or options.model:
@@ -50,4 +51,4 @@ def run(
         from pinsmith.workflows import deep as trials
 
         report = trials.examine(loaded, report, smoke, progress)
-    return loaded, report
+    return loaded, foreseen, report

@@ -6,6 +6,7 @@ import sys
 
 from pinsmith.checks import causes
 from pinsmith.checks.causes import Explanation
+from pinsmith.checks.finding import Report
 from pinsmith.errors import BadInput
 from pinsmith.trial import logs
 from pinsmith.trial.catalogue import catalogue_of
@@ -17,14 +18,16 @@ from pinsmith.workflows.progress import Progress
 STANDARD_INPUT = "-"
 
 
-def run(options: Options, progress: Progress, path: str) -> tuple[Context, Explanation]:
+def run(options: Options, progress: Progress, path: str) -> tuple[Context, Report, Explanation]:
+    """The report is the gate's."""
     if path == STANDARD_INPUT and sys.stdin and sys.stdin.isatty():
         progress.tell("Paste the traceback, then press Ctrl-D.")
     log = _read(path)
     loaded = context.load(options)
     for remark in loaded.remarks:
         progress.tell(remark)
-    return loaded, causes.explain(log, catalogue_of(loaded.case), loaded.check())
+    report = loaded.check()
+    return loaded, report, causes.explain(log, catalogue_of(loaded.case), report)
 
 
 def _read(path: str) -> str:

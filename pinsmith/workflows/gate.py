@@ -35,9 +35,7 @@ def judge(options: Options, lock: str | None = None) -> Verdict:
         snapshot = replace(loaded.snapshot, env=loaded.snapshot.env | env)
         report = check.gate(replace(loaded, case=replace(loaded.case, snapshot=snapshot)), lock)
         fixes = (fix for finding in (*report.errors, *report.warnings) for fix in finding.fixes)
-        settings = (
-            dict(fix.env) for fix in fixes if fix.env and not (fix.install or fix.remove or fix.reinstall)
-        )
+        settings = (dict(fix.env) for fix in fixes if fix.only_sets)
         if not (more := next((each for each in settings if env.keys().isdisjoint(each)), None)):
             return Verdict(loaded, env, report)
         env |= more

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pinsmith.checks import drift
 from pinsmith.checks.finding import ERROR, Finding, Report, Skipped
+from pinsmith.checks.windows import PYTHON_NOT_KNOWN
 from pinsmith.errors import BadInput
 from pinsmith.image import live
 from pinsmith.knowledge import profiles, versions
@@ -83,9 +84,7 @@ def check(loaded: Context, lock: str) -> Report:
     python = case.snapshot.python
     results: list[Finding | Skipped] = []
     if python.version is None and found.python:
-        results.append(
-            Skipped(drift.UNFIT, "the list does not say which Python it is for; pass --python-version")
-        )
+        results.append(Skipped(drift.UNFIT, PYTHON_NOT_KNOWN))
     if why := found.misfit(python):
         fix = "use the kind of image that was locked, or lock again for this one"
         results.append(

@@ -1,3 +1,5 @@
+import pytest
+
 from pinsmith.checks.gate import check
 from tests.support.cases import case, findings
 
@@ -57,3 +59,11 @@ def test_ignoring_waives_by_id_or_by_id_and_subject():
         ("missing-package", "a"): "note",
         ("missing-package", "b"): "error",
     }
+
+
+@pytest.mark.parametrize("installed", [{}, {"datasets==4.3": []}])
+def test_ranges_that_exclude_each_other_are_not_offered_as_a_fix(installed):
+    packages = {"trl==1.2": ["datasets>=4.7"], "unsloth==1": ["datasets<4.4"], **installed}
+    (finding,) = check(case(packages)).errors
+    assert "trl 1.2 needs datasets>=4.7" in finding.what and "unsloth 1 needs datasets<4.4" in finding.why
+    assert finding.fix == "pinsmith install"

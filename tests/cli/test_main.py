@@ -8,6 +8,11 @@ from tests.support.images import pinsmith
 def test_every_commands_help_has_an_example(command):
     result = pinsmith(command, "--help")
     assert result.code == 0 and f"pinsmith {command}" in result.out.partition("examples:")[2]
+    assert max(map(len, result.out.splitlines())) <= 80
+
+
+def test_help_takes_a_command():
+    assert pinsmith("help", "undo").out == pinsmith("undo", "--help").out
 
 
 @pytest.mark.parametrize(

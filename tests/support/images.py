@@ -45,7 +45,18 @@ def run(*command, env=None, **more):
 def pinsmith(*arguments, **more):
     result = run(*PINSMITH, *arguments, **more)
     assert "fault in pinsmith" not in result.err, result.err
+    if result.out.startswith('{\n  "schema"'):
+        _assert_says_what_to_do(result.json)
+    elif result.err.startswith("error: ") or "\nerror: " in result.err:
+        assert "\nhint: " in result.err, result.err
     return result
+
+
+def _assert_says_what_to_do(report):
+    """Every test holds this, so that no finding or refusal is a dead end."""
+    assert report.get("error", {"hint": True})["hint"], report
+    for finding in (*report.get("findings", ()), *report.get("causes", ())):
+        assert finding["fix"] or finding["severity"] == "note", finding
 
 
 class Image:

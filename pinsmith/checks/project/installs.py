@@ -8,9 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from pinsmith.checks.finding import WARNING, Finding
-from pinsmith.checks.project import ranges
 from pinsmith.checks.project.job import Job, at
-from pinsmith.knowledge import urls, versions
+from pinsmith.knowledge import ranges, urls, versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.project.place import Place

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from pinsmith.checks import hardware
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
-from pinsmith.checks.project import ranges
 from pinsmith.checks.project.job import Job, at
+from pinsmith.checks.windows import PYTHON_NOT_KNOWN, WRONG_PYTHON
 from pinsmith.errors import suggest
 from pinsmith.image.snapshot import Gpu, Hardware
-from pinsmith.knowledge import libraries, versions
+from pinsmith.knowledge import libraries, ranges, versions
 from pinsmith.project import kinds
 from pinsmith.project.script import Call, Dotted
 
@@ -32,9 +32,7 @@ def _pythons(job: Job) -> Iterator[Finding | Skipped]:
             if profile and not ranges.overlap(versions.specifier(wanted), versions.specifier(profile.python)):
                 severity, what = ERROR, f"{what}, but {profile} needs {profile.python}"
             elif python is None:
-                yield Skipped(
-                    "python-version", "the list does not say which Python it is for; pass --python-version"
-                )
+                yield Skipped(WRONG_PYTHON, PYTHON_NOT_KNOWN)
                 continue
             elif not versions.within(python, wanted):
                 severity = ERROR if asking.is_main and asking.kind == kinds.PYPROJECT else WARNING

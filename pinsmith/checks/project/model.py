@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
-from pinsmith.checks.project import ranges
-from pinsmith.knowledge import models, versions
+from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, installing
+from pinsmith.knowledge import models, ranges, versions
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.project.model import Model
 
@@ -43,7 +42,7 @@ def check(
         window = instead.windows[name].versions
         fix = f"pinsmith install --profile {instead.reference}, which has {name}{window}"
     elif fits(case.goal.profile, model):
-        fix = f"install {name}>={model.floor}"
+        fix = installing(f"{name}>={model.floor}")
     else:
         fix = f"pinsmith install --override '{name}>={model.floor}'"
     if is_optional := bool(model.has_own_code and package):

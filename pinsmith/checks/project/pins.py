@@ -10,10 +10,9 @@ from itertools import combinations
 
 from pinsmith.checks import gate
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
-from pinsmith.checks.project import ranges
 from pinsmith.checks.project.job import Job, at
 from pinsmith.checks.windows import UNMET
-from pinsmith.knowledge import urls, versions
+from pinsmith.knowledge import ranges, urls, versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.project import kinds
 from pinsmith.project.facts import Asking

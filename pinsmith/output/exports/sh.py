@@ -6,7 +6,7 @@ from shlex import join, quote
 
 from pinsmith.output.exports import commands
 from pinsmith.output.exports.export import Export
-from pinsmith.output.quoting import comment
+from pinsmith.output.quoting import comment, shell_setting
 
 _CHOOSE = {
     "uv": "if command -v uv >/dev/null; then installer=uv; else installer=pip; fi",
@@ -43,9 +43,7 @@ def render(export: Export) -> list[str]:
         lines += [_CHOOSE[export.installer], _FUNCTIONS, *[_FROM_INDEX] * any(s.index for s in steps), ""]
     if export.variables:
         lines.append(comment("Variables. They end with this script, so set them where you train too."))
-        for name, value in export.variables.items():
-            lines.append(f"unset {name}" if value is None else f"export {name}={quote(value)}")
-        lines.append("")
+        lines += [*(shell_setting(name, value) for name, value in export.variables.items()), ""]
     for step in steps:
         start = ["install_from", step.index] if step.index else ["run", step.verb]
         lines += [*step.comments, " \\\n    ".join(map(join, [[*start, *step.flags], *step.packages])), ""]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
-from pinsmith.checks.project.ranges import overlap
+from pinsmith.knowledge.ranges import overlap
 
 
 @pytest.fixture
