@@ -65,6 +65,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], redact(text))
 
 
+def is_true(value: str | None) -> bool:
+    """How Hugging Face's libraries read a variable."""
+    return (value or "").upper() in ("1", "ON", "YES", "TRUE")
+
+
 def listed(words: Iterable[str], most: int = 6) -> str:
     """`a`, `a and b`, `a, b and c`, or `a, b and 7 more`."""
     items = list(words)

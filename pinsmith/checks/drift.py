@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping
-from urllib.parse import unquote
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, Finding
@@ -70,7 +69,7 @@ def is_followed(case: Case, installed: Package | None, wanted: Package, wheels: 
 
 
 def _has_source(installed: Package, url: str, wheels: Collection[str]) -> bool:
-    from_wheelhouse = unquote(installed.url or "").rpartition("/")[2] in wheels
+    from_wheelhouse = urls.file_name(installed.url or "") in wheels
     return from_wheelhouse or urls.provides(installed.url, url, any_commit=False)
 
 

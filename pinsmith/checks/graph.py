@@ -17,7 +17,6 @@ from pinsmith.knowledge import versions
 from pinsmith.text import normalise
 
 _EXTRA = re.compile(r"""\bextra\s*==\s*['"]([^'"]*)['"]""")
-_MARKER = re.compile(r"\s;|;\s|;(?!.*/)")  # a semicolon inside a URL starts no marker
 # Most lines are a name and a range, which need none of the requirement parser's time.
 _PLAIN = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])? *([<>=!~][\w.*+,<>=!~ ]*)? *", re.ASCII)
 # Only an extra can bring such a line in. With an `or` in it, a marker has to be evaluated.
@@ -85,11 +84,11 @@ class Graph:
         return self._needs[name, extra]
 
     def _need(self, asker: str, line: str, extra: str) -> Need | None:
-        text, marker = (*_MARKER.split(line, maxsplit=1), "")[:2] if ";" in line else (line, "")
+        text, marker = versions.split_marker(line)
         if extra and extra not in map(normalise, _EXTRA.findall(marker)):
             return None
         try:
-            if marker and not self._marker_holds(marker.strip(), extra):
+            if marker and not self._marker_holds(marker, extra):
                 return None
             if plain := _PLAIN.fullmatch(text):
                 return Need(asker, versions.name_in(text), versions.specifier(plain[1] or ""), frozenset())

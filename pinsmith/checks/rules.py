@@ -9,9 +9,7 @@ from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, either
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.text import listed
-
-_TRUE = ("1", "ON", "YES", "TRUE")
+from pinsmith.text import is_true, listed
 
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
@@ -62,7 +60,7 @@ def _conditions(case: Case, rule: Rule) -> Iterator[tuple[str, bool | None]]:
 def _is(value: str | None, state: str) -> bool:
     if state in ("set", "unset"):
         return bool(value) == (state == "set")
-    return ((value or "").upper() in _TRUE) == (state == "true")
+    return is_true(value) == (state == "true")
 
 
 def finding(case: Case, rule: Rule) -> Finding:

@@ -6,7 +6,7 @@ from pinsmith.cli import arguments
 from pinsmith.output import console
 from pinsmith.output.quoting import shell_setting
 from pinsmith.text import SECRET_NAME
-from pinsmith.workflows import gate
+from pinsmith.workflows import startup
 
 USAGE = "[options]"
 EXAMPLES = ('eval "$(pinsmith env --profile unsloth-l4)"',)
@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    env = gate.judge(arguments.options(args)).env
+    env = startup.judge(arguments.options(args)).env
     if args.json:
         console.emit({"env": env})
         return 0

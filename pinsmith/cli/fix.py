@@ -50,20 +50,20 @@ def run(args: Namespace) -> int:
         raise BadInput(
             "there is no command to fix", "Put it after two dashes: pinsmith fix -- python train.py"
         )
-    from pinsmith.output import plan as view
-    from pinsmith.output import repair
+    from pinsmith.output import fix as view
+    from pinsmith.output import plan as plan_view
     from pinsmith.workflows import fix
-    from pinsmith.workflows.fixing.bench import Budget
+    from pinsmith.workflows.fixing.sandbox import Budget
 
     def show(plan: Plan) -> None:
         if not args.json:
-            view.show(plan, sys.stdout)
+            plan_view.show(plan, sys.stdout)
 
     budget = Budget(args.timeout, args.max_trials, args.max_time)
     options, manner = arguments.options(args), arguments.manner(args)
     result = fix.run(options, manner, args.command, args.allow, budget, console, show)
     if args.json:
-        console.emit(repair.as_json(result))
+        console.emit(view.as_json(result))
     else:
-        repair.show(result)
+        view.show(result)
     return 0 if result.passes else 1

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from pinsmith.cli import arguments
 from pinsmith.errors import BadInput, PinsmithError
-from pinsmith.image.target import users_path
+from pinsmith.image.target import environment, users_path
 from pinsmith.output import console
-from pinsmith.workflows import gate
-from pinsmith.workflows.gate import Verdict
+from pinsmith.workflows import startup
+from pinsmith.workflows.startup import Verdict
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
@@ -47,9 +47,9 @@ def pass_gate(args: Namespace) -> Verdict:
     """All of it goes to standard error, since standard output is the command's."""
     options, manner = arguments.options(args), arguments.manner(args, ask=False)
     verdict = (
-        gate.judge_or_repair(options, manner, console, _show)
+        startup.judge_or_repair(options, manner, console, _show)
         if args.install
-        else gate.judge(options, args.lock)
+        else startup.judge(options, args.lock)
     )
     from pinsmith.checks.finding import Report
     from pinsmith.output import findings
@@ -82,11 +82,7 @@ def _become(command: list[str], verdict: Verdict, names_python: bool) -> int:
     path = users_path()
     if names_python and python.executable:  # so that `python` in the command is the image's
         path = os.pathsep.join([os.path.dirname(python.executable), path])
-    env = {
-        name: value
-        for name, value in {**os.environ, "PATH": path, **verdict.env}.items()
-        if value is not None
-    }
+    env = environment({"PATH": path}, verdict.env)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
         signal.signal(number, signal.SIG_DFL)
     try:

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from pinsmith.errors import BadInput
@@ -44,6 +45,14 @@ def users_path() -> str:
         own = os.path.realpath(os.path.dirname(sys.executable))
         folders = [folder for folder in folders if os.path.realpath(folder) != own]
     return os.pathsep.join(folders)
+
+
+def environment(*changes: Mapping[str, str | None]) -> dict[str, str]:
+    """For a child: this process's variables, with these set or, for None, unset."""
+    merged: dict[str, str | None] = dict(os.environ)
+    for each in changes:
+        merged.update(each)
+    return {name: value for name, value in merged.items() if value is not None}
 
 
 def _users_python() -> str:

@@ -40,13 +40,23 @@ def incoming(staged_site: str, site: str) -> dict[str, str]:
     return moves
 
 
-def leaving(snapshot: Snapshot, names: Collection[str]) -> list[Package]:
+def departure(
+    snapshot: Snapshot, names: Collection[str], replaced: Collection[str] = ()
+) -> tuple[set[str], dict[Package, list[Entry]]]:
+    """The files that go with these packages, and those that stay because another package lists them too."""
+    gone = _leaving(snapshot, names)
+    paths = _outgoing(gone)
+    shared = _claims(snapshot, gone, paths.difference(replaced))
+    return paths - {entry.path for entries in shared.values() for entry in entries}, shared
+
+
+def _leaving(snapshot: Snapshot, names: Collection[str]) -> list[Package]:
     """Every copy of these that may be taken away. One in a read-only folder stays, hidden by the new one."""
     copies = (*snapshot.packages.values(), *snapshot.hidden)
     return [each for each in copies if each.name in names and each.location in snapshot.python.removable]
 
 
-def outgoing(packages: Iterable[Package]) -> set[str]:
+def _outgoing(packages: Iterable[Package]) -> set[str]:
     found: set[str] = set()
     for package in packages:
         location, info = package.location or "", os.path.join(package.location or "", package.info or "")
@@ -71,7 +81,7 @@ def _listed(package: Package, info: str) -> Iterator[str]:
             yield from (*walk(stem), f"{stem}.py", *glob(f"{escape(stem)}.*.so"))
 
 
-def claims(snapshot: Snapshot, gone: Collection[Package], paths: set[str]) -> dict[Package, list[Entry]]:
+def _claims(snapshot: Snapshot, gone: Collection[Package], paths: set[str]) -> dict[Package, list[Entry]]:
     """Those of the paths that a package which stays lists too, as the cu12 and cu13 NCCL wheels do."""
     found = {}
     for location in {package.location or "" for package in gone}:

@@ -80,7 +80,7 @@ class State:
                 shutil.rmtree(path, ignore_errors=True)
 
     @contextmanager
-    def locked(self, on_wait: Callable[[], None]) -> Iterator[None]:
+    def mutex(self, on_wait: Callable[[], None]) -> Iterator[None]:
         """The kernel drops the lock when its holder dies, so none is ever stale."""
         made = [self.folder]
         while not os.path.exists(parent := os.path.dirname(made[-1])):

@@ -44,10 +44,8 @@ def prepare(
     incoming = files.incoming(staged_site, site)
     infos = undo.infos_in(staged_site)
 
-    gone = files.leaving(snapshot, {change.name for change in plan.changes})
-    outgoing = files.outgoing(gone)
-    for owner, shared in files.claims(snapshot, gone, outgoing - incoming.keys()).items():
-        outgoing -= {entry.path for entry in shared}
+    outgoing, staying = files.departure(snapshot, {change.name for change in plan.changes}, incoming)
+    for owner, shared in staying.items():
         if overwritten := [entry for entry in shared if entry.digest and not records.is_intact(entry)]:
             incoming |= _fetch_again(owner, overwritten, plan, state, uv)
     outgoing |= {path for path in incoming if files.is_file(path)}

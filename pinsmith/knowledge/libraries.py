@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from pinsmith.knowledge import toml
 from pinsmith.knowledge.rules import SEVERITIES
@@ -56,6 +56,13 @@ class Patcher:
     patches: tuple[Patch, ...]
 
 
+class UnsavedEnd(NamedTuple):
+    """Trainers that do not save at their last step."""
+
+    configs: tuple[str, ...]
+    when: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Results:
     configs: tuple[str, ...]  # patterns of the classes that take an output_dir
@@ -64,9 +71,7 @@ class Results:
     uploads: tuple[str, ...]  # and of those that send files elsewhere
     commands: str  # a regular expression for shell commands that do
     default_save_steps: int
-    unsaved_ends: tuple[
-        tuple[tuple[str, ...], tuple[str, ...]], ...
-    ]  # (configs, when) that skip the last save
+    unsaved_ends: tuple[UnsavedEnd, ...]
 
     def copies_out(self, text: str) -> bool:
         return bool(re.search(self.commands, text))
@@ -119,7 +124,7 @@ def matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 @cache
 def load() -> Libraries:
-    table = toml.load(os.path.join(toml.SHIPPED, "tables", "libraries.toml"))
+    table = toml.table_named("libraries")
     results, bf16 = table.table("results"), table.table("bf16")
     return Libraries(
         {
@@ -135,7 +140,7 @@ def load() -> Libraries:
             results.texts("uploads"),
             results.required("commands"),
             results.get("default_save_steps", int, 0),
-            tuple((row.texts("configs"), row.texts("when")) for row in results.rows("unsaved_end")),
+            tuple(UnsavedEnd(row.texts("configs"), row.texts("when")) for row in results.rows("unsaved_end")),
         ),
         Bf16(bf16.required("capability"), bf16.texts("flags"), bf16.texts("dtypes"), bf16.texts("loaders")),
         table.texts("plain_decorators"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -58,7 +57,7 @@ class Machines(NamedTuple):
 
 
 def load() -> Machines:
-    table = toml.load(os.path.join(toml.SHIPPED, "tables", "machines.toml"))
+    table = toml.table_named("machines")
     platforms = tuple(
         Platform(
             name,

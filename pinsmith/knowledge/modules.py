@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from functools import cache
 
@@ -20,7 +19,7 @@ class Retired:
 
 @cache
 def _table() -> toml.Table:
-    return toml.load(os.path.join(toml.SHIPPED, "tables", "modules.toml"))
+    return toml.table_named("modules")
 
 
 @cache

@@ -164,7 +164,7 @@ def _profile(table: toml.Table, name: str, reference: str) -> Profile:
         torch=Window("torch", torch.range("accept"), reason=torch.text("reason")) if torch.data else None,
         torch_install=install or None,
         windows=_windows(table.table("packages")),
-        env=_env(table.table("env")),
+        env=table.table("env").variables(),
         rules=rules.read(table),
         auto=_auto(table.table("auto")),
     )
@@ -187,16 +187,6 @@ def _windows(packages: toml.Table) -> dict[str, Window]:
         accepted, tested = row.range("versions"), row.range("tested")
         windows[name] = Window(name, accepted, tested, row.text("reason"), row.texts("extras"), **flags)
     return windows
-
-
-def _env(table: toml.Table) -> dict[str, str | None]:
-    for name, value in table.data.items():
-        table.check_variable(name, name)
-        if value is not False and (not isinstance(value, str) or "\0" in value):
-            table.fail(
-                name, f"cannot be {value!r}", 'Write text in quotes, such as "0", or false to unset it.'
-            )
-    return {name: None if value is False else value for name, value in table.data.items()}
 
 
 def _auto(table: toml.Table) -> Auto | None:

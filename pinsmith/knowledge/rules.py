@@ -147,8 +147,7 @@ def _validate(rule: Rule, row: toml.Table) -> None:
     if not rule.subjects:
         row.fail("when", "is missing, so the rule would always fire", 'Add: when = ["package<1.0"]')
     for key in ("when", "absent", "takes_down"):
-        for text in row.texts(key):
-            row.check_requirement(key, text)
+        row.requirements(key)
     for name in rule.env:
         row.check_variable("env", name)
     for fix in rule.fixes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -62,7 +61,7 @@ def _shows(text: str, parts: list[str]) -> bool:
 
 @cache
 def load() -> Symptoms:
-    table = toml.load(os.path.join(toml.SHIPPED, "tables", "symptoms.toml"))
+    table = toml.table_named("symptoms")
     troubles = (
         Trouble(
             row.required("id"),

@@ -45,6 +45,11 @@ def files_in(folder: str) -> list[str]:
     return [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name.endswith(".toml")]
 
 
+def table_named(name: str) -> Table:
+    """One of those in profiles/tables."""
+    return load(os.path.join(SHIPPED, "tables", f"{name}.toml"))
+
+
 def load(path: str) -> Table:
     """A versioned file of pinsmith's own: a profile, rules or a table."""
     text = read_text(path, 4 * MEGABYTE)
@@ -54,11 +59,7 @@ def load(path: str) -> Table:
         os.path.join(SHIPPED, "parsed", f"{stem}-{zlib.crc32(text.encode(errors='replace')):08x}.json")
     )
     table = Table(json.loads(parsed) if parsed else parse(text, path), path)
-    found = table.data.get("format")
-    if isinstance(found, int) and found > FORMAT:
-        table.fail("format", f"is {found}, and this pinsmith reads {FORMAT}", "Upgrade pinsmith.")
-    if found != FORMAT:
-        table.fail("format", "is missing or wrong", f"Start the file with: format = {FORMAT}")
+    table.check_format(FORMAT, f"Start the file with: format = {FORMAT}")
     return table
 
 
@@ -110,6 +111,27 @@ class Table:
         except InvalidSpecifier:
             self.fail(key, f'"{value}" is not a version range', 'Write it like ">=0.18,<0.25".')
         return value
+
+    def check_format(self, newest: int, hint: str) -> None:
+        found = self.data.get("format")
+        if isinstance(found, int) and found > newest:
+            self.fail("format", f"is {found}, and this pinsmith reads {newest}", "Upgrade pinsmith.")
+        if found != newest:
+            self.fail("format", "is missing or wrong", hint)
+
+    def requirements(self, key: str) -> tuple[str, ...]:
+        for text in self.texts(key):
+            self.check_requirement(key, text)
+        return self.texts(key)
+
+    def variables(self) -> dict[str, str | None]:
+        """The whole table as variables to set. false unsets."""
+        for name, value in self.data.items():
+            self.check_variable(name, name)
+            if value is not False and (not isinstance(value, str) or "\0" in value):
+                hint = 'Write text in quotes, such as "0", or false to unset it.'
+                self.fail(name, f"cannot be {value!r}", hint)
+        return {name: None if value is False else value for name, value in self.data.items()}
 
     def check_requirement(self, key: str, text: str) -> None:
         if versions.requirement(text) is None:

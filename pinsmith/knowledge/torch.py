@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -130,7 +129,7 @@ def runs_on(capability: str, built_for: tuple[str, ...]) -> bool:
 
 
 def load() -> TorchTable:
-    table = toml.load(os.path.join(toml.SHIPPED, "tables", "torch.toml"))
+    table = toml.table_named("torch")
     releases = (
         Release(
             minor,

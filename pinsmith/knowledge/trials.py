@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -47,7 +46,7 @@ def import_step(reference: str, when: tuple[str, ...] = (), binding: bool = Fals
 
 @cache
 def load() -> Trials:
-    table = toml.load(os.path.join(toml.SHIPPED, "tables", "trials.toml"))
+    table = toml.table_named("trials")
     imports, gpu_modules = table.table("imports"), table.table("gpu_modules")
     steps = [import_step(reference, imports.texts(reference)) for reference in imports.data]
     for kind in (DEVICE, OPERATOR, SMOKE):

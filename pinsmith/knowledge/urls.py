@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from pinsmith.text import strip_credentials
@@ -46,3 +47,11 @@ def provides(installed: str | None, wanted: str, any_commit: bool) -> bool:
     return (
         not is_git(wanted) or any_commit or (len(revision) >= 7 and split(installed)[1].startswith(revision))
     )
+
+
+def local_path(url: str) -> str | None:
+    return unquote(urlsplit(url).path) if url.startswith("file:") else None
+
+
+def file_name(url: str) -> str:
+    return re.split(r"[/\\]", unquote(urlsplit(url).path))[-1]

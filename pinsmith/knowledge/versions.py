@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 from pinsmith.text import normalise
 
 _NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
+_MARKER = re.compile(r"\s;|;\s|;(?!.*/)")
 
 specifier = cache(SpecifierSet)
 
@@ -37,6 +38,12 @@ def requirement(text: str) -> Requirement | None:
 def name_in(text: str) -> str:
     """The normalised name in a requirement, without the cost of parsing the rest."""
     return normalise(match[1]) if (match := _NAME.match(text)) else ""
+
+
+def split_marker(line: str) -> tuple[str, str]:
+    """A requirement, and its marker if it has one. A semicolon inside a URL starts none."""
+    text, marker = (*_MARKER.split(line, maxsplit=1), "")[:2] if ";" in line else (line, "")
+    return text, marker.strip()
 
 
 def satisfies(installed: str, versions: SpecifierSet) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from pinsmith.checks.blame import UNCLEAR
-from pinsmith.checks.blame_finding import verdict
-from pinsmith.checks.causes import BLAMED, RULED_OUT, Cause, Explanation
+from pinsmith.checks.failures.blame import UNCLEAR
+from pinsmith.checks.failures.causes import BLAMED, RULED_OUT, Cause, Explanation
+from pinsmith.checks.failures.wording import why_unblamed
 from pinsmith.checks.finding import NOTE, Report
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
@@ -44,7 +44,7 @@ def as_json(explanation: Explanation, report: Report) -> dict[str, Any]:
         }
         for cause in explanation.causes
     ]
-    return {"causes": causes} if causes else {"causes": [], "reason": verdict(explanation.blame)}
+    return {"causes": causes} if causes else {"causes": [], "reason": why_unblamed(explanation.blame)}
 
 
 def show(explanation: Explanation, report: Report, title: str) -> None:
@@ -64,7 +64,10 @@ def show(explanation: Explanation, report: Report, title: str) -> None:
             console.say(f"run: {command}", "bold", indent=_INDENT)
     if not explanation.causes:
         console.say(
-            f"no cause is known: {verdict(explanation.blame)}", "warning", label="unknown", indent=_INDENT
+            f"no cause is known: {why_unblamed(explanation.blame)}",
+            "warning",
+            label="unknown",
+            indent=_INDENT,
         )
         if explanation.blame and explanation.blame.kind == UNCLEAR and explanation.blame.callers:
             console.say(f"If it used to work, try other versions: {completed(_SEARCH)}", indent=_INDENT)

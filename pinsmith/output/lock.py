@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pinsmith.image.snapshot import Choices
 from pinsmith.knowledge import profiles, urls
-from pinsmith.output.quoting import string
+from pinsmith.knowledge.urls import local_path
+from pinsmith.output import toml
 from pinsmith.planner.locks.lock import FORMAT, Lock
 from pinsmith.planner.plan import File, Pin
-from pinsmith.planner.web import local_path
 
 
 def render(lock: Lock) -> str:
@@ -23,13 +22,13 @@ def render(lock: Lock) -> str:
         "requires-python": lock.python,
         "environments": lock.environments,
     }
-    lines = ["# Written by `pinsmith lock`. Apply it with `pinsmith install --lock`.", *_pairs(top)]
+    lines = ["# Written by `pinsmith lock`. Apply it with `pinsmith install --lock`.", *toml.pairs(top)]
     lines += [] if lock.pins else ["packages = []"]
     for name, table in _own(lock, folder).items():
-        if pairs := list(_pairs(table)):
-            lines += ["", f"[tool.pinsmith{name}]", *pairs]
+        if any(toml.pairs(table)):
+            lines += toml.section(f"[tool.pinsmith{name}]", table)
     for pin in lock.pins:
-        lines += ["", "[[packages]]", *_pairs(_package(pin, folder))]
+        lines += toml.section("[[packages]]", _package(pin, folder))
     return "\n".join(lines) + "\n"
 
 
@@ -48,7 +47,7 @@ def _own(lock: Lock, folder: str) -> dict[str, Mapping[str, Any]]:
             "ignore": choices.ignores or None,
             "remove": lock.remove or None,
         },
-        ".env": {name: False if value is None else value for name, value in lock.env.items()},
+        ".env": toml.variables(lock.env),
         ".hardware": {
             "gpu": gpu and gpu.name,
             "capability": gpu and gpu.capability,
@@ -97,19 +96,3 @@ def _relative(url: str, folder: str) -> str | None:
     """What lies in the lock's own folder moves with it."""
     path = local_path(url)
     return os.path.relpath(path, folder) if path and os.path.commonpath([path, folder]) == folder else None
-
-
-def _pairs(table: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in table.items():
-        if value is not None:
-            yield f"{key if re.fullmatch('[A-Za-z0-9_-]+', key) else string(key)} = {_value(value)}"
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"{{ {', '.join(_pairs(value))} }}"
-    if isinstance(value, list) and len(value) > 1:
-        return "[\n" + "".join(f"    {_value(item)},\n" for item in value) + "]"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    return string(value) if isinstance(value, str) else str(value).lower()

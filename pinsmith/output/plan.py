@@ -50,7 +50,7 @@ def show(plan: Plan, stream: TextIO | None = None) -> None:
         console.say(
             f"{number}. {step.title}" + (f" ({step.index})" if step.index else ""), "bold", stream=stream
         )
-        for name in (*step.removals, *(pin.name for pin in step.pins)):
+        for name in step.names:
             label = f"  {printable(_label(changes[name]))}"
             console.say(changes[name].reason, label=label.ljust(width - 1) + " ", indent=width, stream=stream)
     if plan.side_effects:

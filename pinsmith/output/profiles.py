@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.toml import FORMAT
-from pinsmith.output import console
+from pinsmith.output import console, toml
+from pinsmith.output.quoting import comment
 
 if TYPE_CHECKING:
     from pinsmith.workflows.audit import Audit
@@ -55,7 +54,7 @@ def _table(profile: Profile) -> dict[str, Any]:
             "torch": torch
             and stated({"accept": torch.versions, "install": profile.torch_install, "reason": torch.reason}),
             "packages": {name: stated(asdict(window)) for name, window in profile.windows.items()},
-            "env": {name: False if value is None else value for name, value in profile.env.items()},
+            "env": toml.variables(profile.env),
         }
     )
 
@@ -65,22 +64,13 @@ def profile_json(profile: Profile) -> dict[str, Any]:
 
 
 def as_toml(profile: Profile) -> str:
-    def lines(table: dict[str, Any]) -> str:
-        plain = ((key, value) for key, value in table.items() if not isinstance(value, dict))
-        # A JSON string, list or boolean is a TOML one.
-        return "".join(
-            f"{k} = {v if isinstance(v, date) else json.dumps(v, ensure_ascii=False)}\n" for k, v in plain
-        )
-
     table = _table(profile)
     sections = {
-        "torch": table.get("torch"),
-        **{f"packages.{n}": row for n, row in table.get("packages", {}).items()},
-        "env": table.get("env"),
+        "torch": table.pop("torch", None),
+        **{f"packages.{name}": row for name, row in table.pop("packages", {}).items()},
+        "env": table.pop("env", None),
     }
-    own_rules = "".join(f"# It also brings the rule {json.dumps(rule.id)}.\n" for rule in profile.rules)
-    return (
-        own_rules
-        + lines(table)
-        + "".join(f"\n[{title}]\n{lines(row)}" for title, row in sections.items() if row is not None)
-    )
+    lines = [*(comment(f"It also brings the rule {rule.id}.") for rule in profile.rules), *toml.pairs(table)]
+    for title, row in sections.items():
+        lines += toml.section(f"[{title}]", row) if row is not None else []
+    return "\n".join(lines) + "\n"

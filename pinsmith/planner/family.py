@@ -9,7 +9,7 @@ from itertools import chain
 
 from pinsmith.checks import companions, hardware, windows
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import Finding
+from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.errors import NoPlan, OperationFailed
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Package
@@ -126,7 +126,7 @@ class Family:
         for result in hardware.misfits(case.snapshot, self._table, torch, build) if build else ():
             if (
                 isinstance(result, Finding)
-                and result.severity == "error"
+                and result.severity == ERROR
                 and not result.is_waived(case.goal.ignores)
             ):
                 return result.what

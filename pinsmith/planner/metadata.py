@@ -13,11 +13,13 @@ from email.parser import HeaderParser
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from pinsmith.drafts import drafted
 from pinsmith.image.collector import read
 from pinsmith.image.snapshot import Package
+from pinsmith.knowledge.urls import local_path
 from pinsmith.planner.plan import File, Pin
 from pinsmith.planner.resolver import Resolver, target_flags
-from pinsmith.planner.web import RemoteFile, Web, local_path
+from pinsmith.planner.web import RemoteFile, Web
 from pinsmith.text import strip_credentials
 
 
@@ -60,10 +62,8 @@ class Metadata:
         except (OSError, zipfile.BadZipFile, StopIteration):
             return None
         if kept:
-            with suppress(OSError):  # a cache that cannot be written is only slower
-                os.makedirs(os.path.dirname(kept), exist_ok=True)
-                Path(draft := f"{kept}.{os.getpid()}").write_text(text, encoding="utf-8")
-                os.replace(draft, kept)
+            with suppress(OSError), drafted(kept) as draft:  # a cache that cannot be written is only slower
+                draft.write_text(text, encoding="utf-8")
         return text
 
     def _download(self, wheel: File) -> bytes:

@@ -67,6 +67,10 @@ class Step:
     build_isolation: bool = True
 
     @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.removals, *(pin.name for pin in self.pins))
+
+    @property
     def kind(self) -> str:
         return "remove" if self.removals else "install"
 

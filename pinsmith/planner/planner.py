@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding, Skipped
@@ -42,7 +43,7 @@ def plan(given: Case, sources: Sources, remedies: tuple[Remedy, ...] = ()) -> Pl
         before=given.snapshot,
         predicted=best.predicted.snapshot,
         goal=case.goal,
-        changes=steps.changes(case, best, ordered),
+        changes=steps.changes(case, ordered, partial(steps.reason, case, best)),
         steps=ordered,
         env=best.env,
         side_effects=tuple(each for each in best.report.warnings if each.bystander and each.key not in known),

@@ -115,7 +115,7 @@ class Resolver:
                 arguments += [flag, str(path)] if flag else [str(path)]
         self.uv.pip("compile", arguments, index)
         rows = toml.parse(output.read_text(encoding="utf-8"), "uv's answer").get("packages", [])
-        return {pin.name: pin for pin in (pin_from_lock(row, folder) for row in rows)}
+        return {pin.name: pin for pin in (_pin(row, folder) for row in rows)}
 
     @cached_property
     def _versioned(self) -> list[Package]:
@@ -170,8 +170,8 @@ def _platform(python: Interpreter) -> str:
     return f"{machine}-manylinux_2_{max((m for m in _GLIBC_MINORS if (2, m) <= glibc), default=17)}"
 
 
-def pin_from_lock(row: dict[str, Any], folder: Path) -> Pin:
-    """One `[[packages]]` table of a pylock.toml that lies in `folder`."""
+def _pin(row: dict[str, Any], folder: Path) -> Pin:
+    """One package of uv's answer. Unlike a user's lock, that is trusted, has dates, and may lack hashes."""
 
     def address(table: dict[str, Any]) -> str:
         return str(table.get("url") or Path(os.path.normpath(folder / table["path"])).as_uri())

@@ -7,13 +7,14 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from pinsmith import uv
 from pinsmith.checks.finding import Skipped
 from pinsmith.errors import BadInput
 from pinsmith.image.collector import read
 from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.urls import local_path
 from pinsmith.project import requirements
 from pinsmith.text import read_text
 
@@ -124,25 +125,23 @@ def _uv_has_an_index() -> bool:
     return any(_UV_NAMES_AN_INDEX.search(read(path) or "") for path in files)
 
 
-def _local_path(place: str) -> str | None:
-    if place.startswith("file://"):
-        return unquote(place.removeprefix("file://"))
-    return None if "://" in place else os.path.expanduser(place)
-
-
 def as_url(place: str) -> str:
     return place if "://" in place else "file://" + quote(os.path.abspath(os.path.expanduser(place)), "/{}")
 
 
 def _existing(places: str) -> list[str]:
     """pip passes over a folder that is not there, and uv would stop at it."""
-    return [place for place in places.split() if (path := _local_path(place)) is None or os.path.exists(path)]
+    return [
+        place
+        for place in places.split()
+        if (path := local_path(as_url(place))) is None or os.path.exists(path)
+    ]
 
 
 def _demands(places: str, skipped: list[Skipped]) -> tuple[Demand, ...]:
     found = requirements.Requirements()
     for place in dict.fromkeys(places.split()):
-        path = _local_path(place)
+        path = local_path(as_url(place))
         if path and os.path.isfile(path):
             requirements.read_file(path, found, constraints=True)
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from packaging.specifiers import SpecifierSet
 
@@ -46,20 +46,19 @@ def ordered(
     return tuple(step for step in steps if step.pins or step.removals)
 
 
-def changes(case: Case, attempt: Attempt, steps: Iterable[Step]) -> tuple[Change, ...]:
-    installed = case.snapshot.packages
-    found = []
-    for step in steps:
-        for name, after in (
-            *((name, None) for name in step.removals),
-            *((p.name, p.version) for p in step.pins),
-        ):
-            before = installed[name].version if name in installed else None
-            found.append(Change(name, before, after, strip_credentials(_reason(case, attempt, name, before))))
-    return tuple(found)
+def changes(case: Case, steps: Sequence[Step], why: Callable[[str], str]) -> tuple[Change, ...]:
+    """In the order of the steps. `why` is given a package's name."""
+    before = {name: package.version for name, package in case.snapshot.packages.items()}
+    after = {pin.name: pin.version for step in steps for pin in step.pins}
+    names = (name for step in steps for name in step.names)
+    return tuple(
+        Change(name, before.get(name), after.get(name), strip_credentials(why(name))) for name in names
+    )
 
 
-def _reason(case: Case, attempt: Attempt, name: str, before: str | None) -> str:
+def reason(case: Case, attempt: Attempt, name: str) -> str:
+    before = package.version if (package := case.snapshot.packages.get(name)) else None
+
     def rules_out(wanted: SpecifierSet) -> bool:
         return before is None or not versions.satisfies(before, wanted)
 

@@ -10,14 +10,11 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 
+from pinsmith.knowledge.urls import local_path
 from pinsmith.uv import is_on
 
 _INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL")
 _BLOCK = 256 * 1024
-
-
-def local_path(url: str) -> str | None:
-    return unquote(urlsplit(url).path) if url.startswith("file:") else None
 
 
 class Web:
@@ -64,11 +61,15 @@ class Web:
         return True
 
 
+class NoRanges(OSError):
+    """The server sends only whole files."""
+
+
 class RemoteFile(io.RawIOBase):
     """A file read through range requests, so that METADATA costs kilobytes of a 900 MB wheel."""
 
-    def __init__(self, web: Web, url: str) -> None:
-        self._web, self._url = web, url
+    def __init__(self, web: Web, url: str, block: int = _BLOCK) -> None:
+        self._web, self._url, self._block = web, url, block
         self._position = self._start = self._size = 0
         self._data = b""
         self._fetch("0-0")  # learns the size; not every server takes a range counted from the end
@@ -77,7 +78,7 @@ class RemoteFile(io.RawIOBase):
         with self._web.get(self._url, {"Range": f"bytes={span}", "Accept-Encoding": "identity"}) as response:
             match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
             if match is None:
-                raise OSError("the server ignores ranges")
+                raise NoRanges
             self._start, self._size, self._data = int(match[1]), int(match[2]), response.content
 
     def seekable(self) -> bool:
@@ -90,8 +91,8 @@ class RemoteFile(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         end = self._size if size < 0 else min(self._position + size, self._size)
         if self._position < self._start or end > self._start + len(self._data):
-            start = max(min(self._position, self._size - _BLOCK), 0)
-            self._fetch(f"{start}-{min(max(end, start + _BLOCK), self._size) - 1}")
+            start = max(min(self._position, self._size - self._block), 0)
+            self._fetch(f"{start}-{min(max(end, start + self._block), self._size) - 1}")
         data = self._data[self._position - self._start : end - self._start]
         self._position = end
         return data

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pinsmith.project.api import Offer
 from pinsmith.project.requirements import Requirements
@@ -20,6 +21,13 @@ class Asking:
     is_main: bool  # named by the user, or a project's usual file at its top
 
 
+class Unreadable(NamedTuple):
+    path: str
+    message: str
+    hint: str
+    is_main: bool
+
+
 @dataclass
 class Project:
     askings: list[Asking] = field(default_factory=list)
@@ -28,9 +36,7 @@ class Project:
     modules: set[str] = field(default_factory=set)  # names that its own code might be imported by
     space: Space | None = None
     copies_out: bool = False  # one of its shell scripts moves files elsewhere
-    unreadable: list[tuple[str, str, str, bool]] = field(
-        default_factory=list
-    )  # (file, message, hint, is_main)
+    unreadable: list[Unreadable] = field(default_factory=list)
     # From a live image only.
     absent: frozenset[str] | None = None  # imported modules that it lacks
     offers: dict[str, Offer] | None = None  # what its libraries say to each name that is used

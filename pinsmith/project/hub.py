@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from pinsmith.errors import BadInput, OperationFailed
-from pinsmith.text import MEGABYTE, read_text
+from pinsmith.text import MEGABYTE, is_true, read_text
 
 LIMIT = 16 * MEGABYTE
 _ENDPOINT = "https://huggingface.co"
@@ -25,7 +25,7 @@ def cached(repository: str, name: str) -> str | None:
 def download(repository: str, name: str) -> bytes | None:
     """None if the Hub says that there is no such file."""
     for variable in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
-        if os.environ.get(variable, "").upper() in ("1", "ON", "YES", "TRUE"):
+        if is_true(os.environ.get(variable)):
             raise OperationFailed(f"{variable} is set, and it is not in the Hub's cache")
     import requests
 

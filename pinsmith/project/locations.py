@@ -8,11 +8,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from pinsmith.errors import BadInput
-from pinsmith.knowledge import toml
+from pinsmith.knowledge import toml, versions
 from pinsmith.text import read_text, redact
 
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*\s*(?:\[[^\]]*\])?)\s*@\s*(.+)")
-_MARKER = re.compile(r"\s;|;\s|;(?=[^/]*$)")
 _EXTRAS = re.compile(r"(.+?)(\[[\w\s,.-]*\])?")
 _EGG = re.compile(r"(?<=[#&])egg=([A-Za-z0-9][\w.-]*?)(?:-\d[\w.]*|==[^&]*)?(\[[^\]]*\])?(?:&|$)")
 _WHEEL = re.compile(r"([\w.]+)-\d[^/]*\.whl")
@@ -21,7 +20,7 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 def parse(text: str, origin: str, folder: str) -> tuple[str, str, str]:
     """Its name with any extras, its URL, and its marker. The name is there if no build is needed to tell."""
-    text, marker = (*_MARKER.split(text, maxsplit=1), "")[:2]
+    text, marker = versions.split_marker(text)
     name, extras, location = "", "", text.strip()
     if named := _NAMED.fullmatch(location):
         name, location = named[1].strip(), named[2]
@@ -38,7 +37,7 @@ def parse(text: str, origin: str, folder: str) -> tuple[str, str, str]:
             )
         name, location = name or _project_name(path), Path(path).as_uri()
     wheel = _WHEEL.fullmatch(unquote(re.split("[#?]", location)[0].rpartition("/")[2]))
-    return (name or (wheel[1] if wheel else "")) + extras, location, marker.strip()
+    return (name or (wheel[1] if wheel else "")) + extras, location, marker
 
 
 def find(location: str, folders: list[str]) -> str | None:

@@ -12,7 +12,7 @@ from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import libraries
 from pinsmith.project import ahead, code, files, kinds, requirements, space
 from pinsmith.project.api import Api, config_of
-from pinsmith.project.facts import Asking, Project
+from pinsmith.project.facts import Asking, Project, Unreadable
 from pinsmith.project.requirements import Requirements
 from pinsmith.project.script import Import, Script
 from pinsmith.project.source import Source
@@ -66,7 +66,7 @@ class _Reader:
         try:
             return self.file(path, is_main)
         except BadInput as error:
-            self.project.unreadable.append((path, error.message, error.hint, is_main))
+            self.project.unreadable.append(Unreadable(path, error.message, error.hint, is_main))
             return False
 
     def file(self, path: str, is_main: bool) -> bool:

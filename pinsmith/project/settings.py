@@ -27,15 +27,12 @@ def find(folder: str) -> Settings | None:
         return None
     table = toml.Table(toml.parse(text, path), path).table("tool").table("pinsmith")
     table.allow("profile", "rules", "requirements", "override", "omit", "ignore")
-    for key in ("requirements", "override", "omit"):
-        for requirement in table.texts(key):
-            table.check_requirement(key, requirement)
     profile = table.text("profile")
     choices = Choices(
         os.path.join(folder, profile) if profiles.is_path(profile) else profile or None,
-        table.texts("requirements"),
-        table.texts("override"),
-        table.texts("omit"),
+        table.requirements("requirements"),
+        table.requirements("override"),
+        table.requirements("omit"),
         table.texts("ignore"),
     )
     return Settings(path, choices, tuple(os.path.join(folder, rules) for rules in table.texts("rules")))

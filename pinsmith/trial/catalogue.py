@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from pinsmith.checks.case import Case
-from pinsmith.checks.catalogue import Catalogue
+from pinsmith.checks.failures.catalogue import Catalogue
 from pinsmith.image.collector import read
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import modules

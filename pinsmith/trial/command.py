@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pinsmith.checks import causes, tracebacks
-from pinsmith.checks.tracebacks import Failure
+from pinsmith.checks.failures import causes, tracebacks
+from pinsmith.checks.failures.tracebacks import Failure
 from pinsmith.errors import BadInput
 from pinsmith.trial import logs, process
 
@@ -18,7 +17,6 @@ class Run:
     code: int | None  # None if it ran out of time
     log: str
     failure: Failure | None
-    seconds: float
 
     @property
     def passed(self) -> bool:
@@ -37,7 +35,6 @@ class Run:
 
 
 def run(command: Sequence[str], env: Mapping[str, str], log: str, timeout: float) -> Run:
-    began = time.monotonic()
     try:
         # faulthandler gives a crash a traceback.
         with process.started(command, {**env, "PYTHONFAULTHANDLER": "1"}, log) as child:
@@ -50,4 +47,4 @@ def run(command: Sequence[str], env: Mapping[str, str], log: str, timeout: float
     text = "" if code == 0 else logs.excerpt(log)
     os.unlink(log)
     failures = causes.ranked(tracebacks.failures(text))
-    return Run(code, text[-200_000:], failures[0] if failures else None, time.monotonic() - began)
+    return Run(code, text[-200_000:], failures[0] if failures else None)

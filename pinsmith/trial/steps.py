@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from pinsmith.image.target import environment
 from pinsmith.knowledge.trials import TrialStep
 from pinsmith.trial import logs, process
 
@@ -25,14 +26,6 @@ class StepOutcome:
     state: str
     log: str = ""  # its traceback
     detail: str = ""  # how it ended; for one that was not run, the step that it lacks
-
-
-def environment(*changes: Mapping[str, str | None]) -> dict[str, str]:
-    """This process's, with these variables set or, for None, unset."""
-    merged: dict[str, str | None] = dict(os.environ)
-    for each in changes:
-        merged.update(each)
-    return {name: value for name, value in merged.items() if value is not None}
 
 
 def run(

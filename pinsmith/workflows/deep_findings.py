@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from pinsmith.checks import blame_finding, causes, gate, tracebacks
-from pinsmith.checks.blame import PYTHON, Blame, blame
-from pinsmith.checks.blame_clues import unique
-from pinsmith.checks.blame_messages import MODULE, NAME
+from pinsmith.checks import gate
 from pinsmith.checks.case import Case
+from pinsmith.checks.failures import causes, tracebacks, wording
+from pinsmith.checks.failures.blame import PYTHON, Blame, blame
+from pinsmith.checks.failures.clues import unique
+from pinsmith.checks.failures.messages import MODULE, NAME
+from pinsmith.checks.failures.tracebacks import CRASH, Failure, Raised
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
-from pinsmith.checks.tracebacks import CRASH, Failure, Raised
 from pinsmith.knowledge import symptoms, trials, versions
 from pinsmith.knowledge.trials import DEVICE, IMPORT, OPERATOR, SMOKE, TrialStep
 from pinsmith.text import listed, normalise
@@ -141,7 +142,7 @@ class Reading:
             known = candidates[0].finding
             return replace(known, why=f"{known.why} Seen here: {seen}".strip())
         search = f'; `pinsmith fix -- python -c "{step.code}"` searches for a repair' * (step.kind == IMPORT)
-        blamed = blame_finding.finding(found, self.catalogue)
+        blamed = wording.finding(found, self.catalogue)
         if blamed and found.asker:
             return replace(blamed, why=seen, fix=blamed.fix + search)
         names = unique([*found.names, subject])

@@ -39,7 +39,7 @@ def exclusive(python: str | None, progress: Progress) -> Iterator[Hold]:
     if not collected["python"]["writable"]:
         yield Hold(state, version, None)  # nothing can change, so there is nothing to guard
         return
-    with state.locked(lambda: progress.tell("Waiting for another pinsmith to finish with this image.")):
+    with state.mutex(lambda: progress.tell("Waiting for another pinsmith to finish with this image.")):
         if recovered := state.roll_back():
             progress.tell("An earlier install was interrupted; the image is back as it was before that.")
         yield Hold(state, version, recovered)

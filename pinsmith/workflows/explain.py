@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from pinsmith.checks import causes
-from pinsmith.checks.causes import Explanation
+from pinsmith.checks.failures import causes
+from pinsmith.checks.failures.causes import Explanation
 from pinsmith.checks.finding import Report
 from pinsmith.errors import BadInput
 from pinsmith.trial import logs

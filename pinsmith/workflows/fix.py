@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from pinsmith.checks import blame_finding
-from pinsmith.checks.blame import OWN, UNCLEAR
-from pinsmith.checks.blame_messages import MODULE
+from pinsmith.checks.failures import wording
+from pinsmith.checks.failures.blame import OWN, UNCLEAR
+from pinsmith.checks.failures.messages import MODULE
 from pinsmith.errors import BadInput, OperationFailed, Unfit
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.rules import Fix, Rule
@@ -17,9 +17,9 @@ from pinsmith.workflows import context, deep, plan
 from pinsmith.workflows.apply import apply, refuse_if_protected
 from pinsmith.workflows.context import Context
 from pinsmith.workflows.exclusive import exclusive
-from pinsmith.workflows.fixing.bench import Bench, Budget, Trial, described
 from pinsmith.workflows.fixing.candidates import Diagnosis
 from pinsmith.workflows.fixing.rules import learned
+from pinsmith.workflows.fixing.sandbox import Budget, Sandbox, Trial, described
 from pinsmith.workflows.fixing.search import Search
 from pinsmith.workflows.options import Manner, Options
 from pinsmith.workflows.progress import Progress
@@ -65,28 +65,30 @@ def run(
     if manner.ask and not progress.confirm("Start?"):
         raise Unfit("nothing was run", "Pass --yes to start without being asked.")
     with plan.sources(loaded, progress) as sources:
-        bench = Bench(loaded, sources, words, budget, progress)
+        sandbox = Sandbox(loaded, sources, words, budget, progress)
         with progress.working("Running the command"):
-            first = bench.first_run()
+            first = sandbox.first_run()
         if first.passed:
             return Result(title, True, "the command passes already")
-        search = Search(bench, allowed)
+        search = Search(sandbox, allowed)
         start = search.diagnose(first)
         progress.tell(f"It {first}")
         if start.candidates and not manner.dry_run:
             refuse_if_protected(loaded.snapshot, manner)
-        repair = search.run(start)
-        result = Result(title, False, "", trials=tuple(bench.trials), refusals=tuple(bench.refusals.items()))
-        if repair is None:
+        solution = search.run(start)
+        result = Result(
+            title, False, "", trials=tuple(sandbox.trials), refusals=tuple(sandbox.refusals.items())
+        )
+        if solution is None:
             summary, hint = _why_not(start, search)
             return replace(result, summary=summary, hint=hint)
-        winner = repair.trial
+        winner = solution.trial
         show(winner.plan)
         if not manner.dry_run:
-            _apply(replace(loaded, case=bench.case), winner, bench, manner, progress)
+            _apply(replace(loaded, case=sandbox.case), winner, sandbox, manner, progress)
     hint = f"The budget of {search.spent} ran out, so a nearer release may do too." if search.spent else ""
     summary = f"the command passes with {described(winner.plan, winner.fix)}"
-    rules = learned(repair)
+    rules = learned(solution)
     return replace(
         result,
         passes=True,
@@ -98,11 +100,11 @@ def run(
     )
 
 
-def _apply(loaded: Context, winner: Trial, bench: Bench, manner: Manner, progress: Progress) -> None:
+def _apply(loaded: Context, winner: Trial, sandbox: Sandbox, manner: Manner, progress: Progress) -> None:
     """The pins are not recorded as choices, which would hold them for ever; a variable has to be."""
     if manner.ask and not progress.confirm("Apply this plan?"):
         raise Unfit("nothing was changed", "Pass --yes to apply the plan without being asked.")
-    choices, uv = loaded.snapshot.choices, bench.sources.resolver.uv
+    choices, uv = loaded.snapshot.choices, sandbox.sources.resolver.uv
     choices = replace(choices, persisted_env=choices.persisted_env | dict(winner.fix.env))
     with exclusive(loaded.options.python, progress) as hold:
         if context.probe_again(loaded).packages != loaded.snapshot.packages:
@@ -121,10 +123,10 @@ def _apply(loaded: Context, winner: Trial, bench: Bench, manner: Manner, progres
 
 def _why_not(start: Diagnosis, search: Search) -> tuple[str, str]:
     """A summary, and a hint."""
-    found, trials = start.blame, search.bench.trials
+    found, trials = start.blame, search.sandbox.trials
     shorten = "Make it stop early, as with max_steps=1, or raise --timeout."
     if start.run.code is None and not trials:
-        return f"the command did not finish within {search.bench.budget.timeout} s", shorten
+        return f"the command did not finish within {search.sandbox.budget.timeout} s", shorten
     if found is None:
         last = start.run.log.strip().rpartition("\n")[2][-200:]
         return f"the command {start.run}, with no traceback to go by", last and f"Its last line was: {last}"
@@ -132,11 +134,11 @@ def _why_not(start: Diagnosis, search: Search) -> tuple[str, str]:
         behind = f"with {described(trial.plan, trial.fix)} it gets further, but " if trial else ""
         stuck = diagnosis.blame
         if stuck and stuck.kind == MODULE and not stuck.provider and not search.allowed:
-            return behind + blame_finding.verdict(stuck), "If you know its package, pass --allow NAME."
+            return behind + wording.why_unblamed(stuck), "If you know its package, pass --allow NAME."
         if stuck and stuck.kind == OWN:
-            return behind + blame_finding.verdict(stuck), ""
+            return behind + wording.why_unblamed(stuck), ""
     if not start.candidates:
-        return blame_finding.verdict(found), ""
+        return wording.why_unblamed(found), ""
     if search.spent:
         return f"no change was found within the budget of {search.spent}", "Raise --max-trials or --max-time."
     tried = f"no change makes it pass, in {counted(len(trials), 'trial')}"

@@ -13,13 +13,14 @@ from pinsmith.planner.locks.lock import Lock
 from pinsmith.planner.plan import Plan
 from pinsmith.planner.planner import on_planned_hardware
 from pinsmith.text import counted
-from pinsmith.workflows import context, lock_wheelhouse, plan
+from pinsmith.workflows import context, plan, wheelhouse
 from pinsmith.workflows.context import Context
 from pinsmith.workflows.options import Options
 from pinsmith.workflows.progress import Progress
 
 
-def make(options: Options, path: str, wheelhouse: str | None, progress: Progress) -> tuple[Lock, Plan]:
+def make(options: Options, path: str, folder: str | None, progress: Progress) -> tuple[Lock, Plan]:
+    """`folder` is the wheelhouse to fill, if one is wanted."""
     loaded = context.load(options)
     with plan.sources(loaded, progress) as sources:
         made = _as_it_is(loaded) or plan.make(loaded, sources, progress)
@@ -29,8 +30,8 @@ def make(options: Options, path: str, wheelhouse: str | None, progress: Progress
         made = replace(made, remarks=(*made.remarks, *remarks))
         for remark in made.remarks:
             progress.tell(remark)
-        if wheelhouse:
-            lock = lock_wheelhouse.collect(lock, wheelhouse, sources, progress)
+        if folder:
+            lock = wheelhouse.collect(lock, folder, sources, progress)
     return lock, made
 
 

@@ -11,7 +11,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Report, Skipped
 from pinsmith.checks.project import calls, imports, installs, machine, order, pins, results
 from pinsmith.checks.project import model as model_check
-from pinsmith.checks.project.job import Job
+from pinsmith.checks.project.review import Review
 from pinsmith.errors import BadInput
 from pinsmith.image.snapshot import Hardware
 from pinsmith.knowledge import auto, models, profiles
@@ -47,9 +47,9 @@ def examine(loaded: Context, paths: Sequence[str]) -> list[Finding | Skipped]:
 
 
 def judge(case: Case, project: Project) -> list[Finding | Skipped]:
-    job = Job(case, project)
+    review = Review(case, project)
     found = list(
-        dict.fromkeys([*_unreadable(project), *(result for each in _CHECKS for result in each.check(job))])
+        dict.fromkeys([*_unreadable(project), *(result for each in _CHECKS for result in each.check(review))])
     )
     findings = [each for each in found if isinstance(each, Finding)]
     colliding = {

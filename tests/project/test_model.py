@@ -132,7 +132,7 @@ def test_a_model_too_new_for_the_image_is_one_finding(image, write):
     ("profile", "fix"),
     [
         ("unsloth-l4", "--profile unsloth-transformers5,"),
-        ("unsloth-transformers5", "install transformers>=5.2"),
+        ("unsloth-transformers5", "install 'transformers>=5.2'"),
     ],
 )
 def test_another_profile_is_named_only_if_this_one_cannot_load_the_model(image, write, profile, fix):

@@ -48,7 +48,7 @@ def test_a_removed_name_becomes_a_rule_with_exact_boundaries(mine, index, ranges
     assert rule.when == ("app>=2.0,<4.0", "lib>=3.0")
     assert (rule.severity, rule.known) == ("error", "wheels")
     assert rule.symptom == ("cannot import name 'Old' from 'lib'",)
-    assert list(map(str, rule.fixes)) == ["install app>=4.0", "install app<2.0", "install lib<3.0"]
+    assert [fix.install for fix in rule.fixes] == [("app>=4.0",), ("app<2.0",), ("lib<3.0",)]
 
 
 def test_a_module_that_is_not_there_yet_is_found(mine):

@@ -10,13 +10,13 @@ from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
-from pinsmith.errors import PinsmithError
 from pinsmith.knowledge import rules, toml
 from pinsmith.knowledge.versions import name_in, requirement, within
 from pinsmith.text import normalise
+from tools import entry
 from tools.mine import breaks, index
-from tools.mine.library import Library
 from tools.mine.shelf import Release, Shelf
+from tools.mine.survey import Survey
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,10 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
                 print(name + breaks.span(run, every))
         return 0
 
-    library, known = Library(shelf), () if args.all else rules.shipped()
+    survey, known = Survey(shelf), () if args.all else rules.shipped()
     print("format = 1")
     for name in releases:
-        for found in breaks.find(library, releases, name, settings.texts("skip")):
+        for found in breaks.find(survey, releases, name, settings.texts("skip")):
             if not _is_covered(found, known):
                 print("\n" + breaks.proposal(found, releases), end="", flush=True)
     return 0
@@ -78,8 +78,4 @@ def _matches(rule: rules.Rule, release: Release) -> bool:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except PinsmithError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_code)
+    entry.run(main)

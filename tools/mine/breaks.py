@@ -1,4 +1,4 @@
-"""From demands that go unmet to proposed rules with exact boundaries."""
+"""From borrowings that go unmet to proposed rules with exact boundaries."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from itertools import groupby
 from packaging.specifiers import SpecifierSet
 
 from pinsmith.knowledge.versions import name_in, requirement
-from tools.mine.library import Demand, Library
 from tools.mine.shelf import Release
+from tools.mine.survey import Borrowing, Survey
 
 
 @dataclass(frozen=True)
@@ -28,26 +28,26 @@ class Break:
 
 
 def find(
-    library: Library, releases: Mapping[str, Sequence[Release]], asker: str, skip: tuple[str, ...] = ()
+    survey: Survey, releases: Mapping[str, Sequence[Release]], asker: str, skip: tuple[str, ...] = ()
 ) -> list[Break]:
     """The breaks that at least one pair of releases has with its declared ranges satisfied."""
     providers = {name.replace("-", "_"): name for name in releases if name != asker}
-    asked: dict[tuple[str, str, bool], dict[Release, Demand]] = defaultdict(dict)
+    asked: dict[tuple[str, str, bool], dict[Release, Borrowing]] = defaultdict(dict)
     for release in releases[asker]:
-        for demand in library.demands(release, providers, skip):
-            asked[demand.module, demand.name, demand.on_import].setdefault(release, demand)
+        for borrowing in survey.borrowings(release, providers, skip):
+            asked[borrowing.module, borrowing.name, borrowing.on_import].setdefault(release, borrowing)
 
     grouped: dict[tuple[tuple[Release, ...], tuple[Release, ...], bool], set[tuple[str, str]]] = {}
-    for (module, name, on_import), demands in asked.items():
+    for (module, name, on_import), borrowings in asked.items():
         provider = releases[providers[module.partition(".")[0]]]
-        errors = {release: error for release in provider if (error := library.lack(release, module, name))}
+        errors = {release: error for release in provider if (error := survey.lack(release, module, name))}
         if len(errors) == len(provider):
             continue  # never there: dead code, or made at run time
-        for askers in runs(releases[asker], demands):
+        for askers in runs(releases[asker], borrowings):
             for lackers in runs(provider, errors):
                 if any(_accepts(a, b) and _accepts(b, a) for a in askers for b in lackers):
                     found = grouped.setdefault((askers, lackers, on_import), set())
-                    found.update((demands[askers[-1]].path, errors[release]) for release in lackers)
+                    found.update((borrowings[askers[-1]].path, errors[release]) for release in lackers)
     return [
         Break(*key, tuple(sorted({path for path, _ in found})), tuple(sorted({text for _, text in found})))
         for key, found in grouped.items()

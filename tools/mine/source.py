@@ -24,9 +24,7 @@ class Import:
 class Module:
     names: set[str] = field(default_factory=set)  # everything that it may define
     stars: list[str] = field(default_factory=list)
-    imports: list[Import] = field(
-        default_factory=list
-    )  # those that run on import, with nothing to catch them
+    imports: list[Import] = field(default_factory=list)  # that run on import, and are not caught
     opaque: bool = False  # it may define any name
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import sys
 import tempfile
 import textwrap
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from pinsmith.errors import BadInput, PinsmithError, suggest
 from pinsmith.knowledge import rules
+from tools import entry
 from tools.prove import judge, proofs
 
 
@@ -52,8 +52,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except PinsmithError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_code)
+    entry.run(main)

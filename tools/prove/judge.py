@@ -15,7 +15,7 @@ from pinsmith.knowledge.versions import name_in
 from pinsmith.workflows import context
 from pinsmith.workflows.options import Options
 from tools.mine import index
-from tools.prove import bench
+from tools.prove import environments
 from tools.prove.proofs import Proof
 
 
@@ -23,12 +23,12 @@ def objections(rule: Rule, proof: Proof, folder: Path) -> Iterator[str]:
     as_of = proof.as_of or _day_after_newest(proof)
     for fix in (None, *proof.fixes):
         wanted = proof.failing.after(fix) if fix else proof.failing
-        interpreter = bench.build(folder, wanted, proof.python, as_of)
-        outcome = bench.run(interpreter, proof.code, wanted.env)
-        tail = "\n".join(outcome.output.splitlines()[-12:])
-        if fix is None and not shows(outcome.output, rule.symptom):
+        interpreter = environments.build(folder, wanted, proof.python, as_of)
+        ending = environments.run(interpreter, proof.code, wanted.env)
+        tail = "\n".join(ending.output.splitlines()[-12:])
+        if fix is None and not shows(ending.output, rule.symptom):
             yield f"the failing set does not show the symptom:\n{tail}"
-        elif fix and (shows(outcome.output, rule.symptom) or not outcome.passed):
+        elif fix and (shows(ending.output, rule.symptom) or not ending.passed):
             yield f"it still fails after `{fix}`:\n{tail}"
         if fix is None and not _fires(rule, interpreter, wanted.env):
             yield "the rule does not fire on the failing set"
@@ -46,7 +46,9 @@ def _day_after_newest(proof: Proof) -> str:
     """Everything unpinned is then what people got when the break appeared, and stays so."""
     pins = [*proof.failing.install, *proof.failing.no_deps, *(p for fix in proof.fixes for p in fix.install)]
     days = [
-        _dates(name_in(pin)).get(pin.partition("==")[2], "") for pin in pins if name_in(pin) != bench.BASE
+        _dates(name_in(pin)).get(pin.partition("==")[2], "")
+        for pin in pins
+        if name_in(pin) != environments.BASE
     ]
     newest = max(days, default="")
     return newest and str(date.fromisoformat(newest) + timedelta(days=1))

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
 from pinsmith.checks.project import order
-from pinsmith.checks.project.job import Job, at
+from pinsmith.checks.project.review import Review, at
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import libraries, versions
 from pinsmith.knowledge.libraries import ApiChange, Patch, Patcher, matches
@@ -20,8 +20,8 @@ UNKNOWN_NAME, UNKNOWN_KEYWORD = "unknown-name", "unknown-keyword"
 _Patches = list[tuple[Patcher, Patch]]
 
 
-def check(job: Job) -> Iterator[Finding | Skipped]:
-    known, project = libraries.load(), job.project
+def check(review: Review) -> Iterator[Finding | Skipped]:
+    known, project = libraries.load(), review.project
     patched = {patcher.name: order.patched(project, patcher) for patcher in known.patchers}
     assigned = {name for script in project.scripts.values() for name in script.assigned if "." in name}
     for script in project.scripts.values():
@@ -31,7 +31,7 @@ def check(job: Job) -> Iterator[Finding | Skipped]:
             yield Skipped(
                 UNKNOWN_KEYWORD, "a saved image has no source to read, so only known changes were sought"
             )
-        packages, changing = _packages(job, script)
+        packages, changing = _packages(review, script)
         if changing:
             yield Skipped(
                 UNKNOWN_KEYWORD, f"{script.path} runs with another {listed(changing)} than the image's"
@@ -41,48 +41,50 @@ def check(job: Job) -> Iterator[Finding | Skipped]:
             for patcher in known.patchers
             if script.path in patched[patcher.name]
             for patch in patcher.patches
-            if _is_installed(job, script, patcher, patch)
+            if _is_installed(review, script, patcher, patch)
         ]
         is_upgraded = any(
-            known.libraries.keys() & each.requirements.upgraded for each in job.installers(script.path)
+            known.libraries.keys() & each.requirements.upgraded for each in review.installers(script.path)
         )
-        for finding in _findings(job, script, packages, assigned, patches):
+        for finding in _findings(review, script, packages, assigned, patches):
             why = "The release that `pip install --upgrade` brings may differ."
             yield replace(finding, severity=WARNING, why=why) if is_upgraded else finding
 
 
 def _findings(
-    job: Job, script: Script, packages: dict[str, Package], assigned: set[str], patches: _Patches
+    review: Review, script: Script, packages: dict[str, Package], assigned: set[str], patches: _Patches
 ) -> Iterator[Finding]:
     missing: set[str] = set()
     for use in script.uses:
         package = _package_of(use, packages, assigned)
-        if package and use.name not in missing and (finding := _name(job, use, package)):
+        if package and use.name not in missing and (finding := _name(review, use, package)):
             missing.add(use.name)
             yield finding
     for call in script.calls:
         if (package := _package_of(call, packages, assigned)) and call.name not in missing:
-            yield from _keywords(job, call, package, patches)
+            yield from _keywords(review, call, package, patches)
 
 
-def _packages(job: Job, script: Script) -> tuple[dict[str, Package], list[str]]:
+def _packages(review: Review, script: Script) -> tuple[dict[str, Package], list[str]]:
     """The libraries that it uses as they are installed, and those that it replaces first."""
-    installed, known = job.case.snapshot.packages, libraries.load().libraries
+    installed, known = review.case.snapshot.packages, libraries.load().libraries
     own = {
-        each.module.partition(".")[0] for each in script.imports if (script.path, each) in job.project.local
+        each.module.partition(".")[0]
+        for each in script.imports
+        if (script.path, each) in review.project.local
     }
     used = {use.name.partition(".")[0] for use in script.uses} & installed.keys() - own
     # They take arguments from one another, so a change to one changes all.
     changing = sorted(
-        known.keys() & installed.keys() & job.will_change(script.path) or (used if script.installs else ())
+        known.keys() & installed.keys() & review.will_change(script.path) or (used if script.installs else ())
     )
     return ({}, changing) if changing else ({name: installed[name] for name in used}, [])
 
 
-def _is_installed(job: Job, script: Script, patcher: Patcher, patch: Patch) -> bool:
+def _is_installed(review: Review, script: Script, patcher: Patcher, patch: Patch) -> bool:
     """Where the release is not known, the newest is assumed."""
-    package = job.case.snapshot.packages.get(patcher.name)
-    if package is None or not package.version or patcher.name in job.will_change(script.path):
+    package = review.case.snapshot.packages.get(patcher.name)
+    if package is None or not package.version or patcher.name in review.will_change(script.path):
         return "<" not in patch.versions
     return versions.within(package.version, patch.versions)
 
@@ -100,22 +102,22 @@ def _severity(reach: Reach) -> str:
     return WARNING if reach.branch else ERROR
 
 
-def _change(job: Job, name: str, keyword: str = "") -> ApiChange | None:
+def _change(review: Review, name: str, keyword: str = "") -> ApiChange | None:
     for change in libraries.load().changes:
-        package = job.case.snapshot.packages.get(change.package)
+        package = review.case.snapshot.packages.get(change.package)
         if change.covers(name, keyword) and package and versions.within(package.version, change.lacking):
             return change
     return None
 
 
-def _name(job: Job, use: Use, package: Package) -> Finding | None:
-    offers = job.project.offers
+def _name(review: Review, use: Use, package: Package) -> Finding | None:
+    offers = review.project.offers
     if offers is None:
-        change = _change(job, use.name) if use.name.count(".") == 1 else None
+        change = _change(review, use.name) if use.name.count(".") == 1 else None
         offer = Offer(use.name if change else "")
     else:
         offer = offers[use.name]
-        change = _change(job, offer.missing) if offer.missing else None
+        change = _change(review, offer.missing) if offer.missing else None
     if not offer.missing:
         return None
     module, _, name = offer.missing.rpartition(".")
@@ -129,8 +131,8 @@ def _name(job: Job, use: Use, package: Package) -> Finding | None:
     return at(use.place, Finding(UNKNOWN_NAME, _severity(use.reach), (package.name,), what, fix=fix))
 
 
-def _keywords(job: Job, call: Call, package: Package, patches: _Patches) -> Iterator[Finding]:
-    offers, config = job.project.offers, config_of(call.name)
+def _keywords(review: Review, call: Call, package: Package, patches: _Patches) -> Iterator[Finding]:
+    offers, config = review.project.offers, config_of(call.name)
     taken = offers[call.name].keywords if offers and call.keywords else None
     in_config = (offers[config].keywords or ()) if offers and config in offers else ()
     patches = [pair for pair in patches if matches(call.name, pair[1].names)]
@@ -138,7 +140,7 @@ def _keywords(job: Job, call: Call, package: Package, patches: _Patches) -> Iter
         is_taken = (
             (taken is None or keyword in taken)
             if offers is not None
-            else not _change(job, call.name, keyword)
+            else not _change(review, call.name, keyword)
         )
         active = [
             pair for pair in patches if not pair[1].needs or pair[1].needs in call.keywords or call.spreads
@@ -149,7 +151,7 @@ def _keywords(job: Job, call: Call, package: Package, patches: _Patches) -> Iter
             continue
         if keyword in in_config:
             fix = f"pass {keyword} to {config.rpartition('.')[2]}, and that as args="
-        elif change := _change(job, call.name, keyword):
+        elif change := _change(review, call.name, keyword):
             fix = _instead(change, keyword)
         else:
             fix = _closest(keyword, [*(taken or ())]) or f"remove {keyword}"

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
-from pinsmith.checks.project.job import Job, at
+from pinsmith.checks.project.review import Review, at
 from pinsmith.knowledge import modules, versions
 from pinsmith.project import kinds
 from pinsmith.project.script import Script
@@ -16,23 +16,23 @@ from pinsmith.text import listed, normalise
 MISSING_IMPORT = "missing-import"
 
 
-def check(job: Job) -> Iterator[Finding | Skipped]:
-    if job.project.scripts and job.project.absent is None:
+def check(review: Review) -> Iterator[Finding | Skipped]:
+    if review.project.scripts and review.project.absent is None:
         yield Skipped(MISSING_IMPORT, "a saved image tells only of the modules of well-known packages")
     reported = {  # as unmet requirements
         demand.name
-        for asking in job.project.askings
+        for asking in review.project.askings
         if asking.is_main and asking.kind in (kinds.PIP, kinds.PYPROJECT)
-        for demand in job.applying(asking.requirements.demands)
-        if demand.name not in job.case.snapshot.packages
+        for demand in review.applying(asking.requirements.demands)
+        if demand.name not in review.case.snapshot.packages
     }
-    for script in job.project.scripts.values():
-        yield from _syntax(job, script)
-        yield from _missing(job, script, reported)
+    for script in review.project.scripts.values():
+        yield from _syntax(review, script)
+        yield from _missing(review, script, reported)
 
 
-def _syntax(job: Job, script: Script) -> Iterator[Finding | Skipped]:
-    image = versions.numbers(job.case.snapshot.python.version or "")[:2]
+def _syntax(review: Review, script: Script) -> Iterator[Finding | Skipped]:
+    image = versions.numbers(review.case.snapshot.python.version or "")[:2]
     for place, message in script.syntax_errors:
         if image > sys.version_info[:2]:
             reason = f"{place} is not Python {sys.version_info[0]}.{sys.version_info[1]} ({message})"
@@ -49,24 +49,24 @@ def _syntax(job: Job, script: Script) -> Iterator[Finding | Skipped]:
         )
 
 
-def _missing(job: Job, script: Script, reported: set[str]) -> Iterator[Finding | Skipped]:
-    project, seen = job.project, set()
+def _missing(review: Review, script: Script, reported: set[str]) -> Iterator[Finding | Skipped]:
+    project, seen = review.project, set()
     unsure: list[str] = []
     for statement in sorted(script.imports, key=lambda each: each.reach.deferred):
         module, top = statement.module, statement.module.partition(".")[0]
-        if statement.reach.guarded or statement.reach.branch or top in seen or not _is_absent(job, module):
+        if statement.reach.guarded or statement.reach.branch or top in seen or not _is_absent(review, module):
             continue
         retired = modules.retired(module)
         package = retired.distribution if retired else modules.distribution_of(module)
         name = package or normalise(top)
         # A file called `evaluate.py` in some other folder does not provide the library.
         is_local = top in project.modules and (
-            package is None or script.extends_path or _is_beside(job, script, top)
+            package is None or script.extends_path or _is_beside(review, script, top)
         )
         if is_local or name in reported or (script.path, statement) in project.local:
             continue
         seen.add(top)
-        if _may_arrive(job, script) or (script.extends_path and package is None):
+        if _may_arrive(review, script) or (script.extends_path and package is None):
             unsure.append(top)
             continue
         shown = ".".join(module.split(".")[:2])  # the first part may be a namespace that is there
@@ -86,12 +86,12 @@ def _missing(job: Job, script: Script, reported: set[str]) -> Iterator[Finding |
         )
 
 
-def _is_beside(job: Job, script: Script, top: str) -> bool:
-    return os.path.join(os.path.dirname(script.path), f"{top}.py") in job.project.scripts
+def _is_beside(review: Review, script: Script, top: str) -> bool:
+    return os.path.join(os.path.dirname(script.path), f"{top}.py") in review.project.scripts
 
 
-def _is_absent(job: Job, module: str) -> bool:
-    top, snapshot, absent = module.partition(".")[0], job.case.snapshot, job.project.absent
+def _is_absent(review: Review, module: str) -> bool:
+    top, snapshot, absent = module.partition(".")[0], review.case.snapshot, review.project.absent
     retired = modules.retired(module)
     if retired:
         is_gone = versions.within(snapshot.python.version or "", f">={retired.python}")
@@ -110,7 +110,7 @@ def _is_absent(job: Job, module: str) -> bool:
     )
 
 
-def _may_arrive(job: Job, script: Script) -> bool:
+def _may_arrive(review: Review, script: Script) -> bool:
     """Whether something is still to be installed, which may bring any module along."""
-    asked = [each.requirements for each in job.installers(script.path)]
-    return script.installs or any(each.is_open for each in asked) or bool(job.will_change(script.path))
+    asked = [each.requirements for each in review.installers(script.path)]
+    return script.installs or any(each.is_open for each in asked) or bool(review.will_change(script.path))

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from pinsmith.checks.finding import WARNING, Finding
-from pinsmith.checks.project.job import Job, at
+from pinsmith.checks.project.review import Review, at
 from pinsmith.knowledge import ranges, urls, versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.torch import TORCH
@@ -19,11 +19,11 @@ from pinsmith.text import listed
 _CUDA_EXTRA = re.compile(r"cu(?:da)?(1\d\d)(?:.*torch(\d)(\d+)\d)?", re.IGNORECASE)  # cu128-ampere-torch2100
 
 
-def check(job: Job) -> Iterator[Finding]:
-    for asking in job.project.askings:
+def check(review: Review) -> Iterator[Finding]:
+    for asking in review.project.askings:
         asked = asking.requirements
-        yield from _unpinned(job, asked)
-        yield from _builds(job, asked)
+        yield from _unpinned(review, asked)
+        yield from _builds(review, asked)
         for text, place in asked.unquoted:
             what = f"{text} has no quotes, so the shell takes the range for a redirect"
             why = "pip installs the newest release instead."
@@ -42,11 +42,11 @@ def _is_pinned(demand: Demand) -> bool:
     )
 
 
-def _unpinned(job: Job, asked: Requirements) -> Iterator[Finding]:
+def _unpinned(review: Review, asked: Requirements) -> Iterator[Finding]:
     order = {demand: number for number, demand in enumerate([*asked.conditional, *asked.demands])}
     last_pin = {demand.name: order[demand] for demand in asked.demands if _is_pinned(demand)}
     by_line: dict[Place, list[str]] = defaultdict(list)
-    for demand in job.applying(asked.no_deps):
+    for demand in review.applying(asked.no_deps):
         if demand in order and not _is_pinned(demand) and last_pin.get(demand.name, -1) < order[demand]:
             by_line[asked.places[demand]].append(demand.name)
     for place, names in by_line.items():
@@ -56,24 +56,24 @@ def _unpinned(job: Job, asked: Requirements) -> Iterator[Finding]:
             tuple(names),
             f"--no-deps installs {listed(names)} with no pin",
             "pip takes the newest release, whatever the packages that use it accept.",
-            "write " + " ".join(shlex.quote(_pin_for(job, name)) for name in names),
+            "write " + " ".join(shlex.quote(_pin_for(review, name)) for name in names),
         )
         yield at(place, finding)
 
 
-def _pin_for(job: Job, name: str) -> str:
+def _pin_for(review: Review, name: str) -> str:
     """The profile's window if that has a cap, or else the installed version."""
-    window, package = job.case.goal.windows.get(name), job.case.snapshot.packages.get(name)
+    window, package = review.case.goal.windows.get(name), review.case.snapshot.packages.get(name)
     wanted = versions.specifier(",".join(filter(None, [window.versions, window.tested])) if window else "")
     if ranges.has_cap(wanted):
         return name + versions.spelled(wanted)
     return f"{name}=={package.version if package and package.version else 'VERSION'}"
 
 
-def _builds(job: Job, asked: Requirements) -> Iterator[Finding]:
+def _builds(review: Review, asked: Requirements) -> Iterator[Finding]:
     """Against the image's torch or, in an image without one, the profile's."""
-    package, profile = job.case.snapshot.packages.get(TORCH), job.case.goal.profile
-    build = job.case.build_of(package) if package else None
+    package, profile = review.case.snapshot.packages.get(TORCH), review.case.goal.profile
+    build = review.case.build_of(package) if package else None
     if package and build and (build.cuda or build.label):
         release = package.version.partition("+")[0]
         label = "cu" + build.cuda.replace(".", "") if build.cuda else build.label
@@ -82,7 +82,7 @@ def _builds(job: Job, asked: Requirements) -> Iterator[Finding]:
     else:
         return
     torch = f"{TORCH} is {release}+{label}"
-    for demand in job.applying(asked.demands):
+    for demand in review.applying(asked.demands):
         for extra in sorted(demand.requirement.extras):
             match = _CUDA_EXTRA.search(extra)
             if match and (

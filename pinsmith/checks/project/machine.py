@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pinsmith.checks import hardware
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
-from pinsmith.checks.project.job import Job, at
+from pinsmith.checks.project.review import Review, at
 from pinsmith.checks.windows import PYTHON_NOT_KNOWN, WRONG_PYTHON
 from pinsmith.errors import suggest
 from pinsmith.image.snapshot import Gpu, Hardware
@@ -18,15 +18,15 @@ from pinsmith.project.script import Call, Dotted
 NO_BF16 = "bf16-unsupported"
 
 
-def check(job: Job) -> Iterator[Finding | Skipped]:
-    yield from _pythons(job)
-    yield from _suggested_hardware(job)
-    yield from _bf16(job)
+def check(review: Review) -> Iterator[Finding | Skipped]:
+    yield from _pythons(review)
+    yield from _suggested_hardware(review)
+    yield from _bf16(review)
 
 
-def _pythons(job: Job) -> Iterator[Finding | Skipped]:
-    python, profile = job.case.snapshot.python.version, job.case.goal.profile
-    for asking in job.project.askings:
+def _pythons(review: Review) -> Iterator[Finding | Skipped]:
+    python, profile = review.case.snapshot.python.version, review.case.goal.profile
+    for asking in review.project.askings:
         for wanted, place in asking.requirements.pythons:
             what = f"the project asks for Python {wanted}"
             if profile and not ranges.overlap(versions.specifier(wanted), versions.specifier(profile.python)):
@@ -43,9 +43,9 @@ def _pythons(job: Job) -> Iterator[Finding | Skipped]:
             yield at(place, Finding("project-python", severity, ("python",), what, fix=fix))
 
 
-def _suggested_hardware(job: Job) -> Iterator[Finding]:
-    case, machines = job.case, job.case.knowledge.machines
-    setting = job.project.space and job.project.space.settings.get("suggested_hardware")
+def _suggested_hardware(review: Review) -> Iterator[Finding]:
+    case, machines = review.case, review.case.knowledge.machines
+    setting = review.project.space and review.project.space.settings.get("suggested_hardware")
     if not setting:
         return
     flavour, place = setting
@@ -53,8 +53,8 @@ def _suggested_hardware(job: Job) -> Iterator[Finding]:
     if flavour not in machines.flavours:
         what = f"{flavour[:80]!r} is not a hardware flavour that pinsmith knows"
         yield at(place, replace(finding, what=what, fix=suggest(flavour, machines.flavours)))
-    elif job.suggested_gpu:
-        gpu, present = job.suggested_gpu[0], case.snapshot.hardware.gpus
+    elif review.suggested_gpu:
+        gpu, present = review.suggested_gpu[0], case.snapshot.hardware.gpus
         if not present:  # would the image run there?
             there = replace(case, snapshot=replace(case.snapshot, hardware=Hardware((gpu,))))
             for each in hardware.check(there):
@@ -71,19 +71,19 @@ def _suggested_hardware(job: Job) -> Iterator[Finding]:
             yield at(place, replace(finding, what=what, why=why, fix=fix))
 
 
-def _gpu(job: Job) -> Gpu | None:
+def _gpu(review: Review) -> Gpu | None:
     """The weakest that is there; failing that, the one that the project or the profile is for."""
-    profile = job.case.goal.profile
-    gpus = job.case.snapshot.hardware.gpus or (job.suggested_gpu or ())[:1]
+    profile = review.case.goal.profile
+    gpus = review.case.snapshot.hardware.gpus or (review.suggested_gpu or ())[:1]
     if not gpus and profile and profile.gpu:
-        gpus = job.case.knowledge.machines.gpus_named(profile.gpu)
+        gpus = review.case.knowledge.machines.gpus_named(profile.gpu)
     known = [gpu for gpu in gpus if gpu.capability]
     return min(known, key=lambda gpu: versions.numbers(gpu.capability or ""), default=None)
 
 
-def _bf16(job: Job) -> Iterator[Finding | Skipped]:
-    table, gpu = libraries.load().bf16, _gpu(job)
-    calls = (call for script in job.project.scripts.values() for call in script.calls)
+def _bf16(review: Review) -> Iterator[Finding | Skipped]:
+    table, gpu = libraries.load().bf16, _gpu(review)
+    calls = (call for script in review.project.scripts.values() for call in script.calls)
     for call, keyword, is_flag in (use for each in calls for use in _bf16_uses(each)):
         if gpu is None:
             yield Skipped(NO_BF16, "the project uses bf16, and the GPU is not known; pass --gpu")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from pinsmith.checks.finding import WARNING, Finding
-from pinsmith.checks.project.job import Job, at
+from pinsmith.checks.project.review import Review, at
 from pinsmith.knowledge import libraries
 from pinsmith.knowledge.libraries import Patcher
 from pinsmith.knowledge.rules import SEVERITIES
@@ -24,9 +24,9 @@ class _Start:
     early: tuple[Import, ...]  # of what it patches, certainly before it
 
 
-def check(job: Job) -> Iterator[Finding]:
+def check(review: Review) -> Iterator[Finding]:
     for patcher in libraries.load().patchers:
-        for start in _starts(job.project, patcher):
+        for start in _starts(review.project, patcher):
             if not start.early:
                 continue
             first = start.early[0]

@@ -10,7 +10,7 @@ from itertools import combinations
 
 from pinsmith.checks import gate
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
-from pinsmith.checks.project.job import Job, at
+from pinsmith.checks.project.review import Review, at
 from pinsmith.checks.windows import UNMET
 from pinsmith.knowledge import ranges, urls, versions
 from pinsmith.knowledge.goal import Demand
@@ -22,20 +22,20 @@ COLLIDING = "colliding-pins"
 _Pin = tuple[Demand, Asking]
 
 
-def check(job: Job) -> Iterator[Finding | Skipped]:
-    askings = job.project.askings
+def check(review: Review) -> Iterator[Finding | Skipped]:
+    askings = review.project.askings
     together = [each for each in askings if _is_binding(each) or (each.kind == kinds.README and each.is_main)]
     settled: set[Demand] = set()  # one line, one finding
     for group in (together, *([each] for each in askings if each not in together)):
-        yield from _collisions(job, group, settled)
+        yield from _collisions(review, group, settled)
         for asking in group:
-            for demand in job.applying(asking.requirements.demands):
-                if demand not in settled and (finding := _against_goal(job, demand, asking)):
+            for demand in review.applying(asking.requirements.demands):
+                if demand not in settled and (finding := _against_goal(review, demand, asking)):
                     yield at(asking.requirements.places[demand], finding)
                 settled.add(demand)
-    yield from _closure(job)
+    yield from _closure(review)
     for asking in askings:
-        yield from _unchecked(job, asking)
+        yield from _unchecked(review, asking)
     if asking_files := [each.path for each in askings if each.requirements.demands]:
         files = [each.path for each in together if each.requirements.demands] or asking_files[:1]
         command = shlex.join(["pinsmith", "plan", *(word for file in files for word in ("-r", file))])
@@ -49,11 +49,11 @@ def _is_binding(asking: Asking) -> bool:
     return asking.is_main and asking.kind in (kinds.PIP, kinds.PYPROJECT)
 
 
-def _collisions(job: Job, group: list[Asking], settled: set[Demand]) -> Iterator[Finding]:
+def _collisions(review: Review, group: list[Asking], settled: set[Demand]) -> Iterator[Finding]:
     """Those that the files and the installed metadata already show."""
     pins: dict[str, dict[Demand, Asking]] = defaultdict(dict)
     for asking in group:
-        for demand in job.applying([*asking.requirements.demands, *asking.requirements.constraints]):
+        for demand in review.applying([*asking.requirements.demands, *asking.requirements.constraints]):
             if demand.requirement.specifier and demand not in settled:
                 pins[demand.name].setdefault(demand, asking)
     for name, found in pins.items():
@@ -65,17 +65,17 @@ def _collisions(job: Job, group: list[Asking], settled: set[Demand]) -> Iterator
                 what = f"{second.text} collides with {first}"
                 yield _collision((second, found[second]), (name,), what, "keep one of the two lines")
     for name, found in pins.items():
-        package = job.case.snapshot.packages.get(name)
+        package = review.case.snapshot.packages.get(name)
         exact = (
             each
             for each in found
             if any(c.operator == "==" and "*" not in c.version for c in each.requirement.specifier)
         )
         pin = next(exact, None)
-        if pin is None or package is None or not job.is_met(pin):
+        if pin is None or package is None or not review.is_met(pin):
             continue
         for need in (
-            need for extra in ("", *pin.requirement.extras) for need in job.case.graph.needs(name, extra)
+            need for extra in ("", *pin.requirement.extras) for need in review.case.graph.needs(name, extra)
         ):
             for other, asking in pins.get(need.name, {}).items():
                 if other not in settled and not ranges.overlap(other.requirement.specifier, need.versions):
@@ -95,8 +95,8 @@ def _collision(pin: _Pin, subjects: tuple[str, ...], what: str, fix: str) -> Fin
     return at(asking.requirements.places[demand], finding)
 
 
-def _against_goal(job: Job, demand: Demand, asking: Asking) -> Finding | None:
-    name, text, goal = demand.name, strip_credentials(demand.text), job.case.goal
+def _against_goal(review: Review, demand: Demand, asking: Asking) -> Finding | None:
+    name, text, goal = demand.name, strip_credentials(demand.text), review.case.goal
     window = goal.windows.get(name)
     if window and not ranges.overlap(demand.requirement.specifier, versions.specifier(window.versions)):
         return Finding(
@@ -107,9 +107,9 @@ def _against_goal(job: Job, demand: Demand, asking: Asking) -> Finding | None:
             window.reason,
             f"write {name}{window.versions}, or pass --override {shlex.quote(text)}",
         )
-    if job.is_met(demand):
+    if review.is_met(demand):
         return None
-    package = job.case.snapshot.packages.get(name)
+    package = review.case.snapshot.packages.get(name)
     state = f"{name} is {package.version or 'another copy'}" if package else "it is not installed"
     if package and demand.requirement.url:
         state += ", from another source"
@@ -128,14 +128,14 @@ def _install(asking: Asking) -> str:
     return f"pinsmith install -r {shlex.quote(asking.path)}"
 
 
-def _closure(job: Job) -> Iterator[Finding]:
+def _closure(review: Review) -> Iterator[Finding]:
     """What the project asks for is part of the job, so faults in what that needs are now errors."""
-    case = job.case
+    case = review.case
     pins = [
         (demand, asking)
-        for asking in filter(_is_binding, job.project.askings)
-        for demand in job.applying(asking.requirements.demands)
-        if job.is_met(demand)
+        for asking in filter(_is_binding, review.project.askings)
+        for demand in review.applying(asking.requirements.demands)
+        if review.is_met(demand)
     ]
     if not pins:
         return
@@ -147,21 +147,21 @@ def _closure(job: Job) -> Iterator[Finding]:
     for finding in gate.check(replace(case, goal=goal)).findings:
         if finding.severity == NOTE or finding.id == UNMET or (finding.key, finding.severity) in before:
             continue
-        demand, asking = min(pins, key=lambda pin: _distance(job, pin[0], finding))
+        demand, asking = min(pins, key=lambda pin: _distance(review, pin[0], finding))
         yield at(asking.requirements.places[demand], finding)
 
 
-def _distance(job: Job, demand: Demand, finding: Finding) -> int:
+def _distance(review: Review, demand: Demand, finding: Finding) -> int:
     if demand.name in finding.subjects:
         return 0
-    needs = job.case.graph.walk((demand.name, extra) for extra in ("", *demand.requirement.extras))
+    needs = review.case.graph.walk((demand.name, extra) for extra in ("", *demand.requirement.extras))
     return 1 if any(need.name in finding.subjects for need in needs) else 2
 
 
-def _unchecked(job: Job, asking: Asking) -> Iterator[Skipped]:
+def _unchecked(review: Review, asking: Asking) -> Iterator[Skipped]:
     for origin, what in asking.requirements.passed_over:
         yield Skipped("project-requirements", f"{origin}: {what}")
-    installed = [package.url for package in job.case.snapshot.packages.values() if package.url]
+    installed = [package.url for package in review.case.snapshot.packages.values() if package.url]
     for url, origin in asking.requirements.unnamed:
         if not any(urls.same_source(url, each) for each in installed):
             reason = f"{origin}: {strip_credentials(url)} has no name until it is built"

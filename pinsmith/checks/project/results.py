@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from pinsmith.checks.finding import WARNING, Finding
-from pinsmith.checks.project.job import Job, at
+from pinsmith.checks.project.review import Review, at
 from pinsmith.knowledge import libraries
 from pinsmith.knowledge.libraries import matches
 from pinsmith.knowledge.machines import Platform
@@ -16,30 +16,30 @@ from pinsmith.project.script import Call, Script, Value
 _OF_A_README = "spaces"  # the platform that reads a README's front matter
 
 
-def check(job: Job) -> Iterator[Finding]:
-    table, project = libraries.load().results, job.project
+def check(review: Review) -> Iterator[Finding]:
+    table, project = libraries.load().results, review.project
     scripts = project.scripts.values()
     calls = [call for script in scripts for call in script.calls]
     saves = [call for call in calls if matches(call.name, table.saves)]
     uploads = any(matches(call.name, table.uploads) for call in calls)
-    name = job.case.snapshot.platform or (_OF_A_README if project.space else None)
-    platform = job.case.knowledge.machines.platform(name)
+    name = review.case.snapshot.platform or (_OF_A_README if project.space else None)
+    platform = review.case.knowledge.machines.platform(name)
     is_safe = (
         platform is None
         or not platform.ephemeral
         or uploads
         or project.copies_out
         or any(script.copies_out for script in scripts)
-        or any(_may_survive(job, platform, _target(call)) for call in saves if _target(call) is not None)
+        or any(_may_survive(review, platform, _target(call)) for call in saves if _target(call) is not None)
     )
     for script in scripts:
         for call in script.calls:
             if not _is_settled(call, script):
                 continue
             if platform and not is_safe:
-                yield from _ephemeral(job, platform, call)
+                yield from _ephemeral(review, platform, call)
             if not saves and not uploads:
-                yield from _unsaved(job, call, script)
+                yield from _unsaved(review, call, script)
 
 
 def _is_settled(call: Call, script: Script) -> bool:
@@ -57,12 +57,12 @@ def _target(call: Call) -> Value:
     return next(folders, None) if call.first is None else call.first
 
 
-def _may_survive(job: Job, platform: Platform, folder: Value) -> bool:
+def _may_survive(review: Review, platform: Platform, folder: Value) -> bool:
     if not isinstance(folder, str):
         return True
-    snapshot = job.case.snapshot
+    snapshot = review.case.snapshot
     is_here = snapshot.platform == platform.name
-    path = job.project.real_paths.get(folder, folder) if is_here else folder
+    path = review.project.real_paths.get(folder, folder) if is_here else folder
     if not path.startswith("/"):
         return bool(platform.keeps) or "://" in folder
     mounts = snapshot.host.mounts if is_here and snapshot.host else ()
@@ -71,14 +71,14 @@ def _may_survive(job: Job, platform: Platform, folder: Value) -> bool:
     return "://" in folder or any(f"{each}/".startswith(f"{top}/") for top in kept for each in paths)
 
 
-def _ephemeral(job: Job, platform: Platform, call: Call) -> Iterator[Finding]:
+def _ephemeral(review: Review, platform: Platform, call: Call) -> Iterator[Finding]:
     folder = call.keywords.get("output_dir", call.first)
-    if not isinstance(folder, str) or _may_survive(job, platform, folder):
+    if not isinstance(folder, str) or _may_survive(review, platform, folder):
         return
     ways = ["pass push_to_hub=True and hub_model_id=..."]
     ways += [f"write under {top}" for top in platform.keeps[:1]]
     ways += [f"mount a bucket at {top} and write there" for top in platform.keeps_if_mounted[:1]]
-    is_seen = job.case.snapshot.platform == platform.name
+    is_seen = review.case.snapshot.platform == platform.name
     finding = Finding(
         "ephemeral-output",
         WARNING,
@@ -90,7 +90,7 @@ def _ephemeral(job: Job, platform: Platform, call: Call) -> Iterator[Finding]:
     yield at(call.places.get("output_dir", call.place), finding)
 
 
-def _unsaved(job: Job, call: Call, script: Script) -> Iterator[Finding]:
+def _unsaved(review: Review, call: Call, script: Script) -> Iterator[Finding]:
     table, given = libraries.load().results, call.keywords
     strategy = given.get("save_strategy", "steps")
     steps, every = given.get("max_steps"), given.get("save_steps", table.default_save_steps)
@@ -100,7 +100,7 @@ def _unsaved(job: Job, call: Call, script: Script) -> Iterator[Finding]:
         keyword, what = "save_strategy", 'save_strategy is "no"'
     elif strategy == "steps" and isinstance(steps, int) and isinstance(every, int) and 0 < steps < every:
         rows = (when for configs, when in table.unsaved_ends if matches(call.name, configs))
-        if not any(all(map(job.case.matches, when)) for when in rows):
+        if not any(all(map(review.case.matches, when)) for when in rows):
             return
         keyword, what = "max_steps", f"max_steps={steps} ends before save_steps={every}"
     else:

@@ -11,11 +11,11 @@ from dataclasses import replace
 from pinsmith.errors import OperationFailed
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.planner.locks.lock import file_name
+from pinsmith.knowledge.urls import file_name, local_path
 from pinsmith.planner.plan import File, Pin
 from pinsmith.planner.resolver import Answer, Resolver
 from pinsmith.planner.sources import Sources
-from pinsmith.planner.web import Web, local_path
+from pinsmith.planner.web import Web
 from pinsmith.text import MEGABYTE
 from pinsmith.uv import BuildFailed, Unsatisfiable
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from urllib.parse import unquote, urlsplit
 
 from packaging.markers import Marker
 
@@ -14,6 +12,7 @@ from pinsmith.image import builds
 from pinsmith.image.snapshot import Choices, Hardware, Interpreter, Package
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.profiles import Profile, Window
+from pinsmith.knowledge.urls import file_name
 from pinsmith.planner.plan import File, Pin
 from pinsmith.text import SECRET_NAME, redact
 
@@ -96,10 +95,6 @@ class Lock:
             return not marker or Marker(marker).evaluate({**python.markers, "extra": ""})
         except (ValueError, KeyError):
             raise BadInput(f"{self.path}: cannot evaluate the marker {marker!r}", "Correct it.") from None
-
-
-def file_name(url: str) -> str:
-    return re.split(r"[/\\]", unquote(urlsplit(url).path))[-1]
 
 
 def is_secret(name: str, value: str | None) -> bool:

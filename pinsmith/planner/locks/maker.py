@@ -12,11 +12,12 @@ from pinsmith.errors import PinsmithError
 from pinsmith.image.snapshot import Choices, Hardware, Package
 from pinsmith.knowledge import urls, versions
 from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.urls import local_path
 from pinsmith.planner.locks import fetch
 from pinsmith.planner.locks.lock import OWN_NAME, Lock, is_secret
 from pinsmith.planner.plan import File, Pin, Plan
 from pinsmith.planner.sources import Sources
-from pinsmith.planner.web import Web, local_path
+from pinsmith.planner.web import Web
 from pinsmith.text import listed
 
 

@@ -15,7 +15,7 @@ from pinsmith.knowledge.goal import Goal
 from pinsmith.planner import steps
 from pinsmith.planner.locks import supply
 from pinsmith.planner.locks.lock import Lock
-from pinsmith.planner.plan import Change, Pin, Plan
+from pinsmith.planner.plan import Pin, Plan
 from pinsmith.planner.planner import on_planned_hardware
 from pinsmith.planner.prediction import predict
 from pinsmith.planner.resolver import Resolver
@@ -60,24 +60,14 @@ def plan(given: Case, lock: Lock, sources: Sources, wheelhouse: str | None) -> t
 
     in_order = replace(case, goal=Goal(lock.stand_in(())))
     ordered = steps.ordered(in_order, pins, reasons, lock.unisolated)
-    after: dict[str, str | None] = {pin.name: pin.version for pin in pins}
-    changes = (
-        Change(
-            name,
-            installed[name].version if name in installed else None,
-            after.get(name),
-            reasons.get(name, f"as in {lock.path}"),
-        )
-        for step in ordered
-        for name in (*step.removals, *(pin.name for pin in step.pins))
-    )
+    changes = steps.changes(case, ordered, lambda name: reasons.get(name, f"as in {lock.path}"))
     known = {finding.key for finding in check(case).findings}
     side_effects = tuple(each for each in report.warnings if each.bystander and each.key not in known)
     made = Plan(
         given.snapshot,
         predicted.snapshot,
         case.goal,
-        tuple(changes),
+        changes,
         ordered,
         env,
         side_effects,

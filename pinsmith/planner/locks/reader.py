@@ -11,7 +11,8 @@ from pinsmith.errors import BadInput
 from pinsmith.image.snapshot import Choices, Gpu, Hardware
 from pinsmith.knowledge import profiles, toml, versions
 from pinsmith.knowledge.toml import Table
-from pinsmith.planner.locks.lock import FORMAT, Lock, file_name
+from pinsmith.knowledge.urls import file_name
+from pinsmith.planner.locks.lock import FORMAT, Lock
 from pinsmith.planner.plan import File, Pin
 from pinsmith.text import normalise, read_text
 
@@ -118,18 +119,11 @@ def _version(table: Table, key: str) -> str:
 
 
 def _with_own(lock: Lock, own: Table, folder: str) -> Lock:
-    found = own.get("format", int, 0)
-    if found > FORMAT:
-        own.fail("format", f"is {found}, and this pinsmith reads {FORMAT}", "Upgrade pinsmith.")
-    if found != FORMAT:
-        own.fail("format", "is missing or wrong", _AGAIN)
+    own.check_format(FORMAT, _AGAIN)
 
     def names(table: Table, key: str) -> tuple[str, ...]:
         return tuple(_name(table, key, name) for name in table.texts(key))
 
-    for key in ("requirements", "override"):
-        for requirement in own.texts(key):
-            own.check_requirement(key, requirement)
     profile = own.text("profile")
     profile = os.path.normpath(os.path.join(folder, profile)) if profiles.is_path(profile) else profile
     order, supplied, labels, machine = map(own.table, ("order", "supplied", "builds", "hardware"))
@@ -138,12 +132,12 @@ def _with_own(lock: Lock, own: Table, folder: str) -> Lock:
         lock,
         choices=Choices(
             profile or None,
-            own.texts("requirements"),
-            own.texts("override"),
+            own.requirements("requirements"),
+            own.requirements("override"),
             names(own, "omit"),
             own.texts("ignore"),
         ),
-        env=_env(own.table("env")),
+        env=own.table("env").variables(),
         hardware=Hardware((gpu,) if gpu.name else None, machine.text("driver") or None),
         supplied={_name(supplied, name, name): supplied.text(name) for name in supplied.data},
         builds={normalise(name): labels.text(name) for name in labels.data},
@@ -155,11 +149,3 @@ def _with_own(lock: Lock, own: Table, folder: str) -> Lock:
             normalise(n): File(_word(row, "name"), _sha256(row)) for n, row in own.table("built").tables()
         },
     )
-
-
-def _env(table: Table) -> dict[str, str | None]:
-    for name, value in table.data.items():
-        table.check_variable(name, name)
-        if value is not False and "\0" in table.text(name):
-            table.fail(name, "holds a NUL")
-    return {name: None if value is False else value for name, value in table.data.items()}

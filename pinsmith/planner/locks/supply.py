@@ -10,12 +10,12 @@ from html import escape
 from pathlib import Path
 
 from pinsmith.errors import BadInput, OperationFailed, Unfit
+from pinsmith.knowledge.urls import file_name, local_path
 from pinsmith.planner.locks import fetch
-from pinsmith.planner.locks.lock import Lock, file_name
+from pinsmith.planner.locks.lock import Lock
 from pinsmith.planner.plan import Pin
 from pinsmith.planner.resolver import Resolver
 from pinsmith.planner.sources import Sources
-from pinsmith.planner.web import local_path
 from pinsmith.text import listed
 from pinsmith.uv import Uv
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pinsmith.checks import blame_finding, causes, gate
-from pinsmith.checks.blame import OWN, UNCLEAR, UNRELATED, Blame
-from pinsmith.checks.blame_clues import imported, unique
-from pinsmith.checks.blame_messages import MODULE
+from pinsmith.checks import gate
 from pinsmith.checks.case import Case
-from pinsmith.checks.catalogue import Catalogue
+from pinsmith.checks.failures import causes, wording
+from pinsmith.checks.failures.blame import OWN, UNCLEAR, UNRELATED, Blame
+from pinsmith.checks.failures.catalogue import Catalogue
+from pinsmith.checks.failures.clues import imported, unique
+from pinsmith.checks.failures.messages import MODULE
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
@@ -108,7 +109,7 @@ def _guesses(found: Blame, catalogue: Catalogue, allowed: Sequence[str]) -> Iter
 def _additions(found: Blame, catalogue: Catalogue, allowed: Sequence[str]) -> Iterator[Candidate]:
     """Only what is declared, well known or allowed: a guess could install a stranger's code."""
     is_absent = found.kind == MODULE or bool(found.ask and found.ask.kind == MODULE)
-    names = [*(allowed if is_absent else ()), *filter(None, [blame_finding.to_add(found, catalogue)])]
+    names = [*(allowed if is_absent else ()), *filter(None, [wording.to_add(found, catalogue)])]
     asker = catalogue.packages.get(found.asker or "")
     for name in names:
         if versions.name_in(name) not in catalogue.packages:

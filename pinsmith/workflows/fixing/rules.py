@@ -8,12 +8,12 @@ from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.text import printable
 from pinsmith.workflows.fixing.candidates import KNOWN
-from pinsmith.workflows.fixing.search import Move, Repair
+from pinsmith.workflows.fixing.search import Move, Solution
 
 
-def learned(repair: Repair) -> tuple[Rule, ...]:
+def learned(solution: Solution) -> tuple[Rule, ...]:
     """One for each fault that was not known before."""
-    rules = (_rule(move) for move in repair.moves if move.candidate.kind != KNOWN)
+    rules = (_rule(move) for move in solution.moves if move.candidate.kind != KNOWN)
     return tuple({rule.id: rule for rule in rules if rule}.values())
 
 

@@ -10,16 +10,16 @@ from itertools import count
 
 from packaging.version import Version
 
-from pinsmith.checks.blame import Blame
-from pinsmith.checks.blame_messages import MODULE
+from pinsmith.checks.failures.blame import Blame
+from pinsmith.checks.failures.messages import MODULE
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
 from pinsmith.trial.catalogue import FileCatalogue
 from pinsmith.trial.command import Run
-from pinsmith.workflows.fixing.bench import Bench, Spent, Trial
 from pinsmith.workflows.fixing.candidates import ADD, DATED, KNOWN, NEWER, Candidate, Diagnosis, diagnose
 from pinsmith.workflows.fixing.releases import Releases
+from pinsmith.workflows.fixing.sandbox import Sandbox, Spent, Trial
 
 _MOST_FAULTS = 8
 _FURTHEST_BACK = timedelta(days=3 * 365)  # where no release of an asker gives a date
@@ -38,7 +38,7 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Repair:
+class Solution:
     trial: Trial
     moves: tuple[Move, ...]
 
@@ -54,23 +54,23 @@ class _Task:
 
 
 class Search:
-    def __init__(self, bench: Bench, allowed: Sequence[str]) -> None:
-        self.bench, self.allowed = bench, allowed
-        self.releases = Releases(bench.sources.resolver)
-        self.best: Repair | None = None
+    def __init__(self, sandbox: Sandbox, allowed: Sequence[str]) -> None:
+        self.sandbox, self.allowed = sandbox, allowed
+        self.releases = Releases(sandbox.sources.resolver)
+        self.best: Solution | None = None
         self.spent = ""  # the budget that ran out
         self.reached: list[tuple[Trial, Diagnosis]] = []  # failures that lay behind the first
         self._queue: list[tuple[float, int, _Task]] = []
         self._order = count()
-        self._enough = bench.budget.trials
+        self._enough = sandbox.budget.trials
 
     def diagnose(self, run: Run, trial: Trial | None = None) -> Diagnosis:
-        words = list(self.bench.words)
+        words = list(self.sandbox.words)
         script = words[words.index("-c") + 1] if "-c" in words[:-1] else ""
-        case = self.bench.case_after(trial) if trial else self.bench.loaded.case
+        case = self.sandbox.case_after(trial) if trial else self.sandbox.loaded.case
         return diagnose(run, FileCatalogue(case, script), self.allowed)
 
-    def run(self, start: Diagnosis) -> Repair | None:
+    def run(self, start: Diagnosis) -> Solution | None:
         self._expand((), start, 0)
         try:
             while self._queue and not self._is_settled():
@@ -83,7 +83,7 @@ class Search:
 
     def _is_settled(self) -> bool:
         return self.best is not None and (
-            _is_small(self.best.trial.plan) or len(self.bench.trials) >= self._enough
+            _is_small(self.best.trial.plan) or len(self.sandbox.trials) >= self._enough
         )
 
     def _push(self, cost: float, task: _Task) -> None:
@@ -114,22 +114,22 @@ class Search:
 
     def _attempt(self, task: _Task, fix: Fix) -> Trial | None:
         moves = (*task.moves, Move(task.candidate, fix, task.diagnosis))
-        trial = self.bench.attempt(_combined(moves))
+        trial = self.sandbox.attempt(_combined(moves))
         if trial and trial.run.passed:
-            self._offer(Repair(trial, moves))
+            self._offer(Solution(trial, moves))
         return trial
 
-    def _offer(self, repair: Repair) -> None:
+    def _offer(self, solution: Solution) -> None:
         """In a bisection, each release that passes is nearer than the last."""
-        best, plan = self.best, repair.trial.plan
+        best, plan = self.best, solution.trial.plan
         if best is None:
-            self._enough = min(self._enough, len(self.bench.trials) + _SECOND_THOUGHTS)
-        elif best.moves[-1].candidate == repair.moves[-1].candidate:
+            self._enough = min(self._enough, len(self.sandbox.trials) + _SECOND_THOUGHTS)
+        elif best.moves[-1].candidate == solution.moves[-1].candidate:
             if _size(plan) > _size(best.trial.plan) and not _is_small(plan):
                 return
         elif _size(plan) >= _size(best.trial.plan):
             return
-        self.best = repair
+        self.best = solution
 
     def _try_fix(self, task: _Task, cost: float) -> tuple[Fix, Trial] | None:
         fix = task.candidate.fix
@@ -139,7 +139,7 @@ class Search:
             if trial and trial.run.signature != task.diagnosis.run.signature:
                 return nearest, trial
         elif task.candidate.kind == ADD and not task.is_put_off:
-            plan = self.bench.plan(_combined([*task.moves, Move(task.candidate, fix, task.diagnosis)]))
+            plan = self.sandbox.plan(_combined([*task.moves, Move(task.candidate, fix, task.diagnosis)]))
             if plan and not _is_light(plan, task.diagnosis):
                 self._push(cost + _LAST_RESORT, replace(task, is_put_off=True))
                 return None
@@ -233,10 +233,10 @@ class Search:
             }
             is_superseded = move.before.blame and touched.intersection(move.before.blame.callers)
             trial = (
-                self.bench.attempt(_combined(rest)) if is_superseded or move.candidate.is_optional else None
+                self.sandbox.attempt(_combined(rest)) if is_superseded or move.candidate.is_optional else None
             )
             if trial and trial.run.passed and _size(trial.plan) < _size(self.best.trial.plan):
-                self.best = Repair(trial, rest)
+                self.best = Solution(trial, rest)
 
 
 def _combined(moves: Sequence[Move]) -> Fix:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from pinsmith.checks.tracebacks import Raised
+from pinsmith.checks.failures.tracebacks import Raised
 
 MODULE, NAME, SIGNATURE, BINARY, VERSION = "module", "name", "signature", "binary", "version"
 _WORD, _DOTTED = r"\w{1,200}", r"[\w.]{1,200}"

@@ -30,7 +30,7 @@ _ENV = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Ending:
     passed: bool
     output: str
 
@@ -53,7 +53,7 @@ def build(folder: Path, wanted: Set, python: str, as_of: str) -> Path:
     return interpreter
 
 
-def run(interpreter: Path, code: str, env: dict[str, str]) -> Outcome:
+def run(interpreter: Path, code: str, env: dict[str, str]) -> Ending:
     """In an empty home, so that no cache or setting of the maintainer's decides the result."""
     with tempfile.TemporaryDirectory() as home:
         Path(home, "proof.py").write_text(code, encoding="utf-8")
@@ -69,8 +69,8 @@ def run(interpreter: Path, code: str, env: dict[str, str]) -> Outcome:
                 timeout=_LIMIT_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            return Outcome(False, f"no end after {_LIMIT_SECONDS} s")
-    return Outcome(done.returncode == 0, done.stdout)
+            return Ending(False, f"no end after {_LIMIT_SECONDS} s")
+    return Ending(done.returncode == 0, done.stdout)
 
 
 def _venv(path: Path, python: str) -> Path:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from pinsmith.checks import blame_finding, rules, tracebacks
-from pinsmith.checks.blame import MENTIONED, OWN, UNRELATED, Blame, blame
-from pinsmith.checks.blame_messages import MODULE
-from pinsmith.checks.catalogue import Catalogue
+from pinsmith.checks import rules
+from pinsmith.checks.failures import tracebacks, wording
+from pinsmith.checks.failures.blame import MENTIONED, OWN, UNRELATED, Blame, blame
+from pinsmith.checks.failures.catalogue import Catalogue
+from pinsmith.checks.failures.messages import MODULE
+from pinsmith.checks.failures.tracebacks import Failure, Raised
 from pinsmith.checks.finding import ERROR, NOTE, Finding, Report
-from pinsmith.checks.tracebacks import Failure, Raised
 from pinsmith.knowledge import symptoms, versions
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.symptoms import Trouble, shows
@@ -88,11 +89,9 @@ def causes_of(failure: Failure, found: Blame, catalogue: Catalogue, report: Repo
     causes = list(_by_symptom(failure.text, found, catalogue, report))
     if found.kind != OWN:
         causes += _by_gate(found, catalogue, report)
-    if (finding := blame_finding.finding(found, catalogue)) and not any(
-        c.worth <= IMPLICATED for c in causes
-    ):
+    if (finding := wording.finding(found, catalogue)) and not any(c.worth <= IMPLICATED for c in causes):
         worth = NEARBY if found.kind == MENTIONED else BLAMED
-        causes.append(Cause(finding, blame_finding.is_borne_out(found, catalogue), worth))
+        causes.append(Cause(finding, wording.is_borne_out(found, catalogue), worth))
     return _best_first(iter(causes))
 
 
@@ -180,7 +179,7 @@ def _of_trouble(trouble: Trouble, catalogue: Catalogue, report: Report) -> Cause
 
 def _by_gate(found: Blame, catalogue: Catalogue, report: Report) -> Iterator[Cause]:
     """What the gate objects to anyway, as far as the failure points at it."""
-    is_pointed = bool(found.ask) or blame_finding.finding(found, catalogue) is not None
+    is_pointed = bool(found.ask) or wording.finding(found, catalogue) is not None
     touched = {*found.names, *found.others, *found.callers} if is_pointed else set()
     rule_ids = {rule.id for rule in catalogue.case.knowledge.rules}
     for finding in report.findings:

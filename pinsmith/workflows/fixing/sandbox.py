@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, Finding
 from pinsmith.errors import BadInput, NoPlan
-from pinsmith.image.target import users_path
+from pinsmith.image.target import environment, users_path
 from pinsmith.installer import files, staging
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
@@ -20,7 +20,7 @@ from pinsmith.planner.demands import Remedy
 from pinsmith.planner.plan import Plan
 from pinsmith.planner.sources import Sources
 from pinsmith.text import counted, listed
-from pinsmith.trial import command, steps
+from pinsmith.trial import command
 from pinsmith.trial.command import Run
 from pinsmith.trial.copy import Copy
 from pinsmith.uv import BuildFailed
@@ -49,7 +49,7 @@ class Trial:
     run: Run
 
 
-class Bench:
+class Sandbox:
     def __init__(
         self, loaded: Context, sources: Sources, words: Sequence[str], budget: Budget, progress: Progress
     ) -> None:
@@ -129,11 +129,7 @@ class Bench:
         snapshot, prefix = self.loaded.snapshot, os.path.join(self._scratch, "staged")
         shutil.rmtree(prefix, ignore_errors=True)
         site = staging.stage(plan.steps, snapshot, self.sources.resolver.uv, prefix, bytecode=False)
-        gone = files.leaving(snapshot, {change.name for change in plan.changes})
-        outgoing = files.outgoing(gone)
-        outgoing -= {
-            entry.path for shared in files.claims(snapshot, gone, outgoing).values() for entry in shared
-        }
+        outgoing, _ = files.departure(snapshot, {change.name for change in plan.changes})
         self._copy.arrange(site, outgoing)
         self._arranged = plan
 
@@ -147,7 +143,7 @@ class Bench:
         }
         if python == self._copy.python or self.loaded.snapshot.python.kind == "venv":
             settings["VIRTUAL_ENV"] = os.path.dirname(folder)
-        env = steps.environment(settings, dict(fix.env))
+        env = environment(settings, dict(fix.env))
         timeout = min(self.budget.timeout, max(self._deadline - time.monotonic(), 1))
         return command.run(words, env, os.path.join(self._scratch, "command.log"), timeout)
 

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.toml import FORMAT
-from pinsmith.output import console
+from pinsmith.output import console, toml
 from pinsmith.output.console import INDENT
 from pinsmith.output.plan import plan_json
 from pinsmith.output.suggestions import completed
 from pinsmith.workflows.fix import Result
-from pinsmith.workflows.fixing.bench import described
+from pinsmith.workflows.fixing.sandbox import described
 
 
 def rules_toml(rules: Sequence[Rule]) -> str:
-    """JSON's strings and lists are TOML's too."""
-    lines = [f"format = {FORMAT}"]
+    lines = list(toml.pairs({"format": FORMAT}))
     for rule in rules:
-        fixes = [[*fix.install, *(f"remove {name}" for name in fix.remove)] for fix in rule.fixes]
-        row = {"id": rule.id, "when": rule.when, "absent": rule.absent, "breaks": rule.breaks}
-        row |= {"symptom": rule.symptom, "known": rule.known}
-        values = {**row, "fixes": fixes}.items()
-        lines += ["", "[[rule]]", *(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in values if v)]
+        fixes = tuple((*fix.install, *(f"remove {name}" for name in fix.remove)) for fix in rule.fixes)
+        row = {key: getattr(rule, key) for key in ("id", "when", "absent", "breaks", "symptom", "known")}
+        lines += toml.section(
+            "[[rule]]", {key: value or None for key, value in {**row, "fixes": fixes}.items()}
+        )
     return "\n".join(lines) + "\n"
 
 

@@ -12,14 +12,14 @@ from tools.mine.shelf import Release, Shelf
 
 
 @dataclass(frozen=True)
-class Demand:
+class Borrowing:
     module: str
     name: str
     path: str  # of the file that imports it
     on_import: bool  # importing the package itself reaches that file
 
 
-class Library:
+class Survey:
     def __init__(self, shelf: Shelf) -> None:
         self._parse = cache(lambda key: source.parse(shelf.read(key)) if key else source.Module(opaque=True))
         self._declared = cache(lambda key: source.declared_names(shelf.read(key)) if key else None)
@@ -60,7 +60,9 @@ class Library:
                 queue += {_absolute(star, path) for star in parsed.stars}.difference(queue)
         return names
 
-    def demands(self, release: Release, others: Collection[str], skip: tuple[str, ...]) -> Iterator[Demand]:
+    def borrowings(
+        self, release: Release, others: Collection[str], skip: tuple[str, ...]
+    ) -> Iterator[Borrowing]:
         """Its unguarded imports from the top-level modules in `others`."""
         eager = self._reached_on_import(release)
         for path, key in release.files.items():
@@ -71,7 +73,7 @@ class Library:
             for found in self._parse(key).imports:
                 root = found.module.partition(".")[0]
                 if root in others and found.given in ("", root, "torch"):
-                    yield Demand(found.module, found.name, path, path in eager)
+                    yield Borrowing(found.module, found.name, path, path in eager)
 
     def _reached_on_import(self, release: Release) -> set[str]:
         queue = [path] if (path := _path(release, _root(release))) else []

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from pinsmith.checks import blame_messages as messages
-from pinsmith.checks.blame_messages import NAME, SIGNATURE, Ask
-from pinsmith.checks.catalogue import Catalogue
-from pinsmith.checks.tracebacks import Raised
+from pinsmith.checks.failures import messages
+from pinsmith.checks.failures.catalogue import Catalogue
+from pinsmith.checks.failures.messages import NAME, SIGNATURE, Ask
+from pinsmith.checks.failures.tracebacks import Raised
 from pinsmith.knowledge import symptoms
 from pinsmith.knowledge.torch import TORCH
 

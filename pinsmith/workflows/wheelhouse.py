@@ -14,11 +14,13 @@ from threading import Event
 
 from packaging.utils import parse_wheel_filename
 
+from pinsmith.drafts import drafted
 from pinsmith.errors import OperationFailed
 from pinsmith.installer import staging
+from pinsmith.knowledge.urls import file_name
 from pinsmith.knowledge.versions import numbers
 from pinsmith.planner.locks import fetch
-from pinsmith.planner.locks.lock import Lock, file_name
+from pinsmith.planner.locks.lock import Lock
 from pinsmith.planner.plan import File, Pin
 from pinsmith.planner.resolver import target_flags
 from pinsmith.planner.sources import Sources
@@ -66,14 +68,12 @@ def _fetch(pin: Pin, wheel: File, folder: str, sources: Sources, stopped: Event)
 def _save(pin: Pin, wheel: File, blocks: Iterable[bytes], path: Path) -> str:
     """Whole and verified, or not at all."""
     digest = hashlib.sha256()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".pinsmith-") as scratch:
-        with open(draft := os.path.join(scratch, "draft"), "wb") as file:
-            for block in blocks:
-                digest.update(block)
-                file.write(block)
+    with drafted(path) as draft, open(draft, "wb") as file:
+        for block in blocks:
+            digest.update(block)
+            file.write(block)
         if wheel.sha256 not in (None, digest.hexdigest()):
             raise fetch.changed(pin, wheel, digest.hexdigest())
-        os.replace(draft, path)
     return digest.hexdigest()
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from pinsmith.checks.blame import INSIDE, MENTIONED, OWN, PYTHON, UNRELATED, Blame
-from pinsmith.checks.blame_clues import unique
-from pinsmith.checks.blame_messages import BINARY, MODULE, NAME, SIGNATURE, VERSION
-from pinsmith.checks.catalogue import Catalogue
+from pinsmith.checks.failures.blame import INSIDE, MENTIONED, OWN, PYTHON, UNRELATED, Blame
+from pinsmith.checks.failures.catalogue import Catalogue
+from pinsmith.checks.failures.clues import unique
+from pinsmith.checks.failures.messages import BINARY, MODULE, NAME, SIGNATURE, VERSION
+from pinsmith.checks.failures.tracebacks import CRASH
 from pinsmith.checks.finding import ERROR, Finding
-from pinsmith.checks.tracebacks import CRASH
 from pinsmith.knowledge import modules, versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.text import listed
@@ -139,7 +139,7 @@ def is_borne_out(found: Blame, catalogue: Catalogue) -> bool:
     return is_searchable and not catalogue.holding(rf"{re.escape(ask.name)}\b", [found.provider])
 
 
-def verdict(found: Blame | None) -> str:
+def why_unblamed(found: Blame | None) -> str:
     """Why no package is blamed."""
     if found is None:
         return "it holds no traceback, and no error that pinsmith knows"

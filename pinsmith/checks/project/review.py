@@ -23,7 +23,7 @@ def at(place: Place, finding: Finding) -> Finding:
 
 
 @dataclass(frozen=True)
-class Job:
+class Review:
     """One project, held against one Case."""
 
     case: Case

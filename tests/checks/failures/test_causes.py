@@ -1,7 +1,7 @@
 import pytest
 
-from pinsmith.checks import causes
-from pinsmith.checks.catalogue import Catalogue
+from pinsmith.checks.failures import causes
+from pinsmith.checks.failures.catalogue import Catalogue
 from pinsmith.checks.gate import check
 from pinsmith.knowledge import symptoms
 from pinsmith.knowledge.rules import Fix, Rule

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinsmith.checks import causes, tracebacks
+from pinsmith.checks.failures import causes, tracebacks
 from tests.support.images import run
 
 CHAINED = """\

@@ -76,16 +76,16 @@ def plain(text: str) -> str:
 
 def failures(text: str) -> list[Failure]:
     """Each distinct failure, in the order in which they were last seen."""
-    readers: dict[str, _Reader] = {}
+    streams: dict[str, _Stream] = {}
     found: list[tuple[int, Failure]] = []
     for number, line in enumerate(_lines(plain(text))):
         worker = _WORKER.search(line, 0, 200)
         name = worker[0] if worker else ""
-        if name not in readers:
-            readers[name] = _Reader(found)
-        readers[name].read(number, line)
-    for reader in readers.values():
-        reader.end_chain()
+        if name not in streams:
+            streams[name] = _Stream(found)
+        streams[name].read(number, line)
+    for stream in streams.values():
+        stream.end_chain()
     found.sort(key=lambda pair: pair[0], reverse=True)
     distinct: dict[tuple[str, ...], Failure] = {}
     for _, failure in found:
@@ -104,7 +104,7 @@ def _lines(text: str) -> Iterator[str]:
             yield line
 
 
-class _Reader:
+class _Stream:
     """The lines of one process: ranks print their tracebacks through one another."""
 
     def __init__(self, found: list[tuple[int, Failure]]) -> None:

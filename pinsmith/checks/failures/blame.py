@@ -8,12 +8,11 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from pinsmith.checks import blame_clues as clues
-from pinsmith.checks import blame_messages as messages
-from pinsmith.checks.blame_clues import unique
-from pinsmith.checks.blame_messages import BINARY, MODULE, NAME, VERSION, Ask
-from pinsmith.checks.catalogue import Catalogue
-from pinsmith.checks.tracebacks import CRASH, Failure, Frame, Raised
+from pinsmith.checks.failures import clues, messages
+from pinsmith.checks.failures.catalogue import Catalogue
+from pinsmith.checks.failures.clues import unique
+from pinsmith.checks.failures.messages import BINARY, MODULE, NAME, VERSION, Ask
+from pinsmith.checks.failures.tracebacks import CRASH, Failure, Frame, Raised
 from pinsmith.knowledge import modules, symptoms
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.text import normalise
