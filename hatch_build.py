@@ -1,4 +1,4 @@
-"""Put the shipped TOML into the wheel as JSON too, which the gate loads some thirty times faster."""
+"""Keep the shipped TOML as JSON too, which the gate loads some thirty times faster."""
 
 import json
 import sys
@@ -17,13 +17,17 @@ else:
 
 class Parsed(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        self.folder = tempfile.TemporaryDirectory()
-        for path in Path(self.root, "profiles").glob("*/*.toml"):
+        self.scratch = tempfile.TemporaryDirectory()
+        folder = Path(self.root, "build", "parsed") if version == "editable" else Path(self.scratch.name)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in Path(self.root, "profiles").rglob("*.toml"):
             text = path.read_text(encoding="utf-8")
-            name = f"{path.stem}-{zlib.crc32(text.encode()):08x}.json"  # as knowledge/toml.py looks for it
-            Path(self.folder.name, name).write_text(json.dumps(tomllib.loads(text)), encoding="utf-8")
+            # As knowledge/toml.py looks for it, and reads its dates.
+            name = f"{path.stem}-{zlib.crc32(text.encode()):08x}.json"
+            parsed = json.dumps(tomllib.loads(text), default=lambda day: {"$date": day.isoformat()})
+            (folder / name).write_text(parsed, encoding="utf-8")
         if version != "editable":
-            build_data["force_include"][self.folder.name] = "pinsmith/profiles/parsed"
+            build_data["force_include"][str(folder)] = "pinsmith/profiles/parsed"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
-        self.folder.cleanup()
+        self.scratch.cleanup()

@@ -13,13 +13,13 @@ MEGABYTE = 1024 * 1024
 SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|KEY|CREDENTIALS?)$|SECRET|PASSW(OR)?D", re.IGNORECASE)
 
 _SEPARATORS = re.compile(r"[-_.]+")
-_USERINFO = re.compile(r"(?<=://)(?!git@)[^/\s'\"]{1,2048}@")
-_SIGNED_QUERY = re.compile(
-    r"(?<=[?&])([\w-]{0,40}(?:token|signature|sig|credential|password|secret|key|auth)=)[^&\s#'\"]+",
-    re.IGNORECASE,
+# These three are compiled when first needed, which on a healthy image is never.
+_USERINFO = r"(?<=://)(?!git@)[^/\s'\"]{1,2048}@"
+_SIGNED_QUERY = (
+    r"(?i)(?<=[?&])([\w-]{0,40}(?:token|signature|sig|credential|password|secret|key|auth)=)[^&\s#'\"]+"
 )
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _KNOWN_TOKEN = re.compile(r"\b(?:hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,})")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def read_text(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> str:
@@ -49,7 +49,7 @@ def strip_credentials(text: str) -> str:
     """Take passwords and signatures out of every URL in the text."""
     if "://" not in text:
         return text
-    return _SIGNED_QUERY.sub(r"\1***", _USERINFO.sub("", text))
+    return re.sub(_SIGNED_QUERY, r"\1***", re.sub(_USERINFO, "", text))
 
 
 def redact(text: str) -> str:
@@ -62,7 +62,8 @@ def redact(text: str) -> str:
 
 def printable(text: str) -> str:
     """Redacted text that cannot move the cursor or recolour a terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], redact(text))
+    text = redact(text)
+    return text if text.isprintable() else re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
 
 
 def is_true(value: str | None) -> bool:

@@ -88,7 +88,8 @@ class Graph:
         if extra and extra not in map(normalise, _EXTRA.findall(marker)):
             return None
         try:
-            if marker and not self._marker_holds(marker, extra):
+            is_settled = not marker or (extra and _EXTRA.fullmatch(marker))
+            if not is_settled and not self._marker_holds(marker, extra):
                 return None
             if plain := _PLAIN.fullmatch(text):
                 return Need(asker, versions.name_in(text), versions.specifier(plain[1] or ""), frozenset())

@@ -44,6 +44,8 @@ class Machines(NamedTuple):
     def capability_of(self, name: str) -> str | None:
         """For a name as nvidia-smi or a person writes it: `Tesla T4`, `a100-80gb`, `RTX 4090`."""
         for known, capability in self.gpus.items():
+            if re.split(" |xx", known)[0].lower() not in name.lower():  # spares compiling its pattern
+                continue
             pattern = known.replace(" ", "[ _-]?").replace("xx", r"(\d\d|xx)")
             if re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", name, re.IGNORECASE):
                 return capability

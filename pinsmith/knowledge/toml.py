@@ -18,23 +18,24 @@ from pinsmith.image.collector import read
 from pinsmith.knowledge import versions
 from pinsmith.text import MEGABYTE, read_text
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 FORMAT = 1
 T = TypeVar("T")
 _KINDS = {str: "text in quotes", bool: "true or false", list: "a list", dict: "a table", date: "a date"}
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 # Inside the package in a wheel; beside it in a checkout.
-SHIPPED = os.path.join(_PACKAGE, "profiles")
+SHIPPED, _PARSED = os.path.join(_PACKAGE, "profiles"), os.path.join(_PACKAGE, "profiles", "parsed")
 if not os.path.isdir(SHIPPED):
-    SHIPPED = os.path.join(os.path.dirname(_PACKAGE), "profiles")
+    _CHECKOUT = os.path.dirname(_PACKAGE)
+    SHIPPED, _PARSED = os.path.join(_CHECKOUT, "profiles"), os.path.join(_CHECKOUT, "build", "parsed")
 
 
 def parse(text: str, source: str) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):  # here, since the gate seldom needs it
+        import tomllib
+    else:
+        import tomli as tomllib
+
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -53,14 +54,16 @@ def table_named(name: str) -> Table:
 def load(path: str) -> Table:
     """A versioned file of pinsmith's own: a profile, rules or a table."""
     text = read_text(path, 4 * MEGABYTE)
-    # A wheel also has the shipped files as JSON, under a name that no edited file leads to.
+    # hatch_build.py keeps the shipped files as JSON too, under a name that no edited file leads to.
     stem = os.path.basename(path).removesuffix(".toml")
-    parsed = read(
-        os.path.join(SHIPPED, "parsed", f"{stem}-{zlib.crc32(text.encode(errors='replace')):08x}.json")
-    )
-    table = Table(json.loads(parsed) if parsed else parse(text, path), path)
+    parsed = read(os.path.join(_PARSED, f"{stem}-{zlib.crc32(text.encode(errors='replace')):08x}.json"))
+    table = Table(json.loads(parsed, object_hook=_with_dates) if parsed else parse(text, path), path)
     table.check_format(FORMAT, f"Start the file with: format = {FORMAT}")
     return table
+
+
+def _with_dates(row: dict[str, Any]) -> object:
+    return date.fromisoformat(row["$date"]) if "$date" in row else row
 
 
 class Table:
@@ -98,14 +101,16 @@ class Table:
 
     def texts(self, key: str) -> tuple[str, ...]:
         """A list of strings; one string stands for a list of one."""
-        value = self.data.get(key, [])
+        if (value := self.data.get(key)) is None:
+            return ()
         items = [value] if isinstance(value, str) else value
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
             self.fail(key, f"should be a list of text in quotes, not {value!r}")
         return tuple(items)
 
     def range(self, key: str) -> str:
-        value = self.text(key)
+        if not (value := self.text(key)):
+            return value
         try:
             versions.specifier(value)
         except InvalidSpecifier:

@@ -15,7 +15,8 @@ from pinsmith.errors import BadInput
 from pinsmith.image.collector import read
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.urls import local_path
-from pinsmith.project import requirements
+from pinsmith.project import asking
+from pinsmith.project.requirements import Requirements
 from pinsmith.text import read_text
 
 # pinsmith decides these for itself, or passes them on in another form.
@@ -139,11 +140,11 @@ def _existing(places: str) -> list[str]:
 
 
 def _demands(places: str, skipped: list[Skipped]) -> tuple[Demand, ...]:
-    found = requirements.Requirements()
+    found = Requirements()
     for place in dict.fromkeys(places.split()):
         path = local_path(as_url(place))
         if path and os.path.isfile(path):
-            requirements.read_file(path, found, constraints=True)
+            asking.read_file(path, found, constraints=True)
         else:
             skipped.append(Skipped("constraints", f"your settings name {place}, which is not a file here"))
     return tuple(found.constraints)

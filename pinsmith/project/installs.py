@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand
-from pinsmith.project import locations, requirements
+from pinsmith.project import asking, locations
 from pinsmith.project.requirements import Requirements
 from pinsmith.project.shell import UNKNOWN, Command, Word
 from pinsmith.text import listed
 
 _PIP = re.compile(r"(?:.*/)?pip[\d.]*(?:\.exe)?")
 _SHORT = {
-    **requirements.SHORT_OPTIONS,
+    **asking.SHORT_OPTIONS,
     "t": "target",
     "p": "python",
     "C": "config-settings",
@@ -125,27 +125,27 @@ def _take(option: str, word: Word, into: Requirements, parents: tuple[str, ...],
     if UNKNOWN in text or "*" in os.path.basename(text).partition("=")[0]:
         into.passed_over.append((str(place), "an argument that is only known at run time"))
     elif option in _INDEXES:
-        if build := requirements.torch_build(text):
+        if build := asking.torch_build(text):
             into.torch_builds.append((build, place))  # the planner chooses torch's index itself
         elif "://" in text:  # it served this command alone, so it must not replace the index of the others
             url = re.sub(r"^[\w-]+=", "", text)
             into.index_options.append((option if option == "find-links" else "extra-index-url", url))
     elif option in ("requirement", "constraint"):
         if path := _in_project(text, folder):
-            requirements.read_file(path, into, option == "constraint", parents)
+            asking.read_file(path, into, option == "constraint", parents)
         else:
             into.passed_over.append((str(place), f"{text}, which is not among the project's files"))
     elif "://" not in text and (option or text.startswith(".") or "/" in text or text.endswith(".whl")):
         location, bracket, extras = text.partition("[")
         if not has_moved and (path := locations.find(location, [folder])):
-            requirements.add(path + bracket + extras, place, into, editable=bool(option))
+            asking.add(path + bracket + extras, place, into, editable=bool(option))
         else:
             into.passed_over.append((str(place), f"{text}, a path that is only known at run time"))
     else:
         if word.redirect:
             into.unquoted.append((text + word.redirect, place))
         try:
-            requirements.add(text, place, into, editable=bool(option))
+            asking.add(text, place, into, editable=bool(option))
         except BadInput:  # more likely a shell construct that is not followed here than the user's mistake
             into.passed_over.append((str(place), f"{text[:80]!r}, which is not a requirement"))
 

@@ -7,7 +7,7 @@ import re
 
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import toml, versions
-from pinsmith.project import requirements
+from pinsmith.project import asking
 from pinsmith.project.place import Place
 from pinsmith.project.requirements import Requirements
 from pinsmith.text import normalise
@@ -24,7 +24,7 @@ def read_pyproject(text: str, path: str, into: Requirements, parents: tuple[str,
     if "dependencies" in project.texts("dynamic"):
         files = tool.table("setuptools").table("dynamic").table("dependencies").texts("file")
         for name in files:
-            requirements.read_file(os.path.join(os.path.dirname(path), name), into, parents=parents)
+            asking.read_file(os.path.join(os.path.dirname(path), name), into, parents=parents)
         if not files:
             into.passed_over.append((str(lines.place(r"^\s*dynamic")), "dependencies that a build computes"))
     elif "dependencies" in tool.table("poetry").data and "dependencies" not in project.data:
@@ -86,14 +86,14 @@ def _read(table: toml.Table, uv: toml.Table, lines: _Lines, start: int, into: Re
             extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
             marker = f" ; {wanted.marker}" if wanted.marker else ""
             text = f"{wanted.name}{extras} @ {location}{marker}"
-            requirements.add(text, place, into, editable=source.get("editable") is True)
+            asking.add(text, place, into, editable=source.get("editable") is True)
             continue
         if source is not None:
             into.passed_over.append((str(place), f"where [tool.uv.sources] takes {text} from"))
-        requirements.add(text, place, into)
+        asking.add(text, place, into)
     before = len(into.demands)
     for text, place in lines.items(uv, "constraint-dependencies", 0):
-        requirements.add(text, place, into)
+        asking.add(text, place, into)
     into.constraints += into.demands[before:]
     del into.demands[before:]
 

@@ -10,7 +10,7 @@ from functools import cache
 from pinsmith.errors import BadInput
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import libraries
-from pinsmith.project import ahead, code, files, kinds, requirements, space
+from pinsmith.project import ahead, asking, code, files, kinds, space
 from pinsmith.project.api import Api, config_of
 from pinsmith.project.facts import Asking, Project, Unreadable
 from pinsmith.project.requirements import Requirements
@@ -81,7 +81,7 @@ class _Reader:
         if kind != kinds.SCRIPT or "/// script" in text:
             asked = Requirements()
             is_limits = kind == kinds.PIP and "constraint" in os.path.basename(path).lower()
-            requirements.read_file(path, asked, constraints=is_limits)
+            asking.read_file(path, asked, constraints=is_limits)
             project.askings.append(Asking(path, kind, asked, is_main))
         if kind in (kinds.SCRIPT, kinds.NOTEBOOK):
             project.scripts[path] = code.read(text, path)

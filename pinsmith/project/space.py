@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import versions
-from pinsmith.project import requirements
+from pinsmith.project import asking
 from pinsmith.project.place import Place
 from pinsmith.project.requirements import Requirements
 
@@ -60,7 +60,7 @@ def add_requirements(space: Space | None, into: Requirements) -> None:
     if "sdk_version" in space.settings:
         version, place = _version(space, "sdk_version")
         pin = f"=={version}"
-    requirements.add(sdk + pin, place, into)
+    asking.add(sdk + pin, place, into)
     if "python_version" in space.settings:
         version, place = _version(space, "python_version")
         into.pythons.append((f"=={'.'.join(version.split('.')[:2])}.*", place))

@@ -9,7 +9,6 @@ from pinsmith.image.snapshot import Choices, Snapshot
 from pinsmith.knowledge import profiles, urls, versions
 from pinsmith.knowledge.goal import COMMAND_LINE, RECORDED, Demand, Goal
 from pinsmith.knowledge.profiles import Profile
-from pinsmith.project import requirements
 from pinsmith.project.requirements import Requirements
 from pinsmith.project.settings import Settings
 from pinsmith.text import listed, normalise, strip_credentials
@@ -73,12 +72,16 @@ def choices_of(goal: Goal, persisted_env: dict[str, str | None]) -> Choices:
 
 def _requested(options: Options, snapshot: Snapshot) -> Requirements:
     requested = Requirements()
+    if not (options.requirement_files or options.constraint_files or options.requirements):
+        return requested
+    from pinsmith.project import asking
+
     for path in options.requirement_files:
-        requirements.read_file(path, requested)
+        asking.read_file(path, requested)
     for path in options.constraint_files:
-        requirements.read_file(path, requested, constraints=True)
+        asking.read_file(path, requested, constraints=True)
     for text in options.requirements:
-        requirements.add(text, COMMAND_LINE, requested)
+        asking.add(text, COMMAND_LINE, requested)
     for url, origin in requested.unnamed:
         installed = (p.name for p in snapshot.packages.values() if p.url and urls.same_source(p.url, url))
         name = next(installed, None) or _name_by_building(url, options, snapshot)

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from pinsmith.errors import BadInput
 from pinsmith.project import installs, shell
-from pinsmith.project.requirements import Requirements, add, read_file
+from pinsmith.project.asking import add, read_file
+from pinsmith.project.requirements import Requirements
 
 
 @pytest.fixture
