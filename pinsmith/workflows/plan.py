@@ -17,6 +17,8 @@ from pinsmith.workflows.context import Context
 from pinsmith.workflows.progress import Progress
 from pinsmith.workflows.resolving import sources_for
 
+_NO_JOB = "No training stack is installed, and none was asked for. --profile auto chooses one."
+
 
 @contextmanager
 def sources(loaded: Context, progress: Progress) -> Iterator[Sources]:
@@ -33,7 +35,8 @@ def make(loaded: Context, opened: Sources, progress: Progress) -> Plan:
             if not opened.no_build_isolation or loaded.snapshot.origin:
                 raise
             plan = _after_staging_the_rest(loaded, opened)
-    return replace(plan, remarks=(*loaded.remarks, *plan.remarks))
+    is_idle = not (loaded.case.has_job or plan.changes)
+    return replace(plan, remarks=(*loaded.remarks, *plan.remarks, *[_NO_JOB] * is_idle))
 
 
 def _after_staging_the_rest(loaded: Context, opened: Sources) -> Plan:

@@ -23,7 +23,7 @@ def run(pinsmith: Path, scratch: Path) -> None:
     header(
         "Packages", "Rules", "`pinsmith check`", "Memory", "`pip check`", "`uv pip check`", "pinsmith / pip"
     )
-    for size, factor, runs in ((0, 1, 15), (0, 10, 5), (714, 1, 7), (7450, 1, 1)):
+    for size, factor, runs in ((125, 1, 21), (125, 10, 7), (750, 1, 11), (7500, 1, 3)):
         images.grow(image, size)
         more = [f"--rules={_more_rules(scratch / 'rules', factor - 1)}"] if factor > 1 else []
         # Both rivals exit 1, about the xformers that the profile omits.

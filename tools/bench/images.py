@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[2]
 UV = find_uv_bin()
 L4 = ("--profile=unsloth-l4", "--gpu=L4", "--driver=555.42.06")
 _NAMING = re.compile(r"^((?:Name|Requires-Dist): *)([\w.-]+)", re.MULTILINE)
+_OMITTED = re.compile(r"^Requires-Dist: xformers.*\n", re.MULTILINE)  # by the profile
 
 
 def site(image: Path) -> Path:
@@ -48,18 +49,22 @@ def broken(folder: Path) -> Path:
 
 
 def grow(image: Path, count: int) -> None:
-    """Add renamed copies of the image's own metadata, so that no two packages share a requirement line."""
-    originals = sorted(path for path in site(image).glob("*.dist-info") if "_copy" not in path.name)
-    for number in range(len(versions(image)) // len(originals), -(-count // len(originals))):
-        suffix = f"copy{number}"
-        for info in originals:
-            name, _, rest = info.name.partition("-")
-            copy = info.with_name(f"{name}_{suffix}-{rest}")
-            copy.mkdir()
-            text = (info / "METADATA").read_text(encoding="utf-8")
-            text = re.sub(
-                r"^Requires-Dist: xformers.*\n", "", text, flags=re.MULTILINE
-            )  # the profile omits it
-            (copy / "METADATA").write_text(_NAMING.sub(rf"\1\2-{suffix}", text), encoding="utf-8")
-            for file in ("WHEEL", "INSTALLER"):
-                shutil.copy(info / file, copy)
+    """Bring it to `count` packages with renamed copies of its own metadata.
+
+    Whole sets of copies require one another, so that no two share a requirement line. The few that are
+    left over require the originals.
+    """
+    for copy in site(image).glob("*_copy*.dist-info"):
+        shutil.rmtree(copy)
+    originals = sorted(site(image).glob("*.dist-info"))
+    for number in range(len(originals), count):
+        turn, index = divmod(number, len(originals))
+        name, _, rest = originals[index].name.partition("-")
+        copy = site(image) / f"{name}_copy{turn}-{rest}"
+        copy.mkdir()
+        text = _OMITTED.sub("", (originals[index] / "METADATA").read_text(encoding="utf-8"))
+        is_whole = turn < count // len(originals)
+        text = _NAMING.sub(rf"\1\2-copy{turn}", text, count=0 if is_whole else 1)
+        (copy / "METADATA").write_text(text, encoding="utf-8")
+        for file in ("WHEEL", "INSTALLER"):
+            shutil.copy(originals[index] / file, copy)
