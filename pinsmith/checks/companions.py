@@ -47,7 +47,7 @@ def examine(case: Case, companion: Companion, package: Package, torch: Package) 
         if versions.numbers(build.cuda)[:digits] != versions.numbers(torch_build.cuda or "")[:digits]:
             other = f"CUDA {torch_build.cuda}" if torch_build.cuda else torch_build.label or "the CPU"
             what = f"{package} was built for CUDA {build.cuda}, but {torch} for {other}"
-            label = torch_build.label if companion.on_torch_index else None
+            label = torch_build.nearest_label if companion.on_torch_index else None
             exact = f"=={package.version.partition('+')[0]}+{label}" if label else None
             return _finding(case, companion, "torch-build", what, exact)
     return None

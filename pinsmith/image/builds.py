@@ -46,7 +46,7 @@ def _from_module(text: str) -> Build | None:
     values = dict(_ASSIGNMENT.findall(text))
     labelled = from_label(values.get("__version__", "").partition("+")[2])
     if "cuda" not in values:  # only torch states it; its companions have just the label
-        return labelled
+        return labelled or Build()  # PyPI's have one, so this is conda's or somebody's own
     label = labelled.label if labelled else "xpu" if values.get("xpu") else None
     return Build(label, values["cuda"] or None, values.get("hip") or None)
 

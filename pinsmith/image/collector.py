@@ -77,6 +77,14 @@ def direct_url(text: str) -> dict[str, Any]:
         return {}
 
 
+def conda_if_listed(row: dict[str, Any]) -> str | None:
+    """Some of conda's packages have no INSTALLER file."""
+    records = os.path.join(sys.prefix, "conda-meta")  # of files named NAME-VERSION-BUILD.json
+    stems = (name.rpartition("-")[0] for name in (os.listdir(records) if os.path.isdir(records) else ()))
+    wanted = "{name}-{version}".format(**row).lower().replace("_", "-")
+    return "conda" if wanted in (stem.replace("_", "-") for stem in stems) else None
+
+
 def package(folder: str, entry: str) -> dict[str, Any]:
     info = os.path.join(folder, entry)
     is_wheel = entry.endswith(".dist-info")
@@ -92,7 +100,7 @@ def package(folder: str, entry: str) -> dict[str, Any]:
     row.update(name=found["name"][0], version=found["version"][0], requires=found.get("requires-dist", []))
     row["requires_python"] = found.get("requires-python", [None])[0]
     if is_wheel:
-        row["installer"] = (read(os.path.join(info, "INSTALLER")) or "").strip() or None
+        row["installer"] = (read(os.path.join(info, "INSTALLER")) or "").strip() or conda_if_listed(row)
         text = read(os.path.join(info, "direct_url.json"))
         if text and row["installer"] != "conda":  # conda's names the folder that it was built in
             row.update(direct_url(text))

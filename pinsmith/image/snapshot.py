@@ -18,6 +18,13 @@ class Build:
     def cpu_only(self) -> bool:
         return not self.cuda and not self.hip and self.label in (None, "cpu")
 
+    @property
+    def nearest_label(self) -> str | None:
+        """For a torch without a label, such as conda's: the official build whose companions suit it."""
+        if self.label or self.hip:
+            return self.label
+        return "cu" + self.cuda.replace(".", "") if self.cuda else "cpu"
+
 
 @dataclass(frozen=True)
 class Package:

@@ -51,7 +51,7 @@ class Family:
             return {}
         members = {TORCH: torch}
         build = self._case.build_of(torch.package)
-        label = build.label if build and is_official(torch.package) else None
+        label = build.nearest_label if build and is_official(torch.package) else None
         pinned_by_user = {d.name for d in self._case.asked if d.requirement.url} | self._case.goal.overridden
         for name, companion in self._table.companions.items():
             if not companion.on_torch_index or name in pinned_by_user or name in self._case.omitted:

@@ -97,6 +97,35 @@ def test_conda_packages_are_kept_or_replaced_like_any_other(tmp_path, index):
     assert image.run(VERSION_OF_APP).out == "2\n"
 
 
+def conda_with_torch(root):
+    """conda's builds carry no label, unlike those of PyPI."""
+    image = system_python(root).add("torch", "2.10.0")
+    (image.root / "conda-meta").mkdir()
+    return image
+
+
+def test_condas_torchvision_is_not_taken_for_the_cuda_build_of_pypi(tmp_path):
+    image = conda_with_torch(tmp_path / "conda").add("torchvision", "0.25.0")
+    result = image.pinsmith("check", "--json")
+    assert (result.code, result.findings) == (0, {})
+
+
+def test_a_torch_without_a_label_gets_companions_of_the_nearest_build(tmp_path, index, torch_index):
+    image = conda_with_torch(tmp_path / "conda").add("torchvision", "0.25.0", cuda="12.8")
+    torch_index.add("torch", "2.10.0+cpu"), torch_index.add("torchvision", "0.25.0+cpu")
+    assert image.pinsmith("check", "--json").json["findings"][0]["fix"] == "install torchvision==0.25.0+cpu"
+    assert image.pinsmith("install", "--json", *FAST).changes == {"torchvision": ("0.25.0", "0.25.0+cpu")}
+
+
+@pytest.mark.parametrize(("record", "code"), [("py_app-1.0-pyh_0.json", 0), ("py_app-1.0.1-pyh_0.json", 1)])
+def test_files_that_conda_rewrote_are_no_damage_though_it_wrote_no_installer(record, code, tmp_path):
+    image = system_python(tmp_path / "conda").add("py-app", "1.0")
+    (image.root / "conda-meta").mkdir()
+    (image.root / "conda-meta" / record).write_text("{}")
+    (image.site / "py_app" / "__init__.py").write_text("# rewritten for this prefix")
+    assert image.pinsmith("check", "--files").code == code
+
+
 def test_an_inherited_torch_is_kept_and_other_inherited_packages_are_overlaid(tmp_path, index):
     system = system_python(tmp_path / "system").add("torch", "2.10.0+cu128").add("app", "1")
     assert (
