@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test test-stack lint prove bench
+.PHONY: setup demo test test-oldest test-newest test-stack lint prove bench
 
 setup: $(VENV)/.ready
 
@@ -18,6 +18,21 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m pytest -q -n auto
+
+# The oldest Python with the lowest declared dependencies, and a recent one with the newest.
+OLDEST ?= 3.10
+NEWEST ?= 3.13
+
+test-oldest: setup
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST) .venv-oldest
+	$(BIN)/uv pip compile --quiet --python .venv-oldest --resolution lowest-direct --no-deps pyproject.toml > .venv-oldest/floors.txt
+	$(BIN)/uv pip install --quiet --python .venv-oldest --constraints .venv-oldest/floors.txt --editable ".[dev]"
+	.venv-oldest/bin/python -m pytest -q -n auto
+
+test-newest: setup
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST) .venv-newest
+	$(BIN)/uv pip install --quiet --python .venv-newest --editable ".[dev]"
+	.venv-newest/bin/python -m pytest -q -n auto
 
 test-stack: setup
 	$(BIN)/python -m pytest -v -m stack tests/stack

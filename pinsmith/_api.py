@@ -65,7 +65,7 @@ def _spelled(flags: Mapping[str, Any]) -> Iterator[str]:
 def require(requirements: Sequence[str], flags: Mapping[str, Any]) -> None:
     answer = call("_require", requirements, flags)
     if answer["errors"]:
-        hint = "" if flags["install"] else "Pass install=True to repair it."
+        hint = "Pass install=True to repair it." if answer["repairable"] and not flags["install"] else ""
         raise errors.Unfit(printable("\n".join(["this image will not do:", *answer["errors"]])), hint)
     for name, value in answer["env"].items():
         if value is None:

@@ -13,6 +13,10 @@ class PinsmithError(Exception):
         self.message = message
         self.hint = hint
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows in place of pinsmith's own frames."""
+        return [f"PinsmithError: {self}"]
+
 
 class Unfit(PinsmithError):
     """The image has errors, or is not the one that was expected."""

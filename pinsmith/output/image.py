@@ -36,14 +36,14 @@ def show(case: Case, report: Report) -> None:
     if any(map(is_repairable, report.findings)):
         console.suggest("To see the repair:", "pinsmith plan")
     elif not case.has_job:
-        findings.show_no_job(_suited(case))
+        findings.show_no_job(_suited(case) or "auto")
 
 
-def _suited(case: Case) -> str:
+def _suited(case: Case) -> str | None:
     try:
         return auto.choose(case.snapshot, {})[0].name
     except BadInput:
-        return "auto"  # which says what it lacks
+        return None
 
 
 def markdown(case: Case, report: Report) -> str:
@@ -80,12 +80,18 @@ def _facts(case: Case) -> dict[str, str]:
         "Driver": snapshot.hardware.driver,
         "torch": _torch(case),
         "Stack": ", ".join(f"{name}=={packages[name].version}" for name in sorted(shown & packages.keys())),
-        "Profile": case.goal.profile and case.goal.profile.name,
+        "Profile": _profile(case),
         "Packages": str(len(packages)),
         "Installs to": python.target and f"{python.target} ({', '.join([python.kind or '', *limits])})",
         "Variables": ", ".join(f"{name}={value}" for name, value in snapshot.env.items() if value),
     }
     return {label: value for label, value in facts.items() if value}
+
+
+def _profile(case: Case) -> str | None:
+    if case.goal.profile:
+        return case.goal.profile.name
+    return (suited := _suited(case)) and f"none; --profile auto would choose {suited}"
 
 
 def _gpus(snapshot: Snapshot) -> str:

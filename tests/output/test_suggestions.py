@@ -83,6 +83,7 @@ def test_an_image_without_a_stack_is_pointed_to_a_profile(image):
     assert "--profile auto" in image.pinsmith("check").out.splitlines()[-1]
     assert "--profile auto" in image.pinsmith("install").out
     assert "--profile" not in image.add("trl", "1").pinsmith("check", "--no-rules").out
+    assert "auto would choose unsloth-t4" in image.pinsmith("probe", "--gpu", "T4").out
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The main job, on the real image."""
 
+import shutil
+
 import pytest
 from uv import find_uv_bin
 
@@ -68,6 +70,31 @@ def test_with_torch_inherited_from_the_system(tmp_path):
         == 0
     )
     repair(Image(tmp_path / "image", create=False), system.site)
+
+
+def test_an_image_from_the_days_of_numpy_1(tmp_path):
+    image = real_image(tmp_path / "image", {})
+    install = (find_uv_bin(), "pip", "install", "--python", image.python)
+    old = ("numpy", "pandas", "scikit-learn", "wandb", "transformers", "datasets")
+    assert run(*install, "--exclude-newer=2024-03-01", *old).code == 0
+    assert run(*install, "torch==2.10.0").code == 0
+    result = image.pinsmith("install", "--json", "--no-verify", "--no-compile", "--profile", "trl")
+    assert result.code == 0 and {"numpy", "torch"}.isdisjoint(result.changes), result.err
+    assert_trains(image, "--gpu", "L4")
+
+
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="it needs micromamba")
+def test_a_real_conda_prefix_keeps_condas_torch(tmp_path):
+    packages = ("python=3.12", "numpy=1.26", "pytorch-cpu", "torchvision")
+    made = run("micromamba", "create", "-qy", "-p", tmp_path / "conda", "-c", "conda-forge", *packages)
+    assert made.code == 0, made.err
+    image, original = Image(tmp_path / "conda", create=False), identities(tmp_path / "conda")
+    assert image.pinsmith("check", "--strict", "--files").code == 0
+    result = image.pinsmith("install", "--json", "--profile", "cpu")
+    assert result.code == 0 and {"torch", "torchvision"}.isdisjoint(result.changes), result.err
+    assert_trains(image)
+    assert image.pinsmith("undo", env=OFFLINE).code == 0
+    assert identities(image.root) == original
 
 
 def test_a_gradio_that_needs_a_newer_hub_is_moved_and_still_serves(tmp_path):

@@ -185,6 +185,14 @@ def test_require_raises_on_errors_and_otherwise_sets_the_variables(image, profil
     assert (passed.out, len(passed.err.splitlines())) == ("2 0 None\n", 1)
 
 
+def test_require_offers_no_install_for_a_missing_gpu(write):
+    import pinsmith
+
+    with pytest.raises(pinsmith.PinsmithError, match="needs a GPU") as raised:
+        pinsmith.require(str(write("gpu.toml", 'format = 1\ngpu = "L4"\n')), no_rules=True)
+    assert "install=True" not in str(raised.value)
+
+
 def test_the_api_returns_what_json_prints(image, profile):
     import pinsmith
 
@@ -216,10 +224,8 @@ def test_the_documented_cell_in_a_real_kernel(image, profile, home_of_pinsmith):
             for cell in cells:
                 said = []
                 reply = client.execute_interactive(cell, timeout=120, output_hook=said.append)["content"]
-                yield (
-                    reply["status"],
-                    reply.get("evalue") or "".join(m["content"].get("text", "") for m in said),
-                )
+                text = "".join(reply.get("traceback") or (m["content"].get("text", "") for m in said))
+                yield reply["status"], text
         finally:
             client.stop_channels()
             manager.shutdown_kernel(now=True)
@@ -228,5 +234,6 @@ def test_the_documented_cell_in_a_real_kernel(image, profile, home_of_pinsmith):
     _, repaired, rerun = execute("import app", cell, cell)
     assert repaired[0] == rerun[0] == "error"
     assert "Restart the kernel" in repaired[1] and "Restart the kernel" in rerun[1]
+    assert repaired[1].startswith("PinsmithError: app changed on disk") and "_api.py" not in repaired[1]
     gate, shown = execute(cell, SHOW)
     assert (gate[0], len(gate[1].splitlines()), shown) == ("ok", 1, ("ok", "2 0 None\n"))
