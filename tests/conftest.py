@@ -4,9 +4,11 @@ import tempfile
 
 import pytest
 from hypothesis import settings
+from uv import find_uv_bin
 
 from tests.support.images import Image
 from tests.support.index import Index
+from tests.support.systems import copy_pinsmith
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -90,3 +92,13 @@ def write(tmp_path):
         return tmp_path / name
 
     return write_file
+
+
+@pytest.fixture
+def home_of_pinsmith(image, tmp_path):
+    """An image with pinsmith in it, on PATH."""
+    copy_pinsmith(image.site)
+    (tmp_path / "bin" / "uv").symlink_to(find_uv_bin())
+    (tmp_path / "bin" / "pinsmith").write_text(f'#!/bin/sh\nexec {image.python} -m pinsmith "$@"\n')
+    (tmp_path / "bin" / "pinsmith").chmod(0o755)
+    return {"PATH": f"{image.python.parent}{os.pathsep}{os.environ['PATH']}"}

@@ -9,7 +9,7 @@ import pytest
 from pinsmith.cli.main import COMMANDS
 from pinsmith.knowledge import profiles
 from pinsmith.project import settings
-from tests.support.images import pinsmith
+from tests.support.images import pinsmith, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,6 +23,23 @@ def block(page, language):
 def test_a_documented_command_runs(line):
     result = pinsmith(*shlex.split(line, comments=True)[1:], cwd=ROOT)
     assert result.code == int("exits 1" in line) and result.out, result.err
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs" / "reproducing.md"], ids=lambda p: p.name)
+def test_the_commands_of_a_page_run_in_order(page, image, index, write, home_of_pinsmith, tmp_path):
+    """With a profile of one tiny package in place of the shipped ones."""
+    image.add("app", "1"), index.add("app", "1"), index.add("app", "2")
+    write("tiny.toml", 'format = 1\n[packages.app]\nversions = ">=2"\n')
+    write("train.py", "import app; assert app.__version__ == '2'"), write("old-freeze.txt", "app==1")
+    for path in ("node.json", "probes/gpu1.json", "probes/gpu2.json"):
+        image.pinsmith("probe", "--output", path)
+    (tmp_path / ".venv").symlink_to(image.root)
+    blocks = "".join(re.findall(r"```(?:ba)?sh\n(.*?)```", page.read_text(), re.DOTALL))
+    lines = [line for line in blocks.splitlines() if line.startswith("pinsmith ")]
+    assert len(lines) >= 3
+    for line in lines:
+        result = run("bash", "-c", re.sub(r"unsloth\S*", "tiny.toml", line), env=home_of_pinsmith)
+        assert result.code == int("old-freeze.txt" in line), f"{line}\n{result.err}"
 
 
 def test_every_flag_in_a_documented_command_exists():

@@ -7,7 +7,8 @@ import re
 import sys
 from pathlib import Path
 
-WORDS = ["check", "--from", "examples/space-l4-broken.json", "--profile", "unsloth-l4", "--quiet"]
+ROOT = Path(__file__).resolve().parents[1]
+WORDS = ["check", "--from", "space-l4-broken.json", "--profile", "unsloth-l4", "--quiet"]
 COLOURS = {
     "1;31": "#ff7b72",
     "1;33": "#e3b341",
@@ -26,9 +27,10 @@ def main() -> None:
         chunks.append(os.read(descriptor, 4096))
         return chunks[-1]
 
+    os.chdir(ROOT / "examples")
     os.environ.update(COLUMNS="80", TERM="xterm")
     pty.spawn([sys.executable, "-m", "pinsmith", *WORDS], keep)
-    lines = [f"$ pinsmith {' '.join(WORDS[:-1])}", *b"".join(chunks).decode().splitlines()]
+    lines = [f"$ pinsmith {' '.join(WORDS)}", *b"".join(chunks).decode().splitlines()]
     text = re.sub(
         r"\x1b\[([\d;]+)m(.*?)\x1b\[0m",
         lambda match: "\n".join(
@@ -43,7 +45,7 @@ def main() -> None:
     ]
     size = f'width="660" height="{len(rows) * LINE_HEIGHT + 24}"'
     font = 'font-family="monospace" font-size="13" fill="#c9d1d9"'
-    Path("docs/check.svg").write_text(
+    (ROOT / "docs" / "check.svg").write_text(
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>\n'
         f'<rect {size} rx="6" fill="#0d1117"/>\n{"".join(rows)}</svg>\n',
         encoding="utf-8",

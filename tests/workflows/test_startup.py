@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.images import PINSMITH, run
-from tests.support.systems import copy_pinsmith
 
 AWKWARD = "a b 'c' \"d\" $(touch pwned) `x` \\ \u00e9"
 SHOW = "import app, os; print(app.__version__, os.environ['SWITCH'], os.environ.get('GONE'))"
@@ -145,18 +144,6 @@ def test_install_asks_at_a_terminal_but_never_under_a_kernel(image, profile, ans
             while os.read(ours, 4096):
                 pass
     assert image.versions() == ({"app": "2"} if installed else {})
-
-
-@pytest.fixture
-def home_of_pinsmith(image, tmp_path):
-    """An image with pinsmith in it, on PATH."""
-    from uv import find_uv_bin
-
-    copy_pinsmith(image.site)
-    (tmp_path / "bin" / "uv").symlink_to(find_uv_bin())
-    (tmp_path / "bin" / "pinsmith").write_text(f'#!/bin/sh\nexec {image.python} -m pinsmith "$@"\n')
-    (tmp_path / "bin" / "pinsmith").chmod(0o755)
-    return {"PATH": f"{image.python.parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def documented(heading, profile):
