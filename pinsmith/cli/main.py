@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from pinsmith import __version__
 from pinsmith.cli import arguments
-from pinsmith.errors import BadInput, OperationFailed, PinsmithError, Unfit, suggest
+from pinsmith.errors import BadInput, NoPlan, OperationFailed, PinsmithError, Unfit, suggest
 from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.output import console, suggestions
 
@@ -69,20 +69,30 @@ def _dispatch(words: list[str], command: list[str]) -> int:
     if name in ("-h", "--help", "help", "-V", "--version"):
         console.write(f"pinsmith {__version__}\n" if name in ("-V", "--version") else _overview())
         return 0 if words else BadInput.exit_code
-    if name not in COMMANDS and name != "_require":
-        raise BadInput(f"unknown command {name!r}", suggest(name, COMMANDS))
-    module = importlib.import_module(f"pinsmith.cli.{name}")
     parser = _Parser(
-        prog=f"pinsmith {name}",
-        description=COMMANDS.get(name),
-        usage=f"pinsmith {name} {module.USAGE}",
-        epilog="examples:\n" + "".join(f"  {example}\n" for example in module.EXAMPLES),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
+        prog=f"pinsmith {name}", formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
+    try:
+        if name not in COMMANDS and name != "_require":
+            raise BadInput(f"unknown command {name!r}", suggest(name, COMMANDS))
+        return _run(name, parser, words[1:], command)
+    except (BadInput, NoPlan) as error:
+        if name != "_require" and not first_holding(sys.path, OPEN_JOURNAL):
+            from pinsmith.cli import slips
+
+            whole = [*words, "--", *command] if command else words
+            if meant := slips.hint(whole, error, COMMANDS, parser):
+                error.hint, suggestions.given = meant, ()
+        raise
+
+
+def _run(name: str, parser: _Parser, words: list[str], command: list[str]) -> int:
+    module = importlib.import_module(f"pinsmith.cli.{name}")
+    parser.description, parser.usage = COMMANDS.get(name), f"pinsmith {name} {module.USAGE}"
+    parser.epilog = "examples:\n" + "".join(f"  {example}\n" for example in module.EXAMPLES)
     module.configure(parser)
     parser.add_argument("-q", "--quiet", action="store_true", help="print no progress and no notes")
-    args = parser.parse_intermixed_args(words[1:], argparse.Namespace(command=command))
+    args = parser.parse_intermixed_args(words, argparse.Namespace(command=command))
     console.quiet, suggestions.given = args.quiet, arguments.flags_given(args)
     return int(module.run(args))
 

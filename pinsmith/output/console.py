@@ -20,7 +20,9 @@ from pinsmith.text import SECRET_NAME, printable, redact
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
 INDENT = 9  # room for the longest label of a finding
 PULSE = 30.0  # seconds between the lines that long work prints where there is no spinner
-_TO_TYPE = rf"(?:\w+: |`)?{COMMAND.pattern}`?|fix: (?:eval|apt-get|ENV) [^,]*|--[a-z-]+ (?:'[^']*'|\S+)"
+_TO_TYPE = (
+    rf"(?:(?:Did you )?\w+: |`)?{COMMAND.pattern}`?|fix: (?:eval|apt-get|ENV) [^,]*|--[a-z-]+ (?:'[^']*'|\S+)"
+)
 
 quiet = False  # set by --quiet: no progress, and no notes
 

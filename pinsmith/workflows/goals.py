@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Iterable
 
 from pinsmith.errors import BadInput
@@ -13,6 +15,8 @@ from pinsmith.project.requirements import Requirements
 from pinsmith.project.settings import Settings
 from pinsmith.text import listed, normalise, strip_credentials
 from pinsmith.workflows.options import Options
+
+_LISTS = (".in", ".toml", ".py", ".ipynb")  # of requirements; a package's name may end like this too
 
 
 def settle(
@@ -81,6 +85,8 @@ def _requested(options: Options, snapshot: Snapshot) -> Requirements:
     for path in options.constraint_files:
         asking.read_file(path, requested, constraints=True)
     for text in options.requirements:
+        if text.endswith(".txt") or (text.endswith(_LISTS) and os.path.isfile(text)):
+            raise BadInput(f"{text} is a file, not a package", f"To read it, pass -r {shlex.quote(text)}")
         asking.add(text, COMMAND_LINE, requested)
     for url, origin in requested.unnamed:
         installed = (p.name for p in snapshot.packages.values() if p.url and urls.same_source(p.url, url))

@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from pinsmith.cli.main import COMMANDS
@@ -27,6 +29,7 @@ def test_help_takes_a_command():
         (["check", "--frobnicate"], "unrecognized arguments", "--help"),
         (["chek"], "unknown command", "Did you mean check?"),
         (["plan", "trl=>1"], "'trl=>1' is not a requirement", "Write it like"),
+        (["plan", "requirements.txt"], "is a file, not a package", "-r requirements.txt"),
         (["plan", "--omit", "trl<1"], "takes a name", "--omit trl"),
         (["plan", "--as-of", "April"], "not a date", "2026-04-25"),
         (["plan", "--from", "empty", "trl"], "which Python", "--python-version"),
@@ -38,6 +41,31 @@ def test_a_mistake_gets_its_cause_and_the_next_step(words, cause, next_step, ima
     assert result.code == 2
     assert cause in result.json["error"]["message"] and next_step in result.json["error"]["hint"]
     assert cause in result.err and len(result.err.splitlines()) <= 3
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("plan unsloth-l4", "plan --profile unsloth-l4"),
+        ("check --gpu L4 trl", "check --gpu L4 --profile trl"),
+        ("probe auto", "probe --profile auto"),
+        ("profiles cpu", "profiles show cpu"),
+        ("--profile cpu check", "check --profile cpu"),
+        ("check --profle=cpu", "check --profile=cpu"),
+        ("run --instal -- sh --stric", "run --install -- sh --stric"),
+        ("fix sh -c 'exit 1'", "fix -- sh -c 'exit 1'"),
+        ("run --omit sh --install sh train.sh", "run --omit sh --install -- sh train.sh"),
+        ("run sh train.sh --lr 1", "run -- sh train.sh --lr 1"),
+    ],
+)
+def test_a_slip_gets_the_line_that_was_meant(typed, meant):
+    result = pinsmith(*shlex.split(typed))
+    assert result.code != 0 and result.err.endswith(f"hint:  Did you mean: pinsmith {meant}\n")
+
+
+def test_a_package_that_has_a_profiles_name_is_no_slip(image, index):
+    result = image.pinsmith("plan", "trl")
+    assert result.code == 1 and "Check the name and version of trl" in result.err
 
 
 def test_no_network_is_a_failed_operation_with_a_short_message(image, index):
