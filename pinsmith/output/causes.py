@@ -76,3 +76,5 @@ def show(explanation: Explanation, report: Report, title: str) -> None:
         console.say(f"Not confirmed by {title}. {hint}", "dim", indent=_INDENT)
         return
     console.say(f"Compared with {title}.", "dim", indent=_INDENT)
+    if not explanation.causes and explanation.blame is None:
+        console.suggest("To examine the image without a log:", "pinsmith check")

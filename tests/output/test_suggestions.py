@@ -100,3 +100,8 @@ def test_an_image_without_a_stack_is_pointed_to_a_profile(image):
 def test_flags_go_where_they_belong_and_only_once(text, expected, monkeypatch):
     monkeypatch.setattr(suggestions, "given", (("--python", "/v"), ("--profile", "p"), ("-r", "a.txt")))
     assert suggestions.completed(text) == suggestions.completed(expected) == expected
+
+
+def test_a_log_without_a_failure_leads_to_the_check(image, write):
+    result = image.pinsmith("explain", write("log", "step 1\nstep 2\nstep 3\nstep 4\n"))
+    assert result.code == 1 and f"no problems in {image.python}" in typed(result).out
