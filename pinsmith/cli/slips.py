@@ -50,12 +50,15 @@ def _misspelt(words: list[str], own: list[str], flags: set[str], error: Pinsmith
 
 def _as_profile(words: list[str], bare: list[int], error: PinsmithError) -> list[str] | None:
     """`unsloth` and `trl` are packages as well, and a failure to install one is no slip."""
+    named = [number for number in bare if words[number] in error.message]
+    if not named:
+        return None
     from pinsmith.knowledge import profiles
 
     windows = {name for profile in profiles.shipped() for name in profile.windows}
     names = {"auto", *profiles.shipped_names()} - (set() if isinstance(error, BadInput) else windows)
-    for number in bare:
-        if words[number] in names and words[number] in error.message:
+    for number in named:
+        if words[number] in names:
             before = "show" if words[0] == "profiles" else "--profile"
             return [*words[:number], before, *words[number:]]
     return None

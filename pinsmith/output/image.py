@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import re
+import sys
 from collections import Counter
-from typing import Any
+from typing import Any, TextIO
 
 from pinsmith import __version__
 from pinsmith.checks.case import Case
@@ -27,16 +28,20 @@ def snapshot_json(snapshot: Snapshot, report: Report) -> dict[str, Any]:
 
 
 def show(case: Case, report: Report) -> None:
-    for label, value in _facts(case).items():
-        console.say(value, "bold", label=label, indent=_INDENT)
-    console.say()
-    findings.show_findings(report.findings)
-    findings.show_skipped(report.skipped)
-    console.say(f"Found {findings.tally(report)}.", "bold")
+    _show_summary(_facts(case), report, sys.stdout)
     if any(map(is_repairable, report.findings)):
         console.suggest("To see the repair:", "pinsmith plan")
     elif not case.has_job:
         findings.show_no_job(_suited(case) or "auto")
+
+
+def _show_summary(facts: dict[str, str], report: Report, stream: TextIO) -> None:
+    for label, value in facts.items():
+        console.say(value, "bold", label=label, indent=_INDENT, stream=stream)
+    console.say(stream=stream)
+    findings.show_findings(report.findings, stream)
+    findings.show_skipped(report.skipped, stream)
+    console.say(f"Found {findings.tally(report)}.", "bold", stream=stream)
 
 
 def _suited(case: Case) -> str | None:
@@ -49,12 +54,7 @@ def _suited(case: Case) -> str | None:
 def markdown(case: Case, report: Report) -> str:
     """For pasting into a bug report. In a code block, nothing is taken for markup or for a mention."""
     view = io.StringIO()
-    for label, value in {"pinsmith": __version__, **_facts(case)}.items():
-        console.say(value, label=label, indent=_INDENT, stream=view)
-    console.say(stream=view)
-    findings.show_findings(report.findings, view)
-    findings.show_skipped(report.skipped, view)
-    console.say(f"Found {findings.tally(report)}.", stream=view)
+    _show_summary({"pinsmith": __version__, **_facts(case)}, report, view)
     packages = case.snapshot.packages.values()
     pins = "".join(printable(f"{package.name}=={package.version}\n") for package in packages)
     details = f"<details><summary>All {len(packages)} packages</summary>\n\n{_fenced(pins)}\n</details>\n"

@@ -39,7 +39,6 @@ class Family:
     def __init__(self, case: Case, sources: Sources) -> None:
         self._case, self._sources, self._table = case, sources, case.knowledge.torch
         self._found: dict[tuple[str, str, str], Member] = {}
-        self._answers: dict[str, bool] = {}
         self._asked = [demand for demand in case.asked if demand.name == TORCH]
 
     def members(
@@ -209,9 +208,7 @@ class Family:
             if self._sources.torch_index and label
             else None
         )
-        if index and index not in self._answers:
-            self._answers[index] = self._sources.web.serves(index, TORCH)
-        pinned = index if index and self._answers[index] else None
+        pinned = index if index and self._sources.web.serves(index, TORCH) else None
         trouble = (
             f"{index} has no {name}{wanted}" if pinned else f"{index} cannot be reached" if index else ""
         )

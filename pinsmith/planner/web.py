@@ -18,8 +18,11 @@ _BLOCK = 256 * 1024
 
 
 class Web:
-    def __init__(self, env: Mapping[str, str], more_indexes: tuple[str, ...] = ()) -> None:
-        self._env = env
+    def __init__(
+        self, env: Mapping[str, str], more_indexes: tuple[str, ...] = (), timeout: float = 30
+    ) -> None:
+        self._env, self._timeout = env, timeout
+        self._served: dict[str, bool] = {}
         self._session = requests.Session()
         found = (url for name in _INDEX_VARIABLES for url in re.findall(r"https?://\S+", env.get(name, "")))
         self._logins = {
@@ -31,7 +34,9 @@ class Web:
             if parts.username
         }
 
-    def get(self, url: str, headers: dict[str, str] | None = None, timeout: float = 30) -> requests.Response:
+    def get(
+        self, url: str, headers: dict[str, str] | None = None, timeout: float | None = None
+    ) -> requests.Response:
         """The body is not read until it is used. Raises OSError, as all of requests' errors are."""
         if is_on(self._env.get("UV_OFFLINE")):
             raise OSError("UV_OFFLINE is set")
@@ -40,7 +45,7 @@ class Web:
         response = self._session.get(
             url,
             headers=headers,
-            timeout=timeout,
+            timeout=timeout or self._timeout,
             stream=True,
             auth=self._logins.get((parts.scheme, parts.hostname, parts.port)),
             verify=self._env.get("SSL_CERT_FILE") or True,
@@ -51,7 +56,13 @@ class Web:
         return response
 
     def serves(self, index: str, name: str) -> bool:
+        """Each page is asked for once: an index that cannot be reached takes seconds to say so."""
         page = f"{index.rstrip('/')}/{name}/"
+        if page not in self._served:
+            self._served[page] = self._exists(page)
+        return self._served[page]
+
+    def _exists(self, page: str) -> bool:
         if path := local_path(page):
             return os.path.isdir(path)
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pinsmith.project import kinds
 from pinsmith.project.api import Offer
 from pinsmith.project.requirements import Requirements
 from pinsmith.project.script import Import, Script
@@ -19,6 +20,11 @@ class Asking:
     kind: str
     requirements: Requirements
     is_main: bool  # named by the user, or a project's usual file at its top
+
+    @property
+    def is_binding(self) -> bool:
+        """Whether the image must meet it already. The other kinds install what they ask for."""
+        return self.is_main and self.kind in (kinds.PIP, kinds.PYPROJECT)
 
 
 class Unreadable(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import subprocess
 import zipfile
@@ -46,8 +47,9 @@ def wheels(index: str, name: str) -> list[Wheel]:
     """One wheel of each final release that was not yanked, oldest first."""
     with _fetching():
         page = _web().get(f"{index.rstrip('/')}/{name}/", {"Accept": "application/vnd.pypi.simple.v1+json"})
+        body = page.content
     try:
-        files = page.json()["files"]
+        files = json.loads(body)["files"]
     except ValueError:
         raise OperationFailed(f"the index's page for {name} is not JSON", _HINT) from None
     found: dict[Version, Wheel] = {}
@@ -79,7 +81,7 @@ def _remote(url: str) -> RemoteFile | io.BytesIO:
 
 @cache
 def _web() -> Web:
-    return Web(os.environ)
+    return Web(os.environ, timeout=120)
 
 
 @contextmanager

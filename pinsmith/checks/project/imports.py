@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
 from pinsmith.checks.project.review import Review, at
 from pinsmith.knowledge import modules, versions
-from pinsmith.project import kinds
 from pinsmith.project.script import Script
 from pinsmith.text import listed, normalise
 
@@ -22,7 +21,7 @@ def check(review: Review) -> Iterator[Finding | Skipped]:
     reported = {  # as unmet requirements
         demand.name
         for asking in review.project.askings
-        if asking.is_main and asking.kind in (kinds.PIP, kinds.PYPROJECT)
+        if asking.is_binding
         for demand in review.applying(asking.requirements.demands)
         if demand.name not in review.case.snapshot.packages
     }

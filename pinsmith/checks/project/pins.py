@@ -24,7 +24,7 @@ _Pin = tuple[Demand, Asking]
 
 def check(review: Review) -> Iterator[Finding | Skipped]:
     askings = review.project.askings
-    together = [each for each in askings if _is_binding(each) or (each.kind == kinds.README and each.is_main)]
+    together = [each for each in askings if each.is_binding or (each.kind == kinds.README and each.is_main)]
     settled: set[Demand] = set()  # one line, one finding
     for group in (together, *([each] for each in askings if each not in together)):
         yield from _collisions(review, group, settled)
@@ -42,11 +42,6 @@ def check(review: Review) -> Iterator[Finding | Skipped]:
         yield Skipped(
             COLLIDING, f"only the index knows whether all the pins resolve together; run `{command}`"
         )
-
-
-def _is_binding(asking: Asking) -> bool:
-    """Whether the image must meet it already. The other kinds install what they ask for."""
-    return asking.is_main and asking.kind in (kinds.PIP, kinds.PYPROJECT)
 
 
 def _collisions(review: Review, group: list[Asking], settled: set[Demand]) -> Iterator[Finding]:
@@ -113,13 +108,14 @@ def _against_goal(review: Review, demand: Demand, asking: Asking) -> Finding | N
     state = f"{name} is {package.version or 'another copy'}" if package else "it is not installed"
     if package and demand.requirement.url:
         state += ", from another source"
-    is_binding = _is_binding(asking)
     return Finding(
         UNMET,
-        ERROR if is_binding else WARNING,
+        ERROR if asking.is_binding else WARNING,
         (name,),
         f"the project asks for {text}, but {state}",
-        "" if is_binding else "Once that is installed, the image is no longer the one that was checked.",
+        ""
+        if asking.is_binding
+        else "Once that is installed, the image is no longer the one that was checked.",
         _install(asking),
     )
 
@@ -133,7 +129,8 @@ def _closure(review: Review) -> Iterator[Finding]:
     case = review.case
     pins = [
         (demand, asking)
-        for asking in filter(_is_binding, review.project.askings)
+        for asking in review.project.askings
+        if asking.is_binding
         for demand in review.applying(asking.requirements.demands)
         if review.is_met(demand)
     ]

@@ -31,9 +31,10 @@ def of(export: Export) -> list[Invocation]:
 
 
 def _command(export: Export, number: int, step: Step) -> Invocation:
+    names = set(step.names)
     comments = [comment(f"{number}. {step.title}")]
     for change in export.plan.changes:
-        if change.name in step.names:
+        if change.name in names:
             move = " -> ".join(filter(None, [change.before, change.after]))
             comments.append(comment(f"- {change.name} {move}: {change.reason}"))
     flags = ["--break-system-packages"] * export.plan.before.python.externally_managed
