@@ -16,6 +16,7 @@ from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.torch import TORCH, is_official
+from pinsmith.planner import pinned_index
 from pinsmith.planner.plan import Pin
 from pinsmith.planner.resolver import Held
 from pinsmith.planner.sources import Sources
@@ -203,16 +204,9 @@ class Family:
         return self._found[name, wanted, label]
 
     def _search(self, name: str, wanted: str, label: str) -> Member:
-        index = (
-            self._sources.torch_index.replace("{build}", label)
-            if self._sources.torch_index and label
-            else None
-        )
-        pinned = index if index and self._sources.web.serves(index, TORCH) else None
-        trouble = (
-            f"{index} has no {name}{wanted}" if pinned else f"{index} cannot be reached" if index else ""
-        )
-        for pin in self._candidates(name, wanted, label, pinned):
+        lookup = pinned_index.look_up(self._sources, name, wanted, label)
+        trouble = lookup.trouble
+        for pin in self._candidates(name, wanted, label, lookup.pin):
             package = self._sources.metadata.of([pin])[0]
             build = self._case.build_of(package)
             is_same = build is None or not label or build.label == label
@@ -223,16 +217,14 @@ class Family:
                 return Member(package, "", pin, remark if trouble and not pin.index else "")
         message = f"{trouble or 'no pinned index is set'}, and the default one lacks {name}{wanted}+{label}"
         hint = "Name a mirror of PyTorch's index with --torch-index URL, or ask for another torch==VERSION."
-        raise NoPlan(message, hint) if pinned or not index else OperationFailed(message, hint)
+        raise OperationFailed(message, hint) if lookup.has_failed else NoPlan(message, hint)
 
-    def _candidates(self, name: str, wanted: str, label: str, pinned: str | None) -> Iterator[Pin]:
+    def _candidates(self, name: str, wanted: str, label: str, pinned: Pin | None) -> Iterator[Pin]:
         resolver = self._sources.resolver
         is_exact = wanted.startswith("==") and "*" not in wanted
-        labelled = name + wanted + (f"+{label}" if is_exact and label else "")
+        labelled = pinned_index.labelled(name, wanted, label)
         if pinned:
-            with suppress(Unsatisfiable, OperationFailed):  # it answers 403 for what it lacks
-                pin = resolver.alone([labelled], pinned)[name]
-                yield replace(pin, index=pinned if "+" in pin.version else None)
+            yield pinned
         for requirement in dict.fromkeys([labelled, f"{name}={wanted}" if is_exact else labelled]):
             with suppress(Unsatisfiable):
                 yield resolver.alone([requirement])[name]
