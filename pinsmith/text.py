@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
-import json
+import codecs
 import os
 import re
 from collections.abc import Iterable
 
+from pinsmith.credentials import SECRET_NAME as SECRET_NAME
+from pinsmith.credentials import redact as redact
+from pinsmith.credentials import strip_credentials as strip_credentials
 from pinsmith.errors import BadInput
 
 MEGABYTE = 1024 * 1024
-SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|KEY|CREDENTIALS?)$|SECRET|PASSW(OR)?D", re.IGNORECASE)
 
 _SEPARATORS = re.compile(r"[-_.]+")
-# These three are compiled when first needed, which on a healthy image is never.
-_USERINFO = r"(?<=://)(?!git@)[^/\s'\"]{1,2048}@"
-_SIGNED_QUERY = (
-    r"(?i)(?<=[?&])([\w-]{0,40}(?:token|signature|sig|credential|password|secret|key|auth)=)[^&\s#'\"]+"
-)
+# Compiled when first needed, which on a healthy image is never.
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-_KNOWN_TOKEN = re.compile(r"\b(?:hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,})")
+_CODING_LINE = rb"(?:[^\n]*\n)??[ \t]*#[^\n]*?coding[:=][ \t]*([-\w.]+)"  # on the first or second line
+# UTF-32 comes first, since its little-endian mark starts with that of UTF-16.
+_BYTE_ORDER_MARKS = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+}
 
 
-def read_text(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> str:
-    """A user's file, in UTF-8 or UTF-16, with its line ends made `\\n`."""
+def encoding_of(start: bytes) -> str:
+    """The encoding that a file's byte order mark names; without one, UTF-8."""
+    for marks, encoding in _BYTE_ORDER_MARKS.items():
+        if start.startswith(marks):
+            return encoding
+    return "utf-8-sig"
+
+
+def read_bytes(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> bytes:
+    """The content of a user's file. One that is larger than the limit is refused."""
     try:
         with open(path, "rb") as file:
             data = file.read(limit + 1)
@@ -33,31 +44,40 @@ def read_text(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> str:
         raise BadInput(
             f"{path} is larger than the limit of {limit / MEGABYTE:g} MB", "Check that it is the right file."
         )
+    return data
+
+
+def read_text(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> str:
+    """A user's file, in UTF-8 or with a byte order mark, with its line ends made `\\n`."""
+    data = read_bytes(path, limit)
+    return _decoded(data, encoding_of(data), path)
+
+
+def read_requirements(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> str:
+    """As `read_text`, but a `# coding: latin-1` line names the encoding, as it does for pip."""
+    data = read_bytes(path, limit)
+    coding = re.match(_CODING_LINE, data)
+    return _decoded(data, coding[1].decode() if coding else encoding_of(data), path)
+
+
+def _decoded(data: bytes, encoding: str, path: str | os.PathLike[str]) -> str:
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = data.decode(encoding)
+    except LookupError:
+        raise BadInput(f"{path} names an unknown encoding, {encoding}", "Correct its coding line.") from None
     except UnicodeDecodeError as error:
-        raise BadInput(f"{path} is not UTF-8 text (byte {error.start})", "Save it as UTF-8.") from None
+        name = encoding.removesuffix("-sig").upper()
+        raise BadInput(f"{path} is not {name} text (byte {error.start})", "Save it as UTF-8.") from None
+    except UnicodeError:  # from a codec that is not meant for files, such as idna
+        raise BadInput(f"{path} is not {encoding} text", "Save it as UTF-8.") from None
+    if "\0" in text[:2]:
+        raise BadInput(f"{path} is not text, or is UTF-16 with no byte order mark", "Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def normalise(name: str) -> str:
     """A package's name as PEP 503 spells it."""
     return _SEPARATORS.sub("-", name).lower()
-
-
-def strip_credentials(text: str) -> str:
-    """Take passwords and signatures out of every URL in the text."""
-    if "://" not in text:
-        return text
-    return re.sub(_SIGNED_QUERY, r"\1***", re.sub(_USERINFO, "", text))
-
-
-def redact(text: str) -> str:
-    """The text without credentials, recognisable tokens, or the values of secret variables."""
-    text = _KNOWN_TOKEN.sub("***", strip_credentials(text))
-    for secret in _SECRETS:
-        text = text.replace(secret, "***")
-    return text
 
 
 def printable(text: str) -> str:
@@ -85,11 +105,3 @@ def counted(number: int, noun: str) -> str:
 
 def size(number: int) -> str:
     return f"{number / 1e9:.1f} GB" if number >= 1e9 else f"{max(number / 1e6, 0.1):.1f} MB"
-
-
-# Short values and paths (`SSH_KEY_FILE=/a/b`) would blank out ordinary words.
-_SECRETS = [
-    value
-    for name, value in os.environ.items()
-    if len(value) >= 8 and not value.startswith("/") and SECRET_NAME.search(name)
-]

@@ -1,0 +1,254 @@
+"""What a secret is, and how it is taken out of text. Standard library only. See docs/secrets.md.
+
+- `strip_credentials` goes by the parts of a URL. It is the one for files, and for comparing.
+- `redact` also hides tokens in prose. It is for text that comes from another program, and for the terminal.
+- `shortened` redacts and then cuts. A URL that is cut first can no longer be recognised.
+
+The patterns are strings, so that the gate does not pay for compiling those that it never uses.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection
+from functools import cache
+from urllib.parse import quote, unquote
+
+HIDDEN = "***"
+REFERENCE = r"\$\{([A-Z0-9_]+)\}"  # a variable, as pip reads it in a requirements file
+SECRET_NAME = re.compile(
+    r"(?:(?:^|_)(?:KEY|APIKEY|CREDENTIALS?|AUTH|AUTHORIZATION|PAT|PASS)|_PWD|TOKEN)(?:_?\d+)?$"
+    r"|(?:^|_)(?:TOKEN|API_KEY)_(?!PATH|FILE|DIR|ID|LIMIT)|SECRET|PASSW(?:OR)?D|PASSPHRASE",
+    re.IGNORECASE,
+)
+
+_SWITCHES = ("0", "1", "true", "false", "yes", "no", "on", "off")
+_SHORTEST_SECRET = 8  # a shorter value would match ordinary words
+_KNOWN_TOKEN = (
+    r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr])_[A-Za-z0-9]{30,}|github_pat_\w{30,}|(?:glpat|pypi-AgE)[\w-]{20,})"
+)
+_WORD = r"(?:[a-z]+\d{0,3}|\d{1,4})"
+_NAME_OR_VERSION = rf"{_WORD}(?:[-_.+]{_WORD})*"
+
+_URL = r"://((?:(?!://)\S)+)"  # all that follows the scheme
+_AFTER_HOST = r"(?::\d*)?(?=[/?#'\"`),;>\]]|\.?$)"
+_FULL_HOST = rf"(?:[\w.-]+\.[A-Za-z]{{2,}}|\d+\.\d+\.\d+\.\d+|localhost|\[[\da-fA-F:.]+\]){_AFTER_HOST}"
+_ANY_HOST = rf"[\w.${{}}-]+{_AFTER_HOST}"
+_SECRET_QUERY = (
+    r"(?i)(?<=[?&])([\w-]{0,40}(?:token|signature|sig|credential|pass|passw(?:or)?d|pwd|secret|key|auth|jwt)=)"
+    r"((?:[^&#'\"`)]|['\"`)](?=\w))+)"
+)
+
+# What `expand` and `remember` have seen in this process.
+_written_urls: dict[str, str] = {}  # "host/abc123" -> "host/${TOKEN}"
+_written_logins: dict[str, str] = {}  # "me:abc123@host" -> "me:${TOKEN}"
+_path_tokens: dict[str, str] = {}  # "abc123" -> "${TOKEN}"
+_passwords: set[str] = set()
+
+
+def is_secret(name: str, value: str | None) -> bool:
+    """Whether a variable must stay out of every output and file."""
+    if not value or value.lower() in _SWITCHES:  # HF_HUB_DISABLE_IMPLICIT_TOKEN=1 is no secret
+        return False
+    return bool(SECRET_NAME.search(name)) or _hide_known_tokens(strip_credentials(value)) != value
+
+
+def without_secrets(variables: dict[str, str | None]) -> dict[str, str | None]:
+    """The variables that may be written down."""
+    return {name: value for name, value in variables.items() if not is_secret(name, value)}
+
+
+def strip_credentials(text: str) -> str:
+    """The text with no login, signature or token in any URL. A token from a variable becomes `${NAME}`."""
+    if "://" not in text:
+        return text
+    return re.sub(_URL, lambda url: "://" + _public(url[1], keep_references=False), text)
+
+
+def with_references(text: str) -> str:
+    """As `strip_credentials`, but a login that was written with `${NAME}` stays so, for an export."""
+    return re.sub(_URL, lambda url: "://" + _public(url[1], keep_references=True), text)
+
+
+def redact(text: str) -> str:
+    """Prose without credentials or tokens. A secret that reads like a package's name is left in."""
+    values = [value for value in _secret_values() if not _reads_like_a_name(value)]
+    return _hide(text, values)
+
+
+def redact_all(text: str, keep: Collection[str] = ()) -> str:
+    """Text that is only quoted, without any secret value at all, except the words in `keep`."""
+    return _hide(text, [value for value in _secret_values() if value not in keep])
+
+
+def shortened(text: str, most: int) -> str:
+    """Text to quote in a message: redacted first, and then cut to `most` characters."""
+    return redact_all(text)[:most]
+
+
+def remember(url: str) -> str:
+    """Note the password of one whole URL, so that `redact` finds it in any form. Returns the URL."""
+    login, _ = _split_login(url.partition("://")[2])
+    user, _, password = login.partition(":")
+    secret = password or user
+    if len(secret) >= _SHORTEST_SECRET and not re.fullmatch(REFERENCE, secret):
+        _passwords.update((secret, unquote(secret), quote(secret, safe="")))
+    return url
+
+
+def expand(text: str) -> str:
+    """Fill in each `${NAME}` as pip does, and note those in URLs, so that they can be put back."""
+    if "${" not in text:
+        return text
+    for url in re.findall(_URL, text):
+        _note_references(url)
+    return _filled(text)
+
+
+def references(text: str) -> list[str]:
+    """The names of the variables that the URLs in the text refer to."""
+    return re.findall(REFERENCE, " ".join(re.findall(_URL, text)))
+
+
+def fits(written: str, url: str) -> bool:
+    """Whether `url` is `written`, with some value in place of each `${NAME}`."""
+    pieces = re.split(REFERENCE, written)[::2]
+    if len(pieces) == 1 or len(pieces) > 4:  # many wildcards would make the match slow
+        return written == url
+    return re.fullmatch("[^/]+".join(map(re.escape, pieces)), url) is not None
+
+
+def _filled(text: str) -> str:
+    return re.sub(REFERENCE, lambda reference: os.environ.get(reference[1]) or reference[0], text)
+
+
+def _note_references(url: str) -> None:
+    login, address = _split_login(url)
+    if "${" in login:
+        remember(f"://{_filled(login)}@localhost/")
+        user, _, password = login.partition(":")
+        if re.fullmatch(REFERENCE, password or user):  # or else part of the secret is written out
+            _written_logins[f"{_filled(login)}@{_host(_filled(address))}"] = login
+    for reference in re.finditer(REFERENCE, address):
+        value = os.environ.get(reference[1], "")
+        before = address[: reference.start()]
+        if not value or not _may_be_token(reference[1], value, before):
+            continue
+        public_before = _restore_references(_filled(before))
+        for spelling in (value, quote(value)):
+            _written_urls[public_before + spelling] = public_before + reference[0]
+        if len(value) >= _SHORTEST_SECRET and not _reads_like_a_name(value):
+            _path_tokens[value] = reference[0]
+            _passwords.add(value)
+
+
+def _may_be_token(name: str, value: str, before: str) -> bool:
+    """`${CUDA}` or `${VERSION}` only says which file is meant, so a lock should hold its value."""
+    if SECRET_NAME.search(name) or "?" in before:
+        return True
+    is_host_or_revision = "/" not in before or "@" in before
+    if is_host_or_revision or len(value) < _SHORTEST_SECRET:
+        return False
+    return re.match(r"v?\d+\.\d", value) is None
+
+
+def _split_login(url: str) -> tuple[str, str]:
+    """What follows `://`, as its login and the rest.
+
+    A password may hold `/` or `@`, and so may a path (`repo@main`), so `urlsplit` cannot tell them apart.
+    The login ends at the first `@` that is followed by something that looks like a host.
+    """
+    if "@" not in url or url.startswith("/"):
+        return "", url
+    pieces = url.split("@")
+    index = _host_index(pieces)
+    return "@".join(pieces[:index]), "@".join(pieces[index:])
+
+
+def _host_index(pieces: list[str]) -> int:
+    last = len(pieces) - 1
+    for pattern in (_FULL_HOST, _ANY_HOST):
+        for index, piece in enumerate(pieces):
+            host = re.match(pattern, piece)
+            # "me.name" in "me.name@host" is a user, since nothing follows it.
+            if host and (index == last or host.end() < len(piece)):
+                return index
+    return last
+
+
+def _host(address: str) -> str:
+    return address.partition("/")[0]
+
+
+def _public(url: str, keep_references: bool) -> str:
+    login, address = _split_login(url)
+    if login == "git":  # ssh://git@github.com names no person
+        kept = "git@"
+    elif keep_references and f"{login}@{_host(address)}" in _written_logins:
+        kept = _written_logins[f"{login}@{_host(address)}"] + "@"
+    else:
+        kept = ""
+    address = _restore_references(address)
+    if "?" in address:
+        address = re.sub(_SECRET_QUERY, _hide_query_value, address)
+    return kept + _hide_known_tokens(address)
+
+
+def _hide_query_value(pair: re.Match[str]) -> str:
+    return pair[0] if re.fullmatch(REFERENCE, pair[2]) else pair[1] + HIDDEN
+
+
+def _restore_references(address: str) -> str:
+    # In the order in which they were noted, since each may build on the one before.
+    for filled, written in _written_urls.items():
+        if address.startswith(filled) and not address[len(filled) : len(filled) + 1].isalnum():
+            address = written + address[len(filled) :]
+    # An index may serve its files from another address, and a shell fills in a variable before we see it.
+    tokens = _tokens_in_environment() | _path_tokens
+    host, *segments = address.split("/")
+    return "/".join([host, *(tokens.get(segment, segment) for segment in segments)])
+
+
+def _reads_like_a_name(value: str) -> bool:
+    return len(value) <= 40 and re.fullmatch(_NAME_OR_VERSION, value) is not None
+
+
+@cache
+def _secret_variables() -> dict[str, str]:
+    """Value -> name. A path, as in `SECRET_FILE=/a/b`, only says where a secret is."""
+    return {
+        value: name
+        for name, value in os.environ.items()
+        if len(value) >= _SHORTEST_SECRET and not value.startswith("/") and SECRET_NAME.search(name)
+    }
+
+
+@cache
+def _tokens_in_environment() -> dict[str, str]:
+    return {
+        value: "${" + name + "}"
+        for value, name in _secret_variables().items()
+        if not _reads_like_a_name(value) and re.fullmatch("[A-Z0-9_]+", name)
+    }
+
+
+def _secret_values() -> list[str]:
+    """The longest first, since one secret may hold another."""
+    return sorted({*_secret_variables(), *_passwords}, key=len, reverse=True)
+
+
+def _hide(text: str, values: list[str]) -> str:
+    for value in values:
+        if len(value.split()) > 1:  # a URL seems to end at a space, which would leave half of the password
+            text = text.replace(value, HIDDEN)
+    text = _hide_known_tokens(strip_credentials(text))
+    for value in values:
+        text = text.replace(value, HIDDEN)
+    return text
+
+
+def _hide_known_tokens(text: str) -> str:
+    if not any(prefix in text for prefix in ("hf_", "gh", "github_pat_", "glpat", "pypi-")):
+        return text
+    return re.sub(_KNOWN_TOKEN, HIDDEN, text)

@@ -1,0 +1,25 @@
+"""The user's home and cache folders. A container's user may have neither."""
+
+from __future__ import annotations
+
+import os
+
+
+def home() -> str | None:
+    """The home folder, or None if neither HOME nor the user database names one."""
+    path = os.path.expanduser("~")  # gives back "~" when it does not know
+    return path if os.path.isabs(path) else None
+
+
+def in_home(*parts: str) -> str | None:
+    """A path inside the home folder, or None if there is no home folder."""
+    folder = home()
+    return os.path.join(folder, *parts) if folder else None
+
+
+def cache(*parts: str) -> str | None:
+    """A path inside the user's cache folder, or None if there is no such folder."""
+    named = os.path.expanduser(os.environ.get("XDG_CACHE_HOME", ""))
+    if os.path.isabs(named):  # the XDG standard says to ignore a relative path
+        return os.path.join(named, *parts)
+    return in_home(".cache", *parts)
