@@ -32,11 +32,16 @@ def call(command: str, words: Sequence[str], flags: Mapping[str, Any]) -> dict[s
     arguments = [sys.executable, "-c", start, command, "--json", *_spelled(given), *map(os.fspath, words)]
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(
-            arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, text=True
+            arguments,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
         ) as child:
             try:
                 for line in child.stderr or ():  # a notebook shows sys.stderr, not the descriptor
-                    print(line, end="", file=sys.stderr, flush=True)
+                    _relay(line)
             except KeyboardInterrupt:
                 child.terminate()
                 child.communicate()  # it restores the image before it goes
@@ -52,6 +57,13 @@ def call(command: str, words: Sequence[str], flags: Mapping[str, Any]) -> dict[s
     if "error" in answer:
         raise _KINDS.get(child.returncode, errors.OperationFailed)(**answer["error"])
     return answer
+
+
+def _relay(line: str) -> None:
+    """The caller's stream may be full or closed. That must not stop the child, which may be installing."""
+    if sys.stderr is not None:
+        with suppress(OSError, ValueError):
+            print(line, end="", file=sys.stderr, flush=True)
 
 
 def _spelled(flags: Mapping[str, Any]) -> Iterator[str]:

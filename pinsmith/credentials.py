@@ -16,6 +16,7 @@ from functools import cache
 from urllib.parse import quote, unquote
 
 HIDDEN = "***"
+SET = "(set)"
 REFERENCE = r"\$\{([A-Z0-9_]+)\}"  # a variable, as pip reads it in a requirements file
 SECRET_NAME = re.compile(
     r"(?:(?:^|_)(?:KEY|APIKEY|CREDENTIALS?|AUTH|AUTHORIZATION|PAT|PASS)|_PWD|TOKEN)(?:_?\d+)?$"
@@ -24,6 +25,7 @@ SECRET_NAME = re.compile(
 )
 
 _SWITCHES = ("0", "1", "true", "false", "yes", "no", "on", "off")
+_LONGEST_URL = 8192  # as it is written, before its variables are filled in
 _SHORTEST_SECRET = 8  # a shorter value would match ordinary words
 _KNOWN_TOKEN = (
     r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr])_[A-Za-z0-9]{30,}|github_pat_\w{30,}|(?:glpat|pypi-AgE)[\w-]{20,})"
@@ -52,6 +54,13 @@ def is_secret(name: str, value: str | None) -> bool:
     if not value or value.lower() in _SWITCHES:  # HF_HUB_DISABLE_IMPLICIT_TOKEN=1 is no secret
         return False
     return bool(SECRET_NAME.search(name)) or _hide_known_tokens(strip_credentials(value)) != value
+
+
+def as_recorded(name: str, value: str | None) -> str | None:
+    """A variable's value as a snapshot holds it. Of a secret, that is only the fact that it is set."""
+    if value is None or not is_secret(name, value):
+        return value
+    return SET if SECRET_NAME.search(name) else _hide_known_tokens(strip_credentials(value))
 
 
 def without_secrets(variables: dict[str, str | None]) -> dict[str, str | None]:
@@ -97,10 +106,17 @@ def remember(url: str) -> str:
     return url
 
 
+def remember_variable(name: str, value: str) -> None:
+    """Note a variable that pinsmith will set, so that `redact` finds it in a command's log."""
+    if SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET and not value.startswith("/"):
+        _passwords.add(value)
+
+
 def expand(text: str) -> str:
     """Fill in each `${NAME}` as pip does, and note those in URLs, so that they can be put back."""
     if "${" not in text:
         return text
+    text = re.sub(REFERENCE, _filled_if_url, text)  # for `${SERVER}/${TOKEN}/simple`
     for url in re.findall(_URL, text):
         _note_references(url)
     return _filled(text)
@@ -111,19 +127,34 @@ def references(text: str) -> list[str]:
     return re.findall(REFERENCE, " ".join(re.findall(_URL, text)))
 
 
-def fits(written: str, url: str) -> bool:
-    """Whether `url` is `written`, with some value in place of each `${NAME}`."""
-    pieces = re.split(REFERENCE, written)[::2]
-    if len(pieces) == 1 or len(pieces) > 4:  # many wildcards would make the match slow
-        return written == url
-    return re.fullmatch("[^/]+".join(map(re.escape, pieces)), url) is not None
+def like(written: str, url: str) -> str:
+    """`url` with the references of `written` in place of their values, if it starts in the same way.
+
+    This needs no variable to be set, so it also finds a token that has been replaced since.
+    """
+    found = list(re.finditer(REFERENCE, written))
+    if not found or len(found) > 3:  # many wildcards would make the match slow
+        return url
+    start = written[: found[-1].end()]
+    literals = re.split(REFERENCE, start)[::2]
+    pattern = "[^/&]+".join(map(re.escape, literals))
+    following = written[len(start) :][:1]
+    match = re.match(f"{pattern}(?={re.escape(following) or '$'})", url)
+    return start + url[match.end() :] if match else url
 
 
 def _filled(text: str) -> str:
     return re.sub(REFERENCE, lambda reference: os.environ.get(reference[1]) or reference[0], text)
 
 
+def _filled_if_url(reference: re.Match[str]) -> str:
+    value = os.environ.get(reference[1], "")
+    return remember(value) if "://" in value else reference[0]
+
+
 def _note_references(url: str) -> None:
+    if "${" not in url or url.startswith("/") or len(url) > _LONGEST_URL:
+        return
     login, address = _split_login(url)
     if "${" in login:
         remember(f"://{_filled(login)}@localhost/")
@@ -138,7 +169,8 @@ def _note_references(url: str) -> None:
         public_before = _restore_references(_filled(before))
         for spelling in (value, quote(value)):
             _written_urls[public_before + spelling] = public_before + reference[0]
-        if len(value) >= _SHORTEST_SECRET and not _reads_like_a_name(value):
+        is_certain = SECRET_NAME.search(reference[1]) or not _reads_like_a_name(value)
+        if is_certain and len(value) >= _SHORTEST_SECRET:
             _path_tokens[value] = reference[0]
             _passwords.add(value)
 
@@ -168,6 +200,8 @@ def _split_login(url: str) -> tuple[str, str]:
 
 def _host_index(pieces: list[str]) -> int:
     last = len(pieces) - 1
+    if re.match(rf"{_ANY_HOST}/", pieces[0]) and "/" not in pieces[last]:  # server/repo@release.candidate
+        pieces, last = pieces[:last], last - 1
     for pattern in (_FULL_HOST, _ANY_HOST):
         for index, piece in enumerate(pieces):
             host = re.match(pattern, piece)
@@ -182,6 +216,8 @@ def _host(address: str) -> str:
 
 
 def _public(url: str, keep_references: bool) -> str:
+    if url.startswith("/"):  # a path on this disk
+        return url
     login, address = _split_login(url)
     if login == "git":  # ssh://git@github.com names no person
         kept = "git@"

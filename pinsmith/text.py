@@ -82,7 +82,11 @@ def normalise(name: str) -> str:
 
 def printable(text: str) -> str:
     """Redacted text that cannot move the cursor or recolour a terminal."""
-    text = redact(text)
+    return escaped(redact(text))
+
+
+def escaped(text: str) -> str:
+    """The text with its control characters spelled out, as `\\x1b`."""
     return text if text.isprintable() else re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
 
 

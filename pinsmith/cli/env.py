@@ -3,9 +3,9 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from pinsmith.cli import arguments
+from pinsmith.credentials import is_secret
 from pinsmith.output import console
 from pinsmith.output.quoting import shell_setting
-from pinsmith.text import SECRET_NAME
 from pinsmith.workflows import startup
 
 USAGE = "[options]"
@@ -26,7 +26,7 @@ def run(args: Namespace) -> int:
     if not env:
         console.tell("There are no variables to set; a profile's come with --profile NAME.")
     for name, value in env.items():
-        if value and SECRET_NAME.search(name):
+        if is_secret(name, value):
             console.tell(f"{name} looks like a secret, so it is not printed; `pinsmith run` sets it.")
         else:
             console.write(shell_setting(name, value) + "\n")

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
 from pinsmith.cli import arguments
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput
 from pinsmith.output import console
 
@@ -21,7 +22,7 @@ EXAMPLES = (
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text[:10]) < 10**9:
-        raise ArgumentTypeError(f"{text[:40]!r} is not a whole number above 0")
+        raise ArgumentTypeError(f"{shortened(text, 40)!r} is not a whole number above 0")
     return int(text)
 
 

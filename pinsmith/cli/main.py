@@ -16,11 +16,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pinsmith import __version__
+from pinsmith import __version__, credentials
 from pinsmith.cli import arguments
 from pinsmith.errors import BadInput, NoPlan, OperationFailed, PinsmithError, Unfit, suggest
 from pinsmith.image.collector import OPEN_JOURNAL, first_holding
-from pinsmith.output import console, suggestions
+from pinsmith.output import console, streams, suggestions
 
 COMMANDS = {
     "probe": "show the image and its conflicts",
@@ -92,14 +92,21 @@ def _run(name: str, parser: _Parser, words: list[str], command: list[str]) -> in
     parser.epilog = "examples:\n" + "".join(f"  {example}\n" for example in module.EXAMPLES)
     module.configure(parser)
     parser.add_argument("-q", "--quiet", action="store_true", help="print no progress and no notes")
-    args = parser.parse_intermixed_args(words, argparse.Namespace(command=command))
+    try:
+        args = parser.parse_intermixed_args(words, argparse.Namespace(command=command))
+    except SystemExit:  # argparse has printed the help
+        return 0
     console.quiet, suggestions.given = args.quiet, arguments.flags_given(args)
     return int(module.run(args))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
+    streams.protect()
     words = list(sys.argv[1:] if argv is None else argv)
+    for word in words:
+        if "://" in word:
+            credentials.remember(word)
     command: list[str] = []
     if "--" in words and words[0] in ("run", "fix"):
         words, command = words[: words.index("--")], words[words.index("--") + 1 :]
@@ -107,13 +114,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), _stop)
     try:
-        return _dispatch(words, command)
+        return _unless_output_is_lost(_dispatch(words, command), words)
     except KeyboardInterrupt as stop:
         console.say("pinsmith was interrupted.", stream=sys.stderr)
         return 128 + int(stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
     except Exception as error:
         if os.environ.get("PINSMITH_DEBUG"):
             raise
@@ -124,6 +128,29 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _RUN_STOPPED if words[0] == "run" else failure.exit_code
     finally:
         gc.freeze()  # nor need the interpreter search them on its way out
+
+
+def _unless_output_is_lost(code: int, words: list[str]) -> int:
+    """The exit code. A command whose only result is its output has failed if that was not written."""
+    error = streams.lost_output()
+    if error is None:
+        return code
+    is_wanted = not isinstance(error, BrokenPipeError)  # `| head` has read all that it wants
+    if is_wanted:
+        message = f"cannot write to standard output: {error.strerror}"
+        console.fail(OperationFailed(message, "Send it to a place that is open and has room."), False)
+    if code != 0 or _exit_code_is_the_result(words):
+        return code
+    return OperationFailed.exit_code if is_wanted else 128 + signal.SIGPIPE
+
+
+def _exit_code_is_the_result(words: list[str]) -> bool:
+    """Exit 3 promises that nothing was changed, so a command that made its change keeps its 0."""
+    if "--help" in words or "-h" in words:
+        return False
+    if words[0] == "check":
+        return "--json" not in words
+    return words[0] in ("install", "undo", "fix", "lock") and "--dry-run" not in words
 
 
 def _as_failure(error: Exception) -> PinsmithError:

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import os
+import re
+import shutil
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
@@ -33,7 +35,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    if not args.command:
+    if not args.command or not args.command[0]:
         raise BadInput(
             "there is no command to run", "Put it after `--`, as in: pinsmith run -- python train.py"
         )
@@ -57,6 +59,8 @@ def pass_gate(args: Namespace) -> Verdict:
     report, loaded = verdict.report, verdict.loaded
     if report.ok:
         findings.show_findings(report.warnings, sys.stderr)
+        unread = (each for each in report.skipped if each.check == "project-requirements")
+        findings.show_skipped(unread, sys.stderr)
         profile = loaded.case.goal.profile
         console.tell(
             f"pinsmith: {findings.tally(report)} in {loaded.snapshot.title}"
@@ -78,18 +82,45 @@ def _show(plan: Plan) -> None:
 
 def _become(command: list[str], verdict: Verdict, names_python: bool) -> int:
     """exec, so that signals and the exit code are the command's own."""
-    python = verdict.loaded.snapshot.python
     path = users_path()
-    if names_python and python.executable:  # so that `python` in the command is the image's
-        path = os.pathsep.join([os.path.dirname(python.executable), path])
+    if checked := verdict.loaded.snapshot.python.executable:
+        # So that `python` and `torchrun`, here or in a script, are those of the image that was checked.
+        if names_python or not _is_same_python(shutil.which("python", path=path), checked):
+            path = os.pathsep.join([os.path.dirname(checked), path])
+        command = [_program(command[0], checked, path), *command[1:]]
     env = environment({"PATH": path}, verdict.env)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(command[0], command, env)
     except OSError as error:
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # or a closed pipe would change the exit code
         console.fail(
             PinsmithError(f"cannot start {command[0]}: {error.strerror}", "Check the command after `--`."),
             False,
         )
         return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_START
+
+
+def _program(name: str, checked: str, path: str) -> str:
+    """The program to start. Plain `python` means the checked one, even if its folder has no such name."""
+    found = shutil.which(name, path=path)
+    if not re.fullmatch(r"python[\d.]*", os.path.basename(name)) or _is_same_python(found, checked):
+        return name
+    if name in ("python", "python3"):
+        return checked
+    if found:
+        text = (
+            f"pinsmith checked {checked}, but the command starts {found}. To check that one, pass --python."
+        )
+        console.say(text, "warning", label="warning", indent=console.INDENT, stream=sys.stderr)
+    return name
+
+
+def _is_same_python(found: str | None, checked: str) -> bool:
+    """The folder must match too: the interpreters of two venvs are links to one file."""
+    if found is None:
+        return False
+    if not os.path.samefile(os.path.dirname(os.path.abspath(found)), os.path.dirname(checked)):
+        return False
+    return os.path.getsize(found) == os.path.getsize(checked)  # a venv may hold copies in place of links

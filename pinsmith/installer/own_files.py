@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 
+from pinsmith.credentials import without_secrets
 from pinsmith.image import serial
 from pinsmith.image.collector import CHOICES
 from pinsmith.image.snapshot import Choices
@@ -14,6 +16,8 @@ _VARIABLES = "pinsmith-env.pth"
 def differing(now: Choices, wanted: Choices) -> dict[str, str]:
     """Path within site-packages -> text, for those that need writing."""
     files = {}
+    # Every user of the image can read these files.
+    wanted = replace(wanted, persisted_env=without_secrets(wanted.persisted_env))
     if wanted != now:
         files[CHOICES] = json.dumps(serial.to_json(wanted), indent=2) + "\n"
     if wanted.persisted_env != now.persisted_env:

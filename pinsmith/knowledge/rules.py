@@ -7,10 +7,11 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from pinsmith.credentials import HIDDEN, is_secret
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import toml
 from pinsmith.knowledge.versions import name_in
-from pinsmith.text import SECRET_NAME, normalise
+from pinsmith.text import normalise
 
 SEVERITIES = ("error", "warning", "note")
 _ENV_STATES = ("true", "false", "set", "unset")
@@ -57,7 +58,7 @@ class Fix:
         verbs = {"install": self.install, "remove": self.remove, "reinstall": self.reinstall}
         parts = [f"{verb} {shlex.join(names)}" for verb, names in verbs.items() if names]
         for name, value in self.env:
-            shown = "***" if SECRET_NAME.search(name) else value
+            shown = HIDDEN if is_secret(name, value) else value
             parts.append(f"unset {name}" if value is None else f"set {name}={shown}")
         return " and ".join(parts)
 

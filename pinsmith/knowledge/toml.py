@@ -13,6 +13,7 @@ from typing import Any, NoReturn, TypeVar
 
 from packaging.specifiers import InvalidSpecifier
 
+from pinsmith.credentials import SECRET_NAME, remember_variable
 from pinsmith.errors import BadInput, suggest
 from pinsmith.image.collector import read
 from pinsmith.knowledge import versions
@@ -81,7 +82,8 @@ class Table:
     def get(self, key: str, kind: type[T], default: T) -> T:
         value = self.data.get(key, default)
         if not isinstance(value, kind):
-            self.fail(key, f"should be {_KINDS.get(kind, kind.__name__)}, not {value!r}")
+            found = _KINDS.get(type(value), "a number") if key == "env" else repr(value)  # it may be a secret
+            self.fail(key, f"should be {_KINDS.get(kind, kind.__name__)}, not {found}")
         return value
 
     def text(self, key: str) -> str:
@@ -135,7 +137,9 @@ class Table:
             self.check_variable(name, name)
             if value is not False and (not isinstance(value, str) or "\0" in value):
                 hint = 'Write text in quotes, such as "0", or false to unset it.'
-                self.fail(name, f"cannot be {value!r}", hint)
+                shown = "that value" if SECRET_NAME.search(name) and value is not True else repr(value)
+                self.fail(name, f"cannot be {shown}", hint)
+            remember_variable(name, value or "")
         return {name: None if value is False else value for name, value in self.data.items()}
 
     def check_requirement(self, key: str, text: str) -> None:

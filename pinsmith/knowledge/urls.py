@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from pinsmith.text import strip_credentials
+from pinsmith.credentials import strip_credentials
 
 
 def is_git(url: str) -> bool:

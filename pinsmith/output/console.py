@@ -1,4 +1,4 @@
-"""The two streams. All text leaves through here, redacted and stripped of control characters.
+"""The two streams. All text leaves through here. Prose is redacted and stripped of control characters.
 
 Results go to standard output, progress to standard error. Standard library only, but for the spinner.
 """
@@ -10,12 +10,13 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, TextIO
 
+from pinsmith.credentials import SET, is_secret, redact, strip_credentials
 from pinsmith.errors import PinsmithError
 from pinsmith.output.suggestions import COMMAND, completed
-from pinsmith.text import SECRET_NAME, printable, redact
+from pinsmith.text import printable
 
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
 INDENT = 9  # room for the longest label of a finding
@@ -23,6 +24,8 @@ PULSE = 30.0  # seconds between the lines that long work prints where there is n
 _TO_TYPE = (
     rf"(?:(?:Did you )?\w+: |`)?{COMMAND.pattern}`?|fix: (?:eval|apt-get|ENV) [^,]*|--[a-z-]+ (?:'[^']*'|\S+)"
 )
+_VARIABLE_KEYS = ("env", "persisted_env")
+_PROSE_KEYS = ("message", "hint", "reason", "notes", "result", "detail", "failure")
 
 quiet = False  # set by --quiet: no progress, and no notes
 
@@ -83,27 +86,39 @@ def tell(text: str) -> None:
 
 
 def write(text: str) -> None:
-    """A result that is a file's content, such as a script: neither wrapped nor styled."""
-    sys.stdout.write(redact(text))
+    """A result that is a file's content, such as a script. It is written exactly, and always in UTF-8.
+
+    Whoever made the text has left the secrets out. Hiding values here could change a package's name.
+    """
     sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+    sys.stdout.buffer.flush()
 
 
 def dumps(data: dict[str, Any]) -> str:
-    return json.dumps(_redacted({"schema": 1, **data}), indent=2) + "\n"
+    """JSON for a file. It loses credentials by structure only."""
+    return json.dumps(_public({"schema": 1, **data}, "", strip_credentials), indent=2) + "\n"
 
 
 def emit(data: dict[str, Any]) -> None:
-    sys.stdout.write(dumps(data))
-    sys.stdout.flush()
+    """Print JSON. Its prose is redacted, and its names and versions are never changed."""
+    write(json.dumps(_public({"schema": 1, **data}, "", redact), indent=2) + "\n")
 
 
-def _redacted(value: Any) -> Any:
+def _public(value: Any, key: str, clean_prose: Callable[[str], str]) -> Any:
+    if isinstance(value, dict) and key in _VARIABLE_KEYS:
+        return {name: _public_variable(name, item) for name, item in value.items()}
     if isinstance(value, dict):
-        secrets = [key for key, item in value.items() if item and key.isupper() and SECRET_NAME.search(key)]
-        return {key: "(set)" if key in secrets else _redacted(item) for key, item in value.items()}
+        return {name: _public(item, name, clean_prose) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+        return [_public(item, key, clean_prose) for item in value]
+    if isinstance(value, str):
+        return clean_prose(value) if key in _PROSE_KEYS else strip_credentials(value)
+    return value
+
+
+def _public_variable(name: str, value: object) -> object:
+    return SET if isinstance(value, str) and is_secret(name, value) else value
 
 
 def fail(error: PinsmithError, as_json: bool) -> None:
@@ -120,7 +135,11 @@ def confirm(question: str) -> bool:
     if not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
         return True
     print(f"{printable(question)} [Y/n] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().lower().strip(" \t") in ("\n", "y\n", "yes\n")
+    try:
+        answer = sys.stdin.readline()
+    except (OSError, UnicodeDecodeError):  # the terminal is gone, or sent something that is not a yes
+        return False
+    return answer.lower().strip(" \t") in ("\n", "y\n", "yes\n")
 
 
 @contextmanager
@@ -150,9 +169,8 @@ def _every(interval: float, report: Callable[[float], None]) -> Iterator[None]:
     began, done = time.monotonic(), threading.Event()
 
     def keep_reporting() -> None:
-        with suppress(OSError):  # a closed pipe is for the work itself to find
-            while not done.wait(interval):
-                report(time.monotonic() - began)
+        while not done.wait(interval):
+            report(time.monotonic() - began)
 
     thread = threading.Thread(target=keep_reporting, daemon=True)
     thread.start()

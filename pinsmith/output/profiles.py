@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from pinsmith.credentials import without_secrets
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console, toml
@@ -64,7 +65,9 @@ def profile_json(profile: Profile) -> dict[str, Any]:
 
 
 def as_toml(profile: Profile) -> str:
-    table = _table(profile)
+    """The profile as a file. It names each secret variable in a comment, and leaves its value out."""
+    public = without_secrets(profile.env)
+    table = _table(replace(profile, env=public))
     sections = {
         "torch": table.pop("torch", None),
         **{f"packages.{name}": row for name, row in table.pop("packages", {}).items()},
@@ -73,4 +76,6 @@ def as_toml(profile: Profile) -> str:
     lines = [*(comment(f"It also brings the rule {rule.id}.") for rule in profile.rules), *toml.pairs(table)]
     for title, row in sections.items():
         lines += toml.section(f"[{title}]", row) if row is not None else []
+    for name in sorted(profile.env.keys() - public.keys()):
+        lines.append(comment(f"It also sets {name}, which is a secret and is not shown."))
     return "\n".join(lines) + "\n"

@@ -21,7 +21,7 @@ _FILES = ("-r", "-c", "--model")
 _RESOLVING = ("--as-of", "--torch-index", "--no-build-isolation")
 _PLANNING = (*_IMAGE_AND_JOB, *_FILES, *_RESOLVING, REQUIREMENT)
 TAKES = {
-    "probe": (*_IMAGE_AND_JOB, "--from"),
+    "probe": _IMAGE_AND_JOB,  # not --from: a probe is suggested as the way to make that file
     "check": (*_IMAGE_AND_JOB, *_FILES, "--from", "--files", "--lock"),
     "plan": (*_PLANNING, "--from", "--files"),
     "install": (*_PLANNING, "--files", "--lock", "--wheelhouse", "--break-system-packages"),

@@ -6,13 +6,14 @@ import os
 import re
 from collections.abc import Iterator
 
+from pinsmith import credentials
 from pinsmith.errors import BadInput, suggest
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.project import kinds
 from pinsmith.project.place import Place
 from pinsmith.project.requirements import Requirements
-from pinsmith.text import redact
+from pinsmith.text import MEGABYTE, read_requirements
 
 SHORT_OPTIONS = {"r": "requirement", "c": "constraint", "e": "editable", "i": "index-url", "f": "find-links"}
 _INDEX_VALUES = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-binary", "only-binary")
@@ -22,7 +23,6 @@ _OPTIONS = {*_WITH_VALUE, *_INDEX_FLAGS, "prefer-binary", "require-hashes"}
 _DEEPEST_INCLUDE = 50
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _OPTION = re.compile(r"""(?:--([\w-]+)=?|-(\w))\s*(?:"([^"]*)"|'([^']*)'|((?!-).*?))(?:\s+(?=-)|$)|""")
 _OWN_OPTIONS = re.compile(r"\s--(?:hash|config-settings|global-option|install-option)\b|\s-C\s")
 _LOCATION = re.compile(r"[\w+]+://|[.~/]|file:|[^\s@;]*/|[^@;]*\.(?:whl|zip|tar\.gz|tgz)\b", re.IGNORECASE)
@@ -42,12 +42,12 @@ def read_file(
     key = f"-c {real}" if constraints else real
     if key in into.files:
         return
-    text, kind, before = kinds.read(path), kinds.kind_of(path), len(into.demands)
+    kind, before = kinds.kind_of(path), len(into.demands)
     if kind == kinds.PIP:
-        for number, line in _logical_lines(text):
+        for number, line in _logical_lines(read_requirements(path, MEGABYTE)):
             _read_line(line, Place(path, number), into, constraints, (*parents, path))
     else:
-        _read_other(kind, text, path, into, (*parents, path))
+        _read_other(kind, kinds.read(path), path, into, (*parents, path))
     into.files.add(key)
     if constraints:
         into.constraints += into.demands[before:]
@@ -56,7 +56,7 @@ def read_file(
 
 def add(text: str, origin: str | Place, into: Requirements, editable: bool = False) -> None:
     """One requirement, as on pip's command line: a name with a range, a URL, or a path."""
-    text = text.strip()
+    text = credentials.remember(text.strip())
     if editable or _LOCATION.match(text) or "@" in text:
         from pinsmith.project import locations
 
@@ -72,7 +72,7 @@ def add(text: str, origin: str | Place, into: Requirements, editable: bool = Fal
                 into.unnamed.append((url, str(origin)))
             return
         text = f"{name} @ {url}" + (f" ; {marker}" if marker else "")
-    demand = Demand(text if versions.requirement(text) else redact(text), str(origin))
+    demand = Demand(text if versions.requirement(text) else credentials.redact_all(text), str(origin))
     into.demands.append(demand)
     if isinstance(origin, Place):
         into.places[demand] = origin
@@ -107,8 +107,7 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
         parts.append(line.removesuffix("\\"))
         if not line.endswith("\\"):
             if joined := " ".join("".join(parts).split()):
-                filled = _VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[0], joined)
-                yield number - len(parts) + 1, filled
+                yield number - len(parts) + 1, credentials.expand(joined)
             parts = []
 
 
@@ -121,6 +120,7 @@ def _read_line(
             into.passed_over.append((str(place), "hashes, which pinsmith checks only in its own lock files"))
         return
     for name, value in _options(_OWN_OPTIONS.split(line, maxsplit=1)[0], place):
+        credentials.remember(value)
         nearby = os.path.normpath(os.path.join(os.path.dirname(place.file), os.path.expanduser(value)))
         if name in ("requirement", "constraint"):
             if "://" in value:
@@ -133,7 +133,9 @@ def _read_line(
             add(value, place, into, editable=True)
         elif name in (*_INDEX_VALUES, *_INDEX_FLAGS):
             is_folder = name == "find-links" and os.path.exists(nearby)
-            into.index_options.append((name, os.path.abspath(nearby) if is_folder else value))
+            option = (name, os.path.abspath(nearby) if is_folder else value)
+            into.index_options.append(option)
+            into.index_origins[option] = str(place)
             if build := torch_build(value):
                 into.torch_builds.append((build, place))
 
@@ -145,7 +147,7 @@ def _options(line: str, place: Place) -> Iterator[tuple[str, str]]:
         name = (match[1] or SHORT_OPTIONS.get(match[2], "")).lower()
         if name not in _OPTIONS:
             hint = suggest(f"--{name}", [f"--{option}" for option in _OPTIONS])
-            word = redact(line.split()[0][:80])
+            word = credentials.shortened(line, 80).partition(" ")[0]
             raise BadInput(f"{place}: {word!r} is not an option of a requirements file", hint)
         value = match[3] or match[4] or match[5] or ""
         if bool(value) != (name in _WITH_VALUE):

@@ -7,9 +7,10 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import toml, versions
-from pinsmith.text import read_text, redact
+from pinsmith.text import read_text
 
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*\s*(?:\[[^\]]*\])?)\s*@\s*(.+)")
 _EXTRAS = re.compile(r"(.+?)(\[[\w\s,.-]*\])?")
@@ -32,7 +33,7 @@ def parse(text: str, origin: str, folder: str) -> tuple[str, str, str]:
         path = find(location.removeprefix("file:"), ["", folder])
         if path is None:
             raise BadInput(
-                f"{origin}: {redact(text[:200])!r} is not a requirement, a URL, or the path of a package",
+                f"{origin}: {shortened(text, 200)!r} is not a requirement, a URL, or the path of a package",
                 "A path leads to a wheel, an archive, or a folder with a pyproject.toml or setup.py.",
             )
         name, location = name or _project_name(path), Path(path).as_uri()

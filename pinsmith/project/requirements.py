@@ -14,6 +14,7 @@ class Requirements:
     constraints: list[Demand] = field(default_factory=list)
     unnamed: list[tuple[str, str]] = field(default_factory=list)  # (URL, origin): only a build tells the name
     index_options: list[tuple[str, str]] = field(default_factory=list)  # (pip's long name, value or "")
+    index_origins: dict[tuple[str, str], str] = field(default_factory=dict)  # where each option was given
     editable: set[str] = field(default_factory=set)  # the URLs given with -e
     passed_over: list[tuple[str, str]] = field(default_factory=list)  # (origin, what was left out and why)
     # The rest is for `check` alone.

@@ -8,7 +8,10 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TextIO
+
+from pinsmith.credentials import redact
+from pinsmith.text import encoding_of
 
 _BLOCK = 32 * 1024
 _ENDS = 32  # blocks that are kept at each end, whatever they hold
@@ -42,7 +45,7 @@ class _Notable:
 
 
 def excerpt(source: str | int) -> str:
-    """Both ends of a file or a descriptor, and what surrounds the errors in between.
+    """Both ends of a file or a descriptor, and what surrounds the errors in between. It is redacted.
 
     A log is whatever programs wrote, so bytes that are not text are replaced, not refused.
     """
@@ -51,8 +54,8 @@ def excerpt(source: str | int) -> str:
     notables = [_Notable(marks) for marks in _MARKS]
     stretch: dict[int, str] = {}
     with open(source, "rb", closefd=isinstance(source, str)) as file:
-        text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="replace")
-        for number, block in enumerate(iter(lambda: text.read(_BLOCK) + text.readline(_BLOCK), "")):
+        text = io.TextIOWrapper(file, encoding_of(file.peek(4)), errors="replace")
+        for number, block in enumerate(_blocks(text)):
             stretch[number] = block  # a stretch is a block, and its neighbours on both sides
             stretch = {**dict([tail[-1]] if tail else []), number: block}
             tail.append((number, block))
@@ -64,7 +67,35 @@ def excerpt(source: str | int) -> str:
         for each in (*notable.first, *notable.last):
             kept.update(each)
     kept.update(tail)
-    return _unwrapped("".join(("" if n - 1 in kept or not n else "\n") + kept[n] for n in sorted(kept)))
+    return redact(_unwrapped(_joined(kept)))
+
+
+def _blocks(text: TextIO) -> Iterator[str]:
+    """Whole lines where possible. NULs are dropped: a log that was truncated while open starts with them."""
+    while True:
+        block = text.read(_BLOCK) + text.readline(_BLOCK)
+        if not block:
+            return
+        block = block.replace("\0", "")
+        if block:
+            yield block
+
+
+def _joined(kept: dict[int, str]) -> str:
+    """The blocks in order. A word that a gap cuts in two is dropped, since it may be part of a secret."""
+    parts: list[str] = []
+    for number in sorted(kept):
+        block = kept[number]
+        if number and number - 1 not in kept:
+            before = parts.pop()
+            parts += [before[: len(before) - len(_first_word(before[::-1]))], "\n"]
+            block = block[len(_first_word(block)) :]
+        parts.append(block)
+    return "".join(parts)
+
+
+def _first_word(text: str) -> str:
+    return re.split(r"\s", text, maxsplit=1)[0]
 
 
 def _unwrapped(text: str) -> str:

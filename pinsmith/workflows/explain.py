@@ -7,6 +7,7 @@ import sys
 from pinsmith.checks.failures import causes
 from pinsmith.checks.failures.causes import Explanation
 from pinsmith.checks.finding import Report
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput
 from pinsmith.trial import logs
 from pinsmith.trial.catalogue import catalogue_of
@@ -36,7 +37,7 @@ def _read(path: str) -> str:
     try:
         log = logs.excerpt(0 if path == STANDARD_INPUT else path)
     except OSError as error:
-        raise BadInput(f"cannot read {name[:200]}: {error.strerror}", hint) from None
+        raise BadInput(f"cannot read {shortened(name, 200)}: {error.strerror}", hint) from None
     if not log.strip():
         raise BadInput(f"{name} is empty", hint)
     if log[:4096].count("\ufffd") > len(log[:4096]) / 4:

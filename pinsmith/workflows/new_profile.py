@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import date
 
+from pinsmith.credentials import without_secrets
 from pinsmith.errors import BadInput, Unfit
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import profiles, versions
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.torch import TORCH, is_official
-from pinsmith.text import SECRET_NAME, normalise
+from pinsmith.text import normalise
 from pinsmith.workflows.context import Context
 
 
@@ -54,7 +55,7 @@ def from_image(loaded: Context, more: Sequence[str]) -> Profile:
         torch=windows.pop(TORCH, None),
         torch_install=torch.version.partition("+")[0] + label if torch and is_official(torch) else None,
         windows=windows,
-        env={name: value for name, value in env.items() if not SECRET_NAME.search(name)},
+        env=without_secrets(env),
     )
 
 

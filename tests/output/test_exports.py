@@ -16,9 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from uv import find_uv_bin
 
+from pinsmith.credentials import strip_credentials
 from pinsmith.knowledge import toml
 from pinsmith.output.quoting import comment, string
-from pinsmith.text import redact
 from tests.support.images import Image, pinsmith, run
 from tests.support.wheels import build_wheel
 
@@ -236,10 +236,9 @@ _TEXT = st.lists(st.text() | st.sampled_from(['"', "\\", "\n", "https://h/?token
 
 
 @given(_TEXT)
-def test_a_string_reads_back_in_toml_and_python_and_survives_redaction(text):
+def test_a_string_reads_back_in_toml_and_python_without_its_credentials(text):
     literal = string(text)
-    assert toml.parse(f"x = {literal}", "")["x"] == ast.literal_eval(literal) == redact(text)
-    assert list(toml.parse(redact(f"x = {literal}\ny = 1"), "")) == ["x", "y"]
+    assert toml.parse(f"x = {literal}", "")["x"] == ast.literal_eval(literal) == strip_credentials(text)
 
 
 @given(_TEXT)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from pinsmith.credentials import redact, redact_all
+
 _WIDEST = 2000  # patterns see no more of a line, so that none can be slow
 _MESSAGE_LINES = 12
 _ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|\^\[|␛|�)\[[0-9;?]{0,40}[A-Za-z]")
@@ -48,7 +50,7 @@ class Raised:
     incidental: bool = False  # raised while the one before was handled, not because of it
 
     def __str__(self) -> str:
-        first = self.message.strip().partition("\n")[0]
+        first = redact_all(self.message.strip().partition("\n")[0])
         first = first if len(first) <= 240 else first[:240] + "..."
         return ": ".join(filter(None, [self.kind, first]))
 
@@ -70,8 +72,11 @@ class Failure:
 
 
 def plain(text: str) -> str:
-    """Without colour codes, or the hard spaces of a copy from a web page."""
-    return _ESCAPES.sub("", text).replace("\xa0", " ")
+    """Without colour codes, or the hard spaces of a copy from a web page.
+
+    It is redacted here, before any line is cut, and after the colour codes that may split a URL are gone.
+    """
+    return redact(_ESCAPES.sub("", text).replace("\xa0", " "))
 
 
 def failures(text: str) -> list[Failure]:

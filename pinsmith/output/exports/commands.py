@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from pinsmith.credentials import with_references
 from pinsmith.knowledge import versions
 from pinsmith.output.exports.export import Export
 from pinsmith.output.quoting import comment, string
 from pinsmith.planner.plan import Pin, Step
-from pinsmith.text import redact
 
 NO_DEPS = "The pins are exact and complete for that image, so no step resolves dependencies."
 
@@ -45,10 +45,12 @@ def _command(export: Export, number: int, step: Step) -> Invocation:
     if not step.index:
         flags += [f"--{name}={value}" if value else f"--{name}" for name, value in export.places]
     packages = [
-        ["--editable", redact(pin.url)] if _is_editable(pin) and pin.url else [redact(str(pin))]
+        ["--editable", with_references(pin.url)]
+        if _is_editable(pin) and pin.url
+        else [with_references(str(pin))]
         for pin in step.pins
     ]
-    return Invocation(comments, "install", flags, packages, step.index and redact(step.index))
+    return Invocation(comments, "install", flags, packages, step.index and with_references(step.index))
 
 
 def _is_editable(pin: Pin) -> bool:

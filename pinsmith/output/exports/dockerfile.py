@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from shlex import join, quote
+from shlex import quote
 
+from pinsmith.credentials import references
 from pinsmith.errors import BadInput
 from pinsmith.output.exports import commands
 from pinsmith.output.exports.commands import Invocation
 from pinsmith.output.exports.export import Export
-from pinsmith.output.quoting import comment
+from pinsmith.output.quoting import comment, shell_word
 
 _NEXT = " \\\n    "
 
 
 def render(export: Export) -> list[str]:
     lines = [*export.header(), comment(commands.NO_DEPS)]
+    for name in export.referenced:
+        lines.append(comment(f"Build with: docker build --secret id={name}"))
     lines += [comment("Paste these lines below the FROM of that image."), ""]
     lines += ["RUN python3 -c " + quote("; ".join(commands.guard(export))), ""]
     for name, value in export.variables.items():
         lines += [comment(f"A Dockerfile cannot unset {name}; empty is the nearest.")] * (value is None)
-        lines += [f"ENV {name}={_words([value or ''])}", ""]
+        lines += [f"ENV {name}={quote(_one_line(value or ''))}", ""]
     for step in commands.of(export):
         lines += [*step.comments, _run(step, export.installer), ""]
     return lines
@@ -30,12 +33,15 @@ def _run(step: Invocation, installer: str) -> str:
     pip = ["python3", "-m", "pip", step.verb, "--no-cache-dir" if installs else "--yes"]
     pip += ["--index-url", step.index] if step.index else []
     packages = list(map(_words, step.packages))
+    # A build secret, since the value of an ARG stays in the image's history.
+    secrets = dict.fromkeys(references(" ".join([*step.words, step.index or ""])))
+    run = " ".join(["RUN", *(f"--mount=type=secret,id={name},env={name}" for name in secrets)])
     if installer == "pip":
-        return _NEXT.join([f"RUN {_words([*pip, *step.flags])}", *packages])
+        return _NEXT.join([f"{run} {_words([*pip, *step.flags])}", *packages])
     uv = ["uv", "pip", step.verb, "--no-cache", *(["--index", step.index] if step.index else [])]
     return _NEXT.join(
         [
-            f"RUN set -- {_words(step.flags)}".rstrip(),
+            f"{run} set -- {_words(step.flags)}".rstrip(),
             *packages,
             "&& if command -v uv >/dev/null;",
             f'then {_words(uv)} --python "$(command -v python3)" "$@";',
@@ -45,7 +51,10 @@ def _run(step: Invocation, installer: str) -> str:
 
 
 def _words(words: list[str]) -> str:
-    for word in words:
-        if "\n" in word or "\r" in word:
-            raise BadInput(f"a Dockerfile cannot hold the line break in {word!r}", "Use --format sh.")
-    return join(words)
+    return " ".join(shell_word(_one_line(word)) for word in words)
+
+
+def _one_line(word: str) -> str:
+    if "\n" in word or "\r" in word:
+        raise BadInput(f"a Dockerfile cannot hold the line break in {word!r}", "Use --format sh.")
+    return word

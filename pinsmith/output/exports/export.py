@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pinsmith.checks.case import Case
+from pinsmith.credentials import references, with_references, without_secrets
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output.quoting import comment
-from pinsmith.planner.locks.lock import is_secret
 from pinsmith.planner.plan import Plan
-from pinsmith.text import listed, redact
+from pinsmith.text import listed
 
 _PLACES = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-index")
 
@@ -40,11 +40,19 @@ class Export:
     @property
     def places(self) -> list[tuple[str, str]]:
         """The index options that say where packages come from."""
-        return [(name, redact(value)) for name, value in self.index_options if name in _PLACES]
+        return [(name, with_references(value)) for name, value in self.index_options if name in _PLACES]
 
     @property
     def variables(self) -> dict[str, str | None]:
-        return {name: value for name, value in self.plan.env.items() if not is_secret(name, value)}
+        return without_secrets(self.plan.env)
+
+    @property
+    def referenced(self) -> list[str]:
+        """The variables that hold the tokens of its URLs."""
+        texts = [value for _, value in self.index_options]
+        for step in self.plan.steps:
+            texts += [step.index or "", *map(str, step.pins)]
+        return sorted(set(references(with_references(" ".join(texts)))))
 
     def header(self) -> list[str]:
         """The first two lines hold no users' text: there, a comment can name the file's encoding."""
@@ -56,6 +64,7 @@ class Export:
         lines += [f"Planned for {listed(filter(None, facts))}."]
         lines += [f"It installs {plan.goal.profile}."] * bool(plan.goal.profile)
         lines += [f"Side effect: {finding.what}." for finding in plan.side_effects]
-        if secrets := sorted(plan.env.keys() - self.variables.keys()):
+        secrets = sorted({*self.referenced, *(plan.env.keys() - self.variables.keys())})
+        if secrets:
             lines.append(f"Secrets are not written here: set {listed(secrets, len(secrets))} yourself.")
         return list(map(comment, lines))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pinsmith.output.exports import commands
 from pinsmith.output.exports.export import Export
-from pinsmith.output.quoting import comment, string
+from pinsmith.output.quoting import comment, python_word, string
 
 _USE_UV = {"uv": 'shutil.which("uv")', "pip": 'not importlib.util.find_spec("pip")'}
 # The output is captured and printed because a kernel does not show that of its children.
@@ -29,8 +29,8 @@ def render(export: Export) -> list[str]:
     lines += ["import importlib.util, os, shutil, subprocess", *commands.guard(export), ""]
     lines += [*setting_variables(export), "", _FUNCTION.format(use_uv=_USE_UV[export.installer])]
     for step in commands.of(export):
-        rows = [", ".join(map(string, words)) for words in ([step.verb, *step.flags], *step.packages)]
-        rows += [f"index={string(step.index)}"] if step.index else []
+        rows = [", ".join(map(python_word, words)) for words in ([step.verb, *step.flags], *step.packages)]
+        rows += [f"index={python_word(step.index)}"] if step.index else []
         lines += [*step.comments, "run_installer(", *(f"    {row}," for row in rows), ")", ""]
     return [*lines, "importlib.invalidate_caches()"]
 

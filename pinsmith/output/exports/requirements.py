@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from shlex import quote
 
+from pinsmith.credentials import REFERENCE
 from pinsmith.knowledge.rules import Fix
 from pinsmith.output.exports import stack
 from pinsmith.output.exports.export import Export
@@ -20,8 +22,14 @@ def render(export: Export) -> list[str]:
             comment(f"The plan overrules what other packages declare about {listed(overruled, 9)}."),
             comment("This file cannot say so: only with --no-deps does it install exactly this list."),
         ]
-    lines += [f"--{name} {quote(value)}" if value else f"--{name}" for name, value in export.places]
+    lines += [f"--{name} {_option_value(value)}" if value else f"--{name}" for name, value in export.places]
     # One package's page, since a whole extra index would shadow the default one for uv.
     pages = (f"{entry.index.rstrip('/')}/{entry.name}/" for entry in entries if entry.index)
-    lines += [f"--find-links {quote(page)}" for page in pages]
+    lines += [f"--find-links {_option_value(page)}" for page in pages]
     return [*lines, "", *(f"{entry.requirement}  {comment(entry.reason)}" for entry in entries)]
+
+
+def _option_value(text: str) -> str:
+    """pip and uv fill in `${NAME}` themselves, so it needs no quotes."""
+    literal = re.sub(REFERENCE, "x", text)
+    return text if quote(literal) == literal else quote(text)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from shlex import join, quote
+from shlex import quote
 
 from pinsmith.output.exports import commands
 from pinsmith.output.exports.export import Export
-from pinsmith.output.quoting import comment, shell_setting
+from pinsmith.output.quoting import comment, shell_setting, shell_word
 
 _CHOOSE = {
     "uv": "if command -v uv >/dev/null; then installer=uv; else installer=pip; fi",
@@ -46,5 +46,6 @@ def render(export: Export) -> list[str]:
         lines += [*(shell_setting(name, value) for name, value in export.variables.items()), ""]
     for step in steps:
         start = ["install_from", step.index] if step.index else ["run", step.verb]
-        lines += [*step.comments, " \\\n    ".join(map(join, [[*start, *step.flags], *step.packages])), ""]
+        rows = [" ".join(map(shell_word, words)) for words in ([*start, *step.flags], *step.packages)]
+        lines += [*step.comments, " \\\n    ".join(rows), ""]
     return lines

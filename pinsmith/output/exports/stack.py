@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from pinsmith.credentials import with_references
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.torch import is_official
 from pinsmith.output.exports.export import Export
 from pinsmith.planner.plan import Pin
-from pinsmith.text import redact
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,17 @@ def entries(export: Export) -> list[StackPin]:
     found = []
     for name, package in export.plan.predicted.packages.items():
         if pin := planned.get(name):
-            found.append(StackPin(name, redact(str(pin)), reasons[name], pin.index and redact(pin.index)))
+            found.append(
+                StackPin(
+                    name, with_references(str(pin)), reasons[name], pin.index and with_references(pin.index)
+                )
+            )
         elif name in export.after.closure and (package.url or versions.version(package.version)):
             label = package.version.partition("+")[2]
             is_pinned = label and name in table.family and is_official(package) and not package.url
             index = table.index.replace("{build}", label) if is_pinned else None
             kept = Pin(name, package.version, package.url)
-            found.append(StackPin(name, redact(str(kept)), "as the image has it", index))
+            found.append(StackPin(name, with_references(str(kept)), "as the image has it", index))
     return found
 
 

@@ -14,7 +14,6 @@ from pinsmith.knowledge import versions
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.urls import file_name
 from pinsmith.planner.plan import File, Pin
-from pinsmith.text import SECRET_NAME, redact
 
 FORMAT = 1
 OWN_NAME = "pinsmith"  # not locked, so that a lock never replaces the tool that applies it
@@ -95,8 +94,3 @@ class Lock:
             return not marker or Marker(marker).evaluate({**python.markers, "extra": ""})
         except (ValueError, KeyError):
             raise BadInput(f"{self.path}: cannot evaluate the marker {marker!r}", "Correct it.") from None
-
-
-def is_secret(name: str, value: str | None) -> bool:
-    """Whether a variable must stay out of a file that is meant to be committed."""
-    return bool(value and (SECRET_NAME.search(name) or redact(value) != value))

@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pinsmith.checks.case import Case
+from pinsmith.credentials import references, strip_credentials, without_secrets
 from pinsmith.errors import PinsmithError
 from pinsmith.image.snapshot import Choices, Hardware, Package
 from pinsmith.knowledge import urls, versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.urls import local_path
 from pinsmith.planner.locks import fetch
-from pinsmith.planner.locks.lock import OWN_NAME, Lock, is_secret
+from pinsmith.planner.locks.lock import OWN_NAME, Lock
 from pinsmith.planner.plan import File, Pin, Plan
 from pinsmith.planner.sources import Sources
 from pinsmith.planner.web import Web
@@ -34,7 +35,7 @@ def make(
     torch_family = case.knowledge.torch.family & packages.keys()
     supplied = {name: packages[name].version for name in sorted(unlisted & {*case.closure, *torch_family})}
     labels = {name: case.build_of(packages[name]) for name in sorted(torch_family)}
-    env = {name: value for name, value in plan.env.items() if not is_secret(name, value)}
+    env = without_secrets(plan.env)
     platform = (f"{key} == '{python.markers[key]}'" for key in ("sys_platform", "platform_machine"))
     removals = {*removed, *(name for step in plan.steps for name in step.removals)}
     lock = Lock(
@@ -56,8 +57,16 @@ def make(
         "No index at hand has {}, so the image must supply that.": [str(packages[name]) for name in supplied],
         "Left out {}, which no index has and the job does not need.": sorted(unlisted - supplied.keys()),
         "Left out the secret in {}.": sorted(plan.env.keys() - env.keys()),
+        "The lock refers to {} in its URLs. Set that where you install it.": _variables_in(pins.values()),
     }
     return lock, [text.format(listed(names)) for text, names in remarks.items() if names]
+
+
+def _variables_in(pins: Iterable[Pin]) -> list[str]:
+    addresses = []
+    for pin in pins:
+        addresses += [pin.url or "", pin.index or "", *(wheel.url for wheel in pin.wheels)]
+    return sorted(set(references(strip_credentials(" ".join(addresses)))))
 
 
 def _kept(case: Case, packages: list[Package], sources: Sources) -> dict[str, Pin]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from pinsmith.credentials import HIDDEN, redact_all
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix, Rule
-from pinsmith.text import printable
+from pinsmith.text import escaped
 from pinsmith.workflows.fixing.candidates import KNOWN
 from pinsmith.workflows.fixing.search import Move, Solution
 
@@ -32,8 +33,7 @@ def _rule(move: Move) -> Rule | None:
         is_older = versions.within(good, f"<{bad}")
         when[name] = f"{name}>{good},<={bad}" if is_older else f"{name}>={bad},<{good}"
         fix = Fix(install=(f"{name}<={good}" if is_older else f"{name}>={good}",))
-    message = printable(found.raised.message.strip().partition("\n")[0][:200])
-    symptom = re.sub(r"\(?(?<![^\s('\"])/\S+", "...", message).strip(". ")
+    symptom = _symptom(found.raised.message, keep={*packages, name})
     return Rule(
         id="-".join([*when, *(["without", name] if name not in packages else []), "breaks"]),
         breaks=f"It fails with {found.raised.kind}: {symptom}.",
@@ -43,3 +43,9 @@ def _rule(move: Move) -> Rule | None:
         fixes=(fix,),
         known="run",
     )
+
+
+def _symptom(message: str, keep: set[str]) -> str:
+    """The message's first line, with `...` for each path and secret, since those differ elsewhere."""
+    line = redact_all(message.strip().partition("\n")[0], keep).replace(HIDDEN, "...")
+    return re.sub(r"\(?(?<![^\s('\"])/\S+", "...", escaped(line[:200])).strip(". ")
