@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pinsmith import credentials
 from pinsmith.errors import BadInput, NoPlan, OperationFailed
 from pinsmith.text import normalise
 
@@ -16,17 +17,55 @@ _BUILDING = re.compile(r"\s*Building (.+)")
 _DOWNLOADING = re.compile(r"\s*Downloading \S+ \((\d{3,}\.\dMiB|[\d.]+GiB)\)")
 _NETWORK = re.compile(
     r"Failed to (fetch|download)|Request failed|network was disabled|Network connectivity"
-    r"|authentication credentials"
+    r"|`Content-Type`|Received some unexpected (JSON|HTML)|Missing credentials|Failed to read `--find-links`"
 )
+_URL = re.compile(r"https?://[^\s`]+?(?=\)?[.,:]?(?:[\s`]|$))")
+_REFUSAL = re.compile(r"An index (?:URL )?\(`?(\S+?)`?\) [^.]*?(401 Unauthorized|403 Forbidden)")
+_NO_CONNECTION = re.compile(r"tcp connect error|dns error|client error \(Connect\).*timed out")
+_DEAD = re.compile(r"error sending request|HTTP status server error|timed out|error decoding response body")
+_YANKED = re.compile(r"warning: `([^`]+)` is yanked(?: \(reason: \"(.*)\"\))?")
+_UNDATED = re.compile(r"warning: `?(\S+?)-\d\S* is missing an upload date")
+_NAME = r"([A-Za-z0-9](?:[\w.-]*\w)?)"
+_MISSING = (
+    rf"{_NAME}(?:\[\S*\])?(?:\{{[^{{}}]*\}})? was not found",
+    rf"(?:no|following) versions? of {_NAME}",
+    rf"only {_NAME}(?:\[\S*\])?(?:\{{[^{{}}]*\}})?[<>=]",
+)
+
+
+@dataclass
+class Report:
+    """What uv warned of."""
+
+    yanked: dict[str, str] = field(default_factory=dict)  # name==version -> the reason, if there is one
+    undated: set[str] = field(default_factory=set)  # packages with files that have no upload time
 
 
 class Unsatisfiable(NoPlan):
     """uv found no solution; the message is its explanation."""
 
+    def __init__(self, message: str, refusals: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.refusals = refusals or {}  # an index's URL -> "401 Unauthorized" or "403 Forbidden"
+        self.undated: set[str] = set()
+
     @property
     def mentions(self) -> set[str]:
         """Every word of it that could be a package's name."""
-        return set(map(normalise, re.findall(r"[A-Za-z0-9](?:[\w.-]*\w)?", self.message)))
+        return set(map(normalise, re.findall(_NAME, self.message)))
+
+
+class IndexFailed(OperationFailed):
+    """An index or a file server gave no proper answer."""
+
+    def __init__(self, url: str, cause: str, title: str = "", details: str = "") -> None:
+        super().__init__(
+            f"cannot fetch {title or url or 'from the package index'}: {cause}",
+            "Check the network, and the index, login and certificate settings of pip or uv; then try again.",
+        )
+        self.url, self.cause = url, cause
+        self.is_dead = bool(_DEAD.search(details))  # no connection or a 5xx, as opposed to a refusal
+        self.is_unreachable = bool(_NO_CONNECTION.search(details))
 
 
 class BuildFailed(OperationFailed):
@@ -51,16 +90,17 @@ class Uv:
     tell: Callable[[str], None] = lambda _: None
     program: str = field(default_factory=_program)
 
-    def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> None:
-        """With an `index`, that one is asked first, and alone for any package that it has."""
+    def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> Report:
+        """Run `uv pip`. With an `index`, that one is asked first, and alone for any package that it has."""
         if index is None:
-            self.run(["pip", command, *self.flags, *arguments])
-        else:  # through the environment, since a URL may hold a password
-            self.run(
-                ["pip", command, *self.flags, *arguments, "--index-strategy=first-index"], UV_INDEX=index
-            )
+            return self.run(["pip", command, *self.flags, *arguments])
+        # Through the environment, since a URL may hold a password.
+        return self.run(
+            ["pip", command, *self.flags, *arguments, "--index-strategy=first-index"], UV_INDEX=index
+        )
 
-    def run(self, arguments: Sequence[str], **env: str) -> None:
+    def run(self, arguments: Sequence[str], **env: str) -> Report:
+        """Run uv, and raise one of pinsmith's errors if it fails."""
         said = []
         with subprocess.Popen(
             [self.program, "--color=never", *arguments],
@@ -72,7 +112,8 @@ class Uv:
             errors="replace",
         ) as child:
             try:
-                for line in child.stderr or ():
+                for raw in child.stderr or ():
+                    line = credentials.redact(raw)
                     said.append(line.rstrip())
                     if building := _BUILDING.match(line):
                         self.tell(f"Building {building[1]} from source, which can take a long time.")
@@ -82,8 +123,29 @@ class Uv:
             except BaseException:
                 child.kill()
                 raise
+        report = _report(said)
         if child.returncode:
-            raise _failure(said, child.returncode)
+            error = _failure(said, child.returncode)
+            if isinstance(error, Unsatisfiable):
+                error.undated = report.undated
+            raise error
+        return report
+
+
+def missing_packages(explanation: str) -> set[str]:
+    """The packages of which, by uv's explanation, the indexes have no version or too few."""
+    return {normalise(name) for pattern in _MISSING for name in re.findall(pattern, explanation)}
+
+
+def _report(lines: list[str]) -> Report:
+    report = Report()
+    for line in lines:
+        yanked, undated = _YANKED.match(line), _UNDATED.match(line)
+        if yanked:
+            report.yanked[yanked[1]] = yanked[2] or ""
+        elif undated:
+            report.undated.add(normalise(undated[1]))
+    return report
 
 
 def _failure(lines: list[str], code: int) -> Exception:
@@ -101,25 +163,45 @@ def _failure(lines: list[str], code: int) -> Exception:
     if changed := re.search(r"Hash mismatch for `([^`]+)", text):
         hint = "It changed since it was planned or locked: get the original, or lock again."
         return OperationFailed(f"the file of {changed[1]} does not have the expected hash", hint)
-    if built := re.search(r"Failed to (?:download and )?build `([\w.-]*)", text):
-        if "Git operation failed" in text or _NETWORK.search(text[built.end() :]):
-            return OperationFailed(summary, "Check the URL, the revision and the network.")
-        hint = f"Pin a release that has wheels or, if it needs torch, pass --no-build-isolation {built[1]}."
-        return BuildFailed(summary, hint)
+    if "Failed to build" in text or "Failed to download and build" in text:
+        return _build_failure(text, summary)
     if _NETWORK.search(text):
-        cause = facts[-1] if "No solution" not in text else parts[-1].removeprefix("hint: ")
-        url = re.search(r"https?://[^\s`)]+", text)
-        return OperationFailed(
-            f"cannot fetch {url[0] if url else 'from the package index'}: {cause}",
-            "Check the network, and the index and certificate settings of pip or uv; then try again.",
-        )
+        return _index_failure(text, facts, parts[-1])
     if "No solution found" in text:
-        return Unsatisfiable(" ".join(facts[1:]))
+        return Unsatisfiable(" ".join(facts[1:]), dict(_REFUSAL.findall(text)))
     if "conflicting URLs" in text or "URL dependencies must be" in text:
         return Unsatisfiable(" ".join(facts))
     if "Distribution not found" in text or "does not appear to be a Python project" in text:
         return BadInput(summary, "Check the path.")
-    return OperationFailed(f"uv failed: {summary}", "Mend that, and try again.")
+    return OperationFailed(f"uv failed: {summary}", "Fix that, and try again.")
+
+
+def _build_failure(text: str, summary: str) -> OperationFailed:
+    after = text.partition(" build ")[2]
+    if "Git operation failed" in text:
+        return OperationFailed(summary, "Check the URL, the revision and the network.")
+    fetching = _NETWORK.search(after)
+    if fetching or _REFUSAL.search(after):  # the source, or what its build needs
+        rest = after[fetching.start() :] if fetching else after[after.index("An index") :]
+        return IndexFailed(_first_url(rest), summary, details=rest)
+    name = re.split(r"[^\w.-]", after.lstrip("`"), maxsplit=1)[0]
+    hint = f"Pin a release that has wheels or, if it needs torch, pass --no-build-isolation {name}."
+    return BuildFailed(summary, hint)
+
+
+def _index_failure(text: str, facts: list[str], last: str) -> IndexFailed:
+    if "No solution" in text:
+        cause = last.removeprefix("hint: ")
+    elif "Missing `Content-Type`" in text:  # uv's words for the last answer of a redirect loop
+        cause = "it redirects in a loop, or its answer has no Content-Type"
+    else:
+        cause = facts[-1]
+    return IndexFailed(_first_url(text), cause, details=text)
+
+
+def _first_url(text: str) -> str:
+    url = _URL.search(text)
+    return url[0] if url else ""
 
 
 def is_on(value: str | None) -> bool:

@@ -1,4 +1,5 @@
 import os
+import socket
 import sys
 import tempfile
 
@@ -80,6 +81,30 @@ def torch_index(tmp_path, monkeypatch):
     monkeypatch.setenv("PINSMITH_TORCH_INDEX", served.url)
     yield served
     served.stop()
+
+
+@pytest.fixture
+def extra(tmp_path):
+    """A second index, which no setting names yet."""
+    served = Index(tmp_path / "extra")
+    yield served
+    served.stop()
+
+
+@pytest.fixture
+def dead_url():
+    """An index on a loopback port that this test holds, and on which nothing listens."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{closed.getsockname()[1]}/simple"
+
+
+@pytest.fixture
+def no_pypi(dead_url, monkeypatch):
+    """If a setting is lost and uv turns to PyPI, the request ends at a closed loopback port."""
+    for name, value in {"https_proxy": dead_url.removesuffix("/simple"), "no_proxy": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, value)
+        monkeypatch.setenv(name.upper(), value)
 
 
 @pytest.fixture

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from pinsmith.errors import OperationFailed
+from pinsmith.credentials import strip_credentials
 from pinsmith.knowledge.torch import TORCH
+from pinsmith.planner.index import Index
 from pinsmith.planner.plan import Pin
+from pinsmith.planner.resolver import Resolver
 from pinsmith.planner.sources import Sources
-from pinsmith.uv import Unsatisfiable
+from pinsmith.uv import IndexFailed, Unsatisfiable
+
+# For a first try, so that an index which is blocked altogether costs seconds and not a minute.
+_IMPATIENT = {"UV_HTTP_CONNECT_TIMEOUT": "5"}
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,44 @@ def look_up(sources: Sources, name: str, wanted: str, label: str) -> Lookup:
     """Find the package on the index for this build."""
     if not sources.torch_index or not label:
         return Lookup()
-    index = sources.torch_index.replace("{build}", label)
-    if not sources.web.serves(index, TORCH):
-        return Lookup(trouble=f"{index} cannot be reached", has_failed=True)
-    missing = f"{index} has no {name}{wanted}"
+    index = Index(sources.torch_index.replace("{build}", label), "the torch index", is_for_torch=True)
+    shown = strip_credentials(index.url)
+    missing = f"{shown} has no {name}{wanted}"
+    unreachable = sources.uv.indexes.unreachable
+    if index in unreachable:
+        return Lookup(trouble=f"{shown} cannot be reached", has_failed=True)
     try:
-        pin = sources.resolver.alone([labelled(name, wanted, label)], index)[name]
-    except (Unsatisfiable, OperationFailed):  # it answers 403 for what it lacks
-        return Lookup(trouble=missing)
-    return Lookup(replace(pin, index=index if "+" in pin.version else None), missing)
+        pin = _find(sources, index, name, labelled(name, wanted, label))
+    except Unsatisfiable as error:
+        return _not_found(sources, index, name, error) or Lookup(trouble=missing)
+    except IndexFailed as failure:
+        if failure.is_unreachable:
+            unreachable.add(index)
+            return Lookup(trouble=f"{shown} cannot be reached", has_failed=True)
+        return Lookup(trouble=f"{shown} failed ({failure.cause})", has_failed=True)
+    return Lookup(replace(pin, index=index.url if "+" in pin.version else None), missing)
+
+
+def _find(sources: Sources, index: Index, name: str, requirement: str) -> Pin:
+    """Try once quickly. If the index was there and failed, try again with the user's retries."""
+    uv, resolver = replace(sources.uv, only=index), sources.resolver
+    impatient = replace(uv, env={**_IMPATIENT, **uv.env, "UV_HTTP_RETRIES": "0"})
+    try:
+        return Resolver(impatient, resolver.snapshot, resolver.scratch).alone([requirement])[name]
+    except IndexFailed as failure:
+        if failure.is_unreachable:
+            raise
+    return Resolver(uv, resolver.snapshot, resolver.scratch).alone([requirement])[name]
+
+
+def _not_found(sources: Sources, index: Index, name: str, error: Unsatisfiable) -> Lookup | None:
+    """Why uv found nothing, if it is not simply that the index lacks the version."""
+    shown, indexes = strip_credentials(index.url), sources.uv.indexes
+    if name in error.undated:
+        return Lookup(trouble=f"{shown} gives no upload times, which --as-of needs", has_failed=True)
+    try:
+        if not indexes.lists(index, name) and not indexes.lists(index, TORCH):
+            return Lookup(trouble=f"{shown} is not an index that has {TORCH}", has_failed=True)
+    except IndexFailed as failure:
+        return Lookup(trouble=f"{shown} failed ({failure.cause})", has_failed=True)
+    return None

@@ -15,9 +15,10 @@ from pinsmith.image.snapshot import Interpreter, Package, Snapshot
 from pinsmith.knowledge import toml, urls, versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.planner import stubs
+from pinsmith.planner.indexed_uv import IndexedUv
 from pinsmith.planner.plan import File, Pin
 from pinsmith.text import normalise
-from pinsmith.uv import Unsatisfiable, Uv
+from pinsmith.uv import BuildFailed, Unsatisfiable, Uv, missing_packages
 
 Answer = dict[str, Pin]
 _GLIBC_MINORS = (17, 28, *range(31, 41))  # those that uv can plan for
@@ -54,6 +55,7 @@ class Resolver:
     def __init__(self, uv: Uv, snapshot: Snapshot, scratch: str) -> None:
         self.uv, self.snapshot, self.scratch = uv, snapshot, scratch
         self._answers: dict[Question, Answer | Unsatisfiable] = {}
+        self._public: set[str] = set()  # installed packages that an index in use has
 
     def resolve(self, question: Question) -> Answer:
         if question not in self._answers:
@@ -72,9 +74,11 @@ class Resolver:
         except Unsatisfiable:
             return None
 
-    def alone(self, requirements: Collection[str], index: str | None = None) -> Answer:
+    def alone(self, requirements: Collection[str]) -> Answer:
         """Where these come from, without their dependencies and whatever is installed."""
-        return self._compile({"": list(requirements)}, ["--no-deps"], "", index)
+        answer = self._compile({"": list(requirements)}, ["--no-deps"], "")
+        self._check_indexes([pin.name for pin in answer.values() if not pin.url])
+        return answer
 
     def _ask(self, question: Question) -> Answer:
         folder = os.path.join(self.scratch, "held")
@@ -87,7 +91,10 @@ class Resolver:
             "--overrides": [as_stubs.get(demand.name, demand.text) for demand in question.overrides],
             "--excludes": list(question.excluded),
         }
-        answer = self._compile(inputs, [f"--find-links={self._installed}"], self._preferences, None)
+        answer = self._compile(inputs, [f"--find-links={self._installed}"], self._preferences)
+        indexed = [pin for pin in answer.values() if not pin.url and pin.name not in held]
+        self._check_indexes([pin.name for pin in indexed if not self._is_installed(pin)])
+        self._refuse_private(indexed)
         for demand in (*question.wanted, *question.overrides):
             url = demand.requirement.url
             if (
@@ -100,9 +107,64 @@ class Resolver:
                 answer[name] = Pin(name, each.package.version)
         return answer
 
-    def _compile(
-        self, inputs: dict[str, list[str]], flags: list[str], start: str, index: str | None
-    ) -> Answer:
+    def _is_installed(self, pin: Pin) -> bool:
+        installed = self.snapshot.packages.get(pin.name)
+        return installed is not None and versions.version(installed.version) == versions.version(pin.version)
+
+    def _check_indexes(self, names: Collection[str]) -> None:
+        if isinstance(self.uv, IndexedUv) and not self.uv.only:
+            self.uv.indexes.check_answer(names)
+
+    def _refuse_private(self, pins: Collection[Pin]) -> None:
+        """Stop if an index was skipped, and an installed package of this answer may have come from it.
+
+        No installer records the index that it used. The sign is that no other index has that version.
+        """
+        if not isinstance(self.uv, IndexedUv) or not self.uv.indexes.dead:
+            return
+        packages = {pin.name: self.snapshot.packages[pin.name] for pin in pins if self._may_be_private(pin)}
+        while packages:
+            try:
+                self.alone([f"{name}=={package.version}" for name, package in packages.items()])
+                break
+            except BuildFailed:  # so an index has it
+                break
+            except Unsatisfiable as error:
+                private = sorted(missing_packages(error.message) & packages.keys())
+                if private:
+                    raise self.uv.indexes.stop_for_private(packages[private[0]]) from None
+                # An index has these, though without a file that suits the image.
+                for name in (error.mentions & packages.keys()) or set(packages):
+                    self._public.add(name)
+                    del packages[name]
+        self._public |= packages.keys()
+
+    def _may_be_private(self, pin: Pin) -> bool:
+        installed = self.snapshot.packages.get(pin.name)
+        if installed is None or installed.url or pin.name in self._public:
+            return False
+        if versions.version(installed.version) is None:
+            return False
+        if not self._is_installed(pin):
+            return True
+        # A vendor's own build or a system package is on no index, and it stays as it is.
+        return installed.installer in ("pip", "uv") and "+" not in installed.version
+
+    def _run(self, arguments: list[str]) -> None:
+        if not isinstance(self.uv, IndexedUv):
+            self.uv.pip("compile", arguments)
+            return
+        indexes = self.uv.indexes
+        try:
+            report = self.uv.pip("compile", arguments)
+        except Unsatisfiable as error:
+            if not self.uv.only:
+                indexes.check_failure(error)
+            raise
+        indexes.yanked |= report.yanked
+        indexes.undated |= report.undated
+
+    def _compile(self, inputs: dict[str, list[str]], flags: list[str], start: str) -> Answer:
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         output = folder / "pylock.toml"
         if start:
@@ -113,7 +175,7 @@ class Resolver:
                 path = folder / f"{flag.strip('-') or 'wanted'}.txt"
                 path.write_text("\n".join(dict.fromkeys(lines)) + "\n", encoding="utf-8")
                 arguments += [flag, str(path)] if flag else [str(path)]
-        self.uv.pip("compile", arguments, index)
+        self._run(arguments)
         rows = toml.parse(output.read_text(encoding="utf-8"), "uv's answer").get("packages", [])
         return {pin.name: pin for pin in (_pin(row, folder) for row in rows)}
 

@@ -1,41 +1,49 @@
-"""The user's index, certificate and constraint settings. uv reads none of pip's, so they are translated."""
+"""Join pip's settings, uv's settings and the options of requirements files into one value."""
 
 from __future__ import annotations
 
-import configparser
+import math
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from urllib.parse import quote
 
-from pinsmith import uv
+from pinsmith import credentials, uv
 from pinsmith.checks.finding import Skipped
 from pinsmith.errors import BadInput
-from pinsmith.image.collector import read
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.urls import local_path
+from pinsmith.planner import pip_config, uv_config
+from pinsmith.planner.index import Index, Setting, as_url, checked_url
+from pinsmith.planner.uv_config import UvConfig
 from pinsmith.project import asking
 from pinsmith.project.requirements import Requirements
-from pinsmith.text import read_text
 
 # pinsmith decides these for itself, or passes them on in another form.
 _TAKEN_OVER = (
     *("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_TORCH_BACKEND", "UV_SYSTEM_PYTHON", "UV_PYTHON"),
-    *("UV_NO_CACHE", "UV_REQUIRE_HASHES", "UV_COMPILE_BYTECODE", "UV_BUILD_CONSTRAINT"),
+    *("UV_REQUIRE_HASHES", "UV_NO_VERIFY_HASHES", "UV_COMPILE_BYTECODE", "UV_BUILD_CONSTRAINT"),
+    *("UV_CONFIG_FILE", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY"),
+    *uv_config.INDEX_VARIABLES,
 )
-_DIRECT = {
-    "cert": "SSL_CERT_FILE",
-    "client-cert": "SSL_CLIENT_CERT",
-    "proxy": "ALL_PROXY",
-    "keyring-provider": "UV_KEYRING_PROVIDER",
+_PIP_TEXTS = {"cert": "SSL_CERT_FILE", "client-cert": "SSL_CLIENT_CERT", "proxy": "ALL_PROXY"}
+_PIP_NUMBERS = {
+    "retries": "UV_HTTP_RETRIES",
+    "timeout": "UV_HTTP_TIMEOUT",
+    "default-timeout": "UV_HTTP_TIMEOUT",
 }
-_UV_NAMES_AN_INDEX = re.compile(r"^\s*(index-url\s*=|default\s*=\s*true)", re.MULTILINE)
+# Every value that pip's settings and the requirements files give to each option, the weakest first.
+PipOptions = Mapping[str, list[Setting]]
 
 
 @dataclass(frozen=True)
 class IndexSettings:
-    env: dict[str, str]  # the whole environment to run uv in
+    """All that the user's settings say about where packages come from."""
+
+    default: Index | None  # None for PyPI
+    extras: tuple[Index, ...]  # in the order that uv asks them, before the default
+    links: tuple[Index, ...]
+    no_index: bool
+    env: dict[str, str]  # the whole environment to run uv in, with the network and certificate settings
     flags: tuple[str, ...]
     constraints: tuple[Demand, ...]
     overrides: tuple[Demand, ...]
@@ -43,105 +51,153 @@ class IndexSettings:
     skipped: tuple[Skipped, ...]
 
 
-def load(executable: str | None, from_files: Iterable[tuple[str, str]] = ()) -> IndexSettings:
-    """`from_files` are the index options in the user's requirements files, which beat all settings."""
-    pip, env = pip_settings(executable), uv.without(_TAKEN_OVER)
-    if "index-url" in pip and not _uv_has_an_index():
-        env["UV_DEFAULT_INDEX"] = as_url(pip["index-url"])
-    for option, value in from_files:
-        if option == "index-url":
-            env["UV_DEFAULT_INDEX"] = as_url(value)
-        elif option in ("extra-index-url", "find-links"):  # as a URL, in which a space is no separator
-            pip[option] = f"{pip.get(option, '')} {as_url(value)}"
-        else:
-            pip[option] = "true" if option in ("no-index", "pre") else f"{pip.get(option, '')} {value}"
-    if extra := _existing(pip.get("extra-index-url", "")):
-        env["UV_EXTRA_INDEX_URL"] = " ".join(
-            [*env.get("UV_EXTRA_INDEX_URL", "").split(), *map(as_url, extra)]
-        )
-        env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # pip takes the best of all indexes
-    if hosts := pip.get("trusted-host", "").split():
-        env["UV_INSECURE_HOST"] = " ".join([*env.get("UV_INSECURE_HOST", "").split(), *hosts])
-    for key, variable in _DIRECT.items():
-        if pip.get(key) and (key != "keyring-provider" or pip[key] == "subprocess"):
-            env.setdefault(variable, os.path.expanduser(pip[key]))
-    if bundle := env.get("REQUESTS_CA_BUNDLE"):
-        env.setdefault("SSL_CERT_FILE", bundle)
-    # As flags: a --find-links on uv's command line, which planning needs, would hide the variable.
-    links = [*_existing(pip.get("find-links", "")), *filter(None, env.pop("UV_FIND_LINKS", "").split(","))]
-    flags = [f"--find-links={link}" for link in links]
-    flags += ["--no-index"] * uv.is_on(pip.get("no-index")) + ["--prerelease=allow"] * uv.is_on(
-        pip.get("pre")
-    )
-    for key in ("only-binary", "no-binary"):
-        flags += [f"--{key}={name}" for name in pip.get(key, "").replace(",", " ").split()]
-    flags += [f"--build-constraints={path}" for path in _existing(os.environ.get("UV_BUILD_CONSTRAINT", ""))]
+def load(executable: str | None, from_files: Iterable[tuple[str, Setting]] = ()) -> IndexSettings:
+    """Read every setting. `from_files` are the options in requirements files, which beat all others."""
+    from_files = list(from_files)
+    pip = {option: [setting] for option, setting in pip_config.read(executable).items()}
+    for option, setting in from_files:
+        pip.setdefault(option, []).append(setting)
+    config = uv_config.read()
+    env = _environment(pip, config)
     skipped: list[Skipped] = []
-    constraints = _demands(f"{pip.get('constraint', '')} {os.environ.get('UV_CONSTRAINT', '')}", skipped)
-    overrides = _demands(os.environ.get("UV_OVERRIDE", ""), skipped)
-    no_cache = uv.is_on(os.environ.get("UV_NO_CACHE"))
-    return IndexSettings(env, tuple(flags), constraints, overrides, no_cache, tuple(skipped))
+
+    pip_extras = _existing(_places(pip, "extra-index-url", from_files), skipped)
+    if pip_extras:
+        env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # pip takes the best of all indexes
+    links = _existing([*_places(pip, "find-links", from_files), *config.links], skipped, is_flat=True)
+    no_index = _is_on(pip, "no-index") or bool(config.no_index)
+    constraints = _demands([*_words(pip, "constraint"), *_variable("UV_CONSTRAINT")], skipped)
+    overrides = _demands(_variable("UV_OVERRIDE"), skipped)
+    no_cache = uv.is_on(env.pop("UV_NO_CACHE", None))
+    return IndexSettings(
+        default=_default_index(pip, config, from_files),
+        extras=(*config.extras, *pip_extras),
+        links=tuple(links),
+        no_index=no_index,
+        env=env,
+        flags=tuple(_flags(pip, no_index)),
+        constraints=constraints,
+        overrides=overrides,
+        no_cache=no_cache,
+        skipped=tuple(skipped),
+    )
 
 
 def pip_settings(executable: str | None) -> dict[str, str]:
-    """What `pip install` would use in that interpreter: its files in pip's order, then PIP_ variables."""
-    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
-    for path in filter(os.path.isfile, _pip_files(executable)):
-        parser = configparser.RawConfigParser(strict=False)
-        try:
-            parser.read_string(read_text(path), path)
-        except configparser.Error as error:
-            raise BadInput(
-                f"cannot read pip's settings: {' '.join(str(error).split())}", f"Correct {path}."
-            ) from None
-        for section in sections.keys() & parser.sections():
-            sections[section] |= dict(parser.items(section))
-    variables = {name[4:]: value for name, value in os.environ.items() if name.startswith("PIP_")}
-    layers = (*sections.values(), variables)
-    return {key.lower().replace("_", "-"): value for layer in layers for key, value in layer.items() if value}
+    """The values that `pip install` would use in that interpreter."""
+    return {option: setting.value for option, setting in pip_config.read(executable).items()}
 
 
-def _config_folders() -> list[str]:
-    shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
-    return [*shared, os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")]
+def _default_index(pip: PipOptions, config: UvConfig, from_files: list[tuple[str, Setting]]) -> Index | None:
+    """A requirements file beats uv's settings, and those beat pip's."""
+    if config.defaults and "index-url" not in dict(from_files):
+        return config.defaults[0]
+    if "index-url" not in pip:
+        return None
+    setting = pip["index-url"][-1]
+    return Index(checked_url(setting), setting.origin)
 
 
-def _pip_files(executable: str | None) -> list[str]:
-    named = os.environ.get("PIP_CONFIG_FILE", "")
-    if named == os.devnull:
-        return []
-    *shared, own = (os.path.join(folder, "pip", "pip.conf") for folder in _config_folders())
-    user = [] if os.path.exists(named) else [os.path.expanduser("~/.pip/pip.conf"), own]
-    site = [os.path.join(os.path.dirname(os.path.dirname(executable)), "pip.conf")] if executable else []
-    return [*shared, "/etc/pip.conf", *user, *site, named]
+def _environment(pip: PipOptions, config: UvConfig) -> dict[str, str]:
+    """The variables for uv: its own first, then those of its files, then pip's."""
+    env = config.variables | uv.without(_TAKEN_OVER)
+    env["UV_NO_CONFIG"] = "1"
+    for variable, value in config.proxies.items():
+        env[variable] = env[variable.lower()] = value
+    for variable, value in _pip_variables(pip).items():
+        env.setdefault(variable, value)
+    if env.get("REQUESTS_CA_BUNDLE"):
+        env.setdefault("SSL_CERT_FILE", env["REQUESTS_CA_BUNDLE"])
+    for variable, value in env.items():
+        if variable.upper().endswith("_PROXY"):
+            credentials.remember(value)
+    hosts = [*config.insecure_hosts, *(setting.value for setting in _words(pip, "trusted-host"))]
+    if hosts:
+        env["UV_INSECURE_HOST"] = " ".join(hosts)
+    return env
 
 
-def _uv_has_an_index() -> bool:
-    if os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
-        return True
-    files = [os.environ.get("UV_CONFIG_FILE", "")]
-    if not uv.is_on(os.environ.get("UV_NO_CONFIG")):
-        folders = [*_config_folders(), "/etc"]
-        files += ["uv.toml", "pyproject.toml", *(os.path.join(folder, "uv", "uv.toml") for folder in folders)]
-    return any(_UV_NAMES_AN_INDEX.search(read(path) or "") for path in files)
+def _pip_variables(pip: PipOptions) -> dict[str, str]:
+    """pip's network settings, under uv's names."""
+    variables = {}
+    for option, settings in pip.items():
+        setting = settings[-1]
+        if option in _PIP_TEXTS:
+            variables[_PIP_TEXTS[option]] = os.path.expanduser(setting.value)
+        elif option in _PIP_NUMBERS:
+            variables[_PIP_NUMBERS[option]] = str(_whole_number(setting))
+        elif option == "keyring-provider" and setting.value == "subprocess":  # the only one that uv has
+            variables["UV_KEYRING_PROVIDER"] = setting.value
+    return variables
 
 
-def as_url(place: str) -> str:
-    return place if "://" in place else "file://" + quote(os.path.abspath(os.path.expanduser(place)), "/{}")
+def _whole_number(setting: Setting) -> int:
+    try:
+        return max(math.ceil(float(setting.value)), 0)
+    except (ValueError, OverflowError):
+        raise BadInput(f"{setting.origin} is {setting.value!r}, not a number", "Correct it.") from None
 
 
-def _existing(places: str) -> list[str]:
-    """pip passes over a folder that is not there, and uv would stop at it."""
-    return [
-        place
-        for place in places.split()
-        if (path := local_path(as_url(place))) is None or os.path.exists(path)
-    ]
+def _flags(pip: PipOptions, no_index: bool) -> list[str]:
+    flags = []
+    if no_index:
+        flags.append("--no-index")
+    if _is_on(pip, "pre"):
+        flags.append("--prerelease=allow")
+    for option in ("only-binary", "no-binary"):
+        for setting in _words(pip, option):
+            flags += [f"--{option}={name}" for name in setting.value.split(",") if name]
+    for setting in _variable("UV_BUILD_CONSTRAINT"):
+        if not _is_missing(as_url(setting.value)):
+            flags.append(f"--build-constraints={setting.value}")
+    return flags
 
 
-def _demands(places: str, skipped: list[Skipped]) -> tuple[Demand, ...]:
+def _is_on(pip: PipOptions, option: str) -> bool:
+    """In a requirements file, a switch has no value."""
+    return any(not setting.value or pip_config.is_switched_on(setting) for setting in pip.get(option, ()))
+
+
+def _variable(name: str) -> list[Setting]:
+    return Setting(os.environ.get(name, ""), name).words()
+
+
+def _words(pip: PipOptions, option: str) -> list[Setting]:
+    return [word for setting in pip.get(option, ()) for word in setting.words()]
+
+
+def _places(pip: PipOptions, option: str, from_files: list[tuple[str, Setting]]) -> list[Setting]:
+    """A space separates places in pip's settings. In a requirements file, it is part of the path."""
+    places = []
+    for setting in pip.get(option, ()):
+        if (option, setting) in from_files:
+            places.append(setting)
+        else:
+            places += setting.words()
+    return places
+
+
+def _existing(places: list[Setting], skipped: list[Skipped], is_flat: bool = False) -> list[Index]:
+    """pip skips a folder that is not there, and uv would stop at it."""
+    indexes: dict[str, Index] = {}
+    for place in places:
+        url = checked_url(place)
+        if _is_missing(url):
+            reason = f"{place.origin} names something that is neither a URL nor a folder here"
+            skipped.append(Skipped("indexes", reason))
+        else:
+            indexes.setdefault(url, Index(url, place.origin, is_flat=is_flat))
+    return list(indexes.values())
+
+
+def _is_missing(url: str) -> bool:
+    path = local_path(url)
+    return path is not None and not os.path.exists(path)
+
+
+def _demands(places: list[Setting], skipped: list[Skipped]) -> tuple[Demand, ...]:
     found = Requirements()
-    for place in dict.fromkeys(places.split()):
+    for place in dict.fromkeys(setting.value for setting in places):
         path = local_path(as_url(place))
         if path and os.path.isfile(path):
             asking.read_file(path, found, constraints=True)

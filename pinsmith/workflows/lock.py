@@ -27,7 +27,8 @@ def make(options: Options, path: str, folder: str | None, progress: Progress) ->
         made = replace(made, env=loaded.snapshot.choices.persisted_env | made.env)
         with progress.working(f"Finding the files of {counted(len(made.predicted.packages), 'package')}"):
             lock, remarks = maker.make(path, made, loaded.case, sources, _removed_earlier(loaded))
-        made = replace(made, remarks=(*made.remarks, *remarks))
+        remarks = [*made.remarks, *remarks, *sources.notes(lock.pins)]
+        made = replace(made, remarks=tuple(dict.fromkeys(remarks)))
         for remark in made.remarks:
             progress.tell(remark)
         if folder:

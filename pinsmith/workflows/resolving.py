@@ -8,11 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date, timedelta
 
-from pinsmith.errors import BadInput
+from pinsmith import folders
+from pinsmith.errors import BadInput, NoPlan
 from pinsmith.image.collector import can_write
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import torch
 from pinsmith.planner import settings
+from pinsmith.planner.index import Index, Setting, checked_url
+from pinsmith.planner.indexed_uv import IndexedUv
+from pinsmith.planner.indexes import Indexes
 from pinsmith.planner.metadata import Metadata
 from pinsmith.planner.resolver import Resolver
 from pinsmith.planner.sources import Sources
@@ -30,27 +34,56 @@ def sources_for(
     requested: Requirements,
     tell: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Sources]:
+    """Read the settings, and open all that planning and installing ask of the outside world."""
     executable = None if snapshot.origin else snapshot.python.executable
-    found = settings.load(executable, requested.index_options)
+    found = settings.load(executable, _index_options(requested))
     unisolated = frozenset(map(normalise, options.no_build_isolation))
     flags = [*found.flags, *(f"--no-build-isolation-package={name}" for name in sorted(unisolated))]
-    flags += [f"--exclude-newer={_day_after(options.as_of)}T00:00:00Z"] if options.as_of else []
-    index = options.torch_index or os.environ.get("PINSMITH_TORCH_INDEX") or torch.load().index
-    torch_index = None if index == "default" or "--no-index" in flags else settings.as_url(index)
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    keeps_cache = not (options.no_cache or found.no_cache) and can_write(
-        found.env.get("UV_CACHE_DIR", caches)
-    )
+    if options.as_of:
+        flags.append(f"--exclude-newer={_day_after(options.as_of)}T00:00:00Z")
+    torch_index = None if found.no_index else _torch_index(options)
+    keeps_cache = not options.no_cache and _can_cache(found)
     with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
-        # A cache of its own rather than none, so that what planning fetched serves the install.
-        env = found.env if keeps_cache else found.env | {"UV_CACHE_DIR": os.path.join(scratch, "cache")}
-        resolver = Resolver(Uv(env, tuple(flags), tell), snapshot, scratch)
-        web = Web(env, (torch_index,) if torch_index else ())
-        metadata = Metadata(
-            resolver, web, os.path.join(caches, "pinsmith", "metadata") if keeps_cache else None
-        )
-        editable = frozenset(requested.editable)
-        yield Sources(resolver, metadata, web, found, torch_index, editable, unisolated)
+        env, metadata_cache = found.env, folders.cache("pinsmith", "metadata")
+        if not keeps_cache:
+            # A cache of its own rather than none, so that what planning fetched serves the install.
+            env, metadata_cache = env | {"UV_CACHE_DIR": os.path.join(scratch, "cache")}, None
+        web = Web(env, filter(None, [*found.extras, found.default, *found.links, torch_index]))
+        indexes = Indexes(found, snapshot, web, Uv(env), scratch)
+        resolver = Resolver(IndexedUv(env, tuple(flags), tell, indexes=indexes), snapshot, scratch)
+        metadata = Metadata(resolver, web, metadata_cache)
+        torch_url = torch_index.url if torch_index else None
+        try:
+            yield Sources(
+                resolver, metadata, web, found, torch_url, frozenset(requested.editable), unisolated
+            )
+        except NoPlan as error:
+            raise indexes.explained(error) from None
+
+
+def _index_options(requested: Requirements) -> list[tuple[str, Setting]]:
+    return [
+        (option, Setting(value, f"--{option} in your requirements"))
+        for option, value in requested.index_options
+    ]
+
+
+def _torch_index(options: Options) -> Index | None:
+    """The index for torch, with `{build}` in its URL for the label. None if the user wants none."""
+    variable = "PINSMITH_TORCH_INDEX"
+    if options.torch_index:
+        setting = Setting(options.torch_index, "--torch-index")
+    else:
+        setting = Setting(os.environ.get(variable) or torch.load().index, variable)
+    if setting.value == "default":
+        return None
+    return Index(checked_url(setting), setting.origin)
+
+
+def _can_cache(found: settings.IndexSettings) -> bool:
+    """Without a home folder, uv would make its cache in the working folder."""
+    folder = found.env.get("UV_CACHE_DIR") or folders.cache()
+    return not found.no_cache and folder is not None and can_write(folder)
 
 
 def name_of(url: str, options: Options, snapshot: Snapshot) -> str:

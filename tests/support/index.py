@@ -1,7 +1,10 @@
 import base64
 import hashlib
+import itertools
 import json
 import re
+import ssl
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
@@ -20,6 +23,8 @@ class Index:
         self.ranges = True
         self.credentials = None  # "user:password"
         self.cut_off = set()  # names whose whole-file downloads die half way
+        self.yanked = {}  # name -> the reason
+        self.fault = lambda path: None  # returns (status, body, headers) to answer with, or None
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"index": self}))
         self.url = f"http://127.0.0.1:{self.server.server_port}/simple"
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
@@ -33,6 +38,38 @@ class Index:
     def asked_about(self):
         return {path.split("/")[2] for path in self.requests}
 
+    def fail(self, status, body=b"", headers=None, times=None, under="/"):
+        """Answer so, always or a number of times, for every path that starts with `under`."""
+        left = itertools.repeat(True) if times is None else iter([True] * times)
+        reply = (status, body, headers)
+        self.fault = lambda path: reply if path.startswith(under) and next(left, False) else None
+
+    def use_tls(self):
+        """Serve HTTPS, with a certificate that nobody has signed."""
+        key, certificate = self.folder.with_suffix(".key"), self.folder.with_suffix(".pem")
+        new = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:prime256v1",
+            "-nodes",
+        ]
+        files = ["-subj", "/CN=index", "-keyout", key, "-out", certificate]
+        subprocess.run([*new, *files], check=True, capture_output=True)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        accept = self.server.get_request
+
+        def accept_tls():
+            connection, address = accept()
+            return context.wrap_socket(connection, server_side=True), address
+
+        self.server.get_request = accept_tls
+        self.url = self.url.replace("http:", "https:")
+
     def stop(self):
         self.server.shutdown()
         self.server.server_close()
@@ -45,6 +82,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         index = self.index
         index.requests.append(self.path)
+        if fault := index.fault(self.path):
+            return self.reply(*fault)
         _, area, name, file = [*unquote(self.path).split("/"), "", ""][:4]
         expected = index.credentials and "Basic " + base64.b64encode(index.credentials.encode()).decode()
         if expected and self.headers.get("Authorization") != expected:
@@ -69,7 +108,9 @@ class _Handler(BaseHTTPRequestHandler):
         for file, date in self.index.files[name].items():
             data = (self.index.folder / name / file).read_bytes()
             hashes = {"sha256": hashlib.sha256(data).hexdigest()}
-            details = {"hashes": hashes, "size": len(data), "upload-time": f"{date}T00:00:00Z"}
+            details = {"hashes": hashes, "size": len(data), "yanked": self.index.yanked.get(name, False)}
+            if date:
+                details["upload-time"] = f"{date}T00:00:00Z"
             files.append({"filename": file, "url": f"/files/{name}/{quote(file)}", **details})
         return json.dumps({"meta": {"api-version": "1.1"}, "name": name, "files": files}).encode()
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 
+from pinsmith.credentials import redact
 from pinsmith.errors import OperationFailed
+from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import versions
-from pinsmith.knowledge.torch import TORCH
+from pinsmith.knowledge.torch import is_official
 from pinsmith.knowledge.urls import file_name, local_path
+from pinsmith.planner import pinned_index
 from pinsmith.planner.plan import File, Pin
 from pinsmith.planner.resolver import Answer, Resolver
 from pinsmith.planner.sources import Sources
@@ -20,18 +21,32 @@ from pinsmith.text import MEGABYTE
 from pinsmith.uv import BuildFailed, Unsatisfiable
 
 
-def on_indexes(sources: Sources, wanted: Mapping[str, str], family: set[str]) -> Answer:
-    """Those of these names and versions that an index has. The pinned one serves the torch family only."""
+def on_indexes(
+    sources: Sources, wanted: Mapping[str, str], family: set[str], must_answer: bool = True
+) -> Answer:
+    """Those of these names and versions that an index has. The pinned one serves the torch family only.
+
+    With `must_answer`, it is an error if the pinned index fails and no other has its package.
+    """
     found: Answer = {}
-    labelled = {name: version for name, version in wanted.items() if name in family and "+" in version}
-    for name, version in labelled.items() if sources.torch_index else ():
-        index = (sources.torch_index or "").replace("{build}", version.partition("+")[2])
-        if sources.web.serves(index, TORCH):
-            with suppress(Unsatisfiable, OperationFailed):  # it answers 403 for what it lacks
-                found[name] = replace(
-                    sources.resolver.alone([f"{name}=={version}"], index)[name], index=index
-                )
-    return found | available(sources.resolver, {n: v for n, v in wanted.items() if n not in found})
+    failures: dict[str, str] = {}
+    for name, version in wanted.items():
+        if name not in family:
+            continue
+        release, _, label = version.partition("+")
+        lookup = pinned_index.look_up(sources, name, f"=={release}", label)
+        if lookup.pin:
+            found[name] = lookup.pin
+        elif lookup.has_failed and is_official(Package(name, version)):
+            failures[name] = lookup.trouble
+    found |= available(sources.resolver, {n: v for n, v in wanted.items() if n not in found})
+    for name, trouble in failures.items():
+        if must_answer and name not in found:
+            raise OperationFailed(
+                f"cannot lock {name} {wanted[name]}: {trouble}",
+                "Name a mirror with --torch-index URL. With --torch-index default, the image must supply it.",
+            )
+    return found
 
 
 def available(resolver: Resolver, wanted: Mapping[str, str]) -> Answer:
@@ -55,10 +70,11 @@ def blocks(url: str, web: Web) -> Iterator[bytes]:
             with open(path, "rb") as file:
                 yield from iter(lambda: file.read(MEGABYTE), b"")
         else:
-            with web.get(url, {"Accept-Encoding": "identity"}, timeout=120) as response:
-                yield from response.iter_content(MEGABYTE)
+            yield from web.blocks(url)
     except OSError as error:
-        raise OperationFailed(f"cannot fetch {url}: {error}", "Check the network, and try again.") from None
+        raise OperationFailed(
+            redact(f"cannot fetch {url}: {error}"), "Check the network, and try again."
+        ) from None
 
 
 def sha256(url: str, web: Web) -> str:

@@ -73,7 +73,7 @@ def plan(given: Case, lock: Lock, sources: Sources, wheelhouse: str | None) -> t
         side_effects,
         report,
         report.skipped,
-        tuple(remarks),
+        (*remarks, *sources.notes(pins)),
     )
     return made, uv
 

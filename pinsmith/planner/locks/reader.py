@@ -7,6 +7,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from pinsmith import credentials
 from pinsmith.errors import BadInput
 from pinsmith.image.snapshot import Choices, Gpu, Hardware
 from pinsmith.knowledge import profiles, toml, versions
@@ -99,7 +100,8 @@ def _address(table: Table, folder: str) -> str:
         return Path(os.path.normpath(os.path.join(folder, path))).as_uri()
     if not re.match(r"(https?|file|ssh|git)://[^\[\]]*$|https?://\[[\da-f:]+\]", url := _word(table, "url")):
         table.fail("url", f"{url!r} is not a URL")
-    return url
+    # Only an install needs the token, so a variable that is not set stays in the URL until then.
+    return credentials.expand(url)
 
 
 def _word(table: Table, key: str) -> str:

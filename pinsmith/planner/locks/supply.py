@@ -9,6 +9,7 @@ from dataclasses import replace
 from html import escape
 from pathlib import Path
 
+from pinsmith import credentials
 from pinsmith.errors import BadInput, OperationFailed, Unfit
 from pinsmith.knowledge.urls import file_name, local_path
 from pinsmith.planner.locks import fetch
@@ -24,34 +25,48 @@ def supply(
     lock: Lock, pins: Collection[Pin], sources: Sources, wheelhouse: str | None, family: set[str]
 ) -> tuple[list[Pin], Uv]:
     """The pins with the files that suit the image, and the uv that will find those and no others."""
-    uv = sources.resolver.uv
-    uv = replace(uv, flags=(*uv.flags, *(f"--no-build-isolation-package={name}" for name in lock.unisolated)))
-    indexed: dict[str, Pin] = {}
-    is_offline = True
+    unisolated = (f"--no-build-isolation-package={name}" for name in lock.unisolated)
+    uv = replace(sources.uv, flags=(*sources.uv.flags, *unisolated))
+    indexed: dict[str, Pin] | None = None  # None where no index is asked
     if wheelhouse:
         pins = _from_wheelhouse(lock, pins, wheelhouse)
     else:
         with suppress(OperationFailed):  # the lock's own URLs need no index
-            indexed, is_offline = _from_index(pins, sources, family), False
-    rest = [pin for pin in pins if pin.name not in indexed and not pin.url]
-    if is_offline:
-        flags = (flag for flag in uv.flags if not flag.startswith(("--find-links", "--no-index")))
-        uv = replace(uv, flags=(*flags, "--no-index"))
-    ready = [*indexed.values(), *(pin for pin in pins if pin.url)]
+            indexed = _from_index(pins, sources, family)
+    ready = [*(indexed or {}).values(), *(pin for pin in pins if pin.url)]
+    rest = [pin for pin in pins if pin.name not in (indexed or {}) and not pin.url]
     for pin in (*ready, *rest):
+        _refuse_unset_variables(lock, pin)
         for file in pin.files:
             fetch.verify(pin, file, sources.web)
+    flags = [flag for flag in uv.flags if flag != "--no-index"]
+    links = []
     if rest:
-        page = f"--find-links={_links(rest, sources.resolver.scratch)}"
-        ready += _suitable(lock, rest, sources.resolver, replace(uv, flags=("--no-index", page)))
-        uv = replace(uv, flags=(page, *uv.flags))
-    return ready, uv
+        links.append(f"--find-links={_links(rest, sources.resolver.scratch, 'locked.html')}")
+        ready += _suitable(lock, rest, sources.resolver, uv.without_indexes(*links))
+    if indexed is None:
+        return ready, uv.without_indexes(*links, *flags)
+    # An index may stop listing a version between the plan and the install.
+    same_files = [pin for pin in pins if pin.name in indexed]
+    fallback = _links(same_files, sources.resolver.scratch, "fallback.html")
+    return ready, replace(uv, flags=(*links, *uv.flags), fallback=fallback)
+
+
+def _refuse_unset_variables(lock: Lock, pin: Pin) -> None:
+    urls = [pin.url or "", *(file.url for file in pin.files)]
+    names = sorted(set(credentials.references(" ".join(urls))))
+    if names:
+        raise BadInput(
+            f"{lock.path} needs the variable {listed(names)} to fetch {pin.name}", "Set it, and try again."
+        )
 
 
 def _from_index(pins: Collection[Pin], sources: Sources, family: set[str]) -> dict[str, Pin]:
     """Where it offers the very same files. That way a mirror, a login and uv's cache all serve."""
     locked = {pin.name: pin for pin in pins if not pin.url}
-    offered = fetch.on_indexes(sources, {name: pin.version for name, pin in locked.items()}, family)
+    offered = fetch.on_indexes(
+        sources, {name: pin.version for name, pin in locked.items()}, family, must_answer=False
+    )
     found = {}
     for name, pin in offered.items():
         hashes = {file.sha256 for file in locked[name].files}
@@ -82,11 +97,11 @@ def _from_wheelhouse(lock: Lock, pins: Collection[Pin], folder: str) -> list[Pin
     return found
 
 
-def _links(pins: Collection[Pin], folder: str) -> str:
+def _links(pins: Collection[Pin], folder: str, name: str) -> str:
     """A page of links. Asked for by URL, a package would show that URL in `pip freeze` ever after."""
     files = (file for pin in pins for file in pin.files if os.path.exists(local_path(file.url) or os.curdir))
     rows = (f'<a href="{escape(f.url)}#sha256={f.sha256}">{escape(file_name(f.url))}</a>\n' for f in files)
-    page = Path(folder, "locked.html")
+    page = Path(folder, name)
     page.write_text(f"<!DOCTYPE html>\n<html><body>\n{''.join(rows)}</body></html>\n", encoding="utf-8")
     return page.as_uri()
 
