@@ -75,14 +75,14 @@ class Indexes:
         if self._asks_every_index and self._alive(self._settings.extras):
             self._check_pages(names)
 
-    def check_failure(self, error: Unsatisfiable) -> None:
-        """Stop if uv found no solution only because an index failed."""
+    def check_failure(self, error: Unsatisfiable, held: Collection[str]) -> None:
+        """Stop if uv found no solution only because an index failed. No index is asked about `held`."""
         self.undated |= error.undated
         for url, status in error.refusals.items():
             index = self._index_at(url) or Index(url, "an index")
             if not (status.startswith("403") and self._forbids_what_it_lacks(index)):
                 raise _stop(index, f"it answers {status}") from None
-        self._check_pages(missing_packages(error.message))
+        self._check_pages(missing_packages(error.message).difference(held))
 
     def lists(self, index: Index, name: str) -> bool:
         """Whether the index lists the package. Raises if it gives no real answer."""

@@ -91,7 +91,7 @@ class Resolver:
             "--overrides": [as_stubs.get(demand.name, demand.text) for demand in question.overrides],
             "--excludes": list(question.excluded),
         }
-        answer = self._compile(inputs, [f"--find-links={self._installed}"], self._preferences)
+        answer = self._compile(inputs, [f"--find-links={self._installed}"], self._preferences, held)
         indexed = [pin for pin in answer.values() if not pin.url and pin.name not in held]
         self._check_indexes([pin.name for pin in indexed if not self._is_installed(pin)])
         self._refuse_private(indexed)
@@ -150,7 +150,7 @@ class Resolver:
         # A vendor's own build or a system package is on no index, and it stays as it is.
         return installed.installer in ("pip", "uv") and "+" not in installed.version
 
-    def _run(self, arguments: list[str]) -> None:
+    def _run(self, arguments: list[str], held: Collection[str]) -> None:
         if not isinstance(self.uv, IndexedUv):
             self.uv.pip("compile", arguments)
             return
@@ -159,12 +159,14 @@ class Resolver:
             report = self.uv.pip("compile", arguments)
         except Unsatisfiable as error:
             if not self.uv.only:
-                indexes.check_failure(error)
+                indexes.check_failure(error, held)
             raise
         indexes.yanked |= report.yanked
         indexes.undated |= report.undated
 
-    def _compile(self, inputs: dict[str, list[str]], flags: list[str], start: str) -> Answer:
+    def _compile(
+        self, inputs: dict[str, list[str]], flags: list[str], start: str, held: Collection[str] = ()
+    ) -> Answer:
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         output = folder / "pylock.toml"
         if start:
@@ -175,7 +177,7 @@ class Resolver:
                 path = folder / f"{flag.strip('-') or 'wanted'}.txt"
                 path.write_text("\n".join(dict.fromkeys(lines)) + "\n", encoding="utf-8")
                 arguments += [flag, str(path)] if flag else [str(path)]
-        self._run(arguments)
+        self._run(arguments, held)
         rows = toml.parse(output.read_text(encoding="utf-8"), "uv's answer").get("packages", [])
         return {pin.name: pin for pin in (_pin(row, folder) for row in rows)}
 

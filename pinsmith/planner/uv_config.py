@@ -32,6 +32,8 @@ _TEXTS = {
     "keyring-provider": "UV_KEYRING_PROVIDER",
     "concurrent-downloads": "UV_CONCURRENT_DOWNLOADS",
     "cache-dir": "UV_CACHE_DIR",
+    "python-downloads": "UV_PYTHON_DOWNLOADS",
+    "python-install-mirror": "UV_PYTHON_INSTALL_MIRROR",
 }
 _PROXIES = {"http-proxy": "HTTP_PROXY", "https-proxy": "HTTPS_PROXY", "no-proxy": "NO_PROXY"}
 _INDEX_OPTIONS = ("name", "format", "explicit", "authenticate", "ignore-error-codes", "cache-control")

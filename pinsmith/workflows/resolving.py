@@ -62,10 +62,11 @@ def sources_for(
 
 
 def _index_options(requested: Requirements) -> list[tuple[str, Setting]]:
-    return [
-        (option, Setting(value, f"--{option} in your requirements"))
-        for option, value in requested.index_options
-    ]
+    options = []
+    for option, value in requested.index_options:
+        place = requested.index_origins.get((option, value), "your requirements")
+        options.append((option, Setting(value, f"--{option} in {place}")))
+    return options
 
 
 def _torch_index(options: Options) -> Index | None:
