@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cache
 from urllib.parse import quote, unquote
 
@@ -25,7 +25,7 @@ SECRET_NAME = re.compile(
 )
 
 _SWITCHES = ("0", "1", "true", "false", "yes", "no", "on", "off")
-_LONGEST_URL = 8192  # as it is written, before its variables are filled in
+_LONGEST_URL = 8192  # servers refuse longer ones
 _SHORTEST_SECRET = 8  # a shorter value would match ordinary words
 _KNOWN_TOKEN = (
     r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr])_[A-Za-z0-9]{30,}|github_pat_\w{30,}|(?:glpat|pypi-AgE)[\w-]{20,})"
@@ -43,7 +43,7 @@ _SECRET_QUERY = (
 )
 
 # What `expand` and `remember` have seen in this process.
-_written_urls: dict[str, str] = {}  # "host/abc123" -> "host/${TOKEN}"
+_places: dict[str, dict[str, str]] = {}  # "abc123" -> {"host/": "${TOKEN}"}: what came before the token
 _written_logins: dict[str, str] = {}  # "me:abc123@host" -> "me:${TOKEN}"
 _path_tokens: dict[str, str] = {}  # "abc123" -> "${TOKEN}"
 _passwords: set[str] = set()
@@ -166,9 +166,8 @@ def _note_references(url: str) -> None:
         before = address[: reference.start()]
         if not value or not _may_be_token(reference[1], value, before):
             continue
-        public_before = _restore_references(_filled(before))
         for spelling in (value, quote(value)):
-            _written_urls[public_before + spelling] = public_before + reference[0]
+            _places.setdefault(spelling, {})[_filled(before)] = reference[0]
         is_certain = SECRET_NAME.search(reference[1]) or not _reads_like_a_name(value)
         if is_certain and len(value) >= _SHORTEST_SECRET:
             _path_tokens[value] = reference[0]
@@ -236,14 +235,22 @@ def _hide_query_value(pair: re.Match[str]) -> str:
 
 
 def _restore_references(address: str) -> str:
-    # In the order in which they were noted, since each may build on the one before.
-    for filled, written in _written_urls.items():
-        if address.startswith(filled) and not address[len(filled) : len(filled) + 1].isalnum():
-            address = written + address[len(filled) :]
+    found = {start: (end, reference) for start, end, reference in _noted_places(address)}
+    for start, (end, reference) in sorted(found.items(), reverse=True):
+        address = address[:start] + reference + address[end:]
     # An index may serve its files from another address, and a shell fills in a variable before we see it.
     tokens = _tokens_in_environment() | _path_tokens
     host, *segments = address.split("/")
     return "/".join([host, *(tokens.get(segment, segment) for segment in segments)])
+
+
+def _noted_places(address: str) -> Iterator[tuple[int, int, str]]:
+    """Where the address has a token in the place of a `${NAME}` that `expand` filled in."""
+    for value, references_by_start in _places.items():
+        for match in re.finditer(re.escape(value), address[:_LONGEST_URL]):
+            reference = references_by_start.get(address[: match.start()])
+            if reference and not address[match.end() : match.end() + 1].isalnum():
+                yield match.start(), match.end(), reference
 
 
 def _reads_like_a_name(value: str) -> bool:

@@ -116,7 +116,8 @@ def _read_line(
 ) -> None:
     if not line.startswith("-"):
         add(_OWN_OPTIONS.split(line, maxsplit=1)[0], place, into)
-        if " --hash" in line and not any(reason.startswith("hashes") for _, reason in into.passed_over):
+        if " --hash" in line and not into.has_hashes:
+            into.has_hashes = True
             into.passed_over.append((str(place), "hashes, which pinsmith checks only in its own lock files"))
         return
     for name, value in _options(_OWN_OPTIONS.split(line, maxsplit=1)[0], place):
@@ -141,17 +142,18 @@ def _read_line(
 
 
 def _options(line: str, place: Place) -> Iterator[tuple[str, str]]:
-    while line:
-        match = _OPTION.match(line)
+    position = 0
+    while position < len(line):
+        match = _OPTION.match(line, position)
         assert match is not None
         name = (match[1] or SHORT_OPTIONS.get(match[2], "")).lower()
         if name not in _OPTIONS:
             hint = suggest(f"--{name}", [f"--{option}" for option in _OPTIONS])
-            word = credentials.shortened(line, 80).partition(" ")[0]
+            word = credentials.shortened(line[position:], 80).partition(" ")[0]
             raise BadInput(f"{place}: {word!r} is not an option of a requirements file", hint)
         value = match[3] or match[4] or match[5] or ""
         if bool(value) != (name in _WITH_VALUE):
             problem = "takes no value" if value else "needs a value"
             raise BadInput(f"{place}: --{name} {problem}", "Put each option on a line of its own.")
         yield name, value
-        line = line[match.end() :]
+        position = match.end()

@@ -17,6 +17,7 @@ class Requirements:
     index_origins: dict[tuple[str, str], str] = field(default_factory=dict)  # where each option was given
     editable: set[str] = field(default_factory=set)  # the URLs given with -e
     passed_over: list[tuple[str, str]] = field(default_factory=list)  # (origin, what was left out and why)
+    has_hashes: bool = False
     # The rest is for `check` alone.
     places: dict[Demand, Place] = field(default_factory=dict)
     conditional: list[Demand] = field(default_factory=list)  # installed on some runs only
