@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import NOTE, Finding, Skipped
-from pinsmith.credentials import as_recorded
+from pinsmith.credentials import as_recorded, is_secret
 from pinsmith.knowledge.rules import Fix
 
 DIFFERS = "variable-differs"
@@ -22,4 +22,7 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
         if found != as_recorded(name, wanted):
             state = "unset" if found is None else repr(found)
             what = f"{name} is {state}, and the profile would {Fix(env=((name, wanted),))}"
-            yield Finding(DIFFERS, NOTE, (name,), what, fix='eval "$(pinsmith env)"')
+            fix = 'eval "$(pinsmith env)"'
+            if is_secret(name, wanted):  # `env` prints no secret
+                fix = "pinsmith run -- python train.py"
+            yield Finding(DIFFERS, NOTE, (name,), what, fix=fix)

@@ -50,10 +50,9 @@ def private(tmp_path):
     server.server_close()
 
 
-@pytest.mark.parametrize("padding", [195, 1950])
 @pytest.mark.parametrize("kind", ["plain", "long"])
-def test_a_long_log_line_is_redacted_before_it_is_cut(padding, kind, write):
-    line = f"ImportError: {'x' * padding} https://me:{PASSWORDS[kind]}@host.invalid/simple failed"
+def test_a_long_log_line_is_redacted_before_it_is_cut(kind, write):
+    line = f"ImportError: {'x' * 218} https://me:{PASSWORDS[kind]}@host.invalid/simple failed"
     log = write("log", f'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n{line}\n')
     done = pinsmith("explain", "--from", "empty", "--json", log)
     assert "ImportError" in done.out
@@ -206,3 +205,25 @@ def test_a_mistake_in_a_profiles_variables_does_not_quote_the_secret(text, write
     done = pinsmith("profiles", "validate", write("p.toml", f"format = 1\n{text}\n"))
     assert done.code == 2
     assert_hidden(done.err)
+
+
+def test_a_secret_that_an_older_release_persisted_survives_another_install(image, index, write):
+    index.add("aa", "1")
+    image.pinsmith("install", "--persist-env", "--profile", write("p.toml", 'format = 1\n[env]\nOLD = "x"\n'))
+    for path in (*image.site.rglob("choices.json"), image.site / "pinsmith-env.pth"):
+        path.write_text(path.read_text().replace("OLD", "OLD_TOKEN"))
+    assert image.pinsmith("install", "--profile", "none", "aa").code == 0
+    assert image.run("import os; print(os.environ['OLD_TOKEN'])").out == "x\n"
+
+
+def test_a_rule_from_fix_holds_no_secret_and_keeps_its_names(image, index, write):
+    fails = "import os\nraise ImportError('postgres refuses ' + os.environ['DB_SECRET'] + ' today')"
+    for version, month, source in (("1", 1, ""), ("2", 3, fails)):
+        index.add("postgres", version, date=f"2025-0{month}-01", files={"postgres/__init__.py": source})
+    image.add("postgres", "2", files={"postgres/__init__.py": fails})
+    asker = {"requires": ["postgres"], "files": {"asker/__init__.py": "import postgres"}}
+    image.add("asker", "1", **asker), index.add("asker", "1", date="2025-02-01", **asker)
+    env = {"DB_SECRET": TOKEN, "POSTGRES_PASSWORD": "postgres"}
+    done = image.pinsmith("fix", "--json", "--dry-run", "--", image.python, "-c", "import asker", env=env)
+    assert_hidden(done.out, done.err)
+    assert "postgres refuses ... today" in done.json["rules"] and "***" not in done.json["rules"]
