@@ -12,14 +12,16 @@ _BEYOND_A_PLAN = (hardware.NO_GPU, windows.WRONG_PYTHON, drift.UNFIT)
 
 
 def check(case: Case) -> Report:
+    """Run every check, and keep one finding for each cause."""
     results: list[Finding | Skipped] = []
-    findings: list[Finding] = []
+    by_subject: dict[str, list[Finding]] = {}
     for module in _CHECKS:
         for result in module.check(case):
             if isinstance(result, Finding):
-                if any(_covers(earlier, result) for earlier in findings):
+                if _is_covered(result, by_subject):
                     continue
-                findings.append(result)
+                for subject in result.subjects:
+                    by_subject.setdefault(subject, []).append(result)
             results.append(result)
     return Report().extended(results, case.goal.ignores)
 
@@ -29,6 +31,14 @@ def is_repairable(finding: Finding) -> bool:
     if finding.severity == ERROR:
         return finding.id not in _BEYOND_A_PLAN
     return finding.severity == WARNING and bool(finding.fixes) and not finding.bystander
+
+
+def _is_covered(later: Finding, by_subject: dict[str, list[Finding]]) -> bool:
+    """Only findings that share a subject are compared, so the time grows in line with their number."""
+    if later.severity != NOTE and later.id not in (variables.DIFFERS, declared.CONFLICT, declared.MISSING):
+        return False
+    related = by_subject.get(later.subjects[0], []) if later.subjects else []
+    return any(_covers(earlier, later) for earlier in related)
 
 
 def _covers(earlier: Finding, later: Finding) -> bool:

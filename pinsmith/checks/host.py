@@ -38,9 +38,8 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
     for role, path in snapshot.host.unwritable.items():
         title, why, fix = _FOLDERS.get(role, (role, "", ""))
         subject = {"home": "HOME", "cache": "HF_HOME"}.get(role, "PWD")
-        yield Finding(
-            f"unwritable-{role}", WARNING, (subject,), f"{title}, {path}, cannot be written", why, fix
-        )
+        what = f"{title}, {path}, cannot be written" if path else f"{title} is not known: HOME is not set"
+        yield Finding(f"unwritable-{role}", WARNING, (subject,), what, why, fix)
 
 
 def _compiler(case: Case, host: Host) -> Iterator[Finding]:

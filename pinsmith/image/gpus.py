@@ -8,20 +8,23 @@ import shutil
 import subprocess
 from contextlib import suppress
 
+from pinsmith.credentials import shortened
+from pinsmith.image import loader
 from pinsmith.image.collector import read
-from pinsmith.image.snapshot import Gpu, Hardware
+from pinsmith.image.snapshot import Gpu, Hardware, estimated_speed
 
 _FIELDS = "index,name,uuid,driver_version,memory.total,compute_cap"
 _NUMBER = re.compile(r"\d+(\.\d+)+")
 _NO_GPU = (6, 9)  # nvidia-smi's exit codes for no device, and no driver
 TIMEOUT = 10
+WSL_FOLDER = "/usr/lib/wsl/lib"  # it is not on PATH over ssh, or under sudo
 
 
 class GpuQuery:
     """A running nvidia-smi. It starts at once, since it can take seconds on a busy host."""
 
     def __init__(self) -> None:
-        self._program = shutil.which("nvidia-smi")
+        self._program = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=WSL_FOLDER)
         self._child = self._start(_FIELDS)
 
     def _start(self, fields: str) -> subprocess.Popen[str] | None:
@@ -37,6 +40,7 @@ class GpuQuery:
         return None
 
     def result(self) -> Hardware:
+        """Wait for the answer, and return the GPUs that CUDA will see, in its order."""
         if self._child is None:
             return _without_nvidia_smi()
         try:
@@ -49,13 +53,16 @@ class GpuQuery:
             return self.result()
         rows = [line.split(", ") for line in output.splitlines() if re.match(r"\d+(, [^,]*){4}", line)]
         if not rows:
-            said = " ".join(output.split())[:160] or f"exit code {self._child.returncode}"
+            said = shortened(" ".join(output.split()), 160) or f"exit code {self._child.returncode}"
             gpus = () if self._child.returncode in _NO_GPU else None
-            return Hardware(gpus, _kernel_driver(), detail=f"nvidia-smi: {said}")
+            mismatch = "Driver/library version mismatch" in output
+            return Hardware(gpus, _kernel_driver(), detail=f"nvidia-smi: {said}", driver_mismatch=mismatch)
+        if os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":  # which is nvidia-smi's order
+            rows.sort(key=lambda row: estimated_speed(_gpu(row)), reverse=True)
         setting = os.environ.get("CUDA_VISIBLE_DEVICES")
         visible = rows if setting is None else _visible(rows, setting)
         detail = None if visible else f"CUDA_VISIBLE_DEVICES={setting!r} hides every GPU"
-        return Hardware(tuple(map(_gpu, visible)), _number(rows[0][3]), _compat_driver(), detail)
+        return Hardware(tuple(map(_gpu, visible)), _number(rows[0][3]), detail=detail)
 
 
 def _number(cell: str) -> str | None:
@@ -74,9 +81,10 @@ def _visible(rows: list[list[str]], setting: str) -> list[list[str]]:
     for entry in map(str.strip, setting.split(",")):
         if entry.startswith("MIG-"):
             return rows[:1]  # a slice; queries describe its parent card
-        matches = [
-            row for row in rows if entry == row[0] or (entry[:4] == "GPU-" and row[2].startswith(entry))
-        ]
+        if entry.startswith("GPU-"):
+            matches = [row for row in rows if row[2].startswith(entry)]
+        else:
+            matches = [row for number, row in enumerate(rows) if entry == str(number)]
         if len(matches) != 1:
             break
         if matches[0] in chosen:
@@ -93,15 +101,17 @@ def _kernel_driver() -> str | None:
 def _without_nvidia_smi() -> Hardware:
     if os.path.exists("/dev/nvidiactl"):
         return Hardware(None, _kernel_driver(), detail="there is an NVIDIA device, but no nvidia-smi on PATH")
+    if os.path.exists("/dev/dxg"):
+        return Hardware(None, detail="there is a WSL GPU device, but no nvidia-smi")
     if os.path.exists("/dev/kfd"):
         return Hardware(None, detail="there is an AMD device, which pinsmith does not examine")
     return Hardware((), detail="there is no nvidia-smi on PATH")
 
 
-def _compat_driver() -> str | None:
-    for folder in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep):
-        if "compat" in folder:
-            library = os.path.realpath(os.path.join(folder, "libcuda.so.1"))
-            if match := _NUMBER.search(os.path.basename(library)):
-                return match[0]
-    return None
+def compat_driver(driver: str) -> str | None:
+    """The version of the libcuda that the loader finds, if that is not the driver's own."""
+    library = loader.find("libcuda.so.1") or ""
+    match = re.search(r"\d{3}(\.\d+)+", os.path.basename(library))
+    if match is None or match[0] == driver:
+        return None
+    return match[0]

@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 
+from pinsmith import folders
+from pinsmith.image import loader
 from pinsmith.image.collector import can_write, read
 from pinsmith.image.snapshot import Host
 
@@ -15,11 +18,10 @@ _SYSTEM_MOUNT = re.compile(r"/(proc|sys|dev|etc|run|usr|lib|lib64|bin|sbin|var|b
 
 
 def examine(python_h: bool) -> Host:
-    home = os.path.expanduser("~")
-    cache = os.environ.get("HF_HOME") or os.environ.get("XDG_CACHE_HOME") or os.path.join(home, ".cache")
-    folders = {"home": home, "cache": cache}
+    """Look at the compilers, the user, the folders and the CUDA libraries of this machine."""
+    places = {"home": folders.home(), "cache": os.environ.get("HF_HOME") or folders.cache()}
     with suppress(FileNotFoundError):
-        folders["cwd"] = os.getcwd()
+        places["cwd"] = os.getcwd()
     uid = os.getuid() if hasattr(os, "getuid") else None
     compilers = [os.environ.get("CC", "").partition(" ")[0], "gcc", "clang"]  # where Triton looks
     return Host(
@@ -27,10 +29,16 @@ def examine(python_h: bool) -> Host:
         python_h=python_h,
         uid=uid,
         uid_has_name=uid is None or _has_name(uid),
-        unwritable={role: path for role, path in folders.items() if not can_write(path)},
+        unwritable=_unwritable(places),
         cuda_libraries=_cuda_libraries(),
         mounts=_mounts(),
+        cuda_runtimes=cuda_runtimes(_libraries_on_path()),
     )
+
+
+def _unwritable(places: dict[str, str | None]) -> dict[str, str]:
+    """The places that cannot be written. One that does not exist for this user has an empty path."""
+    return {role: path or "" for role, path in places.items() if not path or not can_write(path)}
 
 
 def _has_name(uid: int) -> bool:
@@ -45,14 +53,32 @@ def _has_name(uid: int) -> bool:
         return False
 
 
-def _cuda_libraries() -> tuple[str, ...]:
-    found: dict[str, str] = {}
-    for folder in filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)):
+def _libraries_on_path() -> list[str]:
+    found = []
+    for folder in loader.path_folders():
         with suppress(OSError):
             for name in filter(_CUDA_LIBRARY.fullmatch, sorted(os.listdir(folder))):
                 real = os.path.basename(os.path.realpath(os.path.join(folder, name)))
-                found.setdefault(name, os.path.join(folder, real))
-    return tuple(path for path in found.values() if "-packages/" not in path)
+                found.append(os.path.join(folder, real))
+    return list(dict.fromkeys(found))
+
+
+def _cuda_libraries() -> tuple[str, ...]:
+    """Those of a toolkit. A package's own copy hides any that come after it."""
+    found, hidden = [], set()
+    for path in _libraries_on_path():
+        name = os.path.basename(path).partition(".so")[0]
+        if "-packages/" in path:
+            hidden.add(name)
+        elif name not in hidden:
+            found.append(path)
+    return tuple(found)
+
+
+def cuda_runtimes(libraries: Iterable[str]) -> tuple[str, ...]:
+    """The CUDA majors of the runtime libraries among these paths."""
+    majors = re.findall(r"/libcudart\.so\.(\d+)", "\n".join(libraries))
+    return tuple(sorted(set(majors)))
 
 
 def _mounts() -> tuple[str, ...]:

@@ -40,6 +40,7 @@ class Package:
     build: Build | None = None
     problem: str | None = None  # why its metadata cannot be trusted
     damage: str | None = None  # how its files differ from its RECORD, if they were compared
+    rebuilt: bool = False  # a later wheel of the same version, which fixes a fault of the first
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()
@@ -62,6 +63,7 @@ class Interpreter:
     removable: tuple[str, ...] = ()  # folders whose packages an install may take away
     writable: bool = True
     externally_managed: bool = False
+    prefixes: dict[str, str] = field(default_factory=dict)  # a site folder -> where its scripts and data go
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,31 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Hardware:
-    gpus: tuple[Gpu, ...] | None = None  # None where unknown; empty where there is none
+    gpus: tuple[Gpu, ...] | None = None  # in CUDA's order. None where unknown; empty where there is none
     driver: str | None = None
-    compat_driver: str | None = None  # of a cuda-compat library on LD_LIBRARY_PATH
+    compat_driver: str | None = None  # of the cuda-compat library that the loader finds
     detail: str | None = None  # why there is no GPU, or no answer
+    driver_mismatch: bool = False  # the driver's libraries are not those of its kernel module
+
+    @property
+    def training_gpus(self) -> tuple[Gpu, ...]:
+        """The cards to judge by: CUDA's first, which a job takes, and the fastest if that is another."""
+        if not self.gpus:
+            return ()
+        fastest = max(self.gpus, key=estimated_speed)
+        return tuple(dict.fromkeys([self.gpus[0], fastest]))
+
+
+def estimated_speed(gpu: Gpu) -> float:
+    """A number by which to rank cards as CUDA does. nvidia-smi does not report CUDA's own ranking.
+
+    Memory tells a display card from a real one. The cube puts a new 10 GB card ahead of an old 24 GB one.
+    """
+    memory = gpu.memory_mib or 1 << 20  # only large cards hide it: shared memory, or MIG
+    try:
+        return memory * float(gpu.capability or 1) ** 3
+    except (ValueError, OverflowError):  # from a snapshot that somebody edited
+        return 0
 
 
 @dataclass(frozen=True)
@@ -90,6 +113,7 @@ class Host:
     unwritable: dict[str, str] = field(default_factory=dict)  # "home", "cache" or "cwd" -> its path
     cuda_libraries: tuple[str, ...] = ()  # on LD_LIBRARY_PATH, outside any package; links resolved
     mounts: tuple[str, ...] = ()  # mount points that could hold results
+    cuda_runtimes: tuple[str, ...] = ()  # the CUDA majors whose libcudart the loader finds
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from packaging.requirements import Requirement
 
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import machines, profiles, rules, torch, versions
 from pinsmith.knowledge.machines import Machines
@@ -28,7 +29,7 @@ class Demand:
     def __post_init__(self) -> None:
         if versions.requirement(self.text) is None:
             raise BadInput(
-                f"{self.origin}: {self.text[:200]!r} is not a requirement",
+                f"{self.origin}: {shortened(self.text, 200)!r} is not a requirement",
                 "Write it like 'trl>=0.18,<0.25' or 'trl @ git+https://github.com/huggingface/trl'.",
             )
 

@@ -110,6 +110,10 @@ class TorchTable:
                 return row.capabilities
         return None
 
+    def is_old_driver(self, driver: str) -> bool:
+        """Whether some CUDA needs a newer driver. Only then can cuda-compat matter."""
+        return any(numbers(driver) < numbers(floor) for floor in self.driver_floors.values())
+
     def driver_floor(self, build: Build) -> str | None:
         return self.driver_floors.get((build.cuda or "").partition(".")[0])
 

@@ -40,7 +40,7 @@ def load(options: Options) -> Context:
         raise BadInput("--from and --python name two different images", "Pass one of them.")
     # The children start before anything heavy is imported, and work while the rules load.
     collection = None if options.source else Collection(find_python(options.python))
-    from pinsmith.image.gpus import GpuQuery
+    from pinsmith.image.gpus import GpuQuery, compat_driver
     from pinsmith.image.snapshot import Hardware
 
     is_stated = options.gpu and (options.driver or options.gpu.lower() == "none")
@@ -58,6 +58,8 @@ def load(options: Options) -> Context:
     knowledge = load_knowledge(not options.no_rules, [rule for path in paths for rule in rules.load(path)])
     if collection:
         hardware = gpu_query.result() if gpu_query else Hardware()
+        if hardware.driver and knowledge.torch.is_old_driver(hardware.driver):
+            hardware = replace(hardware, compat_driver=compat_driver(hardware.driver))
         snapshot = live.snapshot_of(collection.result(), hardware, knowledge.torch.build_files)
     else:
         from pinsmith.image import saved
