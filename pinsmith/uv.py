@@ -21,7 +21,7 @@ _NETWORK = re.compile(
 )
 _URL = re.compile(r"https?://[^\s`]+?(?=\)?[.,:]?(?:[\s`]|$))")
 _REFUSAL = re.compile(r"An index (?:URL )?\(`?(\S+?)`?\) [^.]*?(401 Unauthorized|403 Forbidden)")
-_NO_CONNECTION = re.compile(r"tcp connect error|dns error|client error \(Connect\).*timed out")
+_NO_CONNECTION = re.compile(r"tcp connect error|dns error|tunnel error|client error \(Connect\).*timed out")
 _DEAD = re.compile(r"error sending request|HTTP status server error|timed out|error decoding response body")
 _YANKED = re.compile(r"warning: `([^`]+)` is yanked(?: \(reason: \"(.*)\"\))?")
 _UNDATED = re.compile(r"warning: `?(\S+?)-\d\S* is missing an upload date")

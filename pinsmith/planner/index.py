@@ -49,6 +49,8 @@ class Index:
 
     def page(self, name: str) -> str:
         """The URL that lists the files of a package."""
+        if self.is_flat:
+            return self.url
         parts = urlsplit(self.url)
         return parts._replace(path=f"{parts.path.rstrip('/')}/{name}/").geturl()
 

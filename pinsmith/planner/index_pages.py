@@ -1,13 +1,15 @@
 """Look at an index's page for one package, to see what uv does not report.
 
-uv reads a login page as a package without versions. With pip's way of joining indexes, it also reads 401
-and 403 as "not here".
+uv reads a login page, or the end of a redirect loop, as a package without versions. With pip's way of
+joining indexes, it also reads 401 and 403 as "not here".
 """
 
 from __future__ import annotations
 
 import re
 from enum import Enum, auto
+
+import requests
 
 from pinsmith.planner.index import Index
 from pinsmith.planner.web import HttpError, Web
@@ -30,7 +32,9 @@ class Page(Enum):
     LISTED = auto()
     ABSENT = auto()
     FORBIDDEN = auto()  # 403, which an index in a storage bucket also answers for what it lacks
-    NOT_A_LIST = auto()  # a page for people, such as a login form
+    LOGIN = auto()  # it has a password field
+    NOT_A_LIST = auto()  # any other page for people
+    LOOP = auto()  # redirects without end
     FAILED = auto()
 
 
@@ -47,16 +51,18 @@ def look_at(index: Index, name: str, web: Web) -> Page:
                     break
     except HttpError as error:
         return {404: Page.ABSENT, 403: Page.FORBIDDEN}.get(error.status, Page.FAILED)
+    except requests.TooManyRedirects:
+        return Page.LOOP
     except OSError:
         return Page.FAILED
     return _kind_of(start.decode(errors="replace"), name)
 
 
 def _kind_of(html: str, name: str) -> Page:
-    if _PASSWORD_FIELD.search(html):
-        return Page.NOT_A_LIST
     if _FILE_LINK.search(html):
         return Page.LISTED
+    if _PASSWORD_FIELD.search(html):
+        return Page.LOGIN
     words = set(_TAG.sub(" ", html).lower().split())
     is_blank = words <= {name} and not _ACTIVE_CONTENT.search(html)
     if is_blank or _LIST_HEADING.search(html):

@@ -27,6 +27,11 @@ from pinsmith.text import listed
 from pinsmith.uv import IndexFailed, Unsatisfiable, Uv, is_on, missing_packages
 
 _PYPI = Index("https://pypi.org/simple", "the default index")
+_UNSEEN_BY_UV = {
+    Page.LOGIN: "it answers with a login page",
+    Page.NOT_A_LIST: "it answers with a login page or other web page, and not with a list of files",
+    Page.LOOP: "it redirects in a loop",
+}
 
 
 class Indexes:
@@ -63,7 +68,8 @@ class Indexes:
         index = self._index_at(failure.url)
         if index is None:
             raise failure
-        if index is self._default or not failure.is_dead:
+        is_gone = index.is_flat and "404 Not Found" in failure.cause
+        if index is self._default or not (failure.is_dead or is_gone):
             raise _stop(index, failure.cause) from None
         reason = self._why_needed(index)
         if reason:
@@ -72,6 +78,8 @@ class Indexes:
 
     def check_answer(self, names: Collection[str]) -> None:
         """Stop if an index that refused to list one of these packages may have a better version."""
+        if names:
+            self._check_links()
         if self._asks_every_index and self._alive(self._settings.extras):
             self._check_pages(names)
 
@@ -82,7 +90,10 @@ class Indexes:
             index = self._index_at(url) or Index(url, "an index")
             if not (status.startswith("403") and self._forbids_what_it_lacks(index)):
                 raise _stop(index, f"it answers {status}") from None
-        self._check_pages(missing_packages(error.message).difference(held))
+        missing = missing_packages(error.message).difference(held)
+        if missing:
+            self._check_links()
+            self._check_pages(missing)
 
     def lists(self, index: Index, name: str) -> bool:
         """Whether the index lists the package. Raises if it gives no real answer."""
@@ -138,6 +149,14 @@ class Indexes:
             indexes.append(self._settings.default)
         return [index for index in indexes if not index.is_flat and not index.options.get("explicit")]
 
+    def _check_links(self) -> None:
+        """Any web page may serve as a page of links, so only a login form or a loop is a failure."""
+        if self._settings.env.get("UV_KEYRING_PROVIDER") == "subprocess":  # uv may get another page
+            return
+        for index in self._alive([*self._settings.extras, *self._settings.links]):
+            if index.is_flat and index.is_remote and self._page(index, "") in (Page.LOGIN, Page.LOOP):
+                raise _stop(index, _UNSEEN_BY_UV[self._page(index, "")])
+
     def _check_pages(self, names: Collection[str]) -> None:
         indexes = self._in_order()
 
@@ -191,8 +210,8 @@ class Indexes:
         except Unsatisfiable as error:
             if error.refusals:
                 raise _stop(index, f"it answers {listed(error.refusals.values())} for {name}") from None
-            if page is Page.NOT_A_LIST and f"no versions of {name}" in error.message:
-                raise _stop(index, f"it answers with a login page or other web page for {name}") from None
+            if page in _UNSEEN_BY_UV and f"no versions of {name}" in error.message:
+                raise _stop(index, _UNSEEN_BY_UV[page]) from None
             verdict = Page.ABSENT if "was not found" in error.message else Page.LISTED
         self._pages[index, name] = verdict
         return verdict is Page.LISTED
@@ -220,9 +239,14 @@ class Indexes:
             if index.is_remote and package.url and server_of(package.url) == server_of(index.url):
                 return f"it supplied {package}"
         for (asked, name), page in list(self._pages.items()):
-            if asked == index and page is Page.LISTED:
+            if asked == index and name and page is Page.LISTED:
                 return f"it has {name}"
         return None
+
+
+def is_from_an_index(package: Package) -> bool:
+    """Whether it must have come from an index. A vendor's own build or a system package need not."""
+    return package.installer in ("pip", "uv") and not package.url and "+" not in package.version
 
 
 def _stop(index: Index, cause: str) -> IndexFailed:

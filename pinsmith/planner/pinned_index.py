@@ -13,7 +13,7 @@ from pinsmith.planner.sources import Sources
 from pinsmith.uv import IndexFailed, Unsatisfiable
 
 # For a first try, so that an index which is blocked altogether costs seconds and not a minute.
-_IMPATIENT = {"UV_HTTP_CONNECT_TIMEOUT": "5"}
+_IMPATIENT = {"UV_HTTP_CONNECT_TIMEOUT": "5", "UV_HTTP_TIMEOUT": "10"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,9 @@ def _find(sources: Sources, index: Index, name: str, requirement: str) -> Pin:
     try:
         return Resolver(impatient, resolver.snapshot, resolver.scratch).alone([requirement])[name]
     except IndexFailed as failure:
+        # A firewall may take the connection and then say nothing.
+        if index.has_page(failure.url) and "timed out" in failure.cause:
+            failure.is_unreachable = True
         if failure.is_unreachable:
             raise
     return Resolver(uv, resolver.snapshot, resolver.scratch).alone([requirement])[name]

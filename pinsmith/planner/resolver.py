@@ -16,6 +16,7 @@ from pinsmith.knowledge import toml, urls, versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.planner import stubs
 from pinsmith.planner.indexed_uv import IndexedUv
+from pinsmith.planner.indexes import is_from_an_index
 from pinsmith.planner.plan import File, Pin
 from pinsmith.text import normalise
 from pinsmith.uv import BuildFailed, Unsatisfiable, Uv, missing_packages
@@ -145,10 +146,7 @@ class Resolver:
             return False
         if versions.version(installed.version) is None:
             return False
-        if not self._is_installed(pin):
-            return True
-        # A vendor's own build or a system package is on no index, and it stays as it is.
-        return installed.installer in ("pip", "uv") and "+" not in installed.version
+        return is_from_an_index(installed) or not self._is_installed(pin)
 
     def _run(self, arguments: list[str], held: Collection[str]) -> None:
         if not isinstance(self.uv, IndexedUv):

@@ -1,6 +1,7 @@
 """An index that fails is never taken for one that lacks a version."""
 
 import shutil
+import threading
 
 import pytest
 
@@ -17,6 +18,7 @@ FAULTS = {
     "login page": (200, b'<form><input type="password"></form><a href="/help">Help</a>', HTML),
     "web page": (200, b"<html><body>Please sign in</body></html>", HTML),
     "loop": (302, b"", {"Location": "/simple/app/"}),
+    "in a loop": (302, b"", {"Location": "/simple/app/", **HTML}),
 }
 
 
@@ -55,6 +57,32 @@ def test_a_dead_extra_index_that_supplied_a_package_stops_the_plan(image, index,
     index.add("app", "1", ["private"])
     result = image.pinsmith("plan", "--json", wanted, env={"PIP_EXTRA_INDEX_URL": dead_url})
     assert result.code == 3 and "supplied private 1" in message(result)
+
+
+def test_a_lock_does_not_leave_out_what_a_dead_index_supplied(image, index, extra, dead_url):
+    extra.add("private", "1")
+    image.uv_install("private", "--default-index", extra.url)
+    result = image.pinsmith("lock", env={"PIP_EXTRA_INDEX_URL": dead_url})
+    assert result.code == 3 and "private 1" in result.err
+
+
+@pytest.mark.parametrize(("fault", "code"), [((404,), 0), (FAULTS["login page"], 3)])
+def test_a_page_of_links_may_be_gone_but_not_behind_a_login(image, index, extra, fault, code):
+    index.add("app", "1")
+    extra.fail(*fault)
+    result = image.pinsmith("plan", "app", env={"PIP_FIND_LINKS": extra.url})
+    assert result.code == code and "PIP_FIND_LINKS" in result.out + result.err
+
+
+def test_a_silent_torch_mirror_is_asked_once(image, index, torch_index):
+    index.add("torch", "2.10.0", cuda="12.8")
+    released = threading.Event()
+    torch_index.fault = lambda _: released.wait() and (503,)
+    try:
+        result = image.pinsmith("plan", "--json", TORCH, env={"UV_HTTP_TIMEOUT": "1", "UV_HTTP_RETRIES": "3"})
+    finally:
+        released.set()
+    assert "cannot be reached" in notes(result) and len(torch_index.requests) == 1
 
 
 def test_public_and_vendor_packages_do_not_make_a_dead_index_private(image, index, dead_url):

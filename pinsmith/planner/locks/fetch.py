@@ -13,6 +13,7 @@ from pinsmith.knowledge import versions
 from pinsmith.knowledge.torch import is_official
 from pinsmith.knowledge.urls import file_name, local_path
 from pinsmith.planner import pinned_index
+from pinsmith.planner.indexes import is_from_an_index
 from pinsmith.planner.plan import File, Pin
 from pinsmith.planner.resolver import Answer, Resolver
 from pinsmith.planner.sources import Sources
@@ -26,7 +27,7 @@ def on_indexes(
 ) -> Answer:
     """Those of these names and versions that an index has. The pinned one serves the torch family only.
 
-    With `must_answer`, it is an error if the pinned index fails and no other has its package.
+    With `must_answer`, it is an error if an index failed that may have one of the others.
     """
     found: Answer = {}
     failures: dict[str, str] = {}
@@ -40,13 +41,21 @@ def on_indexes(
         elif lookup.has_failed and is_official(Package(name, version)):
             failures[name] = lookup.trouble
     found |= available(sources.resolver, {n: v for n, v in wanted.items() if n not in found})
-    for name, trouble in failures.items():
-        if must_answer and name not in found:
-            raise OperationFailed(
-                f"cannot lock {name} {wanted[name]}: {trouble}",
-                "Name a mirror with --torch-index URL. With --torch-index default, the image must supply it.",
-            )
+    if must_answer:
+        for name in sorted(wanted.keys() - found.keys()):
+            _refuse_if_an_index_failed(sources, name, failures.get(name))
     return found
+
+
+def _refuse_if_an_index_failed(sources: Sources, name: str, torch_trouble: str | None) -> None:
+    if torch_trouble:
+        raise OperationFailed(
+            f"cannot lock {name}: {torch_trouble}",
+            "Name a mirror with --torch-index URL. With --torch-index default, the image must supply it.",
+        )
+    indexes, installed = sources.uv.indexes, sources.resolver.snapshot.packages.get(name)
+    if indexes.dead and installed and is_from_an_index(installed):
+        raise indexes.stop_for_private(installed)
 
 
 def available(resolver: Resolver, wanted: Mapping[str, str]) -> Answer:
