@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding
+from pinsmith.credentials import shortened
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.versions import version
@@ -23,7 +24,7 @@ def check(case: Case) -> Iterator[Finding]:
             what = f"{package} is damaged: {package.damage}"
             yield _reinstall(DAMAGED, package, what, True, "pinsmith install --files")
         elif package.problem or (package.location and version(package.version) is None):
-            problem = package.problem or f"its version, {package.version[:40]!r}, is not valid"
+            problem = package.problem or f"its version, {shortened(package.version, 40)!r}, is not valid"
             what = f"{package.name} is corrupt in {package.location}: {problem}"
             yield _reinstall("corrupt-metadata", package, what, package.name in case.closure)
     for loser in case.snapshot.hidden:

@@ -3,7 +3,6 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from pinsmith.cli import arguments
-from pinsmith.errors import OperationFailed
 from pinsmith.installer import undo
 from pinsmith.output import console
 from pinsmith.text import counted
@@ -21,18 +20,18 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     with exclusive(args.python, console) as hold:
-        try:
-            entry = hold.recovered or undo.undo(hold.state)
-        except PermissionError as error:
-            raise OperationFailed(f"{hold.state.site} cannot be written", "Run as its owner.") from error
+        entry = hold.recovered or undo.undo(hold.state)
     packages = entry.packages if entry else ()
     if args.json:
         changes = [
             {"name": each.name, "from": each.after, "to": each.before, "reason": "undo"} for each in packages
         ]
-        console.emit({"applied": entry is not None, "changes": changes})
+        notes = entry.notes if entry else ()
+        console.emit({"applied": entry is not None, "changes": changes, "notes": notes})
     elif entry is None:
         console.say(f"Nothing to undo in {hold.state.site}.")
+    elif not packages and not entry.notes:
+        console.conclude(True, f"Put back the variables and choices in {hold.state.site}.")
     else:
         console.conclude(True, f"Put back {counted(len(packages), 'change')} in {hold.state.site}.")
     return 0

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 STATE = ".pinsmith"
-OPEN_JOURNAL = os.path.join(STATE, "open")
+JOURNAL = "journal.json"
+OPEN_JOURNAL = os.path.join(STATE, "open", JOURNAL)
 CHOICES = os.path.join(STATE, "choices.json")
 HEADER = re.compile(r"\n(name|version|requires-dist|requires-python):(.*)", re.IGNORECASE | re.ASCII)
 
@@ -85,10 +86,11 @@ def conda_if_listed(row: dict[str, Any]) -> str | None:
     return "conda" if wanted in (stem.replace("_", "-") for stem in stems) else None
 
 
-def package(folder: str, entry: str) -> dict[str, Any]:
+def package(folder: str, entry: str, named: str = "") -> dict[str, Any]:
+    """Read one .dist-info or .egg-info. `named` stands in for an entry whose own name says nothing."""
     info = os.path.join(folder, entry)
     is_wheel = entry.endswith(".dist-info")
-    name, _, version = os.path.splitext(entry)[0].partition("-")
+    name, _, version = os.path.splitext(named or entry)[0].partition("-")
     row: dict[str, Any] = {"name": name, "version": version.split("-")[0], "location": folder, "info": entry}
     metadata = os.path.join(info, "METADATA" if is_wheel else "PKG-INFO")
     try:
@@ -110,9 +112,30 @@ def package(folder: str, entry: str) -> dict[str, Any]:
     return row
 
 
+def egg(path: str) -> list[dict[str, Any]]:
+    """The package in an .egg, which is a folder or a zip file on sys.path."""
+    name = os.path.basename(path)[: -len(".egg")] + ".egg-info"
+    if os.path.isdir(path):
+        return [package(path, "EGG-INFO", name)]
+    import tempfile
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
+            archive.extractall(
+                folder, set(archive.namelist()) & {"EGG-INFO/PKG-INFO", "EGG-INFO/requires.txt"}
+            )
+            return [dict(package(folder, "EGG-INFO", name), location=path)]
+    except (OSError, zipfile.BadZipFile):
+        return []
+
+
 def packages(folders: list[str]) -> list[dict[str, Any]]:
     rows = []
     for folder in folders:
+        if folder.endswith(".egg"):
+            rows += egg(folder)
+            continue
         try:
             entries = sorted(os.listdir(folder))
         except OSError:
@@ -158,6 +181,10 @@ def glibc() -> str | None:
         return None
 
 
+def may_hold_packages(entry: str) -> bool:
+    return os.path.isdir(entry) or (entry.endswith(".egg") and os.path.isfile(entry))
+
+
 def interpreter(paths: dict[str, str]) -> dict[str, Any]:
     real = os.path.realpath
     is_venv = sys.prefix != sys.base_prefix
@@ -165,12 +192,16 @@ def interpreter(paths: dict[str, str]) -> dict[str, Any]:
     own = [real(paths["purelib"]), real(paths["platlib"])]
     user = [real(site.getusersitepackages())] if site.ENABLE_USER_SITE and not is_venv else []
     target = own[0] if can_write(own[0]) or not user else user[0]
-    path = [real(entry) for entry in sys.path if entry and os.path.isdir(entry)]
+    path = [real(entry) for entry in sys.path if may_hold_packages(entry)]
     if target not in path:  # it does not exist yet
         sites = [path.index(real(folder)) for folder in site.getsitepackages() if real(folder) in path]
         path.insert(min(sites, default=len(path)), target)
     managed = not is_venv and os.path.isfile(os.path.join(paths["stdlib"], "EXTERNALLY-MANAGED"))
     environment = markers()
+    # The target counts even if this user cannot write to it: a plan is what its owner would do.
+    removable = [folder for folder in dict.fromkeys(own + user) if folder == target or can_write(folder)]
+    prefixes = dict.fromkeys(own, real(paths["data"]))
+    prefixes.update(dict.fromkeys(user, real(site.getuserbase())))
     return {
         "executable": sys.executable,
         "version": environment["python_full_version"],
@@ -179,7 +210,8 @@ def interpreter(paths: dict[str, str]) -> dict[str, Any]:
         "kind": "venv" if is_venv else "conda" if is_conda else "system",
         "path": list(dict.fromkeys(path)),
         "target": target,
-        "removable": [folder for folder in dict.fromkeys(own + user) if can_write(folder)],
+        "removable": removable,
+        "prefixes": prefixes,
         "writable": can_write(target),
         "externally_managed": managed,
     }
@@ -190,17 +222,23 @@ def first_holding(folders: list[str], name: str) -> str | None:
     return next((path for path in paths if os.path.exists(path)), None)
 
 
+def newest(folders: list[str], name: str) -> str | None:
+    paths = [os.path.join(folder, name) for folder in folders]
+    return max(filter(os.path.exists, paths), key=os.path.getmtime, default=None)
+
+
 def collect() -> dict[str, Any]:
     paths = sysconfig.get_paths()
     python = interpreter(paths)
     # Looked for on both sides of the scan, which another process's install may overlap.
     journal = first_holding(python["path"], OPEN_JOURNAL)
     rows = packages(python["path"])
+    journal = journal or first_holding(python["path"], OPEN_JOURNAL)
     return {
         "python": python,
         "packages": rows,
-        "open_journal": journal or first_holding(python["path"], OPEN_JOURNAL),
-        "choices": first_holding(python["path"], CHOICES),
+        "open_journal": journal and os.path.dirname(journal),
+        "choices": newest(python["path"], CHOICES),
         "python_h": os.path.exists(os.path.join(paths["include"], "Python.h")),
     }
 

@@ -15,45 +15,76 @@ from pinsmith.image.collector import read
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.text import counted
 
+_UP_TO_PREFIX = "../../../"
+
 
 class Entry(NamedTuple):
     path: str  # absolute
     digest: str  # `sha256=...`, or empty
 
 
-def entries(location: str, info: str, tops: Collection[str] = ()) -> list[Entry] | None:
-    """None without a RECORD. `tops` narrows it to some top-level names."""
-    text = read(os.path.join(location, info, "RECORD"))
-    if text is None:
-        return None
+def usual_prefix(site: str) -> str:
+    """In every layout that pip installs to, scripts and data lie three levels above site-packages."""
+    return os.path.normpath(os.path.join(site, _UP_TO_PREFIX))
+
+
+def locate(row: str, location: str, prefix: str = "") -> str:
+    """The absolute path of a RECORD's row.
+
+    Where site-packages is a link, `../../../bin` means the interpreter's own, not one above the real folder.
+    """
+    path = os.path.normpath(os.path.join(location, row))
+    if prefix and row.startswith(_UP_TO_PREFIX):
+        in_prefix = os.path.normpath(os.path.join(prefix, row.removeprefix(_UP_TO_PREFIX)))
+        if os.path.lexists(in_prefix) or not path.startswith(prefix + os.sep):
+            return in_prefix
+    return path
+
+
+def parse(text: str, location: str, prefix: str = "", tops: Collection[str] = ()) -> list[Entry]:
+    """The rows of a RECORD. `tops` narrows them to some top-level names."""
     lines = text.replace("\0", "").splitlines()
     if tops:
         starts = tuple(quote + top for top in tops for quote in ("", '"'))
         lines = [line for line in lines if line.startswith(starts)]
     rows = (row for row in csv.reader(lines) if row and row[0])
-    return [Entry(os.path.normpath(os.path.join(location, row[0])), "".join(row[1:2])) for row in rows]
+    return [Entry(locate(row[0], location, prefix), "".join(row[1:2])) for row in rows]
 
 
-def entries_of(package: Package) -> list[Entry] | None:
-    return entries(package.location, package.info) if package.location and package.info else None
+def entries(location: str, info: str, tops: Collection[str] = (), prefix: str = "") -> list[Entry] | None:
+    """The rows of an installed package's RECORD, or None if it has none."""
+    text = read(os.path.join(location, info, "RECORD"))
+    return None if text is None else parse(text, location, prefix, tops)
+
+
+def digest_of(path: str) -> str:
+    """A file's hash, as a RECORD spells it."""
+    return "sha256=" + _as_base64(_hash(path, "sha256"))
+
+
+def _hash(path: str, algorithm: str) -> bytes:
+    digest = hashlib.new(algorithm)
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.digest()
+
+
+def _as_base64(digest: bytes) -> str:
+    return base64.urlsafe_b64encode(digest).decode().rstrip("=")
 
 
 def is_intact(entry: Entry) -> bool:
+    """Whether the file has the hash that the RECORD gives, or exists if it gives none."""
     algorithm, _, expected = entry.digest.partition("=")
     if algorithm not in hashlib.algorithms_guaranteed:
         return os.path.lexists(entry.path)
-    digest = hashlib.new(algorithm)
     try:
-        with open(entry.path, "rb", buffering=0) as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
+        digest = _hash(entry.path, algorithm)
     except OSError:
         return False
     # A few build tools write hex where the standard says base64.
-    return expected.rstrip("=") in (
-        base64.urlsafe_b64encode(digest.digest()).decode().rstrip("="),
-        digest.hexdigest(),
-    )
+    return expected.rstrip("=") in (_as_base64(digest), digest.hex())
 
 
 def broken_paths(claims: Iterable[Entry]) -> set[str]:
@@ -65,10 +96,15 @@ def broken_paths(claims: Iterable[Entry]) -> set[str]:
         return {entry.path for entry in checked}.difference(*shares)
 
 
+def _entries_of(package: Package, snapshot: Snapshot) -> list[Entry] | None:
+    location = package.location or ""
+    return entries(location, package.info or "", prefix=snapshot.python.prefixes.get(location, ""))
+
+
 def with_damage(snapshot: Snapshot) -> Snapshot:
     """Compare every package's files with its RECORD. conda and apt rewrite files, so theirs are left out."""
     claims = {
-        name: entries_of(package)
+        name: _entries_of(package, snapshot)
         for name, package in snapshot.packages.items()
         if (package.info or "").endswith(".dist-info")
         and (

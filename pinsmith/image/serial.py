@@ -8,6 +8,7 @@ import types
 from functools import cache
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput
 
 FORMAT = 1
@@ -54,4 +55,4 @@ def _decode(kind: Any, value: Any, key: str) -> Any:
         return kind(**{n: _decode(k, value[n], f"{key}.{n}") for n, k in known if n in value})
     if origin is None and isinstance(value, kind):
         return value
-    raise TypeError(f"{key.lstrip('.')} cannot be {json.dumps(value)[:60]}")
+    raise TypeError(f"{key.lstrip('.')} cannot be {shortened(json.dumps(value), 60)}")

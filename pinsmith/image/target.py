@@ -10,6 +10,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput
 
 _COLLECTOR = os.path.join(os.path.dirname(__file__), "collector.py")
@@ -93,4 +94,6 @@ class Collection:
             if line.startswith(b'{"python":'):
                 return dict(json.loads(line))
         said = errors.decode(errors="replace").strip().splitlines() or ["it printed no report"]
-        raise BadInput(f"{self.python} is not a working Python 3.8 or newer: {said[-1][:200]}", _HINT)
+        raise BadInput(
+            f"{self.python} is not a working Python 3.8 or newer: {shortened(said[-1], 200)}", _HINT
+        )

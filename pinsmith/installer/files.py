@@ -3,92 +3,104 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator
-from glob import escape, glob
+from collections.abc import Collection
+from dataclasses import dataclass
 
+from pinsmith.errors import OperationFailed
 from pinsmith.image import records
-from pinsmith.image.collector import read
 from pinsmith.image.records import Entry
-from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.installer.journal import bytecode_of
+from pinsmith.image.snapshot import Interpreter, Package, Snapshot
+from pinsmith.installer import ownership
+from pinsmith.installer.filesystem import bytecode_of, is_file, is_inside, walk
 
 
-def prefix_of(site: str) -> str:
-    """In every layout that pip installs to, scripts and data lie three levels above site-packages."""
-    return os.path.normpath(os.path.join(site, "..", "..", ".."))
+@dataclass(frozen=True)
+class Departure:
+    """The files that a change touches, by the installed package that owns them."""
+
+    leaving: dict[Package, list[Entry]]  # all the files of the packages that go
+    staying: dict[Package, list[Entry]]  # those that a package which stays owns too
+
+    @property
+    def files(self) -> set[str]:
+        """The files that go. One that two wheels share, as NCCL's for CUDA 12 and 13 do, stays."""
+        paths = _paths(self.leaving) - _paths(self.staying)
+        return paths.union(bytecode_of(paths))
+
+    @property
+    def owned(self) -> set[str]:
+        """Every one of the files that has an owner."""
+        return _paths(self.leaving) | _paths(self.staying)
 
 
-def walk(folder: str) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder):
-        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
-        yield from (os.path.join(parent, name) for name in (*names, *links))
+def prefix_of(site: str, python: Interpreter) -> str:
+    """The folder that takes the scripts and data of the packages in this site folder."""
+    return python.prefixes.get(site) or records.usual_prefix(site)
 
 
-def incoming(staged_site: str, site: str) -> dict[str, str]:
-    """Destination -> staged file. Each keeps its place relative to site-packages, as its RECORD states it."""
-    prefix, moves = prefix_of(staged_site), {}
-    for path in walk(prefix):
+def info_of(package: Package) -> str:
+    """The path of an installed package's .dist-info or .egg-info."""
+    return os.path.join(package.location or "", package.info or "")
+
+
+def incoming(staged_site: str, site: str, python: Interpreter) -> dict[str, str]:
+    """Map each destination in the image to the staged file that goes there."""
+    staged_prefix, prefix = records.usual_prefix(staged_site), prefix_of(site, python)
+    moves = {}
+    for path in walk(staged_prefix):
         if path.startswith(staged_site + os.sep):
             moves[site + path.removeprefix(staged_site)] = path
-        elif (relative := os.path.relpath(path, prefix)) != ".lock":  # uv's own
-            is_platlib = relative.startswith("lib64" + os.sep)
-            moves[
-                os.path.join(site, *relative.split(os.sep)[3:])
-                if is_platlib
-                else os.path.join(prefix_of(site), relative)
-            ] = path
+            continue
+        parts = os.path.relpath(path, staged_prefix).split(os.sep)
+        if parts[0] == "lib64":  # compiled packages, where the platform keeps them apart
+            moves[os.path.join(site, *parts[3:])] = path
+        elif parts != [".lock"]:  # uv's own
+            moves[os.path.join(prefix, *parts)] = path
     return moves
 
 
-def departure(
-    snapshot: Snapshot, names: Collection[str], replaced: Collection[str] = ()
-) -> tuple[set[str], dict[Package, list[Entry]]]:
-    """The files that go with these packages, and those that stay because another package lists them too."""
-    gone = _leaving(snapshot, names)
-    paths = _outgoing(gone)
-    shared = _claims(snapshot, gone, paths.difference(replaced))
-    return paths - {entry.path for entries in shared.values() for entry in entries}, shared
+def departure(snapshot: Snapshot, names: Collection[str], arriving: Collection[str] = ()) -> Departure:
+    """Find the owners of the files that leave with these packages, and of those at the `arriving` paths."""
+    python = snapshot.python
+    # A copy in a read-only folder stays, hidden by the new one.
+    copies = [p for p in (*snapshot.packages.values(), *snapshot.hidden) if p.location in python.removable]
+    leaving = {package: _existing_files(package, python) for package in copies if package.name in names}
+    touched = _paths(leaving).union(filter(is_file, arriving))
+    staying = {}
+    for location in python.removable:
+        tops = {path.removeprefix(location + os.sep).partition(os.sep)[0] or ".." for path in touched}
+        for package in copies:
+            if package.location == location and package not in leaving and tops:
+                entries = ownership.files_of(info_of(package), prefix_of(location, python), tops)
+                staying[package] = [entry for entry in entries if entry.path in touched]
+    return Departure(leaving, {package: entries for package, entries in staying.items() if entries})
 
 
-def _leaving(snapshot: Snapshot, names: Collection[str]) -> list[Package]:
-    """Every copy of these that may be taken away. One in a read-only folder stays, hidden by the new one."""
-    copies = (*snapshot.packages.values(), *snapshot.hidden)
-    return [each for each in copies if each.name in names and each.location in snapshot.python.removable]
+def _existing_files(package: Package, python: Interpreter) -> list[Entry]:
+    location, info = package.location or "", info_of(package)
+    prefix = prefix_of(location, python)
+    entries = {path: Entry(path, "") for path in (info, *walk(info))}
+    for entry in ownership.files_of(info, prefix):
+        # A RECORD is not trusted beyond its environment.
+        if is_inside(entry.path, location) or is_inside(entry.path, prefix):
+            entries[entry.path] = entry
+    existing = [entry for entry in entries.values() if is_file(entry.path)]
+    _refuse_linked_work(package, existing)
+    return existing
 
 
-def _outgoing(packages: Iterable[Package]) -> set[str]:
-    found: set[str] = set()
-    for package in packages:
-        location, info = package.location or "", os.path.join(package.location or "", package.info or "")
-        own = [*_listed(package, info), info, *walk(info)]
-        inside = prefix_of(location).rstrip(os.sep) + os.sep  # a RECORD is not trusted beyond its environment
-        found.update(path for path in own if path.startswith(inside) and is_file(path))
-    return found.union(bytecode_of(found))
+def _refuse_linked_work(package: Package, entries: list[Entry]) -> None:
+    """A package's folder may be a link to another disk, which is fine, or to somebody's own source code."""
+    location = package.location or ""
+    folders = {os.path.dirname(entry.path) for entry in entries if is_inside(entry.path, location)}
+    linked = {folder for folder in folders if not is_inside(os.path.realpath(folder), location)}
+    for entry in entries:
+        if os.path.dirname(entry.path) in linked and not records.is_intact(entry):
+            raise OperationFailed(
+                f"{entry.path} leads to {os.path.realpath(entry.path)}, which is not a file of {package}",
+                "Remove that link from the environment, and run this again.",
+            )
 
 
-def is_file(path: str) -> bool:
-    return os.path.islink(path) or os.path.isfile(path)
-
-
-def _listed(package: Package, info: str) -> Iterator[str]:
-    if entries := records.entries_of(package):
-        yield from (entry.path for entry in entries)
-    elif text := read(os.path.join(info, "installed-files.txt")):
-        yield from (os.path.normpath(os.path.join(info, line)) for line in text.splitlines())
-    else:  # distutils kept no list, and a killed installer may not have got to it
-        names = (read(os.path.join(info, "top_level.txt")) or package.name.replace("-", "_")).split()
-        for stem in (os.path.join(package.location or "", name) for name in names if name.isidentifier()):
-            yield from (*walk(stem), f"{stem}.py", *glob(f"{escape(stem)}.*.so"))
-
-
-def _claims(snapshot: Snapshot, gone: Collection[Package], paths: set[str]) -> dict[Package, list[Entry]]:
-    """Those of the paths that a package which stays lists too, as the cu12 and cu13 NCCL wheels do."""
-    found = {}
-    for location in {package.location or "" for package in gone}:
-        tops = {path.removeprefix(location + os.sep).partition(os.sep)[0] or ".." for path in paths}
-        for package in (*snapshot.packages.values(), *snapshot.hidden):
-            if package.location == location and package not in gone:
-                entries = records.entries(location, package.info or "", tops) or ()
-                if shared := [entry for entry in entries if entry.path in paths]:
-                    found[package] = shared
-    return found
+def _paths(entries_by_package: dict[Package, list[Entry]]) -> set[str]:
+    return {entry.path for entries in entries_by_package.values() for entry in entries}

@@ -6,19 +6,19 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from pinsmith.checks.copies import DAMAGED
-from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.errors import OperationFailed, PinsmithError
 from pinsmith.image import records
 from pinsmith.image.records import Entry
 from pinsmith.image.snapshot import Package
-from pinsmith.installer import files, journal, staging, undo
-from pinsmith.installer.journal import Journal, Replacement
+from pinsmith.installer import files, filesystem, journal, moves, recovery, staging, strangers, verification
+from pinsmith.installer.files import Departure
+from pinsmith.installer.journal import Journal, Replacement, StoredJournal, relative
+from pinsmith.installer.later_work import fingerprint
 from pinsmith.installer.state import State
 from pinsmith.planner.plan import Pin, Plan, Step
-from pinsmith.text import listed, size
+from pinsmith.text import size
 from pinsmith.uv import Uv
 
 
@@ -33,89 +33,118 @@ class Prepared:
 def prepare(
     plan: Plan, state: State, uv: Uv, own_files: Mapping[str, str], bytecode: bool = True
 ) -> Prepared:
-    """`own_files` are pinsmith's, by path within site-packages, and come and go with the packages."""
+    """Stage the plan, and work out every file that it moves.
+
+    `own_files` are pinsmith's, by path within site-packages, and come and go with the packages.
+    """
     site, snapshot = state.site, plan.before
     _check_space(plan, site)
-    staged_site = _stage_whole(plan, uv, os.path.join(state.scratch(), "prefix"), bytecode)
-    for path, text in own_files.items():
-        os.makedirs(os.path.dirname(draft := os.path.join(staged_site, path)), exist_ok=True)
-        with open(draft, "w", encoding="utf-8") as file:
-            file.write(text)
-    incoming = files.incoming(staged_site, site)
-    infos = undo.infos_in(staged_site)
+    staged_site = verification.stage_verified(plan, uv, os.path.join(state.new_folder(), "prefix"), bytecode)
+    _write_own_files(own_files, staged_site, site)
 
-    outgoing, staying = files.departure(snapshot, {change.name for change in plan.changes}, incoming)
-    for owner, shared in staying.items():
-        if overwritten := [entry for entry in shared if entry.digest and not records.is_intact(entry)]:
-            incoming |= _fetch_again(owner, overwritten, plan, state, uv)
-    outgoing |= {path for path in incoming if files.is_file(path)}
+    incoming = files.incoming(staged_site, site, snapshot.python)
+    departure = files.departure(snapshot, {change.name for change in plan.changes}, incoming)
+    incoming = strangers.spare(incoming, departure.owned, site, staged_site, uv.tell)
+    for owner, overwritten in _overwritten(departure, incoming).items():
+        incoming |= _fetch_again(owner, overwritten, plan, state, uv)
+    outgoing = departure.files.union(filter(filesystem.is_file, incoming))
+    filesystem.require_writable([*outgoing, *incoming])
 
-    replacements = tuple(
-        Replacement(
-            change.name, change.before, change.after, undo.fingerprint(staged_site, infos.get(change.name))
-        )
-        for change in plan.changes
-    )
-
-    def relative(path: str) -> str:
-        return (
-            path.removeprefix(site + os.sep)
-            if path.startswith(site + os.sep)
-            else os.path.relpath(path, site)
-        )
-
-    roots = {*snapshot.python.removable, site, state.folder}
-    entry = Journal(
-        replacements,
-        tuple(sorted(map(relative, outgoing))),
-        tuple(sorted(map(relative, incoming))),
-        tuple(relative(folder) for folder in _folders(incoming, roots) if not os.path.isdir(folder)),
-        {relative(folder): os.stat(folder).st_mode for folder in _folders(outgoing, roots)},
-    )
-    return Prepared(entry, {relative(path): source for path, source in incoming.items()})
+    entry = _journal(plan, state, staged_site, incoming, sorted(outgoing), departure)
+    _refuse_folders_in_the_way(incoming, outgoing)
+    return Prepared(entry, {relative(path, site): source for path, source in incoming.items()})
 
 
 @contextmanager
 def applied(prepared: Prepared, state: State, keep_backup: bool) -> Iterator[None]:
     """The image is changed inside the block, which verifies it. If anything raises, it is put back."""
+    stored = StoredJournal(prepared.journal, state.new_folder("journal"), state.site)
     try:
-        state.begin(prepared.journal)
-        journal.apply(prepared.journal, state.open, state.site, prepared.staged)
+        journal.write(stored.journal, stored.folder)
+        staged = moves.park_records(stored, prepared.staged)
+        state.begin(stored.folder)
+        moves.apply(stored, staged)
         yield
-        state.commit(keep_backup)
+        _finish(stored.journal, state, keep_backup)
     except BaseException:
-        state.roll_back()
+        recovery.roll_back(state)
         raise
 
 
-def _stage_whole(plan: Plan, uv: Uv, prefix: str, bytecode: bool) -> str:
-    """Stage, and verify against RECORD. A rename cannot change a file, so that holds in the image too.
-
-    uv's cache shares its files with every environment made from it, so an edit in one of those, such as
-    a certificate appended to certifi's bundle, damages the cache. Such packages are fetched anew.
-    """
-    site = staging.stage(plan.steps, plan.before, uv, prefix, bytecode)
-    waived = plan.goal.ignores
-    names = [pin.name for pin in plan.pins if not Finding(DAMAGED, ERROR, (pin.name,), "").is_waived(waived)]
-    if damaged := _damaged(site, names):
-        uv.tell(f"The cached files of {listed(damaged)} differ from their RECORD; fetching them again.")
-        steps = [replace(step, pins=tuple(p for p in step.pins if p.name in damaged)) for step in plan.steps]
-        fresh = replace(uv, flags=(*uv.flags, "--no-cache", "--reinstall"))
-        staging.stage(steps, plan.before, fresh, prefix, bytecode)
-        for name, path in _damaged(site, damaged).items():
-            raise OperationFailed(
-                f"the wheel of {name} does not match its own RECORD, in {os.path.relpath(path, site)}",
-                f"Choose another release, or accept it with --ignore {DAMAGED}:{name}.",
-            )
-    return site
+def _finish(entry: Journal, state: State, keep_backup: bool) -> None:
+    """Only a change of packages replaces the backup of the last one."""
+    if entry.packages:
+        state.commit()
+        if not keep_backup:
+            state.forget_last()
+    elif keep_backup and journal.VARIABLES in entry.incoming:
+        state.commit(keep_last=True)
+    else:
+        state.close()
 
 
-def _damaged(site: str, names: Iterable[str]) -> dict[str, str]:
-    """Package -> one of its files that is missing or changed."""
-    infos = undo.infos_in(site)
-    claims = {name: records.entries(site, infos.get(name, "")) or [] for name in names}
-    broken = records.broken_paths(entry for entries in claims.values() for entry in entries)
-    return {name: entry.path for name, entries in claims.items() for entry in entries if entry.path in broken}
+def _journal(
+    plan: Plan,
+    state: State,
+    staged_site: str,
+    incoming: Mapping[str, str],
+    outgoing: list[str],
+    departure: Departure,
+) -> Journal:
+    site, python = state.site, plan.before.python
+    roots = {*python.removable, *python.prefixes.values(), site, state.folder}
+    new_folders = [folder for folder in _folders(incoming, roots) if not os.path.isdir(folder)]
+    old_folders = {relative(folder, site): os.stat(folder) for folder in _folders(outgoing, roots)}
+    return Journal(
+        packages=tuple(_replacements(plan, staged_site)),
+        outgoing=tuple(relative(path, site) for path in outgoing),
+        incoming=tuple(sorted(relative(path, site) for path in incoming)),
+        new_folders=tuple(relative(folder, site) for folder in new_folders),
+        old_folders={path: status.st_mode for path, status in old_folders.items()},
+        folder_owners={path: (status.st_uid, status.st_gid) for path, status in old_folders.items()},
+        digests=_digests(plan, staged_site, incoming, site),
+        claims=_claims(departure, outgoing, site),
+        installed={relative(folder, site): _infos(folder) for folder in python.removable},
+    )
+
+
+def _replacements(plan: Plan, staged_site: str) -> Iterator[Replacement]:
+    infos = verification.infos_in(staged_site)
+    for change in plan.changes:
+        info = infos.get(change.name)
+        yield Replacement(change.name, change.before, change.after, info and fingerprint(staged_site, info))
+
+
+def _digests(plan: Plan, staged_site: str, incoming: Mapping[str, str], site: str) -> dict[str, str]:
+    verified = verification.verified_digests(plan, staged_site)
+    digests = {}
+    for path, staged in incoming.items():
+        if os.path.isfile(staged) and not filesystem.is_bytecode(path):
+            digests[relative(path, site)] = verified.get(staged) or records.digest_of(staged)
+    return digests
+
+
+def _claims(departure: Departure, outgoing: list[str], site: str) -> dict[str, tuple[int, ...]]:
+    numbers = {path: number for number, path in enumerate(outgoing)}
+    claims = {}
+    for package, entries in (departure.leaving | departure.staying).items():
+        owned = tuple(numbers[entry.path] for entry in entries if entry.path in numbers)
+        claims[relative(files.info_of(package), site)] = owned
+    return claims
+
+
+def _infos(folder: str) -> tuple[str, ...]:
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    return tuple(sorted(name for name in names if name.endswith((".dist-info", ".egg-info"))))
+
+
+def _write_own_files(own_files: Mapping[str, str], staged_site: str, site: str) -> None:
+    for path, text in own_files.items():
+        draft = os.path.join(staged_site, path)
+        os.makedirs(os.path.dirname(draft), exist_ok=True)
+        with open(draft, "w", encoding="utf-8") as file:
+            file.write(text)
+        filesystem.give_to_owner_of(draft, site)
 
 
 def _check_space(plan: Plan, site: str) -> None:
@@ -126,16 +155,34 @@ def _check_space(plan: Plan, site: str) -> None:
         raise OperationFailed(message, "Free some space, or install elsewhere with --venv DIR.")
 
 
+def _refuse_folders_in_the_way(incoming: Iterable[str], outgoing: set[str]) -> None:
+    """A file cannot take the place of a folder that holds somebody's files."""
+    for path in filter(os.path.isdir, incoming):
+        if path not in outgoing and not outgoing.issuperset(filesystem.walk(path)):
+            message = f"a new package has a file where the folder {path} is. Nothing was changed."
+            raise OperationFailed(message, "Move that folder away, and run this again.")
+
+
 def _folders(paths: Iterable[str], roots: set[str]) -> list[str]:
     """The folders that hold these files, up to the environment's own."""
     found: set[str] = set()
     for folder in {os.path.dirname(path) for path in paths}:
-        while folder not in found and not any(
-            (root + os.sep).startswith(folder.rstrip(os.sep) + os.sep) for root in roots
-        ):
+        while folder not in found and not any(filesystem.is_inside(root, folder) for root in roots):
             found.add(folder)
             folder = os.path.dirname(folder)
     return sorted(found)
+
+
+def _overwritten(departure: Departure, incoming: Mapping[str, str]) -> dict[Package, list[Entry]]:
+    """The shared files that would stay with the content of a package that leaves."""
+    shared = [entry for entries in departure.staying.values() for entry in entries if entry.digest]
+    broken = records.broken_paths(entry for entry in shared if entry.path not in incoming)
+    by_owner = {}
+    for owner, entries in departure.staying.items():
+        if own := [entry for entry in entries if entry.path in broken]:
+            by_owner[owner] = own
+            broken -= {entry.path for entry in own}
+    return by_owner
 
 
 def _fetch_again(
@@ -144,9 +191,11 @@ def _fetch_again(
     """A departing wheel had overwritten files of one that stays, so get that one's own again."""
     step = Step("", (Pin(owner.name, owner.version, owner.url),))
     try:
-        staged_site = staging.stage([step], plan.before, uv, os.path.join(state.scratch(), "prefix"), False)
+        staged_site = staging.stage(
+            [step], plan.before, uv, os.path.join(state.new_folder(), "prefix"), False
+        )
     except PinsmithError as error:
         uv.tell(f"{owner} keeps another package's copy of {overwritten[0].path}: {error.message}")
         return {}
-    fetched = files.incoming(staged_site, owner.location or "")
+    fetched = files.incoming(staged_site, owner.location or "", plan.before.python)
     return {entry.path: fetched[entry.path] for entry in overwritten if entry.path in fetched}

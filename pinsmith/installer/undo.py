@@ -1,65 +1,59 @@
-"""Put the last transaction back. Standard library only."""
+"""Put the last transaction back, unless that would harm later work. Standard library only."""
 
 from __future__ import annotations
 
-import hashlib
 import os
+from collections.abc import Iterator
 
 from pinsmith.errors import Unfit
-from pinsmith.image import records
-from pinsmith.image.collector import read
-from pinsmith.installer import journal
-from pinsmith.installer.journal import Journal, Replacement
+from pinsmith.installer import dependants, filesystem, recovery
+from pinsmith.installer.later_work import LaterWork, fingerprint
+from pinsmith.installer.recovery import Restored
 from pinsmith.installer.state import State
-from pinsmith.text import listed, normalise
+from pinsmith.text import listed
 
 
-def undo(state: State) -> Journal | None:
-    """None where there is nothing to undo."""
-    if not os.path.isdir(state.last):
+def undo(state: State) -> Restored | None:
+    """Undo the last transaction. Returns None if there is nothing to undo."""
+    if not state.has_last:
         return None
-    entry = journal.read(state.last)
-    if changed := _changed_since(entry, state.site):
+    later = recovery.look_at(state.last, state)
+    stored = later.stored
+    for objection in _objections(later, state):
         raise Unfit(
-            f"{listed([each.name for each in changed], 20)} changed after pinsmith's last install, "
-            "so undoing it would mix their files",
-            "Run `pinsmith install` to repair the image from where it is now.",
+            f"cannot undo: {objection}", "Run `pinsmith install` to repair the image from where it is now."
         )
+    paths = [stored.in_image(path) for path in (*stored.journal.incoming, *stored.journal.outgoing)]
+    filesystem.require_writable([*paths, state.open, *map(stored.backup_of, stored.journal.outgoing[:1])])
     state.reopen()
-    return state.roll_back()
+    return recovery.roll_back(state, later)
 
 
-def infos_in(site: str) -> dict[str, str]:
-    """Package -> its .dist-info. The names of two are joined, which matches no fingerprint."""
-    found: dict[str, str] = {}
-    for entry in sorted(os.listdir(site)) if os.path.isdir(site) else ():
-        if entry.endswith(".dist-info"):
-            name = normalise(entry.partition("-")[0])
-            found[name] = found.get(name, "") + entry
-    return found
+def _objections(later: LaterWork, state: State) -> Iterator[str]:
+    stored = later.stored
+    changed = {*later.taken_over, *_with_another_record(later), *later.owners_of(later.edited)}
+    if changed:
+        yield f"{listed(sorted(changed), 20)} changed after pinsmith's last install"
+    for path, newcomer in later.newcomers_files.items():
+        if (
+            stored.is_set_aside(path)
+            and not filesystem.is_bytecode(path)
+            and _differs_from_backup(later, path)
+        ):
+            yield f"{newcomer}, which was installed later, has its own {path}, and that would be replaced"
+    yield from dependants.needing_the_new(later, state.markers)
+    yield from dependants.missed_by_the_old(later, state.markers)
 
 
-def fingerprint(site: str, info: str | None) -> str | None:
-    if info is None:
-        return None
-    return hashlib.sha256(f"{info}\n{read(os.path.join(site, info, 'RECORD'))}".encode()).hexdigest()
+def _with_another_record(later: LaterWork) -> Iterator[str]:
+    expected = {package.name: package.record for package in later.stored.journal.packages}
+    for record, name in later.stored.new_records.items():
+        if fingerprint(later.stored.site, os.path.dirname(record)) != expected[name]:
+            yield name
 
 
-def _changed_since(entry: Journal, site: str) -> list[Replacement]:
-    infos = infos_in(site)
-    claims = {
-        each.name: records.entries(site, infos.get(each.name, "")) or []
-        for each in entry.packages
-        if each.after
-    }
-    edited = {
-        path
-        for path in records.broken_paths(e for found in claims.values() for e in found)
-        if os.path.exists(path)
-    }
-    return [
-        each
-        for each in entry.packages
-        if fingerprint(site, infos.get(each.name)) != each.record
-        or any(claim.path in edited for claim in claims.get(each.name, ()))
-    ]
+def _differs_from_backup(later: LaterWork, path: str) -> bool:
+    import filecmp
+
+    now, before = later.stored.in_image(path), later.stored.backup_of(path)
+    return os.path.isfile(now) and not (os.path.isfile(before) and filecmp.cmp(now, before, shallow=False))

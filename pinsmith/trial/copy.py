@@ -1,4 +1,4 @@
-"""A temporary copy of the image, made of links, in which packages can be swapped and removed."""
+"""A temporary copy of the image, in which packages can be swapped and removed."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from pathlib import Path
 from pinsmith.image.collector import STATE
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.trial.catalogue import package_folders
+from pinsmith.trial.mirror import mirror
 
 
 class Copy:
-    """Nothing is ever written through a link, so the image stays as it is."""
+    """Its site-packages is made of links into mirrors of the image's, so the image stays as it is."""
 
     def __init__(self, snapshot: Snapshot, scratch: str) -> None:
         python = snapshot.python
@@ -26,7 +27,8 @@ class Copy:
         self._minor = python.markers["python_version"]
         self._is_venv = python.kind == "venv"
         self._site = os.path.join(self.root, "lib", f"python{self._minor}", "site-packages")
-        self._target = python.target or ""
+        self._mirrors = os.path.join(os.path.realpath(scratch), "mirrors")
+        self._prefixes = python.prefixes
         self._mirrored = [folder for folder in python.path if folder in (*python.removable, python.target)]
         self._inherited = [folder for folder in package_folders(snapshot) if folder not in self._mirrored]
         self._witness = os.path.join(self.root, "started")
@@ -41,23 +43,29 @@ class Copy:
         """The image without the `outgoing` files, and with those of `staged_site`."""
         shutil.rmtree(self.root, ignore_errors=True)
         os.makedirs(self.bin)
+        mirrors = {folder: self._mirror_of(folder) for folder in self._mirrored}
+        gone: set[str] = set()
+        for folder, copy in mirrors.items():
+            gone.update(
+                copy + path.removeprefix(folder) for path in outgoing if path.startswith(folder + os.sep)
+            )
         holders = {
-            str(folder) for each in set(map(os.path.dirname, outgoing)) for folder in Path(each, "_").parents
+            str(folder) for each in set(map(os.path.dirname, gone)) for folder in Path(each, "_").parents
         }
-        _link(self._site, [staged_site, *self._mirrored], {*outgoing}, holders, staged_site)
+        _link(self._site, [staged_site, *mirrors.values()], gone, holders, staged_site)
         os.makedirs(self._site, exist_ok=True)
-        lines = [f"import site; site.addsitedir({folder!a})" for folder in self._inherited]
+        lines = [f"import site; site.addsitedir({self._mirror_of(folder)!a})" for folder in self._inherited]
         lines.append(f"import os; os.close(os.open({self._witness!a}, os.O_CREAT))")
         Path(self._site, "~pinsmith-copy.pth").write_text("\n".join(lines) + "\n", encoding="ascii")
         self._add_interpreter()
         for site in (staged_site, *self._mirrored):
-            self._add_programs(Path(site).parents[2])
+            self._add_programs(self._prefix_of(site))
         self._share_bytecode(_entries(staged_site))
 
     def command(self, words: Sequence[str]) -> list[str]:
         """The same command, where it names the image's interpreter or one of its scripts by path."""
         image_bin = os.path.dirname(self.image_python)
-        scripts = (str(Path(site).parents[2] / "bin") for site in self._mirrored)
+        scripts = (str(self._prefix_of(site) / "bin") for site in self._mirrored)
         folders = set(map(os.path.realpath, [image_bin, *scripts]))
 
         def moved(word: str) -> str:
@@ -67,6 +75,16 @@ class Copy:
             return word.replace(image_bin + os.sep, self.bin + os.sep) if self._is_venv else word
 
         return list(map(moved, words))
+
+    def _mirror_of(self, folder: str) -> str:
+        """A folder of the user's own code, such as an editable install's, is used as it is."""
+        if folder not in self._mirrored and not folder.endswith("-packages"):
+            return folder
+        number = [*self._mirrored, *self._inherited].index(folder)
+        return mirror(folder, os.path.join(self._mirrors, str(number)))
+
+    def _prefix_of(self, site: str) -> Path:
+        return Path(self._prefixes.get(site) or Path(site).parents[2])
 
     def _add_interpreter(self) -> None:
         real = os.path.realpath(self.image_python)
@@ -98,7 +116,7 @@ class Copy:
 
     def _share_bytecode(self, swapped: list[str]) -> None:
         """What the first run compiled serves the trials. Python would not notice every swapped file."""
-        cache = self.bytecode + self._target
+        cache = self.bytecode + self._site
         for name in {*self._swapped, *swapped, "__pycache__"}:
             shutil.rmtree(os.path.join(cache, name), ignore_errors=True)
         os.makedirs(cache, exist_ok=True)
@@ -106,9 +124,6 @@ class Copy:
             if name.endswith(".pyc"):
                 os.unlink(os.path.join(cache, name))
         self._swapped = swapped
-        if not os.path.lexists(link := self.bytecode + self._site):
-            os.makedirs(os.path.dirname(link), exist_ok=True)
-            os.symlink(cache, link)
 
 
 def _entries(folder: str) -> list[str]:

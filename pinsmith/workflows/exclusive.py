@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from pinsmith.errors import BadInput, NotRestored
 from pinsmith.image.target import Collection, find_python
-from pinsmith.installer.journal import Journal
+from pinsmith.installer import recovery
+from pinsmith.installer.recovery import Restored
 from pinsmith.installer.state import State
 from pinsmith.workflows.progress import Progress
 
@@ -18,7 +19,7 @@ from pinsmith.workflows.progress import Progress
 class Hold:
     state: State
     python_version: str
-    recovered: Journal | None  # the unfinished transaction that was rolled back
+    recovered: Restored | None  # the unfinished transaction that was rolled back
 
 
 @contextmanager
@@ -29,17 +30,19 @@ def exclusive(python: str | None, progress: Progress) -> Iterator[Hold]:
             "pinsmith changes images on Linux and macOS only", "Use `pinsmith plan --format requirements`."
         )
     collected = Collection(find_python(python)).result()
-    state, unfinished = State(collected["python"]["target"]), collected["open_journal"]
-    version = collected["python"]["version"]
-    if unfinished and (unfinished != state.open or not collected["python"]["writable"]):
+    facts, unfinished = collected["python"], collected["open_journal"]
+    site, version = facts["target"], facts["version"]
+    state = State(site, facts["prefixes"][site], facts["markers"])
+    if unfinished and (unfinished != state.open or not facts["writable"]):
         raise NotRestored(
             f"an unfinished install is recorded in {unfinished}",
             "Run `pinsmith undo` as the owner of that folder.",
         )
-    if not collected["python"]["writable"]:
+    if not facts["writable"]:
         yield Hold(state, version, None)  # nothing can change, so there is nothing to guard
         return
     with state.mutex(lambda: progress.tell("Waiting for another pinsmith to finish with this image.")):
-        if recovered := state.roll_back():
-            progress.tell("An earlier install was interrupted; the image is back as it was before that.")
+        if recovered := recovery.roll_back(state):
+            outcome = " ".join(recovered.notes) or "The image is back as it was before that."
+            progress.tell(f"An earlier install was interrupted. {outcome}")
         yield Hold(state, version, recovered)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pinsmith.checks.failures import wording
 from pinsmith.checks.failures.blame import OWN, UNCLEAR
 from pinsmith.checks.failures.messages import MODULE
+from pinsmith.credentials import redact_all
 from pinsmith.errors import BadInput, OperationFailed, Unfit
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.rules import Fix, Rule
@@ -128,7 +129,7 @@ def _why_not(start: Diagnosis, search: Search) -> tuple[str, str]:
     if start.run.code is None and not trials:
         return f"the command did not finish within {search.sandbox.budget.timeout} s", shorten
     if found is None:
-        last = start.run.log.strip().rpartition("\n")[2][-200:]
+        last = redact_all(start.run.log.strip().rpartition("\n")[2])[-200:]
         return f"the command {start.run}, with no traceback to go by", last and f"Its last line was: {last}"
     for trial, diagnosis in [(None, start), *search.reached]:
         behind = f"with {described(trial.plan, trial.fix)} it gets further, but " if trial else ""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pinsmith.credentials import without_secrets
 from pinsmith.errors import BadInput, Unfit
 from pinsmith.installer.state import State
 from pinsmith.workflows import check
@@ -56,7 +57,7 @@ def repair(
         else:
             made, uv = plan.make(loaded, sources, progress), sources.resolver.uv
         show(made)
-        persisted = made.env if manner.persist_env else snapshot.choices.persisted_env
+        persisted = without_secrets(made.env) if manner.persist_env else snapshot.choices.persisted_env
         choices = goals.choices_of(loaded.case.goal, persisted)
         is_needed = made.changes or persisted != snapshot.choices.persisted_env
         # Remembering is a courtesy: an image that is healthy and protected is left alone.

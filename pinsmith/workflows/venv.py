@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from pinsmith import uv
 from pinsmith.errors import BadInput, OperationFailed
+from pinsmith.installer import filesystem, mutex
 from pinsmith.knowledge import versions
+from pinsmith.planner import settings
 from pinsmith.workflows import context
 from pinsmith.workflows.options import Manner, Options
 from pinsmith.workflows.progress import Progress
@@ -21,36 +23,99 @@ from pinsmith.workflows.progress import Progress
 def fresh(options: Options, manner: Manner, progress: Progress) -> Iterator[str]:
     """The environment's folder. One that exists is reused; one made here goes again if the install fails."""
     folder = os.path.abspath(manner.venv or "")
-    if os.path.isfile(os.path.join(folder, "pyvenv.cfg")):
-        yield folder
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise _not_a_venv(folder)
+    if manner.dry_run and not _is_venv(folder):
+        _require_empty(folder)
+        with tempfile.TemporaryDirectory(prefix="pinsmith-") as scratch:
+            _create(scratch, options, progress)
+            yield scratch
         return
-    existed = os.path.lexists(folder)
-    if existed and (not os.path.isdir(folder) or os.listdir(folder)):
-        raise BadInput(
-            f"{folder} exists, and is not a virtual environment", "Give --venv a new or empty folder."
-        )
-    python = _python(options)
-    if manner.dry_run:
-        folder, existed = tempfile.mkdtemp(prefix="pinsmith-"), False
-    is_kept = False
+    with _locked_folder(folder, progress):
+        if _is_venv(folder):
+            yield folder
+        else:
+            _require_empty(folder)
+            with _removed_on_failure(folder, options, progress):
+                yield folder
+
+
+@contextmanager
+def _locked_folder(folder: str, progress: Progress) -> Iterator[None]:
+    """Make the folder, and keep other pinsmiths out of it. It goes again if it stays empty."""
+    missing = [path for path in (Path(folder), *Path(folder).parents) if not path.exists()]
+
+    def open_folder() -> int:
+        os.makedirs(folder, exist_ok=True)
+        return os.open(folder, os.O_RDONLY)
+
+    with mutex.locked(
+        folder, open_folder, lambda: progress.tell(f"Waiting for another pinsmith in {folder}.")
+    ):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                for path in missing:
+                    path.rmdir()
+
+
+@contextmanager
+def _removed_on_failure(folder: str, options: Options, progress: Progress) -> Iterator[None]:
+    """Create the environment. After a failure, remove the files that were created, and no other."""
+    _create(folder, options, progress)
+    created = {
+        path: os.lstat(path).st_mtime_ns for path in filesystem.walk(folder) if _is_venvs(path, folder)
+    }
+    folders = [parent for parent, _, _ in os.walk(folder) if parent != folder and _is_venvs(parent, folder)]
     try:
-        with progress.working(f"Making a virtual environment with {python}"):
-            try:
-                cache = ["--no-cache"] * options.no_cache
-                uv.Uv(uv.without(["UV_PYTHON"])).run(
-                    ["venv", "--no-project", *cache, f"--python={python}", folder]
-                )
-            except OperationFailed as error:
-                raise OperationFailed(
-                    error.message, "Install that Python, and name it with --python."
-                ) from None
-        yield folder
-        is_kept = not manner.dry_run
-    finally:
-        if not is_kept:
-            shutil.rmtree(folder, ignore_errors=True)
-            if existed:
-                os.makedirs(folder, exist_ok=True)
+        yield
+    except BaseException:
+        if not any(Path(folder).glob("lib/*/site-packages/*.dist-info")):  # or somebody uses it already
+            for path in (*_unchanged(created), *filesystem.bytecode_of(created)):
+                os.unlink(path)
+            filesystem.prune(folders, folder)
+        raise
+
+
+def _is_venvs(path: str, folder: str) -> bool:
+    """Whether this is a part of a new environment, rather than something that was saved beside it."""
+    top = Path(path).relative_to(folder).parts[0]
+    return top in ("bin", "lib", "lib64", "include", "pyvenv.cfg", "CACHEDIR.TAG", ".gitignore")
+
+
+def _unchanged(times: dict[str, int]) -> Iterator[str]:
+    for path, modified in times.items():
+        if os.path.lexists(path) and os.lstat(path).st_mtime_ns == modified:
+            yield path
+
+
+def _is_venv(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, "pyvenv.cfg"))
+
+
+def _require_empty(folder: str) -> None:
+    if os.path.isdir(folder) and os.listdir(folder):
+        raise _not_a_venv(folder)
+
+
+def _not_a_venv(folder: str) -> BadInput:
+    return BadInput(
+        f"{folder} exists, and is not a virtual environment", "Give --venv a new or empty folder."
+    )
+
+
+def _create(folder: str, options: Options, progress: Progress) -> None:
+    python = _python(options)
+    flags = ["--no-project", "--allow-existing", f"--python={python}"]
+    user_settings = settings.load(None)
+    if options.no_cache or user_settings.no_cache:
+        flags.append("--no-cache")
+    with progress.working(f"Making a virtual environment with {python}"):
+        try:
+            uv.Uv(user_settings.env).run(["venv", *flags, folder])
+        except OperationFailed as error:
+            raise OperationFailed(error.message, "Install that Python, and name it with --python.") from None
 
 
 def _python(options: Options) -> str:

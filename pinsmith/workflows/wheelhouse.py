@@ -15,8 +15,10 @@ from threading import Event
 from packaging.utils import parse_wheel_filename
 
 from pinsmith.drafts import drafted
-from pinsmith.errors import OperationFailed
+from pinsmith.errors import BadInput, OperationFailed
+from pinsmith.image.collector import read
 from pinsmith.installer import staging
+from pinsmith.installer.filesystem import is_start_of
 from pinsmith.knowledge.urls import file_name
 from pinsmith.knowledge.versions import numbers
 from pinsmith.planner.locks import fetch
@@ -37,7 +39,7 @@ def collect(lock: Lock, folder: str, sources: Sources, progress: Progress) -> Lo
     stopped = Event()
     with progress.working(title), ThreadPoolExecutor(4) as pool:
         try:
-            list(pool.map(lambda pair: _fetch(pair[0], pair[1], folder, sources, stopped), wheels))
+            list(pool.map(lambda pair: _fetch(pair[0], pair[1], folder, lock, sources, stopped), wheels))
         finally:
             stopped.set()
     if editable := [pin.name for pin in lock.pins if pin.editable]:
@@ -45,7 +47,9 @@ def collect(lock: Lock, folder: str, sources: Sources, progress: Progress) -> Lo
             f"The wheelhouse does not hold {listed(editable)}: an editable install needs its folder."
         )
     built = {
-        pin.name: _build(pin, folder, sources) for pin in lock.pins if pin.needs_build and not pin.editable
+        pin.name: _build(pin, folder, lock, sources)
+        for pin in lock.pins
+        if pin.needs_build and not pin.editable
     }
     return replace(lock, built=built)
 
@@ -58,26 +62,39 @@ def _preference(wheel: File) -> tuple[object, ...]:
     ), build
 
 
-def _fetch(pin: Pin, wheel: File, folder: str, sources: Sources, stopped: Event) -> None:
+def _fetch(pin: Pin, wheel: File, folder: str, lock: Lock, sources: Sources, stopped: Event) -> None:
     path = Path(folder, file_name(wheel.url)).absolute()
     if not path.is_file() or fetch.sha256(path.as_uri(), sources.web) != wheel.sha256:
         blocks = takewhile(lambda _: not stopped.is_set(), fetch.blocks(wheel.url, sources.web))
-        _save(pin, wheel, blocks, path)
+        _save(pin, wheel, blocks, path, lock)
 
 
-def _save(pin: Pin, wheel: File, blocks: Iterable[bytes], path: Path) -> str:
-    """Whole and verified, or not at all."""
+def _save(pin: Pin, wheel: File, blocks: Iterable[bytes], path: Path, lock: Lock) -> str:
+    """Write a wheel whole and verified, or not at all. Returns its hash."""
     digest = hashlib.sha256()
-    with drafted(path) as draft, open(draft, "wb") as file:
-        for block in blocks:
-            digest.update(block)
-            file.write(block)
+    with drafted(path) as draft:
+        with open(draft, "wb") as file:
+            for block in blocks:
+                digest.update(block)
+                file.write(block)
         if wheel.sha256 not in (None, digest.hexdigest()):
             raise fetch.changed(pin, wheel, digest.hexdigest())
+        if os.path.lexists(path) and not is_start_of(str(path), str(draft)) and not _was_locked(path, lock):
+            raise BadInput(
+                f"{path} is another file than the wheel of {pin.name} {pin.version} that is being locked",
+                "Move it away, or give --wheelhouse another folder. To lock your own, ask for its path.",
+            )
     return digest.hexdigest()
 
 
-def _build(pin: Pin, folder: str, sources: Sources) -> File:
+def _was_locked(path: Path, lock: Lock) -> bool:
+    """Whether the lock that is being replaced has this file's hash. Two builds of one source can differ."""
+    if not (path.is_file() and os.path.isfile(lock.path)):
+        return False
+    return hashlib.sha256(path.read_bytes()).hexdigest() in (read(lock.path) or "")
+
+
+def _build(pin: Pin, folder: str, lock: Lock, sources: Sources) -> File:
     """`uv build` takes no URL, but an install leaves the wheel that it built in its cache."""
     resolver = sources.resolver
     scratch = Path(tempfile.mkdtemp(dir=resolver.scratch))
@@ -90,4 +107,4 @@ def _build(pin: Pin, folder: str, sources: Sources) -> File:
     if (wheel := next(filter(Path.is_file, wheels), None)) is None:
         raise OperationFailed(f"uv built {pin}, but kept no wheel of it", "Build one, and ask for that file.")
     blocks = fetch.blocks(wheel.as_uri(), sources.web)
-    return File(wheel.name, _save(pin, File(wheel.name), blocks, Path(folder, wheel.name)))
+    return File(wheel.name, _save(pin, File(wheel.name), blocks, Path(folder, wheel.name), lock))

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from pinsmith.installer.state import uninterrupted
+from pinsmith.installer.mutex import uninterrupted
 from tests.support import kills
 from tests.support.images import Image, run
 from tests.support.systems import copy_pinsmith

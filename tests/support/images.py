@@ -86,6 +86,13 @@ class Image:
         assert done.code == 0, done.err
         return self
 
+    def pip(self, *arguments):
+        done = run(
+            sys.executable, "-m", "pip", "--python", self.python, *arguments, env={"PIP_NO_INDEX": "1"}
+        )
+        assert done.code == 0, done.err
+        return self
+
     def pinsmith(self, command, *arguments, **more):
         return pinsmith(command, "--python", self.python, *arguments, **more)
 

@@ -4,9 +4,10 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import time
 
-from tests.support.images import PINSMITH
+from tests.support.images import PINSMITH, run
 
 WAYS = {
     "kill": lambda child: child.kill(),
@@ -15,6 +16,30 @@ WAYS = {
     "interrupt": lambda child: os.killpg(child.pid, signal.SIGINT),
 }
 INSTALL = ("install", "--no-verify", "--no-compile", "trl==2", "fresh")
+_KILL_AT_A_MOVE = """
+import os, signal, sys
+from pinsmith.cli.main import main
+
+left, site = int(sys.argv[1]), sys.argv[2]
+
+def count(event, arguments):
+    global left
+    if event in ("os.rename", "os.remove") and os.path.exists(site + "/.pinsmith/open/journal.json"):
+        left -= 1
+        if left < 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(count)
+sys.exit(main(sys.argv[3:]))
+"""
+
+
+def killed_at(moves, image, command, *arguments):
+    """Send SIGKILL after this many files have moved. Returns False if the command ended before that."""
+    words = (moves, image.site, command, "--python", image.python, *arguments)
+    result = run(sys.executable, "-c", _KILL_AT_A_MOVE, *words)
+    assert result.code in (0, 1, -signal.SIGKILL), result.err
+    return result.code == -signal.SIGKILL
 
 
 def many_files(name, version, count):

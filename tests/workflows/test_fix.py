@@ -196,3 +196,14 @@ def test_a_repair_that_breaks_the_stacks_imports_is_taken_back(image, broken, pu
 @pytest.mark.parametrize("words", [[], ["--", "no-such-program"], ["--timeout", "0", "--", "true"]])
 def test_bad_usage_is_refused(image, words):
     assert image.pinsmith("fix", *words).code == 2
+
+
+def test_a_dry_run_leaves_the_image_as_it_was_though_a_package_rewrites_itself(image, index):
+    patch = "import os; open(__file__, 'a').write('#'); open(os.path.realpath(__file__) + '.bak', 'w')\n"
+    image.add("patcher", "1", files={"patcher/__init__.py": patch})
+    image.add("app", "1", ["lib"], files={"app/__init__.py": "import patcher\nfrom lib import old"})
+    image.uv_install(index.add("lib", "2"))
+    index.add("lib", "1", files={"lib/__init__.py": "old = 1"}, date="2025-12-01")
+    before = image.tree()
+    result = image.pinsmith("fix", "--dry-run", "--", "python", "-c", "import app")
+    assert (result.code, "lib 1" in result.out, image.tree()) == (0, True, before)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, Finding
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput, NoPlan
 from pinsmith.image.target import environment, users_path
 from pinsmith.installer import files, staging
@@ -68,8 +69,9 @@ class Sandbox:
         self.case = replace(loaded.case, goal=goal)
 
     def first_run(self) -> Run:
-        """In the image itself."""
-        return self._run(self.words, self._copy.image_python, Fix())
+        """Run the command in a copy of the image as it is."""
+        self._copy.arrange(os.path.join(self._scratch, "staged", "lib", "python", "nothing"), ())
+        return self._run(self._copy.command(self.words), Fix())
 
     def plan(self, fix: Fix) -> Plan | None:
         if fix not in self._plans:
@@ -100,14 +102,16 @@ class Sandbox:
         except BuildFailed as error:
             self._plans[fix], self.refusals[fix] = None, error.message
             return None
-        run = self._run(self._copy.command(self.words), self._copy.python, fix)
+        run = self._run(self._copy.command(self.words), fix)
         if not self._copy.was_used:
             raise BadInput(
                 f"the command does not start {self._copy.image_python}, or starts it by a path of its own",
                 "Have it call `python`, or name the interpreter that it uses with --python.",
             )
         self.trials.append(Trial(fix, plan, run))
-        self._progress.tell(f"Trial {len(self.trials)}: with {described(plan, fix)}, it {str(run)[:160]}")
+        self._progress.tell(
+            f"Trial {len(self.trials)}: with {described(plan, fix)}, it {shortened(str(run), 160)}"
+        )
         return self.trials[-1]
 
     def case_after(self, trial: Trial) -> Case:
@@ -128,21 +132,21 @@ class Sandbox:
         self._arranged = None
         snapshot, prefix = self.loaded.snapshot, os.path.join(self._scratch, "staged")
         shutil.rmtree(prefix, ignore_errors=True)
-        site = staging.stage(plan.steps, snapshot, self.sources.resolver.uv, prefix, bytecode=False)
-        outgoing, _ = files.departure(snapshot, {change.name for change in plan.changes})
+        uv = self.sources.resolver.uv
+        uv = replace(uv, flags=(*uv.flags, "--link-mode=copy"))  # or a trial could write into uv's cache
+        site = staging.stage(plan.steps, snapshot, uv, prefix, bytecode=False)
+        outgoing = files.departure(snapshot, {change.name for change in plan.changes}).files
         self._copy.arrange(site, outgoing)
         self._arranged = plan
 
-    def _run(self, words: Sequence[str], python: str, fix: Fix) -> Run:
-        folder = os.path.dirname(python)
+    def _run(self, words: Sequence[str], fix: Fix) -> Run:
         # Bytecode goes to the scratch folder, so the image gains none, and each file is compiled once.
         settings = {
-            "PATH": os.pathsep.join([folder, users_path()]),
+            "PATH": os.pathsep.join([self._copy.bin, users_path()]),
             "PYTHONPYCACHEPREFIX": self._copy.bytecode,
             "PYTHONDONTWRITEBYTECODE": None,
+            "VIRTUAL_ENV": self._copy.root,
         }
-        if python == self._copy.python or self.loaded.snapshot.python.kind == "venv":
-            settings["VIRTUAL_ENV"] = os.path.dirname(folder)
         env = environment(settings, dict(fix.env))
         timeout = min(self.budget.timeout, max(self._deadline - time.monotonic(), 1))
         return command.run(words, env, os.path.join(self._scratch, "command.log"), timeout)

@@ -1,0 +1,122 @@
+"""Take a transaction back, and keep what others did since it began. Standard library only.
+
+1. Find the packages to leave as they are: those that somebody else has installed again or removed. If a
+   package that came later needs one of the new versions, all the new packages that are whole stay too.
+2. Save each file that somebody edited.
+3. Remove the new files, except those that a package which stays owns.
+4. Put back the old files, except those whose package does not come back.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pinsmith.errors import NotRestored, PinsmithError
+from pinsmith.installer import dependants, journal, moves
+from pinsmith.installer.filesystem import is_bytecode, is_file
+from pinsmith.installer.journal import OWN_FILES, Replacement, StoredJournal, name_of
+from pinsmith.installer.later_work import LaterWork
+from pinsmith.installer.mutex import uninterrupted
+from pinsmith.installer.state import State
+from pinsmith.text import listed
+
+
+@dataclass(frozen=True)
+class Restored:
+    """What taking a transaction back did."""
+
+    packages: tuple[Replacement, ...]  # those that are as they were before
+    notes: tuple[str, ...] = ()  # what was left as it is, and why
+
+
+def roll_back(state: State, later: LaterWork | None = None) -> Restored | None:
+    """Restore what an unfinished transaction changed. Returns None if there is none."""
+    if not state.has_open:
+        return None
+    with uninterrupted():
+        try:
+            later = later or look_at(state.open, state)
+            restored = _restore(later, state)
+            state.close()
+        except (OSError, PinsmithError) as error:
+            cause = error.message if isinstance(error, PinsmithError) else error
+            hint = f"Fix that, then run `pinsmith undo`. The old files are safe in {state.open}."
+            raise NotRestored(f"the image could not be restored yet: {cause}", hint) from None
+    return restored
+
+
+def look_at(folder: str, state: State) -> LaterWork:
+    """Read the journal in a folder, to compare the image with it."""
+    return LaterWork(StoredJournal(journal.read(folder), folder, state.site), state.prefix)
+
+
+def _restore(later: LaterWork, state: State) -> Restored:
+    stored = later.stored
+    needs = list(dependants.needing_the_new(later, state.markers))
+    kept = _whole_new_packages(later) if needs else {}
+    staying = later.taken_over | kept.keys()
+    protected = later.newcomers_files.keys() & later.placed
+    for files in kept.values():
+        protected.update(files)
+    if kept:
+        protected.update(OWN_FILES)
+
+    edited = later.edited - protected
+    ours = later.placed - protected - edited
+    obsolete = _obsolete_files(later, staying)
+    still_there = [path for path in obsolete - later.placed if is_file(stored.in_image(path))]
+    leftovers = set(still_there) - later.newcomers_files.keys()
+
+    saved = moves.save(stored, sorted(edited))
+    moves.take_out(stored, ours)
+    moves.set_aside(stored, leftovers)
+    skipped = protected | obsolete
+    moves.put_back(
+        stored, [p for p in stored.journal.outgoing if p not in skipped and stored.is_set_aside(p)]
+    )
+
+    packages = tuple(package for package in stored.journal.packages if package.name not in staying)
+    return Restored(packages, tuple(_notes(later, sorted(kept), needs, saved)))
+
+
+def _whole_new_packages(later: LaterWork) -> dict[str, list[str]]:
+    """Name -> files. They were planned together, so they stay together, and so do the plan's removals."""
+    stored = later.stored
+    whole = {
+        name: later.files_of(os.path.dirname(record))
+        for record, name in stored.new_records.items()
+        if later.is_whole(record)
+    }
+    if whole:
+        whole |= {package.name: [] for package in stored.journal.packages if package.after is None}
+    return whole
+
+
+def _obsolete_files(later: LaterWork, staying: set[str]) -> set[str]:
+    """The outgoing files that no package would own if they came back."""
+    changed = {package.name for package in later.stored.journal.packages}
+    present = {package.info for package in later.installed}
+    wanted, unwanted = set(), set()
+    for info, files in later.old_files.items():
+        name = name_of(info)
+        will_be_there = name not in staying if name in changed else info in present
+        if will_be_there:
+            wanted.update(files)
+        else:
+            unwanted.update(files)
+    if staying:  # it may be of the old version
+        unwanted.update(filter(is_bytecode, later.stored.journal.outgoing))
+    return unwanted - wanted
+
+
+def _notes(later: LaterWork, kept: list[str], needs: list[str], saved: list[str]) -> Iterator[str]:
+    if later.taken_over:
+        yield f"Left as another installer changed it since: {listed(sorted(later.taken_over))}."
+    if kept:
+        yield f"Kept the new {listed(kept)}, because {needs[0]}."
+    elif needs:
+        yield f"{needs[0]}, which was not fully installed. `pinsmith install` repairs that."
+    if saved:
+        yield f"Files that had been edited were saved: {listed(saved, 3)}."
