@@ -178,13 +178,14 @@ def _failure(lines: list[str], code: int) -> Exception:
 
 def _build_failure(text: str, summary: str) -> OperationFailed:
     after = text.partition(" build ")[2]
+    name = re.split(r"[^\w.-]", after.lstrip("`"), maxsplit=1)[0]
+    summary = credentials.redact_all(summary, keep=[name])  # a build script may print any variable
     if "Git operation failed" in text:
         return OperationFailed(summary, "Check the URL, the revision and the network.")
     fetching = _NETWORK.search(after)
     if fetching or _REFUSAL.search(after):  # the source, or what its build needs
         rest = after[fetching.start() :] if fetching else after[after.index("An index") :]
         return IndexFailed(_first_url(rest), summary, details=rest)
-    name = re.split(r"[^\w.-]", after.lstrip("`"), maxsplit=1)[0]
     hint = f"Pin a release that has wheels or, if it needs torch, pass --no-build-isolation {name}."
     return BuildFailed(summary, hint)
 

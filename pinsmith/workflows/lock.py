@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
 from pinsmith.checks.gate import check
@@ -55,6 +54,6 @@ def _as_it_is(loaded: Context) -> Plan | None:
 def _removed_earlier(loaded: Context) -> list[str]:
     """What the last install took away, which another copy of the unrepaired image still has."""
     target = loaded.snapshot.python.target
-    if loaded.snapshot.origin or not target or not os.path.isdir(last := State(target).last):
+    if loaded.snapshot.origin or not target or not State(target).has_last:
         return []
-    return [each.name for each in journal.read(last).packages if each.after is None]
+    return [each.name for each in journal.read(State(target).last).packages if each.after is None]

@@ -171,7 +171,8 @@ def test_a_wheel_that_changed_on_the_index_is_refused_even_with_the_original_in_
 def test_collecting_again_mends_a_wheelhouse_and_fetches_only_what_it_lacks(broken, index):
     first = broken()
     lock(first, "--profile", "job.toml", "--wheelhouse", "wheels")
-    wheel = build_wheel("wheels", "onlooker", "1.0", files={"changed.py": ""})
+    wheel = next(Path("wheels").glob("onlooker-*"))
+    wheel.write_bytes(wheel.read_bytes()[:100])
     index.cut_off.add("starter")
     lock(first, "--profile", "job.toml", "--wheelhouse", "wheels")
     assert wheel.read_bytes() == (index.folder / "onlooker" / wheel.name).read_bytes()
