@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from pinsmith.image import saved, serial
 from pinsmith.image.snapshot import Choices
 from pinsmith.knowledge import profiles, rules
@@ -64,3 +66,41 @@ def test_an_open_journal_is_rolled_back(image):
     (image.site / "app-1.dist-info").rmdir()
     image.add("app", "2").add("early", "1")
     assert (image.pinsmith("undo").code, image.tree()) == (0, before)
+
+
+def site_from(sample, image=None):
+    """Each `site-*.json` is all of site-packages at one moment of `install app==2`, as path -> text."""
+    files = json.loads((SAMPLES / f"site-{sample}.json").read_text())
+    for path, text in files.items() if image else ():
+        (image.site / path).parent.mkdir(parents=True, exist_ok=True)
+        (image.site / path).write_text(text)
+    return files
+
+
+def files_in(image):
+    files = (path for path in image.site.rglob("*") if path.is_file())
+    return {str(path.relative_to(image.site)): path.read_text() for path in files}
+
+
+@pytest.mark.parametrize("sample", ["installed", "killed-early", "killed-late"])
+def test_a_journal_with_its_backup_and_choices_is_undone_or_recovered(image, sample):
+    site_from(sample, image)
+    assert image.pinsmith("undo", "--json").changes == {"app": ("2", "1"), "lib": ("1", None)}
+    assert files_in(image) == site_from("before")
+
+
+def test_the_backup_outlives_a_change_of_choices_and_of_variables(image, write):
+    site_from("installed", image)
+    profile = write("p.toml", 'format = 1\n[env]\nSWITCH = "1"')
+    assert image.pinsmith("install", "lib").code == 0
+    assert image.pinsmith("install", "--profile", profile, "--persist-env").code == 0
+    assert [image.pinsmith("undo").code for _ in range(2)] == [0, 0]
+    assert files_in(image) == site_from("before")
+
+
+def test_recovery_keeps_what_pip_installed_after_the_kill(image, index):
+    site_from("killed-late", image)
+    image.pip("install", "--ignore-installed", index.add("app", "3"))
+    assert (image.pinsmith("undo").code, image.versions()) == (0, {"app": "3"})
+    assert sorted(path.name for path in image.site.glob("app/*.py")) == ["__init__.py"]
+    assert image.pinsmith("check", "--files", "--forget").code == 0
