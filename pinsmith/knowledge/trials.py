@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import toml
 
@@ -32,13 +33,17 @@ class Trials:
     env_without_gpu: dict[str, str]
     gpu_modules: dict[str, tuple[str, ...]]  # module -> requirements that let it load without a GPU
     steps: tuple[TrialStep, ...]
+    unset: tuple[str, ...]  # variables that the steps must not see
+    host_troubles: tuple[str, ...]  # ids of symptoms.toml that are faults of the machine
 
 
 def import_step(reference: str, when: tuple[str, ...] = (), binding: bool = False) -> TrialStep:
     """From `module` or `module:name`."""
     match = _REFERENCE.fullmatch(reference)
     if match is None:
-        raise BadInput(f"imports: {reference[:80]!r} is not a module", 'Write "trl" or "trl:SFTTrainer".')
+        raise BadInput(
+            f"imports: {shortened(reference, 80)!r} is not a module", 'Write "trl" or "trl:SFTTrainer".'
+        )
     module, name = match["module"], match["name"]
     code = f"from {module} import {name}" if name else f"import {module}"
     return TrialStep(code, IMPORT, code, module, when, binding=binding)
@@ -69,4 +74,6 @@ def load() -> Trials:
         table.table("env_without_gpu").data,
         {module: gpu_modules.texts(module) for module in gpu_modules.data},
         tuple(steps),
+        table.texts("unset"),
+        table.texts("host_troubles"),
     )

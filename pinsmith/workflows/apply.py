@@ -17,8 +17,9 @@ from pinsmith.planner.plan import Plan
 from pinsmith.planner.settings import pip_settings
 from pinsmith.text import counted, listed
 from pinsmith.uv import Uv, is_on
-from pinsmith.workflows import context, deep
+from pinsmith.workflows import context, deep, faults
 from pinsmith.workflows.context import Context
+from pinsmith.workflows.faults import Verification
 from pinsmith.workflows.options import Manner
 from pinsmith.workflows.progress import Progress
 
@@ -47,21 +48,48 @@ def refuse_if_protected(snapshot: Snapshot, manner: Manner) -> None:
         )
 
 
+class _StepsFailed(Exception):
+    """It leaves the transaction, so that the same steps can be run on the old image."""
+
+    def __init__(self, verification: Verification) -> None:
+        self.verification = verification
+
+
 def apply(
     loaded: Context, plan: Plan, uv: Uv, state: State, manner: Manner, choices: Choices, progress: Progress
 ) -> Outcome:
-    """Call it inside `exclusive`. `choices` is what the image should remember afterwards."""
+    """Change the image, and put it back if the change brings a fault.
+
+    Call it inside `exclusive`. `choices` is what the image should remember afterwards.
+
+    1. Apply the plan, and run the imports and operators. Most installs end here.
+    2. If a step fails, put the image back and run the steps there.
+    3. If the old image has the fault too, or the host is to blame, apply the plan again.
+    """
     refuse_if_protected(loaded.snapshot, manner)
     files = own_files.differing(loaded.snapshot.choices, choices)
     title = f"Fetching and compiling {counted(len(plan.pins), 'package')}" if plan.pins else "Preparing"
-    with progress.working(title):
-        prepared = transaction.prepare(plan, state, uv, files, manner.bytecode)
-    with progress.working("Applying and verifying"), transaction.applied(prepared, state, manner.backup):
-        report = _verify(loaded, plan, manner.verify and bool(plan.changes))
-    return Outcome(plan, True, report)
+
+    def change(run_steps: bool) -> Report:
+        with progress.working(title):
+            prepared = transaction.prepare(plan, state, uv, files, manner.bytecode)
+        with progress.working("Applying and verifying"), transaction.applied(prepared, state, manner.backup):
+            return _verify(loaded, plan, run_steps)
+
+    try:
+        return Outcome(plan, True, change(run_steps=manner.verify and bool(plan.changes)))
+    except _StepsFailed as failed:
+        after = failed.verification
+    with progress.working("A step failed. Running the steps on the image as it was"):
+        before = deep.verification(loaded, plan.env)
+    for fault in after.faults.values():
+        if faults.is_new(fault, before, plan.changes):
+            hint = "Pass --no-verify to keep the change anyway; `pinsmith fix` can then search for a repair."
+            raise _failed(f"the changed image failed its imports: {fault.finding.message}", hint)
+    return Outcome(plan, True, _with_steps(change(run_steps=False), after))
 
 
-def _verify(loaded: Context, plan: Plan, run_imports: bool) -> Report:
+def _verify(loaded: Context, plan: Plan, run_steps: bool) -> Report:
     probed = context.probe_again(loaded)
     now = replace(probed, open_journal=None, env=probed.env | plan.env, hardware=plan.predicted.hardware)
     case = replace(loaded.case, snapshot=now)
@@ -70,17 +98,26 @@ def _verify(loaded: Context, plan: Plan, run_imports: bool) -> Report:
             f"the image did not turn out as planned: {listed(surprises, 4)}", "Run the install again."
         )
     report = check(replace(case, goal=plan.goal))
-    if report.errors:
-        raise _failed(f"the changed image failed its check: {report.errors[0].message}", report.errors[0].fix)
-    if run_imports:
-        trial = deep.verify(
-            replace(loaded, case=replace(case, snapshot=replace(now, hardware=probed.hardware)))
-        )
-        report = report.extended([*trial.findings, *trial.skipped], loaded.case.goal.ignores)
-        if report.errors:
-            hint = "Pass --no-verify to keep the change anyway; `pinsmith fix` can then search for a repair."
-            raise _failed(f"the changed image failed its imports: {report.errors[0].message}", hint)
-    return report
+    expected = {error.key for error in plan.report.errors}
+    for error in report.errors:
+        if error.key not in expected:
+            raise _failed(f"the changed image failed its check: {error.message}", error.fix)
+    if not run_steps:
+        return report
+    on_real_hardware = replace(case, snapshot=replace(now, hardware=probed.hardware))
+    after = deep.verification(replace(loaded, case=on_real_hardware), plan.env)
+    for fault in after.faults.values():
+        if not faults.is_surely_the_hosts(fault, plan.changes, report):
+            raise _StepsFailed(after)
+    return _with_steps(report, after)
+
+
+def _with_steps(report: Report, verification: Verification) -> Report:
+    """Add what the steps showed to the gate's report. A step's finding replaces the gate's of that kind."""
+    shown = faults.as_warnings(verification)
+    keys = {finding.key for finding in shown.findings}
+    others = tuple(finding for finding in report.findings if finding.key not in keys)
+    return replace(report, findings=others).extended([*shown.findings, *shown.skipped])
 
 
 def _failed(message: str, hint: str) -> OperationFailed:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report, Skipped
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import trials, versions
+from pinsmith.knowledge.torch import TORCH
 from pinsmith.knowledge.trials import DEVICE, IMPORT, SMOKE, TrialStep
 from pinsmith.text import listed
 from pinsmith.trial import steps
 from pinsmith.workflows.context import Context
 from pinsmith.workflows.deep_findings import NO_GPU, Reading
+from pinsmith.workflows.faults import Verification
 from pinsmith.workflows.progress import Progress
 
 TIMEOUT = "PINSMITH_IMPORT_TIMEOUT"
 _PATIENCE = 120
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 def examine(loaded: Context, report: Report, smoke: bool, progress: Progress) -> Report:
@@ -27,27 +30,49 @@ def examine(loaded: Context, report: Report, smoke: bool, progress: Progress) ->
         hint = "Drop --from, and run it in the image itself."
         raise BadInput("--deep and --smoke run code, which a saved image cannot", hint)
     with progress.working("Running the imports" + " and a training step" * smoke):
-        return _run(loaded, report, smoke, verifying=False)
+        return _run(loaded, report, {}, smoke, verifying=False).report
 
 
 def verify(loaded: Context) -> Report:
     """Only what the imports and operators show: the gate has had its say about the plan."""
-    return _run(loaded, Report(), smoke=False, verifying=True)
+    return verification(loaded, {}).report
 
 
-def _run(loaded: Context, report: Report, smoke: bool, verifying: bool) -> Report:
-    case, table = loaded.case, trials.load()
+def verification(loaded: Context, env: Mapping[str, str | None]) -> Verification:
+    """Run the imports and operators with a plan's variables set, and say how each step went."""
+    return _run(loaded, Report(), env, smoke=False, verifying=True)
+
+
+def _run(
+    loaded: Context, report: Report, env: Mapping[str, str | None], smoke: bool, verifying: bool
+) -> Verification:
+    case = loaded.case
     has_gpu = _has_gpu(loaded)
     chosen = list(_choose(case, smoke, has_gpu))
     todo = [each for each in chosen if isinstance(each, TrialStep)]
     report = report.extended(each for each in chosen if isinstance(each, Skipped))
     if not todo:
-        return report.extended(
-            [Skipped("imports", "no package that pinsmith knows is installed; pass --profile")]
-        )
-    env = {**({} if has_gpu else table.env_without_gpu), **case.goal.env, **table.env}
-    outcomes = steps.run(case.snapshot.python.executable or "", todo, env, _patience())
-    return Reading(case, report, outcomes, verifying).report()
+        nothing = Skipped("imports", "no package that pinsmith knows is installed; pass --profile")
+        return Verification(report.extended([nothing]))
+    variables = _variables({**case.goal.env, **env}, has_gpu, smoke)
+    outcomes = steps.run(case.snapshot.python.executable or "", todo, variables, _patience())
+    return Reading(case, report, outcomes, verifying).verification()
+
+
+def _variables(of_job: Mapping[str, str | None], has_gpu: bool, smoke: bool) -> dict[str, str | None]:
+    """What to change in the environment of the steps. None unsets."""
+    table = trials.load()
+    variables: dict[str, str | None] = {}
+    if not has_gpu:
+        variables.update(table.env_without_gpu)
+    variables.update(of_job)
+    variables.update(table.env)
+    variables.update(dict.fromkeys(table.unset))
+    if smoke and has_gpu:
+        # With two GPUs the Trainer takes DataParallel, which trl refuses. CUDA's first one trains.
+        visible = variables.get(_VISIBLE_GPUS, os.environ.get(_VISIBLE_GPUS))
+        variables[_VISIBLE_GPUS] = "0" if visible is None else visible.partition(",")[0]
+    return variables
 
 
 def _patience() -> float:
@@ -67,6 +92,17 @@ def _has_gpu(loaded: Context) -> bool:
     return gpus != ()
 
 
+def _why_not_on_cuda(case: Case, step: TrialStep) -> str | None:
+    """Why a kernel cannot run with these builds. The gate has its say about them."""
+    if not step.gpu or not step.when:
+        return None
+    package = case.snapshot.packages[versions.name_in(step.when[0])]
+    build = case.build_of(package)
+    if package.name != TORCH and build and build.label == "cpu":
+        return f"{package} is a CPU build"
+    return None
+
+
 def _choose(case: Case, smoke: bool, has_gpu: bool) -> Iterator[TrialStep | Skipped]:
     table, profile = trials.load(), case.goal.profile
     candidates = [step for step in table.steps if smoke or step.kind != SMOKE]
@@ -83,6 +119,8 @@ def _choose(case: Case, smoke: bool, has_gpu: bool) -> Iterator[TrialStep | Skip
                 yield Skipped(step.name, f"it needs {listed(lacking)}")
         elif versions.name_in(step.module.partition(".")[0]) in case.goal.omits:
             yield Skipped(step.name, "you leave that package out")
+        elif reason := _why_not_on_cuda(case, step):
+            yield Skipped(step.name, reason)
         elif not has_gpu and needs_gpu:
             yield Skipped(step.name, NO_GPU)
         elif has_gpu or step.kind != DEVICE:

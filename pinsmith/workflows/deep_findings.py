@@ -10,7 +10,7 @@ from functools import cached_property
 from pinsmith.checks import gate
 from pinsmith.checks.case import Case
 from pinsmith.checks.failures import causes, tracebacks, wording
-from pinsmith.checks.failures.blame import PYTHON, Blame, blame
+from pinsmith.checks.failures.blame import PYTHON, UNRELATED, Blame, blame
 from pinsmith.checks.failures.clues import unique
 from pinsmith.checks.failures.messages import MODULE, NAME
 from pinsmith.checks.failures.tracebacks import CRASH, Failure, Raised
@@ -20,8 +20,10 @@ from pinsmith.knowledge.trials import DEVICE, IMPORT, OPERATOR, SMOKE, TrialStep
 from pinsmith.text import listed, normalise
 from pinsmith.trial.catalogue import FileCatalogue
 from pinsmith.trial.steps import CRASHED, FAILED, HUNG, NOT_RUN, PASSED, StepOutcome
+from pinsmith.workflows.faults import Fault, Verification
 
 NO_GPU = "it needs a GPU, and none is visible"
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
 
 
 class Reading:
@@ -34,12 +36,16 @@ class Reading:
         self.has_gpu = any(each.state == PASSED for each in self.devices.values())
         self.seen: dict[tuple[str, ...], str] = {}  # a cause -> the first step that met it
         self.broken: dict[str, str] = {}  # a package that failed to load -> that step
+        self.faults: dict[str, Fault] = {}  # by step, also those that the report folds into another
 
-    def report(self) -> Report:
+    def verification(self) -> Verification:
+        """Read every outcome. Call it once."""
         results = [result for outcome in self.outcomes if (result := self._read(outcome))]
         notes = () if self.verifying else self._passed()
         report = replace(self.before, findings=tuple(self.findings))
-        return report.extended([*results, *notes], self.case.goal.ignores)
+        report = report.extended([*results, *notes], self.case.goal.ignores)
+        passed = frozenset(each.step.name for each in self.outcomes if each.state == PASSED)
+        return Verification(report, passed, self.faults)
 
     @cached_property
     def gate(self) -> Report:
@@ -77,11 +83,14 @@ class Reading:
         if excuse := self._excuse(outcome, failure, found):
             return Skipped(step.name, excuse)
         finding = self._finding(outcome, failure, found)
+        self._record(step, failure, found, finding)
         keys = (finding.key, failure.signature[:1])
         earlier = [self.seen.get(key) for key in keys]
         if outcome.state == FAILED:  # what failed to load stays half loaded, and fails anew in other words
             earlier += [self.broken.get(name) for name in (*found.callers[:1], *found.names)]
         if first := next(filter(None, earlier), None):
+            if first in self.faults and step.name in self.faults and self.faults[first].of_host:
+                self.faults[step.name] = replace(self.faults[step.name], of_host=True)
             return Skipped(step.name, f"it fails as `{first}` does")
         if finding.severity == ERROR:
             self.seen.update(dict.fromkeys(keys, step.name))
@@ -89,22 +98,31 @@ class Reading:
                 self.broken[found.asker] = step.name
         return self._merged(finding)
 
+    def _record(self, step: TrialStep, failure: Failure, found: Blame, finding: Finding) -> None:
+        """Keep the failure as a fault, unless the job can do without the step."""
+        if finding.bystander or finding.is_waived(self.case.goal.ignores):
+            return
+        subject = self._subject(step)
+        packages = frozenset([subject, *map(versions.name_in, step.when), *found.callers, *found.names])
+        of_host = step.kind == DEVICE or found.kind == UNRELATED or _shows_host_trouble(failure)
+        self.faults[step.name] = Fault(
+            step.name, step.kind, subject, finding, failure.signature, packages, of_host
+        )
+
     def _excuse(self, outcome: StepOutcome, failure: Failure, found: Blame) -> str | None:
         """Why a failure is no fault of the image's."""
         step = outcome.step
         if outcome.state != FAILED:
             return None
+        is_bare = not found.callers and found.ask and found.ask.kind in (MODULE, NAME)
         if step.kind == DEVICE:
-            # nvidia-smi can name a GPU that this process has no device for.
-            is_fault = (
-                os.path.exists("/dev/nvidiactl") and self.case.snapshot.hardware.gpus and not self.verifying
-            )
-            return None if is_fault else f"torch can use no GPU ({failure.chain[0]})"
+            if self.case.snapshot.hardware.gpus and not is_bare:
+                return None
+            return f"torch can use no GPU ({failure.chain[0]})"
         if not self.has_gpu:
             troubles = (trouble for trouble in symptoms.load().troubles if trouble.without_gpu)
             if any(symptoms.shows(failure.text, trouble.symptom) for trouble in troubles):
                 return NO_GPU
-        is_bare = not found.callers and found.ask and found.ask.kind in (MODULE, NAME)
         if is_bare and not step.binding and (self.verifying or step.kind != SMOKE):
             return f"this {self._subject(step)} does not offer what the step uses"
         return None
@@ -126,6 +144,9 @@ class Reading:
             )
         else:
             finding = self._cause(step, failure, found)
+        if step.kind == DEVICE and outcome.state == FAILED and not any(map(os.path.exists, _GPU_DEVICES)):
+            # nvidia-smi can name a GPU that this process has no device for, and that the job will get.
+            return replace(finding, severity=WARNING)
         companion = self.case.knowledge.torch.companions.get(subject)
         in_job = step.kind != OPERATOR or self.case.job_uses(
             subject, companion.takes_down if companion else ()
@@ -141,6 +162,9 @@ class Reading:
         if candidates and candidates[0].worth <= causes.RECOGNISED:
             known = candidates[0].finding
             return replace(known, why=f"{known.why} Seen here: {seen}".strip())
+        if step.kind == DEVICE:
+            fix = "check the driver with nvidia-smi, and that the container was started with --gpus all"
+            return Finding("device-fails", ERROR, (subject, "gpu"), "CUDA does not start", seen, fix)
         search = f'; `pinsmith fix -- python -c "{step.code}"` searches for a repair' * (step.kind == IMPORT)
         blamed = wording.finding(found, self.catalogue)
         if blamed and found.asker:
@@ -167,6 +191,12 @@ class Reading:
                 self.findings[number] = replace(earlier, severity=severity, why=finding.why)
                 return None
         return finding
+
+
+def _shows_host_trouble(failure: Failure) -> bool:
+    of_host = trials.load().host_troubles
+    troubles = (trouble for trouble in symptoms.load().troubles if trouble.id in of_host)
+    return any(symptoms.shows(failure.text, trouble.symptom) for trouble in troubles)
 
 
 def _title(step: TrialStep) -> str:

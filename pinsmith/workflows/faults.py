@@ -1,0 +1,74 @@
+"""Decide which failed steps an install is to blame for. Only those undo it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from pinsmith.checks.finding import ERROR, WARNING, Finding, Report
+from pinsmith.knowledge.trials import OPERATOR
+from pinsmith.planner.plan import Change
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The failure of a step that the job needs."""
+
+    step: str
+    kind: str  # of the step
+    subject: str  # the package that the step tries out
+    finding: Finding
+    signature: tuple[str, ...]  # the same when the same error comes again
+    packages: frozenset[str]  # those that the step names, or that its traceback does
+    of_host: bool  # the machine lacks something, such as a compiler
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What the steps showed in one state of the image."""
+
+    report: Report = field(default_factory=Report)
+    passed: frozenset[str] = frozenset()
+    faults: Mapping[str, Fault] = field(default_factory=dict)  # by step
+
+
+def is_surely_the_hosts(fault: Fault, changes: Sequence[Change], foreseen: Report) -> bool:
+    """Whether the install is cleared without a run on the old image. `foreseen` is the gate's report."""
+    if not fault.of_host:
+        return False
+    added = {change.name for change in changes if change.before is None}
+    if fault.subject in added:  # so the step cannot have passed before
+        return True
+    is_foreseen = any(finding.key == fault.finding.key for finding in foreseen.findings)
+    return fault.kind == OPERATOR and is_foreseen and not _involves(fault, changes)
+
+
+def is_new(fault: Fault, before: Verification, changes: Sequence[Change]) -> bool:
+    """Whether the changes brought the fault, given how the steps went on the old image."""
+    if fault.step in before.passed:
+        return True
+    if fault.of_host:
+        return False
+    earlier = before.faults.get(fault.step)
+    if earlier and earlier.signature == fault.signature:
+        return False
+    # The step failed earlier on, or did not run. That may have hidden an old fault.
+    return _involves(fault, changes)
+
+
+def as_warnings(verification: Verification) -> Report:
+    """The report for an install that stays: each error is a warning, and says why."""
+    of_host = {fault.finding.key for fault in verification.faults.values() if fault.of_host}
+    findings = []
+    for finding in verification.report.findings:
+        if finding.severity == ERROR:
+            cause = "It is a fault of the machine" if finding.key in of_host else "It failed before too"
+            evidence = finding.why.rstrip(".")
+            why = f"{evidence}. {cause}, so the install stays.".removeprefix(". ")
+            finding = replace(finding, severity=WARNING, why=why)
+        findings.append(finding)
+    return replace(verification.report, findings=tuple(findings))
+
+
+def _involves(fault: Fault, changes: Sequence[Change]) -> bool:
+    return any(change.name in fault.packages for change in changes)
