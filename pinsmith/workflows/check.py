@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pinsmith.workflows import context
@@ -23,11 +24,20 @@ def load(options: Options, lock: str | None) -> Context:
 
 
 def gate(loaded: Context, lock: str | None) -> Report:
+    """Check the image against its goal and its lock. A line with no known name is listed as skipped."""
     if lock:
         from pinsmith.workflows import locked
 
-        return locked.check(loaded, lock)
-    return loaded.check()
+        report = locked.check(loaded, lock)
+    else:
+        report = loaded.check()
+    if not loaded.requested.unnamed:
+        return report
+    from pinsmith.checks.finding import Skipped
+    from pinsmith.project.static_name import why_skipped
+
+    reasons = (why_skipped(url, origin) for url, origin in loaded.requested.unnamed)
+    return report.extended(Skipped("project-requirements", reason) for reason in reasons)
 
 
 def run(
@@ -39,7 +49,7 @@ def run(
     lock: str | None = None,
 ) -> tuple[Context, Report, Report]:
     """The gate's own report, and the whole one."""
-    loaded = load(options, lock)
+    loaded = load(replace(options, offline=True), lock)
     report = foreseen = gate(loaded, lock)
     for remark in loaded.remarks:
         progress.tell(remark)

@@ -25,7 +25,7 @@ def settle(
     recorded = Choices() if options.forget else snapshot.choices
     requested = _requested(options, snapshot)
     goal = _over(Goal(), recorded, RECORDED)
-    remarks = [f"Passed over {origin}: {what}." for origin, what in requested.passed_over]
+    remarks = [f"Skipped {origin}: {what}." for origin, what in requested.passed_over]
     floors = _model_floors(options.model, remarks) if options.model else {}
     if project:
         goal = _over(goal, project.choices, project.path)
@@ -88,14 +88,25 @@ def _requested(options: Options, snapshot: Snapshot) -> Requirements:
         if text.endswith(".txt") or (text.endswith(_LISTS) and os.path.isfile(text)):
             raise BadInput(f"{text} is a file, not a package", f"To read it, pass -r {shlex.quote(text)}")
         asking.add(text, COMMAND_LINE, requested)
+    still_unnamed = []
     for url, origin in requested.unnamed:
-        installed = (p.name for p in snapshot.packages.values() if p.url and urls.same_source(p.url, url))
-        name = next(installed, None) or _name_by_building(url, options, snapshot)
-        requested.demands.append(Demand(f"{name} @ {url}", origin))
+        if name := _name_of(url, options, snapshot):
+            requested.demands.append(Demand(f"{name} @ {url}", origin))
+        else:
+            still_unnamed.append((url, origin))
+    requested.unnamed = still_unnamed
     return requested
 
 
-def _name_by_building(url: str, options: Options, snapshot: Snapshot) -> str:
+def _name_of(url: str, options: Options, snapshot: Snapshot) -> str | None:
+    """The package at a URL. Offline, it is None where only a build could tell."""
+    for package in snapshot.packages.values():
+        if package.url and urls.same_source(package.url, url):
+            return package.name
+    if options.offline:
+        from pinsmith.project import static_name
+
+        return static_name.of(url)
     from pinsmith.workflows.resolving import name_of
 
     return name_of(url, options, snapshot)

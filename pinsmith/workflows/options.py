@@ -28,6 +28,7 @@ class Options:
     forget: bool = False  # pass over the choices that `install` recorded
     strict: bool = False
     # How to resolve
+    offline: bool = False  # fetch and build nothing, even to learn the name of a package
     as_of: str | None = None
     torch_index: str | None = None
     no_cache: bool = False

@@ -17,6 +17,7 @@ from pinsmith.workflows.progress import Progress
 if TYPE_CHECKING:
     from pinsmith.checks.finding import Report
     from pinsmith.planner.plan import Change, Plan
+    from pinsmith.workflows.apply import Outcome
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,15 @@ class Verdict:
     report: Report  # with those variables set
     changes: tuple[Change, ...] = ()
 
+    @property
+    def needs_install(self) -> bool:
+        """A line that is still without a name matched no installed package."""
+        return not self.report.ok or bool(self.loaded.requested.unnamed)
+
 
 def judge(options: Options, lock: str | None = None) -> Verdict:
     """The variables are the profile's, and any that are all it takes to clear a finding."""
-    loaded = check.load(options, lock)
+    loaded = check.load(replace(options, offline=True), lock)
     env = loaded.case.goal.env
     while True:
         snapshot = replace(loaded.snapshot, env=loaded.snapshot.env | env)
@@ -44,12 +50,24 @@ def judge(options: Options, lock: str | None = None) -> Verdict:
 def judge_or_repair(
     options: Options, manner: Manner, progress: Progress, show: Callable[[Plan], None]
 ) -> Verdict:
+    """Check the image offline, and install only if it needs that."""
     # While pinsmith's own environment is half changed, not even the check can be trusted to load.
-    if not first_holding(sys.path, OPEN_JOURNAL) and (verdict := judge(options, manner.lock)).report.ok:
-        return verdict
+    if not first_holding(sys.path, OPEN_JOURNAL):
+        verdict = judge(options, manner.lock)
+        if not verdict.needs_install:
+            return verdict
     with exclusive(options.python, progress) as hold:
         verdict = judge(options, manner.lock)
-        if verdict.report.ok:  # another process repaired it while this one waited
+        if not verdict.needs_install:  # another process repaired it while this one waited
             return verdict
-        outcome = install.repair(verdict.loaded, hold.state, manner, progress, show)
-        return replace(judge(options, manner.lock), changes=outcome.plan.changes)
+        loaded = check.load(options, manner.lock)  # this one may build a package to learn its name
+        outcome = install.repair(loaded, hold.state, manner, progress, show)
+        verdict = judge(options, manner.lock)
+        report = _with_failed_steps(verdict.report, outcome)
+        return replace(verdict, report=report, changes=outcome.plan.changes)
+
+
+def _with_failed_steps(report: Report, outcome: Outcome) -> Report:
+    """Add the warnings from the install's imports and operators, which the gate cannot see."""
+    known = {finding.key for finding in (*report.findings, *outcome.plan.report.findings)}
+    return report.extended(warning for warning in outcome.report.warnings if warning.key not in known)
