@@ -11,6 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
 from pinsmith.checks.graph import Need
+from pinsmith.credentials import shortened
 from pinsmith.knowledge import ranges, versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.text import listed
@@ -30,7 +31,9 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
     for name, needs in sorted(unmet.items()):
         yield _finding(case, name, needs)
     for name, line in sorted(case.graph.unreadable.items()):
-        yield Skipped("declared-requirements", f"{packages[name]} declares {line[:80]!r}, which is not valid")
+        yield Skipped(
+            "declared-requirements", f"{packages[name]} declares {shortened(line, 80)!r}, which is not valid"
+        )
     yield from _pythons(case)
 
 

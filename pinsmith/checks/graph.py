@@ -12,6 +12,7 @@ from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from pinsmith.errors import BadInput
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import versions
 from pinsmith.text import normalise
@@ -22,6 +23,7 @@ _PLAIN = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])? *([<>=!~][\w.*+,<>=!~ ]
 # Only an extra can bring such a line in. With an `or` in it, a marker has to be evaluated.
 _OPTIONAL = re.compile(r""";(?!.* or )[^;]*\bextra *== *['"]""")
 _marker = cache(Marker)
+_BAD_MARKER = (ValueError, KeyError, RecursionError)  # a range that is not valid is a ValueError too
 
 
 class Need(NamedTuple):
@@ -46,7 +48,14 @@ class Graph:
         self._holds: dict[tuple[str, str], bool] = {}
 
     def applies(self, requirement: Requirement) -> bool:
-        return requirement.marker is None or self._marker_holds(str(requirement.marker), "")
+        """Whether the marker of a user's requirement holds in the image."""
+        if requirement.marker is None:
+            return True
+        try:
+            return self._marker_holds(str(requirement.marker), "")
+        except _BAD_MARKER:
+            message = f"the marker of {requirement.name} cannot be evaluated here: {requirement.marker}"
+            raise BadInput(message, "Correct the marker, or remove it.") from None
 
     def is_met(self, need: Need) -> bool:
         package = self.packages.get(need.name)
@@ -94,7 +103,7 @@ class Graph:
             if plain := _PLAIN.fullmatch(text):
                 return Need(asker, versions.name_in(text), versions.specifier(plain[1] or ""), frozenset())
             requirement = versions.requirement(text.strip())
-        except ValueError:  # as all of packaging's errors are
+        except _BAD_MARKER:
             requirement = None
         if requirement is None:
             self.unreadable.setdefault(asker, line)

@@ -8,11 +8,14 @@ from packaging.specifiers import SpecifierSet
 
 from pinsmith.knowledge import versions
 
+_MOST_CLAUSES = 100  # the work grows with their square, so a longer range is left to the resolver
+_LAST_NUMBERS = 6  # of a bound: those that are raised to find a version just above it
+
 
 def overlap(first: SpecifierSet, second: SpecifierSet) -> bool:
     """Whether any version could lie in both. If one does, so does one at or just above some bound."""
     bounds = [clause.version.removesuffix(".*") for clause in (*first, *second)]
-    if any(versions.version(bound) is None for bound in bounds):
+    if len(bounds) > _MOST_CLAUSES or any(versions.version(bound) is None for bound in bounds):
         return True
     candidates = ["0", *(candidate for bound in bounds for candidate in _around(bound))]
     return any(_admits(first, each) and _admits(second, each) for each in candidates)
@@ -32,5 +35,5 @@ def _around(bound: str) -> Iterator[str]:
     release = (*parsed.release, 0, 0, 0)
     yield bound
     yield parsed.base_version
-    for length in range(len(release)):
-        yield ".".join(map(str, (*release[:length], release[length] + 1)))
+    for length in range(len(release))[-_LAST_NUMBERS:]:
+        yield f"{parsed.epoch}!" + ".".join(map(str, (*release[:length], release[length] + 1)))

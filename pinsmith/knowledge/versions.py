@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from pinsmith.text import normalise
 
@@ -21,17 +22,25 @@ specifier = cache(SpecifierSet)
 def version(text: str) -> Version | None:
     try:
         return Version(text)
-    except InvalidVersion:
+    except ValueError:  # also for a number with thousands of digits
         return None
 
 
 @cache
 def requirement(text: str) -> Requirement | None:
-    """The result is shared: do not change it."""
+    """Parse a requirement. None if it is not valid. The result is shared: do not change it."""
     try:
-        return Requirement(text)
-    except InvalidRequirement:
+        parsed = Requirement(text)
+    except (ValueError, RecursionError):
         return None
+    try:
+        if parsed.marker:
+            parsed.marker.evaluate()
+    except (UndefinedComparison, UndefinedEnvironmentName, KeyError):
+        return None  # a marker can parse and still mean nothing, as `python_version ~= 'x'` does
+    except ValueError:
+        pass  # this machine's own values are to blame, such as a kernel's release that is no version
+    return parsed
 
 
 @cache

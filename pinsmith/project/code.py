@@ -31,6 +31,7 @@ _PATH_WORDS = ("sys.path", "sys.modules[", "sys.meta_path", "os.chdir", "addsite
 _PATH_COMMANDS = ("cd", "git", "wget", "curl", "unzip", "tar", "run", "writefile", "file", "conda", "cp")
 _INNER_IMPORT = re.compile(r"(?:\n[ \t]|[:;])[ \t]*(?:import |from \S+ import)")
 _PIP_CALL = re.compile(r"""pip3?["',\s]+install""")
+_MOST_WORDS = 200
 _SPAWNS = ("subprocess", "os.system", "get_ipython")
 
 
@@ -56,7 +57,8 @@ def read(text: str, path: str) -> Script:
         script.installs = bool(_PIP_CALL.search(text))
         script.copies_out |= known.results.copies_out(text)
     parsed_cells = [(tree, code, place) for code, place in sources if (tree := _parse(code, place, script))]
-    names = Names(tree for tree, _, _ in parsed_cells if any(word in text for word in known.words))
+    is_of_interest = any(word in text for word in known.words)
+    names = Names(tree for tree, _, _ in parsed_cells if is_of_interest)
     script.assigned = names.assigned
     words = [*known.words, *(name for name, dotted in names.imported.items() if known.is_of_interest(dotted))]
     words += [f".{known.results.train}("] * bool(names.imported)
@@ -88,6 +90,8 @@ def _parse(code: str, place: Callable[[int], Place], script: Script) -> ast.Modu
 
 
 def _lines_with(words: list[str], code: str) -> list[int]:
+    if len(words) > _MOST_WORDS:  # visiting every line is then quicker than searching
+        return list(range(1, code.count("\n") + 2))
     positions = []
     for word in words:
         position = -1

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 from pinsmith.errors import BadInput
-from pinsmith.project import kinds
-from pinsmith.text import MEGABYTE, read_text
+from pinsmith.project import gitignore, kinds
+from pinsmith.project.facts import Unreadable
 
 MOST_ENTRIES = 200_000
 _NEVER = re.compile(
@@ -21,43 +20,68 @@ _NOT_THE_JOB = re.compile(
     r"|(.*[-_.])?(dev|tests?|docs?|lint|ci)([-_.].*)?\.(txt|in)"
 )
 _REQUIREMENTS = re.compile(r"(.*[-_./])?(requirements|constraints)([-_./].*)?\.(txt|in)")
-_GLOB_PART = re.compile(r"\*\*/|/\*\*$|\*+|\?|\[[^\]\[]+\]|\\.|.")
-_GLOBS = {"**/": "(?:.*/)?", "/**": "/.+", "?": "[^/]"}
-
-_Ignore = tuple[re.Pattern[str], bool, bool]  # (of the absolute path, for folders only, negated)
 
 
-def walk(root: str, modules: set[str]) -> Iterator[str]:
-    """Also adds to `modules` every name that the project's own code could be imported by."""
+def walk(root: str, modules: set[str], unreadable: list[Unreadable] | None = None) -> Iterator[str]:
+    """Yield the files to read.
+
+    It adds to `modules` every name that the project's own code could be imported by, and to
+    `unreadable` each folder that cannot be listed.
+    """
     seen = 0
-    pending = [(root, _inherited(os.path.abspath(root)))]
+    if unreadable is None:
+        unreadable = []
+    pending = [(root, gitignore.inherited(os.path.abspath(root)))]
     while pending:
-        folder, ignores = pending.pop()
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError:
-            continue
-        if folder != root and any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
-            continue
-        if (seen := seen + len(entries)) > MOST_ENTRIES:
+        folder, rules = pending.pop()
+        entries = _entries(folder, root, unreadable)
+        seen += len(entries)
+        if seen > MOST_ENTRIES:
             raise BadInput(
                 f"{root} holds more than the limit of {MOST_ENTRIES:,} files",
                 "Name the folder with the code, or list the data's folder in .gitignore.",
             )
         absolute = os.path.abspath(folder)
-        ignores = [*ignores, *_ignores(absolute)]
+        rules = rules + gitignore.read(absolute)
         for entry in entries:
-            is_folder, name = entry.is_dir(follow_symlinks=False), entry.name.lower()
-            if name.endswith((".py", ".so", ".pyx")):
+            if entry.name.lower().endswith((".py", ".so", ".pyx")):
                 modules.update([entry.name.partition(".")[0], *os.path.relpath(folder, root).split(os.sep)])
-            if _NEVER.fullmatch(name) or _NOT_THE_JOB.fullmatch(name + "/" * is_folder):
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if not _is_wanted(entry, is_folder, os.path.basename(absolute)):
                 continue
-            is_wanted = is_folder or (_is_readable(os.path.basename(absolute), name) and entry.is_file())
-            if is_wanted and not _is_ignored(os.path.join(absolute, entry.name), is_folder, ignores):
-                if is_folder:
-                    pending.append((entry.path, ignores))
-                else:
-                    yield os.path.normpath(entry.path)
+            if gitignore.is_ignored(os.path.join(absolute, entry.name), is_folder, rules):
+                continue
+            if is_folder:
+                pending.append((entry.path, rules))
+            else:
+                yield os.path.normpath(entry.path)
+
+
+def _entries(folder: str, root: str, unreadable: list[Unreadable]) -> list[os.DirEntry[str]]:
+    """What a folder holds. An environment inside the project counts as empty."""
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        message, hint = f"cannot read {folder}: {error.strerror}", "Check its permissions."
+        if folder == root:
+            raise BadInput(message, hint) from None
+        unreadable.append(Unreadable(os.path.normpath(folder), message, hint, is_main=False))
+        return []
+    if folder != root and any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
+        return []
+    return entries
+
+
+def _is_wanted(entry: os.DirEntry[str], is_folder: bool, parent: str) -> bool:
+    name = entry.name.lower()
+    if _NEVER.fullmatch(name) or _NOT_THE_JOB.fullmatch(f"{name}/" if is_folder else name):
+        return False
+    if is_folder:
+        return True
+    if not _is_readable(parent, name):
+        return False
+    # A FIFO would block, so it is left out. A link that is broken, or loops, is kept to be reported.
+    return os.path.isfile(entry.path) or not os.path.exists(entry.path)
 
 
 def _is_readable(folder: str, name: str) -> bool:
@@ -65,41 +89,3 @@ def _is_readable(folder: str, name: str) -> bool:
     if kind == kinds.PIP:
         return bool(_REQUIREMENTS.fullmatch(f"{folder}/{name}" if folder == "requirements" else name))
     return name in ("readme.md", "pyproject.toml") or kind not in (kinds.README, kinds.PYPROJECT)
-
-
-def _inherited(folder: str) -> list[_Ignore]:
-    """The patterns of the folders above, as far as the top of the repository."""
-    found: list[_Ignore] = []
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return []
-        found[:0] = _ignores(folder)
-    return found
-
-
-def _ignores(folder: str) -> list[_Ignore]:
-    found = []
-    with suppress(BadInput):
-        for line in read_text(os.path.join(folder, ".gitignore"), MEGABYTE).split("\n"):
-            glob = line.rstrip().removeprefix("!")
-            if not glob.strip("/") or line.startswith("#"):
-                continue
-            anywhere = "" if "/" in glob.rstrip("/") else "(?:.*/)?"
-            parts = "".join(map(_translated, _GLOB_PART.findall(glob.strip("/"))))
-            with suppress(re.error):
-                pattern = re.compile(f"{re.escape(folder.rstrip('/'))}/{anywhere}{parts}")
-                found.append((pattern, glob.endswith("/"), line.startswith("!")))
-    return found
-
-
-def _translated(part: str) -> str:
-    if part.startswith("[") and len(part) > 1:
-        return part.replace("[!", "[^")
-    return _GLOBS.get(part) or ("[^/]*" if part.startswith("*") else re.escape(part[-1]))
-
-
-def _is_ignored(path: str, is_folder: bool, ignores: list[_Ignore]) -> bool:
-    for pattern, folders_only, negated in reversed(ignores):
-        if (is_folder or not folders_only) and pattern.fullmatch(path):
-            return not negated
-    return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
+from pinsmith import folders
 from pinsmith.errors import BadInput, OperationFailed
 from pinsmith.text import MEGABYTE, is_true, read_text
 
@@ -14,7 +15,9 @@ _SECONDS = 10
 
 
 def cached(repository: str, name: str) -> str | None:
-    cache = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or f"{_home()}/hub"
+    cache = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or _in_home("hub")
+    if not cache:
+        return None
     folder = os.path.join(os.path.expanduser(cache), "models--" + repository.replace("/", "--"))
     with suppress(BadInput):
         commit = read_text(os.path.join(folder, "refs", "main")).strip()
@@ -52,15 +55,17 @@ def download(repository: str, name: str) -> bytes | None:
         raise OperationFailed(f"{endpoint} could not be reached ({type(error).__name__})") from None
 
 
-def _home() -> str:
-    default = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
-    return os.path.expanduser(os.environ.get("HF_HOME") or default)
+def _in_home(name: str) -> str | None:
+    """A path in Hugging Face's own folder. None if the user has no home."""
+    home = os.path.expanduser(os.environ.get("HF_HOME", "")) or folders.cache("huggingface")
+    return os.path.join(home, name) if home else None
 
 
 def _token() -> str:
     """The variable, or what `hf auth login` stored."""
     if token := os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN"):
         return token.strip()
+    path = os.environ.get("HF_TOKEN_PATH") or _in_home("token")
     with suppress(BadInput):
-        return read_text(os.environ.get("HF_TOKEN_PATH") or os.path.join(_home(), "token")).strip()
+        return read_text(path).strip() if path else ""
     return ""

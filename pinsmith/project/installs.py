@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand
@@ -43,6 +44,8 @@ _WITH_VALUE = {
 def read(commands: Iterable[Command], into: Requirements, parents: tuple[str, ...]) -> None:
     """The commands run one after another, so a later pin replaces an earlier one and collides with none."""
     demands: list[Demand] = []
+    replaced_at: dict[str, int] = {}  # name -> the demands before this position no longer count
+    index_options = dict.fromkeys(into.index_options)
     has_moved = False
     for command in commands:
         has_moved |= command.words[0].text in ("cd", "pushd")
@@ -52,7 +55,8 @@ def read(commands: Iterable[Command], into: Requirements, parents: tuple[str, ..
             continue
         if verb == "uninstall":
             gone = {versions.name_in(word.text) for option, word in arguments if not option}
-            demands = [demand for demand in demands if command.conditional or demand.name not in gone]
+            if not command.conditional:
+                replaced_at.update(dict.fromkeys(gone, len(demands)))
             continue
         found = Requirements(places=into.places, passed_over=into.passed_over, unquoted=into.unquoted)
         passed_over = len(into.passed_over)
@@ -74,14 +78,16 @@ def read(commands: Iterable[Command], into: Requirements, parents: tuple[str, ..
                 into.passed_over.append((str(command.words[0].place), reason))
             continue
         pinned = {each.name for each in found.demands if each.requirement.specifier or each.requirement.url}
-        demands = [demand for demand in demands if demand.name not in pinned] + found.demands
+        replaced_at.update(dict.fromkeys(pinned, len(demands)))
+        demands += found.demands
         into.constraints += found.constraints
         into.files |= found.files
         into.unnamed += found.unnamed
         into.editable |= found.editable
-        into.index_options += [option for option in found.index_options if option not in into.index_options]
+        index_options.update(dict.fromkeys(found.index_options))
         into.torch_builds += found.torch_builds
-    into.demands += demands
+    into.index_options[:] = index_options
+    into.demands += [each for number, each in enumerate(demands) if number >= replaced_at.get(each.name, 0)]
 
 
 def _pip(command: Command) -> tuple[str, tuple[Word, ...]]:
@@ -147,7 +153,8 @@ def _take(option: str, word: Word, into: Requirements, parents: tuple[str, ...],
         try:
             asking.add(text, place, into, editable=bool(option))
         except BadInput:  # more likely a shell construct that is not followed here than the user's mistake
-            into.passed_over.append((str(place), f"{text[:80]!r}, which is not a requirement"))
+            reason = f"{shortened(text, 80)!r}, which is not a requirement"
+            into.passed_over.append((str(place), reason))
 
 
 def _in_project(path: str, folder: str) -> str | None:

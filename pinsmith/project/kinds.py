@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from pinsmith.text import MEGABYTE, read_text
+from pinsmith.errors import BadInput
+from pinsmith.text import MEGABYTE, read_bytes, read_requirements, read_text
 
 PIP, PYPROJECT, SCRIPT, NOTEBOOK, DOCKERFILE, SHELL, README = (
     "requirements file",
@@ -38,5 +39,22 @@ def kind_of(path: str) -> str:
 
 
 def read(path: str) -> str:
-    """A notebook may be larger, since it holds its outputs."""
-    return read_text(path, 64 * MEGABYTE if kind_of(path) == NOTEBOOK else MEGABYTE)
+    """Read a project's file as the program that it is meant for does."""
+    kind = kind_of(path)
+    if kind == SCRIPT:
+        return _read_script(path)
+    if kind == PIP:
+        return read_requirements(path, MEGABYTE)
+    if kind == NOTEBOOK:
+        return read_text(path, 64 * MEGABYTE)  # it holds its outputs too
+    return read_text(path, MEGABYTE)
+
+
+def _read_script(path: str) -> str:
+    from importlib.util import decode_source
+
+    try:
+        return decode_source(read_bytes(path, MEGABYTE))
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        hint = "Save it as UTF-8, or name its encoding in a first line such as `# coding: latin-1`."
+        raise BadInput(f"Python cannot decode {path}: {error}", hint) from None

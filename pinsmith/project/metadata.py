@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left
+from collections import defaultdict
 
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import toml, versions
@@ -11,6 +13,8 @@ from pinsmith.project import asking
 from pinsmith.project.place import Place
 from pinsmith.project.requirements import Requirements
 from pinsmith.text import normalise
+
+_QUOTE = re.compile("['\"]")
 
 
 def read_pyproject(text: str, path: str, into: Requirements, parents: tuple[str, ...]) -> None:
@@ -58,6 +62,10 @@ class _Lines:
     def __init__(self, text: str, path: str) -> None:
         self.path = path
         self.rows = ["" if row.lstrip().startswith("#") else row for row in text.split("\n")]
+        self.strings: dict[str, list[int]] = defaultdict(list)  # text after a quote -> the rows that have it
+        for number, row in enumerate(self.rows):
+            for string in _QUOTE.split(row)[1:-1]:
+                self.strings[string.removesuffix("\\")].append(number)
 
     def find(self, pattern: str, start: int = 0) -> int:
         search = re.compile(pattern).search
@@ -69,8 +77,10 @@ class _Lines:
     def items(self, table: toml.Table, key: str, start: int) -> list[tuple[str, Place]]:
         row, found = self.find(rf"(?<![\w-]){key}\W*=", start), []
         for item in table.texts(key):
-            head = re.split("['\"]", item)[0]
-            row = self.find(rf"""['"]{re.escape(head)}\\?['"]""", row)
+            rows = self.strings[_QUOTE.split(item)[0]]
+            following = bisect_left(rows, row)
+            if following < len(rows):
+                row = rows[following]
             found.append((item, Place(self.path, row + 1)))
         return found
 

@@ -71,10 +71,12 @@ class Names:
 
     def dotted(self, node: ast.expr) -> str | None:
         """`torch.nn.Linear` for `nn.Linear`, if it leads back to an import."""
-        if isinstance(node, ast.Attribute):
-            return (parent := self.dotted(node.value)) and f"{parent}.{node.attr}"
+        attributes = []
+        while isinstance(node, ast.Attribute):
+            attributes.append(node.attr)
+            node = node.value
         meaning = self._meanings.get(node.id) if isinstance(node, ast.Name) else None
-        return meaning if isinstance(meaning, str) else None
+        return ".".join([meaning, *reversed(attributes)]) if isinstance(meaning, str) else None
 
     def value(self, node: ast.expr, depth: int = 0) -> Value:
         """A constant, or a path built from constants. What is unknown after a path's start becomes `*`."""

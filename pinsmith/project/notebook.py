@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from pinsmith.errors import BadInput
 from pinsmith.project import shell
@@ -18,12 +18,15 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(\w+)(.*)")
 _PYTHON_MAGICS, _SHELL_MAGICS = ("capture", "time", "timeit", "prun"), ("bash", "sh", "shell", "system")
 _MAGIC = re.compile(
-    r"([ \t]*)(?:([\w, ]+=)[ \t]*)?(?:[!%]+|(?=(?:pip3? (?:un)?install|uv pip|cd|ls) [\w./~-]))((?:\\\n|.)*)"
+    r"([ \t]*)(?![ \t])(?:([\w, ]+=)[ \t]*)?"
+    r"(?:[!%]+|(?=(?:pip3? (?:un)?install|uv pip|cd|ls) [\w./~-]))((?:\\\n|.)*)"
 )
 _HELP = re.compile(r"([ \t]*)(?:\?+[\w.]+|[\w.]+\?+)[ \t]*$", re.MULTILINE)
 _INLINE_MAGIC = re.compile(r"([ \t]*)((?:if|elif|else|try|except|for)\b[^\n#'\"]*:)[ \t]*[!%](?!=)(.*)")
+# A string that is not closed runs to its end, so that the search does not start again at each quote in it.
 _PYTHON_TOKEN = re.compile(
-    r'''"""(?:\\.|[^\\])*?"""|\'\'\'(?:\\.|[^\\])*?\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\''''
+    r'"""(?:\\.|[^\\])*?(?:"""|\\?\Z)|"(?:\\.|[^"\\\n])*"?'
+    r"|'''(?:\\.|[^\\])*?(?:'''|\\?\Z)|'(?:\\.|[^'\\\n])*'?"
     r"|#[^\n]*|\\\n|[\n()\[\]{}]",
     re.DOTALL,
 )
@@ -104,7 +107,7 @@ def _plain(source: str, places: tuple[Place, ...], commands: list[Command]) -> I
             end = magic.end()
             text = re.sub(r"(?<!\$)\{[^{}\n]*\}", shell.UNKNOWN, magic[3])
             is_inline = magic.re is _INLINE_MAGIC
-            commands += shell.commands(text, places[row:].__getitem__, {}, bool(magic[1]) or is_inline)
+            commands += shell.commands(text, partial(_below, places, row), {}, bool(magic[1]) or is_inline)
             statement = f"{magic[2]} {'pass' if is_inline else 'magic'}" if magic[2] else "pass"
             yield magic[1] + statement + "\n" * magic[0].count("\n")
         elif asked := _HELP.match(source, position):
@@ -115,6 +118,10 @@ def _plain(source: str, places: tuple[Place, ...], commands: list[Command]) -> I
             yield source[position:end]
         row += source.count("\n", position, end)
         position = end
+
+
+def _below(places: tuple[Place, ...], first: int, row: int) -> Place:
+    return places[first + row]
 
 
 def _end_of_statement(source: str, start: int) -> int:

@@ -18,6 +18,7 @@ from pinsmith.project.script import Import, Script
 from pinsmith.project.source import Source
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
+_LONGEST_PATH = 4096
 _TOP_MARKS = (".git", "pyproject.toml", "setup.py", "requirements.txt")
 
 
@@ -49,7 +50,7 @@ class _Reader:
             if not os.path.isdir(path):
                 self.file(os.path.normpath(path), is_main=True)
         for root in filter(os.path.isdir, paths):
-            inside = list(files.walk(root, self.project.modules))
+            inside = list(files.walk(root, self.project.modules, self.project.unreadable))
             self.parsed = ahead.scripts(inside)
             for path in inside:
                 self.found(path, os.path.relpath(path, root).lower() in _MAIN_FILES)
@@ -148,5 +149,5 @@ def _ask_image(project: Project, source: Source) -> None:
     names = (name for name in called | used if name.partition(".")[0] in api.known.libraries)
     project.offers = {name: api.offer(name, name in called) for name in names}
     for value in {value for call in calls for value in (call.first, *call.keywords.values())}:
-        if isinstance(value, str) and value.isprintable():
+        if isinstance(value, str) and value.isprintable() and len(value) <= _LONGEST_PATH:
             project.real_paths[value] = os.path.realpath(os.path.expanduser(value))

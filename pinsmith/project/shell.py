@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from pinsmith.project.place import Place
@@ -25,14 +27,17 @@ _TOKEN = re.compile(
     rf"|(?P<word>(?:\\[^\n]|{_QUOTED}|{_EXPANSION}|[^\s;&|()<>\\])+)",
     re.DOTALL,
 )
-_PART = re.compile(rf"\\.|{_QUOTED}|{_EXPANSION}|\$\w+|.", re.DOTALL)
+_PART = re.compile(rf"\\.|{_QUOTED}|{_EXPANSION}|\$\w+|[\w./=-]+|.", re.DOTALL)
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)|\$\{[^{}]*\}|\$\([^()]*\)|`[^`]*`|\$.?")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _OPENERS, _CLOSERS = ("if", "case", "for", "while", "until", "{"), ("fi", "esac", "done", "}")
 _PREFIXES = ("then", "else", "elif", "do", "!")
+_KEYWORDS = frozenset((*_OPENERS, *_CLOSERS, *_PREFIXES))
 _TESTS = ("[", "[[", "test", "command", "which", "type", "grep")
 _INSTRUCTION = re.compile(r"\s*(RUN|ARG|ENV)\s+(?:--\S+\s+(?:\\\s*\n\s*)*)*", re.IGNORECASE)
 _LONGEST_VALUE = 10_000
+
+_Variables = MutableMapping[str, str]
 
 
 class Word(NamedTuple):
@@ -70,17 +75,18 @@ def dockerfile_commands(text: str, path: str) -> Iterator[Command]:
         with suppress(ValueError, TypeError, RecursionError):
             body = shlex.join(json.loads(body)) if body.startswith("[") else body
         body = re.sub(r"\A(?:(?:ba)?sh\s*)?<<.*", "", body)  # the lines below are the script
-        yield from commands(body, place_of, dict(variables))
+        yield from commands(body, place_of, ChainMap({}, variables))
 
 
 def commands(
-    text: str, place_of: Callable[[int], Place], variables: dict[str, str], conditional: bool = False
+    text: str, place_of: Callable[[int], Place], variables: _Variables, conditional: bool = False
 ) -> Iterator[Command]:
     """`place_of` is given a row of the text, counted from 0."""
     depth, is_branch = int(conditional), False
     for words, operator in _split(text, place_of, variables):
-        while words and words[0].text in (*_OPENERS, *_CLOSERS, *_PREFIXES):
-            keyword = words.pop(0).text
+        keywords = list(takewhile(_KEYWORDS.__contains__, (word.text for word in words)))
+        del words[: len(keywords)]
+        for keyword in keywords:
             depth = max(depth + (keyword in _OPENERS) - (keyword in _CLOSERS), int(conditional))
         if words and words[0].text == "function" and words[-1].text == "{":
             depth += 1
@@ -114,7 +120,7 @@ def _instructions(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _split(
-    text: str, place_of: Callable[[int], Place], variables: dict[str, str]
+    text: str, place_of: Callable[[int], Place], variables: _Variables
 ) -> Iterator[tuple[list[Word], str]]:
     """The words of each simple command, and the operator that ends it."""
     words: list[Word] = []
@@ -145,26 +151,27 @@ def _split(
     yield words, "\n"
 
 
-def _expand(word: str, variables: dict[str, str]) -> list[str]:
+def _expand(word: str, variables: _Variables) -> list[str]:
     """Without its quotes. A variable outside quotes may hold several words."""
 
     def value(match: re.Match[str]) -> str:
         return variables.get(match[1] or match[2], UNKNOWN)
 
     words = [""]
+    is_assignment = _ASSIGNMENT.match(word)
     for part in _PART.findall(word):
         if part[0] == '"' and len(part) > 1:
             words[-1] += re.sub(r'\\(["\\])|\\\n', r"\1", _VARIABLE.sub(value, part[1:-1]))
         elif part[0] in "$`":
             filled = _VARIABLE.sub(value, part)
-            first, *others = [filled] if _ASSIGNMENT.match(word) else re.split(r"\s+", filled)
+            first, *others = [filled] if is_assignment else re.split(r"\s+", filled)
             words[-1:] = [words[-1] + first, *others]
         else:
-            words[-1] += part[1:-1] if part[0] == "'" else part[-1]
+            words[-1] += part[1:-1] if part[0] == "'" else part.removeprefix("\\") or part
     return [each for each in words if each]
 
 
-def _assign(words: list[Word], variables: dict[str, str], conditional: bool) -> bool:
+def _assign(words: list[Word], variables: _Variables, conditional: bool) -> bool:
     """Record the variables, if setting them is all that the command does."""
     texts = [word.text for word in words if word.text not in ("export", "local", "readonly")]
     found = [match for match in map(_ASSIGNMENT.fullmatch, texts) if match]

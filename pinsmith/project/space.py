@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from pinsmith.credentials import shortened
 from pinsmith.errors import BadInput
 from pinsmith.knowledge import versions
 from pinsmith.project import asking
@@ -69,5 +70,7 @@ def add_requirements(space: Space | None, into: Requirements) -> None:
 def _version(space: Space, key: str) -> tuple[str, Place]:
     value, place = space.settings[key]
     if versions.version(value) is None:
-        raise BadInput(f"{place}: {key} is {value[:80]!r}, which is not a version", "Write it like 3.10.")
+        raise BadInput(
+            f"{place}: {key} is {shortened(value, 80)!r}, which is not a version", "Write it like 3.10."
+        )
     return value, place

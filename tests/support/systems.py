@@ -38,7 +38,7 @@ def copy_pinsmith(site):
     skip = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(pinsmith.__file__).parent, site / "pinsmith", ignore=skip)
     shutil.copytree(SHIPPED, site / "pinsmith" / "profiles", dirs_exist_ok=True)
-    names = ["packaging", "requests", "urllib3", "idna", "certifi", "charset-normalizer", "tomli"]
+    names = ["packaging", "pathspec", "requests", "urllib3", "idna", "certifi", "charset-normalizer", "tomli"]
     for name in names:
         try:
             found = distribution(name)

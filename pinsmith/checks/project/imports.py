@@ -51,6 +51,7 @@ def _syntax(review: Review, script: Script) -> Iterator[Finding | Skipped]:
 def _missing(review: Review, script: Script, reported: set[str]) -> Iterator[Finding | Skipped]:
     project, seen = review.project, set()
     unsure: list[str] = []
+    may_arrive = _may_arrive(review, script)
     for statement in sorted(script.imports, key=lambda each: each.reach.deferred):
         module, top = statement.module, statement.module.partition(".")[0]
         if statement.reach.guarded or statement.reach.branch or top in seen or not _is_absent(review, module):
@@ -65,7 +66,7 @@ def _missing(review: Review, script: Script, reported: set[str]) -> Iterator[Fin
         if is_local or name in reported or (script.path, statement) in project.local:
             continue
         seen.add(top)
-        if _may_arrive(review, script) or (script.extends_path and package is None):
+        if may_arrive or (script.extends_path and package is None):
             unsure.append(top)
             continue
         shown = ".".join(module.split(".")[:2])  # the first part may be a namespace that is there

@@ -9,6 +9,7 @@ from pinsmith.checks import hardware
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
 from pinsmith.checks.project.review import Review, at
 from pinsmith.checks.windows import PYTHON_NOT_KNOWN, WRONG_PYTHON
+from pinsmith.credentials import shortened
 from pinsmith.errors import suggest
 from pinsmith.image.snapshot import Gpu, Hardware
 from pinsmith.knowledge import libraries, ranges, versions
@@ -51,7 +52,7 @@ def _suggested_hardware(review: Review) -> Iterator[Finding]:
     flavour, place = setting
     finding = Finding("suggested-hardware", WARNING, ("gpu",), "")
     if flavour not in machines.flavours:
-        what = f"{flavour[:80]!r} is not a hardware flavour that pinsmith knows"
+        what = f"{shortened(flavour, 80)!r} is not a hardware flavour that pinsmith knows"
         yield at(place, replace(finding, what=what, fix=suggest(flavour, machines.flavours)))
     elif review.suggested_gpu:
         gpu, present = review.suggested_gpu[0], case.snapshot.hardware.gpus
@@ -72,9 +73,9 @@ def _suggested_hardware(review: Review) -> Iterator[Finding]:
 
 
 def _gpu(review: Review) -> Gpu | None:
-    """The weakest that is there; failing that, the one that the project or the profile is for."""
+    """The weakest that may train; failing that, the one that the project or the profile is for."""
     profile = review.case.goal.profile
-    gpus = review.case.snapshot.hardware.gpus or (review.suggested_gpu or ())[:1]
+    gpus = review.case.snapshot.hardware.training_gpus or (review.suggested_gpu or ())[:1]
     if not gpus and profile and profile.gpu:
         gpus = review.case.knowledge.machines.gpus_named(profile.gpu)
     known = [gpu for gpu in gpus if gpu.capability]

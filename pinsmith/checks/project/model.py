@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, installing
+from pinsmith.credentials import shortened
 from pinsmith.knowledge import models, ranges, versions
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.project.model import Model
@@ -47,7 +48,7 @@ def check(
         fix = f"pinsmith install --override '{name}>={model.floor}'"
     if is_optional := bool(model.has_own_code and package):
         why, fix = f"It brings code of its own. {why}".strip(), f"pass trust_remote_code=True, or {fix}"
-    what = f"{subject} is of type {model.model_type[:80]}, and {state}"
+    what = f"{subject} is of type {shortened(model.model_type, 80)}, and {state}"
     yield Finding(UNSUPPORTED, WARNING if is_optional else ERROR, (name,), what, why, fix)
 
 

@@ -6,15 +6,15 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
 
 from pinsmith.checks import gate
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
+from pinsmith.checks.project import collisions
 from pinsmith.checks.project.review import Review, at
 from pinsmith.checks.windows import UNMET
 from pinsmith.knowledge import ranges, urls, versions
 from pinsmith.knowledge.goal import Demand
-from pinsmith.project import kinds
+from pinsmith.project import kinds, static_name
 from pinsmith.project.facts import Asking
 from pinsmith.text import strip_credentials
 
@@ -52,13 +52,10 @@ def _collisions(review: Review, group: list[Asking], settled: set[Demand]) -> It
             if demand.requirement.specifier and demand not in settled:
                 pins[demand.name].setdefault(demand, asking)
     for name, found in pins.items():
-        for first, second in combinations(found, 2):
-            if second not in settled and not ranges.overlap(
-                first.requirement.specifier, second.requirement.specifier
-            ):
-                settled.update((first, second))
-                what = f"{second.text} collides with {first}"
-                yield _collision((second, found[second]), (name,), what, "keep one of the two lines")
+        for first, second in collisions.among(found):
+            settled.update((first, second))
+            what = f"{second.text} collides with {first}"
+            yield _collision((second, found[second]), (name,), what, "keep one of the two lines")
     for name, found in pins.items():
         package = review.case.snapshot.packages.get(name)
         exact = (
@@ -161,5 +158,4 @@ def _unchecked(review: Review, asking: Asking) -> Iterator[Skipped]:
     installed = [package.url for package in review.case.snapshot.packages.values() if package.url]
     for url, origin in asking.requirements.unnamed:
         if not any(urls.same_source(url, each) for each in installed):
-            reason = f"{origin}: {strip_credentials(url)} has no name until it is built"
-            yield Skipped("project-requirements", reason)
+            yield Skipped("project-requirements", static_name.why_skipped(url, origin))

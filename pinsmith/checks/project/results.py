@@ -33,22 +33,27 @@ def check(review: Review) -> Iterator[Finding]:
         or any(_may_survive(review, platform, _target(call)) for call in saves if _target(call) is not None)
     )
     for script in scripts:
+        if _edits_config(script):
+            continue
+        trains = any(call.last_name == table.train for call in script.calls)
         for call in script.calls:
-            if not _is_settled(call, script):
+            if not _is_settled(call):
                 continue
             if platform and not is_safe:
                 yield from _ephemeral(review, platform, call)
-            if not saves and not uploads:
-                yield from _unsaved(review, call, script)
+            if trains and not saves and not uploads:
+                yield from _unsaved(review, call)
 
 
-def _is_settled(call: Call, script: Script) -> bool:
+def _edits_config(script: Script) -> bool:
+    settings = ("save_", "output_dir", "push_to_hub", "max_steps")
+    return any(name.startswith(settings) for name in script.assigned)
+
+
+def _is_settled(call: Call) -> bool:
     """Whether this is a trainer's config whose arguments are all to be seen."""
     is_config = matches(call.name, libraries.load().results.configs)
-    is_edited = any(
-        name.startswith(("save_", "output_dir", "push_to_hub", "max_steps")) for name in script.assigned
-    )
-    return is_config and not (call.spreads or is_edited or call.keywords.get("push_to_hub"))
+    return is_config and not (call.spreads or call.keywords.get("push_to_hub"))
 
 
 def _target(call: Call) -> Value:
@@ -90,12 +95,10 @@ def _ephemeral(review: Review, platform: Platform, call: Call) -> Iterator[Findi
     yield at(call.places.get("output_dir", call.place), finding)
 
 
-def _unsaved(review: Review, call: Call, script: Script) -> Iterator[Finding]:
+def _unsaved(review: Review, call: Call) -> Iterator[Finding]:
     table, given = libraries.load().results, call.keywords
     strategy = given.get("save_strategy", "steps")
     steps, every = given.get("max_steps"), given.get("save_steps", table.default_save_steps)
-    if not any(each.last_name == table.train for each in script.calls):
-        return
     if strategy == "no":
         keyword, what = "save_strategy", 'save_strategy is "no"'
     elif strategy == "steps" and isinstance(steps, int) and isinstance(every, int) and 0 < steps < every:

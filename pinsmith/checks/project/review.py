@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pinsmith.checks import windows
@@ -28,6 +28,7 @@ class Review:
 
     case: Case
     project: Project
+    _changed_by_file: dict[str, set[str]] = field(default_factory=dict, init=False)
 
     def applying(self, demands: Iterable[Demand]) -> list[Demand]:
         """Those whose markers hold here, and that the user's last word has not overruled."""
@@ -49,7 +50,11 @@ class Review:
 
     def will_change(self, path: str) -> set[str]:
         """The packages that will be others, or there at last, by the time that this script runs."""
-        return self._changed_by_shell | (self._unmet(self._askings[path]) if path in self._askings else set())
+        if path not in self._askings:
+            return self._changed_by_shell
+        if path not in self._changed_by_file:
+            self._changed_by_file[path] = self._changed_by_shell | self._unmet(self._askings[path])
+        return self._changed_by_file[path]
 
     def _unmet(self, asking: Asking) -> set[str]:
         demands = self.applying([*asking.requirements.demands, *asking.requirements.conditional])
