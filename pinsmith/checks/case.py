@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pinsmith.checks.graph import Graph, Need
 from pinsmith.image.snapshot import Build, Package, Snapshot
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand, Goal, Knowledge
+from pinsmith.knowledge.machines import Platform
 from pinsmith.text import normalise
 
 
@@ -24,6 +25,27 @@ class Case:
     @cached_property
     def graph(self) -> Graph:
         return Graph(self.snapshot)
+
+    @cached_property
+    def platform(self) -> Platform | None:
+        """The hosted platform that the image runs on."""
+        return self.knowledge.machines.platform(self.snapshot.platform)
+
+    @cached_property
+    def other_device(self) -> str | None:
+        """What torch is built for, such as "ROCm", if that is neither CUDA nor the CPU."""
+        return self.knowledge.torch.other_device(self.snapshot)
+
+    @cached_property
+    def with_attached_gpu(self) -> Snapshot:
+        """The image as the job will see it, on a platform that attaches its card on demand."""
+        snapshot, profile = self.snapshot, self.goal.profile
+        if snapshot.hardware.gpus or not self.platform or not self.platform.gpu:
+            return snapshot
+        if profile and not profile.gpu:
+            return snapshot
+        gpus = self.knowledge.machines.gpus_named(self.platform.gpu)
+        return replace(snapshot, hardware=replace(snapshot.hardware, gpus=gpus, detail=None))
 
     @cached_property
     def asked(self) -> list[Demand]:

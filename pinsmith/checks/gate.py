@@ -8,7 +8,7 @@ from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipp
 
 # The more specific first: where two describe one cause, the earlier is kept.
 _CHECKS = (copies, hardware, companions, windows, rules, declared, variables, host)
-_BEYOND_A_PLAN = (hardware.NO_GPU, windows.WRONG_PYTHON, drift.UNFIT)
+_BEYOND_A_PLAN = (hardware.NO_GPU, hardware.DRIVER_MISMATCH, windows.WRONG_PYTHON, drift.UNFIT)
 
 
 def check(case: Case) -> Report:

@@ -7,25 +7,30 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
 from pinsmith.image import builds
-from pinsmith.image.snapshot import Build, Package, Snapshot
+from pinsmith.image.snapshot import Build, Gpu, Package, Snapshot
 from pinsmith.knowledge import versions
-from pinsmith.knowledge.torch import TORCH, TorchTable, is_official, runs_on
+from pinsmith.knowledge.torch import TORCH, TorchTable, is_official
+from pinsmith.text import listed
 
-NO_GPU = "no-gpu"
+NO_GPU, DRIVER_MISMATCH, PLATFORM_TORCH = "no-gpu", "driver-mismatch", "platform-torch"
 _DRIVERS = "https://docs.nvidia.com/deploy/cuda-compatibility/"
 _ARCHITECTURES = "https://github.com/pytorch/pytorch/issues/182250"
 
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
-    snapshot, table = case.snapshot, case.knowledge.torch
+    """Hold torch's build against the GPUs, the driver and the hosted platform."""
+    if case.other_device:
+        yield from _other_device(case)
+        return
+    yield from _machine(case)
+    snapshot, table = case.with_attached_gpu, case.knowledge.torch
     hardware = snapshot.hardware
-    if hardware.gpus == () and case.goal.profile and case.goal.profile.gpu:
-        yield _no_gpu(case)
     torch = snapshot.packages.get(TORCH)
     if torch is None:
         return
+    yield from _platform(case, torch)
     build = case.build_of(torch)
     if hardware.gpus is None:
         yield Skipped("torch-gpu", f"{hardware.detail or 'the GPU is not known'}; pass --gpu")
@@ -33,15 +38,69 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
         yield Skipped("torch-gpu", f"the build of {torch} is not known")
         return
     for result in misfits(snapshot, table, torch, build):
-        if isinstance(result, Finding):
+        if isinstance(result, Finding) and result.subjects[0] == TORCH:
             fitting = next(fitting_builds(snapshot, table, torch.version), None)
             result = replace(result, fix=f"install torch=={fitting}" if fitting else result.fix)
         yield result
 
 
+def _other_device(case: Case) -> Iterator[Finding | Skipped]:
+    torch, gpus = case.snapshot.packages[TORCH], case.snapshot.hardware.gpus
+    yield Skipped(
+        "torch-gpu", f"{torch} is for {case.other_device}, and pinsmith examines only NVIDIA's GPUs"
+    )
+    build = case.build_of(torch)
+    # An unknown label in a list may well be a CUDA build. The probe reads whether it is.
+    is_sure = torch.build or is_official(torch) or (build and build.hip)
+    if gpus and is_sure:
+        yield Finding(
+            "torch-other-device",
+            WARNING,
+            (TORCH, "gpu"),
+            f"{torch} is for {case.other_device}, and cannot use {gpus[0].name}",
+            "pinsmith keeps it, since the machine may have that device too.",
+            "to train on the NVIDIA card, name a CUDA build: --override torch==VERSION+BUILD",
+        )
+
+
+def _machine(case: Case) -> Iterator[Finding]:
+    """What no package can fix."""
+    hardware, profile = case.snapshot.hardware, case.goal.profile
+    if hardware.driver_mismatch and (profile is None or profile.gpu):
+        yield driver_mismatch()
+    elif hardware.gpus == () and profile and profile.gpu:
+        yield _no_gpu(case)
+
+
+def driver_mismatch() -> Finding:
+    """The finding for a driver that was updated while its old kernel module stayed loaded."""
+    return Finding(
+        DRIVER_MISMATCH,
+        ERROR,
+        ("driver",),
+        "the NVIDIA driver's libraries and its kernel module have different versions",
+        "CUDA will not start.",
+        "reboot the host; in a container, remove any NVIDIA driver package from the image",
+    )
+
+
+def _platform(case: Case, torch: Package) -> Iterator[Finding]:
+    platform, python = case.platform, case.snapshot.python.version
+    if platform is None:
+        return
+    if versions.version(torch.version) and not versions.within(torch.version, platform.torch):
+        what = f"a {platform.title} runs torch{platform.torch}, but torch is {torch.version}"
+        yield Finding(PLATFORM_TORCH, ERROR, (TORCH,), what, fix=installing(TORCH + platform.torch))
+    if python and platform.pythons and ".".join(python.split(".")[:2]) not in platform.pythons:
+        what = f"a {platform.title} supports Python {listed(platform.pythons)}, but Python is {python}"
+        fix = f"use Python {platform.pythons[-1]}"
+        yield Finding("platform-python", WARNING, ("python",), what, fix=fix)
+
+
 def misfits(
     snapshot: Snapshot, table: TorchTable, torch: Package, build: Build
 ) -> Iterator[Finding | Skipped]:
+    """Why this build of torch would not run here, and what could not be checked."""
     hardware = snapshot.hardware
     if hardware.gpus == ():
         return
@@ -56,20 +115,36 @@ def misfits(
     yield from _driver(snapshot, table, name, build)
     machine = snapshot.python.markers.get("platform_machine", "")
     kernels = table.capabilities(torch.version, build, machine) if is_official(torch) else None
-    for gpu in {gpu.capability: gpu for gpu in hardware.gpus or ()}.values():
+    unfit = []
+    for gpu in dict.fromkeys(hardware.gpus or ()):
         if kernels is None or gpu.capability is None:
             unknown = f"which GPUs {name} has kernels for" if gpu.capability else f"what {gpu.name} can run"
             yield Skipped("torch-gpu", f"it is not known {unknown}")
-        elif not runs_on(gpu.capability, kernels):
-            yield Finding(
-                "torch-gpu-architecture",
-                ERROR,
-                (TORCH, "gpu"),
-                f"{name} has no kernels for {gpu.name} (compute capability {gpu.capability})",
-                f"It covers {kernels[0]} to {kernels[-1]}; the first CUDA operation will fail.",
-                "use another GPU",
-                _ARCHITECTURES,
-            )
+        elif not table.runs_on(gpu.capability, kernels, build.cuda):
+            unfit.append(gpu)
+    if kernels and unfit:
+        yield _no_kernels(snapshot, name, kernels, unfit)
+
+
+def _no_kernels(snapshot: Snapshot, torch: str, kernels: tuple[str, ...], unfit: list[Gpu]) -> Finding:
+    """An error for a card that will train, and a warning for any other, such as a display card."""
+    training = [gpu for gpu in unfit if gpu in snapshot.hardware.training_gpus]
+    gpu = (training or unfit)[0]
+    what = f"{torch} has no kernels for {gpu.name} (compute capability {gpu.capability})"
+    others = _numbers_without(snapshot, unfit)
+    fix = f"set CUDA_VISIBLE_DEVICES={others}" if others else "use another GPU"
+    if training:
+        why = f"It covers {kernels[0]} to {kernels[-1]}; the first CUDA operation will fail."
+        return Finding("torch-gpu-architecture", ERROR, (TORCH, "gpu"), what, why, fix, _ARCHITECTURES)
+    why = "A job on one GPU takes another card. One that uses every GPU, as Trainer does, will fail."
+    return Finding("torch-gpu-architecture", WARNING, ("gpu", TORCH), what, why, fix, _ARCHITECTURES)
+
+
+def _numbers_without(snapshot: Snapshot, unfit: list[Gpu]) -> str:
+    """The value of CUDA_VISIBLE_DEVICES that hides these cards."""
+    gpus, setting = snapshot.hardware.gpus or (), snapshot.env.get("CUDA_VISIBLE_DEVICES")
+    entries = setting.split(",") if setting else map(str, range(len(gpus)))
+    return ",".join(entry.strip() for entry, gpu in zip(entries, gpus, strict=False) if gpu not in unfit)
 
 
 def _driver(snapshot: Snapshot, table: TorchTable, name: str, build: Build) -> Iterator[Finding | Skipped]:
@@ -120,7 +195,7 @@ def fitting_builds(snapshot: Snapshot, table: TorchTable, near: str) -> Iterator
 
 
 def _no_gpu(case: Case) -> Finding:
-    platform = case.knowledge.machines.platform(case.snapshot.platform)
+    platform = case.platform
     if platform and platform.gpu_on_demand:
         return Finding(
             NO_GPU, NOTE, ("gpu",), f"no GPU is visible yet: a {platform.title} attaches one on demand"

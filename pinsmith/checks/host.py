@@ -1,4 +1,4 @@
-"""What the machine lacks besides packages. Each is a warning, with the line that mends it."""
+"""What the machine lacks besides packages. Each is a warning, with the line that fixes it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import WARNING, Finding, Skipped
-from pinsmith.image.snapshot import Host
+from pinsmith.image.snapshot import Host, Package
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
@@ -78,26 +78,55 @@ def _cuda_choice(case: Case) -> Iterator[Finding]:
 
 
 def _shadowed_libraries(case: Case, host: Host) -> Iterator[Finding]:
-    """torch finds its CUDA libraries through RUNPATH, which LD_LIBRARY_PATH outranks."""
-    packages = case.snapshot.packages
-    for path in host.cuda_libraries:
-        library, _, found = os.path.basename(path).partition(".so.")
-        wheel = case.knowledge.torch.libraries.get(library)
-        own = [p for name, p in packages.items() if wheel and re.fullmatch(rf"{wheel}(-cu\d+)?", name)]
-        theirs = versions.numbers(found)[:2]
-        for package in own:
-            ours = versions.numbers(package.version)[:2]
-            if len(theirs) == 2 and theirs[0] == ours[0] and theirs != ours:
-                folder = os.path.dirname(path)
-                entries = (case.snapshot.env.get("LD_LIBRARY_PATH") or "").split(":")
-                rest = ":".join(entry for entry in entries if entry.rstrip("/") != folder.rstrip("/"))
-                yield Finding(
-                    "cuda-toolkit-shadows-torch",
-                    WARNING,
-                    ("LD_LIBRARY_PATH", TORCH),
-                    f"LD_LIBRARY_PATH puts {library} {found} ahead of torch's own {package.version}",
-                    "Mixed CUDA libraries fail with CUBLAS_STATUS_INVALID_VALUE or an undefined symbol.",
-                    f'ENV LD_LIBRARY_PATH="{rest}"',
-                    "https://github.com/vllm-project/vllm/issues/35608",
-                )
-                return
+    """torch finds some of its CUDA libraries through RUNPATH, which LD_LIBRARY_PATH outranks."""
+    env = case.snapshot.env
+    entries = [entry for entry in (env.get("LD_LIBRARY_PATH") or "").split(":") if entry]
+    libraries = list(host.cuda_libraries)
+    if "LD_LIBRARY_PATH" in env:  # a plan may have changed it since the probe
+        folders = {entry.rstrip("/") for entry in entries}
+        libraries = [path for path in libraries if os.path.dirname(path) in folders]
+    first_copies = {_library_name(path): path for path in reversed(libraries)}
+    clashes = {path: own for path in libraries if (own := _shadowed_package(case, path))}
+    path = next((path for path in clashes if path in first_copies.values()), None)
+    if path is None:
+        return
+    toolkits = {os.path.dirname(each) for each in clashes}
+    rest = ":".join(entry for entry in entries if entry.rstrip("/") not in toolkits)
+    fixes: tuple[Fix, ...] = (Fix(env=(("LD_LIBRARY_PATH", rest or None),)),)
+    if any(_library_name(each) == "libcuda" and os.path.dirname(each) in toolkits for each in libraries):
+        fixes = ()  # without that folder, the driver might not be found
+    library, _, found = os.path.basename(path).partition(".so.")
+    yield Finding(
+        "cuda-toolkit-shadows-torch",
+        WARNING,
+        ("LD_LIBRARY_PATH", TORCH),
+        f"LD_LIBRARY_PATH puts {library} {found} ahead of torch's own {clashes[path].version}",
+        "Mixed CUDA libraries fail with CUBLAS_STATUS_INVALID_VALUE or an undefined symbol.",
+        f'ENV LD_LIBRARY_PATH="{rest}"',
+        "https://github.com/vllm-project/vllm/issues/35608",
+        fixes,
+    )
+
+
+def _library_name(path: str) -> str:
+    return os.path.basename(path).partition(".so")[0]
+
+
+def _shadowed_package(case: Case, path: str) -> Package | None:
+    """The package with torch's own copy of this library, if this copy could break torch."""
+    table, packages = case.knowledge.torch, case.snapshot.packages
+    library, _, found = os.path.basename(path).partition(".so.")
+    wheel, theirs = table.libraries.get(library), versions.numbers(found)[:2]
+    torch = packages[TORCH]
+    preloads = torch.rebuilt or versions.within(torch.version, table.preloading_torch)
+    if wheel is None or len(theirs) < 2 or (preloads and library in table.preloaded_libraries):
+        return None
+    for name, package in packages.items():
+        if not re.fullmatch(rf"{wheel}(-cu\d+)?", name):
+            continue
+        ours = versions.numbers(package.version)[:2]
+        # Once cuBLAS is safe, only an older library can hurt: it lacks symbols.
+        differs = theirs < ours if preloads else theirs != ours
+        if differs and theirs[:1] == ours[:1]:
+            return package
+    return None

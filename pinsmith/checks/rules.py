@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, either
+from pinsmith.image import builds
+from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH
@@ -47,14 +49,46 @@ def _conditions(case: Case, rule: Rule) -> Iterator[tuple[str, bool | None]]:
     if rule.os:
         yield "the system", snapshot.python.markers.get("sys_platform") == rule.os
     if rule.gpu:
-        gpus = snapshot.hardware.gpus
-        matched = any(versions.within(gpu.capability or "", rule.gpu) for gpu in gpus or ())
-        yield "the GPU", None if gpus is None else matched
+        yield "the GPU", _has_gpu(case, rule.gpu)
     if rule.cuda:
-        torch = snapshot.packages.get(TORCH)
-        build = case.build_of(torch) if torch else None
-        matched = bool(build and build.cuda and versions.within(build.cuda, rule.cuda))
-        yield "torch's build", None if torch and build is None else matched
+        yield "torch's build", _has_cuda(case, rule)
+
+
+def _has_gpu(case: Case, capabilities: str) -> bool | None:
+    """Whether a card that will train is in this range. None if the cards are not known."""
+    hardware = case.with_attached_gpu.hardware
+    if case.other_device and not hardware.gpus:
+        return False
+    if hardware.gpus is None:
+        return None
+    return any(versions.within(gpu.capability or "", capabilities) for gpu in hardware.training_gpus)
+
+
+def _has_cuda(case: Case, rule: Rule) -> bool | None:
+    """Whether torch's CUDA is in the rule's range, and matters to the package that would break."""
+    torch = case.snapshot.packages.get(TORCH)
+    if torch is None:
+        return False
+    build = case.build_of(torch)
+    if build is None:
+        return None
+    if not build.cuda or not versions.within(build.cuda, rule.cuda):
+        return False
+    name = rule.subjects[0]
+    if name not in case.knowledge.torch.several_cuda_builds or name not in case.snapshot.packages:
+        return True
+    return not _finds_its_runtime(case, case.snapshot.packages[name], build.cuda.partition(".")[0])
+
+
+def _finds_its_runtime(case: Case, package: Package, torch_major: str) -> bool:
+    """Whether the package is not the default index's build, or the loader has the CUDA that torch lacks."""
+    host = case.snapshot.host
+    if host and set(host.cuda_runtimes) - {torch_major}:
+        return True
+    own = builds.from_name(package)
+    if own and own.cuda:
+        return own.cuda.partition(".")[0] == torch_major
+    return bool(own or package.url or package.editable or package.installer == "conda")
 
 
 def _is(value: str | None, state: str) -> bool:

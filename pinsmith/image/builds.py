@@ -42,6 +42,13 @@ def from_file(package: Package, relative: str) -> Build | None:
     return _from_json(text) if relative.endswith(".json") else _from_module(text)
 
 
+def wheel_build_tag(package: Package) -> str | None:
+    """The `3` of `torch-2.10.0-3-cp312-...whl`, which the installed WHEEL file keeps."""
+    text = read(os.path.join(package.location or "", package.info or "", "WHEEL")) or ""
+    match = re.search(r"^Build: *(\S+)", text, re.MULTILINE)
+    return match[1] if match else None
+
+
 def _from_module(text: str) -> Build | None:
     values = dict(_ASSIGNMENT.findall(text))
     labelled = from_label(values.get("__version__", "").partition("+")[2])
@@ -54,8 +61,10 @@ def _from_module(text: str) -> Build | None:
 def _from_json(text: str) -> Build | None:
     try:
         version = json.loads(text)["version"]
-        cuda = "{}.{}".format(*divmod(version["cuda"], 100))
         torch = ".".join(version["torch"].split(".")[:2])
+        if not version["cuda"]:
+            return Build(torch=torch)
+        cuda = "{}.{}".format(*divmod(version["cuda"], 100))
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
     return Build("cu" + cuda.replace(".", ""), cuda, torch=torch)

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from pinsmith.errors import BadInput
 from pinsmith.image.snapshot import Gpu, Snapshot
-from pinsmith.knowledge import profiles, versions
+from pinsmith.knowledge import machines, profiles, torch, versions
 from pinsmith.knowledge.profiles import Auto, Profile
 from pinsmith.text import listed
 
 
 def choose(snapshot: Snapshot, floors: dict[str, str]) -> tuple[Profile, str]:
     """The profile, and why. `floors` holds versions that the job needs, whatever is installed."""
-    gpus = snapshot.hardware.gpus
-    if gpus is None:
-        raise BadInput("--profile auto needs to know the GPU", "Pass --gpu NAME, or --gpu none.")
-    gpu = min(gpus, key=lambda gpu: versions.numbers(gpu.capability or ""), default=None)
+    gpu, reason = _judged_gpu(snapshot)
     present = {name: package.version for name, package in snapshot.packages.items()}
     for name, floor in floors.items():
         present[name] = max(floor, present.get(name, "0"), key=versions.numbers)
@@ -25,7 +22,7 @@ def choose(snapshot: Snapshot, floors: dict[str, str]) -> tuple[Profile, str]:
             "Name one with --profile; `pinsmith profiles` lists them.",
         )
     auto, profile = max(candidates, key=lambda pair: pair[0].priority)
-    reasons = [f"the GPU is {gpu.name} (compute capability {gpu.capability})" if gpu else "there is no GPU"]
+    reasons = [reason]
     for name in map(versions.name_in, auto.when):
         reasons.append(
             f"the job needs {name} {floors[name]}"
@@ -33,6 +30,23 @@ def choose(snapshot: Snapshot, floors: dict[str, str]) -> tuple[Profile, str]:
             else f"{name} is {present[name]}"
         )
     return profile, listed(reasons)
+
+
+def _judged_gpu(snapshot: Snapshot) -> tuple[Gpu | None, str]:
+    """The card that the profile must suit, and how to say so."""
+    if device := torch.load().other_device(snapshot):
+        # Only a profile for any GPU at all accepts capability 0.
+        return Gpu(device, "0"), f"torch is built for {device}"
+    table, gpus = machines.load(), snapshot.hardware.training_gpus
+    platform = table.platform(snapshot.platform)
+    if not gpus and platform and platform.gpu:
+        gpus = table.gpus_named(platform.gpu)
+    elif snapshot.hardware.gpus is None:
+        raise BadInput("--profile auto needs to know the GPU", "Pass --gpu NAME, or --gpu none.")
+    if not gpus:
+        return None, "there is no GPU"
+    gpu = min(gpus, key=lambda gpu: versions.numbers(gpu.capability or ""))
+    return gpu, f"the GPU is {gpu.name} (compute capability {gpu.capability})"
 
 
 def _fits(auto: Auto, gpu: Gpu | None, present: dict[str, str]) -> bool:

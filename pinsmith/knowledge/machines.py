@@ -19,6 +19,9 @@ class Platform(NamedTuple):
     keeps: tuple[str, ...]  # folders that always survive
     keeps_if_mounted: tuple[str, ...]
     gpu_on_demand: bool  # no GPU is visible until the program asks for one
+    gpu: str = ""  # the card that it then attaches
+    torch: str = ""  # the releases of torch that it runs
+    pythons: tuple[str, ...] = ()  # the Pythons that it supports, as "3.12"
 
 
 class Machines(NamedTuple):
@@ -69,6 +72,9 @@ def load() -> Machines:
             row.texts("keeps"),
             row.texts("keeps_if_mounted"),
             row.flag("gpu_on_demand"),
+            row.text("gpu"),
+            row.text("torch"),
+            row.texts("pythons"),
         )
         for name, row in table.table("platforms").tables()
     )

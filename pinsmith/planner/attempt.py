@@ -16,9 +16,10 @@ from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner import bystanders, demands, listed_packages
+from pinsmith.planner.build_search import Member
 from pinsmith.planner.collision import Collision
 from pinsmith.planner.demands import Remedy
-from pinsmith.planner.family import Family, Member
+from pinsmith.planner.family import Family
 from pinsmith.planner.plan import Pin
 from pinsmith.planner.prediction import predict
 from pinsmith.planner.resolver import Answer, Question
@@ -53,7 +54,10 @@ class Attempts:
         self._refuse_impossible(removed, reinstall, wanted)
         question, members, answer, remarks = self._resolve(wanted, removed, reinstall)
         pins = self._changes(question, members, answer, reinstall)
+        self._refuse_to_overwrite_vendors(pins)
         added = self.sources.metadata.of(pins.values())
+        # A member knows more of its build than its metadata says.
+        added = [members[each.name].package if each.name in members else each for each in added]
         pins = {package.name: self._finished(pins[package.name], package) for package in added}
         env = case.goal.env | dict(pair for remedy in remedies for pair in remedy.fix.env)
         predicted = replace(case, snapshot=predict(case, added, removed, env))
@@ -86,6 +90,18 @@ class Attempts:
             if demand.name in removed or demand.name in self.case.goal.omits:
                 raise NoPlan(f"{demand} is to be left out as well", "Drop one of the two.")
 
+    def _refuse_to_overwrite_vendors(self, pins: dict[str, Pin]) -> None:
+        case, installed = self.case, self.case.snapshot.packages
+        if not case.other_device or TORCH in pins:
+            return
+        for copy, name in case.knowledge.torch.vendor_copies.items():
+            is_asked = any(demand.name == name for demand in case.asked)
+            if copy in installed and name in pins and not is_asked:
+                raise NoPlan(
+                    f"{name} would overwrite {installed[copy]}, which torch needs for {case.other_device}",
+                    f"Pass --omit {name}, so that the job uses the vendor's copy.",
+                )
+
     def _bootstrap(self) -> list[Demand]:
         goal = self.case.goal
         first = (
@@ -104,8 +120,9 @@ class Attempts:
     ) -> tuple[Question, dict[str, Member], Answer, list[str]]:
         case = self.case
         needed, near = {demand.name for demand in wanted}, None
+        refitted: dict[str, Member] = {}
         while True:  # again if uv brings in torch or a companion, whose build pinsmith chooses itself
-            members = self._family.members(needed, reinstall, near)
+            members = self._family.members(needed, reinstall, near) | refitted
             question = demands.question(
                 case, wanted, [self._family.held(m) for m in members.values()], removed
             )
@@ -116,7 +133,10 @@ class Attempts:
             answer, remarks = self._settle(question, leaving)
             unplaced = case.knowledge.torch.family & answer.keys() - members.keys()
             if unplaced <= needed and (near or TORCH not in unplaced):
-                return question, members, answer, remarks
+                more = self._family.refitted(answer, members, reinstall)
+                if not more:
+                    return question, members, answer, remarks
+                refitted |= more
             needed |= unplaced
             near = answer[TORCH].version if TORCH in unplaced else near
 

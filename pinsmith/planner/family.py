@@ -2,44 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 from itertools import chain
 
 from pinsmith.checks import companions, hardware, windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, Finding
-from pinsmith.errors import NoPlan, OperationFailed
+from pinsmith.errors import NoPlan
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.torch import TORCH, is_official
-from pinsmith.planner import pinned_index
-from pinsmith.planner.plan import Pin
-from pinsmith.planner.resolver import Held
+from pinsmith.planner import bystanders
+from pinsmith.planner.build_search import BuildSearch, Member
+from pinsmith.planner.resolver import Answer, Held
 from pinsmith.planner.sources import Sources
 from pinsmith.text import listed
-from pinsmith.uv import Unsatisfiable
 
 KEPT = "the image's torch, which pinsmith keeps"
-
-
-@dataclass(frozen=True)
-class Member:
-    """torch or a companion, as it will be after the plan."""
-
-    package: Package
-    why: str
-    pin: Pin | None = None  # None where the installed one stays
-    remark: str = ""
 
 
 class Family:
     def __init__(self, case: Case, sources: Sources) -> None:
         self._case, self._sources, self._table = case, sources, case.knowledge.torch
-        self._found: dict[tuple[str, str, str], Member] = {}
+        self._search = BuildSearch(case, sources)
         self._asked = [demand for demand in case.asked if demand.name == TORCH]
 
     def members(
@@ -63,9 +51,34 @@ class Family:
             ):
                 members[name] = Member(installed, f"the {name} that was built for the image's torch")
             elif name in needed and pairing and label:
-                found = self._find(name, pairing, label)
+                found = self._search.find(name, pairing, label)
                 members[name] = replace(found, why=f"the {name} that is built for {torch.package}")
         return members
+
+    def refitted(
+        self, answer: Answer, members: dict[str, Member], reinstall: Collection[str]
+    ) -> dict[str, Member]:
+        """Companions of uv's answer whose default build does not suit torch, from PyTorch's index instead."""
+        case, found = self._case, {}
+        torch = members[TORCH].package if TORCH in members else None
+        build = case.build_of(torch) if torch else None
+        if torch is None or build is None or not build.nearest_label or not is_official(torch):
+            return {}
+        for name, companion in self._table.companions.items():
+            pin = answer.get(name)
+            if not companion.also_on_torch_index or pin is None or pin.url or name in members:
+                continue
+            if name not in reinstall and bystanders.is_same(case.snapshot.packages.get(name), pin):
+                continue
+            if not companions.build_misfit(case, companion, Package(name, pin.version, ()), torch):
+                continue
+            # PyTorch's index may stop at an earlier release for this build.
+            bounds = [self._table.pairing(name, torch.version), f"<={pin.version.partition('+')[0]}"]
+            bounds += [str(d.requirement.specifier) for d in case.asked if d.name == name]
+            wanted = ",".join(filter(None, bounds))
+            if member := self._search.on_pinned_index(name, wanted, build.nearest_label):
+                found[name] = replace(member, why=f"the {name} that is built for {torch}")
+        return found
 
     def held(self, member: Member) -> Held:
         """With its build in its version, so that `torch==2.10.0+cu128` is met by PyPI's `2.10.0`."""
@@ -83,7 +96,9 @@ class Family:
         if installed.problem or versions.version(installed.version) is None:
             return False
         companion = self._table.companions[installed.name]
-        if isinstance(companions.examine(self._case, companion, installed, torch.package), Finding):
+        result = companions.examine(self._case, companion, installed, torch.package)
+        # A CPU build imports, so it is replaced only as the fix of its warning, which may fail.
+        if isinstance(result, Finding) and not any(fix.reinstall for fix in result.fixes):
             return False
         on_torch = (need.versions for need in self._case.graph.needs(installed.name) if need.name == TORCH)
         exact = self.held(torch).package.version
@@ -108,9 +123,12 @@ class Family:
                 f"{objection}, and it is a source checkout", "To replace it, ask for torch==VERSION."
             )
         objection = objection or "its files are damaged"
-        choice = self._choose(installed, near, objection)
+        if installed and self._case.other_device:
+            choice = self._choose_for_other_device(installed, objection)
+        else:
+            choice = self._choose(installed, near, objection)
         version, _, label = choice.partition("+")
-        return replace(self._find(TORCH, f"=={version}", label), why=objection)
+        return replace(self._search.find(TORCH, f"=={version}", label), why=objection)
 
     def _objection(self, torch: Package) -> str | None:
         """Why the installed torch cannot stay."""
@@ -120,9 +138,9 @@ class Family:
                 return f"{demand.origin} asks for {demand.text}"
         if versions.version(torch.version) is None:
             return "the version of the image's torch is not known"
-        if not self._is_accepted(torch.version):
-            return f"{case.goal.profile} needs torch{case.goal.windows[TORCH].versions}"
-        build = case.build_of(torch)
+        if refusal := self._refusal(torch.version):
+            return refusal
+        build = None if case.other_device else case.build_of(torch)
         for result in hardware.misfits(case.snapshot, self._table, torch, build) if build else ():
             if (
                 isinstance(result, Finding)
@@ -132,10 +150,36 @@ class Family:
                 return result.what
         return None
 
-    def _is_accepted(self, version: str) -> bool:
-        window = self._case.goal.windows.get(TORCH)
-        return (
-            window is None or TORCH in self._case.goal.overridden or versions.within(version, window.versions)
+    def _refusal(self, version: str) -> str | None:
+        """Why the profile or the hosted platform does not take this release of torch."""
+        goal, platform = self._case.goal, self._case.platform
+        window = goal.windows.get(TORCH)
+        if window and TORCH not in goal.overridden and not versions.within(version, window.versions):
+            return f"{goal.profile} needs torch{window.versions}"
+        is_binding = platform and platform.torch and hardware.PLATFORM_TORCH not in goal.ignores
+        if platform and is_binding and not versions.within(version, platform.torch):
+            return f"a {platform.title} needs torch{platform.torch}"
+        return None
+
+    def _choose_for_other_device(self, installed: Package, objection: str) -> str:
+        """Only a build that the user names, or the image's own build in the release that they name."""
+        build = self._case.build_of(installed)
+        label = build.label if build and is_official(installed) else None
+        exact = [
+            c.version for d in self._asked for c in d.requirement.specifier if c.operator in ("==", "===")
+        ]
+        for version in (*exact, installed.version.partition("+")[0]):
+            if "*" in version or ("+" not in version and label is None):
+                continue
+            choice = version if "+" in version else f"{version}+{label}"
+            is_asked = all(versions.satisfies(choice, d.requirement.specifier) for d in self._asked)
+            if is_asked and not self._refusal(choice):
+                return choice
+        raise NoPlan(
+            f"{objection}, but {installed} is for {self._case.other_device}, "
+            "and pinsmith does not choose such builds",
+            "Install the vendor's torch yourself, keep this one with --override torch, "
+            "or name a build: --override torch==VERSION+BUILD.",
         )
 
     def _choose(self, installed: Package | None, near: str | None, objection: str) -> str:
@@ -160,7 +204,7 @@ class Family:
         limits = [d for d in (*case.goal.constraints, *self._sources.settings.constraints) if d.name == TORCH]
         for choice in chain(spelled, unlisted, hardware.fitting_builds(case.snapshot, self._table, start)):
             demands = (*self._asked, *limits)
-            if self._is_accepted(choice) and all(
+            if not self._refusal(choice) and all(
                 versions.satisfies(choice, d.requirement.specifier) for d in demands
             ):
                 return choice
@@ -185,10 +229,15 @@ class Family:
         ]
         machine = [
             f"Python {snapshot.python.version}",
-            *(gpu.name for gpu in (snapshot.hardware.gpus or ())[:1]),
+            *(gpu.name for gpu in snapshot.hardware.training_gpus),
         ]
-        machine += [f"driver {snapshot.hardware.driver}"] * bool(snapshot.hardware.driver)
+        if snapshot.hardware.driver:
+            machine.append(f"driver {snapshot.hardware.driver}")
+        if (platform := self._case.platform) and platform.torch:
+            wants.append(f"torch{platform.torch} (on a {platform.title})")
         message = f"{objection}, and no build of torch suits {listed([*wants, *machine], 9)}"
+        if len(snapshot.hardware.training_gpus) > 1:
+            return NoPlan(message, "Hide the card that should not train with CUDA_VISIBLE_DEVICES.")
         if self._asked and window:
             return NoPlan(
                 message, f"Loosen that pin, or beat the profile with --override '{self._asked[0].text}'."
@@ -197,34 +246,3 @@ class Family:
             message,
             "Use another profile or a newer driver, or name a build: --override torch==VERSION+BUILD.",
         )
-
-    def _find(self, name: str, wanted: str, label: str) -> Member:
-        if (name, wanted, label) not in self._found:
-            self._found[name, wanted, label] = self._search(name, wanted, label)
-        return self._found[name, wanted, label]
-
-    def _search(self, name: str, wanted: str, label: str) -> Member:
-        lookup = pinned_index.look_up(self._sources, name, wanted, label)
-        trouble = lookup.trouble
-        for pin in self._candidates(name, wanted, label, lookup.pin):
-            package = self._sources.metadata.of([pin])[0]
-            build = self._case.build_of(package)
-            is_same = build is None or not label or build.label == label
-            # Without a GPU any build runs. Whether a companion's build loads is for the check to say.
-            if is_same or name != TORCH or not self._case.snapshot.hardware.gpus:
-                kind = "the same build" if is_same else f"its {build.label if build else ''} build"
-                remark = f"{trouble}, so {name} comes from the default index, in {kind}."
-                return Member(package, "", pin, remark if trouble and not pin.index else "")
-        message = f"{trouble or 'no pinned index is set'}, and the default one lacks {name}{wanted}+{label}"
-        hint = "Name a mirror of PyTorch's index with --torch-index URL, or ask for another torch==VERSION."
-        raise OperationFailed(message, hint) if lookup.has_failed else NoPlan(message, hint)
-
-    def _candidates(self, name: str, wanted: str, label: str, pinned: Pin | None) -> Iterator[Pin]:
-        resolver = self._sources.resolver
-        is_exact = wanted.startswith("==") and "*" not in wanted
-        labelled = pinned_index.labelled(name, wanted, label)
-        if pinned:
-            yield pinned
-        for requirement in dict.fromkeys([labelled, f"{name}={wanted}" if is_exact else labelled]):
-            with suppress(Unsatisfiable):
-                yield resolver.alone([requirement])[name]

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from pinsmith.checks import hardware
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.checks.gate import check
 from pinsmith.errors import BadInput, NoPlan, OperationFailed, Unfit
 from pinsmith.knowledge.goal import RECORDED
 from pinsmith.knowledge.rules import Fix
-from pinsmith.planner import collision, steps
+from pinsmith.planner import collision, prediction, steps
 from pinsmith.planner.attempt import Attempt, Attempts
 from pinsmith.planner.collision import Unfixable
 from pinsmith.planner.demands import Remedy
@@ -39,6 +40,8 @@ def plan(given: Case, sources: Sources, remedies: tuple[Remedy, ...] = ()) -> Pl
     ordered = steps.ordered(case, best.pins.values(), best.removed, sources.no_build_isolation)
     if building := [pin.name for pin in best.pins.values() if pin.needs_build]:
         remarks.append(f"{listed(building)} will be built from source.")
+    if compiled := prediction.left_behind(case, best.predicted):
+        remarks.append(f"torch changes, so the compiled code of {listed(compiled)} may need a rebuild.")
     return Plan(
         before=given.snapshot,
         predicted=best.predicted.snapshot,
@@ -49,18 +52,31 @@ def plan(given: Case, sources: Sources, remedies: tuple[Remedy, ...] = ()) -> Pl
         side_effects=tuple(each for each in best.report.warnings if each.bystander and each.key not in known),
         report=best.report,
         skipped=(*best.report.skipped, *sources.settings.skipped, *search.skipped),
-        remarks=(*remarks, *best.remarks),
+        remarks=(*remarks, *best.remarks, *sources.notes(best.pins.values())),
     )
 
 
 def on_planned_hardware(case: Case) -> tuple[Case, list[str]]:
-    """Where no GPU is visible, as in `docker build`, the profile's stands in."""
-    profile, hardware = case.goal.profile, case.snapshot.hardware
-    if hardware.gpus or profile is None or profile.gpu is None:
-        return case, []
-    assumed = replace(hardware, gpus=case.knowledge.machines.gpus_named(profile.gpu), detail=None)
-    remark = f"No GPU is visible, so this is planned for the profile's {profile.gpu}."
-    return replace(case, snapshot=replace(case.snapshot, hardware=assumed)), [remark]
+    """The case with the machine that the job will have, and remarks on what was assumed.
+
+    Where no GPU is visible, as in `docker build`, the platform's stands in, or else the profile's.
+    """
+    profile, machine, remarks = case.goal.profile, case.snapshot.hardware, []
+    if machine.driver_mismatch:  # no package fixes it, so it must not stop a plan
+        fault = hardware.driver_mismatch()
+        remarks.append(f"Warning: {fault.message} To fix it, {fault.fix}.")
+        machine = replace(machine, driver_mismatch=False)
+    if case.other_device:
+        remarks.append(f"torch is for {case.other_device}, so nothing is planned for an NVIDIA GPU.")
+    elif case.platform and case.with_attached_gpu is not case.snapshot:
+        machine = replace(machine, gpus=case.with_attached_gpu.hardware.gpus, detail=None)
+        remarks.append(f"This is planned for the {case.platform.gpu} that a {case.platform.title} attaches.")
+    elif not machine.gpus and profile and profile.gpu:
+        machine = replace(machine, gpus=case.knowledge.machines.gpus_named(profile.gpu), detail=None)
+        remarks.append(f"No GPU is visible, so this is planned for the profile's {profile.gpu}.")
+    if machine is case.snapshot.hardware:
+        return case, remarks
+    return replace(case, snapshot=replace(case.snapshot, hardware=machine)), remarks
 
 
 def _under_settings(case: Case, sources: Sources) -> Case:

@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pinsmith.checks.case import Case
-from pinsmith.image.snapshot import Package, Snapshot
+from pinsmith.image import records
+from pinsmith.image.snapshot import Build, Package, Snapshot
+from pinsmith.knowledge import versions
+from pinsmith.knowledge.torch import TORCH
 from pinsmith.text import strip_credentials
 
 
 def predict(
     case: Case, added: Sequence[Package], removed: frozenset[str], env: dict[str, str | None]
 ) -> Snapshot:
+    """The image with these packages added and removed, and these variables set."""
     snapshot = case.snapshot
     touched = removed | {package.name for package in added}
     copies = [*snapshot.packages.values(), *snapshot.hidden]
@@ -21,6 +25,8 @@ def predict(
         for p in copies
         if p.name not in touched or (p.location and p.location not in snapshot.python.removable)
     ]
+    if any(package.name == TORCH for package in added):
+        staying = [_built_for_present_torch(case, package) for package in staying]
     packages: dict[str, Package] = {}
     hidden = []
     for package in (*(replace(package, location=snapshot.python.target) for package in added), *staying):
@@ -34,3 +40,42 @@ def predict(
         env=snapshot.env | env,
         choices=replace(snapshot.choices, requirements=recorded),
     )
+
+
+def _built_for_present_torch(case: Case, package: Package) -> Package:
+    """A companion that does not say what it was built for was built for the torch that it is beside."""
+    torch = case.snapshot.packages.get(TORCH)
+    if torch is None or package.name not in case.knowledge.torch.companions or case.build_of(package):
+        return package
+    if case.knowledge.torch.releases_for(package) or versions.version(torch.version) is None:
+        return package  # its version tells, or nothing does
+    build = case.build_of(torch) or Build()
+    release = ".".join(torch.version.split(".")[:2])
+    return replace(package, build=Build(cuda=build.cuda, hip=build.hip, torch=release))
+
+
+def left_behind(before: Case, after: Case) -> list[str]:
+    """Kept packages that need torch and hold compiled code, when torch's release or CUDA changes.
+
+    Whether that code links to torch is not known. The companions, for which it is, have their own check.
+    """
+    old, new = _torch_abi(before), _torch_abi(after)
+    if old is None or new is None or old == new:
+        return []
+    names = []
+    for name, package in after.snapshot.packages.items():
+        if name in before.knowledge.torch.companions or package != before.snapshot.packages.get(name):
+            continue
+        needs_torch = any(need.name == TORCH for need in before.graph.needs(name))
+        if needs_torch and any(entry.path.endswith(".so") for entry in records.entries_of(package) or ()):
+            names.append(name)
+    return names
+
+
+def _torch_abi(case: Case) -> tuple[object, ...] | None:
+    """What compiled code depends on: torch's minor release, and its CUDA major."""
+    torch = case.snapshot.packages.get(TORCH)
+    if torch is None:
+        return None
+    build = case.build_of(torch) or Build()
+    return versions.numbers(torch.version)[:2], versions.numbers(build.cuda or "")[:1]

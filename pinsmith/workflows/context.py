@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -61,10 +62,13 @@ def load(options: Options) -> Context:
         if hardware.driver and knowledge.torch.is_old_driver(hardware.driver):
             hardware = replace(hardware, compat_driver=compat_driver(hardware.driver))
         snapshot = live.snapshot_of(collection.result(), hardware, knowledge.torch.build_files)
+        snapshot = _with_torch_facts(snapshot, knowledge)
+        platform = knowledge.machines.platform_of(os.environ)  # before the goal: `auto` needs it
+        snapshot = replace(snapshot, platform=platform.name if platform else None)
     else:
         from pinsmith.image import saved
 
-        snapshot = saved.load(options.source or "")
+        snapshot = _in_cuda_order(saved.load(options.source or ""))
     snapshot = _as_stated(snapshot, options, knowledge)
     goal, requested, remarks = goals.settle(options, project, snapshot)
     if goal.profile and goal.profile.rules:
@@ -72,8 +76,7 @@ def load(options: Options) -> Context:
         knowledge = replace(knowledge, rules=tuple(by_id.values()))
     if collection:
         env = live.variables(knowledge.variables(goal), snapshot.choices.persisted_env)
-        platform = knowledge.machines.platform_of(env)
-        snapshot = replace(snapshot, env=env, platform=platform.name if platform else None)
+        snapshot = replace(snapshot, env=env)
     return Context(options, Case(snapshot, goal, knowledge), requested, tuple(remarks))
 
 
@@ -84,7 +87,34 @@ def probe_again(loaded: Context) -> Snapshot:
     before = loaded.snapshot
     collected = Collection(before.python.executable or "").result()
     now = live.snapshot_of(collected, before.hardware, loaded.case.knowledge.torch.build_files)
+    now = _with_torch_facts(now, loaded.case.knowledge)
     return replace(now, env=before.env, platform=before.platform)
+
+
+def _with_torch_facts(snapshot: Snapshot, knowledge: Knowledge) -> Snapshot:
+    """Add what is worth a look only for some packages: torch's rebuild, and the system's CUDA runtimes."""
+    from pinsmith.image import builds, host, loader
+
+    table, packages = knowledge.torch, dict(snapshot.packages)
+    torch = packages.get("torch")
+    if torch and (tag := table.rebuilds.get(torch.version.partition("+")[0])):
+        packages["torch"] = replace(torch, rebuilt=builds.wheel_build_tag(torch) == tag)
+    machine = snapshot.host
+    if machine and any(name in packages for name in table.several_cuda_builds):
+        runtimes = {*machine.cuda_runtimes, *host.cuda_runtimes(loader.cached_libraries())}
+        machine = replace(machine, cuda_runtimes=tuple(sorted(runtimes)))
+    return replace(snapshot, packages=packages, host=machine)
+
+
+def _in_cuda_order(snapshot: Snapshot) -> Snapshot:
+    """An older snapshot lists its GPUs in nvidia-smi's order."""
+    from pinsmith.image.snapshot import estimated_speed
+
+    hardware, env = snapshot.hardware, snapshot.env
+    if not hardware.gpus or env.get("CUDA_VISIBLE_DEVICES") or env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
+        return snapshot
+    gpus = tuple(sorted(hardware.gpus, key=estimated_speed, reverse=True))
+    return replace(snapshot, hardware=replace(hardware, gpus=gpus))
 
 
 def _as_stated(snapshot: Snapshot, options: Options, knowledge: Knowledge) -> Snapshot:

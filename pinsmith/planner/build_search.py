@@ -1,0 +1,130 @@
+"""Find one build of torch or of a companion: on PyTorch's index, or else on the default one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from pinsmith.checks.case import Case
+from pinsmith.errors import NoPlan, OperationFailed
+from pinsmith.image import builds
+from pinsmith.image.snapshot import Build, Package
+from pinsmith.knowledge import urls
+from pinsmith.knowledge.torch import TORCH
+from pinsmith.planner import pinned_index
+from pinsmith.planner.pinned_index import Lookup
+from pinsmith.planner.plan import Pin
+from pinsmith.planner.sources import Sources
+from pinsmith.uv import Unsatisfiable
+
+_HINT = "Name a mirror of PyTorch's index with --torch-index URL, or ask for another torch==VERSION."
+
+
+@dataclass(frozen=True)
+class Member:
+    """torch or a companion, as it will be after the plan."""
+
+    package: Package
+    why: str
+    pin: Pin | None = None  # None where the installed one stays
+    remark: str = ""
+
+
+class BuildSearch:
+    """Looks for builds for one image, and remembers what it found."""
+
+    def __init__(self, case: Case, sources: Sources) -> None:
+        self._case, self._sources, self._table = case, sources, case.knowledge.torch
+        self._found: dict[tuple[str, str, str], Member] = {}
+
+    def find(self, name: str, wanted: str, label: str) -> Member:
+        """The package in the versions `wanted` and the build `label`, or the nearest build that will do."""
+        key = (name, wanted, label)
+        if key not in self._found:
+            self._found[key] = self._rebuild(*key) or self._search(*key)
+        return self._found[key]
+
+    def on_pinned_index(self, name: str, wanted: str, label: str) -> Member | None:
+        """The package in exactly this build, if PyTorch's index has it."""
+        lookup = pinned_index.look_up(self._sources, name, wanted, label)
+        if lookup.has_failed:
+            raise _not_found(lookup, f"a {name} for {label}")
+        if lookup.pin and lookup.pin.version.endswith(f"+{label}"):
+            return self._member(lookup.pin)
+        return None
+
+    def _member(self, pin: Pin) -> Member:
+        package = self._sources.metadata.of([pin])[0]
+        if pin.wheels and self._table.is_rebuild(urls.file_name(pin.wheels[0].url)):
+            package = replace(package, rebuilt=True)
+        return Member(package, "", pin)
+
+    def _rebuild(self, name: str, wanted: str, label: str) -> Member | None:
+        """The default index's fixed wheel of torch, which PyTorch's index is not known to have."""
+        version = wanted.removeprefix("==")
+        if name != TORCH or version not in self._table.rebuilds:
+            return None
+        default = self._case.build_of(Package(TORCH, version))
+        if default is None or default.label != label:
+            return None
+        with suppress(Unsatisfiable, OperationFailed):
+            member = self._member(self._sources.resolver.alone([f"{TORCH}==={version}"])[TORCH])
+            if member.package.rebuilt:
+                remark = f"torch {version} comes from the default index, whose wheel has a fix for cuBLAS."
+                return replace(member, remark=remark)
+        return None
+
+    def _search(self, name: str, wanted: str, label: str) -> Member:
+        lookup = pinned_index.look_up(self._sources, name, wanted, label)
+        if lookup.pin is None and not lookup.has_failed and (member := self._unlabelled(name, wanted, label)):
+            return member
+        for pin in self._candidates(name, wanted, label, lookup.pin):
+            member = self._member(pin)
+            build = self._case.build_of(member.package)
+            if not label or (build and build.label == label):
+                kind = "the same build"
+            elif self._another_build_will_do(name, label):
+                kind = f"its {build.label} build" if build else "a build that is not known"
+            else:
+                continue
+            if pin.index or not lookup.trouble:
+                return member
+            remark = f"{lookup.trouble}, so {name} comes from the default index, in {kind}."
+            return replace(member, remark=remark)
+        raise _not_found(lookup, f"{name}{wanted}+{label}")
+
+    def _another_build_will_do(self, name: str, label: str) -> bool:
+        wanted = builds.from_label(label) or Build()
+        if not wanted.cuda and not wanted.cpu_only:  # the default index has nothing for other vendors
+            return False
+        # Without a GPU any torch runs. Whether a companion's build loads is for the check to say.
+        return name != TORCH or not (self._case.snapshot.hardware.gpus or self._case.other_device)
+
+    def _unlabelled(self, name: str, wanted: str, label: str) -> Member | None:
+        """PyTorch's index has aarch64 wheels without a label, such as the CUDA torchvision up to 0.24.1."""
+        index, machine = self._sources.torch_index, self._case.snapshot.python.markers.get("platform_machine")
+        if name == TORCH or machine != "aarch64" or not index or not wanted.startswith("==") or "*" in wanted:
+            return None
+        version = wanted.removeprefix("==")  # as a range, so that no label is asked for
+        pin = pinned_index.look_up(self._sources, name, f">={version},<={version}", label).pin
+        if pin is None:
+            return None
+        member = self._member(replace(pin, index=index.replace("{build}", label)))
+        return replace(member, package=replace(member.package, build=builds.from_label(label)))
+
+    def _candidates(self, name: str, wanted: str, label: str, pinned: Pin | None) -> Iterator[Pin]:
+        resolver = self._sources.resolver
+        is_exact = wanted.startswith("==") and "*" not in wanted
+        labelled = pinned_index.labelled(name, wanted, label)
+        if pinned:
+            yield pinned
+        for requirement in dict.fromkeys([labelled, f"{name}={wanted}" if is_exact else labelled]):
+            with suppress(Unsatisfiable):
+                yield resolver.alone([requirement])[name]
+
+
+def _not_found(lookup: Lookup, wanted: str) -> NoPlan | OperationFailed:
+    """An index that failed may well have the package, so that is no verdict on the plan."""
+    message = f"{lookup.trouble or 'no pinned index is set'}, and the default one lacks {wanted}"
+    return OperationFailed(message, _HINT) if lookup.has_failed else NoPlan(message, _HINT)
