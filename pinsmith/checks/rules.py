@@ -77,18 +77,24 @@ def _has_cuda(case: Case, rule: Rule) -> bool | None:
     name = rule.subjects[0]
     if name not in case.knowledge.torch.several_cuda_builds or name not in case.snapshot.packages:
         return True
-    return not _finds_its_runtime(case, case.snapshot.packages[name], build.cuda.partition(".")[0])
+    return not _is_own_build(case.snapshot.packages[name], build.cuda.partition(".")[0])
 
 
-def _finds_its_runtime(case: Case, package: Package, torch_major: str) -> bool:
-    """Whether the package is not the default index's build, or the loader has the CUDA that torch lacks."""
-    host = case.snapshot.host
-    if host and set(host.cuda_runtimes) - {torch_major}:
-        return True
+def _is_own_build(package: Package, torch_major: str) -> bool:
+    """Whether the package is not the default index's wheel, and may well be built for torch's CUDA."""
     own = builds.from_name(package)
     if own and own.cuda:
         return own.cuda.partition(".")[0] == torch_major
     return bool(own or package.url or package.editable or package.installer == "conda")
+
+
+def _system_has_the_runtime(case: Case, rule: Rule) -> bool:
+    """For a rule about a wheel for another CUDA than torch's: whether the loader finds that CUDA."""
+    host = case.snapshot.host
+    if not host or not rule.cuda or rule.subjects[0] not in case.knowledge.torch.several_cuda_builds:
+        return False
+    lacking = [major for major in host.cuda_runtimes if not versions.within(major, rule.cuda)]
+    return any(f"libcudart.so.{major}" in symptom for major in lacking for symptom in rule.symptom)
 
 
 def _is(value: str | None, state: str) -> bool:
@@ -101,12 +107,16 @@ def finding(case: Case, rule: Rule) -> Finding:
     """The rule as a finding in this image, whether or not it fires there."""
     in_job = not rule.when or case.job_uses(rule.subjects[0], rule.takes_down)
     first, *others = _facts(case, rule)
+    is_fatal, why = in_job, rule.breaks
+    if _system_has_the_runtime(case, rule):
+        is_fatal = False
+        why += " They may load after all, since the system has that runtime."
     return Finding(
         rule.id,
-        WARNING if rule.severity == ERROR and not in_job else rule.severity,
+        WARNING if rule.severity == ERROR and not is_fatal else rule.severity,
         rule.subjects,
         f"{first} has a known break" + (f" with {listed(others)}" if others else ""),
-        rule.breaks,
+        why,
         "; or ".join(filter(None, [either(rule.fixes), rule.advice])),
         rule.source,
         rule.fixes,

@@ -126,7 +126,7 @@ def test_vllm_needs_its_runtime_on_the_loaders_path(image, write):
     stand_in_for_ldconfig(write, library(write, "cuda/libcudart.so.12.8.90", "libcudart.so.12"))
     assert image.pinsmith("check", "--json").findings == {("vllm-built-for-cuda-13", "vllm"): "error"}
     stand_in_for_ldconfig(write, library(write, "cuda/libcudart.so.13.0.96", "libcudart.so.13"))
-    assert image.pinsmith("check", "--json").findings == {}
+    assert image.pinsmith("check", "--json").findings == {("vllm-built-for-cuda-13", "vllm"): "warning"}
 
 
 def test_vllms_own_cuda_12_wheel_passes(image):
