@@ -14,7 +14,7 @@ from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.planner.plan import Plan
 from pinsmith.text import counted
-from pinsmith.workflows import context, deep, plan
+from pinsmith.workflows import context, plan
 from pinsmith.workflows.apply import apply, refuse_if_protected
 from pinsmith.workflows.context import Context
 from pinsmith.workflows.exclusive import exclusive
@@ -112,14 +112,7 @@ def _apply(loaded: Context, winner: Trial, sandbox: Sandbox, manner: Manner, pro
             raise OperationFailed(
                 "the image's packages changed during the search", "Run `pinsmith fix` again."
             )
-        try:
-            apply(loaded, winner.plan, uv, hold.state, manner, choices, progress)
-        except OperationFailed:
-            # Imports that were failing anyway are no reason to refuse this repair.
-            if not manner.verify or not (errors := deep.verify(loaded).errors):
-                raise
-            progress.tell(f"Applying it without the imports, which failed before too: {errors[0].what}.")
-            apply(loaded, winner.plan, uv, hold.state, replace(manner, verify=False), choices, progress)
+        apply(loaded, winner.plan, uv, hold.state, manner, choices, progress)
 
 
 def _why_not(start: Diagnosis, search: Search) -> tuple[str, str]:
