@@ -67,9 +67,15 @@ def left_behind(before: Case, after: Case) -> list[str]:
         if name in before.knowledge.torch.companions or package != before.snapshot.packages.get(name):
             continue
         needs_torch = any(need.name == TORCH for need in before.graph.needs(name))
-        if needs_torch and any(entry.path.endswith(".so") for entry in records.entries_of(package) or ()):
+        if needs_torch and _has_compiled_code(package):
             names.append(name)
     return names
+
+
+def _has_compiled_code(package: Package) -> bool:
+    if not package.location or not package.info:
+        return False
+    return any(entry.path.endswith(".so") for entry in records.entries(package.location, package.info) or ())
 
 
 def _torch_abi(case: Case) -> tuple[object, ...] | None:
