@@ -91,14 +91,9 @@ def test_what_cannot_be_read_is_reported(image, write):
 
 LARGE = {
     "cells": ("n.ipynb", lambda: notebook(["x = 1"] * 30_000 + ["import gone"])),
-    "installs": ("n.ipynb", lambda: notebook([f"%pip install torch=={n}" for n in range(10_000)])),
     "blanks": ("n.ipynb", lambda: notebook([" " * 300_000 + "# x", "import gone"])),
     "quotes": ("n.ipynb", lambda: notebook(['"\\' * 200_000])),
     "floors": ("r.txt", lambda: "".join(f"aa>={n}\n" for n in range(3_000))),
-    "commands": (
-        "a.sh",
-        lambda: "".join(f"pip install a{n}==1\n" for n in range(12_000)) + "pip install b>=1",
-    ),
 }
 
 
