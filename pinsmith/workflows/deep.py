@@ -68,7 +68,7 @@ def _variables(of_job: Mapping[str, str | None], has_gpu: bool, smoke: bool) -> 
     variables.update(of_job)
     variables.update(table.env)
     variables.update(dict.fromkeys(table.unset))
-    if smoke and has_gpu:
+    if smoke:
         # With two GPUs the Trainer takes DataParallel, which trl refuses. CUDA's first one trains.
         visible = variables.get(_VISIBLE_GPUS, os.environ.get(_VISIBLE_GPUS))
         variables[_VISIBLE_GPUS] = "0" if visible is None else visible.partition(",")[0]
@@ -94,8 +94,10 @@ def _has_gpu(loaded: Context) -> bool:
 
 def _why_not_on_cuda(case: Case, step: TrialStep) -> str | None:
     """Why a kernel cannot run with these builds. The gate has its say about them."""
-    if not step.gpu or not step.when:
+    if not step.gpu and step.kind != DEVICE:
         return None
+    if case.other_device:
+        return f"it needs CUDA, and torch is built for {case.other_device}"
     package = case.snapshot.packages[versions.name_in(step.when[0])]
     build = case.build_of(package)
     if package.name != TORCH and build and build.label == "cpu":

@@ -127,3 +127,14 @@ def test_run_reports_a_fault_of_the_host_and_starts_its_command(gpu_image):
     assert (result.code, result.out) == (0, "started\n")
     assert "gcc" in result.err
     assert "no problems" not in result.err
+
+
+def test_cuda_kernels_are_skipped_for_builds_that_have_none(gpu_image):
+    gpu_image.add("triton", "3.6.0", files=triton()).add("torchvision", "0.25.0+cpu")
+    assert "CPU build" in skipped(gpu_image.pinsmith("check", "--deep", "--json"))["torchvision-kernel"]
+
+
+def test_cuda_is_not_started_for_another_vendors_torch(image, nvidia_smi):
+    nvidia_smi(L4)
+    result = image.add("torch", "2.10.0+xpu", files=torch(NO_DEVICE)).pinsmith("check", "--deep", "--json")
+    assert (result.code, "torch is built for" in skipped(result)["gpu"]) == (0, True)
