@@ -54,7 +54,9 @@ class Attempts:
         self._refuse_impossible(removed, reinstall, wanted)
         question, members, answer, remarks = self._resolve(wanted, removed, reinstall)
         pins = self._changes(question, members, answer, reinstall)
-        self._refuse_to_overwrite_vendors(pins)
+        if case.other_device and TORCH not in pins:
+            self._refuse_to_overwrite_vendors(pins)
+            self._refuse_cuda_wheels(pins)
         added = self.sources.metadata.of(pins.values())
         # A member knows more of its build than its metadata says.
         added = [members[each.name].package if each.name in members else each for each in added]
@@ -92,14 +94,26 @@ class Attempts:
 
     def _refuse_to_overwrite_vendors(self, pins: dict[str, Pin]) -> None:
         case, installed = self.case, self.case.snapshot.packages
-        if not case.other_device or TORCH in pins:
-            return
         for copy, name in case.knowledge.torch.vendor_copies.items():
             is_asked = any(demand.name == name for demand in case.asked)
             if copy in installed and name in pins and not is_asked:
                 raise NoPlan(
                     f"{name} would overwrite {installed[copy]}, which torch needs for {case.other_device}",
                     f"Pass --omit {name}, so that the job uses the vendor's copy.",
+                )
+
+    def _refuse_cuda_wheels(self, pins: dict[str, Pin]) -> None:
+        """Only beside a vendor's own build of torch. A device plugin may well want the default wheel."""
+        case = self.case
+        build = case.build_of(case.snapshot.packages[TORCH])
+        if build is None or build.cuda or build.cpu_only:
+            return
+        for name in case.knowledge.torch.several_cuda_builds:
+            pin = pins.get(name)
+            if pin and not pin.url and "+" not in pin.version and name not in case.goal.overridden:
+                raise NoPlan(
+                    f"the index's {pin} is built for CUDA, and torch is for {case.other_device}",
+                    f"Install the vendor's {name} first, or take this one anyway with --override {pin}.",
                 )
 
     def _bootstrap(self) -> list[Demand]:
