@@ -45,7 +45,8 @@ class Reading:
         report = replace(self.before, findings=tuple(self.findings))
         report = report.extended([*results, *notes], self.case.goal.ignores)
         passed = frozenset(each.step.name for each in self.outcomes if each.state == PASSED)
-        return Verification(report, passed, self.faults)
+        blocked = frozenset(each.step.name for each in self.outcomes if each.state == NOT_RUN)
+        return Verification(report, passed, self.faults, blocked)
 
     @cached_property
     def gate(self) -> Report:

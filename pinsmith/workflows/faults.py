@@ -30,6 +30,7 @@ class Verification:
     report: Report = field(default_factory=Report)
     passed: frozenset[str] = frozenset()
     faults: Mapping[str, Fault] = field(default_factory=dict)  # by step
+    blocked: frozenset[str] = frozenset()  # steps that did not run because another failed
 
 
 def is_surely_the_hosts(fault: Fault, changes: Sequence[Change], foreseen: Report) -> bool:
@@ -52,8 +53,9 @@ def is_new(fault: Fault, before: Verification, changes: Sequence[Change]) -> boo
     earlier = before.faults.get(fault.step)
     if earlier and earlier.signature == fault.signature:
         return False
-    # The step failed earlier on, or did not run. That may have hidden an old fault.
-    return _involves(fault, changes)
+    if earlier or fault.step in before.blocked:  # another failure may have hidden this one
+        return _involves(fault, changes)
+    return True
 
 
 def as_warnings(verification: Verification) -> Report:
