@@ -78,7 +78,9 @@ class _Reader:
         if path in self.parsed:
             self.project.scripts[path] = self.parsed[path]
             return True
-        project, kind, text = self.project, kinds.kind_of(path), kinds.read(path)
+        project, kind = self.project, kinds.kind_of(path)
+        # `asking` reads a requirements file itself. It may be a pipe, which can be read only once.
+        text = "" if kind == kinds.PIP else kinds.read(path)
         if kind != kinds.SCRIPT or "/// script" in text:
             asked = Requirements()
             is_limits = kind == kinds.PIP and "constraint" in os.path.basename(path).lower()

@@ -77,6 +77,11 @@ def test_a_fifo_in_a_project_is_never_opened(image, write):
     assert result.findings == {("missing-import", "gone"): "error"}
 
 
+def test_a_pipe_is_read_once(image):
+    result = image.pinsmith("check", "/dev/stdin", "--json", input="aa\n")
+    assert result.findings == {("unmet-requirement", "aa"): "error"}
+
+
 def test_what_cannot_be_read_is_reported(image, write):
     write("p/secret/a.py", "").parent.chmod(0)
     write("p/b.py", "").chmod(0)
