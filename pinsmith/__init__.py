@@ -6,7 +6,7 @@ command line's flags do, and `probe`, `check` and `plan` return what `--json` pr
 
 from __future__ import annotations
 
-from pinsmith.errors import PinsmithError
+from pinsmith.base.errors import PinsmithError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

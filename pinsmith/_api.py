@@ -16,8 +16,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from pinsmith import errors
-from pinsmith.text import listed, normalise, printable
+from pinsmith.base import errors
+from pinsmith.base.text import listed, normalise, printable
 
 _START = (
     "import sys; del sys.path[0]; sys.path.append({!r}); from pinsmith.cli.main import main; sys.exit(main())"

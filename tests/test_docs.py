@@ -8,7 +8,7 @@ import pytest
 
 from pinsmith.cli.main import COMMANDS
 from pinsmith.knowledge import profiles
-from pinsmith.project import settings
+from pinsmith.session import tool_settings
 from tests.support.images import pinsmith, run
 
 ROOT = Path(__file__).parents[1]
@@ -61,4 +61,4 @@ def test_links_lead_somewhere(page):
 def test_the_documented_profile_and_settings_load(write, tmp_path):
     assert profiles.load(str(write("mine.toml", block("profiles.md", "toml")))).env["WANDB_MODE"] == "offline"
     write("pyproject.toml", block("repairing.md", "toml"))
-    assert settings.find(str(tmp_path)).choices.overrides == ("trl==0.23.1",)
+    assert tool_settings.find(str(tmp_path)).choices.overrides == ("trl==0.23.1",)

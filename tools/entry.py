@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from pinsmith.errors import PinsmithError
+from pinsmith.base.errors import PinsmithError
 
 
 def run(main: Callable[[], int]) -> NoReturn:

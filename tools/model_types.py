@@ -12,9 +12,9 @@ import textwrap
 import zipfile
 from pathlib import Path
 
+from pinsmith.base.versions import numbers
 from pinsmith.knowledge import models
-from pinsmith.knowledge.versions import numbers
-from pinsmith.project import registry
+from pinsmith.models import registry
 
 
 def main(wheels: list[str]) -> None:

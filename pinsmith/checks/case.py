@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from pinsmith.base import versions
+from pinsmith.base.text import normalise
 from pinsmith.checks.graph import Graph, Need
 from pinsmith.image.snapshot import Build, Package, Snapshot
-from pinsmith.knowledge import versions
 from pinsmith.knowledge.goal import Demand, Goal, Knowledge
 from pinsmith.knowledge.machines import Platform
-from pinsmith.text import normalise
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from pinsmith.base import versions
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, either, installing
 from pinsmith.image.snapshot import Build, Package
-from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import ANY_BUILD, TORCH, Companion, is_official
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pinsmith.base.credentials import shortened
+from pinsmith.base.versions import version
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding
-from pinsmith.credentials import shortened
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.rules import Fix
-from pinsmith.knowledge.versions import version
 
 OPEN_JOURNAL, DAMAGED = "open-journal", "damaged-package"
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from pinsmith.base import ranges, versions
+from pinsmith.base.credentials import shortened
+from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
 from pinsmith.checks.graph import Need
-from pinsmith.credentials import shortened
-from pinsmith.knowledge import ranges, versions
 from pinsmith.knowledge.rules import Fix
-from pinsmith.text import listed
 
 CONFLICT, MISSING = "version-conflict", "missing-package"
 _MOST_ASKERS = 3

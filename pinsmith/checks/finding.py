@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
+from pinsmith.base.text import normalise
 from pinsmith.knowledge.rules import SEVERITIES, Fix
-from pinsmith.text import normalise
 
 ERROR, WARNING, NOTE = SEVERITIES
+LOCK_UNFIT = "lock-unfit"
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from pinsmith.checks import companions, copies, declared, drift, hardware, host, rules, variables, windows
+from pinsmith.checks import companions, copies, declared, hardware, host, rules, variables, windows
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
+from pinsmith.checks.finding import ERROR, LOCK_UNFIT, NOTE, WARNING, Finding, Report, Skipped
 
 # The more specific first: where two describe one cause, the earlier is kept.
 _CHECKS = (copies, hardware, companions, windows, rules, declared, variables, host)
-_BEYOND_A_PLAN = (hardware.NO_GPU, hardware.DRIVER_MISMATCH, windows.WRONG_PYTHON, drift.UNFIT)
+_BEYOND_A_PLAN = (hardware.NO_GPU, hardware.DRIVER_MISMATCH, windows.WRONG_PYTHON, LOCK_UNFIT)
 
 
 def check(case: Case) -> Report:

@@ -12,10 +12,10 @@ from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from pinsmith.errors import BadInput
+from pinsmith.base import versions
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import normalise
 from pinsmith.image.snapshot import Snapshot
-from pinsmith.knowledge import versions
-from pinsmith.text import normalise
 
 _EXTRA = re.compile(r"""\bextra\s*==\s*['"]([^'"]*)['"]""")
 # Most lines are a name and a range, which need none of the requirement parser's time.

@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
+from pinsmith.base import versions
+from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Build, Gpu, Package, Snapshot
-from pinsmith.knowledge import versions
 from pinsmith.knowledge.torch import TORCH, TorchTable, is_official
-from pinsmith.text import listed
 
 NO_GPU, DRIVER_MISMATCH, PLATFORM_TORCH = "no-gpu", "driver-mismatch", "platform-torch"
 _DRIVERS = "https://docs.nvidia.com/deploy/cuda-compatibility/"

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 
+from pinsmith.base import versions
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import WARNING, Finding, Skipped
 from pinsmith.image.snapshot import Host, Package
-from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pinsmith.base import versions
+from pinsmith.base.text import is_true, listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, either
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Package
-from pinsmith.knowledge import versions
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.text import is_true, listed
 
 
 def check(case: Case) -> Iterator[Finding | Skipped]:

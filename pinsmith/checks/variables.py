@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pinsmith.base.credentials import as_recorded, is_secret
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import NOTE, Finding, Skipped
-from pinsmith.credentials import as_recorded, is_secret
 from pinsmith.knowledge.rules import Fix
 
 DIFFERS = "variable-differs"

@@ -5,14 +5,14 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 
+from pinsmith.base import urls, versions
+from pinsmith.base.credentials import strip_credentials
 from pinsmith.checks.case import Case
 from pinsmith.checks.declared import MISSING
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
 from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.knowledge import urls, versions
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.profiles import Profile, Window
-from pinsmith.text import strip_credentials
 
 OUTSIDE, UNMET, WRONG_PYTHON = "outside-window", "unmet-requirement", "python-version"
 PYTHON_NOT_KNOWN = "the list does not say which Python it is for; pass --python-version"

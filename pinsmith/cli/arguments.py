@@ -5,9 +5,9 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 
-from pinsmith.errors import BadInput
+from pinsmith.base.errors import BadInput
 from pinsmith.output.suggestions import REQUIREMENT, TAKES, Flag
-from pinsmith.workflows.options import Manner, Options
+from pinsmith.session.options import Manner, Options
 
 _DESTINATIONS = {
     "--from": "source",

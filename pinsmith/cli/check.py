@@ -1,10 +1,11 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 
 from pinsmith.cli import arguments
+from pinsmith.lock import entry
 from pinsmith.output import console
-from pinsmith.workflows import check
 
 USAGE = "[options] [PATH...]"
 EXAMPLES = (
@@ -29,7 +30,18 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     options = arguments.options(args)
-    loaded, foreseen, report = check.run(options, console, args.paths, args.deep, args.smoke, args.lock)
+    loaded = entry.load(replace(options, offline=True), args.lock)
+    report = foreseen = entry.gate(loaded, args.lock)
+    for remark in loaded.remarks:
+        console.tell(remark)
+    if args.paths or options.model:
+        from pinsmith.project import project_check
+
+        report = project_check.extend(loaded.case, report, args.paths, options.model)
+    if args.deep or args.smoke:
+        from pinsmith.deep import deep_check
+
+        report = deep_check.examine(loaded.case, loaded.has_gpu_now(), report, args.smoke, console)
 
     from pinsmith.output import findings
 

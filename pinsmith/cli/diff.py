@@ -22,10 +22,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from pinsmith.output import diff as view
-    from pinsmith.workflows import diff
+    from pinsmith.diff import loading, view
 
-    groups = diff.run(arguments.options(args), args.images)
+    groups = loading.run(arguments.options(args), args.images)
     if args.json:
         console.emit(view.diff_json(groups))
     else:

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
+from pinsmith.base.credentials import is_secret
 from pinsmith.cli import arguments
-from pinsmith.credentials import is_secret
+from pinsmith.install import startup
 from pinsmith.output import console
 from pinsmith.output.quoting import shell_setting
-from pinsmith.workflows import startup
 
 USAGE = "[options]"
 EXAMPLES = ('eval "$(pinsmith env --profile unsloth-l4)"',)

@@ -21,12 +21,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from pinsmith.output import causes
-    from pinsmith.workflows import explain
+    from pinsmith.cli import explain_log
+    from pinsmith.explain import view
 
-    loaded, report, explanation = explain.run(arguments.options(args), console, args.log)
+    loaded, report, explanation = explain_log.run(arguments.options(args), console, args.log)
     if args.json:
-        console.emit({"image": loaded.snapshot.title, **causes.as_json(explanation, report)})
+        console.emit({"image": loaded.snapshot.title, **view.as_json(explanation, report)})
     else:
-        causes.show(explanation, report, loaded.snapshot.title)
+        view.show(explanation, report, loaded.snapshot.title)
     return 0 if explanation.causes else 1

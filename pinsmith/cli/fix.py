@@ -4,9 +4,9 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
+from pinsmith.base.credentials import shortened
+from pinsmith.base.errors import BadInput
 from pinsmith.cli import arguments
-from pinsmith.credentials import shortened
-from pinsmith.errors import BadInput
 from pinsmith.output import console
 
 if TYPE_CHECKING:
@@ -51,10 +51,9 @@ def run(args: Namespace) -> int:
         raise BadInput(
             "there is no command to fix", "Put it after two dashes: pinsmith fix -- python train.py"
         )
-    from pinsmith.output import fix as view
+    from pinsmith.fix import fixing, view
+    from pinsmith.fix.sandbox import Budget
     from pinsmith.output import plan as plan_view
-    from pinsmith.workflows import fix
-    from pinsmith.workflows.fixing.sandbox import Budget
 
     def show(plan: Plan) -> None:
         if not args.json:
@@ -62,7 +61,7 @@ def run(args: Namespace) -> int:
 
     budget = Budget(args.timeout, args.max_trials, args.max_time)
     options, manner = arguments.options(args), arguments.manner(args)
-    result = fix.run(options, manner, args.command, args.allow, budget, console, show)
+    result = fixing.run(options, manner, args.command, args.allow, budget, console, show)
     if args.json:
         console.emit(view.as_json(result))
     else:

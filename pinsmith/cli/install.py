@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from pinsmith.cli import arguments
+from pinsmith.install import installing
 from pinsmith.output import console
-from pinsmith.workflows import install
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
@@ -39,8 +39,8 @@ def run(args: Namespace) -> int:
         if not args.json and not (args.quiet and not args.dry_run):
             view.show(plan, sys.stdout)
 
-    outcome = install.install(arguments.options(args), arguments.manner(args), console, show)
-    from pinsmith.output import outcome as view
+    outcome = installing.install(arguments.options(args), arguments.manner(args), console, show)
+    from pinsmith.install import view
 
     if args.json:
         console.emit(view.outcome_json(outcome))

@@ -4,9 +4,9 @@ import os
 import re
 from argparse import ArgumentParser, Namespace
 
+from pinsmith.base.text import counted
 from pinsmith.cli import arguments
 from pinsmith.output import console
-from pinsmith.text import counted
 
 USAGE = "[options] [REQ...]"
 EXAMPLES = (
@@ -25,15 +25,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from pinsmith.lock import locking
+    from pinsmith.lock import writer as view
     from pinsmith.output import files
-    from pinsmith.output import lock as view
     from pinsmith.output.plan import plan_json
-    from pinsmith.workflows import lock
 
     path = args.output
     if os.path.isdir(path) or path.endswith(os.sep):
         path = os.path.join(path, _STANDARD)
-    made, plan = lock.make(arguments.options(args), path, args.wheelhouse, console)
+    made, plan = locking.make(arguments.options(args), path, args.wheelhouse, console)
     files.save(path, view.render(made))
     if not re.fullmatch(r"pylock(\.[^.]+)?\.toml", os.path.basename(path)):
         console.tell(f"Other tools read a lock only if it is named {_STANDARD} or pylock.NAME.toml.")

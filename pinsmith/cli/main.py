@@ -16,9 +16,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pinsmith import __version__, credentials
+from pinsmith import __version__
+from pinsmith.base import credentials
+from pinsmith.base.errors import BadInput, NoPlan, OperationFailed, PinsmithError, Unfit, suggest
 from pinsmith.cli import arguments
-from pinsmith.errors import BadInput, NoPlan, OperationFailed, PinsmithError, Unfit, suggest
 from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.output import console, streams, suggestions
 
@@ -78,10 +79,10 @@ def _dispatch(words: list[str], command: list[str]) -> int:
         return _run(name, parser, words[1:], command)
     except (BadInput, NoPlan) as error:
         if name != "_require" and not first_holding(sys.path, OPEN_JOURNAL):
-            from pinsmith.cli import slips
+            from pinsmith.cli import did_you_mean
 
             whole = [*words, "--", *command] if command else words
-            if meant := slips.hint(whole, error, COMMANDS, parser):
+            if meant := did_you_mean.hint(whole, error, COMMANDS, parser):
                 error.hint, suggestions.given = meant, ()
         raise
 

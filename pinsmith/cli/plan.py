@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from pinsmith.cli import arguments
 from pinsmith.output import console
-from pinsmith.workflows import context
+from pinsmith.session import context
 
 USAGE = "[options] [REQ...]"
 EXAMPLES = (
@@ -35,18 +35,18 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     loaded = context.load(arguments.options(args))
     from pinsmith.output import plan as view
-    from pinsmith.workflows import plan
+    from pinsmith.session import planning
 
-    with plan.sources(loaded, console) as sources:
-        made = plan.make(loaded, sources, console)
+    with planning.sources(loaded, console) as sources:
+        made = planning.make(loaded, sources, console)
     if args.json or args.format == "json":
         console.emit(view.plan_json(made))
     elif args.format == "table":
         view.show(made)
     else:
-        from pinsmith.output import exports
+        from pinsmith import export
 
         console.write(
-            exports.render(args.format, made, loaded.case, args.installer, loaded.requested.index_options)
+            export.render(args.format, made, loaded.case, args.installer, loaded.requested.index_options)
         )
     return 0

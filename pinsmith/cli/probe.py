@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from pinsmith.cli import arguments
 from pinsmith.output import console
-from pinsmith.workflows import context
+from pinsmith.session import context
 
 USAGE = "[options]"
 EXAMPLES = (

@@ -3,13 +3,13 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, Namespace
 
+from pinsmith.authoring import new_profile, view
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import counted
 from pinsmith.cli import arguments
-from pinsmith.errors import BadInput
 from pinsmith.knowledge import machines, profiles, rules, toml
 from pinsmith.output import console, files
-from pinsmith.output import profiles as view
-from pinsmith.text import counted
-from pinsmith.workflows import context, new_profile
+from pinsmith.session import context
 
 USAGE = "[ACTION] [NAME...] [options]"
 EXAMPLES = (
@@ -88,7 +88,7 @@ def _new(args: Namespace) -> None:
 
 
 def _audit(args: Namespace) -> int:
-    from pinsmith.workflows.audit import audit
+    from pinsmith.authoring.audit import audit
 
     names = args.names or profiles.shipped_names()
     results = [audit(name, arguments.options(args), console) for name in names]

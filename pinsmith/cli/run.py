@@ -8,12 +8,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from pinsmith.base.errors import BadInput, PinsmithError
 from pinsmith.cli import arguments
-from pinsmith.errors import BadInput, PinsmithError
 from pinsmith.image.target import environment, users_path
+from pinsmith.install import startup
+from pinsmith.install.startup import Verdict
 from pinsmith.output import console
-from pinsmith.workflows import startup
-from pinsmith.workflows.startup import Verdict
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan

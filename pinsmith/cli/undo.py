@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
+from pinsmith.base.text import counted
 from pinsmith.cli import arguments
 from pinsmith.installer import undo
 from pinsmith.output import console
-from pinsmith.text import counted
-from pinsmith.workflows.exclusive import exclusive
+from pinsmith.session.image_lock import exclusive
 
 USAGE = "[options]"
 EXAMPLES = ("pinsmith undo", "pinsmith undo --python /opt/venv")

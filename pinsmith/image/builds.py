@@ -6,7 +6,7 @@ import json
 import os
 import re
 
-from pinsmith.image.collector import read
+from pinsmith.base.text import read
 from pinsmith.image.snapshot import Build, Package
 
 _ASSIGNMENT = re.compile(r"^(\w+)\s*(?::[^=\n]+)?=\s*(?:['\"]([^'\"\n]*)['\"]|None)", re.MULTILINE)

@@ -8,9 +8,9 @@ import shutil
 import subprocess
 from contextlib import suppress
 
-from pinsmith.credentials import shortened
+from pinsmith.base.credentials import shortened
+from pinsmith.base.text import read
 from pinsmith.image import loader
-from pinsmith.image.collector import read
 from pinsmith.image.snapshot import Gpu, Hardware, estimated_speed
 
 _FIELDS = "index,name,uuid,driver_version,memory.total,compute_cap"

@@ -8,9 +8,10 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 
-from pinsmith import folders
+from pinsmith.base import folders
+from pinsmith.base.text import read
 from pinsmith.image import loader
-from pinsmith.image.collector import can_write, read
+from pinsmith.image.collector import can_write
 from pinsmith.image.snapshot import Host
 
 _CUDA_LIBRARY = re.compile(r"lib(cu|nvJ|nccl)\w*\.so\.\d+")

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pinsmith.credentials import as_recorded, expand, like, strip_credentials
+from pinsmith.base.credentials import as_recorded, expand, like, strip_credentials
+from pinsmith.base.text import normalise, read_text
 from pinsmith.image import builds, host, serial
 from pinsmith.image.snapshot import Choices, Hardware, Interpreter, Package, Snapshot
-from pinsmith.text import normalise, read_text
 
 
 def snapshot_of(collected: dict[str, Any], hardware: Hardware, build_files: Mapping[str, str]) -> Snapshot:

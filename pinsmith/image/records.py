@@ -11,9 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from pinsmith.image.collector import read
+from pinsmith.base.text import counted, read
 from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.text import counted
 
 _UP_TO_PREFIX = "../../../"
 

@@ -11,11 +11,11 @@ from urllib.parse import unquote
 
 from packaging.version import InvalidVersion, Version
 
-from pinsmith.credentials import shortened, strip_credentials
-from pinsmith.errors import BadInput
+from pinsmith.base.credentials import shortened, strip_credentials
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import normalise, read_text
 from pinsmith.image import serial
 from pinsmith.image.snapshot import Build, Interpreter, Package, Snapshot
-from pinsmith.text import normalise, read_text
 
 _NAME = r"([A-Za-z0-9_][A-Za-z0-9_.-]*)(?:\[[^\]]*\])?"
 _PINNED = re.compile(rf"{_NAME}\s*===?\s*([^\s;,=]{{1,200}})\s*(?:;.*|\\|--hash.*)?")

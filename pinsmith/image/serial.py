@@ -8,8 +8,8 @@ import types
 from functools import cache
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
-from pinsmith.credentials import shortened
-from pinsmith.errors import BadInput
+from pinsmith.base.credentials import shortened
+from pinsmith.base.errors import BadInput
 
 FORMAT = 1
 T = TypeVar("T")

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from pinsmith.credentials import shortened
-from pinsmith.errors import BadInput
+from pinsmith.base.credentials import shortened
+from pinsmith.base.errors import BadInput
 
 _COLLECTOR = os.path.join(os.path.dirname(__file__), "collector.py")
 _HINT = "Pass --python with the path of a Python 3.8 or newer, or of a virtual environment."

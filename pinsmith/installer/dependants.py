@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
+from pinsmith.base.text import normalise
 from pinsmith.image import collector
 from pinsmith.installer.journal import name_of
 from pinsmith.installer.later_work import LaterWork
-from pinsmith.text import normalise
 
 _NAME = re.compile(r"[\w.-]*")
 

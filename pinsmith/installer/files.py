@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from pinsmith.errors import OperationFailed
+from pinsmith.base.errors import OperationFailed
 from pinsmith.image import records
 from pinsmith.image.records import Entry
 from pinsmith.image.snapshot import Interpreter, Package, Snapshot

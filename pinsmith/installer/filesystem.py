@@ -9,8 +9,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from pinsmith.errors import OperationFailed
-from pinsmith.text import listed
+from pinsmith.base.errors import OperationFailed
+from pinsmith.base.text import listed
 
 BYTECODE = "__pycache__"
 DRAFT = ".pinsmith-draft"  # ends the name of a file that is still being copied

@@ -19,10 +19,10 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from pinsmith.base.text import normalise, read_text
 from pinsmith.image import serial
 from pinsmith.image.collector import CHOICES, JOURNAL, STATE
 from pinsmith.installer import filesystem
-from pinsmith.text import normalise, read_text
 
 SAVED = os.path.join(STATE, "saved")  # for files that were in the way, and that no package owns
 VARIABLES = "pinsmith-env.pth"

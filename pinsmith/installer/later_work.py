@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from pinsmith.base.text import read
 from pinsmith.image import collector, records
 from pinsmith.image.records import Entry
 from pinsmith.installer import ownership
@@ -33,7 +34,7 @@ class Installed:
 
 def fingerprint(site: str, info: str) -> str:
     """A hash that tells one installed copy of a package from any other."""
-    record = collector.read(os.path.join(site, info, "RECORD"))
+    record = read(os.path.join(site, info, "RECORD"))
     return hashlib.sha256(f"{info}\n{record}".encode()).hexdigest()
 
 
@@ -130,7 +131,7 @@ class LaterWork:
 
     def _is_our_copy(self, info: str, change: Replacement) -> bool:
         if self._journal.installed is None:  # only the installer's name can tell
-            installer = collector.read(self.stored.in_image(f"{info}/INSTALLER")) or "uv"
+            installer = read(self.stored.in_image(f"{info}/INSTALLER")) or "uv"
             return installer.strip() == "uv"
         return self._has_arrived(change.name) and fingerprint(self.stored.site, info) == change.record
 
@@ -166,7 +167,7 @@ class LaterWork:
     def _files_in_old_record(self, record: str) -> list[str]:
         """For a journal without claims."""
         stored, info = self.stored, os.path.dirname(record)
-        text = collector.read(self.old_copy_of(record)) or ""
+        text = read(self.old_copy_of(record)) or ""
         location = os.path.dirname(stored.in_image(info))
         paths = {relative(entry.path, stored.site) for entry in records.parse(text, location, self._prefix)}
         paths.update(path for path in self._old_metadata if path.startswith(f"{info}/"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import replace
 
-from pinsmith.credentials import is_secret
+from pinsmith.base.credentials import is_secret
 from pinsmith.image import serial
 from pinsmith.image.collector import CHOICES
 from pinsmith.image.snapshot import Choices

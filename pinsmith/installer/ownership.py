@@ -7,12 +7,11 @@ import re
 from collections.abc import Collection, Iterator
 from glob import escape, glob
 
+from pinsmith.base.text import normalise, read
 from pinsmith.image import records
-from pinsmith.image.collector import read
 from pinsmith.image.records import Entry
 from pinsmith.installer.filesystem import walk
 from pinsmith.installer.journal import name_of
-from pinsmith.text import normalise
 
 _SHARES_ITS_FOLDER = re.compile(r"extend_path|declare_namespace")
 _SCRIPT_SECTION = re.compile(r"^\[(?:console|gui)_scripts\]([^\[]*)", re.MULTILINE)

@@ -13,14 +13,14 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pinsmith.errors import NotRestored, PinsmithError
+from pinsmith.base.errors import NotRestored, PinsmithError
+from pinsmith.base.text import listed
 from pinsmith.installer import dependants, journal, moves
 from pinsmith.installer.filesystem import is_bytecode, is_file
 from pinsmith.installer.journal import OWN_FILES, Replacement, StoredJournal, name_of
 from pinsmith.installer.later_work import LaterWork
 from pinsmith.installer.mutex import uninterrupted
 from pinsmith.installer.state import State
-from pinsmith.text import listed
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinsmith.image.snapshot import Snapshot
-from pinsmith.planner.plan import Pin, Step
-from pinsmith.uv import Uv
+from pinsmith.index.pins import Pin
+from pinsmith.index.uv import Uv
+from pinsmith.planner.plan import Step
 
 
 def site_in(prefix: str, snapshot: Snapshot) -> str:

@@ -20,7 +20,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from pinsmith.errors import OperationFailed
+from pinsmith.base.errors import OperationFailed
 from pinsmith.image.collector import JOURNAL, STATE
 from pinsmith.installer import filesystem
 from pinsmith.installer.mutex import locked, uninterrupted

@@ -7,11 +7,11 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Mapping
 
+from pinsmith.base.text import listed
 from pinsmith.image import records
 from pinsmith.installer import filesystem, journal, moves
 from pinsmith.installer.journal import OWN_FILES
 from pinsmith.installer.verification import infos_in
-from pinsmith.text import listed
 
 
 def spare(

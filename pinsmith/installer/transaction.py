@@ -8,18 +8,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pinsmith.errors import OperationFailed, PinsmithError
+from pinsmith.base.errors import OperationFailed, PinsmithError
+from pinsmith.base.text import size
 from pinsmith.image import records
 from pinsmith.image.records import Entry
 from pinsmith.image.snapshot import Package
+from pinsmith.index.pins import Pin
+from pinsmith.index.uv import Uv
 from pinsmith.installer import files, filesystem, journal, moves, recovery, staging, strangers, verification
 from pinsmith.installer.files import Departure
 from pinsmith.installer.journal import Journal, Replacement, StoredJournal, relative
 from pinsmith.installer.later_work import fingerprint
 from pinsmith.installer.state import State
-from pinsmith.planner.plan import Pin, Plan, Step
-from pinsmith.text import size
-from pinsmith.uv import Uv
+from pinsmith.planner.plan import Plan, Step
 
 
 @dataclass(frozen=True)

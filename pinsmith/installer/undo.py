@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from pinsmith.errors import Unfit
+from pinsmith.base.errors import Unfit
+from pinsmith.base.text import listed
 from pinsmith.installer import dependants, filesystem, recovery
 from pinsmith.installer.later_work import LaterWork, fingerprint
 from pinsmith.installer.recovery import Restored
 from pinsmith.installer.state import State
-from pinsmith.text import listed
 
 
 def undo(state: State) -> Restored | None:

@@ -6,16 +6,16 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
+from pinsmith.base.errors import OperationFailed
+from pinsmith.base.text import listed
 from pinsmith.checks.copies import DAMAGED
 from pinsmith.checks.finding import ERROR, Finding
-from pinsmith.errors import OperationFailed
 from pinsmith.image import records
 from pinsmith.image.records import Entry
+from pinsmith.index.uv import Uv
 from pinsmith.installer import staging
 from pinsmith.installer.journal import name_of
 from pinsmith.planner.plan import Plan
-from pinsmith.text import listed
-from pinsmith.uv import Uv
 
 
 def stage_verified(plan: Plan, uv: Uv, prefix: str, bytecode: bool) -> str:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from pinsmith.errors import BadInput
+from pinsmith.base import versions
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import listed
 from pinsmith.image.snapshot import Gpu, Snapshot
-from pinsmith.knowledge import machines, profiles, torch, versions
+from pinsmith.knowledge import machines, profiles, torch
 from pinsmith.knowledge.profiles import Auto, Profile
-from pinsmith.text import listed
 
 
 def choose(snapshot: Snapshot, floors: dict[str, str]) -> tuple[Profile, str]:

@@ -8,9 +8,10 @@ from functools import cached_property
 
 from packaging.requirements import Requirement
 
-from pinsmith.credentials import shortened
-from pinsmith.errors import BadInput
-from pinsmith.knowledge import machines, profiles, rules, torch, versions
+from pinsmith.base import versions
+from pinsmith.base.credentials import shortened
+from pinsmith.base.errors import BadInput
+from pinsmith.knowledge import machines, profiles, rules, torch
 from pinsmith.knowledge.machines import Machines
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.rules import Rule

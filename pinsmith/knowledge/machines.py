@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pinsmith.errors import BadInput, suggest
+from pinsmith.base.errors import BadInput, suggest
 from pinsmith.image.snapshot import Gpu
 from pinsmith.knowledge import toml
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache
 
+from pinsmith.base.text import normalise
 from pinsmith.knowledge import toml
-from pinsmith.text import normalise
 
 
 @dataclass(frozen=True)

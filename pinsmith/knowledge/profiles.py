@@ -9,10 +9,11 @@ from datetime import date
 from functools import cache
 from typing import Any, NamedTuple
 
-from pinsmith.errors import BadInput, suggest
-from pinsmith.knowledge import rules, toml, versions
+from pinsmith.base import versions
+from pinsmith.base.errors import BadInput, suggest
+from pinsmith.base.text import normalise
+from pinsmith.knowledge import rules, toml
 from pinsmith.knowledge.rules import Rule
-from pinsmith.text import normalise
 
 _KEYS = (
     *("format", "extends", "description", "resolved", "trained", "gpu", "python", "imports", "auto"),

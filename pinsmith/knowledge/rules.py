@@ -7,11 +7,11 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from pinsmith.credentials import HIDDEN, is_secret
-from pinsmith.errors import BadInput
+from pinsmith.base.credentials import HIDDEN, is_secret
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import normalise
+from pinsmith.base.versions import name_in
 from pinsmith.knowledge import toml
-from pinsmith.knowledge.versions import name_in
-from pinsmith.text import normalise
 
 SEVERITIES = ("error", "warning", "note")
 _ENV_STATES = ("true", "false", "set", "unset")

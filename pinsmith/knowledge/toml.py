@@ -13,11 +13,10 @@ from typing import Any, NoReturn, TypeVar
 
 from packaging.specifiers import InvalidSpecifier
 
-from pinsmith.credentials import SECRET_NAME, remember_variable
-from pinsmith.errors import BadInput, suggest
-from pinsmith.image.collector import read
-from pinsmith.knowledge import versions
-from pinsmith.text import MEGABYTE, read_text
+from pinsmith.base import versions
+from pinsmith.base.credentials import SECRET_NAME, remember_variable
+from pinsmith.base.errors import BadInput, suggest
+from pinsmith.base.text import MEGABYTE, read, read_text
 
 FORMAT = 1
 T = TypeVar("T")

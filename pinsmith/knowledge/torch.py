@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pinsmith.base.versions import numbers, version, within
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Build, Interpreter, Package, Snapshot
 from pinsmith.knowledge import toml
-from pinsmith.knowledge.versions import numbers, version, within
 
 TORCH = "torch"
 ANY_BUILD = "any"  # of a wheel that has no CUDA code

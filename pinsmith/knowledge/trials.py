@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from pinsmith.credentials import shortened
-from pinsmith.errors import BadInput
+from pinsmith.base.credentials import shortened
+from pinsmith.base.errors import BadInput
 from pinsmith.knowledge import toml
 
 IMPORT, DEVICE, OPERATOR, SMOKE = "import", "device", "operator", "smoke"

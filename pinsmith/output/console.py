@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from pinsmith.credentials import SET, is_secret, redact, strip_credentials
-from pinsmith.errors import PinsmithError
+from pinsmith.base.credentials import SET, is_secret, redact, strip_credentials
+from pinsmith.base.errors import PinsmithError
+from pinsmith.base.text import printable
 from pinsmith.output.suggestions import COMMAND, completed
-from pinsmith.text import printable
 
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
 INDENT = 9  # room for the longest label of a finding

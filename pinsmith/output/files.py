@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pinsmith.drafts import drafted
-from pinsmith.errors import OperationFailed
+from pinsmith.base.atomic_write import drafted
+from pinsmith.base.errors import OperationFailed
 
 
 def save(path: str, text: str) -> None:

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
 
+from pinsmith.base.text import counted, listed
 from pinsmith.checks.declared import MISSING
 from pinsmith.checks.finding import ERROR, NOTE, Finding, Report, Skipped
 from pinsmith.checks.gate import is_repairable
 from pinsmith.output import console
 from pinsmith.output.console import INDENT
 from pinsmith.output.suggestions import completed
-from pinsmith.text import counted, listed
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:

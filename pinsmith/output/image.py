@@ -9,16 +9,16 @@ from collections import Counter
 from typing import Any, TextIO
 
 from pinsmith import __version__
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import printable
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report
 from pinsmith.checks.gate import is_repairable
-from pinsmith.errors import BadInput
 from pinsmith.image import serial
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import auto
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
-from pinsmith.text import printable
 
 _INDENT = 12
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any, TextIO
 
+from pinsmith.base.text import counted, listed, printable, size
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
 from pinsmith.planner.plan import Change, Plan, Step
-from pinsmith.text import counted, listed, printable, size
 
 
 def plan_json(plan: Plan) -> dict[str, Any]:

@@ -6,8 +6,8 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 
-from pinsmith.credentials import REFERENCE, references, strip_credentials
-from pinsmith.text import escaped
+from pinsmith.base.credentials import REFERENCE, references, strip_credentials
+from pinsmith.base.text import escaped
 
 _UNSAFE = re.compile('["\\\\\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]')
 _SHORT = {"\\": "\\\\", "\n": "\\n", "\t": "\\t"}

@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from pinsmith.base import versions
+from pinsmith.base.errors import NoPlan
+from pinsmith.base.text import listed, normalise
 from pinsmith.checks import windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report
 from pinsmith.checks.gate import check
-from pinsmith.errors import NoPlan
 from pinsmith.image.snapshot import Package
-from pinsmith.knowledge import versions
+from pinsmith.index.pins import Pin
+from pinsmith.index.resolver import Answer, Question
+from pinsmith.index.session import Sources
+from pinsmith.index.uv import Unsatisfiable
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner import bystanders, demands, listed_packages
@@ -20,12 +25,7 @@ from pinsmith.planner.build_search import Member
 from pinsmith.planner.collision import Collision
 from pinsmith.planner.demands import Remedy
 from pinsmith.planner.family import Family
-from pinsmith.planner.plan import Pin
 from pinsmith.planner.prediction import predict
-from pinsmith.planner.resolver import Answer, Question
-from pinsmith.planner.sources import Sources
-from pinsmith.text import listed, normalise
-from pinsmith.uv import Unsatisfiable
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from pinsmith.base import urls
+from pinsmith.base.errors import NoPlan, OperationFailed
 from pinsmith.checks.case import Case
-from pinsmith.errors import NoPlan, OperationFailed
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Build, Package
-from pinsmith.knowledge import urls
+from pinsmith.index import pinned_index
+from pinsmith.index.pinned_index import Lookup
+from pinsmith.index.pins import Pin
+from pinsmith.index.session import Sources
+from pinsmith.index.uv import Unsatisfiable
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.planner import pinned_index
-from pinsmith.planner.pinned_index import Lookup
-from pinsmith.planner.plan import Pin
-from pinsmith.planner.sources import Sources
-from pinsmith.uv import Unsatisfiable
 
 _HINT = "Name a mirror of PyTorch's index with --torch-index URL, or ask for another torch==VERSION."
 

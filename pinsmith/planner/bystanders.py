@@ -8,13 +8,13 @@ from datetime import timedelta
 
 from packaging.specifiers import Specifier
 
+from pinsmith.base import versions
 from pinsmith.checks.case import Case
 from pinsmith.checks.graph import Need
 from pinsmith.image.snapshot import Package
-from pinsmith.knowledge import versions
+from pinsmith.index.pins import Pin
+from pinsmith.index.resolver import Answer, Held, Question, Resolver
 from pinsmith.knowledge.goal import Demand
-from pinsmith.planner.plan import Pin
-from pinsmith.planner.resolver import Answer, Held, Question, Resolver
 
 # To spare an installed package, one with no floor may be taken back this far, and no further.
 _MOST_STALE = timedelta(days=365)

@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from pinsmith.base import versions
+from pinsmith.base.errors import NoPlan
+from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
-from pinsmith.errors import NoPlan
-from pinsmith.knowledge import profiles, versions
+from pinsmith.index.resolver import Held, Question, Resolver
+from pinsmith.index.uv import Unsatisfiable
+from pinsmith.knowledge import profiles
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner.demands import SOURCE_TREE
-from pinsmith.planner.resolver import Held, Question, Resolver
-from pinsmith.text import listed
-from pinsmith.uv import Unsatisfiable
 
 Part = Demand | Held
 _LONGEST_EXPLANATION = 500

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from pinsmith.base import versions
 from pinsmith.checks import windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.knowledge import profiles, versions
+from pinsmith.index.resolver import Held, Question
+from pinsmith.knowledge import profiles
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH, is_official
-from pinsmith.planner.resolver import Held, Question
 
 INSTALLED, FLOOR = "the installed stack", "the floor of the shipped profiles"
 SOURCE_TREE = "an editable or VCS install, which is never replaced unasked"

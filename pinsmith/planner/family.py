@@ -6,20 +6,20 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain
 
+from pinsmith.base import versions
+from pinsmith.base.errors import NoPlan
+from pinsmith.base.text import listed
 from pinsmith.checks import companions, hardware, windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, Finding
-from pinsmith.errors import NoPlan
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Package
-from pinsmith.knowledge import versions
+from pinsmith.index.resolver import Answer, Held
+from pinsmith.index.session import Sources
 from pinsmith.knowledge.goal import Demand
 from pinsmith.knowledge.torch import TORCH, is_official
 from pinsmith.planner import bystanders
 from pinsmith.planner.build_search import BuildSearch, Member
-from pinsmith.planner.resolver import Answer, Held
-from pinsmith.planner.sources import Sources
-from pinsmith.text import listed
 
 KEPT = "the image's torch, which pinsmith keeps"
 

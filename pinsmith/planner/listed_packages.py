@@ -11,10 +11,10 @@ from dataclasses import replace
 
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Package
+from pinsmith.index.resolver import Question
+from pinsmith.index.session import Sources
+from pinsmith.index.uv import Unsatisfiable
 from pinsmith.planner.bystanders import forced_by, is_same
-from pinsmith.planner.resolver import Question
-from pinsmith.planner.sources import Sources
-from pinsmith.uv import Unsatisfiable
 
 
 def vouch_for(case: Case, question: Question, sources: Sources) -> None:

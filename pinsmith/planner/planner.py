@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from pinsmith.base.errors import BadInput, NoPlan, OperationFailed, Unfit
+from pinsmith.base.text import listed
 from pinsmith.checks import hardware
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.checks.gate import check
-from pinsmith.errors import BadInput, NoPlan, OperationFailed, Unfit
+from pinsmith.index.session import Sources
 from pinsmith.knowledge.goal import RECORDED
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner import collision, prediction, steps
@@ -17,8 +19,6 @@ from pinsmith.planner.attempt import Attempt, Attempts
 from pinsmith.planner.collision import Unfixable
 from pinsmith.planner.demands import Remedy
 from pinsmith.planner.plan import Plan
-from pinsmith.planner.sources import Sources
-from pinsmith.text import listed
 
 MOST_ATTEMPTS = 60
 Keys = frozenset[tuple[str, ...]]  # of findings

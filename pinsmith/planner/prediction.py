@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pinsmith.base import versions
+from pinsmith.base.credentials import strip_credentials
 from pinsmith.checks.case import Case
 from pinsmith.image import records
 from pinsmith.image.snapshot import Build, Package, Snapshot
-from pinsmith.knowledge import versions
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.text import strip_credentials
 
 
 def predict(

@@ -6,11 +6,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from packaging.specifiers import SpecifierSet
 
+from pinsmith.base import versions
+from pinsmith.base.credentials import strip_credentials
+from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
-from pinsmith.knowledge import versions
+from pinsmith.index.pins import Pin
 from pinsmith.planner.attempt import Attempt
-from pinsmith.planner.plan import Change, Pin, Step
-from pinsmith.text import listed, strip_credentials
+from pinsmith.planner.plan import Change, Step
 
 
 def ordered(

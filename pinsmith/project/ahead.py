@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from pinsmith.errors import BadInput
-from pinsmith.project import code, kinds
+from pinsmith.base.errors import BadInput
+from pinsmith.project import code
 from pinsmith.project.script import Script
+from pinsmith.requirements import kinds
 
 _WORTH_A_POOL = 50
 

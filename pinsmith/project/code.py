@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from pinsmith.base.syntax import parse
 from pinsmith.knowledge import libraries
-from pinsmith.project import kinds, notebook
 from pinsmith.project.names import Names
-from pinsmith.project.place import Place
 from pinsmith.project.script import Call, Import, Reach, Script, Use
+from pinsmith.requirements import kinds, notebook
+from pinsmith.requirements.place import Place
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _LEAVES = {ast.Constant, ast.Name}
@@ -71,12 +71,6 @@ def read(text: str, path: str) -> Script:
     except RecursionError:
         script.uses, script.calls = [], []
     return script
-
-
-def parse(code: str | bytes) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # such as for "\d", which is not ours to report
-        return ast.parse(code)
 
 
 def _parse(code: str, place: Callable[[int], Place], script: Script) -> ast.Module | None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pinsmith.project import kinds
-from pinsmith.project.api import Offer
-from pinsmith.project.requirements import Requirements
+from pinsmith.modules.api import Offer
 from pinsmith.project.script import Import, Script
-from pinsmith.project.space import Space
+from pinsmith.requirements import kinds
+from pinsmith.requirements.model import Requirements
+from pinsmith.requirements.space import Space
 
 
 @dataclass(frozen=True, eq=False)

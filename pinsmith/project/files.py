@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 
-from pinsmith.errors import BadInput
-from pinsmith.project import gitignore, kinds
+from pinsmith.base.errors import BadInput
+from pinsmith.project import gitignore
 from pinsmith.project.facts import Unreadable
+from pinsmith.requirements import kinds
 
 MOST_ENTRIES = 200_000
 _NEVER = re.compile(

@@ -11,8 +11,8 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pinsmith.errors import BadInput
-from pinsmith.text import MEGABYTE, read_bytes
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import MEGABYTE, read_bytes
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

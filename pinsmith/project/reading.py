@@ -7,15 +7,16 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from pinsmith.errors import BadInput
+from pinsmith.base.errors import BadInput
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import libraries
-from pinsmith.project import ahead, asking, code, files, kinds, space
-from pinsmith.project.api import Api, config_of
+from pinsmith.modules.api import Api, config_of
+from pinsmith.modules.source import Source
+from pinsmith.project import ahead, code, files
 from pinsmith.project.facts import Asking, Project, Unreadable
-from pinsmith.project.requirements import Requirements
 from pinsmith.project.script import Import, Script
-from pinsmith.project.source import Source
+from pinsmith.requirements import kinds, reader, space
+from pinsmith.requirements.model import Requirements
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
 _LONGEST_PATH = 4096
@@ -84,7 +85,7 @@ class _Reader:
         if kind != kinds.SCRIPT or "/// script" in text:
             asked = Requirements()
             is_limits = kind == kinds.PIP and "constraint" in os.path.basename(path).lower()
-            asking.read_file(path, asked, constraints=is_limits)
+            reader.read_file(path, asked, constraints=is_limits)
             project.askings.append(Asking(path, kind, asked, is_main))
         if kind in (kinds.SCRIPT, kinds.NOTEBOOK):
             project.scripts[path] = code.read(text, path)

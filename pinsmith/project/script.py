@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pinsmith.project.place import Place
+from pinsmith.requirements.place import Place
 
 
 class Reach(NamedTuple):

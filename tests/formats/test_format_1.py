@@ -9,7 +9,7 @@ import pytest
 from pinsmith.image import saved, serial
 from pinsmith.image.snapshot import Choices
 from pinsmith.knowledge import profiles, rules
-from pinsmith.planner.locks import reader
+from pinsmith.lock import reader
 
 SAMPLES = Path(__file__).parent / "1"
 

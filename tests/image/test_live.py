@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from pinsmith.base.text import normalise
 from pinsmith.image import gpus
-from pinsmith.text import normalise
 from tests.support.images import PINSMITH, pinsmith
 
 L4 = "0, NVIDIA L4, GPU-aaa, 555.42.06, 23034, 8.9"

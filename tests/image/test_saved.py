@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinsmith.errors import BadInput
+from pinsmith.base.errors import BadInput
 from pinsmith.image import saved, serial
 from pinsmith.image.snapshot import Snapshot
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pinsmith.errors import BadInput
+from pinsmith.base.errors import BadInput
 from pinsmith.knowledge import auto, profiles
 from tests.support.cases import case, known
 from tests.support.images import pinsmith

@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 from packaging.version import Version
 
+from pinsmith.base.versions import name_in, requirement, specifier, within
 from pinsmith.checks.rules import fires
 from pinsmith.knowledge import rules, toml
-from pinsmith.knowledge.versions import name_in, requirement, specifier, within
 from tests.support.cases import case
 from tools.prove import proofs
 

@@ -3,8 +3,9 @@
 from textwrap import dedent
 
 from pinsmith.checks.finding import Finding, Skipped
-from pinsmith.workflows import context, project
-from pinsmith.workflows.options import Options
+from pinsmith.project import project_check
+from pinsmith.session import context
+from pinsmith.session.options import Options
 
 TRANSFORMERS = {
     "transformers/__init__.py": """
@@ -87,7 +88,7 @@ class Checked:
     def __init__(self, image, *paths, **options):
         where = {"source": image} if isinstance(image, str) else {"python": str(image.python)}
         loaded = context.load(Options(**where, no_rules=True, **{"gpu": "none", **options}))
-        results = project.examine(loaded, paths)
+        results = project_check.examine(loaded.case, paths, loaded.options.model)
         self.findings = [each for each in results if isinstance(each, Finding)]
         self.skipped = " | ".join(each.reason for each in results if isinstance(each, Skipped))
         self.rows = [(each.id, each.severity, f"{each.file}:{each.line}") for each in self.findings]

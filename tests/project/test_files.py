@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from pinsmith.errors import BadInput
+from pinsmith.base.errors import BadInput
 from pinsmith.project import files
 
 

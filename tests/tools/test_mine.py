@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from pinsmith.errors import OperationFailed
+from pinsmith.base.errors import OperationFailed
 from pinsmith.knowledge import rules
 from tools.mine import index as wheels
 from tools.mine.__main__ import main

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from pinsmith.errors import BadInput
+from pinsmith.base.errors import BadInput
 from tools.mine.index import default_index
 from tools.prove.__main__ import main
 

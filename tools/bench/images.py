@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from pinsmith.text import normalise
+from pinsmith.base.text import normalise
 from tools.bench.measure import once
 
 ROOT = Path(__file__).parents[2]

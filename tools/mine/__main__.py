@@ -10,9 +10,9 @@ from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
+from pinsmith.base.text import normalise
+from pinsmith.base.versions import name_in, requirement, within
 from pinsmith.knowledge import rules, toml
-from pinsmith.knowledge.versions import name_in, requirement, within
-from pinsmith.text import normalise
 from tools import entry
 from tools.mine import breaks, index
 from tools.mine.shelf import Release, Shelf

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from packaging.specifiers import SpecifierSet
 
-from pinsmith.knowledge.versions import name_in, requirement
+from pinsmith.base.versions import name_in, requirement
 from tools.mine.shelf import Release
 from tools.mine.survey import Borrowing, Survey
 

@@ -17,9 +17,10 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 from uv import find_uv_bin
 
-from pinsmith.errors import OperationFailed
-from pinsmith.planner.web import NoRanges, RemoteFile, Web
-from pinsmith.text import MEGABYTE, redact
+from pinsmith.base.credentials import redact
+from pinsmith.base.errors import OperationFailed
+from pinsmith.base.text import MEGABYTE
+from pinsmith.index.web import NoRanges, RemoteFile, Web
 
 _HINT = "The miner needs an index that serves JSON pages; set UV_DEFAULT_INDEX to choose another."
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
-from pinsmith.errors import BadInput, PinsmithError, suggest
+from pinsmith.base.errors import BadInput, PinsmithError, suggest
 from pinsmith.knowledge import rules
 from tools import entry
 from tools.prove import judge, proofs

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from pinsmith.errors import OperationFailed
-from pinsmith.knowledge.versions import name_in
-from pinsmith.text import redact
+from pinsmith.base.credentials import redact
+from pinsmith.base.errors import OperationFailed
+from pinsmith.base.versions import name_in
 from tools.prove.proofs import Set
 
 BASE = "torch"

@@ -8,12 +8,12 @@ from datetime import date, timedelta
 from functools import cache
 from pathlib import Path
 
+from pinsmith.base.versions import name_in
 from pinsmith.checks.rules import fires
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.symptoms import shows
-from pinsmith.knowledge.versions import name_in
-from pinsmith.workflows import context
-from pinsmith.workflows.options import Options
+from pinsmith.session import context
+from pinsmith.session.options import Options
 from tools.mine import index
 from tools.prove import environments
 from tools.prove.proofs import Proof

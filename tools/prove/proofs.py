@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pinsmith.base.versions import name_in
 from pinsmith.knowledge import toml
 from pinsmith.knowledge.rules import Fix
-from pinsmith.knowledge.versions import name_in
 
 FILE = Path(__file__).with_name("proofs.toml")
 _KEYS = ("install", "no_deps", "env", "python", "as_of", "setup", "code", "fixed")

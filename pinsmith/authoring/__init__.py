@@ -1,0 +1,1 @@
+"""List, show, write and audit profiles."""

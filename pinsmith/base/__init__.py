@@ -1,0 +1,1 @@
+"""Errors, text, versions, URLs and files. Nothing here knows about images."""

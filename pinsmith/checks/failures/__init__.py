@@ -1,1 +1,0 @@
-"""The text of a failure -> its causes."""

@@ -1,1 +1,0 @@
-"""What was read from the user's project -> Findings, each with its file and line."""

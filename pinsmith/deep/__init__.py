@@ -1,0 +1,1 @@
+"""Run real imports and a training step in the image."""

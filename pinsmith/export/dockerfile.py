@@ -1,0 +1,60 @@
+"""Lines for a Dockerfile, to go below its FROM."""
+
+from __future__ import annotations
+
+from shlex import quote
+
+from pinsmith.base.credentials import references
+from pinsmith.base.errors import BadInput
+from pinsmith.export import commands
+from pinsmith.export.commands import Invocation
+from pinsmith.export.model import Export
+from pinsmith.output.quoting import comment, shell_word
+
+_NEXT = " \\\n    "
+
+
+def render(export: Export) -> list[str]:
+    lines = [*export.header(), comment(commands.NO_DEPS)]
+    for name in export.referenced:
+        lines.append(comment(f"Build with: docker build --secret id={name}"))
+    lines += [comment("Paste these lines below the FROM of that image."), ""]
+    lines += ["RUN python3 -c " + quote("; ".join(commands.guard(export))), ""]
+    for name, value in export.variables.items():
+        lines += [comment(f"A Dockerfile cannot unset {name}; empty is the nearest.")] * (value is None)
+        lines += [f"ENV {name}={quote(_one_line(value or ''))}", ""]
+    for step in commands.of(export):
+        lines += [*step.comments, _run(step, export.installer), ""]
+    return lines
+
+
+def _run(step: Invocation, installer: str) -> str:
+    installs = step.verb == "install"
+    pip = ["python3", "-m", "pip", step.verb, "--no-cache-dir" if installs else "--yes"]
+    pip += ["--index-url", step.index] if step.index else []
+    packages = list(map(_words, step.packages))
+    # A build secret, since the value of an ARG stays in the image's history.
+    secrets = dict.fromkeys(references(" ".join([*step.words, step.index or ""])))
+    run = " ".join(["RUN", *(f"--mount=type=secret,id={name},env={name}" for name in secrets)])
+    if installer == "pip":
+        return _NEXT.join([f"{run} {_words([*pip, *step.flags])}", *packages])
+    uv = ["uv", "pip", step.verb, "--no-cache", *(["--index", step.index] if step.index else [])]
+    return _NEXT.join(
+        [
+            f"{run} set -- {_words(step.flags)}".rstrip(),
+            *packages,
+            "&& if command -v uv >/dev/null;",
+            f'then {_words(uv)} --python "$(command -v python3)" "$@";',
+            f'else {_words(pip)} "$@"; fi',
+        ]
+    )
+
+
+def _words(words: list[str]) -> str:
+    return " ".join(shell_word(_one_line(word)) for word in words)
+
+
+def _one_line(word: str) -> str:
+    if "\n" in word or "\r" in word:
+        raise BadInput(f"a Dockerfile cannot hold the line break in {word!r}", "Use --format sh.")
+    return word

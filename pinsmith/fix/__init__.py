@@ -1,0 +1,1 @@
+"""Search for the smallest change that makes a failing command pass."""

@@ -1,0 +1,71 @@
+"""Run uv on the user's indexes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pinsmith.base.errors import OperationFailed
+from pinsmith.base.text import listed
+from pinsmith.index.indexes import Indexes
+from pinsmith.index.model import Index
+from pinsmith.index.uv import IndexFailed, Report, Unsatisfiable, Uv
+
+
+@dataclass(frozen=True)
+class IndexedUv(Uv):
+    """A uv that gets the user's indexes, and goes on without a dead one where that is safe."""
+
+    indexes: Indexes = field(kw_only=True)
+    only: Index | None = None  # ask this index and no other; the caller judges its failures
+    fallback: str | None = None  # a page of links to the same files, for when an index fails an install
+
+    def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> Report:
+        """Run `uv pip`. With an `index`, that one is asked first, and alone for any package that it has."""
+        if command == "install":
+            return self._install(arguments, index)
+        return self._skipping_dead(command, arguments, index)
+
+    def without_indexes(self, *flags: str) -> Uv:
+        """A uv that has only these flags, and asks no index."""
+        return Uv(self.env, (*flags, "--no-index"), self.tell, self.program)
+
+    def _install(self, arguments: Sequence[str], index: str | None) -> Report:
+        try:
+            return self._skipping_dead("install", arguments, index)
+        except (Unsatisfiable, IndexFailed) as error:
+            if self.fallback is None:
+                raise _not_served(error) from None
+            flags = [f"--find-links={self.fallback}"]
+            if isinstance(error, IndexFailed) and "--no-index" not in self.flags:
+                flags.append("--no-index")
+        try:
+            return self._skipping_dead("install", [*arguments, *flags], None)
+        except Unsatisfiable as error:
+            raise _not_served(error) from None
+
+    def _skipping_dead(self, command: str, arguments: Sequence[str], index: str | None) -> Report:
+        first = Index(index, "the torch index") if index else None
+        if first or self.only:
+            arguments = [*arguments, "--index-strategy=first-index"]
+        while True:
+            dead_before = len(self.indexes.dead)
+            try:
+                with self.indexes.config_file(first, self.only) as config:
+                    return super().pip(command, [*arguments, f"--config-file={config}"])
+            except IndexFailed as failure:
+                if self.only:
+                    raise
+                self.indexes.skip_or_stop(failure)
+                if len(self.indexes.dead) == dead_before:  # another run would fail in the same way
+                    raise
+
+
+def _not_served(error: Unsatisfiable | IndexFailed) -> OperationFailed:
+    """The pins of an install were all found when planning, so it is not the user's pins that are wrong."""
+    if isinstance(error, IndexFailed):
+        return error
+    cause = error.message
+    if error.refusals:
+        cause = f"it answers {listed(error.refusals.values())}"
+    return OperationFailed(f"the index does not serve what was planned: {cause}", "Try again.")

@@ -1,0 +1,278 @@
+"""The user's indexes during one command: which are in use, and what the failure of one means."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pinsmith.base import credentials
+from pinsmith.base.errors import NoPlan, OperationFailed
+from pinsmith.base.text import listed
+from pinsmith.base.urls import local_path
+from pinsmith.image.snapshot import Package, Snapshot
+from pinsmith.index import pages
+from pinsmith.index.model import Index, server_of
+from pinsmith.index.pages import Page
+from pinsmith.index.settings import IndexSettings
+from pinsmith.index.uv import IndexFailed, Unsatisfiable, Uv, is_on, missing_packages
+from pinsmith.index.web import Web
+from pinsmith.knowledge.torch import TORCH
+from pinsmith.requirements.argument import torch_build
+
+_PYPI = Index("https://pypi.org/simple", "the default index")
+_UNSEEN_BY_UV = {
+    Page.LOGIN: "it answers with a login page",
+    Page.NOT_A_LIST: "it answers with a login page or other web page, and not with a list of files",
+    Page.LOOP: "it redirects in a loop",
+}
+
+
+class Indexes:
+    """The indexes of one command, and what has been learned about them."""
+
+    def __init__(self, settings: IndexSettings, snapshot: Snapshot, web: Web, uv: Uv, scratch: str) -> None:
+        self._settings, self._snapshot, self._web, self._uv = settings, snapshot, web, uv
+        self._scratch = scratch
+        self._default = settings.default or _PYPI
+        self._pages: dict[tuple[Index, str], Page] = {}
+        self.dead: dict[Index, str] = {}  # those that are skipped, each with its failure
+        self.unreachable: set[Index] = set()  # torch indexes, which are not tried again
+        self.yanked: dict[str, str] = {}  # name==version -> the reason
+        self.undated: set[str] = set()  # packages with files that --as-of left out for want of a date
+
+    @contextmanager
+    def config_file(self, first: Index | None = None, only: Index | None = None) -> Iterator[str]:
+        """A settings file for one run of uv. It may hold passwords, so it is private and short-lived."""
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._scratch, suffix=".toml") as file:
+            links: list[str] = []
+            if only:
+                rows = [_row(only, default=True)]
+            else:
+                rows = [_row(index) for index in (first, *self._alive(self._settings.extras)) if index]
+                if self._settings.default:
+                    rows.append(_row(self._settings.default, default=True))
+                links = [index.url for index in self._alive(self._settings.links)]
+            file.write(f"index = {_toml(_without_repeated_names(rows))}\nfind-links = {_toml(links)}\n")
+            file.flush()
+            yield file.name
+
+    def skip_or_stop(self, failure: IndexFailed) -> None:
+        """Go on without the index that failed, if that is safe. Otherwise raise."""
+        index = self._index_at(failure.url)
+        if index is None:
+            raise failure
+        is_gone = index.is_flat and "404 Not Found" in failure.cause
+        if index is self._default or not (failure.is_dead or is_gone):
+            raise _stop(index, failure.cause) from None
+        reason = self._why_needed(index)
+        if reason:
+            raise _stop(index, f"{failure.cause}. It cannot be skipped, since {reason}") from None
+        self.dead[index] = failure.cause
+
+    def check_answer(self, names: Collection[str]) -> None:
+        """Stop if an index that refused to list one of these packages may have a better version."""
+        if names:
+            self._check_links()
+        if self._asks_every_index and self._alive(self._settings.extras):
+            self._check_pages(names)
+
+    def check_failure(self, error: Unsatisfiable, held: Collection[str]) -> None:
+        """Stop if uv found no solution only because an index failed. No index is asked about `held`."""
+        self.undated |= error.undated
+        for url, status in error.refusals.items():
+            index = self._index_at(url) or Index(url, "an index")
+            if not (status.startswith("403") and self._forbids_what_it_lacks(index)):
+                raise _stop(index, f"it answers {status}") from None
+        missing = missing_packages(error.message).difference(held)
+        if missing:
+            self._check_links()
+            self._check_pages(missing)
+
+    def lists(self, index: Index, name: str) -> bool:
+        """Whether the index lists the package. Raises if it gives no real answer."""
+        page = self._page(index, name)
+        if page is Page.FORBIDDEN and self._forbids_what_it_lacks(index):
+            return False
+        if page in (Page.LISTED, Page.ABSENT):
+            return page is Page.LISTED
+        return self._check_page_with_uv(index, name, page)
+
+    def notes(self) -> list[str]:
+        """Warnings for the user about the indexes."""
+        notes = [f"Warning: skipped {index}, which failed: {cause}." for index, cause in self.dead.items()]
+        if self.undated:
+            names = listed(sorted(self.undated))
+            notes.append(f"Warning: an index gives no upload times for {names}, so --as-of skips its files.")
+        return notes
+
+    def explained(self, error: NoPlan) -> NoPlan | OperationFailed:
+        """The error to show when no plan was found. A missing version may be the fault of an index."""
+        if not self.notes():
+            return error
+        message = "\n".join([error.message, *self.notes()])
+        if not missing_packages(error.message):
+            return NoPlan(message, error.hint)
+        if self.dead:
+            return OperationFailed(message, "The skipped index may have it. Try again when that works.")
+        return OperationFailed(message, "Drop --as-of, or use an index that gives upload times.")
+
+    def stop_for_private(self, package: Package) -> OperationFailed:
+        """The error for an installed package that can only have come from a skipped index."""
+        index, cause = next(iter(self.dead.items()))
+        reason = f"it may have supplied {package}, which no other index has"
+        return _stop(index, f"{cause}. It cannot be skipped, since {reason}")
+
+    def _index_at(self, url: str) -> Index | None:
+        known = (self._default, *self._settings.extras, *self._settings.links)
+        return next((index for index in known if index.has_page(url)), None)
+
+    @property
+    def _asks_every_index(self) -> bool:
+        return self._settings.env.get("UV_INDEX_STRATEGY", "first-index") != "first-index"
+
+    def _alive(self, indexes: Sequence[Index]) -> list[Index]:
+        return [index for index in indexes if index not in self.dead]
+
+    def _in_order(self) -> list[Index]:
+        """The indexes that have a page for each package, as uv asks them. PyPI has no login to look for."""
+        if self._settings.no_index or is_on(self._settings.env.get("UV_OFFLINE")):
+            return []
+        indexes = self._alive(self._settings.extras)
+        if self._settings.default:
+            indexes.append(self._settings.default)
+        return [index for index in indexes if not index.is_flat and not index.options.get("explicit")]
+
+    def _check_links(self) -> None:
+        """Any web page may serve as a page of links, so only a login form or a loop is a failure."""
+        if self._settings.env.get("UV_KEYRING_PROVIDER") == "subprocess":  # uv may get another page
+            return
+        for index in self._alive([*self._settings.extras, *self._settings.links]):
+            if index.is_flat and index.is_remote and self._page(index, "") in (Page.LOGIN, Page.LOOP):
+                raise _stop(index, _UNSEEN_BY_UV[self._page(index, "")])
+
+    def _check_pages(self, names: Collection[str]) -> None:
+        indexes = self._in_order()
+
+        def check(name: str) -> None:
+            for index in indexes:
+                if index in self.dead:
+                    continue
+                # A private name must reach no index that uv would not have asked.
+                if self.lists(index, name) and not self._asks_every_index:
+                    return
+
+        pool = ThreadPoolExecutor(10)
+        try:
+            list(pool.map(check, sorted(names)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _page(self, index: Index, name: str) -> Page:
+        if (index, name) not in self._pages:
+            if index.is_remote:
+                self._pages[index, name] = pages.look_at(index, name, self._web)
+            else:
+                self._pages[index, name] = self._folder(index, name)
+        return self._pages[index, name]
+
+    def _folder(self, index: Index, name: str) -> Page:
+        if os.path.isdir(local_path(index.page(name)) or ""):
+            return Page.LISTED
+        if index is self._settings.default and not os.path.isdir(local_path(index.url) or ""):
+            raise _stop(index, "it is neither a URL nor a folder here")
+        return Page.ABSENT
+
+    def _check_page_with_uv(self, index: Index, name: str, page: Page) -> bool:
+        """uv has the last say, since it also has the logins in a keyring and in its own store."""
+        try:
+            with (
+                tempfile.TemporaryDirectory(dir=self._scratch) as folder,
+                self.config_file(only=index) as config,
+            ):
+                wanted = Path(folder, "wanted.txt")
+                wanted.write_text(name, encoding="utf-8")
+                flags = ["--no-deps", "--only-binary=:all:", "--index-strategy=first-index"]
+                flags.append(f"--python={sys.executable}")
+                self._uv.pip("compile", [str(wanted), f"--config-file={config}", *flags])
+            verdict = Page.LISTED
+        except IndexFailed as failure:
+            if index.is_for_torch:
+                raise
+            self.skip_or_stop(failure)
+            return False
+        except Unsatisfiable as error:
+            if error.refusals:
+                raise _stop(index, f"it answers {listed(error.refusals.values())} for {name}") from None
+            if page in _UNSEEN_BY_UV and f"no versions of {name}" in error.message:
+                raise _stop(index, _UNSEEN_BY_UV[page]) from None
+            verdict = Page.ABSENT if "was not found" in error.message else Page.LISTED
+        self._pages[index, name] = verdict
+        return verdict is Page.LISTED
+
+    def _forbids_what_it_lacks(self, index: Index) -> bool:
+        """PyTorch's index and its mirrors do. That they list torch shows that no login is missing."""
+        if 403 in index.options.get("ignore-error-codes", ()):
+            return True
+        if self._has_credentials(index) and not (index.is_for_torch or torch_build(index.url)):
+            return False
+        if self._page(index, TORCH) is Page.FAILED:  # perhaps only uv has the login
+            return self.lists(index, TORCH)
+        return self._page(index, TORCH) is Page.LISTED
+
+    def _has_credentials(self, index: Index) -> bool:
+        has_secret = credentials.strip_credentials(index.url) != index.url
+        must_log_in = index.options.get("authenticate") == "always"
+        return has_secret or must_log_in or self._web.has_login(index.url)
+
+    def _why_needed(self, index: Index) -> str | None:
+        """Why the index may hold private packages, whose names anybody can take on a public index."""
+        if self._has_credentials(index):
+            return "it has credentials"
+        for package in self._snapshot.packages.values():
+            if index.is_remote and package.url and server_of(package.url) == server_of(index.url):
+                return f"it supplied {package}"
+        for (asked, name), page in list(self._pages.items()):
+            if asked == index and name and page is Page.LISTED:
+                return f"it has {name}"
+        return None
+
+
+def is_from_an_index(package: Package) -> bool:
+    """Whether it must have come from an index. A vendor's own build or a system package need not."""
+    return package.installer in ("pip", "uv") and not package.url and "+" not in package.version
+
+
+def _stop(index: Index, cause: str) -> IndexFailed:
+    return IndexFailed(index.url, cause, title=str(index))
+
+
+def _row(index: Index, default: bool = False) -> dict[str, Any]:
+    return {**index.options, "url": index.url, "default": default}
+
+
+def _without_repeated_names(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """uv refuses a name that comes twice in one file. Between its files, the first one wins."""
+    kept: list[dict[str, Any]] = []
+    for row in rows:
+        is_repeated = "name" in row and any(row["name"] == other.get("name") for other in kept)
+        if not is_repeated:
+            kept.append(row)
+        elif row["default"]:  # without it, PyPI would take its place
+            kept.append({key: value for key, value in row.items() if key != "name"})
+    return kept
+
+
+def _toml(value: object) -> str:
+    """JSON spells text, numbers and booleans as TOML does."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False, default=str)

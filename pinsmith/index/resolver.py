@@ -1,0 +1,257 @@
+"""Put one question to uv, and read its answer."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pinsmith.base import urls, versions
+from pinsmith.base.text import normalise
+from pinsmith.image.snapshot import Interpreter, Package, Snapshot
+from pinsmith.index import stubs
+from pinsmith.index.indexed_uv import IndexedUv
+from pinsmith.index.indexes import is_from_an_index
+from pinsmith.index.pins import File, Pin
+from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv, missing_packages
+from pinsmith.knowledge import toml
+from pinsmith.knowledge.goal import Demand
+
+Answer = dict[str, Pin]
+_GLIBC_MINORS = (17, 28, *range(31, 41))  # those that uv can plan for
+_USUAL_GLIBC = "2.35"  # Ubuntu 22.04, for a list, which does not say
+
+
+@dataclass(frozen=True)
+class Held:
+    """A package that must stay exactly as given. uv gets it as a stub, and asks no index about it."""
+
+    package: Package
+    why: str
+
+
+@dataclass(frozen=True)
+class Question:
+    wanted: tuple[Demand, ...] = ()
+    limits: tuple[Demand, ...] = ()  # bind a package only if something brings it in
+    held: tuple[Held, ...] = ()
+    overrides: tuple[Demand, ...] = ()
+    excluded: tuple[str, ...] = ()
+
+    def plus(
+        self, wanted: Collection[Demand] = (), limits: Collection[Demand] = (), held: Collection[Held] = ()
+    ) -> Question:
+        return replace(
+            self, wanted=(*self.wanted, *wanted), limits=(*self.limits, *limits), held=(*self.held, *held)
+        )
+
+
+class Resolver:
+    """Resolves for one image, preferring what is installed there."""
+
+    def __init__(self, uv: Uv, snapshot: Snapshot, scratch: str) -> None:
+        self.uv, self.snapshot, self.scratch = uv, snapshot, scratch
+        self._answers: dict[Question, Answer | Unsatisfiable] = {}
+        self._public: set[str] = set()  # installed packages that an index in use has
+
+    def resolve(self, question: Question) -> Answer:
+        if question not in self._answers:
+            try:
+                self._answers[question] = self._ask(question) if question.wanted else {}
+            except Unsatisfiable as error:
+                self._answers[question] = error
+        answer = self._answers[question]
+        if isinstance(answer, Unsatisfiable):
+            raise answer
+        return answer
+
+    def attempt(self, question: Question) -> Answer | None:
+        try:
+            return self.resolve(question)
+        except Unsatisfiable:
+            return None
+
+    def alone(self, requirements: Collection[str]) -> Answer:
+        """Where these come from, without their dependencies and whatever is installed."""
+        answer = self._compile({"": list(requirements)}, ["--no-deps"], "")
+        self._check_indexes([pin.name for pin in answer.values() if not pin.url])
+        return answer
+
+    def _ask(self, question: Question) -> Answer:
+        folder = os.path.join(self.scratch, "held")
+        held = {h.package.name: Path(stubs.write(folder, h.package)).as_uri() for h in question.held}
+        overridden = {demand.name for demand in question.overrides}
+        as_stubs = {name: f"{name} @ {url}" for name, url in held.items()}
+        inputs = {
+            "": [demand.text for demand in question.wanted],
+            "--constraints": [*(demand.text for demand in question.limits), *as_stubs.values()],
+            "--overrides": [as_stubs.get(demand.name, demand.text) for demand in question.overrides],
+            "--excludes": list(question.excluded),
+        }
+        answer = self._compile(inputs, [f"--find-links={self._installed}"], self._preferences, held)
+        indexed = [pin for pin in answer.values() if not pin.url and pin.name not in held]
+        self._check_indexes([pin.name for pin in indexed if not self._is_installed(pin)])
+        self._refuse_private(indexed)
+        for demand in (*question.wanted, *question.overrides):
+            url = demand.requirement.url
+            if (
+                url and (pin := answer.get(demand.name)) and pin.url
+            ):  # uv drops credentials, which a fetch needs
+                exact = urls.at_commit(url, urls.split(pin.url)[1]) if urls.is_git(url) else url
+                answer[demand.name] = replace(pin, url=exact)
+        for each in question.held:
+            if (name := each.package.name) in answer or name in overridden:
+                answer[name] = Pin(name, each.package.version)
+        return answer
+
+    def _is_installed(self, pin: Pin) -> bool:
+        installed = self.snapshot.packages.get(pin.name)
+        return installed is not None and versions.version(installed.version) == versions.version(pin.version)
+
+    def _check_indexes(self, names: Collection[str]) -> None:
+        if isinstance(self.uv, IndexedUv) and not self.uv.only:
+            self.uv.indexes.check_answer(names)
+
+    def _refuse_private(self, pins: Collection[Pin]) -> None:
+        """Stop if an index was skipped, and an installed package of this answer may have come from it.
+
+        No installer records the index that it used. The sign is that no other index has that version.
+        """
+        if not isinstance(self.uv, IndexedUv) or not self.uv.indexes.dead:
+            return
+        packages = {pin.name: self.snapshot.packages[pin.name] for pin in pins if self._may_be_private(pin)}
+        while packages:
+            try:
+                self.alone([f"{name}=={package.version}" for name, package in packages.items()])
+                break
+            except BuildFailed:  # so an index has it
+                break
+            except Unsatisfiable as error:
+                private = sorted(missing_packages(error.message) & packages.keys())
+                if private:
+                    raise self.uv.indexes.stop_for_private(packages[private[0]]) from None
+                # An index has these, though without a file that suits the image.
+                for name in (error.mentions & packages.keys()) or set(packages):
+                    self._public.add(name)
+                    del packages[name]
+        self._public |= packages.keys()
+
+    def _may_be_private(self, pin: Pin) -> bool:
+        installed = self.snapshot.packages.get(pin.name)
+        if installed is None or installed.url or pin.name in self._public:
+            return False
+        if versions.version(installed.version) is None:
+            return False
+        return is_from_an_index(installed) or not self._is_installed(pin)
+
+    def _run(self, arguments: list[str], held: Collection[str]) -> None:
+        if not isinstance(self.uv, IndexedUv):
+            self.uv.pip("compile", arguments)
+            return
+        indexes = self.uv.indexes
+        try:
+            report = self.uv.pip("compile", arguments)
+        except Unsatisfiable as error:
+            if not self.uv.only:
+                indexes.check_failure(error, held)
+            raise
+        indexes.yanked |= report.yanked
+        indexes.undated |= report.undated
+
+    def _compile(
+        self, inputs: dict[str, list[str]], flags: list[str], start: str, held: Collection[str] = ()
+    ) -> Answer:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        output = folder / "pylock.toml"
+        if start:
+            output.write_text(start, encoding="utf-8")
+        arguments = [*flags, *target_flags(self.snapshot), f"--output-file={output}", "--no-header"]
+        for flag, lines in inputs.items():
+            if lines:
+                path = folder / f"{flag.strip('-') or 'wanted'}.txt"
+                path.write_text("\n".join(dict.fromkeys(lines)) + "\n", encoding="utf-8")
+                arguments += [flag, str(path)] if flag else [str(path)]
+        self._run(arguments, held)
+        rows = toml.parse(output.read_text(encoding="utf-8"), "uv's answer").get("packages", [])
+        return {pin.name: pin for pin in (_pin(row, folder) for row in rows)}
+
+    @cached_property
+    def _versioned(self) -> list[Package]:
+        return [p for p in self.snapshot.packages.values() if p.name and versions.version(p.version)]
+
+    @cached_property
+    def _preferences(self) -> str:
+        """uv keeps to the versions that it finds in its output file, where it can."""
+        rows = (f'[[packages]]\nname = "{p.name}"\nversion = "{p.version}"\n' for p in self._versioned)
+        return 'lock-version = "1.0"\ncreated-by = "pinsmith"\n' + ("".join(rows) or "packages = []\n")
+
+    @cached_property
+    def without_stubs(self) -> set[str]:
+        """Packages of a list, for which the index speaks until `add_stubs` says otherwise."""
+        listed = (p for p in self._versioned if p.requires is None and not p.problem)
+        return {package.name for package in listed if not package.url and "+" not in package.version}
+
+    def add_stubs(self, packages: Collection[Package]) -> None:
+        for package in packages:
+            stubs.write(self._installed, package)
+            self.without_stubs.discard(package.name)
+        self._answers.clear()
+
+    @cached_property
+    def _installed(self) -> str:
+        """A folder of stubs."""
+        folder = os.path.join(self.scratch, "installed")
+        os.makedirs(folder, exist_ok=True)
+        for package in self._versioned:
+            if not package.problem and package.name not in self.without_stubs:
+                stubs.write(folder, package)
+        return folder
+
+
+def target_flags(snapshot: Snapshot) -> list[str]:
+    """Which interpreter uv works for. A saved image is for its own Python and platform, not this one's."""
+    python = snapshot.python
+    version = [f"--python-version={python.version}"] if python.version else []
+    if snapshot.origin is None and python.executable:
+        return [f"--python={python.executable}", *version]
+    return [f"--python={sys.executable}", *version, f"--python-platform={_platform(python)}"]
+
+
+def _platform(python: Interpreter) -> str:
+    machine = python.markers.get("platform_machine", "").lower()
+    machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
+    if other := {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}.get(
+        python.markers.get("sys_platform", "")
+    ):
+        return f"{machine}-{other}"
+    glibc = versions.numbers(python.glibc or _USUAL_GLIBC)[:2]
+    return f"{machine}-manylinux_2_{max((m for m in _GLIBC_MINORS if (2, m) <= glibc), default=17)}"
+
+
+def _pin(row: dict[str, Any], folder: Path) -> Pin:
+    """One package of uv's answer. Unlike a user's lock, that is trusted, has dates, and may lack hashes."""
+
+    def address(table: dict[str, Any]) -> str:
+        return str(table.get("url") or Path(os.path.normpath(folder / table["path"])).as_uri())
+
+    def file(table: dict[str, Any]) -> File:
+        sha256 = table.get("hashes", {}).get("sha256")
+        return File(address(table), sha256, table.get("size"), table.get("upload-time"))
+
+    pin = Pin(normalise(row["name"]), row.get("version", ""))
+    source = row.get("vcs") or row.get("archive") or row.get("directory")
+    if source is None:
+        sdist = file(row["sdist"]) if "sdist" in row else None
+        return replace(pin, wheels=tuple(map(file, row.get("wheels", ()))), sdist=sdist)
+    url = f"git+{address(source)}@{source['commit-id']}" if "vcs" in row else address(source)
+    url += f"#subdirectory={source['subdirectory']}" if source.get("subdirectory") else ""
+    if "archive" in row and url.partition("?")[0].endswith(".whl"):
+        return replace(pin, url=url, wheels=(file(source),))
+    return replace(
+        pin, url=url, sdist=file(source) if "archive" in row else None, editable=bool(source.get("editable"))
+    )

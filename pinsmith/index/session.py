@@ -1,0 +1,40 @@
+"""All that the planner can ask of the outside world."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pinsmith.index.indexed_uv import IndexedUv
+from pinsmith.index.metadata import Metadata
+from pinsmith.index.pins import Pin
+from pinsmith.index.resolver import Resolver
+from pinsmith.index.settings import IndexSettings
+from pinsmith.index.web import Web
+
+
+@dataclass(frozen=True)
+class Sources:
+    resolver: Resolver
+    metadata: Metadata
+    web: Web
+    settings: IndexSettings
+    torch_index: str | None  # with {build} for the label; None to use the default index alone
+    editable: frozenset[str] = frozenset()  # the URLs that the user gave with -e
+    no_build_isolation: frozenset[str] = frozenset()
+
+    @property
+    def uv(self) -> IndexedUv:
+        """The resolver's uv, which has the user's indexes."""
+        assert isinstance(self.resolver.uv, IndexedUv)
+        return self.resolver.uv
+
+    def notes(self, pins: Iterable[Pin]) -> list[str]:
+        """Warnings about the indexes, and about those of these pins that were yanked."""
+        indexes = self.uv.indexes
+        notes = indexes.notes()
+        for pin in pins:
+            if str(pin) in indexes.yanked:
+                reason = indexes.yanked[str(pin)] or "no reason is given"
+                notes.append(f"Warning: {pin} was yanked from its index: {reason.rstrip('.')}.")
+        return notes

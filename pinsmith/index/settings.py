@@ -1,0 +1,206 @@
+"""Join pip's settings, uv's settings and the options of requirements files into one value."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from pinsmith.base import credentials
+from pinsmith.base.errors import BadInput
+from pinsmith.base.urls import local_path
+from pinsmith.checks.finding import Skipped
+from pinsmith.index import pip_config, uv, uv_config
+from pinsmith.index.model import Index, Setting, as_url, checked_url
+from pinsmith.index.uv_config import UvConfig
+from pinsmith.knowledge.goal import Demand
+from pinsmith.requirements import reader
+from pinsmith.requirements.model import Requirements
+
+# pinsmith decides these for itself, or passes them on in another form.
+_TAKEN_OVER = (
+    *("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_TORCH_BACKEND", "UV_SYSTEM_PYTHON", "UV_PYTHON"),
+    *("UV_REQUIRE_HASHES", "UV_NO_VERIFY_HASHES", "UV_COMPILE_BYTECODE", "UV_BUILD_CONSTRAINT"),
+    *("UV_CONFIG_FILE", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY"),
+    *uv_config.INDEX_VARIABLES,
+)
+_PIP_TEXTS = {"cert": "SSL_CERT_FILE", "client-cert": "SSL_CLIENT_CERT", "proxy": "ALL_PROXY"}
+_PIP_NUMBERS = {
+    "retries": "UV_HTTP_RETRIES",
+    "timeout": "UV_HTTP_TIMEOUT",
+    "default-timeout": "UV_HTTP_TIMEOUT",
+}
+# Every value that pip's settings and the requirements files give to each option, the weakest first.
+PipOptions = Mapping[str, list[Setting]]
+
+
+@dataclass(frozen=True)
+class IndexSettings:
+    """All that the user's settings say about where packages come from."""
+
+    default: Index | None  # None for PyPI
+    extras: tuple[Index, ...]  # in the order that uv asks them, before the default
+    links: tuple[Index, ...]
+    no_index: bool
+    env: dict[str, str]  # the whole environment to run uv in, with the network and certificate settings
+    flags: tuple[str, ...]
+    constraints: tuple[Demand, ...]
+    overrides: tuple[Demand, ...]
+    no_cache: bool
+    skipped: tuple[Skipped, ...]
+
+
+def load(executable: str | None, from_files: Iterable[tuple[str, Setting]] = ()) -> IndexSettings:
+    """Read every setting. `from_files` are the options in requirements files, which beat all others."""
+    from_files = list(from_files)
+    pip = {option: [setting] for option, setting in pip_config.read(executable).items()}
+    for option, setting in from_files:
+        pip.setdefault(option, []).append(setting)
+    config = uv_config.read()
+    env = _environment(pip, config)
+    skipped: list[Skipped] = []
+
+    pip_extras = _existing(_places(pip, "extra-index-url", from_files), skipped)
+    if pip_extras:
+        env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # pip takes the best of all indexes
+    links = _existing([*_places(pip, "find-links", from_files), *config.links], skipped, is_flat=True)
+    no_index = _is_on(pip, "no-index") or bool(config.no_index)
+    constraints = _demands([*_words(pip, "constraint"), *_variable("UV_CONSTRAINT")], skipped)
+    overrides = _demands(_variable("UV_OVERRIDE"), skipped)
+    no_cache = uv.is_on(env.pop("UV_NO_CACHE", None))
+    return IndexSettings(
+        default=_default_index(pip, config, from_files),
+        extras=(*config.extras, *pip_extras),
+        links=tuple(links),
+        no_index=no_index,
+        env=env,
+        flags=tuple(_flags(pip, no_index)),
+        constraints=constraints,
+        overrides=overrides,
+        no_cache=no_cache,
+        skipped=tuple(skipped),
+    )
+
+
+def pip_settings(executable: str | None) -> dict[str, str]:
+    """The values that `pip install` would use in that interpreter."""
+    return {option: setting.value for option, setting in pip_config.read(executable).items()}
+
+
+def _default_index(pip: PipOptions, config: UvConfig, from_files: list[tuple[str, Setting]]) -> Index | None:
+    """A requirements file beats uv's settings, and those beat pip's."""
+    if config.defaults and "index-url" not in dict(from_files):
+        return config.defaults[0]
+    if "index-url" not in pip:
+        return None
+    setting = pip["index-url"][-1]
+    return Index(checked_url(setting), setting.origin)
+
+
+def _environment(pip: PipOptions, config: UvConfig) -> dict[str, str]:
+    """The variables for uv: its own first, then those of its files, then pip's."""
+    env = config.variables | uv.without(_TAKEN_OVER)
+    env["UV_NO_CONFIG"] = "1"
+    for variable, value in config.proxies.items():
+        env[variable] = env[variable.lower()] = value
+    for variable, value in _pip_variables(pip).items():
+        env.setdefault(variable, value)
+    if env.get("REQUESTS_CA_BUNDLE"):
+        env.setdefault("SSL_CERT_FILE", env["REQUESTS_CA_BUNDLE"])
+    for variable, value in env.items():
+        if variable.upper().endswith("_PROXY"):
+            credentials.remember(value)
+    hosts = [*config.insecure_hosts, *(setting.value for setting in _words(pip, "trusted-host"))]
+    if hosts:
+        env["UV_INSECURE_HOST"] = " ".join(hosts)
+    return env
+
+
+def _pip_variables(pip: PipOptions) -> dict[str, str]:
+    """pip's network settings, under uv's names."""
+    variables = {}
+    for option, settings in pip.items():
+        setting = settings[-1]
+        if option in _PIP_TEXTS:
+            variables[_PIP_TEXTS[option]] = os.path.expanduser(setting.value)
+        elif option in _PIP_NUMBERS:
+            variables[_PIP_NUMBERS[option]] = str(_whole_number(setting))
+        elif option == "keyring-provider" and setting.value == "subprocess":  # the only one that uv has
+            variables["UV_KEYRING_PROVIDER"] = setting.value
+    return variables
+
+
+def _whole_number(setting: Setting) -> int:
+    try:
+        return max(math.ceil(float(setting.value)), 0)
+    except (ValueError, OverflowError):
+        raise BadInput(f"{setting.origin} is {setting.value!r}, not a number", "Correct it.") from None
+
+
+def _flags(pip: PipOptions, no_index: bool) -> list[str]:
+    flags = []
+    if no_index:
+        flags.append("--no-index")
+    if _is_on(pip, "pre"):
+        flags.append("--prerelease=allow")
+    for option in ("only-binary", "no-binary"):
+        for setting in _words(pip, option):
+            flags += [f"--{option}={name}" for name in setting.value.split(",") if name]
+    for setting in _variable("UV_BUILD_CONSTRAINT"):
+        if not _is_missing(as_url(setting.value)):
+            flags.append(f"--build-constraints={setting.value}")
+    return flags
+
+
+def _is_on(pip: PipOptions, option: str) -> bool:
+    """In a requirements file, a switch has no value."""
+    return any(not setting.value or pip_config.is_switched_on(setting) for setting in pip.get(option, ()))
+
+
+def _variable(name: str) -> list[Setting]:
+    return Setting(os.environ.get(name, ""), name).words()
+
+
+def _words(pip: PipOptions, option: str) -> list[Setting]:
+    return [word for setting in pip.get(option, ()) for word in setting.words()]
+
+
+def _places(pip: PipOptions, option: str, from_files: list[tuple[str, Setting]]) -> list[Setting]:
+    """A space separates places in pip's settings. In a requirements file, it is part of the path."""
+    places = []
+    for setting in pip.get(option, ()):
+        if (option, setting) in from_files:
+            places.append(setting)
+        else:
+            places += setting.words()
+    return places
+
+
+def _existing(places: list[Setting], skipped: list[Skipped], is_flat: bool = False) -> list[Index]:
+    """pip skips a folder that is not there, and uv would stop at it."""
+    indexes: dict[str, Index] = {}
+    for place in places:
+        url = checked_url(place)
+        if _is_missing(url):
+            reason = f"{place.origin} names something that is neither a URL nor a folder here"
+            skipped.append(Skipped("indexes", reason))
+        else:
+            indexes.setdefault(url, Index(url, place.origin, is_flat=is_flat))
+    return list(indexes.values())
+
+
+def _is_missing(url: str) -> bool:
+    path = local_path(url)
+    return path is not None and not os.path.exists(path)
+
+
+def _demands(places: list[Setting], skipped: list[Skipped]) -> tuple[Demand, ...]:
+    found = Requirements()
+    for place in dict.fromkeys(setting.value for setting in places):
+        path = local_path(as_url(place))
+        if path and os.path.isfile(path):
+            reader.read_file(path, found, constraints=True)
+        else:
+            skipped.append(Skipped("constraints", f"your settings name {place}, which is not a file here"))
+    return tuple(found.constraints)

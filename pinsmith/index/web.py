@@ -1,0 +1,205 @@
+"""The little that pinsmith asks of an index itself, under the same settings as uv."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import ssl
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.auth import HTTPBasicAuth
+
+from pinsmith.base import credentials
+from pinsmith.base.text import MEGABYTE
+from pinsmith.index.model import Index, server_of
+from pinsmith.index.uv import is_on
+
+_BLOCK = 256 * 1024
+_UV_RETRIES = 3
+_FIRST_PAUSE = 0.5  # seconds; it doubles with each retry
+_LONGEST_PAUSE = 30
+_PASSING_ERRORS = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
+
+
+class HttpError(OSError):
+    """The server answered with an error status."""
+
+    def __init__(self, response: requests.Response) -> None:
+        super().__init__(f"it answers {response.status_code} {response.reason}")
+        self.status = response.status_code
+
+
+class Web:
+    """An HTTP client with uv's retries, certificates, proxies and logins. `env` is uv's environment."""
+
+    def __init__(self, env: Mapping[str, str], indexes: Iterable[Index] = (), timeout: float = 30) -> None:
+        self._env = env
+        self._timeout = _number(env, "UV_HTTP_TIMEOUT") or timeout
+        retries = _number(env, "UV_HTTP_RETRIES")
+        self._retries = _UV_RETRIES if retries is None else retries
+        self._indexes = [index for index in indexes if index.login(env)]
+        self._session = requests.Session()
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, _Connections(env))
+
+    def get(self, url: str, headers: dict[str, str] | None = None) -> requests.Response:
+        """Send a request. The body is not read until it is used. Every failure is an OSError."""
+        retry = 0
+        while True:
+            try:
+                return self._get_once(url, headers)
+            except OSError as error:
+                self._pause_or_raise(error, retry)
+            retry += 1
+
+    def blocks(self, url: str) -> Iterator[bytes]:
+        """Download a file. If the connection breaks, start again and skip what was already given."""
+        given = retry = 0
+        while True:
+            position = 0
+            try:
+                with self._get_once(url, {"Accept-Encoding": "identity"}) as response:
+                    for block in response.iter_content(MEGABYTE):
+                        new = block[max(given - position, 0) :]
+                        position += len(block)
+                        given += len(new)
+                        yield new
+                return
+            except OSError as error:
+                self._pause_or_raise(error, retry)
+            retry += 1
+
+    def has_login(self, url: str) -> bool:
+        """Whether the settings or .netrc hold a login for that server."""
+        return bool(self._login(url) or requests.utils.get_netrc_auth(url))
+
+    def _get_once(self, url: str, headers: dict[str, str] | None) -> requests.Response:
+        if is_on(self._env.get("UV_OFFLINE")):
+            raise OSError("UV_OFFLINE is set")
+        try:
+            response = self._session.get(
+                url, headers=headers, timeout=self._timeout, stream=True, auth=self._login(url)
+            )
+        except ValueError as error:  # a malformed URL, perhaps in a redirect
+            raise OSError(credentials.redact(str(error))) from None
+        if not response.ok:
+            response.close()
+            raise HttpError(response)
+        return response
+
+    def _login(self, url: str) -> HTTPBasicAuth | None:
+        """As in uv: the URL's own, then that of the index that it is under, then any for its server."""
+        same_server = [index for index in self._indexes if server_of(index.url) == server_of(url)]
+        path = urlsplit(url).path
+        above = [index for index in same_server if path.startswith(urlsplit(index.url).path)]
+        for index in (Index(url, ""), *above, *same_server):
+            login = index.login(self._env)
+            if login:
+                return HTTPBasicAuth(login[0].encode(), login[1].encode())
+        return None
+
+    def _pause_or_raise(self, error: OSError, retry: int) -> None:
+        if isinstance(error, HttpError):
+            may_pass = error.status >= 500 or error.status in (408, 429)
+        else:
+            may_pass = isinstance(error, _PASSING_ERRORS)
+        if not may_pass or isinstance(error, requests.exceptions.SSLError) or retry >= self._retries:
+            raise error
+        time.sleep(min(_FIRST_PAUSE * 2**retry, _LONGEST_PAUSE))
+
+
+class _Connections(requests.adapters.HTTPAdapter):
+    """Chooses certificates and a proxy for each request, since a redirect may lead to another host."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        super().__init__()
+        self._env = env
+
+    def send(self, request: requests.PreparedRequest, *more: Any, **options: Any) -> requests.Response:
+        url = request.url or ""
+        options["verify"] = self._certificates(url)
+        options["cert"] = self._env.get("SSL_CLIENT_CERT") or None
+        options["proxies"] = self._proxies(url)
+        return super().send(request, *more, **options)
+
+    def _certificates(self, url: str) -> str | bool:
+        if self._is_trusted(url):
+            host = re.escape(urlsplit(url).hostname or "")
+            warnings.filterwarnings("ignore", f"Unverified HTTPS request is being made to host '{host}'")
+            return False
+        places = [self._env.get("SSL_CERT_FILE"), *self._env.get("SSL_CERT_DIR", "").split(os.pathsep)]
+        if is_on(self._env.get("UV_SYSTEM_CERTS")) or is_on(self._env.get("UV_NATIVE_TLS")):
+            system = ssl.get_default_verify_paths()
+            places += [system.cafile, system.capath]
+        for place in places:
+            if place and os.path.exists(place):
+                return place
+        return True
+
+    def _is_trusted(self, url: str) -> bool:
+        """An entry is `*`, or a host with an optional scheme and port."""
+        scheme, host, port = server_of(url)
+        spellings = {"*"}
+        for name in (host, f"[{host}]"):
+            spellings |= {f"{name}", f"{name}:{port}", f"{scheme}://{name}", f"{scheme}://{name}:{port}"}
+        entries = self._env.get("UV_INSECURE_HOST", "").lower().split()
+        return any(entry.rstrip("/") in spellings for entry in entries)
+
+    def _proxies(self, url: str) -> dict[str, str]:
+        def variable(name: str) -> str:
+            return self._env.get(name.upper()) or self._env.get(name, "")
+
+        scheme = urlsplit(url).scheme
+        proxy = variable(f"{scheme}_proxy") or variable("all_proxy")
+        if not proxy or requests.utils.should_bypass_proxies(url, variable("no_proxy")):
+            return {}
+        return {scheme: proxy}
+
+
+def _number(env: Mapping[str, str], name: str) -> int | None:
+    """uv itself reports a value that is no number."""
+    value = env.get(name, "")
+    return int(value) if value.isdecimal() else None
+
+
+class NoRanges(OSError):
+    """The server sends only whole files."""
+
+
+class RemoteFile(io.RawIOBase):
+    """A file read through range requests, so that METADATA costs kilobytes of a 900 MB wheel."""
+
+    def __init__(self, web: Web, url: str, block: int = _BLOCK) -> None:
+        self._web, self._url, self._block = web, url, block
+        self._position = self._start = self._size = 0
+        self._data = b""
+        self._fetch("0-0")  # learns the size; not every server takes a range counted from the end
+
+    def _fetch(self, span: str) -> None:
+        with self._web.get(self._url, {"Range": f"bytes={span}", "Accept-Encoding": "identity"}) as response:
+            match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+            if match is None:
+                raise NoRanges
+            self._start, self._size, self._data = int(match[1]), int(match[2]), response.content
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        end = self._size if size < 0 else min(self._position + size, self._size)
+        if self._position < self._start or end > self._start + len(self._data):
+            start = max(min(self._position, self._size - self._block), 0)
+            self._fetch(f"{start}-{min(max(end, start + self._block), self._size) - 1}")
+        data = self._data[self._position - self._start : end - self._start]
+        self._position = end
+        return data

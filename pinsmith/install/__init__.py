@@ -1,0 +1,1 @@
+"""`install` and `run --install`: plan a repair and apply it."""

@@ -1,0 +1,129 @@
+"""`install --venv DIR`: a fresh environment instead of the image's."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pinsmith.base import versions
+from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.base.progress import Progress
+from pinsmith.index import settings, uv
+from pinsmith.installer import filesystem, mutex
+from pinsmith.session import context
+from pinsmith.session.options import Manner, Options
+
+
+@contextmanager
+def fresh(options: Options, manner: Manner, progress: Progress) -> Iterator[str]:
+    """The environment's folder. One that exists is reused; one made here goes again if the install fails."""
+    folder = os.path.abspath(manner.venv or "")
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise _not_a_venv(folder)
+    if manner.dry_run and not _is_venv(folder):
+        _require_empty(folder)
+        with tempfile.TemporaryDirectory(prefix="pinsmith-") as scratch:
+            _create(scratch, options, progress)
+            yield scratch
+        return
+    with _locked_folder(folder, progress):
+        if _is_venv(folder):
+            yield folder
+        else:
+            _require_empty(folder)
+            with _removed_on_failure(folder, options, progress):
+                yield folder
+
+
+@contextmanager
+def _locked_folder(folder: str, progress: Progress) -> Iterator[None]:
+    """Make the folder, and keep other pinsmiths out of it. It goes again if it stays empty."""
+    missing = [path for path in (Path(folder), *Path(folder).parents) if not path.exists()]
+
+    def open_folder() -> int:
+        os.makedirs(folder, exist_ok=True)
+        return os.open(folder, os.O_RDONLY)
+
+    with mutex.locked(
+        folder, open_folder, lambda: progress.tell(f"Waiting for another pinsmith in {folder}.")
+    ):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                for path in missing:
+                    path.rmdir()
+
+
+@contextmanager
+def _removed_on_failure(folder: str, options: Options, progress: Progress) -> Iterator[None]:
+    """Create the environment. After a failure, remove the files that were created, and no other."""
+    _create(folder, options, progress)
+    created = {
+        path: os.lstat(path).st_mtime_ns for path in filesystem.walk(folder) if _is_venvs(path, folder)
+    }
+    folders = [parent for parent, _, _ in os.walk(folder) if parent != folder and _is_venvs(parent, folder)]
+    try:
+        yield
+    except BaseException:
+        if not any(Path(folder).glob("lib/*/site-packages/*.dist-info")):  # or somebody uses it already
+            for path in (*_unchanged(created), *filesystem.bytecode_of(created)):
+                os.unlink(path)
+            filesystem.prune(folders, folder)
+        raise
+
+
+def _is_venvs(path: str, folder: str) -> bool:
+    """Whether this is a part of a new environment, rather than something that was saved beside it."""
+    top = Path(path).relative_to(folder).parts[0]
+    return top in ("bin", "lib", "lib64", "include", "pyvenv.cfg", "CACHEDIR.TAG", ".gitignore")
+
+
+def _unchanged(times: dict[str, int]) -> Iterator[str]:
+    for path, modified in times.items():
+        if os.path.lexists(path) and os.lstat(path).st_mtime_ns == modified:
+            yield path
+
+
+def _is_venv(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, "pyvenv.cfg"))
+
+
+def _require_empty(folder: str) -> None:
+    if os.path.isdir(folder) and os.listdir(folder):
+        raise _not_a_venv(folder)
+
+
+def _not_a_venv(folder: str) -> BadInput:
+    return BadInput(
+        f"{folder} exists, and is not a virtual environment", "Give --venv a new or empty folder."
+    )
+
+
+def _create(folder: str, options: Options, progress: Progress) -> None:
+    python = _python(options)
+    flags = ["--no-project", "--allow-existing", f"--python={python}"]
+    user_settings = settings.load(None)
+    if options.no_cache or user_settings.no_cache:
+        flags.append("--no-cache")
+    with progress.working(f"Making a virtual environment with {python}"):
+        try:
+            uv.Uv(user_settings.env).run(["venv", *flags, folder])
+        except OperationFailed as error:
+            raise OperationFailed(error.message, "Install that Python, and name it with --python.") from None
+
+
+def _python(options: Options) -> str:
+    """The image's own, unless it is too old for the profile; uv then finds or fetches another."""
+    case = context.load(replace(options, requirements=(), requirement_files=())).case
+    if options.python_version:
+        return options.python_version
+    profile, python = case.goal.profile, case.snapshot.python
+    if profile is None or versions.within(python.version or "", profile.python):
+        return python.executable or ""
+    release = case.knowledge.torch.release(profile.torch_install or "")
+    return ",".join(filter(None, [profile.python, release.python if release else ""]))

@@ -1,0 +1,1 @@
+"""Write a pylock.toml, and check or install an image by one."""

@@ -1,0 +1,109 @@
+"""Collect a lock's wheels in a folder, building those that come as source."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from threading import Event
+
+from packaging.utils import parse_wheel_filename
+
+from pinsmith.base.atomic_write import drafted
+from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.base.progress import Progress
+from pinsmith.base.text import counted, listed, read, size
+from pinsmith.base.urls import file_name
+from pinsmith.base.versions import numbers
+from pinsmith.index.pins import File, Pin
+from pinsmith.index.resolver import target_flags
+from pinsmith.index.session import Sources
+from pinsmith.installer import staging
+from pinsmith.installer.filesystem import is_start_of
+from pinsmith.lock import fetch
+from pinsmith.lock.model import Lock
+
+
+def collect(lock: Lock, folder: str, sources: Sources, progress: Progress) -> Lock:
+    """The lock, with the hashes of the wheels that were built. Files that are there already are kept."""
+    os.makedirs(folder, exist_ok=True)
+    wheels = [(pin, max(pin.wheels, key=_preference)) for pin in lock.pins if pin.wheels]
+    total = sum(wheel.size or 0 for _, wheel in wheels)
+    title = f"Collecting {counted(len(wheels), 'wheel')}" + f" ({size(total)})" * bool(total)
+    stopped = Event()
+    with progress.working(title), ThreadPoolExecutor(4) as pool:
+        try:
+            list(pool.map(lambda pair: _fetch(pair[0], pair[1], folder, lock, sources, stopped), wheels))
+        finally:
+            stopped.set()
+    if editable := [pin.name for pin in lock.pins if pin.editable]:
+        progress.tell(
+            f"The wheelhouse does not hold {listed(editable)}: an editable install needs its folder."
+        )
+    built = {
+        pin.name: _build(pin, folder, lock, sources)
+        for pin in lock.pins
+        if pin.needs_build and not pin.editable
+    }
+    return replace(lock, built=built)
+
+
+def _preference(wheel: File) -> tuple[object, ...]:
+    """All suit the image, and one is enough: as installers do, the most specific, then the latest build."""
+    _, _, build, tags = parse_wheel_filename(file_name(wheel.url))
+    return max(
+        (tag.platform != "any", tag.abi.startswith("cp"), numbers(tag.interpreter)) for tag in tags
+    ), build
+
+
+def _fetch(pin: Pin, wheel: File, folder: str, lock: Lock, sources: Sources, stopped: Event) -> None:
+    path = Path(folder, file_name(wheel.url)).absolute()
+    if not path.is_file() or fetch.sha256(path.as_uri(), sources.web) != wheel.sha256:
+        blocks = takewhile(lambda _: not stopped.is_set(), fetch.blocks(wheel.url, sources.web))
+        _save(pin, wheel, blocks, path, lock)
+
+
+def _save(pin: Pin, wheel: File, blocks: Iterable[bytes], path: Path, lock: Lock) -> str:
+    """Write a wheel whole and verified, or not at all. Returns its hash."""
+    digest = hashlib.sha256()
+    with drafted(path) as draft:
+        with open(draft, "wb") as file:
+            for block in blocks:
+                digest.update(block)
+                file.write(block)
+        if wheel.sha256 not in (None, digest.hexdigest()):
+            raise fetch.changed(pin, wheel, digest.hexdigest())
+        if os.path.lexists(path) and not is_start_of(str(path), str(draft)) and not _was_locked(path, lock):
+            raise BadInput(
+                f"{path} is another file than the wheel of {pin.name} {pin.version} that is being locked",
+                "Move it away, or give --wheelhouse another folder. To lock your own, ask for its path.",
+            )
+    return digest.hexdigest()
+
+
+def _was_locked(path: Path, lock: Lock) -> bool:
+    """Whether the lock that is being replaced has this file's hash. Two builds of one source can differ."""
+    if not (path.is_file() and os.path.isfile(lock.path)):
+        return False
+    return hashlib.sha256(path.read_bytes()).hexdigest() in (read(lock.path) or "")
+
+
+def _build(pin: Pin, folder: str, lock: Lock, sources: Sources) -> File:
+    """`uv build` takes no URL, but an install leaves the wheel that it built in its cache."""
+    resolver = sources.resolver
+    scratch = Path(tempfile.mkdtemp(dir=resolver.scratch))
+    (scratch / "wanted.txt").write_text(staging.requirement_line(pin), encoding="utf-8")
+    arguments = ["--no-deps", f"--target={scratch / 'site'}", f"--requirements={scratch / 'wanted.txt'}"]
+    uv = replace(resolver.uv, env={**resolver.uv.env, "UV_CACHE_DIR": str(scratch / "cache")})
+    uv.pip("install", [*arguments, *target_flags(resolver.snapshot)], pin.index)
+    stem = pin.name.replace("-", "_")
+    wheels = (path for path in (scratch / "cache").rglob("*.whl") if path.name.lower().startswith(f"{stem}-"))
+    if (wheel := next(filter(Path.is_file, wheels), None)) is None:
+        raise OperationFailed(f"uv built {pin}, but kept no wheel of it", "Build one, and ask for that file.")
+    blocks = fetch.blocks(wheel.as_uri(), sources.web)
+    return File(wheel.name, _save(pin, File(wheel.name), blocks, Path(folder, wheel.name), lock))

@@ -1,0 +1,71 @@
+"""One small file of a model on the Hugging Face Hub: from the local cache, or else over the network."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from pinsmith.base import folders
+from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.base.text import MEGABYTE, is_true, read_text
+
+LIMIT = 16 * MEGABYTE
+_ENDPOINT = "https://huggingface.co"
+_SECONDS = 10
+
+
+def cached(repository: str, name: str) -> str | None:
+    cache = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or _in_home("hub")
+    if not cache:
+        return None
+    folder = os.path.join(os.path.expanduser(cache), "models--" + repository.replace("/", "--"))
+    with suppress(BadInput):
+        commit = read_text(os.path.join(folder, "refs", "main")).strip()
+        return read_text(os.path.join(folder, "snapshots", commit, name), LIMIT)
+    return None
+
+
+def download(repository: str, name: str) -> bytes | None:
+    """None if the Hub says that there is no such file."""
+    for variable in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
+        if is_true(os.environ.get(variable)):
+            raise OperationFailed(f"{variable} is set, and it is not in the Hub's cache")
+    import requests
+
+    endpoint = (os.environ.get("HF_ENDPOINT") or _ENDPOINT).rstrip("/")
+    headers = {"Authorization": f"Bearer {token}"} if (token := _token()) else {}
+    url = f"{endpoint}/{repository}/resolve/main/{name}"
+    try:
+        with requests.get(url, headers=headers, timeout=_SECONDS, stream=True) as response:
+            if response.status_code == 404:
+                return None
+            if response.status_code in (401, 403):
+                advice = "HF_TOKEN has no access to it" if token else "set HF_TOKEN"
+                raise OperationFailed(
+                    f"it is gated, private or misspelt (HTTP {response.status_code}); {advice}"
+                )
+            if not response.ok:
+                raise OperationFailed(f"{endpoint} answered HTTP {response.status_code}")
+            data = b""
+            for block in response.iter_content(MEGABYTE):
+                if len(data := data + block) > LIMIT:
+                    raise OperationFailed(f"its {name} is larger than the limit of {LIMIT // MEGABYTE} MB")
+            return data
+    except (OSError, ValueError) as error:  # their text may quote the token
+        raise OperationFailed(f"{endpoint} could not be reached ({type(error).__name__})") from None
+
+
+def _in_home(name: str) -> str | None:
+    """A path in Hugging Face's own folder. None if the user has no home."""
+    home = os.path.expanduser(os.environ.get("HF_HOME", "")) or folders.cache("huggingface")
+    return os.path.join(home, name) if home else None
+
+
+def _token() -> str:
+    """The variable, or what `hf auth login` stored."""
+    if token := os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN"):
+        return token.strip()
+    path = os.environ.get("HF_TOKEN_PATH") or _in_home("token")
+    with suppress(BadInput):
+        return read_text(path).strip() if path else ""
+    return ""

@@ -1,0 +1,1 @@
+"""Read installed code without running it."""

@@ -1,1 +1,0 @@
-"""pylock.toml: making one, reading one, and the plan that applies one."""

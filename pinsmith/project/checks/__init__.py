@@ -1,0 +1,1 @@
+"""The checks of the user's project, one module for each subject."""

@@ -1,0 +1,1 @@
+"""Read requirements from pip's format, pyproject.toml, scripts, Dockerfiles and notebooks."""

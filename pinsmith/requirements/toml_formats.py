@@ -1,0 +1,121 @@
+"""Requirements written in TOML: pyproject.toml, and the PEP 723 block of a script."""
+
+from __future__ import annotations
+
+import os
+import re
+from bisect import bisect_left
+from collections import defaultdict
+
+from pinsmith.base import versions
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import normalise
+from pinsmith.knowledge import toml
+from pinsmith.requirements import argument
+from pinsmith.requirements.model import Include, Requirements
+from pinsmith.requirements.place import Place
+
+_QUOTE = re.compile("['\"]")
+
+
+def read_pyproject(text: str, path: str, into: Requirements, include: Include) -> None:
+    """Its dependencies. Extras and groups are asked for by name, as in `.[train]`."""
+    root = toml.Table(toml.parse(text, path), path)
+    if "lock-version" in root.data:
+        raise BadInput(f"{path} is a lock, not a list of requirements", "Pass it with --lock.")
+    project, tool = root.table("project"), root.table("tool")
+    lines = _Lines(text, path)
+    _read(project, tool.table("uv"), lines, lines.find(r"^\s*\[\s*project\s*\]"), into)
+    if "dependencies" in project.texts("dynamic"):
+        files = tool.table("setuptools").table("dynamic").table("dependencies").texts("file")
+        for name in files:
+            include(os.path.join(os.path.dirname(path), name), into, False)
+        if not files:
+            into.passed_over.append((str(lines.place(r"^\s*dynamic")), "dependencies that a build computes"))
+    elif "dependencies" in tool.table("poetry").data and "dependencies" not in project.data:
+        reason = "Poetry's own table of dependencies; pass the output of `poetry export`"
+        into.passed_over.append((str(lines.place(r"tool\.poetry")), reason))
+
+
+def read_script(text: str, path: str, into: Requirements) -> None:
+    head = text[: text.rfind("# ///") + len("# ///")] if "# /// script" in text else ""
+    rows = [row.rstrip() for row in text.split("\n", head.count("\n") + 1)]
+    if "# /// script" not in rows:
+        return
+    start = end = rows.index("# /// script")
+    for number in range(start + 1, len(rows)):
+        if rows[number] and not rows[number].startswith("#"):
+            break
+        if rows[number] == "# ///":
+            end = number
+            break
+    if end == start:
+        raise BadInput(f"{path}:{start + 1}: the `# /// script` block is not closed", "End it with `# ///`.")
+    # Blank lines stand in for what is above, so that TOML's line numbers are the script's.
+    block = "\n" * (start + 1) + "\n".join(row[1:] for row in rows[start + 1 : end])
+    root = toml.Table(toml.parse(block, f"the script block of {path}"), path)
+    _read(root, root.table("tool").table("uv"), _Lines(block, path), start, into)
+
+
+class _Lines:
+    """TOML parsers keep no positions, so each value is looked up in the text again."""
+
+    def __init__(self, text: str, path: str) -> None:
+        self.path = path
+        self.rows = ["" if row.lstrip().startswith("#") else row for row in text.split("\n")]
+        self.strings: dict[str, list[int]] = defaultdict(list)  # text after a quote -> the rows that have it
+        for number, row in enumerate(self.rows):
+            for string in _QUOTE.split(row)[1:-1]:
+                self.strings[string.removesuffix("\\")].append(number)
+
+    def find(self, pattern: str, start: int = 0) -> int:
+        search = re.compile(pattern).search
+        return next((n for n in range(start, len(self.rows)) if search(self.rows[n])), start)
+
+    def place(self, pattern: str, start: int = 0) -> Place:
+        return Place(self.path, self.find(pattern, start) + 1)
+
+    def items(self, table: toml.Table, key: str, start: int) -> list[tuple[str, Place]]:
+        row, found = self.find(rf"(?<![\w-]){key}\W*=", start), []
+        for item in table.texts(key):
+            rows = self.strings[_QUOTE.split(item)[0]]
+            following = bisect_left(rows, row)
+            if following < len(rows):
+                row = rows[following]
+            found.append((item, Place(self.path, row + 1)))
+        return found
+
+
+def _read(table: toml.Table, uv: toml.Table, lines: _Lines, start: int, into: Requirements) -> None:
+    if python := table.range("requires-python"):
+        into.pythons.append((python, lines.place("requires-python", start)))
+    sources = {normalise(name): source for name, source in uv.table("sources").data.items()}
+    for text, place in lines.items(table, "dependencies", start):
+        source = sources.get(versions.name_in(text))
+        wanted = versions.requirement(text)
+        if wanted and isinstance(source, dict) and (location := _location(source, place)):
+            extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
+            marker = f" ; {wanted.marker}" if wanted.marker else ""
+            text = f"{wanted.name}{extras} @ {location}{marker}"
+            argument.add(text, place, into, editable=source.get("editable") is True)
+            continue
+        if source is not None:
+            into.passed_over.append((str(place), f"where [tool.uv.sources] takes {text} from"))
+        argument.add(text, place, into)
+    before = len(into.demands)
+    for text, place in lines.items(uv, "constraint-dependencies", 0):
+        argument.add(text, place, into)
+    into.constraints += into.demands[before:]
+    del into.demands[before:]
+
+
+def _location(source: dict[str, object], place: Place) -> str | None:
+    if "marker" in source:
+        return None
+    if "path" in source:
+        return os.path.abspath(os.path.join(os.path.dirname(place.file), str(source["path"])))
+    fragment = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
+    if "git" in source:
+        revision = source.get("rev") or source.get("tag") or source.get("branch")
+        return f"git+{str(source['git']).removeprefix('git+')}{f'@{revision}' if revision else ''}{fragment}"
+    return f"{source['url']}{fragment}" if "url" in source else None

@@ -1,0 +1,154 @@
+"""Settle the goal. The command line beats `[tool.pinsmith]`, which beats what `install` recorded."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable
+
+from pinsmith.base import urls, versions
+from pinsmith.base.credentials import strip_credentials
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import listed, normalise
+from pinsmith.image.snapshot import Choices, Snapshot
+from pinsmith.knowledge import profiles
+from pinsmith.knowledge.goal import COMMAND_LINE, RECORDED, Demand, Goal
+from pinsmith.knowledge.profiles import Profile
+from pinsmith.requirements.model import Requirements
+from pinsmith.session.options import Options
+from pinsmith.session.tool_settings import Settings
+
+_LISTS = (".in", ".toml", ".py", ".ipynb")  # of requirements; a package's name may end like this too
+
+
+def settle(
+    options: Options, project: Settings | None, snapshot: Snapshot
+) -> tuple[Goal, Requirements, list[str]]:
+    recorded = Choices() if options.forget else snapshot.choices
+    requested = _requested(options, snapshot)
+    goal = _over(Goal(), recorded, RECORDED)
+    remarks = [f"Skipped {origin}: {what}." for origin, what in requested.passed_over]
+    floors = _model_floors(options.model, remarks) if options.model else {}
+    if project:
+        goal = _over(goal, project.choices, project.path)
+    given = Choices(overrides=options.overrides, omits=options.omits, ignores=options.ignores)
+    for_model = [Demand(f"{name}>={floor}", f"the model {options.model}") for name, floor in floors.items()]
+    goal = _over(goal, given, COMMAND_LINE, [*requested.demands, *for_model])
+
+    from_project = project.choices.profile if project else None
+    reference = options.profile or from_project or recorded.profile
+    remembered = [demand.text for demand in goal.requirements if demand.origin == RECORDED]
+    remembered += [f"--override {demand.text}" for demand in goal.overrides if demand.origin == RECORDED]
+    remembered += [
+        f"--omit {name}" for name in goal.omits if name in recorded.omits and name not in given.omits
+    ]
+    is_remembered = bool(reference and not options.profile and not from_project)
+    if is_remembered:
+        remembered.insert(0, f"--profile {reference}")
+    elif project and from_project and not options.profile:
+        remarks.append(f"Using --profile {reference} from {project.path}.")
+    if remembered:
+        remarks.append(f"Using {listed(remembered)} from the last install (--forget drops that).")
+    try:
+        profile = _profile(reference, snapshot, floors, remarks)
+    except BadInput as error:
+        if is_remembered:
+            raise BadInput(
+                error.message, "The last install recorded it. Pass --profile, or --forget."
+            ) from None
+        raise
+    constraints = tuple(requested.constraints)
+    return (
+        Goal(profile, goal.requirements, goal.overrides, constraints, goal.omits, goal.ignores),
+        requested,
+        remarks,
+    )
+
+
+def choices_of(goal: Goal, persisted_env: dict[str, str | None]) -> Choices:
+    """What `install` records."""
+
+    def texts(demands: Iterable[Demand]) -> tuple[str, ...]:
+        return tuple(sorted({strip_credentials(demand.text) for demand in demands}))
+
+    profile = goal.profile.reference if goal.profile else None
+    omits, ignores = tuple(sorted(goal.omits)), tuple(sorted(goal.ignores))
+    return Choices(profile, texts(goal.requirements), texts(goal.overrides), omits, ignores, persisted_env)
+
+
+def _requested(options: Options, snapshot: Snapshot) -> Requirements:
+    requested = Requirements()
+    if not (options.requirement_files or options.constraint_files or options.requirements):
+        return requested
+    from pinsmith.requirements import argument, reader
+
+    for path in options.requirement_files:
+        reader.read_file(path, requested)
+    for path in options.constraint_files:
+        reader.read_file(path, requested, constraints=True)
+    for text in options.requirements:
+        if text.endswith(".txt") or (text.endswith(_LISTS) and os.path.isfile(text)):
+            raise BadInput(f"{text} is a file, not a package", f"To read it, pass -r {shlex.quote(text)}")
+        argument.add(text, COMMAND_LINE, requested)
+    still_unnamed = []
+    for url, origin in requested.unnamed:
+        if name := _name_of(url, options, snapshot):
+            requested.demands.append(Demand(f"{name} @ {url}", origin))
+        else:
+            still_unnamed.append((url, origin))
+    requested.unnamed = still_unnamed
+    return requested
+
+
+def _name_of(url: str, options: Options, snapshot: Snapshot) -> str | None:
+    """The package at a URL. Offline, it is None where only a build could tell."""
+    for package in snapshot.packages.values():
+        if package.url and urls.same_source(package.url, url):
+            return package.name
+    if options.offline:
+        from pinsmith.requirements import static_name
+
+        return static_name.of(url)
+    from pinsmith.session.resolving import name_of
+
+    return name_of(url, options, snapshot)
+
+
+def _model_floors(name: str, remarks: list[str]) -> dict[str, str]:
+    from pinsmith.models import model_lookup
+
+    if problem := model_lookup.find(name).problem:
+        remarks.append(f"What the model needs is not known: {problem}.")
+    return model_lookup.floors(name)
+
+
+def _over(goal: Goal, choices: Choices, origin: str, more: Iterable[Demand] = ()) -> Goal:
+    """A later word on a package replaces every earlier one."""
+    wanted = (*(Demand(text, origin) for text in choices.requirements), *more)
+    overrides = tuple(Demand(text, origin) for text in choices.overrides)
+    omits = tuple(Demand(name, origin).name for name in choices.omits)
+    for name in choices.omits:
+        if versions.name_in(name) != normalise(name):
+            raise BadInput(f"--omit takes a name, not {name!r}", f"Write: --omit {versions.name_in(name)}")
+    replaced = {*omits, *(demand.name for demand in overrides)}
+    named = replaced | {demand.name for demand in wanted}
+    return Goal(
+        requirements=(*(demand for demand in goal.requirements if demand.name not in named), *wanted),
+        overrides=(*(demand for demand in goal.overrides if demand.name not in replaced), *overrides),
+        omits=(*(name for name in goal.omits if name not in named), *omits),
+        ignores=tuple(dict.fromkeys((*goal.ignores, *choices.ignores))),
+    )
+
+
+def _profile(
+    reference: str | None, snapshot: Snapshot, floors: dict[str, str], remarks: list[str]
+) -> Profile | None:
+    if reference is None or reference.lower() == "none":
+        return None
+    if reference.lower() != "auto":
+        return profiles.load(reference)
+    from pinsmith.knowledge import auto
+
+    profile, why = auto.choose(snapshot, floors)
+    remarks.append(f"Chose --profile {profile.name}, because {why}.")
+    return profile

@@ -1,0 +1,48 @@
+"""Take the image for oneself, and first finish what a killed run left. Standard library only."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pinsmith.base.errors import BadInput, NotRestored
+from pinsmith.base.progress import Progress
+from pinsmith.image.target import Collection, find_python
+from pinsmith.installer import recovery
+from pinsmith.installer.recovery import Restored
+from pinsmith.installer.state import State
+
+
+@dataclass(frozen=True)
+class Hold:
+    state: State
+    python_version: str
+    recovered: Restored | None  # the unfinished transaction that was rolled back
+
+
+@contextmanager
+def exclusive(python: str | None, progress: Progress) -> Iterator[Hold]:
+    """Probe inside this block, not before it: another pinsmith may have been changing the image."""
+    if os.name != "posix":
+        raise BadInput(
+            "pinsmith changes images on Linux and macOS only", "Use `pinsmith plan --format requirements`."
+        )
+    collected = Collection(find_python(python)).result()
+    facts, unfinished = collected["python"], collected["open_journal"]
+    site, version = facts["target"], facts["version"]
+    state = State(site, facts["prefixes"][site], facts["markers"])
+    if unfinished and (unfinished != state.open or not facts["writable"]):
+        raise NotRestored(
+            f"an unfinished install is recorded in {unfinished}",
+            "Run `pinsmith undo` as the owner of that folder.",
+        )
+    if not facts["writable"]:
+        yield Hold(state, version, None)  # nothing can change, so there is nothing to guard
+        return
+    with state.mutex(lambda: progress.tell("Waiting for another pinsmith to finish with this image.")):
+        if recovered := recovery.roll_back(state):
+            outcome = " ".join(recovered.notes) or "The image is back as it was before that."
+            progress.tell(f"An earlier install was interrupted. {outcome}")
+        yield Hold(state, version, recovered)

@@ -1,0 +1,100 @@
+"""Set up uv, the indexes and a scratch folder for one command."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date, timedelta
+
+from pinsmith.base import folders
+from pinsmith.base.errors import BadInput, NoPlan
+from pinsmith.base.text import normalise
+from pinsmith.image.collector import can_write
+from pinsmith.image.snapshot import Snapshot
+from pinsmith.index import settings
+from pinsmith.index.indexed_uv import IndexedUv
+from pinsmith.index.indexes import Indexes
+from pinsmith.index.metadata import Metadata
+from pinsmith.index.model import Index, Setting, checked_url
+from pinsmith.index.resolver import Resolver
+from pinsmith.index.session import Sources
+from pinsmith.index.uv import Uv
+from pinsmith.index.web import Web
+from pinsmith.knowledge import torch
+from pinsmith.requirements.model import Requirements
+from pinsmith.session.options import Options
+
+
+@contextmanager
+def sources_for(
+    options: Options,
+    snapshot: Snapshot,
+    requested: Requirements,
+    tell: Callable[[str], None] = lambda _: None,
+) -> Iterator[Sources]:
+    """Read the settings, and open all that planning and installing ask of the outside world."""
+    executable = None if snapshot.origin else snapshot.python.executable
+    found = settings.load(executable, _index_options(requested))
+    unisolated = frozenset(map(normalise, options.no_build_isolation))
+    flags = [*found.flags, *(f"--no-build-isolation-package={name}" for name in sorted(unisolated))]
+    if options.as_of:
+        flags.append(f"--exclude-newer={_day_after(options.as_of)}T00:00:00Z")
+    torch_index = None if found.no_index else _torch_index(options)
+    keeps_cache = not options.no_cache and _can_cache(found)
+    with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
+        env, metadata_cache = found.env, folders.cache("pinsmith", "metadata")
+        if not keeps_cache:
+            # A cache of its own rather than none, so that what planning fetched serves the install.
+            env, metadata_cache = env | {"UV_CACHE_DIR": os.path.join(scratch, "cache")}, None
+        web = Web(env, filter(None, [*found.extras, found.default, *found.links, torch_index]))
+        indexes = Indexes(found, snapshot, web, Uv(env), scratch)
+        resolver = Resolver(IndexedUv(env, tuple(flags), tell, indexes=indexes), snapshot, scratch)
+        metadata = Metadata(resolver, web, metadata_cache)
+        torch_url = torch_index.url if torch_index else None
+        try:
+            yield Sources(
+                resolver, metadata, web, found, torch_url, frozenset(requested.editable), unisolated
+            )
+        except NoPlan as error:
+            raise indexes.explained(error) from None
+
+
+def _index_options(requested: Requirements) -> list[tuple[str, Setting]]:
+    options = []
+    for option, value in requested.index_options:
+        place = requested.index_origins.get((option, value), "your requirements")
+        options.append((option, Setting(value, f"--{option} in {place}")))
+    return options
+
+
+def _torch_index(options: Options) -> Index | None:
+    """The index for torch, with `{build}` in its URL for the label. None if the user wants none."""
+    variable = "PINSMITH_TORCH_INDEX"
+    if options.torch_index:
+        setting = Setting(options.torch_index, "--torch-index")
+    else:
+        setting = Setting(os.environ.get(variable) or torch.load().index, variable)
+    if setting.value == "default":
+        return None
+    return Index(checked_url(setting), setting.origin)
+
+
+def _can_cache(found: settings.IndexSettings) -> bool:
+    """Without a home folder, uv would make its cache in the working folder."""
+    folder = found.env.get("UV_CACHE_DIR") or folders.cache()
+    return not found.no_cache and folder is not None and can_write(folder)
+
+
+def name_of(url: str, options: Options, snapshot: Snapshot) -> str:
+    """The package at a URL that comes without a name."""
+    with sources_for(options, snapshot, Requirements()) as sources:
+        return next(iter(sources.resolver.alone([url])))
+
+
+def _day_after(text: str) -> date:
+    try:
+        return date.fromisoformat(text) + timedelta(days=1)
+    except (ValueError, OverflowError):
+        raise BadInput(f"--as-of {text!r} is not a date", "Write it as 2026-04-25.") from None

@@ -1,1 +1,0 @@
-"""Real imports and commands, in a child process, and reading what they leave behind."""

@@ -1,1 +1,0 @@
-"""The parts below, put in order."""

@@ -1,0 +1,56 @@
+import pytest
+
+from pinsmith.base.credentials import is_secret, redact, strip_credentials
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("https://token@host.org/a", "https://host.org/a"),
+        ("https://first.last:pw@host/a", "https://host/a"),
+        ("https://me@mail.org:pw@host.org/a", "https://host.org/a"),
+        ("https://me:12/34@host.org/a", "https://host.org/a"),
+        ("https://ab/cd@host.org/a", "https://host.org/a"),
+        ('https://me:a"b?c#d@mirror:8080/a', "https://mirror:8080/a"),
+        ("https://me:pw@[::1]:80/a", "https://[::1]:80/a"),
+        ("git+https://me:pw@host.org/a.git@v1.0", "git+https://host.org/a.git@v1.0"),
+        ("(`https://me:pw@a.org`),https://me:pw@b.org.", "(`https://a.org`),https://b.org."),
+        (
+            "https://a.org/x?X-Amz-Signature=a'b&page=2#sha256=1",
+            "https://a.org/x?X-Amz-Signature=***&page=2#sha256=1",
+        ),
+    ],
+)
+def test_a_url_loses_its_credentials(text, expected):
+    assert strip_credentials(text) == strip_credentials(expected) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "git+ssh://git@github.com/a/b@main",
+        "git+http://127.0.0.1:8000/repo@release.candidate",
+        "git+https://gitserver/repo@main",
+        "git+https://gitserver/repo@release.candidate",
+        "git+file:///srv/me@host.org/repo@main",
+        '["https://host.org","me@mail.org"]',
+        "https://host.org/${TOKEN}/simple?key=${KEY}",
+    ],
+)
+def test_a_url_without_credentials_is_unchanged(text):
+    assert strip_credentials(text) == text
+
+
+@pytest.mark.parametrize("name", ["HF_TOKEN", "HF_TOKEN_WRITE", "WANDB_API_KEY", "GH_PAT", "MYSQL_PWD"])
+def test_the_names_of_secrets(name):
+    assert is_secret(name, "value") and not is_secret(name, "1")
+
+
+@pytest.mark.parametrize("name", ["TOKENIZERS_PARALLELISM", "HF_TOKEN_PATH", "PWD", "MAX_TOKENS", "PATH"])
+def test_other_names(name):
+    assert not is_secret(name, "value")
+
+
+@pytest.mark.parametrize("piece", ["://", "a@", "a.", "?key=", "hf_", "a:", "a/"])
+def test_a_huge_url_is_redacted_in_linear_time(piece):
+    assert "pw" not in redact("https://me:pw@host.org/?" + piece * 100_000)
