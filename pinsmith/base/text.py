@@ -6,6 +6,7 @@ import codecs
 import os
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from pinsmith.base.credentials import redact
 from pinsmith.base.errors import BadInput
@@ -34,8 +35,7 @@ def encoding_of(start: bytes) -> str:
 def read_bytes(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> bytes:
     """The content of a user's file. One that is larger than the limit is refused."""
     try:
-        with open(path, "rb") as file:
-            data = file.read(limit + 1)
+        data = _read_start(path, limit + 1) if os.path.isfile(path) else _read_pipe(path, limit + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}", "Check the path.") from None
     if len(data) > limit:
@@ -43,6 +43,15 @@ def read_bytes(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> byte
             f"{path} is larger than the limit of {limit / MEGABYTE:g} MB", "Check that it is the right file."
         )
     return data
+
+
+def _read_start(path: str | os.PathLike[str], size: int) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(size)
+
+
+# A pipe gives its content once, and `run --install` reads its files again after the repair.
+_read_pipe = cache(_read_start)
 
 
 def read(path: str) -> str | None:

@@ -77,9 +77,11 @@ def test_a_fifo_in_a_project_is_never_opened(image, write):
     assert result.findings == {("missing-import", "gone"): "error"}
 
 
-def test_a_pipe_is_read_once(image):
-    result = image.pinsmith("check", "/dev/stdin", "--json", input="aa\n")
-    assert result.findings == {("unmet-requirement", "aa"): "error"}
+def test_a_pipe_is_read_once(image, index):
+    index.add("aa", "1.0")
+    assert image.pinsmith("check", "/dev/stdin", input="aa\n").code == 1
+    assert image.pinsmith("run", "--install", "-r", "/dev/stdin", "--", "true", input="aa\n").code == 0
+    assert image.versions() == {"aa": "1.0"}
 
 
 def test_what_cannot_be_read_is_reported(image, write):
