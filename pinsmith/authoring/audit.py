@@ -8,7 +8,8 @@ from pinsmith.base import versions
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.progress import Progress
 from pinsmith.knowledge.profiles import Profile
-from pinsmith.session import context, planning
+from pinsmith.session import planning
+from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
 _USUAL_PYTHON = "3.12"
@@ -32,17 +33,17 @@ class Audit:
 
 def audit(reference: str, options: Options, progress: Progress) -> Audit:
     python = options.python_version or _USUAL_PYTHON
-    loaded = context.load(replace(options, source="empty", profile=reference, python_version=python))
-    profile, windows = loaded.case.goal.profile, loaded.case.goal.windows
+    context = load_context(replace(options, source="empty", profile=reference, python_version=python))
+    profile, windows = context.case.goal.profile, context.case.goal.windows
     assert profile
     progress.tell(f"Auditing {profile.name} for Python {python}.")
-    with planning.sources(loaded, progress) as sources:
+    with planning.index_session(context, progress) as index_session:
         try:
-            packages = planning.make(loaded, sources, progress).predicted.packages
+            packages = planning.make(context, index_session, progress).predicted.packages
         except NoPlan as error:
             return Audit(profile, python, error.message, {}, ())
         resolved = {name: packages[name].version for name in windows if name in packages}
-        newest = sources.resolver.alone(
+        newest = index_session.resolver.alone(
             [name for name in resolved if windows[name].versions or windows[name].tested]
         )
     moved = []

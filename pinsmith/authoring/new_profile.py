@@ -16,10 +16,10 @@ from pinsmith.knowledge.torch import TORCH, is_official
 from pinsmith.session.context import Context
 
 
-def from_image(loaded: Context, more: Sequence[str]) -> Profile:
+def from_image(context: Context, more: Sequence[str]) -> Profile:
     """`more` names packages to cover besides those of the stack."""
-    case, snapshot = loaded.case, loaded.snapshot
-    if errors := loaded.check().errors:
+    case, snapshot = context.case, context.snapshot
+    if errors := context.check().errors:
         raise Unfit(
             f"this image is not a working one: {errors[0].message}", "Repair it first: pinsmith install"
         )

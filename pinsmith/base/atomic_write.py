@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 @contextmanager
-def drafted(path: str | Path) -> Iterator[Path]:
+def atomic_write(path: str | Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` if the block ends well.
 
     A link is followed, and an old file's mode and owner stay. What a rename would spoil, such as a pipe,

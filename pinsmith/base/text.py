@@ -35,7 +35,7 @@ def encoding_of(start: bytes) -> str:
 def read_bytes(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> bytes:
     """The content of a user's file. One that is larger than the limit is refused."""
     try:
-        data = _read_start(path, limit + 1) if os.path.isfile(path) else _read_pipe(path, limit + 1)
+        data = _read_start(path, limit + 1) if os.path.isfile(path) else _read_pipe(str(path), limit + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}", "Check the path.") from None
     if len(data) > limit:

@@ -8,9 +8,9 @@ from functools import cached_property
 
 from pinsmith.base import versions
 from pinsmith.base.text import normalise
-from pinsmith.checks.graph import Graph, Need
+from pinsmith.checks.graph import Dependency, Graph
 from pinsmith.image.snapshot import Build, Package, Snapshot
-from pinsmith.knowledge.goal import Demand, Goal, Knowledge
+from pinsmith.knowledge.goal import Goal, Knowledge, Requirement
 from pinsmith.knowledge.machines import Platform
 
 
@@ -48,16 +48,18 @@ class Case:
         return replace(snapshot, hardware=replace(snapshot.hardware, gpus=gpus, detail=None))
 
     @cached_property
-    def asked(self) -> list[Demand]:
+    def asked(self) -> list[Requirement]:
         """The user's requirements whose markers hold here."""
-        return [demand for demand in self.goal.asked if self.graph.applies(demand.requirement)]
+        return [requirement for requirement in self.goal.asked if self.graph.applies(requirement.parsed)]
 
     @cached_property
     def omitted(self) -> frozenset[str]:
         """With no profile, what any shipped profile omits."""
         if self.goal.profile:
             return self.goal.omitted
-        return self.goal.omitted | (self.knowledge.usually_omitted - {demand.name for demand in self.asked})
+        return self.goal.omitted | (
+            self.knowledge.usually_omitted - {requirement.name for requirement in self.asked}
+        )
 
     @cached_property
     def roots(self) -> list[tuple[str, str]]:
@@ -69,7 +71,11 @@ class Case:
             pairs = [(window.name, extra) for window in wanted for extra in ("", *window.extras)]
         else:
             pairs = [(name, "") for name in sorted(self.knowledge.stack & installed.keys())]
-        pairs += [(demand.name, extra) for demand in self.asked for extra in ("", *demand.requirement.extras)]
+        pairs += [
+            (requirement.name, extra)
+            for requirement in self.asked
+            for extra in ("", *requirement.parsed.extras)
+        ]
         return [(name, normalise(extra)) for name, extra in pairs if name not in self.omitted]
 
     @property
@@ -80,17 +86,20 @@ class Case:
         )
 
     @cached_property
-    def job_needs(self) -> list[Need]:
+    def job_dependencies(self) -> list[Dependency]:
         return self.graph.walk(self.roots, avoid=self.omitted)
 
     @cached_property
-    def all_needs(self) -> list[Need]:
+    def all_dependencies(self) -> list[Dependency]:
         return self.graph.walk([*self.roots, *((name, "") for name in self.snapshot.packages)])
 
     @cached_property
     def closure(self) -> frozenset[str]:
         """The job: its roots, and all that they need."""
-        names = {*(name for name, _ in self.roots), *(need.name for need in self.job_needs)}
+        names = {
+            *(name for name, _ in self.roots),
+            *(dependency.name for dependency in self.job_dependencies),
+        }
         return frozenset(names - self.omitted)
 
     def matches(self, requirement: str) -> bool:

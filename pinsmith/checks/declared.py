@@ -13,7 +13,7 @@ from pinsmith.base.credentials import shortened
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
-from pinsmith.checks.graph import Need
+from pinsmith.checks.graph import Dependency
 from pinsmith.knowledge.rules import Fix
 
 CONFLICT, MISSING = "version-conflict", "missing-package"
@@ -24,12 +24,12 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
     packages = case.snapshot.packages
     if any(package.requires is None and not package.problem for package in packages.values()):
         yield Skipped("declared-requirements", "a package list does not say what each package requires")
-    unmet: dict[str, list[Need]] = defaultdict(list)
-    for need in case.all_needs:
-        if not case.graph.is_met(need) and need not in unmet[need.name]:
-            unmet[need.name].append(need)
-    for name, needs in sorted(unmet.items()):
-        yield _finding(case, name, needs)
+    unmet: dict[str, list[Dependency]] = defaultdict(list)
+    for dependency in case.all_dependencies:
+        if not case.graph.is_met(dependency) and dependency not in unmet[dependency.name]:
+            unmet[dependency.name].append(dependency)
+    for name, dependencies in sorted(unmet.items()):
+        yield _finding(case, name, dependencies)
     for name, line in sorted(case.graph.unreadable.items()):
         yield Skipped(
             "declared-requirements", f"{packages[name]} declares {shortened(line, 80)!r}, which is not valid"
@@ -37,15 +37,17 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
     yield from _pythons(case)
 
 
-def _finding(case: Case, name: str, needs: list[Need]) -> Finding:
+def _finding(case: Case, name: str, dependencies: list[Dependency]) -> Finding:
     packages = case.snapshot.packages
-    in_job = [need for need in needs if need in case.job_needs]
-    needs = in_job or needs
-    askers = list(dict.fromkeys(need.asker for need in needs))
-    subjects = (name, *askers[:_MOST_ASKERS])
-    who = listed((str(packages[asker]) for asker in askers), _MOST_ASKERS)
-    verb = "needs" if len(askers) == 1 else "need"
-    wanted = SpecifierSet(",".join(str(need.versions) for need in needs if need.versions))
+    in_job = [dependency for dependency in dependencies if dependency in case.job_dependencies]
+    dependencies = in_job or dependencies
+    requirers = list(dict.fromkeys(dependency.requirer for dependency in dependencies))
+    subjects = (name, *requirers[:_MOST_ASKERS])
+    who = listed((str(packages[requirer]) for requirer in requirers), _MOST_ASKERS)
+    verb = "needs" if len(requirers) == 1 else "need"
+    wanted = SpecifierSet(
+        ",".join(str(dependency.versions) for dependency in dependencies if dependency.versions)
+    )
     requirement = name + versions.spelled(wanted)
     state = f"{name} is {packages[name].version}" if name in packages else "it is not installed"
     what = f"{who} {verb} {requirement}, but {state}"
@@ -56,10 +58,10 @@ def _finding(case: Case, name: str, needs: list[Need]) -> Finding:
     if name in case.goal.overridden:
         return Finding("overridden", NOTE, subjects, f"{what} by your override")
     why, fix = "" if in_job else "The job does not depend on it.", installing(requirement)
-    if rivals := _rivals(case, needs):
-        first, second = (f"{packages[need.asker]} needs {need}" for need in rivals)
+    if rivals := _rivals(case, dependencies):
+        first, second = (f"{packages[dependency.requirer]} needs {dependency}" for dependency in rivals)
         what, why = f"{first}, but {state}", f"{second}, so one of the two has to change. {why}".strip()
-        fix = shlex.join(["pinsmith", "install", *(() if in_job else askers)])
+        fix = shlex.join(["pinsmith", "install", *(() if in_job else requirers)])
     return Finding(
         CONFLICT if name in packages else MISSING,
         ERROR if in_job else WARNING,
@@ -67,15 +69,24 @@ def _finding(case: Case, name: str, needs: list[Need]) -> Finding:
         what,
         why,
         fix,
-        fixes=(Fix(install=tuple(askers)),),  # naming them has their requirements resolved
+        fixes=(Fix(install=tuple(requirers)),),  # naming them has their requirements resolved
         bystander=not in_job,
     )
 
 
-def _rivals(case: Case, unmet: list[Need]) -> tuple[Need, Need] | None:
+def _rivals(case: Case, unmet: list[Dependency]) -> tuple[Dependency, Dependency] | None:
     """One of these, and another package's need of the same name that no version can meet as well."""
-    others = [need for need in case.all_needs if need.name == unmet[0].name and need.versions]
-    pairs = ((need, other) for need in unmet for other in others if other.asker != need.asker)
+    others = [
+        dependency
+        for dependency in case.all_dependencies
+        if dependency.name == unmet[0].name and dependency.versions
+    ]
+    pairs = (
+        (dependency, other)
+        for dependency in unmet
+        for other in others
+        if other.requirer != dependency.requirer
+    )
     return next((pair for pair in pairs if not ranges.overlap(pair[0].versions, pair[1].versions)), None)
 
 

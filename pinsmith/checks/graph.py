@@ -9,7 +9,7 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from packaging.markers import Marker
-from packaging.requirements import Requirement
+from packaging.requirements import Requirement as ParsedRequirement
 from packaging.specifiers import SpecifierSet
 
 from pinsmith.base import versions
@@ -26,8 +26,8 @@ _marker = cache(Marker)
 _BAD_MARKER = (ValueError, KeyError, RecursionError)  # a range that is not valid is a ValueError too
 
 
-class Need(NamedTuple):
-    asker: str
+class Dependency(NamedTuple):
+    requirer: str
     name: str
     versions: SpecifierSet
     extras: frozenset[str]
@@ -43,11 +43,11 @@ class Graph:
         self.packages = snapshot.packages
         self.unreadable: dict[str, str] = {}  # package -> a line of its metadata that does not parse
         self._environment = snapshot.python.markers
-        self._needs: dict[tuple[str, str], list[Need]] = {}
+        self._needs: dict[tuple[str, str], list[Dependency]] = {}
         self._met: dict[tuple[str, int], bool] = {}
         self._holds: dict[tuple[str, str], bool] = {}
 
-    def applies(self, requirement: Requirement) -> bool:
+    def applies(self, requirement: ParsedRequirement) -> bool:
         """Whether the marker of a user's requirement holds in the image."""
         if requirement.marker is None:
             return True
@@ -57,42 +57,44 @@ class Graph:
             message = f"the marker of {requirement.name} cannot be evaluated here: {requirement.marker}"
             raise BadInput(message, "Correct the marker, or remove it.") from None
 
-    def is_met(self, need: Need) -> bool:
-        package = self.packages.get(need.name)
+    def is_met(self, dependency: Dependency) -> bool:
+        package = self.packages.get(dependency.name)
         if package is None:
             return False
-        key = (package.version, id(need.versions))  # ranges are shared, and slow to hash
+        key = (package.version, id(dependency.versions))  # ranges are shared, and slow to hash
         if key not in self._met:
-            self._met[key] = versions.satisfies(package.version, need.versions)
+            self._met[key] = versions.satisfies(package.version, dependency.versions)
         return self._met[key]
 
-    def walk(self, roots: Iterable[tuple[str, str]], avoid: Collection[str] = ()) -> list[Need]:
+    def walk(self, roots: Iterable[tuple[str, str]], avoid: Collection[str] = ()) -> list[Dependency]:
         """Every need that these (package, extra) pairs lead to. Those of `avoid` are not followed."""
         queue = list(dict.fromkeys(roots))
         seen = set(queue)
-        found: list[Need] = []
+        found: list[Dependency] = []
         for name, extra in queue:
             if name in avoid:
                 continue
-            for need in self.needs(name, extra):
-                found.append(need)
-                for pair in [(need.name, each) for each in ("", *sorted(need.extras))]:
+            for dependency in self.dependencies(name, extra):
+                found.append(dependency)
+                for pair in [(dependency.name, each) for each in ("", *sorted(dependency.extras))]:
                     if pair not in seen:
                         seen.add(pair)
                         queue.append(pair)
         return found
 
-    def needs(self, name: str, extra: str = "") -> list[Need]:
+    def dependencies(self, name: str, extra: str = "") -> list[Dependency]:
         """What a package needs by itself or, given an extra, what that extra adds."""
         if (name, extra) not in self._needs:
             package = self.packages.get(name)
             lines = package.requires or () if package else ()
             if not extra:
                 lines = tuple(filterfalse(_OPTIONAL.search, lines))
-            self._needs[name, extra] = [need for line in lines if (need := self._need(name, line, extra))]
+            self._needs[name, extra] = [
+                dependency for line in lines if (dependency := self._need(name, line, extra))
+            ]
         return self._needs[name, extra]
 
-    def _need(self, asker: str, line: str, extra: str) -> Need | None:
+    def _need(self, requirer: str, line: str, extra: str) -> Dependency | None:
         text, marker = versions.split_marker(line)
         if extra and extra not in map(normalise, _EXTRA.findall(marker)):
             return None
@@ -101,15 +103,17 @@ class Graph:
             if not is_settled and not self._marker_holds(marker, extra):
                 return None
             if plain := _PLAIN.fullmatch(text):
-                return Need(asker, versions.name_in(text), versions.specifier(plain[1] or ""), frozenset())
+                return Dependency(
+                    requirer, versions.name_in(text), versions.specifier(plain[1] or ""), frozenset()
+                )
             requirement = versions.requirement(text.strip())
         except _BAD_MARKER:
             requirement = None
         if requirement is None:
-            self.unreadable.setdefault(asker, line)
+            self.unreadable.setdefault(requirer, line)
             return None
         extras = frozenset(map(normalise, requirement.extras))
-        return Need(asker, normalise(requirement.name), requirement.specifier, extras)
+        return Dependency(requirer, normalise(requirement.name), requirement.specifier, extras)
 
     def _marker_holds(self, marker: str, extra: str) -> bool:
         if (marker, extra) not in self._holds:

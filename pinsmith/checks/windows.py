@@ -11,7 +11,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.declared import MISSING
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
 from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.knowledge.profiles import Profile, Window
 
 OUTSIDE, UNMET, WRONG_PYTHON = "outside-window", "unmet-requirement", "python-version"
@@ -23,19 +23,21 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
         yield from _python(case.snapshot, profile)
         for window in case.goal.windows.values():
             yield from _window(case, profile, window)
-    for demand in case.asked:
-        package = case.snapshot.packages.get(demand.name)
-        if package is None or not is_met(demand, package, case):
+    for requirement in case.asked:
+        package = case.snapshot.packages.get(requirement.name)
+        if package is None or not is_met(requirement, package, case):
             state = (
-                f"{demand.name} is {package.version or 'another copy'}" if package else "it is not installed"
+                f"{requirement.name} is {package.version or 'another copy'}"
+                if package
+                else "it is not installed"
             )
-            text = strip_credentials(demand.text)
-            what = f"{demand.origin} asks for {text}, but {state}"
-            yield Finding(UNMET, ERROR, (demand.name,), what, fix=installing(text))
+            text = strip_credentials(requirement.text)
+            what = f"{requirement.origin} asks for {text}, but {state}"
+            yield Finding(UNMET, ERROR, (requirement.name,), what, fix=installing(text))
 
 
-def is_met(demand: Demand, package: Package, case: Case) -> bool:
-    requirement = demand.requirement
+def is_met(demand: Requirement, package: Package, case: Case) -> bool:
+    requirement = demand.parsed
     if requirement.url:
         recorded = strip_credentials(demand.text) in case.snapshot.choices.requirements
         return urls.provides(package.url, requirement.url, any_commit=recorded)

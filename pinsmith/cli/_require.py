@@ -23,7 +23,7 @@ def run(args: Namespace) -> int:
 
     from pinsmith.checks.gate import is_repairable  # not before a half-changed image is recovered
 
-    case = verdict.loaded.case
+    case = verdict.context.case
     job = (package for name, package in case.snapshot.packages.items() if name in case.closure)
     answer = {
         "errors": [f"{finding.what} (fix: {completed(finding.fix)})" for finding in verdict.report.errors],

@@ -7,7 +7,7 @@ from dataclasses import fields
 
 from pinsmith.base.errors import BadInput
 from pinsmith.output.suggestions import REQUIREMENT, TAKES, Flag
-from pinsmith.session.options import Manner, Options
+from pinsmith.session.options import InstallOptions, Options
 
 _DESTINATIONS = {
     "--from": "source",
@@ -93,11 +93,13 @@ def add_applying(parser: ArgumentParser) -> None:
     add("--break-system-packages", action="store_true", help="change an EXTERNALLY-MANAGED Python")
 
 
-def manner(args: Namespace, ask: bool = True) -> Manner:
-    given = {field.name: getattr(args, field.name) for field in fields(Manner) if hasattr(args, field.name)}
+def install_options(args: Namespace, ask: bool = True) -> InstallOptions:
+    given = {
+        field.name: getattr(args, field.name) for field in fields(InstallOptions) if hasattr(args, field.name)
+    }
     if given.get("wheelhouse") and not given.get("lock"):
         raise BadInput("--wheelhouse goes with --lock", "Add --lock pylock.toml.")
-    return Manner(ask=ask and not args.yes, **given)
+    return InstallOptions(ask=ask and not args.yes, **given)
 
 
 def add_json(parser: ArgumentParser) -> None:

@@ -30,25 +30,25 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     options = arguments.options(args)
-    loaded = entry.load(replace(options, offline=True), args.lock)
-    report = foreseen = entry.gate(loaded, args.lock)
-    for remark in loaded.remarks:
-        console.tell(remark)
+    context = entry.load(replace(options, offline=True), args.lock)
+    report = foreseen = entry.gate(context, args.lock)
+    for note in context.notes:
+        console.tell(note)
     if args.paths or options.model:
         from pinsmith.project import project_check
 
-        report = project_check.extend(loaded.case, report, args.paths, options.model)
+        report = project_check.extend(context.case, report, args.paths, options.model)
     if args.deep or args.smoke:
         from pinsmith.deep import deep_check
 
-        report = deep_check.examine(loaded.case, loaded.has_gpu_now(), report, args.smoke, console)
+        report = deep_check.examine(context.case, context.has_gpu_now(), report, args.smoke, console)
 
     from pinsmith.output import findings
 
     if args.json:
-        console.emit({"image": loaded.snapshot.title, **findings.report_json(report)})
+        console.emit({"image": context.snapshot.title, **findings.report_json(report)})
     else:
-        findings.show_report(report, loaded.snapshot.title, foreseen)
-        if report.ok and not (loaded.case.has_job or args.paths or args.lock or args.quiet):
+        findings.show_report(report, context.snapshot.title, foreseen)
+        if report.ok and not (context.case.has_job or args.paths or args.lock or args.quiet):
             findings.show_no_job("auto")
     return 0 if report.ok else 1

@@ -24,9 +24,9 @@ def run(args: Namespace) -> int:
     from pinsmith.cli import explain_log
     from pinsmith.explain import view
 
-    loaded, report, explanation = explain_log.run(arguments.options(args), console, args.log)
+    context, report, explanation = explain_log.run(arguments.options(args), console, args.log)
     if args.json:
-        console.emit({"image": loaded.snapshot.title, **view.as_json(explanation, report)})
+        console.emit({"image": context.snapshot.title, **view.as_json(explanation, report)})
     else:
-        view.show(explanation, report, loaded.snapshot.title)
+        view.show(explanation, report, context.snapshot.title)
     return 0 if explanation.causes else 1

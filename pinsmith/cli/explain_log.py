@@ -10,9 +10,8 @@ from pinsmith.base.progress import Progress
 from pinsmith.checks.finding import Report
 from pinsmith.explain import causes, logs
 from pinsmith.explain.causes import Explanation
-from pinsmith.modules.file_index import catalogue_of
-from pinsmith.session import context
-from pinsmith.session.context import Context
+from pinsmith.modules.file_index import module_index_of
+from pinsmith.session.context import Context, load_context
 from pinsmith.session.options import Options
 
 STANDARD_INPUT = "-"
@@ -23,11 +22,11 @@ def run(options: Options, progress: Progress, path: str) -> tuple[Context, Repor
     if path == STANDARD_INPUT and sys.stdin and sys.stdin.isatty():
         progress.tell("Paste the traceback, then press Ctrl-D.")
     log = _read(path)
-    loaded = context.load(options)
-    for remark in loaded.remarks:
-        progress.tell(remark)
-    report = loaded.check()
-    return loaded, report, causes.explain(log, catalogue_of(loaded.case), report)
+    context = load_context(options)
+    for note in context.notes:
+        progress.tell(note)
+    report = context.check()
+    return context, report, causes.explain(log, module_index_of(context.case), report)
 
 
 def _read(path: str) -> str:

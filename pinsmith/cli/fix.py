@@ -60,8 +60,8 @@ def run(args: Namespace) -> int:
             plan_view.show(plan, sys.stdout)
 
     budget = Budget(args.timeout, args.max_trials, args.max_time)
-    options, manner = arguments.options(args), arguments.manner(args)
-    result = fixing.run(options, manner, args.command, args.allow, budget, console, show)
+    options, install_options = arguments.options(args), arguments.install_options(args)
+    result = fixing.run(options, install_options, args.command, args.allow, budget, console, show)
     if args.json:
         console.emit(view.as_json(result))
     else:

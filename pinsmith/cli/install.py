@@ -39,7 +39,7 @@ def run(args: Namespace) -> int:
         if not args.json and not (args.quiet and not args.dry_run):
             view.show(plan, sys.stdout)
 
-    outcome = installing.install(arguments.options(args), arguments.manner(args), console, show)
+    outcome = installing.install(arguments.options(args), arguments.install_options(args), console, show)
     from pinsmith.install import view
 
     if args.json:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from pinsmith.cli import arguments
 from pinsmith.output import console
-from pinsmith.session import context
+from pinsmith.session.context import load_context
 
 USAGE = "[options] [REQ...]"
 EXAMPLES = (
@@ -33,12 +33,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    loaded = context.load(arguments.options(args))
+    context = load_context(arguments.options(args))
     from pinsmith.output import plan as view
     from pinsmith.session import planning
 
-    with planning.sources(loaded, console) as sources:
-        made = planning.make(loaded, sources, console)
+    with planning.index_session(context, console) as index_session:
+        made = planning.make(context, index_session, console)
     if args.json or args.format == "json":
         console.emit(view.plan_json(made))
     elif args.format == "table":
@@ -47,6 +47,6 @@ def run(args: Namespace) -> int:
         from pinsmith import export
 
         console.write(
-            export.render(args.format, made, loaded.case, args.installer, loaded.requested.index_options)
+            export.render(args.format, made, context.case, args.installer, context.requested.index_options)
         )
     return 0

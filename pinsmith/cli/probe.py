@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from pinsmith.cli import arguments
 from pinsmith.output import console
-from pinsmith.session import context
+from pinsmith.session.context import load_context
 
 USAGE = "[options]"
 EXAMPLES = (
@@ -24,12 +24,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    loaded = context.load(arguments.options(args))
-    report = loaded.check()
+    context = load_context(arguments.options(args))
+    report = context.check()
     from pinsmith.output import files, image
 
-    for remark in loaded.remarks:
-        console.tell(remark)
+    for note in context.notes:
+        console.tell(note)
     if args.output:
         path = args.output
         if os.path.isdir(path) or path.endswith(os.sep):
@@ -37,12 +37,12 @@ def run(args: Namespace) -> int:
 
             rank = os.environ.get("GROUP_RANK", "")  # torchrun's nodes may share a host name
             path = os.path.join(path, socket.gethostname() + f"-node{rank}" * rank.isdigit() + ".json")
-        files.save(path, console.dumps(image.snapshot_json(loaded.snapshot, report)))
+        files.save(path, console.dumps(image.snapshot_json(context.snapshot, report)))
         console.tell(f"Saved {path}.")
     if args.json:
-        console.emit(image.snapshot_json(loaded.snapshot, report))
+        console.emit(image.snapshot_json(context.snapshot, report))
     elif args.markdown:
-        console.write(image.markdown(loaded.case, report))
+        console.write(image.markdown(context.case, report))
     elif not args.output:
-        image.show(loaded.case, report)
+        image.show(context.case, report)
     return 0

@@ -9,7 +9,7 @@ from pinsmith.base.text import counted
 from pinsmith.cli import arguments
 from pinsmith.knowledge import machines, profiles, rules, toml
 from pinsmith.output import console, files
-from pinsmith.session import context
+from pinsmith.session.context import load_context
 
 USAGE = "[ACTION] [NAME...] [options]"
 EXAMPLES = (
@@ -77,7 +77,7 @@ def _validate(args: Namespace) -> None:
 def _new(args: Namespace) -> None:
     if args.output and os.path.lexists(args.output):
         raise BadInput(f"{args.output} exists", "Remove it, or choose another name.")
-    profile = new_profile.from_image(context.load(arguments.options(args)), args.names)
+    profile = new_profile.from_image(load_context(arguments.options(args)), args.names)
     if args.output:
         files.save(args.output, view.as_toml(profile))
         console.tell(f"Wrote {args.output}. Use it with: pinsmith install --profile {args.output}")

@@ -47,29 +47,29 @@ def run(args: Namespace) -> int:
 
 def pass_gate(args: Namespace) -> Verdict:
     """All of it goes to standard error, since standard output is the command's."""
-    options, manner = arguments.options(args), arguments.manner(args, ask=False)
+    options, install_options = arguments.options(args), arguments.install_options(args, ask=False)
     verdict = (
-        startup.judge_or_repair(options, manner, console, _show)
+        startup.judge_or_repair(options, install_options, console, _show)
         if args.install
         else startup.judge(options, args.lock)
     )
     from pinsmith.checks.finding import Report
     from pinsmith.output import findings
 
-    report, loaded = verdict.report, verdict.loaded
+    report, context = verdict.report, verdict.context
     if report.ok:
         findings.show_findings(report.warnings, sys.stderr)
         unread = (each for each in report.skipped if each.check == "project-requirements")
         findings.show_skipped(unread, sys.stderr)
-        profile = loaded.case.goal.profile
+        profile = context.case.goal.profile
         console.tell(
-            f"pinsmith: {findings.tally(report)} in {loaded.snapshot.title}"
+            f"pinsmith: {findings.tally(report)} in {context.snapshot.title}"
             + (f" for {profile.name}" if profile else "")
         )
     else:
-        for remark in loaded.remarks:
-            console.tell(remark)
-        findings.show_report(report, loaded.snapshot.title, Report() if args.install else report, sys.stderr)
+        for note in context.notes:
+            console.tell(note)
+        findings.show_report(report, context.snapshot.title, Report() if args.install else report, sys.stderr)
     return verdict
 
 
@@ -83,7 +83,7 @@ def _show(plan: Plan) -> None:
 def _become(command: list[str], verdict: Verdict, names_python: bool) -> int:
     """exec, so that signals and the exit code are the command's own."""
     path = users_path()
-    if checked := verdict.loaded.snapshot.python.executable:
+    if checked := verdict.context.snapshot.python.executable:
         # So that `python` and `torchrun`, here or in a script, are those of the image that was checked.
         if names_python or not _is_same_python(shutil.which("python", path=path), checked):
             path = os.pathsep.join([os.path.dirname(checked), path])

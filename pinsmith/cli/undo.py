@@ -6,7 +6,7 @@ from pinsmith.base.text import counted
 from pinsmith.cli import arguments
 from pinsmith.installer import undo
 from pinsmith.output import console
-from pinsmith.session.image_lock import exclusive
+from pinsmith.session.image_lock import lock_image
 
 USAGE = "[options]"
 EXAMPLES = ("pinsmith undo", "pinsmith undo --python /opt/venv")
@@ -19,8 +19,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    with exclusive(args.python, console) as hold:
-        entry = hold.recovered or undo.undo(hold.state)
+    with lock_image(args.python, console) as image_lock:
+        entry = image_lock.recovered or undo.undo(image_lock.state)
     packages = entry.packages if entry else ()
     if args.json:
         changes = [
@@ -29,9 +29,9 @@ def run(args: Namespace) -> int:
         notes = entry.notes if entry else ()
         console.emit({"applied": entry is not None, "changes": changes, "notes": notes})
     elif entry is None:
-        console.say(f"Nothing to undo in {hold.state.site}.")
+        console.say(f"Nothing to undo in {image_lock.state.site}.")
     elif not packages and not entry.notes:
-        console.conclude(True, f"Put back the variables and choices in {hold.state.site}.")
+        console.conclude(True, f"Put back the variables and choices in {image_lock.state.site}.")
     else:
-        console.conclude(True, f"Put back {counted(len(packages), 'change')} in {hold.state.site}.")
+        console.conclude(True, f"Put back {counted(len(packages), 'change')} in {image_lock.state.site}.")
     return 0

@@ -21,7 +21,7 @@ from pinsmith.explain.messages import MODULE, NAME
 from pinsmith.explain.tracebacks import CRASH, Failure, Raised
 from pinsmith.knowledge import symptoms, trials
 from pinsmith.knowledge.trials import DEVICE, IMPORT, OPERATOR, SMOKE, TrialStep
-from pinsmith.modules.file_index import FileCatalogue
+from pinsmith.modules.file_index import FileModuleIndex
 
 NO_GPU = "it needs a GPU, and none is visible"
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
@@ -32,7 +32,7 @@ class Reading:
         self.case, self.outcomes, self.verifying = case, outcomes, verifying
         self.findings = list(report.findings)
         self.before = report
-        self.catalogue = FileCatalogue(case)
+        self.module_index = FileModuleIndex(case)
         self.devices = {each.step.name: each for each in outcomes if each.step.kind == DEVICE}
         self.has_gpu = any(each.state == PASSED for each in self.devices.values())
         self.seen: dict[tuple[str, ...], str] = {}  # a cause -> the first step that met it
@@ -69,7 +69,7 @@ class Reading:
     def _subject(self, step: TrialStep) -> str:
         if step.when:
             return versions.name_in(step.when[0])
-        return self.catalogue.provider_of(step.module) or normalise(step.module.partition(".")[0])
+        return self.module_index.provider_of(step.module) or normalise(step.module.partition(".")[0])
 
     def _read(self, outcome: StepOutcome) -> Finding | Skipped | None:
         step = outcome.step
@@ -81,7 +81,7 @@ class Reading:
                 step.name, "torch can use no GPU" if is_device else f"`{outcome.detail}` stopped the run"
             )
         failure = _failure(outcome)
-        found = blame(failure, self.catalogue)
+        found = blame(failure, self.module_index)
         if excuse := self._excuse(outcome, failure, found):
             return Skipped(step.name, excuse)
         finding = self._finding(outcome, failure, found)
@@ -96,8 +96,8 @@ class Reading:
             return Skipped(step.name, f"it fails as `{first}` does")
         if finding.severity == ERROR:
             self.seen.update(dict.fromkeys(keys, step.name))
-            if found.asker and found.is_loading:
-                self.broken[found.asker] = step.name
+            if found.requirer and found.is_loading:
+                self.broken[found.requirer] = step.name
         return self._merged(finding)
 
     def _record(self, step: TrialStep, failure: Failure, found: Blame, finding: Finding) -> None:
@@ -133,7 +133,7 @@ class Reading:
         step, subject = outcome.step, self._subject(outcome.step)
         if outcome.state in (CRASHED, HUNG):
             culprit = found.callers[0] if found.callers else subject
-            title = self.catalogue.packages.get(culprit, culprit)
+            title = self.module_index.packages.get(culprit, culprit)
             place = f" It was in {found.raised.frames[-1].file}." if found.raised.frames else ""
             verb, id = ("hangs", "hang") if outcome.state == HUNG else ("crashes the interpreter", "crash")
             finding = Finding(
@@ -160,7 +160,7 @@ class Reading:
         seen = f"{_title(step)} fails with {found.raised}"
         if found.by_user:  # the step's own code stands where the user's would
             found = replace(found, by_user=False)
-        candidates = causes.causes_of(failure, found, self.catalogue, self.gate)
+        candidates = causes.causes_of(failure, found, self.module_index, self.gate)
         if candidates and candidates[0].worth <= causes.RECOGNISED:
             known = candidates[0].finding
             return replace(known, why=f"{known.why} Seen here: {seen}".strip())
@@ -168,11 +168,11 @@ class Reading:
             fix = "check the driver with nvidia-smi, and that the container was started with --gpus all"
             return Finding("device-fails", ERROR, (subject, "gpu"), "CUDA does not start", seen, fix)
         search = f'; `pinsmith fix -- python -c "{step.code}"` searches for a repair' * (step.kind == IMPORT)
-        blamed = wording.finding(found, self.catalogue)
-        if blamed and found.asker:
+        blamed = wording.finding(found, self.module_index)
+        if blamed and found.requirer:
             return replace(blamed, why=seen, fix=blamed.fix + search)
         names = unique([*found.names, subject])
-        title = listed(str(self.catalogue.packages.get(name, name)) for name in names)
+        title = listed(str(self.module_index.packages.get(name, name)) for name in names)
         others = " or of ".join(name for name in names if name != PYTHON)
         fix = blamed.fix if blamed and blamed.fixes else f"install another version of {others}"
         return Finding(

@@ -15,7 +15,7 @@ from pinsmith.diff.compare import Group, compare
 from pinsmith.image import saved
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.lock import reader
-from pinsmith.session import context
+from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
 
@@ -27,10 +27,10 @@ def run(options: Options, given: Sequence[str]) -> list[Group]:
     paths += filter(None, [options.source, options.python])
     # One goal for all: what an image remembers of its last install would judge each by another measure.
     options = replace(options, source=None, python=None, forget=True)
-    base = context.load(replace(options, source="empty")).case
+    base = load_context(replace(options, source="empty")).case
     images = [(path, _case(path, options, base)) for path in paths]
     if len(images) == 1:
-        live = context.load(options).case
+        live = load_context(options).case
         images.append((live.snapshot.python.executable or "", replace(live, goal=base.goal)))
     return compare(images)
 
@@ -51,7 +51,7 @@ def _within(path: str) -> Iterator[str]:
 
 def _case(path: str, options: Options, base: Case) -> Case:
     if _is_live(path):
-        return replace(base, snapshot=context.load(replace(options, python=path)).snapshot)
+        return replace(base, snapshot=load_context(replace(options, python=path)).snapshot)
     is_lock = path != "empty" and os.path.isfile(path) and reader.is_lock(read_text(path))
     snapshot = _locked(path) if is_lock else saved.load(path)
     # The flags fill in what a file cannot tell; overriding with them would hide real differences.

@@ -16,7 +16,7 @@ from pinsmith.knowledge import symptoms
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.symptoms import Trouble, shows
 from pinsmith.knowledge.torch import TORCH, Companion
-from pinsmith.modules.module_index import Catalogue
+from pinsmith.modules.module_index import ModuleIndex
 
 # How much a cause is worth, best first.
 (
@@ -51,15 +51,15 @@ class Explanation:
     blame: Blame | None  # for the failure that most likely ended the run
 
 
-def explain(log: str, catalogue: Catalogue, report: Report) -> Explanation:
+def explain(log: str, module_index: ModuleIndex, report: Report) -> Explanation:
     """`report` is the gate's, for the catalogue's image."""
     text = tracebacks.plain(log)
     failures = ranked(tracebacks.failures(text))[:_MOST_FAILURES] or _as_one_message(text)
-    blames = [blame(failure, catalogue) for failure in failures]
-    groups = [causes_of(*pair, catalogue, report) for pair in zip(failures, blames, strict=True)]
+    blames = [blame(failure, module_index) for failure in failures]
+    groups = [causes_of(*pair, module_index, report) for pair in zip(failures, blames, strict=True)]
     # A log is full of warnings, which do not explain a failure that is plainly something else.
     if not (blames and blames[0].kind in (OWN, UNRELATED)):
-        loose = _best_first(_by_symptom(text, None, catalogue, report))
+        loose = _best_first(_by_symptom(text, None, module_index, report))
         groups.insert(1 if failures and failures[0].chain[-1].frames else len(groups), loose)
     causes = [cause for group in groups for cause in group]
     # The last failure may be a mere consequence of one that the image confirms.
@@ -84,15 +84,15 @@ def _as_one_message(text: str) -> list[Failure]:
     return [Failure((Raised("", text.strip()),))] if 0 < len(text.strip().splitlines()) <= 3 else []
 
 
-def causes_of(failure: Failure, found: Blame, catalogue: Catalogue, report: Report) -> list[Cause]:
+def causes_of(failure: Failure, found: Blame, module_index: ModuleIndex, report: Report) -> list[Cause]:
     if found.kind == UNRELATED:
         return []
-    causes = list(_by_symptom(failure.text, found, catalogue, report))
+    causes = list(_by_symptom(failure.text, found, module_index, report))
     if found.kind != OWN:
-        causes += _by_gate(found, catalogue, report)
-    if (finding := wording.finding(found, catalogue)) and not any(c.worth <= IMPLICATED for c in causes):
+        causes += _by_gate(found, module_index, report)
+    if (finding := wording.finding(found, module_index)) and not any(c.worth <= IMPLICATED for c in causes):
         worth = NEARBY if found.kind == MENTIONED else BLAMED
-        causes.append(Cause(finding, wording.is_borne_out(found, catalogue), worth))
+        causes.append(Cause(finding, wording.is_borne_out(found, module_index), worth))
     return _best_first(iter(causes))
 
 
@@ -103,29 +103,29 @@ def _best_first(causes: Iterator[Cause]) -> list[Cause]:
     return [cause for cause in ordered if cause.worth == best] if best <= RECOGNISED else ordered
 
 
-def _by_symptom(text: str, found: Blame | None, catalogue: Catalogue, report: Report) -> Iterator[Cause]:
-    knowledge = catalogue.case.knowledge
+def _by_symptom(text: str, found: Blame | None, module_index: ModuleIndex, report: Report) -> Iterator[Cause]:
+    knowledge = module_index.case.knowledge
     for rule in knowledge.rules:
-        if shows(text, rule.symptom) and (cause := _of_rule(rule, found, catalogue)):
+        if shows(text, rule.symptom) and (cause := _of_rule(rule, found, module_index)):
             yield cause
     for companion in knowledge.torch.companions.values():
         if shows(text, companion.symptom):
-            yield _of_companion(companion, catalogue, report)
+            yield _of_companion(companion, module_index, report)
     for trouble in symptoms.load().troubles:
-        if shows(text, trouble.symptom) and _goes_through(trouble, found, catalogue):
-            yield _of_trouble(trouble, catalogue, report)
+        if shows(text, trouble.symptom) and _goes_through(trouble, found, module_index):
+            yield _of_trouble(trouble, module_index, report)
 
 
-def _goes_through(trouble: Trouble, found: Blame | None, catalogue: Catalogue) -> bool:
+def _goes_through(trouble: Trouble, found: Blame | None, module_index: ModuleIndex) -> bool:
     if not trouble.through:
         return True
     return bool(
-        found and set(trouble.through) & set(found.callers if found.raised.frames else catalogue.packages)
+        found and set(trouble.through) & set(found.callers if found.raised.frames else module_index.packages)
     )
 
 
-def _of_rule(rule: Rule, found: Blame | None, catalogue: Catalogue) -> Cause | None:
-    case = catalogue.case
+def _of_rule(rule: Rule, found: Blame | None, module_index: ModuleIndex) -> Cause | None:
+    case = module_index.case
     fires, finding = rules.fires(case, rule), rules.finding(case, rule)
     if found and found.raised.frames and not rule.quiet and rule.when:
         # "name 'logger' is not defined" is a rule's symptom, and also anybody's slip.
@@ -135,12 +135,12 @@ def _of_rule(rule: Rule, found: Blame | None, catalogue: Catalogue) -> Cause | N
     if fires is True:
         return Cause(finding, True, KNOWN)
     names = [versions.name_in(requirement) for requirement in rule.when]
-    installed = [name for name in names if name in catalogue.packages]
-    if fires or not installed or (found and found.asker and found.asker not in catalogue.packages):
+    installed = [name for name in names if name in module_index.packages]
+    if fires or not installed or (found and found.requirer and found.requirer not in module_index.packages):
         # A bare "No module named 'vllm'" is far more often just that.
-        is_plain = found and found.kind == MODULE and not found.asker and not fires and not rule.absent
+        is_plain = found and found.kind == MODULE and not found.requirer and not fires and not rule.absent
         return Cause(finding, False, RULED_OUT if is_plain else RECOGNISED)
-    has = ", ".join(str(catalogue.packages[name]) for name in installed)
+    has = ", ".join(str(module_index.packages[name]) for name in installed)
     return Cause(
         _ruled_out(finding, f"This image, with {has}, does not meet its conditions."), False, RULED_OUT
     )
@@ -150,39 +150,41 @@ def _ruled_out(finding: Finding, reason: str) -> Finding:
     return replace(finding, severity=NOTE, what=f"{finding.what}. {reason}".removesuffix("."))
 
 
-def _of_companion(companion: Companion, catalogue: Catalogue, report: Report) -> Cause:
+def _of_companion(companion: Companion, module_index: ModuleIndex, report: Report) -> Cause:
     subjects = (companion.name, TORCH)
     for finding in report.findings:
         if finding.subjects == subjects:
             return Cause(finding, True, KNOWN)
-    package, torch = (catalogue.packages.get(name, name) for name in subjects)
-    beside = torch if TORCH in catalogue.packages else "the one beside it"
+    package, torch = (module_index.packages.get(name, name) for name in subjects)
+    beside = torch if TORCH in module_index.packages else "the one beside it"
     what = f"{package} was probably built for another torch than {beside}"
     fix = f"install the {companion.name} that was built for this torch"
     finding = Finding(
         f"{companion.name}-torch-pair", ERROR, subjects, what, companion.breaks, fix, companion.source
     )
-    is_elsewhere = companion.name in catalogue.packages or TORCH not in catalogue.packages
+    is_elsewhere = companion.name in module_index.packages or TORCH not in module_index.packages
     return Cause(finding, False, RECOGNISED if is_elsewhere else RULED_OUT)
 
 
-def _of_trouble(trouble: Trouble, catalogue: Catalogue, report: Report) -> Cause:
+def _of_trouble(trouble: Trouble, module_index: ModuleIndex, report: Report) -> Cause:
     for id in trouble.findings:
         for finding in report.findings:
             if finding.id == id:
                 return Cause(finding, True, KNOWN)
     finding = Finding(trouble.id, ERROR, trouble.subjects, trouble.what, fix=trouble.fix)
     confirmed = (
-        trouble.subjects[0] == "gpu" and trouble.without_gpu and catalogue.case.snapshot.hardware.gpus == ()
+        trouble.subjects[0] == "gpu"
+        and trouble.without_gpu
+        and module_index.case.snapshot.hardware.gpus == ()
     )
     return Cause(finding, confirmed, KNOWN if confirmed else RECOGNISED)
 
 
-def _by_gate(found: Blame, catalogue: Catalogue, report: Report) -> Iterator[Cause]:
+def _by_gate(found: Blame, module_index: ModuleIndex, report: Report) -> Iterator[Cause]:
     """What the gate objects to anyway, as far as the failure points at it."""
-    is_pointed = bool(found.ask) or wording.finding(found, catalogue) is not None
+    is_pointed = bool(found.ask) or wording.finding(found, module_index) is not None
     touched = {*found.names, *found.others, *found.callers} if is_pointed else set()
-    rule_ids = {rule.id for rule in catalogue.case.knowledge.rules}
+    rule_ids = {rule.id for rule in module_index.case.knowledge.rules}
     for finding in report.findings:
         subjects = set(finding.subjects)
         if finding.severity == NOTE or not (finding.fixes or TORCH in subjects):
@@ -200,7 +202,7 @@ def _by_gate(found: Blame, catalogue: Catalogue, report: Report) -> Iterator[Cau
 def _is_about(finding: Finding, found: Blame) -> bool:
     if len(found.names) == 2 and set(found.names) <= set(finding.subjects):
         return True
-    is_only_clue = found.kind == MODULE or not (found.asker or found.kind == MENTIONED)
+    is_only_clue = found.kind == MODULE or not (found.requirer or found.kind == MENTIONED)
     return finding.subjects[0] == found.provider and is_only_clue
 
 

@@ -13,7 +13,7 @@ from pinsmith.explain.messages import BINARY, MODULE, NAME, SIGNATURE, VERSION
 from pinsmith.explain.tracebacks import CRASH
 from pinsmith.knowledge import modules
 from pinsmith.knowledge.rules import Fix
-from pinsmith.modules.module_index import Catalogue
+from pinsmith.modules.module_index import ModuleIndex
 
 _IDS = {
     MODULE: "missing-module",
@@ -27,117 +27,119 @@ _IDS = {
 _MOST_SUBJECTS = 4
 
 
-def finding(found: Blame, catalogue: Catalogue) -> Finding | None:
+def finding(found: Blame, module_index: ModuleIndex) -> Finding | None:
     """None where the failure does not point at a package."""
     if found.kind not in _IDS or not found.names:
         return None
-    fixes = (Fix(install=(name,)),) if (name := to_add(found, catalogue)) else ()
-    suspects = _possible_askers(found, catalogue)
+    fixes = (Fix(install=(name,)),) if (name := to_add(found, module_index)) else ()
+    suspects = _possible_askers(found, module_index)
     why = f"The root error is {found.raised}"
     if (
         fixes
-        and found.asker
-        and fixes[0].install[0] in catalogue.declared([found.asker])
+        and found.requirer
+        and fixes[0].install[0] in module_index.declared([found.requirer])
         and found.is_loading
     ):
-        why += f". It is optional for {found.asker}, so the real fault may be a version that misjudges that"
+        why += (
+            f". It is optional for {found.requirer}, so the real fault may be a version that misjudges that"
+        )
     if suspects:
-        why = f"It is required by {listed(_title(name, catalogue) for name in suspects)}. {why}"
+        why = f"It is required by {listed(_title(name, module_index) for name in suspects)}. {why}"
     return Finding(
         "crash" if found.raised.kind == CRASH else _IDS[found.kind],
         ERROR,
         unique([*found.names, *(found.others if not found.callers else ()), *suspects])[:_MOST_SUBJECTS],
-        _what(found, catalogue),
+        _what(found, module_index),
         why,
-        str(fixes[0]) if fixes else _advice(found, catalogue),
+        str(fixes[0]) if fixes else _advice(found, module_index),
         fixes=fixes,
     )
 
 
-def to_add(found: Blame, catalogue: Catalogue) -> str | None:
+def to_add(found: Blame, module_index: ModuleIndex) -> str | None:
     """The package whose absence is the fault, where its name can be trusted."""
     retired = modules.retired(found.ask.module) if found.ask and found.ask.kind == MODULE else None
     name = retired.distribution if retired else found.provider if found.kind == MODULE else None
-    return name if name not in catalogue.packages else None
+    return name if name not in module_index.packages else None
 
 
-def _title(name: str, catalogue: Catalogue) -> str:
+def _title(name: str, module_index: ModuleIndex) -> str:
     if name == PYTHON:
-        return f"Python {catalogue.case.snapshot.python.version or ''}".strip()
-    return str(catalogue.packages.get(name, name))
+        return f"Python {module_index.case.snapshot.python.version or ''}".strip()
+    return str(module_index.packages.get(name, name))
 
 
-def _possible_askers(found: Blame, catalogue: Catalogue) -> list[str]:
+def _possible_askers(found: Blame, module_index: ModuleIndex) -> list[str]:
     """With no traceback to say who asked, a few dependants are worth naming."""
-    if found.asker or found.by_user or not found.provider or found.kind == MENTIONED:
+    if found.requirer or found.by_user or not found.provider or found.kind == MENTIONED:
         return []
-    dependants = catalogue.dependants(found.provider)
+    dependants = module_index.dependants(found.provider)
     return dependants if len(dependants) < _MOST_SUBJECTS else []
 
 
-def _what(found: Blame, catalogue: Catalogue) -> str:
+def _what(found: Blame, module_index: ModuleIndex) -> str:
     someone = "your code" if found.by_user else "something"
-    asker = _title(found.asker, catalogue) if found.asker else someone
-    provider = _title(found.provider, catalogue) if found.provider else ""
+    requirer = _title(found.requirer, module_index) if found.requirer else someone
+    provider = _title(found.provider, module_index) if found.provider else ""
     if found.raised.kind == CRASH:
-        return f"{asker} crashed the interpreter"
+        return f"{requirer} crashed the interpreter"
     if found.kind == MODULE:
-        return f"{asker} needs {provider or f'the module {found.ask}'}, which is not installed"
+        return f"{requirer} needs {provider or f'the module {found.ask}'}, which is not installed"
     if found.kind == MENTIONED:
         return f"the error points at {provider}, though at no break that is known"
     if found.kind == BINARY:
-        whose = asker if found.asker else "a package"
+        whose = requirer if found.requirer else "a package"
         return f"the compiled code of {whose} does not fit {provider or 'this image'}"
-    if found.asker == found.provider or not provider:
-        return f"{asker} fails in its own code"
+    if found.requirer == found.provider or not provider:
+        return f"{requirer} fails in its own code"
     if found.kind == NAME:
-        return f"{asker} asks for {found.ask}, which {provider} does not have"
+        return f"{requirer} asks for {found.ask}, which {provider} does not have"
     if found.kind == SIGNATURE:
-        return f"{asker} calls {found.ask}, which {provider} does not accept"
+        return f"{requirer} calls {found.ask}, which {provider} does not accept"
     if found.kind == VERSION:
-        return f"{asker} does not work with {provider}"
-    return f"{asker} fails in its call to {provider}"
+        return f"{requirer} does not work with {provider}"
+    return f"{requirer} fails in its call to {provider}"
 
 
-def _advice(found: Blame, catalogue: Catalogue) -> str:
+def _advice(found: Blame, module_index: ModuleIndex) -> str:
     if found.kind == MODULE and not found.provider:
         return f"install the package that provides {found.ask}"
     if found.kind == MENTIONED:
         return f"if the same code used to work, install another version of {found.provider}"
-    if found.asker == found.provider:
-        return f"restart Python if {found.asker} was changed while it ran; else reinstall it"
+    if found.requirer == found.provider:
+        return f"restart Python if {found.requirer} was changed while it ran; else reinstall it"
     movable = [name for name in reversed(found.names) if name != PYTHON]
     change = f"install another version of {' or of '.join(movable)}" if movable else "use another Python"
     return f"update your code, or {change}" if found.by_user else change
 
 
-def is_borne_out(found: Blame, catalogue: Catalogue) -> bool:
+def is_borne_out(found: Blame, module_index: ModuleIndex) -> bool:
     """Whether the image, and not just the log, shows the fault."""
-    packages, ask = catalogue.packages, found.ask
-    if ask is None or (found.asker and found.asker not in packages):
+    packages, ask = module_index.packages, found.ask
+    if ask is None or (found.requirer and found.requirer not in packages):
         return False
     frames = [
         frame
         for frame in found.raised.frames
-        if found.asker and catalogue.owner_of(frame.file) == found.asker
+        if found.requirer and module_index.owner_of(frame.file) == found.requirer
     ]
     still_asks = bool(
-        frames and frames[-1].source and frames[-1].source in catalogue.source_of(frames[-1].file)
+        frames and frames[-1].source and frames[-1].source in module_index.source_of(frames[-1].file)
     )
     if frames and not still_asks:
         return False
     if found.provider == PYTHON:
-        retired, python = modules.retired(ask.module), catalogue.case.snapshot.python.version
+        retired, python = modules.retired(ask.module), module_index.case.snapshot.python.version
         is_gone = bool(retired and python and versions.within(python, f">={retired.python}"))
-        return is_gone and to_add(found, catalogue) is not None
+        return is_gone and to_add(found, module_index) is not None
     if found.kind == MODULE:
         return found.provider not in packages
     if found.provider not in packages or found.kind not in (NAME, SIGNATURE) or not found.provider:
         return False
     if ask.kind == MODULE:
-        return catalogue.lacks(ask.module)
-    is_searchable = bool(ask.name) and catalogue.has_source(found.provider)
-    return is_searchable and not catalogue.holding(rf"{re.escape(ask.name)}\b", [found.provider])
+        return module_index.lacks(ask.module)
+    is_searchable = bool(ask.name) and module_index.has_source(found.provider)
+    return is_searchable and not module_index.holding(rf"{re.escape(ask.name)}\b", [found.provider])
 
 
 def why_unblamed(found: Blame | None) -> str:

@@ -44,4 +44,6 @@ def entries(export: Export) -> list[StackPin]:
 def overruled(export: Export) -> list[str]:
     """Packages whose declared requirements the plan leaves unmet on purpose. A resolver must be told."""
     after = export.after
-    return sorted({need.name for need in after.job_needs if not after.graph.is_met(need)})
+    return sorted(
+        {dependency.name for dependency in after.job_dependencies if not after.graph.is_met(dependency)}
+    )

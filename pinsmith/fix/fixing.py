@@ -16,14 +16,14 @@ from pinsmith.fix.candidates import Diagnosis
 from pinsmith.fix.learned_rules import learned
 from pinsmith.fix.sandbox import Budget, Sandbox, Trial, described
 from pinsmith.fix.search import Search
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.planner.plan import Plan
-from pinsmith.session import context, planning
+from pinsmith.session import planning
 from pinsmith.session.apply import apply, refuse_if_protected
-from pinsmith.session.context import Context
-from pinsmith.session.image_lock import exclusive
-from pinsmith.session.options import Manner, Options
+from pinsmith.session.context import Context, load_context, probe_again
+from pinsmith.session.image_lock import lock_image
+from pinsmith.session.options import InstallOptions, Options
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Result:
 
 def run(
     options: Options,
-    manner: Manner,
+    install_options: InstallOptions,
     words: Sequence[str],
     allowed: Sequence[str],
     budget: Budget,
@@ -50,23 +50,23 @@ def run(
 ) -> Result:
     """`show` is given the winning plan before anything is changed."""
     for name in allowed:
-        if Demand(name, "--allow").requirement.url:
+        if Requirement(name, "--allow").parsed.url:
             raise BadInput(f"--allow takes a name, not {name!r}", "Install a URL with `pinsmith install`.")
-    loaded = context.load(options)
-    title = loaded.snapshot.title
-    if loaded.snapshot.open_journal:
+    context = load_context(options)
+    title = context.snapshot.title
+    if context.snapshot.open_journal:
         raise Unfit("an install was interrupted, or is still running", "Run `pinsmith undo` first.")
-    for remark in loaded.remarks:
-        progress.tell(remark)
+    for note in context.notes:
+        progress.tell(note)
     progress.tell(
         f"The command will run up to {budget.trials + 1} times, in this folder, each time for at most "
         f"{budget.timeout} s, and for {budget.seconds} s in all. "
         "The image stays as it is until a change passes."
     )
-    if manner.ask and not progress.confirm("Start?"):
+    if install_options.ask and not progress.confirm("Start?"):
         raise Unfit("nothing was run", "Pass --yes to start without being asked.")
-    with planning.sources(loaded, progress) as sources:
-        sandbox = Sandbox(loaded, sources, words, budget, progress)
+    with planning.index_session(context, progress) as index_session:
+        sandbox = Sandbox(context, index_session, words, budget, progress)
         with progress.working("Running the command"):
             first = sandbox.first_run()
         if first.passed:
@@ -74,8 +74,8 @@ def run(
         search = Search(sandbox, allowed)
         start = search.diagnose(first)
         progress.tell(f"It {first}")
-        if start.candidates and not manner.dry_run:
-            refuse_if_protected(loaded.snapshot, manner)
+        if start.candidates and not install_options.dry_run:
+            refuse_if_protected(context.snapshot, install_options)
         solution = search.run(start)
         result = Result(
             title, False, "", trials=tuple(sandbox.trials), refusals=tuple(sandbox.refusals.items())
@@ -85,8 +85,8 @@ def run(
             return replace(result, summary=summary, hint=hint)
         winner = solution.trial
         show(winner.plan)
-        if not manner.dry_run:
-            _apply(replace(loaded, case=sandbox.case), winner, sandbox, manner, progress)
+        if not install_options.dry_run:
+            _apply(replace(context, case=sandbox.case), winner, sandbox, install_options, progress)
     hint = f"The budget of {search.spent} ran out, so a nearer release may do too." if search.spent else ""
     summary = f"the command passes with {described(winner.plan, winner.fix)}"
     rules = learned(solution)
@@ -96,23 +96,25 @@ def run(
         summary=summary,
         hint=hint,
         winner=winner,
-        applied=not manner.dry_run,
+        applied=not install_options.dry_run,
         rules=rules,
     )
 
 
-def _apply(loaded: Context, winner: Trial, sandbox: Sandbox, manner: Manner, progress: Progress) -> None:
+def _apply(
+    context: Context, winner: Trial, sandbox: Sandbox, install_options: InstallOptions, progress: Progress
+) -> None:
     """The pins are not recorded as choices, which would hold them for ever; a variable has to be."""
-    if manner.ask and not progress.confirm("Apply this plan?"):
+    if install_options.ask and not progress.confirm("Apply this plan?"):
         raise Unfit("nothing was changed", "Pass --yes to apply the plan without being asked.")
-    choices, uv = loaded.snapshot.choices, sandbox.sources.resolver.uv
+    choices, uv = context.snapshot.choices, sandbox.index_session.resolver.uv
     choices = replace(choices, persisted_env=choices.persisted_env | dict(winner.fix.env))
-    with exclusive(loaded.options.python, progress) as hold:
-        if context.probe_again(loaded).packages != loaded.snapshot.packages:
+    with lock_image(context.options.python, progress) as image_lock:
+        if probe_again(context).packages != context.snapshot.packages:
             raise OperationFailed(
                 "the image's packages changed during the search", "Run `pinsmith fix` again."
             )
-        apply(loaded, winner.plan, uv, hold.state, manner, choices, progress)
+        apply(context, winner.plan, uv, image_lock.state, install_options, choices, progress)
 
 
 def _why_not(start: Diagnosis, search: Search) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from pinsmith.image.snapshot import Snapshot
 from pinsmith.modules.file_index import package_folders
 
 
-class Copy:
+class ImageCopy:
     """Its site-packages is made of links into mirrors of the image's, so the image stays as it is."""
 
     def __init__(self, snapshot: Snapshot, scratch: str) -> None:

@@ -24,7 +24,7 @@ def _rule(move: Move) -> Rule | None:
         return None
     name, fix = versions.name_in(move.candidate.name), move.fix
     involved = [
-        each for each in dict.fromkeys([move.candidate.asker, *found.names, name]) if each in packages
+        each for each in dict.fromkeys([move.candidate.requirer, *found.names, name]) if each in packages
     ]
     when = {each: f"{each}=={packages[each].version.partition('+')[0]}" for each in involved}
     if name in packages and fix.install:

@@ -15,19 +15,18 @@ from pinsmith.base.text import counted, listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, Finding
 from pinsmith.fix import runner
-from pinsmith.fix.image_copy import Copy
+from pinsmith.fix.image_copy import ImageCopy
 from pinsmith.fix.runner import Run
 from pinsmith.image.target import environment, users_path
-from pinsmith.index.session import Sources
+from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import BuildFailed
 from pinsmith.installer import files, staging
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner import planner
-from pinsmith.planner.demands import Remedy
 from pinsmith.planner.plan import Plan
-from pinsmith.session import context
-from pinsmith.session.context import Context
+from pinsmith.planner.requests import ChosenFix
+from pinsmith.session.context import Context, probe_again
 
 _FAILING = Finding("failing-command", ERROR, (), "the command fails without this")
 
@@ -39,7 +38,7 @@ class Budget:
     seconds: int  # for the whole search
 
 
-class Spent(Exception):
+class BudgetSpent(Exception):
     """The budget is used up."""
 
 
@@ -52,21 +51,26 @@ class Trial:
 
 class Sandbox:
     def __init__(
-        self, loaded: Context, sources: Sources, words: Sequence[str], budget: Budget, progress: Progress
+        self,
+        context: Context,
+        index_session: IndexSession,
+        words: Sequence[str],
+        budget: Budget,
+        progress: Progress,
     ) -> None:
-        self.loaded, self.sources, self.words, self.budget = loaded, sources, words, budget
+        self.context, self.index_session, self.words, self.budget = context, index_session, words, budget
         self.trials: list[Trial] = []
         self.refusals: dict[Fix, str] = {}  # changes that were not tried, and why
         self._progress = progress
-        self._scratch = sources.resolver.scratch
-        self._copy = Copy(loaded.snapshot, self._scratch)
+        self._scratch = index_session.resolver.scratch
+        self._copy = ImageCopy(context.snapshot, self._scratch)
         self._arranged: Plan | None = None
         self._plans: dict[Fix, Plan | None] = {}
         self._deadline = time.monotonic() + budget.seconds
         # What the gate objects to already is not this command's business, unless the failure points at it.
-        waived = (":".join(each.key) for each in loaded.check().findings if each.severity != NOTE)
-        goal = replace(loaded.case.goal, ignores=(*loaded.case.goal.ignores, *waived))
-        self.case = replace(loaded.case, goal=goal)
+        waived = (":".join(each.key) for each in context.check().findings if each.severity != NOTE)
+        goal = replace(context.case.goal, ignores=(*context.case.goal.ignores, *waived))
+        self.case = replace(context.case, goal=goal)
 
     def first_run(self) -> Run:
         """Run the command in a copy of the image as it is."""
@@ -77,7 +81,7 @@ class Sandbox:
         if fix not in self._plans:
             self._check_time()
             try:
-                plan = planner.plan(self.case, self.sources, (Remedy(_FAILING, fix),))
+                plan = planner.plan(self.case, self.index_session, (ChosenFix(_FAILING, fix),))
                 objection = _objection(plan, fix)
             except (NoPlan, BuildFailed) as error:
                 objection = error.message.partition("\n")[0]
@@ -95,7 +99,7 @@ class Sandbox:
             if _effect(earlier.plan, earlier.fix) == _effect(plan, fix):
                 return Trial(fix, plan, earlier.run)
         if len(self.trials) >= self.budget.trials:
-            raise Spent(counted(self.budget.trials, "trial"))
+            raise BudgetSpent(counted(self.budget.trials, "trial"))
         self._check_time()
         try:
             self._arrange(plan)
@@ -117,22 +121,22 @@ class Sandbox:
     def case_after(self, trial: Trial) -> Case:
         """The copy as that trial had it. Its files are there until the next trial."""
         self._arrange(trial.plan)
-        snapshot = self.loaded.snapshot
+        snapshot = self.context.snapshot
         in_copy = replace(snapshot, python=replace(snapshot.python, executable=self._copy.python))
-        probed = context.probe_again(replace(self.loaded, case=replace(self.loaded.case, snapshot=in_copy)))
-        return replace(self.loaded.case, snapshot=replace(probed, env=probed.env | dict(trial.fix.env)))
+        probed = probe_again(replace(self.context, case=replace(self.context.case, snapshot=in_copy)))
+        return replace(self.context.case, snapshot=replace(probed, env=probed.env | dict(trial.fix.env)))
 
     def _check_time(self) -> None:
         if time.monotonic() > self._deadline:
-            raise Spent(f"{self.budget.seconds} s")
+            raise BudgetSpent(f"{self.budget.seconds} s")
 
     def _arrange(self, plan: Plan) -> None:
         if plan is self._arranged:
             return
         self._arranged = None
-        snapshot, prefix = self.loaded.snapshot, os.path.join(self._scratch, "staged")
+        snapshot, prefix = self.context.snapshot, os.path.join(self._scratch, "staged")
         shutil.rmtree(prefix, ignore_errors=True)
-        uv = self.sources.resolver.uv
+        uv = self.index_session.resolver.uv
         uv = replace(uv, flags=(*uv.flags, "--link-mode=copy"))  # or a trial could write into uv's cache
         site = staging.stage(plan.steps, snapshot, uv, prefix, bytecode=False)
         outgoing = files.departure(snapshot, {change.name for change in plan.changes}).files

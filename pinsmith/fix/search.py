@@ -16,9 +16,9 @@ from pinsmith.explain.messages import MODULE
 from pinsmith.fix.candidates import ADD, DATED, KNOWN, NEWER, Candidate, Diagnosis, diagnose
 from pinsmith.fix.releases import Releases
 from pinsmith.fix.runner import Run
-from pinsmith.fix.sandbox import Sandbox, Spent, Trial
+from pinsmith.fix.sandbox import BudgetSpent, Sandbox, Trial
 from pinsmith.knowledge.rules import Fix
-from pinsmith.modules.file_index import FileCatalogue
+from pinsmith.modules.file_index import FileModuleIndex
 from pinsmith.planner.plan import Plan
 
 _MOST_FAULTS = 8
@@ -56,7 +56,7 @@ class _Task:
 class Search:
     def __init__(self, sandbox: Sandbox, allowed: Sequence[str]) -> None:
         self.sandbox, self.allowed = sandbox, allowed
-        self.releases = Releases(sandbox.sources.resolver)
+        self.releases = Releases(sandbox.index_session.resolver)
         self.best: Solution | None = None
         self.spent = ""  # the budget that ran out
         self.reached: list[tuple[Trial, Diagnosis]] = []  # failures that lay behind the first
@@ -67,8 +67,8 @@ class Search:
     def diagnose(self, run: Run, trial: Trial | None = None) -> Diagnosis:
         words = list(self.sandbox.words)
         script = words[words.index("-c") + 1] if "-c" in words[:-1] else ""
-        case = self.sandbox.case_after(trial) if trial else self.sandbox.loaded.case
-        return diagnose(run, FileCatalogue(case, script), self.allowed)
+        case = self.sandbox.case_after(trial) if trial else self.sandbox.context.case
+        return diagnose(run, FileModuleIndex(case, script), self.allowed)
 
     def run(self, start: Diagnosis) -> Solution | None:
         self._expand((), start, 0)
@@ -77,7 +77,7 @@ class Search:
                 cost, _, task = heapq.heappop(self._queue)
                 self._work_on(task, cost)
             self._drop_needless()
-        except Spent as spent:
+        except BudgetSpent as spent:
             self.spent = str(spent)
         return self.best
 
@@ -192,10 +192,10 @@ class Search:
     def _far_end(self, task: _Task, near: Version, cost: float) -> Version | None:
         candidate, releases = task.candidate, self.releases
         name = candidate.name
-        asker = _version(task.diagnosis, candidate.asker)
+        requirer = _version(task.diagnosis, candidate.requirer)
         if candidate.kind == NEWER:
             far = releases.newest(name, f">{near}")
-        elif candidate.kind == DATED and asker and (date := releases.date(candidate.asker, asker)):
+        elif candidate.kind == DATED and requirer and (date := releases.date(candidate.requirer, requirer)):
             # Releases of that time may have no wheel for this Python.
             far = releases.newest(name, before=date) or releases.oldest(name, f"<{near}")
         else:
@@ -264,9 +264,13 @@ def _series(version: Version) -> tuple[int, ...]:
 
 def _bounds(diagnosis: Diagnosis, name: str) -> str:
     case = diagnosis.case
-    ranges = [str(need.versions) for need in case.all_needs if need.name == name and case.graph.is_met(need)]
+    ranges = [
+        str(dependency.versions)
+        for dependency in case.all_dependencies
+        if dependency.name == name and case.graph.is_met(dependency)
+    ]
     ranges += [
-        str(each.requirement.specifier) for each in (*case.asked, *case.goal.constraints) if each.name == name
+        str(each.parsed.specifier) for each in (*case.asked, *case.goal.constraints) if each.name == name
     ]
     ranges += [case.goal.windows[name].versions] if name in case.goal.windows else []
     return ",".join(filter(None, ranges))

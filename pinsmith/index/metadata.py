@@ -13,7 +13,7 @@ from email.parser import HeaderParser
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from pinsmith.base.atomic_write import drafted
+from pinsmith.base.atomic_write import atomic_write
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.text import read
 from pinsmith.base.urls import local_path
@@ -62,7 +62,10 @@ class Metadata:
         except (OSError, zipfile.BadZipFile, StopIteration):
             return None
         if kept:
-            with suppress(OSError), drafted(kept) as draft:  # a cache that cannot be written is only slower
+            with (
+                suppress(OSError),
+                atomic_write(kept) as draft,
+            ):  # a cache that cannot be written is only slower
                 draft.write_text(text, encoding="utf-8")
         return text
 

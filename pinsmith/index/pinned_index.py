@@ -8,7 +8,7 @@ from pinsmith.base.credentials import strip_credentials
 from pinsmith.index.model import Index
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolver
-from pinsmith.index.session import Sources
+from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import IndexFailed, Unsatisfiable
 from pinsmith.knowledge.torch import TORCH
 
@@ -31,20 +31,20 @@ def labelled(name: str, wanted: str, label: str) -> str:
     return f"{name}{wanted}+{label}" if is_exact and label else name + wanted
 
 
-def look_up(sources: Sources, name: str, wanted: str, label: str) -> Lookup:
+def look_up(index_session: IndexSession, name: str, wanted: str, label: str) -> Lookup:
     """Find the package on the index for this build."""
-    if not sources.torch_index or not label:
+    if not index_session.torch_index or not label:
         return Lookup()
-    index = Index(sources.torch_index.replace("{build}", label), "the torch index", is_for_torch=True)
+    index = Index(index_session.torch_index.replace("{build}", label), "the torch index", is_for_torch=True)
     shown = strip_credentials(index.url)
     missing = f"{shown} has no {name}{wanted}"
-    unreachable = sources.uv.indexes.unreachable
+    unreachable = index_session.uv.indexes.unreachable
     if index in unreachable:
         return Lookup(trouble=f"{shown} cannot be reached", has_failed=True)
     try:
-        pin = _find(sources, index, name, labelled(name, wanted, label))
+        pin = _find(index_session, index, name, labelled(name, wanted, label))
     except Unsatisfiable as error:
-        return _not_found(sources, index, name, error) or Lookup(trouble=missing)
+        return _not_found(index_session, index, name, error) or Lookup(trouble=missing)
     except IndexFailed as failure:
         if failure.is_unreachable:
             unreachable.add(index)
@@ -53,9 +53,9 @@ def look_up(sources: Sources, name: str, wanted: str, label: str) -> Lookup:
     return Lookup(replace(pin, index=index.url if "+" in pin.version else None), missing)
 
 
-def _find(sources: Sources, index: Index, name: str, requirement: str) -> Pin:
+def _find(index_session: IndexSession, index: Index, name: str, requirement: str) -> Pin:
     """Try once quickly. If the index was there and failed, try again with the user's retries."""
-    uv, resolver = replace(sources.uv, only=index), sources.resolver
+    uv, resolver = replace(index_session.uv, only=index), index_session.resolver
     impatient = replace(uv, env={**_IMPATIENT, **uv.env, "UV_HTTP_RETRIES": "0"})
     try:
         return Resolver(impatient, resolver.snapshot, resolver.scratch).alone([requirement])[name]
@@ -68,9 +68,9 @@ def _find(sources: Sources, index: Index, name: str, requirement: str) -> Pin:
     return Resolver(uv, resolver.snapshot, resolver.scratch).alone([requirement])[name]
 
 
-def _not_found(sources: Sources, index: Index, name: str, error: Unsatisfiable) -> Lookup | None:
+def _not_found(index_session: IndexSession, index: Index, name: str, error: Unsatisfiable) -> Lookup | None:
     """Why uv found nothing, if it is not simply that the index lacks the version."""
-    shown, indexes = strip_credentials(index.url), sources.uv.indexes
+    shown, indexes = strip_credentials(index.url), index_session.uv.indexes
     if name in error.undated:
         return Lookup(trouble=f"{shown} gives no upload times, which --as-of needs", has_failed=True)
     try:

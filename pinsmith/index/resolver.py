@@ -20,9 +20,9 @@ from pinsmith.index.indexes import is_from_an_index
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv, missing_packages
 from pinsmith.knowledge import toml
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 
-Answer = dict[str, Pin]
+Resolution = dict[str, Pin]
 _GLIBC_MINORS = (17, 28, *range(31, 41))  # those that uv can plan for
 _USUAL_GLIBC = "2.35"  # Ubuntu 22.04, for a list, which does not say
 
@@ -36,16 +36,19 @@ class Held:
 
 
 @dataclass(frozen=True)
-class Question:
-    wanted: tuple[Demand, ...] = ()
-    limits: tuple[Demand, ...] = ()  # bind a package only if something brings it in
+class ResolveRequest:
+    wanted: tuple[Requirement, ...] = ()
+    limits: tuple[Requirement, ...] = ()  # bind a package only if something brings it in
     held: tuple[Held, ...] = ()
-    overrides: tuple[Demand, ...] = ()
+    overrides: tuple[Requirement, ...] = ()
     excluded: tuple[str, ...] = ()
 
     def plus(
-        self, wanted: Collection[Demand] = (), limits: Collection[Demand] = (), held: Collection[Held] = ()
-    ) -> Question:
+        self,
+        wanted: Collection[Requirement] = (),
+        limits: Collection[Requirement] = (),
+        held: Collection[Held] = (),
+    ) -> ResolveRequest:
         return replace(
             self, wanted=(*self.wanted, *wanted), limits=(*self.limits, *limits), held=(*self.held, *held)
         )
@@ -56,58 +59,60 @@ class Resolver:
 
     def __init__(self, uv: Uv, snapshot: Snapshot, scratch: str) -> None:
         self.uv, self.snapshot, self.scratch = uv, snapshot, scratch
-        self._answers: dict[Question, Answer | Unsatisfiable] = {}
+        self._answers: dict[ResolveRequest, Resolution | Unsatisfiable] = {}
         self._public: set[str] = set()  # installed packages that an index in use has
 
-    def resolve(self, question: Question) -> Answer:
-        if question not in self._answers:
+    def resolve(self, request: ResolveRequest) -> Resolution:
+        if request not in self._answers:
             try:
-                self._answers[question] = self._ask(question) if question.wanted else {}
+                self._answers[request] = self._ask(request) if request.wanted else {}
             except Unsatisfiable as error:
-                self._answers[question] = error
-        answer = self._answers[question]
-        if isinstance(answer, Unsatisfiable):
-            raise answer
-        return answer
+                self._answers[request] = error
+        resolution = self._answers[request]
+        if isinstance(resolution, Unsatisfiable):
+            raise resolution
+        return resolution
 
-    def attempt(self, question: Question) -> Answer | None:
+    def attempt(self, request: ResolveRequest) -> Resolution | None:
         try:
-            return self.resolve(question)
+            return self.resolve(request)
         except Unsatisfiable:
             return None
 
-    def alone(self, requirements: Collection[str]) -> Answer:
+    def alone(self, requirements: Collection[str]) -> Resolution:
         """Where these come from, without their dependencies and whatever is installed."""
-        answer = self._compile({"": list(requirements)}, ["--no-deps"], "")
-        self._check_indexes([pin.name for pin in answer.values() if not pin.url])
-        return answer
+        resolution = self._compile({"": list(requirements)}, ["--no-deps"], "")
+        self._check_indexes([pin.name for pin in resolution.values() if not pin.url])
+        return resolution
 
-    def _ask(self, question: Question) -> Answer:
+    def _ask(self, request: ResolveRequest) -> Resolution:
         folder = os.path.join(self.scratch, "held")
-        held = {h.package.name: Path(stubs.write(folder, h.package)).as_uri() for h in question.held}
-        overridden = {demand.name for demand in question.overrides}
+        held = {h.package.name: Path(stubs.write(folder, h.package)).as_uri() for h in request.held}
+        overridden = {requirement.name for requirement in request.overrides}
         as_stubs = {name: f"{name} @ {url}" for name, url in held.items()}
         inputs = {
-            "": [demand.text for demand in question.wanted],
-            "--constraints": [*(demand.text for demand in question.limits), *as_stubs.values()],
-            "--overrides": [as_stubs.get(demand.name, demand.text) for demand in question.overrides],
-            "--excludes": list(question.excluded),
+            "": [requirement.text for requirement in request.wanted],
+            "--constraints": [*(requirement.text for requirement in request.limits), *as_stubs.values()],
+            "--overrides": [
+                as_stubs.get(requirement.name, requirement.text) for requirement in request.overrides
+            ],
+            "--excludes": list(request.excluded),
         }
-        answer = self._compile(inputs, [f"--find-links={self._installed}"], self._preferences, held)
-        indexed = [pin for pin in answer.values() if not pin.url and pin.name not in held]
+        resolution = self._compile(inputs, [f"--find-links={self._installed}"], self._preferences, held)
+        indexed = [pin for pin in resolution.values() if not pin.url and pin.name not in held]
         self._check_indexes([pin.name for pin in indexed if not self._is_installed(pin)])
         self._refuse_private(indexed)
-        for demand in (*question.wanted, *question.overrides):
-            url = demand.requirement.url
+        for requirement in (*request.wanted, *request.overrides):
+            url = requirement.parsed.url
             if (
-                url and (pin := answer.get(demand.name)) and pin.url
+                url and (pin := resolution.get(requirement.name)) and pin.url
             ):  # uv drops credentials, which a fetch needs
                 exact = urls.at_commit(url, urls.split(pin.url)[1]) if urls.is_git(url) else url
-                answer[demand.name] = replace(pin, url=exact)
-        for each in question.held:
-            if (name := each.package.name) in answer or name in overridden:
-                answer[name] = Pin(name, each.package.version)
-        return answer
+                resolution[requirement.name] = replace(pin, url=exact)
+        for each in request.held:
+            if (name := each.package.name) in resolution or name in overridden:
+                resolution[name] = Pin(name, each.package.version)
+        return resolution
 
     def _is_installed(self, pin: Pin) -> bool:
         installed = self.snapshot.packages.get(pin.name)
@@ -165,7 +170,7 @@ class Resolver:
 
     def _compile(
         self, inputs: dict[str, list[str]], flags: list[str], start: str, held: Collection[str] = ()
-    ) -> Answer:
+    ) -> Resolution:
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         output = folder / "pylock.toml"
         if start:

@@ -14,7 +14,7 @@ from pinsmith.index.web import Web
 
 
 @dataclass(frozen=True)
-class Sources:
+class IndexSession:
     resolver: Resolver
     metadata: Metadata
     web: Web

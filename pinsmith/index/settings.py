@@ -14,9 +14,9 @@ from pinsmith.checks.finding import Skipped
 from pinsmith.index import pip_config, uv, uv_config
 from pinsmith.index.model import Index, Setting, as_url, checked_url
 from pinsmith.index.uv_config import UvConfig
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.requirements import reader
-from pinsmith.requirements.model import Requirements
+from pinsmith.requirements.model import RequirementSet
 
 # pinsmith decides these for itself, or passes them on in another form.
 _TAKEN_OVER = (
@@ -45,8 +45,8 @@ class IndexSettings:
     no_index: bool
     env: dict[str, str]  # the whole environment to run uv in, with the network and certificate settings
     flags: tuple[str, ...]
-    constraints: tuple[Demand, ...]
-    overrides: tuple[Demand, ...]
+    constraints: tuple[Requirement, ...]
+    overrides: tuple[Requirement, ...]
     no_cache: bool
     skipped: tuple[Skipped, ...]
 
@@ -195,8 +195,8 @@ def _is_missing(url: str) -> bool:
     return path is not None and not os.path.exists(path)
 
 
-def _demands(places: list[Setting], skipped: list[Skipped]) -> tuple[Demand, ...]:
-    found = Requirements()
+def _demands(places: list[Setting], skipped: list[Skipped]) -> tuple[Requirement, ...]:
+    found = RequirementSet()
     for place in dict.fromkeys(setting.value for setting in places):
         path = local_path(as_url(place))
         if path and os.path.isfile(path):

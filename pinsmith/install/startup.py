@@ -12,8 +12,8 @@ from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.install import installing
 from pinsmith.lock import entry
 from pinsmith.session.context import Context
-from pinsmith.session.image_lock import exclusive
-from pinsmith.session.options import Manner, Options
+from pinsmith.session.image_lock import lock_image
+from pinsmith.session.options import InstallOptions, Options
 
 if TYPE_CHECKING:
     from pinsmith.checks.finding import Report
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Verdict:
-    loaded: Context
+    context: Context
     env: dict[str, str | None]  # None unsets
     report: Report  # with those variables set
     changes: tuple[Change, ...] = ()
@@ -31,39 +31,39 @@ class Verdict:
     @property
     def needs_install(self) -> bool:
         """A line that is still without a name matched no installed package."""
-        return not self.report.ok or bool(self.loaded.requested.unnamed)
+        return not self.report.ok or bool(self.context.requested.unnamed)
 
 
 def judge(options: Options, lock: str | None = None) -> Verdict:
     """The variables are the profile's, and any that are all it takes to clear a finding."""
-    loaded = entry.load(replace(options, offline=True), lock)
-    env = loaded.case.goal.env
+    context = entry.load(replace(options, offline=True), lock)
+    env = context.case.goal.env
     while True:
-        snapshot = replace(loaded.snapshot, env=loaded.snapshot.env | env)
-        report = entry.gate(replace(loaded, case=replace(loaded.case, snapshot=snapshot)), lock)
+        snapshot = replace(context.snapshot, env=context.snapshot.env | env)
+        report = entry.gate(replace(context, case=replace(context.case, snapshot=snapshot)), lock)
         fixes = (fix for finding in (*report.errors, *report.warnings) for fix in finding.fixes)
         settings = (dict(fix.env) for fix in fixes if fix.only_sets)
         if not (more := next((each for each in settings if env.keys().isdisjoint(each)), None)):
-            return Verdict(loaded, env, report)
+            return Verdict(context, env, report)
         env |= more
 
 
 def judge_or_repair(
-    options: Options, manner: Manner, progress: Progress, show: Callable[[Plan], None]
+    options: Options, install_options: InstallOptions, progress: Progress, show: Callable[[Plan], None]
 ) -> Verdict:
     """Check the image offline, and install only if it needs that."""
     # While pinsmith's own environment is half changed, not even the check can be trusted to load.
     if not first_holding(sys.path, OPEN_JOURNAL):
-        verdict = judge(options, manner.lock)
+        verdict = judge(options, install_options.lock)
         if not verdict.needs_install:
             return verdict
-    with exclusive(options.python, progress) as hold:
-        verdict = judge(options, manner.lock)
+    with lock_image(options.python, progress) as image_lock:
+        verdict = judge(options, install_options.lock)
         if not verdict.needs_install:  # another process repaired it while this one waited
             return verdict
-        loaded = entry.load(options, manner.lock)  # this one may build a package to learn its name
-        outcome = installing.repair(loaded, hold.state, manner, progress, show)
-        verdict = judge(options, manner.lock)
+        context = entry.load(options, install_options.lock)  # this one may build a package to learn its name
+        outcome = installing.repair(context, image_lock.state, install_options, progress, show)
+        verdict = judge(options, install_options.lock)
         report = _with_failed_steps(verdict.report, outcome)
         return replace(verdict, report=report, changes=outcome.plan.changes)
 

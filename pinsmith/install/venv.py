@@ -14,17 +14,17 @@ from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.index import settings, uv
 from pinsmith.installer import filesystem, mutex
-from pinsmith.session import context
-from pinsmith.session.options import Manner, Options
+from pinsmith.session.context import load_context
+from pinsmith.session.options import InstallOptions, Options
 
 
 @contextmanager
-def fresh(options: Options, manner: Manner, progress: Progress) -> Iterator[str]:
+def fresh(options: Options, install_options: InstallOptions, progress: Progress) -> Iterator[str]:
     """The environment's folder. One that exists is reused; one made here goes again if the install fails."""
-    folder = os.path.abspath(manner.venv or "")
+    folder = os.path.abspath(install_options.venv or "")
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise _not_a_venv(folder)
-    if manner.dry_run and not _is_venv(folder):
+    if install_options.dry_run and not _is_venv(folder):
         _require_empty(folder)
         with tempfile.TemporaryDirectory(prefix="pinsmith-") as scratch:
             _create(scratch, options, progress)
@@ -119,7 +119,7 @@ def _create(folder: str, options: Options, progress: Progress) -> None:
 
 def _python(options: Options) -> str:
     """The image's own, unless it is too old for the profile; uv then finds or fetches another."""
-    case = context.load(replace(options, requirements=(), requirement_files=())).case
+    case = load_context(replace(options, requirements=(), requirement_files=())).case
     if options.python_version:
         return options.python_version
     profile, python = case.goal.profile, case.snapshot.python

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from packaging.requirements import Requirement
+from packaging.requirements import Requirement as ParsedRequirement
 
 from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
@@ -21,7 +21,7 @@ COMMAND_LINE, RECORDED = "the command line", "an earlier install"  # origins
 
 
 @dataclass(frozen=True)
-class Demand:
+class Requirement:
     """A requirement, and where it came from."""
 
     text: str
@@ -42,7 +42,7 @@ class Demand:
         return versions.name_in(self.text)
 
     @property
-    def requirement(self) -> Requirement:
+    def parsed(self) -> ParsedRequirement:
         parsed = versions.requirement(self.text)
         assert parsed is not None
         return parsed
@@ -53,21 +53,23 @@ class Goal:
     """The profile, and the user's last word."""
 
     profile: Profile | None = None
-    requirements: tuple[Demand, ...] = ()
-    overrides: tuple[Demand, ...] = ()  # beat any window or declared requirement
-    constraints: tuple[Demand, ...] = ()  # bind what a plan installs, and ask for nothing
+    requirements: tuple[Requirement, ...] = ()
+    overrides: tuple[Requirement, ...] = ()  # beat any window or declared requirement
+    constraints: tuple[Requirement, ...] = ()  # bind what a plan installs, and ask for nothing
     omits: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()  # findings that are waived: `ID` or `ID:SUBJECT`
 
     @cached_property
-    def asked(self) -> tuple[Demand, ...]:
+    def asked(self) -> tuple[Requirement, ...]:
         """What the user wants installed."""
-        kept = (demand for demand in self.requirements if demand.name not in self.overridden)
-        return tuple(demand for demand in (*kept, *self.overrides) if demand.name not in self.omits)
+        kept = (requirement for requirement in self.requirements if requirement.name not in self.overridden)
+        return tuple(
+            requirement for requirement in (*kept, *self.overrides) if requirement.name not in self.omits
+        )
 
     @cached_property
     def overridden(self) -> frozenset[str]:
-        return frozenset(demand.name for demand in self.overrides)
+        return frozenset(requirement.name for requirement in self.overrides)
 
     @cached_property
     def windows(self) -> dict[str, Window]:
@@ -80,7 +82,7 @@ class Goal:
     def omitted(self) -> frozenset[str]:
         """A package that is asked for by name beats the profile's omission."""
         by_profile = {name for name, window in self.windows.items() if window.omit}
-        return frozenset(by_profile - {demand.name for demand in self.asked} | set(self.omits))
+        return frozenset(by_profile - {requirement.name for requirement in self.asked} | set(self.omits))
 
     @property
     def env(self) -> dict[str, str | None]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pinsmith.session import context
-from pinsmith.session.context import Context
+from pinsmith.session.context import Context, load_context
 from pinsmith.session.options import Options
 
 if TYPE_CHECKING:
@@ -17,21 +16,21 @@ def load(options: Options, lock: str | None) -> Context:
         from pinsmith.lock import lock_context
 
         return lock_context.load(options, lock)
-    return context.load(options)
+    return load_context(options)
 
 
-def gate(loaded: Context, lock: str | None) -> Report:
+def gate(context: Context, lock: str | None) -> Report:
     """Check the image against its goal and its lock. A line with no known name is listed as skipped."""
     if lock:
         from pinsmith.lock import lock_context
 
-        report = lock_context.check(loaded, lock)
+        report = lock_context.check(context, lock)
     else:
-        report = loaded.check()
-    if not loaded.requested.unnamed:
+        report = context.check()
+    if not context.requested.unnamed:
         return report
     from pinsmith.checks.finding import Skipped
     from pinsmith.requirements.static_name import why_skipped
 
-    reasons = (why_skipped(url, origin) for url, origin in loaded.requested.unnamed)
+    reasons = (why_skipped(url, origin) for url, origin in context.requested.unnamed)
     return report.extended(Skipped("project-requirements", reason) for reason in reasons)

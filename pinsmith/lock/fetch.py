@@ -15,55 +15,55 @@ from pinsmith.image.snapshot import Package
 from pinsmith.index import pinned_index
 from pinsmith.index.indexes import is_from_an_index
 from pinsmith.index.pins import File, Pin
-from pinsmith.index.resolver import Answer, Resolver
-from pinsmith.index.session import Sources
+from pinsmith.index.resolver import Resolution, Resolver
+from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import BuildFailed, Unsatisfiable
 from pinsmith.index.web import Web
 from pinsmith.knowledge.torch import is_official
 
 
 def on_indexes(
-    sources: Sources, wanted: Mapping[str, str], family: set[str], must_answer: bool = True
-) -> Answer:
+    index_session: IndexSession, wanted: Mapping[str, str], family: set[str], must_answer: bool = True
+) -> Resolution:
     """Those of these names and versions that an index has. The pinned one serves the torch family only.
 
     With `must_answer`, it is an error if an index failed that may have one of the others.
     """
-    found: Answer = {}
+    found: Resolution = {}
     failures: dict[str, str] = {}
     for name, version in wanted.items():
         if name not in family:
             continue
         release, _, label = version.partition("+")
-        lookup = pinned_index.look_up(sources, name, f"=={release}", label)
+        lookup = pinned_index.look_up(index_session, name, f"=={release}", label)
         if lookup.pin:
             found[name] = lookup.pin
         elif lookup.has_failed and is_official(Package(name, version)):
             failures[name] = lookup.trouble
-    found |= available(sources.resolver, {n: v for n, v in wanted.items() if n not in found})
+    found |= available(index_session.resolver, {n: v for n, v in wanted.items() if n not in found})
     if must_answer:
         for name in sorted(wanted.keys() - found.keys()):
-            _refuse_if_an_index_failed(sources, name, failures.get(name))
+            _refuse_if_an_index_failed(index_session, name, failures.get(name))
     return found
 
 
-def _refuse_if_an_index_failed(sources: Sources, name: str, torch_trouble: str | None) -> None:
+def _refuse_if_an_index_failed(index_session: IndexSession, name: str, torch_trouble: str | None) -> None:
     if torch_trouble:
         raise OperationFailed(
             f"cannot lock {name}: {torch_trouble}",
             "Name a mirror with --torch-index URL. With --torch-index default, the image must supply it.",
         )
-    indexes, installed = sources.uv.indexes, sources.resolver.snapshot.packages.get(name)
+    indexes, installed = index_session.uv.indexes, index_session.resolver.snapshot.packages.get(name)
     if indexes.dead and installed and is_from_an_index(installed):
         raise indexes.stop_for_private(installed)
 
 
-def available(resolver: Resolver, wanted: Mapping[str, str]) -> Answer:
+def available(resolver: Resolver, wanted: Mapping[str, str]) -> Resolution:
     # With three signs, since `==2.10.0` would take `2.10.0+cpu` too.
     return _halving(resolver, [f"{name}==={versions.version(version)}" for name, version in wanted.items()])
 
 
-def _halving(resolver: Resolver, requirements: Sequence[str]) -> Answer:
+def _halving(resolver: Resolver, requirements: Sequence[str]) -> Resolution:
     """uv stops at the first that it cannot find, and says which only in prose."""
     try:
         return resolver.alone(requirements) if requirements else {}

@@ -14,15 +14,14 @@ from pinsmith.checks.finding import ERROR, Finding, Report, Skipped
 from pinsmith.checks.windows import PYTHON_NOT_KNOWN
 from pinsmith.image import live
 from pinsmith.knowledge import profiles
-from pinsmith.knowledge.goal import Demand, Goal
+from pinsmith.knowledge.goal import Goal, Requirement
 from pinsmith.lock import drift, reader
 from pinsmith.lock.model import OWN_NAME, Lock
-from pinsmith.session import context
-from pinsmith.session.context import Context
+from pinsmith.session.context import Context, load_context
 from pinsmith.session.options import Options
 
 if TYPE_CHECKING:
-    from pinsmith.index.session import Sources
+    from pinsmith.index.session import IndexSession
     from pinsmith.index.uv import Uv
     from pinsmith.planner.plan import Plan
 
@@ -37,18 +36,18 @@ def _read(path: str, options: Options) -> Lock:
 
 
 def load(options: Options, lock: str) -> Context:
-    found, remarks = _read(lock, options), []
+    found, notes = _read(lock, options), []
     if found.choices is None:  # another tool's, which says nothing of the job
-        return context.load(options)
+        return load_context(options)
     reference = options.profile or found.choices.profile
     if reference and not options.profile:
         try:
             profiles.load(reference)
         except BadInput as error:
-            remarks.append(f"Going by {lock} alone, without its profile: {error.message}.")
+            notes.append(f"Going by {lock} alone, without its profile: {error.message}.")
             reference = None
-    loaded = context.load(replace(options, profile=reference or "none", forget=True))
-    case, snapshot = loaded.case, loaded.snapshot
+    context = load_context(replace(options, profile=reference or "none", forget=True))
+    case, snapshot = context.case, context.snapshot
     profile = case.goal.profile
     if profile:
         profile = replace(profile, env=profile.env | found.env)
@@ -60,10 +59,10 @@ def load(options: Options, lock: str) -> Context:
         )
     goal, choices = case.goal, found.choices
     spoken_for = {*goal.omits, *goal.overridden}
-    asked = {demand.name for demand in goal.asked}
+    asked = {requirement.name for requirement in goal.asked}
 
-    def demands(texts: tuple[str, ...]) -> tuple[Demand, ...]:
-        return tuple(Demand(text, lock) for text in texts if versions.name_in(text) not in spoken_for)
+    def demands(texts: tuple[str, ...]) -> tuple[Requirement, ...]:
+        return tuple(Requirement(text, lock) for text in texts if versions.name_in(text) not in spoken_for)
 
     # What the profile omits is its own doing, and not a choice for the image to remember.
     omits = (name for name in choices.omits if name not in asked and name not in Goal(profile).omitted)
@@ -76,11 +75,11 @@ def load(options: Options, lock: str) -> Context:
         tuple(dict.fromkeys((*choices.ignores, *goal.ignores))),
     )
     case = replace(case, snapshot=snapshot, goal=goal)
-    return replace(loaded, case=case, remarks=(*remarks, *loaded.remarks))
+    return replace(context, case=case, notes=(*notes, *context.notes))
 
 
-def check(loaded: Context, lock: str) -> Report:
-    found, case = _read(lock, loaded.options), loaded.case
+def check(context: Context, lock: str) -> Report:
+    found, case = _read(lock, context.options), context.case
     python = case.snapshot.python
     results: list[Finding | Skipped] = []
     if python.version is None and found.python:
@@ -95,14 +94,14 @@ def check(loaded: Context, lock: str) -> Report:
         results += drift.check(case, lock, wanted, found.supplied, found.wheel_names())
         results += drift.unwanted(case, lock, found.remove, {OWN_NAME, *wanted, *case.goal.overridden})
         results += drift.hardware(case, lock, found.hardware)
-    return loaded.check().extended(results, case.goal.ignores)
+    return context.check().extended(results, case.goal.ignores)
 
 
 def plan(
-    loaded: Context, sources: Sources, lock: str, wheelhouse: str | None, progress: Progress
+    context: Context, index_session: IndexSession, lock: str, wheelhouse: str | None, progress: Progress
 ) -> tuple[Plan, Uv]:
     from pinsmith.lock import lock_planner
 
     with progress.working(f"Comparing the image with {lock}"):
-        made, uv = lock_planner.plan(loaded.case, _read(lock, loaded.options), sources, wheelhouse)
-    return replace(made, remarks=(*loaded.remarks, *made.remarks)), uv
+        made, uv = lock_planner.plan(context.case, _read(lock, context.options), index_session, wheelhouse)
+    return replace(made, notes=(*context.notes, *made.notes)), uv

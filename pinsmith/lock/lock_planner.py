@@ -12,7 +12,7 @@ from pinsmith.checks.gate import check
 from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolver
-from pinsmith.index.session import Sources
+from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Uv
 from pinsmith.knowledge.goal import Goal
 from pinsmith.lock import drift, supply
@@ -23,8 +23,8 @@ from pinsmith.planner.planner import on_planned_hardware
 from pinsmith.planner.prediction import predict
 
 
-def plan(given: Case, lock: Lock, sources: Sources, wheelhouse: str | None) -> tuple[Plan, Uv]:
-    case, remarks = on_planned_hardware(given)
+def plan(given: Case, lock: Lock, index_session: IndexSession, wheelhouse: str | None) -> tuple[Plan, Uv]:
+    case, notes = on_planned_hardware(given)
     wanted, installed = lock.packages_for(case.snapshot.python), case.snapshot.packages
     _refuse_misfit(case, lock, wanted)
     stale = [
@@ -35,9 +35,11 @@ def plan(given: Case, lock: Lock, sources: Sources, wheelhouse: str | None) -> t
         or installed[name].damage
     ]
     _refuse_to_replace_checkouts(case, lock, stale)
-    pins, uv = supply.supply(lock, stale, sources, wheelhouse, case.knowledge.torch.family)
-    resolver = Resolver(uv, case.snapshot, sources.resolver.scratch)
-    added = [replace(p, build=wanted[p.name].build) for p in sources.metadata.through(resolver).of(pins)]
+    pins, uv = supply.supply(lock, stale, index_session, wheelhouse, case.knowledge.torch.family)
+    resolver = Resolver(uv, case.snapshot, index_session.resolver.scratch)
+    added = [
+        replace(p, build=wanted[p.name].build) for p in index_session.metadata.through(resolver).of(pins)
+    ]
     pins = [replace(pin, version=package.version) for pin, package in zip(pins, added, strict=True)]
 
     reasons = dict.fromkeys(installed.keys() & set(lock.remove), f"{lock.path} removes it")
@@ -73,7 +75,7 @@ def plan(given: Case, lock: Lock, sources: Sources, wheelhouse: str | None) -> t
         side_effects,
         report,
         report.skipped,
-        (*remarks, *sources.notes(pins)),
+        (*notes, *index_session.notes(pins)),
     )
     return made, uv
 

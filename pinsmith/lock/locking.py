@@ -13,47 +13,45 @@ from pinsmith.lock import maker, wheelhouse
 from pinsmith.lock.model import Lock
 from pinsmith.planner.plan import Plan
 from pinsmith.planner.planner import on_planned_hardware
-from pinsmith.session import context, planning
-from pinsmith.session.context import Context
+from pinsmith.session import planning
+from pinsmith.session.context import Context, load_context
 from pinsmith.session.options import Options
 
 
 def make(options: Options, path: str, folder: str | None, progress: Progress) -> tuple[Lock, Plan]:
     """`folder` is the wheelhouse to fill, if one is wanted."""
-    loaded = context.load(options)
-    with planning.sources(loaded, progress) as sources:
-        made = _as_it_is(loaded) or planning.make(loaded, sources, progress)
-        made = replace(made, env=loaded.snapshot.choices.persisted_env | made.env)
+    context = load_context(options)
+    with planning.index_session(context, progress) as index_session:
+        made = _as_it_is(context) or planning.make(context, index_session, progress)
+        made = replace(made, env=context.snapshot.choices.persisted_env | made.env)
         with progress.working(f"Finding the files of {counted(len(made.predicted.packages), 'package')}"):
-            lock, remarks = maker.make(path, made, loaded.case, sources, _removed_earlier(loaded))
-        remarks = [*made.remarks, *remarks, *sources.notes(lock.pins)]
-        made = replace(made, remarks=tuple(dict.fromkeys(remarks)))
-        for remark in made.remarks:
-            progress.tell(remark)
+            lock, notes = maker.make(path, made, context.case, index_session, _removed_earlier(context))
+        notes = [*made.notes, *notes, *index_session.notes(lock.pins)]
+        made = replace(made, notes=tuple(dict.fromkeys(notes)))
+        for note in made.notes:
+            progress.tell(note)
         if folder:
-            lock = wheelhouse.collect(lock, folder, sources, progress)
+            lock = wheelhouse.collect(lock, folder, index_session, progress)
     return lock, made
 
 
-def _as_it_is(loaded: Context) -> Plan | None:
+def _as_it_is(context: Context) -> Plan | None:
     """A plan would also clear warnings, and so lock something other than what was seen to work."""
-    options, env = loaded.options, loaded.case.goal.env
+    options, env = context.options, context.case.goal.env
     is_asked = options.profile or options.model or options.overrides or options.omits
-    requested = loaded.requested
-    if is_asked or requested.demands or requested.constraints or not loaded.snapshot.python.version:
+    requested = context.requested
+    if is_asked or requested.required or requested.constraints or not context.snapshot.python.version:
         return None
-    case, remarks = on_planned_hardware(loaded.case)
+    case, notes = on_planned_hardware(context.case)
     snapshot = replace(case.snapshot, env=case.snapshot.env | env)
     report = check(replace(case, snapshot=snapshot))
-    made = Plan(
-        loaded.snapshot, snapshot, case.goal, env=env, report=report, remarks=(*loaded.remarks, *remarks)
-    )
+    made = Plan(context.snapshot, snapshot, case.goal, env=env, report=report, notes=(*context.notes, *notes))
     return made if report.ok else None
 
 
-def _removed_earlier(loaded: Context) -> list[str]:
+def _removed_earlier(context: Context) -> list[str]:
     """What the last install took away, which another copy of the unrepaired image still has."""
-    target = loaded.snapshot.python.target
-    if loaded.snapshot.origin or not target or not State(target).has_last:
+    target = context.snapshot.python.target
+    if context.snapshot.origin or not target or not State(target).has_last:
         return []
     return [each.name for each in journal.read(State(target).last).packages if each.after is None]

@@ -15,23 +15,23 @@ from pinsmith.base.urls import local_path
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Choices, Hardware, Package
 from pinsmith.index.pins import File, Pin
-from pinsmith.index.session import Sources
+from pinsmith.index.session import IndexSession
 from pinsmith.index.web import Web
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.lock import fetch
 from pinsmith.lock.model import OWN_NAME, Lock
 from pinsmith.planner.plan import Plan
 
 
 def make(
-    path: str, plan: Plan, given: Case, sources: Sources, removed: Collection[str]
+    path: str, plan: Plan, given: Case, index_session: IndexSession, removed: Collection[str]
 ) -> tuple[Lock, list[str]]:
     """`removed` is what an earlier install took out of the image. Also returns remarks for the user."""
     case = replace(given, snapshot=plan.predicted, goal=plan.goal)
     packages, python, windows = plan.predicted.packages, plan.predicted.python, plan.goal.windows
     packages = {name: each for name, each in packages.items() if name != OWN_NAME or name in case.closure}
     pins = {pin.name: pin for pin in plan.pins}
-    pins |= _kept(case, [package for name, package in packages.items() if name not in pins], sources)
+    pins |= _kept(case, [package for name, package in packages.items() if name not in pins], index_session)
     unlisted = packages.keys() - pins.keys()
     torch_family = case.knowledge.torch.family & packages.keys()
     supplied = {name: packages[name].version for name in sorted(unlisted & {*case.closure, *torch_family})}
@@ -41,7 +41,7 @@ def make(
     removals = {*removed, *(name for step in plan.steps for name in step.removals)}
     lock = Lock(
         path,
-        tuple(_hashed(pins[name], sources.web) for name in sorted(pins)),
+        tuple(_hashed(pins[name], index_session.web) for name in sorted(pins)),
         python=f"=={python.markers['python_version']}.*",
         environments=(" and ".join(platform),),
         choices=_choices(case),
@@ -52,15 +52,15 @@ def make(
         remove=tuple(sorted(removals - packages.keys())),
         first=tuple(name for name in sorted(pins) if name in windows and windows[name].first),
         last=tuple(name for name in sorted(pins) if name in windows and windows[name].no_deps),
-        unisolated=tuple(sorted(sources.no_build_isolation & pins.keys())),
+        unisolated=tuple(sorted(index_session.no_build_isolation & pins.keys())),
     )
-    remarks = {
+    notes = {
         "No index at hand has {}, so the image must supply that.": [str(packages[name]) for name in supplied],
         "Left out {}, which no index has and the job does not need.": sorted(unlisted - supplied.keys()),
         "Left out the secret in {}.": sorted(plan.env.keys() - env.keys()),
         "The lock refers to {} in its URLs. Set that where you install it.": _variables_in(pins.values()),
     }
-    return lock, [text.format(listed(names)) for text, names in remarks.items() if names]
+    return lock, [text.format(listed(names)) for text, names in notes.items() if names]
 
 
 def _variables_in(pins: Iterable[Pin]) -> list[str]:
@@ -70,9 +70,11 @@ def _variables_in(pins: Iterable[Pin]) -> list[str]:
     return sorted(set(references(strip_credentials(" ".join(addresses)))))
 
 
-def _kept(case: Case, packages: list[Package], sources: Sources) -> dict[str, Pin]:
+def _kept(case: Case, packages: list[Package], index_session: IndexSession) -> dict[str, Pin]:
     table = case.knowledge.torch
-    pins = {package.name: pin for package in packages if package.url and (pin := _direct(package, sources))}
+    pins = {
+        package.name: pin for package in packages if package.url and (pin := _direct(package, index_session))
+    }
     wanted = {
         package.name: package.version
         for package in packages
@@ -85,7 +87,7 @@ def _kept(case: Case, packages: list[Package], sources: Sources) -> dict[str, Pi
     # A wheel that was installed from this disk is better named by an index that has the very same file.
     local = {name: pin for name, pin in pins.items() if pin.wheels and local_path(pin.url or "")}
     wanted |= {name: pin.version for name, pin in local.items()}
-    for name, pin in fetch.on_indexes(sources, wanted, table.family).items():
+    for name, pin in fetch.on_indexes(index_session, wanted, table.family).items():
         if name not in local or local[name].wheels[0].sha256 in {wheel.sha256 for wheel in pin.wheels}:
             pins[name] = pin
     return pins
@@ -99,7 +101,7 @@ def _is_indexed_build(case: Case, package: Package) -> bool:
     return actual is None or usual is None or (actual.cuda, actual.hip) == (usual.cuda, usual.hip)
 
 
-def _direct(package: Package, sources: Sources) -> Pin | None:
+def _direct(package: Package, index_session: IndexSession) -> Pin | None:
     url = package.url or ""
     path = local_path(urls.split(url)[0])
     if urls.is_git(url):
@@ -108,7 +110,7 @@ def _direct(package: Package, sources: Sources) -> Pin | None:
         return Pin(package.name, package.version, url, editable=package.editable)
     if url.startswith(("https:", "http:")) or (path and os.path.isfile(path)):
         with suppress(PinsmithError):
-            return sources.resolver.alone([f"{package.name} @ {url}"])[package.name]
+            return index_session.resolver.alone([f"{package.name} @ {url}"])[package.name]
     return None
 
 
@@ -124,15 +126,13 @@ def _hashed(pin: Pin, web: Web) -> Pin:
 
 
 def _choices(case: Case) -> Choices:
-    def texts(demands: Iterable[Demand]) -> tuple[str, ...]:
+    def texts(requirements: Iterable[Requirement]) -> tuple[str, ...]:
         """A URL's package is locked with its source, so its name will do."""
-        applying = (demand for demand in demands if case.graph.applies(demand.requirement))
-        return tuple(
-            sorted({d.text.partition("@")[0].strip() if d.requirement.url else d.text for d in applying})
-        )
+        applying = (requirement for requirement in requirements if case.graph.applies(requirement.parsed))
+        return tuple(sorted({d.text.partition("@")[0].strip() if d.parsed.url else d.text for d in applying}))
 
     goal = case.goal
-    missed = {need.name for need in case.all_needs} - case.snapshot.packages.keys()
+    missed = {dependency.name for dependency in case.all_dependencies} - case.snapshot.packages.keys()
     return Choices(
         goal.profile.reference if goal.profile else None,
         texts(goal.requirements),

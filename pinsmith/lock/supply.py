@@ -15,40 +15,40 @@ from pinsmith.base.text import listed
 from pinsmith.base.urls import file_name, local_path
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolver
-from pinsmith.index.session import Sources
+from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Uv
 from pinsmith.lock import fetch
 from pinsmith.lock.model import Lock
 
 
 def supply(
-    lock: Lock, pins: Collection[Pin], sources: Sources, wheelhouse: str | None, family: set[str]
+    lock: Lock, pins: Collection[Pin], index_session: IndexSession, wheelhouse: str | None, family: set[str]
 ) -> tuple[list[Pin], Uv]:
     """The pins with the files that suit the image, and the uv that will find those and no others."""
     unisolated = (f"--no-build-isolation-package={name}" for name in lock.unisolated)
-    uv = replace(sources.uv, flags=(*sources.uv.flags, *unisolated))
+    uv = replace(index_session.uv, flags=(*index_session.uv.flags, *unisolated))
     indexed: dict[str, Pin] | None = None  # None where no index is asked
     if wheelhouse:
         pins = _from_wheelhouse(lock, pins, wheelhouse)
     else:
         with suppress(OperationFailed):  # the lock's own URLs need no index
-            indexed = _from_index(pins, sources, family)
+            indexed = _from_index(pins, index_session, family)
     ready = [*(indexed or {}).values(), *(pin for pin in pins if pin.url)]
     rest = [pin for pin in pins if pin.name not in (indexed or {}) and not pin.url]
     for pin in (*ready, *rest):
         _refuse_unset_variables(lock, pin)
         for file in pin.files:
-            fetch.verify(pin, file, sources.web)
+            fetch.verify(pin, file, index_session.web)
     flags = [flag for flag in uv.flags if flag != "--no-index"]
     links = []
     if rest:
-        links.append(f"--find-links={_links(rest, sources.resolver.scratch, 'locked.html')}")
-        ready += _suitable(lock, rest, sources.resolver, uv.without_indexes(*links))
+        links.append(f"--find-links={_links(rest, index_session.resolver.scratch, 'locked.html')}")
+        ready += _suitable(lock, rest, index_session.resolver, uv.without_indexes(*links))
     if indexed is None:
         return ready, uv.without_indexes(*links, *flags)
     # An index may stop listing a version between the plan and the install.
     same_files = [pin for pin in pins if pin.name in indexed]
-    fallback = _links(same_files, sources.resolver.scratch, "fallback.html")
+    fallback = _links(same_files, index_session.resolver.scratch, "fallback.html")
     return ready, replace(uv, flags=(*links, *uv.flags), fallback=fallback)
 
 
@@ -61,11 +61,11 @@ def _refuse_unset_variables(lock: Lock, pin: Pin) -> None:
         )
 
 
-def _from_index(pins: Collection[Pin], sources: Sources, family: set[str]) -> dict[str, Pin]:
+def _from_index(pins: Collection[Pin], index_session: IndexSession, family: set[str]) -> dict[str, Pin]:
     """Where it offers the very same files. That way a mirror, a login and uv's cache all serve."""
     locked = {pin.name: pin for pin in pins if not pin.url}
     offered = fetch.on_indexes(
-        sources, {name: pin.version for name, pin in locked.items()}, family, must_answer=False
+        index_session, {name: pin.version for name, pin in locked.items()}, family, must_answer=False
     )
     found = {}
     for name, pin in offered.items():

@@ -14,7 +14,7 @@ from threading import Event
 
 from packaging.utils import parse_wheel_filename
 
-from pinsmith.base.atomic_write import drafted
+from pinsmith.base.atomic_write import atomic_write
 from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted, listed, read, size
@@ -22,14 +22,14 @@ from pinsmith.base.urls import file_name
 from pinsmith.base.versions import numbers
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.resolver import target_flags
-from pinsmith.index.session import Sources
+from pinsmith.index.session import IndexSession
 from pinsmith.installer import staging
 from pinsmith.installer.filesystem import is_start_of
 from pinsmith.lock import fetch
 from pinsmith.lock.model import Lock
 
 
-def collect(lock: Lock, folder: str, sources: Sources, progress: Progress) -> Lock:
+def collect(lock: Lock, folder: str, index_session: IndexSession, progress: Progress) -> Lock:
     """The lock, with the hashes of the wheels that were built. Files that are there already are kept."""
     os.makedirs(folder, exist_ok=True)
     wheels = [(pin, max(pin.wheels, key=_preference)) for pin in lock.pins if pin.wheels]
@@ -38,7 +38,9 @@ def collect(lock: Lock, folder: str, sources: Sources, progress: Progress) -> Lo
     stopped = Event()
     with progress.working(title), ThreadPoolExecutor(4) as pool:
         try:
-            list(pool.map(lambda pair: _fetch(pair[0], pair[1], folder, lock, sources, stopped), wheels))
+            list(
+                pool.map(lambda pair: _fetch(pair[0], pair[1], folder, lock, index_session, stopped), wheels)
+            )
         finally:
             stopped.set()
     if editable := [pin.name for pin in lock.pins if pin.editable]:
@@ -46,7 +48,7 @@ def collect(lock: Lock, folder: str, sources: Sources, progress: Progress) -> Lo
             f"The wheelhouse does not hold {listed(editable)}: an editable install needs its folder."
         )
     built = {
-        pin.name: _build(pin, folder, lock, sources)
+        pin.name: _build(pin, folder, lock, index_session)
         for pin in lock.pins
         if pin.needs_build and not pin.editable
     }
@@ -61,17 +63,19 @@ def _preference(wheel: File) -> tuple[object, ...]:
     ), build
 
 
-def _fetch(pin: Pin, wheel: File, folder: str, lock: Lock, sources: Sources, stopped: Event) -> None:
+def _fetch(
+    pin: Pin, wheel: File, folder: str, lock: Lock, index_session: IndexSession, stopped: Event
+) -> None:
     path = Path(folder, file_name(wheel.url)).absolute()
-    if not path.is_file() or fetch.sha256(path.as_uri(), sources.web) != wheel.sha256:
-        blocks = takewhile(lambda _: not stopped.is_set(), fetch.blocks(wheel.url, sources.web))
+    if not path.is_file() or fetch.sha256(path.as_uri(), index_session.web) != wheel.sha256:
+        blocks = takewhile(lambda _: not stopped.is_set(), fetch.blocks(wheel.url, index_session.web))
         _save(pin, wheel, blocks, path, lock)
 
 
 def _save(pin: Pin, wheel: File, blocks: Iterable[bytes], path: Path, lock: Lock) -> str:
     """Write a wheel whole and verified, or not at all. Returns its hash."""
     digest = hashlib.sha256()
-    with drafted(path) as draft:
+    with atomic_write(path) as draft:
         with open(draft, "wb") as file:
             for block in blocks:
                 digest.update(block)
@@ -93,9 +97,9 @@ def _was_locked(path: Path, lock: Lock) -> bool:
     return hashlib.sha256(path.read_bytes()).hexdigest() in (read(lock.path) or "")
 
 
-def _build(pin: Pin, folder: str, lock: Lock, sources: Sources) -> File:
+def _build(pin: Pin, folder: str, lock: Lock, index_session: IndexSession) -> File:
     """`uv build` takes no URL, but an install leaves the wheel that it built in its cache."""
-    resolver = sources.resolver
+    resolver = index_session.resolver
     scratch = Path(tempfile.mkdtemp(dir=resolver.scratch))
     (scratch / "wanted.txt").write_text(staging.requirement_line(pin), encoding="utf-8")
     arguments = ["--no-deps", f"--target={scratch / 'site'}", f"--requirements={scratch / 'wanted.txt'}"]
@@ -105,5 +109,5 @@ def _build(pin: Pin, folder: str, lock: Lock, sources: Sources) -> File:
     wheels = (path for path in (scratch / "cache").rglob("*.whl") if path.name.lower().startswith(f"{stem}-"))
     if (wheel := next(filter(Path.is_file, wheels), None)) is None:
         raise OperationFailed(f"uv built {pin}, but kept no wheel of it", "Build one, and ask for that file.")
-    blocks = fetch.blocks(wheel.as_uri(), sources.web)
+    blocks = fetch.blocks(wheel.as_uri(), index_session.web)
     return File(wheel.name, _save(pin, File(wheel.name), blocks, Path(folder, wheel.name), lock))

@@ -16,7 +16,7 @@ _DEEPEST = 20
 
 
 @dataclass(frozen=True)
-class Offer:
+class SymbolInfo:
     """The answer about one dotted name. With nothing set, it is there or nobody can tell."""
 
     missing: str = ""  # as much of the name as it takes to fail
@@ -38,14 +38,14 @@ class Api:
     def __init__(self, source: Source, known: Libraries) -> None:
         self.source, self.known = source, known
 
-    def offer(self, dotted: str, is_called: bool) -> Offer:
+    def offer(self, dotted: str, is_called: bool) -> SymbolInfo:
         try:
             found = self._resolve(dotted, is_called)
             if isinstance(found, str):
                 return self._instead(found)
-            return Offer(keywords=self._keywords(found, 0)) if is_called else Offer()
+            return SymbolInfo(keywords=self._keywords(found, 0)) if is_called else SymbolInfo()
         except (_Unsure, SyntaxError, ValueError, RecursionError):
-            return Offer()
+            return SymbolInfo()
 
     def _resolve(self, dotted: str, to_definition: bool = True) -> _Found | str:
         """Where it is defined, or the part of it that is missing."""
@@ -113,7 +113,7 @@ class Api:
             (each for each in modules if each and "__all__" in each.text and each.exports(name)), None
         )
 
-    def _instead(self, missing: str) -> Offer:
+    def _instead(self, missing: str) -> SymbolInfo:
         parent, _, name = missing.rpartition(".")
         module = self.source.module(parent)
         siblings = tuple(each for each in module.bindings if not each.startswith("_")) if module else ()
@@ -123,8 +123,8 @@ class Api:
             if other and name in other.text and name in other.bindings:
                 is_own = isinstance(other.bindings[name], Definition)
                 if is_own or other.is_package:
-                    return Offer(missing, candidate)
-        return Offer(missing, siblings=siblings)
+                    return SymbolInfo(missing, candidate)
+        return SymbolInfo(missing, siblings=siblings)
 
     def _keywords(self, found: _Found, depth: int) -> frozenset[str]:
         node = found.definition

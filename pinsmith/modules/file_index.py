@@ -12,18 +12,18 @@ from pinsmith.base.text import read
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import modules
-from pinsmith.modules.module_index import Catalogue
+from pinsmith.modules.module_index import ModuleIndex
 
 _CODE = re.compile(r"^[^,\n.][^,\n]*\.(?:py|so|pyd)(?=,)", re.MULTILINE)
 _MOST_SEARCHED = 300_000_000  # characters of source, over all searches
 
 
-def catalogue_of(case: Case) -> Catalogue:
+def module_index_of(case: Case) -> ModuleIndex:
     """A saved image's paths are another machine's."""
     return (
-        Catalogue(case)
+        ModuleIndex(case)
         if case.snapshot.origin or not case.snapshot.python.executable
-        else FileCatalogue(case)
+        else FileModuleIndex(case)
     )
 
 
@@ -33,7 +33,7 @@ def package_folders(snapshot: Snapshot) -> list[str]:
     return [folder for folder in snapshot.python.path if folder in used]
 
 
-class FileCatalogue(Catalogue):
+class FileModuleIndex(ModuleIndex):
     def __init__(self, case: Case, script: str = "") -> None:
         super().__init__(case)
         self.script = script  # the code after `python -c`

@@ -16,7 +16,7 @@ _LAUNCHERS = re.compile(r"/(?:bin|Scripts)/[^/.]+$")
 _VARIANT = re.compile(r"-(?:cu\d+|windows|cpu|gpu|headless|nightly)$")
 
 
-class Catalogue:
+class ModuleIndex:
     """What names alone tell, which is all that a list offers. `trial.catalogue` reads the files too."""
 
     def __init__(self, case: Case) -> None:
@@ -58,14 +58,22 @@ class Catalogue:
         return not is_neutral and self.owner_of(file) is None
 
     def dependants(self, name: str) -> list[str]:
-        return list(dict.fromkeys(need.asker for need in self.case.all_needs if need.name == name))
+        return list(
+            dict.fromkeys(
+                dependency.requirer for dependency in self.case.all_dependencies if dependency.name == name
+            )
+        )
 
     def requirements(self, name: str) -> list[str]:
-        return [need.name for need in self.case.graph.needs(name) if need.name in self.packages]
+        return [
+            dependency.name
+            for dependency in self.case.graph.dependencies(name)
+            if dependency.name in self.packages
+        ]
 
-    def declared(self, askers: Iterable[str]) -> tuple[str, ...]:
+    def declared(self, requirers: Iterable[str]) -> tuple[str, ...]:
         """Every package that these name in their metadata, be it for an extra or another platform."""
-        installed = (self.packages[name] for name in askers if name in self.packages)
+        installed = (self.packages[name] for name in requirers if name in self.packages)
         return tuple(dict.fromkeys(name_in(line) for each in installed for line in each.requires or ()))
 
     def source_of(self, file: str) -> str:

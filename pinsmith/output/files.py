@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from pinsmith.base.atomic_write import drafted
+from pinsmith.base.atomic_write import atomic_write
 from pinsmith.base.errors import OperationFailed
 
 
 def save(path: str, text: str) -> None:
     try:
-        with drafted(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_text(text, encoding="utf-8")
     except OSError as error:
         raise OperationFailed(f"cannot write {path}: {error.strerror}", "Choose another path.") from None

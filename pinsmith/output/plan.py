@@ -23,7 +23,7 @@ def plan_json(plan: Plan) -> dict[str, Any]:
         "side_effects": [findings.finding_json(finding) for finding in plan.side_effects],
         "skipped": findings.skipped_json(plan.skipped),
         "download_bytes": plan.download_size,
-        "notes": list(plan.remarks),
+        "notes": list(plan.notes),
     }
 
 
@@ -40,8 +40,8 @@ def _step_json(step: Step) -> dict[str, Any]:
 
 def show(plan: Plan, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
-    for remark in plan.remarks:
-        console.say(remark, "dim", stream=stream)
+    for note in plan.notes:
+        console.say(note, "dim", stream=stream)
     if plan.env:
         console.say(f"Variables: {Fix(env=tuple(plan.env.items()))}", "bold", stream=stream)
     changes = {change.name: change for change in plan.changes}

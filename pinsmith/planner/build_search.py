@@ -14,7 +14,7 @@ from pinsmith.image.snapshot import Build, Package
 from pinsmith.index import pinned_index
 from pinsmith.index.pinned_index import Lookup
 from pinsmith.index.pins import Pin
-from pinsmith.index.session import Sources
+from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Unsatisfiable
 from pinsmith.knowledge.torch import TORCH
 
@@ -22,45 +22,45 @@ _HINT = "Name a mirror of PyTorch's index with --torch-index URL, or ask for ano
 
 
 @dataclass(frozen=True)
-class Member:
+class TorchChoice:
     """torch or a companion, as it will be after the plan."""
 
     package: Package
     why: str
     pin: Pin | None = None  # None where the installed one stays
-    remark: str = ""
+    note: str = ""
 
 
 class BuildSearch:
     """Looks for builds for one image, and remembers what it found."""
 
-    def __init__(self, case: Case, sources: Sources) -> None:
-        self._case, self._sources, self._table = case, sources, case.knowledge.torch
-        self._found: dict[tuple[str, str, str], Member] = {}
+    def __init__(self, case: Case, index_session: IndexSession) -> None:
+        self._case, self._index_session, self._table = case, index_session, case.knowledge.torch
+        self._found: dict[tuple[str, str, str], TorchChoice] = {}
 
-    def find(self, name: str, wanted: str, label: str) -> Member:
+    def find(self, name: str, wanted: str, label: str) -> TorchChoice:
         """The package in the versions `wanted` and the build `label`, or the nearest build that will do."""
         key = (name, wanted, label)
         if key not in self._found:
             self._found[key] = self._rebuild(*key) or self._search(*key)
         return self._found[key]
 
-    def on_pinned_index(self, name: str, wanted: str, label: str) -> Member | None:
+    def on_pinned_index(self, name: str, wanted: str, label: str) -> TorchChoice | None:
         """The package in exactly this build, if PyTorch's index has it."""
-        lookup = pinned_index.look_up(self._sources, name, wanted, label)
+        lookup = pinned_index.look_up(self._index_session, name, wanted, label)
         if lookup.has_failed:
             raise _not_found(lookup, f"a {name} for {label}")
         if lookup.pin and lookup.pin.version.endswith(f"+{label}"):
             return self._member(lookup.pin)
         return None
 
-    def _member(self, pin: Pin) -> Member:
-        package = self._sources.metadata.of([pin])[0]
+    def _member(self, pin: Pin) -> TorchChoice:
+        package = self._index_session.metadata.of([pin])[0]
         if pin.wheels and self._table.is_rebuild(urls.file_name(pin.wheels[0].url)):
             package = replace(package, rebuilt=True)
-        return Member(package, "", pin)
+        return TorchChoice(package, "", pin)
 
-    def _rebuild(self, name: str, wanted: str, label: str) -> Member | None:
+    def _rebuild(self, name: str, wanted: str, label: str) -> TorchChoice | None:
         """The default index's fixed wheel of torch, which PyTorch's index is not known to have."""
         version = wanted.removeprefix("==")
         if name != TORCH or version not in self._table.rebuilds:
@@ -69,19 +69,19 @@ class BuildSearch:
         if default is None or default.label != label:
             return None
         with suppress(Unsatisfiable, OperationFailed):
-            member = self._member(self._sources.resolver.alone([f"{TORCH}==={version}"])[TORCH])
-            if member.package.rebuilt:
-                remark = f"torch {version} comes from the default index, whose wheel has a fix for cuBLAS."
-                return replace(member, remark=remark)
+            choice = self._member(self._index_session.resolver.alone([f"{TORCH}==={version}"])[TORCH])
+            if choice.package.rebuilt:
+                note = f"torch {version} comes from the default index, whose wheel has a fix for cuBLAS."
+                return replace(choice, note=note)
         return None
 
-    def _search(self, name: str, wanted: str, label: str) -> Member:
-        lookup = pinned_index.look_up(self._sources, name, wanted, label)
-        if lookup.pin is None and not lookup.has_failed and (member := self._unlabelled(name, wanted, label)):
-            return member
+    def _search(self, name: str, wanted: str, label: str) -> TorchChoice:
+        lookup = pinned_index.look_up(self._index_session, name, wanted, label)
+        if lookup.pin is None and not lookup.has_failed and (choice := self._unlabelled(name, wanted, label)):
+            return choice
         for pin in self._candidates(name, wanted, label, lookup.pin):
-            member = self._member(pin)
-            build = self._case.build_of(member.package)
+            choice = self._member(pin)
+            build = self._case.build_of(choice.package)
             if not label or (build and build.label == label):
                 kind = "the same build"
             elif self._another_build_will_do(name, label):
@@ -89,9 +89,9 @@ class BuildSearch:
             else:
                 continue
             if pin.index or not lookup.trouble:
-                return member
-            remark = f"{lookup.trouble}, so {name} comes from the default index, in {kind}."
-            return replace(member, remark=remark)
+                return choice
+            note = f"{lookup.trouble}, so {name} comes from the default index, in {kind}."
+            return replace(choice, note=note)
         raise _not_found(lookup, f"{name}{wanted}+{label}")
 
     def _another_build_will_do(self, name: str, label: str) -> bool:
@@ -101,20 +101,23 @@ class BuildSearch:
         # Without a GPU any torch runs. Whether a companion's build loads is for the check to say.
         return name != TORCH or not (self._case.snapshot.hardware.gpus or self._case.other_device)
 
-    def _unlabelled(self, name: str, wanted: str, label: str) -> Member | None:
+    def _unlabelled(self, name: str, wanted: str, label: str) -> TorchChoice | None:
         """PyTorch's index has aarch64 wheels without a label, such as the CUDA torchvision up to 0.24.1."""
-        index, machine = self._sources.torch_index, self._case.snapshot.python.markers.get("platform_machine")
+        index, machine = (
+            self._index_session.torch_index,
+            self._case.snapshot.python.markers.get("platform_machine"),
+        )
         if name == TORCH or machine != "aarch64" or not index or not wanted.startswith("==") or "*" in wanted:
             return None
         version = wanted.removeprefix("==")  # as a range, so that no label is asked for
-        pin = pinned_index.look_up(self._sources, name, f">={version},<={version}", label).pin
+        pin = pinned_index.look_up(self._index_session, name, f">={version},<={version}", label).pin
         if pin is None:
             return None
-        member = self._member(replace(pin, index=index.replace("{build}", label)))
-        return replace(member, package=replace(member.package, build=builds.from_label(label)))
+        choice = self._member(replace(pin, index=index.replace("{build}", label)))
+        return replace(choice, package=replace(choice.package, build=builds.from_label(label)))
 
     def _candidates(self, name: str, wanted: str, label: str, pinned: Pin | None) -> Iterator[Pin]:
-        resolver = self._sources.resolver
+        resolver = self._index_session.resolver
         is_exact = wanted.startswith("==") and "*" not in wanted
         labelled = pinned_index.labelled(name, wanted, label)
         if pinned:

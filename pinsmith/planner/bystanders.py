@@ -10,11 +10,11 @@ from packaging.specifiers import Specifier
 
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
-from pinsmith.checks.graph import Need
+from pinsmith.checks.graph import Dependency
 from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import Pin
-from pinsmith.index.resolver import Answer, Held, Question, Resolver
-from pinsmith.knowledge.goal import Demand
+from pinsmith.index.resolver import Held, Resolution, Resolver, ResolveRequest
+from pinsmith.knowledge.goal import Requirement
 
 # To spare an installed package, one with no floor may be taken back this far, and no further.
 _MOST_STALE = timedelta(days=365)
@@ -29,62 +29,71 @@ def is_same(package: Package | None, pin: Pin) -> bool:
     return versions.version(package.version) == versions.version(pin.version)
 
 
-def settle(case: Case, question: Question, resolver: Resolver, leaving: Collection[str]) -> Answer:
+def resolve_around(
+    case: Case, request: ResolveRequest, resolver: Resolver, leaving: Collection[str]
+) -> Resolution:
     """Resolve with as little disturbance as can be found. `leaving` names packages known to change or go."""
-    forced = {*leaving, *forced_by(case, question)}
-    bonds = _bonds(case, forced)
-    held = {each.package.name for each in question.held}
-    while (answer := resolver.attempt(question.plus(limits=_all(bonds)))) is None:
+    forced = {*leaving, *forced_by(case, request)}
+    installed_constraints = _bonds(case, forced)
+    held = {each.package.name for each in request.held}
+    while (resolution := resolver.attempt(request.plus(limits=_all(installed_constraints)))) is None:
         # uv does not say whose constraint it was, so see which of them a free resolution breaks.
-        free = resolver.resolve(question)
-        doubtful = [owner for owner, limits in bonds.items() if not _respects(free, limits)] or list(bonds)
-        trying = {owner: bonds.pop(owner) for owner in doubtful}
+        free = resolver.resolve(request)
+        doubtful = [
+            owner for owner, limits in installed_constraints.items() if not _respects(free, limits)
+        ] or list(installed_constraints)
+        trying = {owner: installed_constraints.pop(owner) for owner in doubtful}
         for owner, limits in trying.items():
             if (
                 len(trying) > 1
-                and resolver.attempt(question.plus(limits=[*_all(bonds), *limits])) is not None
+                and resolver.attempt(request.plus(limits=[*_all(installed_constraints), *limits])) is not None
             ):
-                bonds[owner] = limits
-            elif owner not in free and owner not in held and owner not in question.excluded:
-                moves = (question.plus(wanted=[move]) for move in _moves(case.snapshot.packages[owner]))
-                question = next((each for each in moves if resolver.attempt(each) is not None), question)
-            if owner not in bonds:
+                installed_constraints[owner] = limits
+            elif owner not in free and owner not in held and owner not in request.excluded:
+                moves = (request.plus(wanted=[move]) for move in _moves(case.snapshot.packages[owner]))
+                request = next((each for each in moves if resolver.attempt(each) is not None), request)
+            if owner not in installed_constraints:
                 forced.add(owner)
         if forced.isdisjoint(trying):
             return free
-    return _minimise(case, question.plus(limits=_all(bonds)), answer, resolver, forced | held)
+    return _minimise(
+        case, request.plus(limits=_all(installed_constraints)), resolution, resolver, forced | held
+    )
 
 
-def forced_by(case: Case, question: Question) -> set[str]:
+def forced_by(case: Case, request: ResolveRequest) -> set[str]:
     """The installed packages that the question itself tells to change."""
     installed = case.snapshot.packages
     return {
-        demand.name
-        for demand in (*question.wanted, *question.limits)
-        if (package := installed.get(demand.name))
-        and (demand.requirement.url or not versions.satisfies(package.version, demand.requirement.specifier))
-        and (demand in question.wanted or demand.name in case.closure)
+        requirement.name
+        for requirement in (*request.wanted, *request.limits)
+        if (package := installed.get(requirement.name))
+        and (requirement.parsed.url or not versions.satisfies(package.version, requirement.parsed.specifier))
+        and (requirement in request.wanted or requirement.name in case.closure)
     }
 
 
-def _bonds(case: Case, forced: Collection[str]) -> dict[str, list[Demand]]:
+def _bonds(case: Case, forced: Collection[str]) -> dict[str, list[Requirement]]:
     """Each installed package's requirements as limits. One that is already broken binds nothing."""
-    bonds = defaultdict(list)
+    installed_constraints = defaultdict(list)
     packages = case.snapshot.packages
-    for need in case.all_needs:
+    for dependency in case.all_dependencies:
         if (
-            need.versions
-            and need.asker not in forced
-            and need.name not in case.goal.overridden
-            and case.graph.is_met(need)
+            dependency.versions
+            and dependency.requirer not in forced
+            and dependency.name not in case.goal.overridden
+            and case.graph.is_met(dependency)
         ):
-            bonds[need.asker].append(
-                Demand(_final(need, packages[need.name]), f"{packages[need.asker]}, which is installed")
+            installed_constraints[dependency.requirer].append(
+                Requirement(
+                    _final(dependency, packages[dependency.name]),
+                    f"{packages[dependency.requirer]}, which is installed",
+                )
             )
-    return dict(sorted(bonds.items()))
+    return dict(sorted(installed_constraints.items()))
 
 
-def _final(need: Need, installed: Package) -> str:
+def _final(dependency: Dependency, installed: Package) -> str:
     """A limit such as `<6.0dev` would be uv's leave to pick a pre-release."""
 
     def spelled(clause: Specifier) -> str:
@@ -96,62 +105,64 @@ def _final(need: Need, installed: Package) -> str:
         ) + bound.base_version
         return final if versions.satisfies(installed.version, versions.specifier(final)) else str(clause)
 
-    return need.name + ",".join(sorted(map(spelled, need.versions)))
+    return dependency.name + ",".join(sorted(map(spelled, dependency.versions)))
 
 
-def _all(bonds: dict[str, list[Demand]]) -> list[Demand]:
-    return [limit for limits in bonds.values() for limit in limits]
+def _all(installed_constraints: dict[str, list[Requirement]]) -> list[Requirement]:
+    return [limit for limits in installed_constraints.values() for limit in limits]
 
 
-def _respects(answer: Answer, limits: Iterable[Demand]) -> bool:
-    pinned = (limit for limit in limits if limit.name in answer)
-    return all(
-        versions.satisfies(answer[limit.name].version, limit.requirement.specifier) for limit in pinned
-    )
+def _respects(resolution: Resolution, limits: Iterable[Requirement]) -> bool:
+    pinned = (limit for limit in limits if limit.name in resolution)
+    return all(versions.satisfies(resolution[limit.name].version, limit.parsed.specifier) for limit in pinned)
 
 
-def _moves(package: Package) -> list[Demand]:
+def _moves(package: Package) -> list[Requirement]:
     """Its own major release first. Further back than one, an old release fits only by declaring less."""
     version = versions.version(package.version)
     if version is None:
         return []
     ranges = [f"=={version.major}.*", f">={max(version.major - 1, 0)}"]
-    return [Demand(package.name + each, "a bystander that has to move") for each in ranges]
+    return [Requirement(package.name + each, "a bystander that has to move") for each in ranges]
 
 
-def _minimise(case: Case, question: Question, answer: Answer, resolver: Resolver, fixed: set[str]) -> Answer:
+def _minimise(
+    case: Case, request: ResolveRequest, resolution: Resolution, resolver: Resolver, fixed: set[str]
+) -> Resolution:
     """uv's preferences are not minimal, so try holding each package that moved without being told to."""
-    installed, first = case.snapshot.packages, answer
+    installed, first = case.snapshot.packages, resolution
     floored = {
         d.name
-        for d in (*question.wanted, *question.limits)
-        if any(c.operator[0] in ">=~" for c in d.requirement.specifier)
+        for d in (*request.wanted, *request.limits)
+        if any(c.operator[0] in ">=~" for c in d.parsed.specifier)
     }
 
-    def moved(pins: Answer) -> list[str]:
+    def moved(pins: Resolution) -> list[str]:
         return [name for name, pin in pins.items() if name in installed and not is_same(installed[name], pin)]
 
     for name in moved(first):
-        if name in fixed or name not in moved(answer) or installed[name].problem:
+        if name in fixed or name not in moved(resolution) or installed[name].problem:
             continue
-        staying = [each for each in answer if each in installed and each not in moved(answer)]
-        trial = resolver.attempt(_holding(question, [installed[each] for each in (*staying, name)]))
-        if trial is not None and len(moved(trial)) < len(moved(answer)):
+        staying = [each for each in resolution if each in installed and each not in moved(resolution)]
+        trial = resolver.attempt(_holding(request, [installed[each] for each in (*staying, name)]))
+        if trial is not None and len(moved(trial)) < len(moved(resolution)):
             fresh = (pin for pin in trial.values() if not is_same(installed.get(pin.name), pin))
             if not any(_is_worse(pin, first.get(pin.name), pin.name in floored) for pin in fresh if pin.file):
-                answer = trial
-    return answer
+                resolution = trial
+    return resolution
 
 
-def _holding(question: Question, packages: Iterable[Package]) -> Question:
-    taken = {each.package.name for each in question.held} | {demand.name for demand in question.overrides}
-    taken |= {demand.name for demand in question.wanted if demand.requirement.url}
+def _holding(request: ResolveRequest, packages: Iterable[Package]) -> ResolveRequest:
+    taken = {each.package.name for each in request.held} | {
+        requirement.name for requirement in request.overrides
+    }
+    taken |= {requirement.name for requirement in request.wanted if requirement.parsed.url}
     free = [
         package for package in packages if package.name not in taken and versions.version(package.version)
     ]
     why = "what is installed"
-    return question.plus(
-        limits=[Demand(f"{p.name}=={p.version}", why) for p in free if p.requires is None],
+    return request.plus(
+        limits=[Requirement(f"{p.name}=={p.version}", why) for p in free if p.requires is None],
         held=[Held(p, why) for p in free if p.requires is not None],
     )
 

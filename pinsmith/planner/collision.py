@@ -10,15 +10,15 @@ from pinsmith.base.errors import NoPlan
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
-from pinsmith.index.resolver import Held, Question, Resolver
+from pinsmith.index.resolver import Held, Resolver, ResolveRequest
 from pinsmith.index.uv import Unsatisfiable
 from pinsmith.knowledge import profiles
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.planner.demands import SOURCE_TREE
+from pinsmith.planner.requests import SOURCE_TREE
 
-Part = Demand | Held
+Part = Requirement | Held
 _LONGEST_EXPLANATION = 500
 _NO_PLAN = "no plan exists: "
 
@@ -26,9 +26,9 @@ _NO_PLAN = "no plan exists: "
 class Collision(NoPlan):
     """A question with no answer, kept so that it can be explained if nothing else works."""
 
-    def __init__(self, question: Question, error: Unsatisfiable) -> None:
+    def __init__(self, request: ResolveRequest, error: Unsatisfiable) -> None:
         super().__init__(error.message)
-        self.question, self.error = question, error
+        self.question, self.error = request, error
 
 
 class Unfixable(NoPlan):
@@ -55,10 +55,12 @@ def explain(case: Case, failure: NoPlan, resolver: Resolver) -> NoPlan:
     return NoPlan("\n".join(lines), f"{hint} To accept the break instead, pass --ignore {finding.id}.")
 
 
-def _explain_collision(case: Case, question: Question, resolver: Resolver, error: Unsatisfiable) -> NoPlan:
-    core = _core(question, resolver, error)
+def _explain_collision(
+    case: Case, request: ResolveRequest, resolver: Resolver, error: Unsatisfiable
+) -> NoPlan:
+    core = _core(request, resolver, error)
     try:
-        resolver.resolve(_only(question, core))
+        resolver.resolve(_only(request, core))
     except Unsatisfiable as smaller:
         error = smaller
     because = re.sub(r" @ file://\S+-py3-none-any\.whl", "", error.message)
@@ -69,7 +71,7 @@ def _explain_collision(case: Case, question: Question, resolver: Resolver, error
     core = [part for part in core if not (_is_bare(part) and _name(part) in limited)]
     names = listed(list(map(_describe, core)), 8)
     headline = f"{_NO_PLAN}{names} " + ("collide" if len(core) > 1 else "cannot be met")
-    return NoPlan(f"{headline}.\nuv says: {because}", _way_out(case, question, core, resolver))
+    return NoPlan(f"{headline}.\nuv says: {because}", _way_out(case, request, core, resolver))
 
 
 def _name(part: Part) -> str:
@@ -77,7 +79,7 @@ def _name(part: Part) -> str:
 
 
 def _is_bare(part: Part) -> bool:
-    return isinstance(part, Demand) and not part.requirement.specifier and not part.requirement.url
+    return isinstance(part, Requirement) and not part.parsed.specifier and not part.parsed.url
 
 
 def _describe(part: Part) -> str:
@@ -86,65 +88,71 @@ def _describe(part: Part) -> str:
     return f"{part.text.replace('[]', '')} (from {part.origin})"
 
 
-def _only(question: Question, parts: list[Part]) -> Question:
+def _only(request: ResolveRequest, parts: list[Part]) -> ResolveRequest:
     return replace(
-        question,
-        wanted=tuple(each for each in question.wanted if each in parts),
-        limits=tuple(each for each in question.limits if each in parts),
-        held=tuple(each for each in question.held if each in parts),
+        request,
+        wanted=tuple(each for each in request.wanted if each in parts),
+        limits=tuple(each for each in request.limits if each in parts),
+        held=tuple(each for each in request.held if each in parts),
     )
 
 
-def _core(question: Question, resolver: Resolver, error: Unsatisfiable) -> list[Part]:
+def _core(request: ResolveRequest, resolver: Resolver, error: Unsatisfiable) -> list[Part]:
     """Drop each demand that the failure does not need, starting from those that uv mentions."""
-    parts: list[Part] = list(dict.fromkeys((*question.limits, *question.wanted, *question.held)))
+    parts: list[Part] = list(dict.fromkeys((*request.limits, *request.wanted, *request.held)))
     core = [part for part in parts if _name(part) in error.mentions]
-    if resolver.attempt(_only(question, core)) is not None:
+    if resolver.attempt(_only(request, core)) is not None:
         core = parts
     for part in list(core):
         rest = [each for each in core if each != part]
-        if rest and resolver.attempt(_only(question, rest)) is None:
+        if rest and resolver.attempt(_only(request, rest)) is None:
             core = rest
     return core
 
 
-def _freed(question: Question, name: str, case: Case, keep: list[Part]) -> Question:
+def _freed(request: ResolveRequest, name: str, case: Case, keep: list[Part]) -> ResolveRequest:
     """The question with every demand on one package reduced to its name, but for those in `keep`."""
     names = {name, *(case.knowledge.torch.companions if name == TORCH else ())}
-    held = tuple(each for each in question.held if each.package.name not in names)
+    held = tuple(each for each in request.held if each.package.name not in names)
     if name == TORCH:  # its CUDA libraries go with it
         held = tuple(each for each in held if each.why == SOURCE_TREE)
 
-    def bare(demand: Demand) -> Demand:
-        return demand if demand.name not in names or demand in keep else Demand(demand.name, demand.origin)
+    def bare(requirement: Requirement) -> Requirement:
+        return (
+            requirement
+            if requirement.name not in names or requirement in keep
+            else Requirement(requirement.name, requirement.origin)
+        )
 
     return replace(
-        question,
-        wanted=tuple(map(bare, question.wanted)),
-        limits=tuple(map(bare, question.limits)),
+        request,
+        wanted=tuple(map(bare, request.wanted)),
+        limits=tuple(map(bare, request.limits)),
         held=held,
     )
 
 
-def _way_out(case: Case, question: Question, core: list[Part], resolver: Resolver) -> str:
+def _way_out(case: Case, request: ResolveRequest, core: list[Part], resolver: Resolver) -> str:
     own = [*case.goal.asked, *case.goal.constraints]
     ways = []
     for part in (part for part in core if not _is_bare(part)):
         name = _name(part)
-        others: list[Part] = [each for each in (*question.wanted, *question.limits) if each != part]
+        others: list[Part] = [each for each in (*request.wanted, *request.limits) if each != part]
         is_own = part in own
-        keep = others if is_own else [*own, *(others if name == TORCH and isinstance(part, Demand) else [])]
-        answer = resolver.attempt(_freed(question, name, case, keep))
-        if answer is None or name not in answer:
+        keep = (
+            others if is_own else [*own, *(others if name == TORCH and isinstance(part, Requirement) else [])]
+        )
+        resolution = resolver.attempt(_freed(request, name, case, keep))
+        if resolution is None or name not in resolution:
             continue
-        pin = f"{name}=={answer[name].version.partition('+')[0]}"
-        if isinstance(part, Demand) and is_own:
+        pin = f"{name}=={resolution[name].version.partition('+')[0]}"
+        if isinstance(part, Requirement) and is_own:
             ways.append(f"change {part.text} in {part.origin} to {pin}")
-        elif isinstance(part, Demand):
+        elif isinstance(part, Requirement):
             ways.append(f"pass --override {pin}")
         elif name == TORCH:
             window = case.goal.windows.get(TORCH)
-            is_accepted = window is None or versions.within(answer[name].version, window.versions)
+            is_accepted = window is None or versions.within(resolution[name].version, window.versions)
             ways.append(f"let torch change by adding {'' if is_accepted else '--override '}{pin}")
         elif part.why == SOURCE_TREE:
             ways.append(f"replace the checkout by adding {pin}")
@@ -158,10 +166,8 @@ def _way_out(case: Case, question: Question, core: list[Part], resolver: Resolve
 def _other_profiles(case: Case, core: list[Part]) -> list[str]:
     """A shipped profile for the same stack, whose windows take the user's exact pins and floors."""
     profile = case.goal.profile
-    asked = [part for part in core if isinstance(part, Demand) and part in case.goal.asked]
-    bounds = [
-        (d.name, c.version) for d in asked for c in d.requirement.specifier if c.operator in ("==", ">=")
-    ]
+    asked = [part for part in core if isinstance(part, Requirement) and part in case.goal.asked]
+    bounds = [(d.name, c.version) for d in asked for c in d.parsed.specifier if c.operator in ("==", ">=")]
     if profile is None or not any(name in profile.windows for name, _ in bounds):
         return []
     stack = {name for name, window in profile.windows.items() if window.no_deps}

@@ -11,30 +11,32 @@ from dataclasses import replace
 
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Package
-from pinsmith.index.resolver import Question
-from pinsmith.index.session import Sources
+from pinsmith.index.resolver import ResolveRequest
+from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Unsatisfiable
 from pinsmith.planner.bystanders import forced_by, is_same
 
 
-def vouch_for(case: Case, question: Question, sources: Sources) -> None:
-    resolver, installed = sources.resolver, case.snapshot.packages
-    settled = forced_by(case, question) | {each.package.name for each in question.held}
+def vouch_for(case: Case, request: ResolveRequest, index_session: IndexSession) -> None:
+    resolver, installed = index_session.resolver, case.snapshot.packages
+    settled = forced_by(case, request) | {each.package.name for each in request.held}
     while unseen := resolver.without_stubs - settled:
         try:
-            answer = resolver.resolve(question)
-            passed_over = {name for name, pin in answer.items() if not is_same(installed.get(name), pin)}
+            resolution = resolver.resolve(request)
+            skipped = {name for name, pin in resolution.items() if not is_same(installed.get(name), pin)}
         except Unsatisfiable as error:
-            passed_over = error.mentions
-        if not (doubtful := sorted(unseen & passed_over)):
+            skipped = error.mentions
+        if not (doubtful := sorted(unseen & skipped)):
             return
         with ThreadPoolExecutor(4) as pool:
-            resolver.add_stubs(list(pool.map(lambda name: _with_needs(installed[name], sources), doubtful)))
+            resolver.add_stubs(
+                list(pool.map(lambda name: _with_needs(installed[name], index_session), doubtful))
+            )
 
 
-def _with_needs(package: Package, sources: Sources) -> Package:
+def _with_needs(package: Package, index_session: IndexSession) -> Package:
     try:
-        pin = sources.resolver.alone([f"{package.name}=={package.version}"])[package.name]
+        pin = index_session.resolver.alone([f"{package.name}=={package.version}"])[package.name]
     except Unsatisfiable:
         return package
-    return replace(package, requires=sources.metadata.of([pin])[0].requires) if pin.wheels else package
+    return replace(package, requires=index_session.metadata.of([pin])[0].requires) if pin.wheels else package

@@ -48,7 +48,7 @@ class Plan:
     side_effects: tuple[Finding, ...] = ()  # what it breaks among bystanders
     report: Report = field(default_factory=Report)  # the check of the predicted Snapshot
     skipped: tuple[Skipped, ...] = ()
-    remarks: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def pins(self) -> list[Pin]:

@@ -11,37 +11,37 @@ from pinsmith.checks import hardware
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.checks.gate import check
-from pinsmith.index.session import Sources
+from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.goal import RECORDED
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner import collision, prediction, steps
 from pinsmith.planner.attempt import Attempt, Attempts
 from pinsmith.planner.collision import Unfixable
-from pinsmith.planner.demands import Remedy
 from pinsmith.planner.plan import Plan
+from pinsmith.planner.requests import ChosenFix
 
 MOST_ATTEMPTS = 60
 Keys = frozenset[tuple[str, ...]]  # of findings
 
 
-def plan(given: Case, sources: Sources, remedies: tuple[Remedy, ...] = ()) -> Plan:
+def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix, ...] = ()) -> Plan:
     """`remedies` are fixes that the plan must include, whatever the check says."""
-    case, remarks = on_planned_hardware(given)
-    case = _under_settings(case, sources)
+    case, notes = on_planned_hardware(given)
+    case = _under_settings(case, index_session)
     before = check(case)
     _refuse_hopeless(case, before.errors)
-    search = _Search(Attempts(case, sources))
+    search = _Search(Attempts(case, index_session))
     try:
-        best = search.without_errors(remedies)
+        best = search.without_errors(chosen_fixes)
     except NoPlan as failure:
-        raise collision.explain(case, failure, sources.resolver) from None
+        raise collision.explain(case, failure, index_session.resolver) from None
     known = frozenset(finding.key for finding in before.findings)
     best = search.with_fewer_warnings(best, known)
-    ordered = steps.ordered(case, best.pins.values(), best.removed, sources.no_build_isolation)
+    ordered = steps.ordered(case, best.pins.values(), best.removed, index_session.no_build_isolation)
     if building := [pin.name for pin in best.pins.values() if pin.needs_build]:
-        remarks.append(f"{listed(building)} will be built from source.")
+        notes.append(f"{listed(building)} will be built from source.")
     if compiled := prediction.left_behind(case, best.predicted):
-        remarks.append(f"torch changes, so the compiled code of {listed(compiled)} may need a rebuild.")
+        notes.append(f"torch changes, so the compiled code of {listed(compiled)} may need a rebuild.")
     return Plan(
         before=given.snapshot,
         predicted=best.predicted.snapshot,
@@ -51,8 +51,8 @@ def plan(given: Case, sources: Sources, remedies: tuple[Remedy, ...] = ()) -> Pl
         env=best.env,
         side_effects=tuple(each for each in best.report.warnings if each.bystander and each.key not in known),
         report=best.report,
-        skipped=(*best.report.skipped, *sources.settings.skipped, *search.skipped),
-        remarks=(*remarks, *best.remarks, *sources.notes(best.pins.values())),
+        skipped=(*best.report.skipped, *index_session.settings.skipped, *search.skipped),
+        notes=(*notes, *best.notes, *index_session.notes(best.pins.values())),
     )
 
 
@@ -61,26 +61,26 @@ def on_planned_hardware(case: Case) -> tuple[Case, list[str]]:
 
     Where no GPU is visible, as in `docker build`, the platform's stands in, or else the profile's.
     """
-    profile, machine, remarks = case.goal.profile, case.snapshot.hardware, []
+    profile, machine, notes = case.goal.profile, case.snapshot.hardware, []
     if machine.driver_mismatch:  # no package fixes it, so it must not stop a plan
         fault = hardware.driver_mismatch()
-        remarks.append(f"Warning: {fault.message} To fix it, {fault.fix}.")
+        notes.append(f"Warning: {fault.message} To fix it, {fault.fix}.")
         machine = replace(machine, driver_mismatch=False)
     if case.other_device:
-        remarks.append(f"torch is for {case.other_device}, so nothing is planned for an NVIDIA GPU.")
+        notes.append(f"torch is for {case.other_device}, so nothing is planned for an NVIDIA GPU.")
     elif case.platform and case.with_attached_gpu is not case.snapshot:
         machine = replace(machine, gpus=case.with_attached_gpu.hardware.gpus, detail=None)
-        remarks.append(f"This is planned for the {case.platform.gpu} that a {case.platform.title} attaches.")
+        notes.append(f"This is planned for the {case.platform.gpu} that a {case.platform.title} attaches.")
     elif not machine.gpus and profile and profile.gpu:
         machine = replace(machine, gpus=case.knowledge.machines.gpus_named(profile.gpu), detail=None)
-        remarks.append(f"No GPU is visible, so this is planned for the profile's {profile.gpu}.")
+        notes.append(f"No GPU is visible, so this is planned for the profile's {profile.gpu}.")
     if machine is case.snapshot.hardware:
-        return case, remarks
-    return replace(case, snapshot=replace(case.snapshot, hardware=machine)), remarks
+        return case, notes
+    return replace(case, snapshot=replace(case.snapshot, hardware=machine)), notes
 
 
-def _under_settings(case: Case, sources: Sources) -> Case:
-    goal, settings = case.goal, sources.settings
+def _under_settings(case: Case, index_session: IndexSession) -> Case:
+    goal, settings = case.goal, index_session.settings
     overrides = (
         *goal.overrides,
         *(d for d in settings.overrides if d.name in case.closure - goal.overridden),
@@ -107,18 +107,18 @@ class _Search:
         self._left = MOST_ATTEMPTS
         self.skipped: list[Skipped] = []
 
-    def without_errors(self, remedies: tuple[Remedy, ...]) -> Attempt:
+    def without_errors(self, chosen_fixes: tuple[ChosenFix, ...]) -> Attempt:
         """Depth first through the fixes, since the first for one error may rule out all for another."""
         self._left -= 1
-        attempt = self._attempts.make(remedies)
+        attempt = self._attempts.make(chosen_fixes)
         if not attempt.report.errors:
             return attempt
         error = attempt.report.errors[0]
         failures: list[tuple[Fix, NoPlan]] = []
         for fix in error.fixes:
-            if self._left > 0 and not any(remedy.fix == fix for remedy in remedies):
+            if self._left > 0 and not any(chosen_fix.fix == fix for chosen_fix in chosen_fixes):
                 try:
-                    return self.without_errors((*remedies, Remedy(error, fix)))
+                    return self.without_errors((*chosen_fixes, ChosenFix(error, fix)))
                 except NoPlan as failure:
                     failures.append((fix, failure))
         raise Unfixable(error, failures)
@@ -132,7 +132,7 @@ class _Search:
             tried.add(warning.key)
             for fix in warning.fixes if self._left > 0 else ():
                 try:
-                    other = self.without_errors((*best.remedies, Remedy(warning, fix)))
+                    other = self.without_errors((*best.chosen_fixes, ChosenFix(warning, fix)))
                 except NoPlan:
                     continue
                 except OperationFailed as failure:  # a warning is no reason to fail, offline least of all

@@ -32,7 +32,10 @@ def predict(
     for package in (*(replace(package, location=snapshot.python.target) for package in added), *staying):
         if packages.setdefault(package.name, package) is not package:
             hidden.append(package)
-    recorded = (*snapshot.choices.requirements, *(strip_credentials(demand.text) for demand in case.asked))
+    recorded = (
+        *snapshot.choices.requirements,
+        *(strip_credentials(requirement.text) for requirement in case.asked),
+    )
     return replace(
         snapshot,
         packages=dict(sorted(packages.items())),
@@ -66,7 +69,7 @@ def left_behind(before: Case, after: Case) -> list[str]:
     for name, package in after.snapshot.packages.items():
         if name in before.knowledge.torch.companions or package != before.snapshot.packages.get(name):
             continue
-        needs_torch = any(need.name == TORCH for need in before.graph.needs(name))
+        needs_torch = any(dependency.name == TORCH for dependency in before.graph.dependencies(name))
         if needs_torch and _has_compiled_code(package):
             names.append(name)
     return names

@@ -66,27 +66,33 @@ def reason(case: Case, attempt: Attempt, name: str) -> str:
 
     if name in attempt.members:
         return attempt.members[name].why
-    for remedy in attempt.remedies:
-        fix = remedy.fix
+    for chosen_fix in attempt.chosen_fixes:
+        fix = chosen_fix.fix
         narrowed = [text for text in fix.install if versions.name_in(text) == name]
         if name in (*fix.remove, *fix.reinstall) or narrowed:
-            return f"{remedy.finding.what} [{remedy.finding.id}]"
-    for demand in (*attempt.question.wanted, *attempt.question.limits):
-        is_cause = demand.requirement.url or rules_out(demand.requirement.specifier)
-        if demand.name == name and is_cause and (before or demand in attempt.question.wanted):
+            return f"{chosen_fix.finding.what} [{chosen_fix.finding.id}]"
+    for requirement in (*attempt.question.wanted, *attempt.question.limits):
+        is_cause = requirement.parsed.url or rules_out(requirement.parsed.specifier)
+        if requirement.name == name and is_cause and (before or requirement in attempt.question.wanted):
             origin = (
                 case.goal.profile.name
-                if demand.origin == str(case.goal.profile) and case.goal.profile
-                else demand.origin
+                if requirement.origin == str(case.goal.profile) and case.goal.profile
+                else requirement.origin
             )
-            return f"{origin} asks for {demand.text.replace('[]', '')}"
+            return f"{origin} asks for {requirement.text.replace('[]', '')}"
     after = attempt.predicted
-    needs = [need for need in after.all_needs if need.name == name and rules_out(need.versions)]
-    if needs and before is None:
-        return f"needed by {listed(dict.fromkeys(need.asker for need in needs), 3)}"
-    if needs:
-        return f"{after.snapshot.packages[needs[0].asker]} needs {needs[0]}"
-    if unmet := [need for need in case.graph.needs(name) if not after.graph.is_met(need)]:
+    dependencies = [
+        dependency
+        for dependency in after.all_dependencies
+        if dependency.name == name and rules_out(dependency.versions)
+    ]
+    if dependencies and before is None:
+        return f"needed by {listed(dict.fromkeys(dependency.requirer for dependency in dependencies), 3)}"
+    if dependencies:
+        return f"{after.snapshot.packages[dependencies[0].requirer]} needs {dependencies[0]}"
+    if unmet := [
+        dependency for dependency in case.graph.dependencies(name) if not after.graph.is_met(dependency)
+    ]:
         return f"{before} needs {unmet[0]}, which it cannot have"
     return (
         "its metadata is corrupt"

@@ -5,20 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pinsmith.modules.api import Offer
+from pinsmith.modules.api import SymbolInfo
 from pinsmith.project.script import Import, Script
 from pinsmith.requirements import kinds
-from pinsmith.requirements.model import Requirements
+from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.space import Space
 
 
 @dataclass(frozen=True, eq=False)
-class Asking:
+class RequirementsFile:
     """What one file asks for, with the files that it includes."""
 
     path: str
     kind: str
-    requirements: Requirements
+    requirements: RequirementSet
     is_main: bool  # named by the user, or a project's usual file at its top
 
     @property
@@ -36,7 +36,7 @@ class Unreadable(NamedTuple):
 
 @dataclass
 class Project:
-    askings: list[Asking] = field(default_factory=list)
+    requirements_files: list[RequirementsFile] = field(default_factory=list)
     scripts: dict[str, Script] = field(default_factory=dict)
     local: dict[tuple[str, Import], tuple[str, ...]] = field(default_factory=dict)  # -> the scripts it runs
     modules: set[str] = field(default_factory=set)  # names that its own code might be imported by
@@ -45,5 +45,5 @@ class Project:
     unreadable: list[Unreadable] = field(default_factory=list)
     # From a live image only.
     absent: frozenset[str] | None = None  # imported modules that it lacks
-    offers: dict[str, Offer] | None = None  # what its libraries say to each name that is used
+    offers: dict[str, SymbolInfo] | None = None  # what its libraries say to each name that is used
     real_paths: dict[str, str] = field(default_factory=dict)  # where the folders that are written to lie

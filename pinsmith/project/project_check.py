@@ -63,7 +63,7 @@ def judge(case: Case, project: Project) -> list[Finding | Skipped]:
 
 
 def _unreadable(project: Project) -> Iterator[Finding | Skipped]:
-    if not (project.askings or project.scripts or project.unreadable):
+    if not (project.requirements_files or project.scripts or project.unreadable):
         yield Skipped("project", "there is no script, notebook or list of requirements in what was named")
     for path, message, hint, is_main in project.unreadable:
         severity = ERROR if is_main and kinds.kind_of(path) != kinds.README else WARNING

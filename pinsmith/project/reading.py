@@ -13,10 +13,10 @@ from pinsmith.knowledge import libraries
 from pinsmith.modules.api import Api, config_of
 from pinsmith.modules.source import Source
 from pinsmith.project import ahead, code, files
-from pinsmith.project.facts import Asking, Project, Unreadable
+from pinsmith.project.facts import Project, RequirementsFile, Unreadable
 from pinsmith.project.script import Import, Script
 from pinsmith.requirements import kinds, reader, space
-from pinsmith.requirements.model import Requirements
+from pinsmith.requirements.model import RequirementSet
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
 _LONGEST_PATH = 4096
@@ -83,10 +83,10 @@ class _Reader:
         # `asking` reads a requirements file itself. It may be a pipe, which can be read only once.
         text = "" if kind == kinds.PIP else kinds.read(path)
         if kind != kinds.SCRIPT or "/// script" in text:
-            asked = Requirements()
+            asked = RequirementSet()
             is_limits = kind == kinds.PIP and "constraint" in os.path.basename(path).lower()
             reader.read_file(path, asked, constraints=is_limits)
-            project.askings.append(Asking(path, kind, asked, is_main))
+            project.requirements_files.append(RequirementsFile(path, kind, asked, is_main))
         if kind in (kinds.SCRIPT, kinds.NOTEBOOK):
             project.scripts[path] = code.read(text, path)
         elif kind == kinds.README and is_main:

@@ -6,15 +6,15 @@ import os
 import re
 
 from pinsmith.base import credentials, versions
-from pinsmith.knowledge.goal import Demand
-from pinsmith.requirements.model import Requirements
+from pinsmith.knowledge.goal import Requirement
+from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 
 _LOCATION = re.compile(r"[\w+]+://|[.~/]|file:|[^\s@;]*/|[^@;]*\.(?:whl|zip|tar\.gz|tgz)\b", re.IGNORECASE)
 _TORCH_INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cu\d+|cpu|xpu|rocm[\d.]+)\b")
 
 
-def add(text: str, origin: str | Place, into: Requirements, editable: bool = False) -> None:
+def add(text: str, origin: str | Place, into: RequirementSet, editable: bool = False) -> None:
     """One requirement, as on pip's command line: a name with a range, a URL, or a path."""
     text = credentials.remember(text.strip())
     if editable or _LOCATION.match(text) or "@" in text:
@@ -27,15 +27,17 @@ def add(text: str, origin: str | Place, into: Requirements, editable: bool = Fal
         if not versions.name_in(name):
             if name or marker:
                 reason = "an extra or a marker on a URL that has no name; write it as `name[extra] @ URL`"
-                into.passed_over.append((str(origin), reason))
+                into.skipped.append((str(origin), reason))
             if not marker:
                 into.unnamed.append((url, str(origin)))
             return
         text = f"{name} @ {url}" + (f" ; {marker}" if marker else "")
-    demand = Demand(text if versions.requirement(text) else credentials.redact_all(text), str(origin))
-    into.demands.append(demand)
+    requirement = Requirement(
+        text if versions.requirement(text) else credentials.redact_all(text), str(origin)
+    )
+    into.required.append(requirement)
     if isinstance(origin, Place):
-        into.places[demand] = origin
+        into.places[requirement] = origin
 
 
 def torch_build(url: str) -> str | None:

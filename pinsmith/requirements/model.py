@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.requirements.place import Place
 
 
 @dataclass
-class Requirements:
-    demands: list[Demand] = field(default_factory=list)
-    constraints: list[Demand] = field(default_factory=list)
+class RequirementSet:
+    required: list[Requirement] = field(default_factory=list)
+    constraints: list[Requirement] = field(default_factory=list)
     unnamed: list[tuple[str, str]] = field(default_factory=list)  # (URL, origin): only a build tells the name
     index_options: list[tuple[str, str]] = field(default_factory=list)  # (pip's long name, value or "")
     index_origins: dict[tuple[str, str], str] = field(default_factory=dict)  # where each option was given
     editable: set[str] = field(default_factory=set)  # the URLs given with -e
-    passed_over: list[tuple[str, str]] = field(default_factory=list)  # (origin, what was left out and why)
+    skipped: list[tuple[str, str]] = field(default_factory=list)  # (origin, what was left out and why)
     has_hashes: bool = False
     # The rest is for `check` alone.
-    places: dict[Demand, Place] = field(default_factory=dict)
-    conditional: list[Demand] = field(default_factory=list)  # installed on some runs only
-    no_deps: list[Demand] = field(default_factory=list)
+    places: dict[Requirement, Place] = field(default_factory=dict)
+    conditional: list[Requirement] = field(default_factory=list)  # installed on some runs only
+    no_deps: list[Requirement] = field(default_factory=list)
     upgraded: set[str] = field(default_factory=set)  # moved to their newest release on every run
     unquoted: list[tuple[str, Place]] = field(default_factory=list)  # ranges that a shell takes for redirects
     torch_builds: list[tuple[str, Place]] = field(default_factory=list)  # of the torch indexes that it names
@@ -32,4 +32,4 @@ class Requirements:
 
 
 # Reads a file that another one names: its path, where to add it, and whether it holds constraints.
-Include = Callable[[str, Requirements, bool], None]
+Include = Callable[[str, RequirementSet, bool], None]

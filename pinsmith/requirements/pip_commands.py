@@ -10,9 +10,9 @@ from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.requirements import argument, locations, pip_format
-from pinsmith.requirements.model import Include, Requirements
+from pinsmith.requirements.model import Include, RequirementSet
 from pinsmith.requirements.shell import UNKNOWN, Command, Word
 
 _PIP = re.compile(r"(?:.*/)?pip[\d.]*(?:\.exe)?")
@@ -41,9 +41,9 @@ _WITH_VALUE = {
 }
 
 
-def read(commands: Iterable[Command], into: Requirements, include: Include) -> None:
+def read(commands: Iterable[Command], into: RequirementSet, include: Include) -> None:
     """The commands run one after another, so a later pin replaces an earlier one and collides with none."""
-    demands: list[Demand] = []
+    requirements: list[Requirement] = []
     replaced_at: dict[str, int] = {}  # name -> the demands before this position no longer count
     index_options = dict.fromkeys(into.index_options)
     has_moved = False
@@ -56,30 +56,31 @@ def read(commands: Iterable[Command], into: Requirements, include: Include) -> N
         if verb == "uninstall":
             gone = {versions.name_in(word.text) for option, word in arguments if not option}
             if not command.conditional:
-                replaced_at.update(dict.fromkeys(gone, len(demands)))
+                replaced_at.update(dict.fromkeys(gone, len(requirements)))
             continue
-        found = Requirements(places=into.places, passed_over=into.passed_over, unquoted=into.unquoted)
-        passed_over = len(into.passed_over)
+        found = RequirementSet(places=into.places, skipped=into.skipped, unquoted=into.unquoted)
+        skipped = len(into.skipped)
         for option, word in arguments:
             _take(option, word, found, include, has_moved)
-        into.upgraded -= {each.name for each in found.demands if "==" in str(each.requirement.specifier)}
-        into.is_open |= bool(found.unnamed) or len(into.passed_over) > passed_over
+        into.upgraded -= {each.name for each in found.required if "==" in str(each.parsed.specifier)}
+        into.is_open |= bool(found.unnamed) or len(into.skipped) > skipped
         if any(option == "no-deps" for option, _ in arguments):
-            limited = {demand.name for demand in found.constraints}
-            into.no_deps += [demand for demand in found.demands if demand.name not in limited]
+            limited = {requirement.name for requirement in found.constraints}
+            into.no_deps += [requirement for requirement in found.required if requirement.name not in limited]
         if any(option == "upgrade" for option, _ in arguments):
-            into.upgraded |= {
-                each.name for each in found.demands if "==" not in str(each.requirement.specifier)
-            }
+            into.upgraded |= {each.name for each in found.required if "==" not in str(each.parsed.specifier)}
         if command.conditional:
-            into.conditional += found.demands
-            if names := [*(demand.name for demand in found.demands), *["a URL"] * bool(found.unnamed)]:
+            into.conditional += found.required
+            if names := [
+                *(requirement.name for requirement in found.required),
+                *["a URL"] * bool(found.unnamed),
+            ]:
                 reason = f"{listed(names)}, installed only under a condition"
-                into.passed_over.append((str(command.words[0].place), reason))
+                into.skipped.append((str(command.words[0].place), reason))
             continue
-        pinned = {each.name for each in found.demands if each.requirement.specifier or each.requirement.url}
-        replaced_at.update(dict.fromkeys(pinned, len(demands)))
-        demands += found.demands
+        pinned = {each.name for each in found.required if each.parsed.specifier or each.parsed.url}
+        replaced_at.update(dict.fromkeys(pinned, len(requirements)))
+        requirements += found.required
         into.constraints += found.constraints
         into.files |= found.files
         into.unnamed += found.unnamed
@@ -87,7 +88,9 @@ def read(commands: Iterable[Command], into: Requirements, include: Include) -> N
         index_options.update(dict.fromkeys(found.index_options))
         into.torch_builds += found.torch_builds
     into.index_options[:] = index_options
-    into.demands += [each for number, each in enumerate(demands) if number >= replaced_at.get(each.name, 0)]
+    into.required += [
+        each for number, each in enumerate(requirements) if number >= replaced_at.get(each.name, 0)
+    ]
 
 
 def _pip(command: Command) -> tuple[str, tuple[Word, ...]]:
@@ -123,13 +126,13 @@ def _arguments(words: Iterable[Word]) -> Iterator[tuple[str, Word]]:
         yield name, next(remaining, word._replace(text=UNKNOWN)) if takes_next else word._replace(text=value)
 
 
-def _take(option: str, word: Word, into: Requirements, include: Include, has_moved: bool) -> None:
+def _take(option: str, word: Word, into: RequirementSet, include: Include, has_moved: bool) -> None:
     text, place = word.text, word.place
     if option not in ("", "editable", "requirement", "constraint", *_INDEXES):
         return
     folder = os.path.dirname(place.file)
     if UNKNOWN in text or "*" in os.path.basename(text).partition("=")[0]:
-        into.passed_over.append((str(place), "an argument that is only known at run time"))
+        into.skipped.append((str(place), "an argument that is only known at run time"))
     elif option in _INDEXES:
         if build := argument.torch_build(text):
             into.torch_builds.append((build, place))  # the planner chooses torch's index itself
@@ -140,13 +143,13 @@ def _take(option: str, word: Word, into: Requirements, include: Include, has_mov
         if path := _in_project(text, folder):
             include(path, into, option == "constraint")
         else:
-            into.passed_over.append((str(place), f"{text}, which is not among the project's files"))
+            into.skipped.append((str(place), f"{text}, which is not among the project's files"))
     elif "://" not in text and (option or text.startswith(".") or "/" in text or text.endswith(".whl")):
         location, bracket, extras = text.partition("[")
         if not has_moved and (path := locations.find(location, [folder])):
             argument.add(path + bracket + extras, place, into, editable=bool(option))
         else:
-            into.passed_over.append((str(place), f"{text}, a path that is only known at run time"))
+            into.skipped.append((str(place), f"{text}, a path that is only known at run time"))
     else:
         if word.redirect:
             into.unquoted.append((text + word.redirect, place))
@@ -154,7 +157,7 @@ def _take(option: str, word: Word, into: Requirements, include: Include, has_mov
             argument.add(text, place, into, editable=bool(option))
         except BadInput:  # more likely a shell construct that is not followed here than the user's mistake
             reason = f"{shortened(text, 80)!r}, which is not a requirement"
-            into.passed_over.append((str(place), reason))
+            into.skipped.append((str(place), reason))
 
 
 def _in_project(path: str, folder: str) -> str | None:

@@ -10,7 +10,7 @@ from pinsmith.base import credentials
 from pinsmith.base.errors import BadInput, suggest
 from pinsmith.base.text import MEGABYTE, read_requirements
 from pinsmith.requirements.argument import add, torch_build
-from pinsmith.requirements.model import Include, Requirements
+from pinsmith.requirements.model import Include, RequirementSet
 from pinsmith.requirements.place import Place
 
 SHORT_OPTIONS = {"r": "requirement", "c": "constraint", "e": "editable", "i": "index-url", "f": "find-links"}
@@ -24,7 +24,7 @@ _OPTION = re.compile(r"""(?:--([\w-]+)=?|-(\w))\s*(?:"([^"]*)"|'([^']*)'|((?!-).
 _OWN_OPTIONS = re.compile(r"\s--(?:hash|config-settings|global-option|install-option)\b|\s-C\s")
 
 
-def read(path: str, into: Requirements, include: Include) -> None:
+def read(path: str, into: RequirementSet, include: Include) -> None:
     """Add what each line of the file asks for."""
     for number, line in _logical_lines(read_requirements(path, MEGABYTE)):
         _read_line(line, Place(path, number), into, include)
@@ -42,19 +42,19 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
             parts = []
 
 
-def _read_line(line: str, place: Place, into: Requirements, include: Include) -> None:
+def _read_line(line: str, place: Place, into: RequirementSet, include: Include) -> None:
     if not line.startswith("-"):
         add(_OWN_OPTIONS.split(line, maxsplit=1)[0], place, into)
         if " --hash" in line and not into.has_hashes:
             into.has_hashes = True
-            into.passed_over.append((str(place), "hashes, which pinsmith checks only in its own lock files"))
+            into.skipped.append((str(place), "hashes, which pinsmith checks only in its own lock files"))
         return
     for name, value in _options(_OWN_OPTIONS.split(line, maxsplit=1)[0], place):
         credentials.remember(value)
         nearby = os.path.normpath(os.path.join(os.path.dirname(place.file), os.path.expanduser(value)))
         if name in ("requirement", "constraint"):
             if "://" in value:
-                into.passed_over.append((str(place), "a file on the network; download it and include that"))
+                into.skipped.append((str(place), "a file on the network; download it and include that"))
             elif not os.path.exists(nearby):
                 raise BadInput(f"{place}: there is no file {nearby}", "Correct the path on that line.")
             else:

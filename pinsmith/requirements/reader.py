@@ -6,13 +6,13 @@ import os
 
 from pinsmith.base.errors import BadInput
 from pinsmith.requirements import kinds, pip_format
-from pinsmith.requirements.model import Include, Requirements
+from pinsmith.requirements.model import Include, RequirementSet
 
 _DEEPEST_INCLUDE = 50
 
 
 def read_file(
-    path: str, into: Requirements, constraints: bool = False, parents: tuple[str, ...] = ()
+    path: str, into: RequirementSet, constraints: bool = False, parents: tuple[str, ...] = ()
 ) -> None:
     """Add what the file asks for, and what the files that it includes do."""
     real = os.path.realpath(path)
@@ -25,21 +25,21 @@ def read_file(
     if key in into.files:
         return
 
-    def include(other: str, target: Requirements, as_constraints: bool) -> None:
+    def include(other: str, target: RequirementSet, as_constraints: bool) -> None:
         read_file(other, target, as_constraints or (constraints and kind == kinds.PIP), (*parents, path))
 
-    kind, before = kinds.kind_of(path), len(into.demands)
+    kind, before = kinds.kind_of(path), len(into.required)
     if kind == kinds.PIP:
         pip_format.read(path, into, include)
     else:
         _read_other(kind, kinds.read(path), path, into, include)
     into.files.add(key)
     if constraints:
-        into.constraints += into.demands[before:]
-        del into.demands[before:]
+        into.constraints += into.required[before:]
+        del into.required[before:]
 
 
-def _read_other(kind: str, text: str, path: str, into: Requirements, include: Include) -> None:
+def _read_other(kind: str, text: str, path: str, into: RequirementSet, include: Include) -> None:
     from pinsmith.requirements import notebook, pip_commands, shell, space, toml_formats
 
     if kind == kinds.PYPROJECT:

@@ -9,7 +9,7 @@ from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.requirements import argument
-from pinsmith.requirements.model import Requirements
+from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 
 _KEYS = ("sdk", "sdk_version", "python_version", "suggested_hardware")
@@ -53,7 +53,7 @@ def parse(text: str, path: str) -> Space | None:
     return Space(settings)
 
 
-def add_requirements(space: Space | None, into: Requirements) -> None:
+def add_requirements(space: Space | None, into: RequirementSet) -> None:
     if space is None or space.settings["sdk"][0] in _NOT_PACKAGES:
         return  # such a Space ignores the versions
     sdk, place = space.settings["sdk"]

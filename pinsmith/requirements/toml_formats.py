@@ -12,13 +12,13 @@ from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise
 from pinsmith.knowledge import toml
 from pinsmith.requirements import argument
-from pinsmith.requirements.model import Include, Requirements
+from pinsmith.requirements.model import Include, RequirementSet
 from pinsmith.requirements.place import Place
 
 _QUOTE = re.compile("['\"]")
 
 
-def read_pyproject(text: str, path: str, into: Requirements, include: Include) -> None:
+def read_pyproject(text: str, path: str, into: RequirementSet, include: Include) -> None:
     """Its dependencies. Extras and groups are asked for by name, as in `.[train]`."""
     root = toml.Table(toml.parse(text, path), path)
     if "lock-version" in root.data:
@@ -31,13 +31,13 @@ def read_pyproject(text: str, path: str, into: Requirements, include: Include) -
         for name in files:
             include(os.path.join(os.path.dirname(path), name), into, False)
         if not files:
-            into.passed_over.append((str(lines.place(r"^\s*dynamic")), "dependencies that a build computes"))
+            into.skipped.append((str(lines.place(r"^\s*dynamic")), "dependencies that a build computes"))
     elif "dependencies" in tool.table("poetry").data and "dependencies" not in project.data:
         reason = "Poetry's own table of dependencies; pass the output of `poetry export`"
-        into.passed_over.append((str(lines.place(r"tool\.poetry")), reason))
+        into.skipped.append((str(lines.place(r"tool\.poetry")), reason))
 
 
-def read_script(text: str, path: str, into: Requirements) -> None:
+def read_script(text: str, path: str, into: RequirementSet) -> None:
     head = text[: text.rfind("# ///") + len("# ///")] if "# /// script" in text else ""
     rows = [row.rstrip() for row in text.split("\n", head.count("\n") + 1)]
     if "# /// script" not in rows:
@@ -86,7 +86,7 @@ class _Lines:
         return found
 
 
-def _read(table: toml.Table, uv: toml.Table, lines: _Lines, start: int, into: Requirements) -> None:
+def _read(table: toml.Table, uv: toml.Table, lines: _Lines, start: int, into: RequirementSet) -> None:
     if python := table.range("requires-python"):
         into.pythons.append((python, lines.place("requires-python", start)))
     sources = {normalise(name): source for name, source in uv.table("sources").data.items()}
@@ -100,13 +100,13 @@ def _read(table: toml.Table, uv: toml.Table, lines: _Lines, start: int, into: Re
             argument.add(text, place, into, editable=source.get("editable") is True)
             continue
         if source is not None:
-            into.passed_over.append((str(place), f"where [tool.uv.sources] takes {text} from"))
+            into.skipped.append((str(place), f"where [tool.uv.sources] takes {text} from"))
         argument.add(text, place, into)
-    before = len(into.demands)
+    before = len(into.required)
     for text, place in lines.items(uv, "constraint-dependencies", 0):
         argument.add(text, place, into)
-    into.constraints += into.demands[before:]
-    del into.demands[before:]
+    into.constraints += into.required[before:]
+    del into.required[before:]
 
 
 def _location(source: dict[str, object], place: Place) -> str | None:

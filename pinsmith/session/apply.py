@@ -20,9 +20,8 @@ from pinsmith.installer import own_files, transaction
 from pinsmith.installer.state import State
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner.plan import Plan
-from pinsmith.session import context
-from pinsmith.session.context import Context
-from pinsmith.session.options import Manner
+from pinsmith.session.context import Context, probe_again
+from pinsmith.session.options import InstallOptions
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Outcome:
     report: Report  # of the image as it now is, with the plan's variables set
 
 
-def refuse_if_protected(snapshot: Snapshot, manner: Manner) -> None:
+def refuse_if_protected(snapshot: Snapshot, install_options: InstallOptions) -> None:
     python = snapshot.python
     if not python.writable:
         raise OperationFailed(
@@ -42,7 +41,11 @@ def refuse_if_protected(snapshot: Snapshot, manner: Manner) -> None:
         os.environ.get("UV_BREAK_SYSTEM_PACKAGES"),
         pip_settings(python.executable).get("break-system-packages"),
     )
-    if python.externally_managed and not manner.break_system_packages and not any(map(is_on, allowed)):
+    if (
+        python.externally_managed
+        and not install_options.break_system_packages
+        and not any(map(is_on, allowed))
+    ):
         raise BadInput(
             f"{python.executable} is marked EXTERNALLY-MANAGED by its distribution",
             "Pass --break-system-packages to change it anyway, or install with --venv DIR.",
@@ -57,7 +60,13 @@ class _StepsFailed(Exception):
 
 
 def apply(
-    loaded: Context, plan: Plan, uv: Uv, state: State, manner: Manner, choices: Choices, progress: Progress
+    context: Context,
+    plan: Plan,
+    uv: Uv,
+    state: State,
+    install_options: InstallOptions,
+    choices: Choices,
+    progress: Progress,
 ) -> Outcome:
     """Change the image, and put it back if the change brings a fault.
 
@@ -67,22 +76,25 @@ def apply(
     2. If a step fails, put the image back and run the steps there.
     3. If the old image has the fault too, or the host is to blame, apply the plan again.
     """
-    refuse_if_protected(loaded.snapshot, manner)
-    files = own_files.differing(loaded.snapshot.choices, choices)
+    refuse_if_protected(context.snapshot, install_options)
+    files = own_files.differing(context.snapshot.choices, choices)
     title = f"Fetching and compiling {counted(len(plan.pins), 'package')}" if plan.pins else "Preparing"
 
     def change(run_steps: bool) -> Report:
         with progress.working(title):
-            prepared = transaction.prepare(plan, state, uv, files, manner.bytecode)
-        with progress.working("Applying and verifying"), transaction.applied(prepared, state, manner.backup):
-            return _verify(loaded, plan, run_steps)
+            prepared = transaction.prepare(plan, state, uv, files, install_options.bytecode)
+        with (
+            progress.working("Applying and verifying"),
+            transaction.applied(prepared, state, install_options.backup),
+        ):
+            return _verify(context, plan, run_steps)
 
     try:
-        return Outcome(plan, True, change(run_steps=manner.verify and bool(plan.changes)))
+        return Outcome(plan, True, change(run_steps=install_options.verify and bool(plan.changes)))
     except _StepsFailed as failed:
         after = failed.verification
     with progress.working("A step failed. Running the steps on the image as it was"):
-        before = deep_check.verification(loaded.case, loaded.has_gpu_now(), plan.env)
+        before = deep_check.verification(context.case, context.has_gpu_now(), plan.env)
     for fault in after.faults.values():
         if faults.is_new(fault, before, plan.changes):
             hint = "Pass --no-verify to keep the change anyway; `pinsmith fix` can then search for a repair."
@@ -90,11 +102,11 @@ def apply(
     return Outcome(plan, True, _with_steps(change(run_steps=False), after))
 
 
-def _verify(loaded: Context, plan: Plan, run_steps: bool) -> Report:
-    probed = context.probe_again(loaded)
+def _verify(context: Context, plan: Plan, run_steps: bool) -> Report:
+    probed = probe_again(context)
     now = replace(probed, open_journal=None, env=probed.env | plan.env, hardware=plan.predicted.hardware)
-    case = replace(loaded.case, snapshot=now)
-    if surprises := _differences(loaded, plan.predicted, now):
+    case = replace(context.case, snapshot=now)
+    if surprises := _differences(context, plan.predicted, now):
         raise _failed(
             f"the image did not turn out as planned: {listed(surprises, 4)}", "Run the install again."
         )
@@ -106,7 +118,7 @@ def _verify(loaded: Context, plan: Plan, run_steps: bool) -> Report:
     if not run_steps:
         return report
     on_real_hardware = replace(case, snapshot=replace(now, hardware=probed.hardware))
-    after = deep_check.verification(on_real_hardware, loaded.has_gpu_now(), plan.env)
+    after = deep_check.verification(on_real_hardware, context.has_gpu_now(), plan.env)
     for fault in after.faults.values():
         if not faults.is_surely_the_hosts(fault, plan.changes, report):
             raise _StepsFailed(after)
@@ -125,14 +137,14 @@ def _failed(message: str, hint: str) -> OperationFailed:
     return OperationFailed(f"{message.rstrip('.')}. The image is as it was.", hint)
 
 
-def _differences(loaded: Context, predicted: Snapshot, actual: Snapshot) -> list[str]:
+def _differences(context: Context, predicted: Snapshot, actual: Snapshot) -> list[str]:
     found = []
     for name in sorted(predicted.packages.keys() | actual.packages.keys()):
         wanted, got = predicted.packages.get(name), actual.packages.get(name)
         if wanted is None or got is None or versions.version(wanted.version) != versions.version(got.version):
             found.append(f"{got or f'no {name}'} instead of {wanted or 'none'}")
         elif name == TORCH:
-            builds = loaded.case.build_of(wanted), loaded.case.build_of(got)
+            builds = context.case.build_of(wanted), context.case.build_of(got)
             if builds[0] and builds[1] and builds[0].cuda != builds[1].cuda:
                 found.append(f"a torch for CUDA {builds[1].cuda} instead of {builds[0].cuda}")
     return found

@@ -16,15 +16,15 @@ if TYPE_CHECKING:
     from pinsmith.checks.finding import Report
     from pinsmith.image.snapshot import Snapshot
     from pinsmith.knowledge.goal import Knowledge
-    from pinsmith.requirements.model import Requirements
+    from pinsmith.requirements.model import RequirementSet
 
 
 @dataclass(frozen=True)
 class Context:
     options: Options
     case: Case
-    requested: Requirements  # from the command line and its files
-    remarks: tuple[str, ...]  # what was assumed, chosen or remembered, for the user to see
+    requested: RequirementSet  # from the command line and its files
+    notes: tuple[str, ...]  # what was assumed, chosen or remembered, for the user to see
 
     @property
     def snapshot(self) -> Snapshot:
@@ -45,7 +45,7 @@ class Context:
         return replace(check(self.case), strict=self.options.strict)
 
 
-def load(options: Options) -> Context:
+def load_context(options: Options) -> Context:
     if options.source and options.python:
         raise BadInput("--from and --python name two different images", "Pass one of them.")
     # The children start before anything heavy is imported, and work while the rules load.
@@ -78,24 +78,24 @@ def load(options: Options) -> Context:
 
         snapshot = _in_cuda_order(saved.load(options.source or ""))
     snapshot = _as_stated(snapshot, options, knowledge)
-    goal, requested, remarks = goals.settle(options, project, snapshot)
+    goal, requested, notes = goals.build_goal(options, project, snapshot)
     if goal.profile and goal.profile.rules:
         by_id = {rule.id: rule for rule in (*knowledge.rules, *goal.profile.rules)}
         knowledge = replace(knowledge, rules=tuple(by_id.values()))
     if collection:
         env = live.variables(knowledge.variables(goal), snapshot.choices.persisted_env)
         snapshot = replace(snapshot, env=env)
-    return Context(options, Case(snapshot, goal, knowledge), requested, tuple(remarks))
+    return Context(options, Case(snapshot, goal, knowledge), requested, tuple(notes))
 
 
-def probe_again(loaded: Context) -> Snapshot:
+def probe_again(context: Context) -> Snapshot:
     """The live image's packages as they are now, on the same hardware and with the same variables."""
     from pinsmith.image import live
 
-    before = loaded.snapshot
+    before = context.snapshot
     collected = Collection(before.python.executable or "").result()
-    now = live.snapshot_of(collected, before.hardware, loaded.case.knowledge.torch.build_files)
-    now = _with_torch_facts(now, loaded.case.knowledge)
+    now = live.snapshot_of(collected, before.hardware, context.case.knowledge.torch.build_files)
+    now = _with_torch_facts(now, context.case.knowledge)
     return replace(now, env=before.env, platform=before.platform)
 
 

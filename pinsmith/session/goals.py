@@ -12,33 +12,37 @@ from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed, normalise
 from pinsmith.image.snapshot import Choices, Snapshot
 from pinsmith.knowledge import profiles
-from pinsmith.knowledge.goal import COMMAND_LINE, RECORDED, Demand, Goal
+from pinsmith.knowledge.goal import COMMAND_LINE, RECORDED, Goal, Requirement
 from pinsmith.knowledge.profiles import Profile
-from pinsmith.requirements.model import Requirements
+from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
 from pinsmith.session.tool_settings import Settings
 
 _LISTS = (".in", ".toml", ".py", ".ipynb")  # of requirements; a package's name may end like this too
 
 
-def settle(
+def build_goal(
     options: Options, project: Settings | None, snapshot: Snapshot
-) -> tuple[Goal, Requirements, list[str]]:
+) -> tuple[Goal, RequirementSet, list[str]]:
     recorded = Choices() if options.forget else snapshot.choices
     requested = _requested(options, snapshot)
     goal = _over(Goal(), recorded, RECORDED)
-    remarks = [f"Skipped {origin}: {what}." for origin, what in requested.passed_over]
-    floors = _model_floors(options.model, remarks) if options.model else {}
+    notes = [f"Skipped {origin}: {what}." for origin, what in requested.skipped]
+    floors = _model_floors(options.model, notes) if options.model else {}
     if project:
         goal = _over(goal, project.choices, project.path)
     given = Choices(overrides=options.overrides, omits=options.omits, ignores=options.ignores)
-    for_model = [Demand(f"{name}>={floor}", f"the model {options.model}") for name, floor in floors.items()]
-    goal = _over(goal, given, COMMAND_LINE, [*requested.demands, *for_model])
+    for_model = [
+        Requirement(f"{name}>={floor}", f"the model {options.model}") for name, floor in floors.items()
+    ]
+    goal = _over(goal, given, COMMAND_LINE, [*requested.required, *for_model])
 
     from_project = project.choices.profile if project else None
     reference = options.profile or from_project or recorded.profile
-    remembered = [demand.text for demand in goal.requirements if demand.origin == RECORDED]
-    remembered += [f"--override {demand.text}" for demand in goal.overrides if demand.origin == RECORDED]
+    remembered = [requirement.text for requirement in goal.requirements if requirement.origin == RECORDED]
+    remembered += [
+        f"--override {requirement.text}" for requirement in goal.overrides if requirement.origin == RECORDED
+    ]
     remembered += [
         f"--omit {name}" for name in goal.omits if name in recorded.omits and name not in given.omits
     ]
@@ -46,11 +50,11 @@ def settle(
     if is_remembered:
         remembered.insert(0, f"--profile {reference}")
     elif project and from_project and not options.profile:
-        remarks.append(f"Using --profile {reference} from {project.path}.")
+        notes.append(f"Using --profile {reference} from {project.path}.")
     if remembered:
-        remarks.append(f"Using {listed(remembered)} from the last install (--forget drops that).")
+        notes.append(f"Using {listed(remembered)} from the last install (--forget drops that).")
     try:
-        profile = _profile(reference, snapshot, floors, remarks)
+        profile = _profile(reference, snapshot, floors, notes)
     except BadInput as error:
         if is_remembered:
             raise BadInput(
@@ -61,23 +65,23 @@ def settle(
     return (
         Goal(profile, goal.requirements, goal.overrides, constraints, goal.omits, goal.ignores),
         requested,
-        remarks,
+        notes,
     )
 
 
 def choices_of(goal: Goal, persisted_env: dict[str, str | None]) -> Choices:
     """What `install` records."""
 
-    def texts(demands: Iterable[Demand]) -> tuple[str, ...]:
-        return tuple(sorted({strip_credentials(demand.text) for demand in demands}))
+    def texts(requirements: Iterable[Requirement]) -> tuple[str, ...]:
+        return tuple(sorted({strip_credentials(requirement.text) for requirement in requirements}))
 
     profile = goal.profile.reference if goal.profile else None
     omits, ignores = tuple(sorted(goal.omits)), tuple(sorted(goal.ignores))
     return Choices(profile, texts(goal.requirements), texts(goal.overrides), omits, ignores, persisted_env)
 
 
-def _requested(options: Options, snapshot: Snapshot) -> Requirements:
-    requested = Requirements()
+def _requested(options: Options, snapshot: Snapshot) -> RequirementSet:
+    requested = RequirementSet()
     if not (options.requirement_files or options.constraint_files or options.requirements):
         return requested
     from pinsmith.requirements import argument, reader
@@ -93,7 +97,7 @@ def _requested(options: Options, snapshot: Snapshot) -> Requirements:
     still_unnamed = []
     for url, origin in requested.unnamed:
         if name := _name_of(url, options, snapshot):
-            requested.demands.append(Demand(f"{name} @ {url}", origin))
+            requested.required.append(Requirement(f"{name} @ {url}", origin))
         else:
             still_unnamed.append((url, origin))
     requested.unnamed = still_unnamed
@@ -114,34 +118,40 @@ def _name_of(url: str, options: Options, snapshot: Snapshot) -> str | None:
     return name_of(url, options, snapshot)
 
 
-def _model_floors(name: str, remarks: list[str]) -> dict[str, str]:
+def _model_floors(name: str, notes: list[str]) -> dict[str, str]:
     from pinsmith.models import model_lookup
 
     if problem := model_lookup.find(name).problem:
-        remarks.append(f"What the model needs is not known: {problem}.")
+        notes.append(f"What the model needs is not known: {problem}.")
     return model_lookup.floors(name)
 
 
-def _over(goal: Goal, choices: Choices, origin: str, more: Iterable[Demand] = ()) -> Goal:
+def _over(goal: Goal, choices: Choices, origin: str, more: Iterable[Requirement] = ()) -> Goal:
     """A later word on a package replaces every earlier one."""
-    wanted = (*(Demand(text, origin) for text in choices.requirements), *more)
-    overrides = tuple(Demand(text, origin) for text in choices.overrides)
-    omits = tuple(Demand(name, origin).name for name in choices.omits)
+    wanted = (*(Requirement(text, origin) for text in choices.requirements), *more)
+    overrides = tuple(Requirement(text, origin) for text in choices.overrides)
+    omits = tuple(Requirement(name, origin).name for name in choices.omits)
     for name in choices.omits:
         if versions.name_in(name) != normalise(name):
             raise BadInput(f"--omit takes a name, not {name!r}", f"Write: --omit {versions.name_in(name)}")
-    replaced = {*omits, *(demand.name for demand in overrides)}
-    named = replaced | {demand.name for demand in wanted}
+    replaced = {*omits, *(requirement.name for requirement in overrides)}
+    named = replaced | {requirement.name for requirement in wanted}
     return Goal(
-        requirements=(*(demand for demand in goal.requirements if demand.name not in named), *wanted),
-        overrides=(*(demand for demand in goal.overrides if demand.name not in replaced), *overrides),
+        requirements=(
+            *(requirement for requirement in goal.requirements if requirement.name not in named),
+            *wanted,
+        ),
+        overrides=(
+            *(requirement for requirement in goal.overrides if requirement.name not in replaced),
+            *overrides,
+        ),
         omits=(*(name for name in goal.omits if name not in named), *omits),
         ignores=tuple(dict.fromkeys((*goal.ignores, *choices.ignores))),
     )
 
 
 def _profile(
-    reference: str | None, snapshot: Snapshot, floors: dict[str, str], remarks: list[str]
+    reference: str | None, snapshot: Snapshot, floors: dict[str, str], notes: list[str]
 ) -> Profile | None:
     if reference is None or reference.lower() == "none":
         return None
@@ -150,5 +160,5 @@ def _profile(
     from pinsmith.knowledge import auto
 
     profile, why = auto.choose(snapshot, floors)
-    remarks.append(f"Chose --profile {profile.name}, because {why}.")
+    notes.append(f"Chose --profile {profile.name}, because {why}.")
     return profile

@@ -16,14 +16,14 @@ from pinsmith.installer.state import State
 
 
 @dataclass(frozen=True)
-class Hold:
+class ImageLock:
     state: State
     python_version: str
     recovered: Restored | None  # the unfinished transaction that was rolled back
 
 
 @contextmanager
-def exclusive(python: str | None, progress: Progress) -> Iterator[Hold]:
+def lock_image(python: str | None, progress: Progress) -> Iterator[ImageLock]:
     """Probe inside this block, not before it: another pinsmith may have been changing the image."""
     if os.name != "posix":
         raise BadInput(
@@ -39,10 +39,10 @@ def exclusive(python: str | None, progress: Progress) -> Iterator[Hold]:
             "Run `pinsmith undo` as the owner of that folder.",
         )
     if not facts["writable"]:
-        yield Hold(state, version, None)  # nothing can change, so there is nothing to guard
+        yield ImageLock(state, version, None)  # nothing can change, so there is nothing to guard
         return
     with state.mutex(lambda: progress.tell("Waiting for another pinsmith to finish with this image.")):
         if recovered := recovery.roll_back(state):
             outcome = " ".join(recovered.notes) or "The image is back as it was before that."
             progress.tell(f"An earlier install was interrupted. {outcome}")
-        yield Hold(state, version, recovered)
+        yield ImageLock(state, version, recovered)

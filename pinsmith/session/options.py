@@ -36,7 +36,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Manner:
+class InstallOptions:
     """How a plan is applied."""
 
     ask: bool = False  # at a terminal

@@ -19,21 +19,21 @@ from pinsmith.index.indexes import Indexes
 from pinsmith.index.metadata import Metadata
 from pinsmith.index.model import Index, Setting, checked_url
 from pinsmith.index.resolver import Resolver
-from pinsmith.index.session import Sources
+from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Uv
 from pinsmith.index.web import Web
 from pinsmith.knowledge import torch
-from pinsmith.requirements.model import Requirements
+from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
 
 
 @contextmanager
-def sources_for(
+def open_index_session(
     options: Options,
     snapshot: Snapshot,
-    requested: Requirements,
+    requested: RequirementSet,
     tell: Callable[[str], None] = lambda _: None,
-) -> Iterator[Sources]:
+) -> Iterator[IndexSession]:
     """Read the settings, and open all that planning and installing ask of the outside world."""
     executable = None if snapshot.origin else snapshot.python.executable
     found = settings.load(executable, _index_options(requested))
@@ -54,14 +54,14 @@ def sources_for(
         metadata = Metadata(resolver, web, metadata_cache)
         torch_url = torch_index.url if torch_index else None
         try:
-            yield Sources(
+            yield IndexSession(
                 resolver, metadata, web, found, torch_url, frozenset(requested.editable), unisolated
             )
         except NoPlan as error:
             raise indexes.explained(error) from None
 
 
-def _index_options(requested: Requirements) -> list[tuple[str, Setting]]:
+def _index_options(requested: RequirementSet) -> list[tuple[str, Setting]]:
     options = []
     for option, value in requested.index_options:
         place = requested.index_origins.get((option, value), "your requirements")
@@ -89,8 +89,8 @@ def _can_cache(found: settings.IndexSettings) -> bool:
 
 def name_of(url: str, options: Options, snapshot: Snapshot) -> str:
     """The package at a URL that comes without a name."""
-    with sources_for(options, snapshot, Requirements()) as sources:
-        return next(iter(sources.resolver.alone([url])))
+    with open_index_session(options, snapshot, RequirementSet()) as index_session:
+        return next(iter(index_session.resolver.alone([url])))
 
 
 def _day_after(text: str) -> date:

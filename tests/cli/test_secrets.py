@@ -221,8 +221,8 @@ def test_a_rule_from_fix_holds_no_secret_and_keeps_its_names(image, index, write
     for version, month, source in (("1", 1, ""), ("2", 3, fails)):
         index.add("postgres", version, date=f"2025-0{month}-01", files={"postgres/__init__.py": source})
     image.add("postgres", "2", files={"postgres/__init__.py": fails})
-    asker = {"requires": ["postgres"], "files": {"asker/__init__.py": "import postgres"}}
-    image.add("asker", "1", **asker), index.add("asker", "1", date="2025-02-01", **asker)
+    requirer = {"requires": ["postgres"], "files": {"asker/__init__.py": "import postgres"}}
+    image.add("asker", "1", **requirer), index.add("asker", "1", date="2025-02-01", **requirer)
     env = {"DB_SECRET": TOKEN, "POSTGRES_PASSWORD": "postgres"}
     done = image.pinsmith("fix", "--json", "--dry-run", "--", image.python, "-c", "import asker", env=env)
     assert_hidden(done.out, done.err)

@@ -6,7 +6,7 @@ import pytest
 
 from pinsmith.deep import deep_check
 from pinsmith.knowledge import trials
-from pinsmith.session import context
+from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 from tests.support.images import PINSMITH, pinsmith
 
@@ -41,7 +41,7 @@ def skipped(result):
 
 
 def verify(image, **options):
-    loaded = context.load(Options(python=str(image.python), **options))
+    loaded = load_context(Options(python=str(image.python), **options))
     return deep_check.verification(loaded.case, loaded.has_gpu_now(), {}).report
 
 

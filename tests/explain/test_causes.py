@@ -4,7 +4,7 @@ from pinsmith.checks.gate import check
 from pinsmith.explain import causes
 from pinsmith.knowledge import symptoms
 from pinsmith.knowledge.rules import Fix, Rule
-from pinsmith.modules.module_index import Catalogue
+from pinsmith.modules.module_index import ModuleIndex
 from tests.support.cases import case
 
 RULE = Rule(
@@ -25,7 +25,7 @@ def traceback(error, *packages, source="call()", function="run"):
 
 def explain(log, packages=PAIR, **more):
     examined = case(packages, **more)
-    return causes.explain(log, Catalogue(examined), check(examined))
+    return causes.explain(log, ModuleIndex(examined), check(examined))
 
 
 def first(log, packages=PAIR, **more):

@@ -4,7 +4,7 @@ from textwrap import dedent
 
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.project import project_check
-from pinsmith.session import context
+from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
 TRANSFORMERS = {
@@ -87,7 +87,7 @@ class Checked:
 
     def __init__(self, image, *paths, **options):
         where = {"source": image} if isinstance(image, str) else {"python": str(image.python)}
-        loaded = context.load(Options(**where, no_rules=True, **{"gpu": "none", **options}))
+        loaded = load_context(Options(**where, no_rules=True, **{"gpu": "none", **options}))
         results = project_check.examine(loaded.case, paths, loaded.options.model)
         self.findings = [each for each in results if isinstance(each, Finding)]
         self.skipped = " | ".join(each.reason for each in results if isinstance(each, Skipped))

@@ -65,15 +65,15 @@ def test_arguments_that_the_trainer_lost(check, write):
         ("openenv-core==0.2.2", "httpx>=0.28.1", "httpx==0.27.2"),
     ],
 )
-def test_pins_that_collide(check, write, image, asker, needs, pin):
-    image.add(*asker.split("=="), [needs]).add(*pin.split("=="))
-    write("requirements.txt", f"{asker}\n{pin}\n")
+def test_pins_that_collide(check, write, image, requirer, needs, pin):
+    image.add(*requirer.split("=="), [needs]).add(*pin.split("=="))
+    write("requirements.txt", f"{requirer}\n{pin}\n")
     result = image.pinsmith("check", "--no-rules", "--json", "requirements.txt")
     [found] = [each for each in result.json["findings"] if each["severity"] != "note"]
     assert (result.code, places([found])) == (1, [("colliding-pins", "requirements.txt", 2)])
     assert "requirements.txt:1" in found["message"]
     assert found["fix"].startswith(f"write {needs} here")
-    write("requirements.txt", f"{asker}\n{needs}\n")
+    write("requirements.txt", f"{requirer}\n{needs}\n")
     assert "colliding-pins" not in [each["id"] for each in check("requirements.txt")[1]]
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pinsmith.base.errors import BadInput
 from pinsmith.requirements import pip_commands, shell
 from pinsmith.requirements.argument import add
-from pinsmith.requirements.model import Requirements
+from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.reader import read_file
 
 
@@ -15,7 +15,7 @@ from pinsmith.requirements.reader import read_file
 def read(write):
     def read_text(name, text, **more):
         write(name, text)
-        found = Requirements()
+        found = RequirementSet()
         read_file(name, found, **more)
         return found
 
@@ -37,32 +37,32 @@ def test_comments_markers_hashes_and_continuations_are_read_as_pip_reads_them(re
         "# a \\\n\ntrl>=0.18,\\\n<0.25  # why\npeft==0.19.1 \\\n  --hash=sha256:aa \\\n  --hash=sha256:bb\n"
         'triton ; sys_platform == "linux"\n',
     )
-    assert lines(found.demands) == [
+    assert lines(found.required) == [
         ("trl>=0.18,<0.25", 3),
         ("peft==0.19.1", 5),
         ('triton ; sys_platform == "linux"', 8),
     ]
-    assert [origin for origin, _ in found.passed_over] == ["requirements.txt:5"]
+    assert [origin for origin, _ in found.skipped] == ["requirements.txt:5"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     (tmp_path / "r.txt").write_bytes("TRL==0.24.0 \r\n\r\npeft\r\n".encode(encoding))
-    read_file("r.txt", found := Requirements())
-    assert [demand.name for demand in found.demands] == ["trl", "peft"]
+    read_file("r.txt", found := RequirementSet())
+    assert [demand.name for demand in found.required] == ["trl", "peft"]
 
 
 def test_includes_are_relative_to_their_file_and_read_once(read, write):
     write("sub/base.txt", "trl\n-c limits.txt\n")
     write("sub/limits.txt", "peft<1\n")
     found = read("r.txt", "-r sub/base.txt\n--requirement=sub/base.txt\n-rsub/base.txt\n")
-    assert [str(each) for each in found.demands] == ["trl (from sub/base.txt:1)"]
+    assert [str(each) for each in found.required] == ["trl (from sub/base.txt:1)"]
     assert [str(each) for each in found.constraints] == ["peft<1 (from sub/limits.txt:1)"]
 
 
 def test_a_constraints_file_asks_for_nothing(read):
     found = read("c.txt", "torch==2.10.0\n", constraints=True)
-    assert (found.demands, lines(found.constraints)) == ([], [("torch==2.10.0", 1)])
+    assert (found.required, lines(found.constraints)) == ([], [("torch==2.10.0", 1)])
 
 
 def test_index_options_keep_their_long_names(read, write, tmp_path, monkeypatch):
@@ -91,8 +91,8 @@ def test_index_options_keep_their_long_names(read, write, tmp_path, monkeypatch)
     ],
 )
 def test_a_url_is_named_where_no_build_is_needed(line, expected):
-    add(line, "the command line", found := Requirements())
-    assert [demand.text for demand in found.demands] == [expected]
+    add(line, "the command line", found := RequirementSet())
+    assert [demand.text for demand in found.required] == [expected]
 
 
 def test_paths_become_urls_and_editable_ones_are_recorded(read, write, tmp_path):
@@ -100,7 +100,7 @@ def test_paths_become_urls_and_editable_ones_are_recorded(read, write, tmp_path)
     write("old/setup.py", "")
     found = read("r.txt", "-e ./my lib[train]\n./old\ngit+ssh://git@h.test/r.git\n")
     url = (tmp_path / "my lib").as_uri()
-    assert (lines(found.demands), found.editable) == ([(f"mine[train] @ {url}", 1)], {url})
+    assert (lines(found.required), found.editable) == ([(f"mine[train] @ {url}", 1)], {url})
     assert found.unnamed == [
         ((tmp_path / "old").as_uri(), "r.txt:2"),
         ("git+ssh://git@h.test/r.git", "r.txt:3"),
@@ -143,7 +143,7 @@ def test_pyproject_gives_the_line_of_each_dependency(read):
         '[project.optional-dependencies]\ndev = ["ruff"]\n[tool.uv]\nconstraint-dependencies = ["numpy<3"]\n'
         '[tool.uv.sources]\nzoo = { git = "https://h.test/zoo", tag = "v1" }\n',
     )
-    assert lines(found.demands) == [
+    assert lines(found.required) == [
         ("trl", 7),
         ("peft; os_name == 'posix'", 8),
         ("zoo @ git+https://h.test/zoo@v1", 9),
@@ -163,7 +163,7 @@ def test_a_space_asks_for_its_sdk_and_python(read):
         "---\ntitle: 'a: b'\nsdk: gradio\nsdk_version: \"4.43.0\" # old\npython_version: 3.10\n---\nsdk: no\n"
     )
     found = read("README.md", text)
-    assert lines(found.demands) == [("gradio==4.43.0", 4)]
+    assert lines(found.required) == [("gradio==4.43.0", 4)]
     assert found.pythons[0][0] == "==3.10.*"
     assert read("README.md", text.replace("gradio", "docker")).demands == []
 
@@ -179,7 +179,7 @@ def test_a_dockerfile_is_read_with_its_arguments_comments_and_heredocs(read, wri
         "RUN <<EOF\nuv pip install --system --python 3.11 tyro\nEOF\n"
         "COPY <<EOF /x\nRUN pip install no\nEOF\nCMD echo pip install no\n",
     )
-    assert lines(found.demands) == [("trl==0.24.0", 7), ("peft==0.19.1", 9), ("datasets", 1), ("tyro", 12)]
+    assert lines(found.required) == [("trl==0.24.0", 7), ("peft==0.19.1", 9), ("datasets", 1), ("tyro", 12)]
 
 
 def test_a_later_command_replaces_an_earlier_pin_but_a_bare_name_does_not(read):
@@ -194,9 +194,9 @@ def test_what_depends_on_the_run_is_passed_over_and_said(read):
         "[ -f x ] && pip install e\ncat <<EOF\npip install no\nEOF\necho pip install no\n"
         'setup() {\n pip install f\n}\nALL="g h"\npip install $ALL\n',
     )
-    assert lines(found.demands) == [("c", 5), ("g", 15), ("h", 15)]
+    assert lines(found.required) == [("c", 5), ("g", 15), ("h", 15)]
     assert [demand.name for demand in found.conditional] == ["a", "d", "e", "f"]
-    assert {origin for origin, _ in found.passed_over} == {f"run.sh:{line}" for line in (2, 5, 6, 12)}
+    assert {origin for origin, _ in found.skipped} == {f"run.sh:{line}" for line in (2, 5, 6, 12)}
 
 
 def test_the_index_of_one_command_does_not_replace_that_of_the_others(read):
@@ -209,7 +209,7 @@ def test_the_index_of_one_command_does_not_replace_that_of_the_others(read):
 
 def test_a_range_without_quotes_is_a_redirect(read):
     found = read("run.sh", "pip install trl>=0.18 peft >log\n")
-    assert lines(found.demands) == [("trl", 1), ("peft", 1)]
+    assert lines(found.required) == [("trl", 1), ("peft", 1)]
     assert [text for text, _ in found.unquoted] == ["trl>=0.18"]
 
 
@@ -222,13 +222,13 @@ def test_a_notebook_gives_the_line_of_its_file_and_the_cell(read, indent):
         indent=indent,
     )
     found = read("n.ipynb", text)
-    assert [(demand.text, found.places[demand].cell) for demand in found.demands] == [
+    assert [(demand.text, found.places[demand].cell) for demand in found.required] == [
         ("a", "cell 1, line 5"),
         ("b", "cell 1, line 6"),
         ("d", "cell 2, line 2"),
         ("e", "cell 3, line 1"),
     ]
-    assert "b {pin}" in text.split("\n")[found.places[found.demands[1]].line - 1]
+    assert "b {pin}" in text.split("\n")[found.places[found.required[1]].line - 1]
     assert [demand.name for demand in found.conditional] == ["c"]
 
 
@@ -250,5 +250,5 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_any_shell_text_gives_only_lines_that_it_has(text):
     for split in (shell.script_commands, shell.dockerfile_commands):
-        pip_commands.read(split(text, "f"), found := Requirements(), ())
+        pip_commands.read(split(text, "f"), found := RequirementSet(), ())
         assert all(1 <= place.line <= text.count("\n") + 1 for place in found.places.values())

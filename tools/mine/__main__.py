@@ -63,11 +63,11 @@ def holding(shelf: Shelf, releases: Sequence[Release], pattern: str, text: str) 
 
 
 def _is_covered(found: breaks.Break, known: Sequence[rules.Rule]) -> bool:
-    names = {found.askers[0].name, found.lackers[0].name}
+    names = {found.requirers[0].name, found.lackers[0].name}
     pairs = [rule for rule in known if set(rule.subjects) == names == set(map(name_in, rule.when))]
     return all(
-        any(_matches(rule, asker) and _matches(rule, lacker) for rule in pairs)
-        for asker in found.askers
+        any(_matches(rule, requirer) and _matches(rule, lacker) for rule in pairs)
+        for requirer in found.requirers
         for lacker in found.lackers
     )
 

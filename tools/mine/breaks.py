@@ -20,7 +20,7 @@ from tools.mine.survey import Borrowing, Survey
 class Break:
     """Each release in `askers` imports something that each in `lackers` does not have."""
 
-    askers: tuple[Release, ...]
+    requirers: tuple[Release, ...]
     lackers: tuple[Release, ...]
     on_import: bool
     paths: tuple[str, ...]
@@ -28,12 +28,12 @@ class Break:
 
 
 def find(
-    survey: Survey, releases: Mapping[str, Sequence[Release]], asker: str, skip: tuple[str, ...] = ()
+    survey: Survey, releases: Mapping[str, Sequence[Release]], requirer: str, skip: tuple[str, ...] = ()
 ) -> list[Break]:
     """The breaks that at least one pair of releases has with its declared ranges satisfied."""
-    providers = {name.replace("-", "_"): name for name in releases if name != asker}
+    providers = {name.replace("-", "_"): name for name in releases if name != requirer}
     asked: dict[tuple[str, str, bool], dict[Release, Borrowing]] = defaultdict(dict)
-    for release in releases[asker]:
+    for release in releases[requirer]:
         for borrowing in survey.borrowings(release, providers, skip):
             asked[borrowing.module, borrowing.name, borrowing.on_import].setdefault(release, borrowing)
 
@@ -43,11 +43,11 @@ def find(
         errors = {release: error for release in provider if (error := survey.lack(release, module, name))}
         if len(errors) == len(provider):
             continue  # never there: dead code, or made at run time
-        for askers in runs(releases[asker], borrowings):
+        for requirers in runs(releases[requirer], borrowings):
             for lackers in runs(provider, errors):
-                if any(_accepts(a, b) and _accepts(b, a) for a in askers for b in lackers):
-                    found = grouped.setdefault((askers, lackers, on_import), set())
-                    found.update((borrowings[askers[-1]].path, errors[release]) for release in lackers)
+                if any(_accepts(a, b) and _accepts(b, a) for a in requirers for b in lackers):
+                    found = grouped.setdefault((requirers, lackers, on_import), set())
+                    found.update((borrowings[requirers[-1]].path, errors[release]) for release in lackers)
     return [
         Break(*key, tuple(sorted({path for path, _ in found})), tuple(sorted({text for _, text in found})))
         for key, found in grouped.items()
@@ -67,20 +67,20 @@ def span(run: Sequence[Release], releases: Sequence[Release]) -> str:
 def proposal(found: Break, releases: Mapping[str, Sequence[Release]]) -> str:
     """A rule for a maintainer to name, word and prove."""
     when, fixes = [], []
-    for run in (found.askers, found.lackers):
+    for run in (found.requirers, found.lackers):
         name, every = run[0].name, releases[run[0].name]
         when.append(name + span(run, every))
         fixes += [[f"{name}>={every[every.index(run[-1]) + 1].version}"]] if run[-1] is not every[-1] else []
         fixes += [[f"{name}<{run[0].version}"]] if run[0] is not every[0] else []
-    asker, lacker = found.askers[0], found.lackers[0]
+    requirer, lacker = found.requirers[0], found.lackers[0]
     fields = {
-        "id": f"{asker.name}-{lacker.name}-{zlib.crc32(repr((when, found.paths)).encode()):08x}",
+        "id": f"{requirer.name}-{lacker.name}-{zlib.crc32(repr((when, found.paths)).encode()):08x}",
         "when": when,
         "severity": "error" if found.on_import else "warning",
-        "breaks": f"{asker.name if found.on_import else ', '.join(found.paths)} fails to import.",
+        "breaks": f"{requirer.name if found.on_import else ', '.join(found.paths)} fails to import.",
         "symptom": found.errors,
         "fixes": sorted(fixes, key=lambda fix: "<" in fix[0]),
-        "source": f"{asker.name} {found.askers[-1].version} wheel: {found.paths[0]}",
+        "source": f"{requirer.name} {found.requirers[-1].version} wheel: {found.paths[0]}",
         "known": "wheels",
     }
     return "[[rule]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in fields.items())

@@ -12,7 +12,7 @@ from pinsmith.base.versions import name_in
 from pinsmith.checks.rules import fires
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.symptoms import shows
-from pinsmith.session import context
+from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 from tools.mine import index
 from tools.prove import environments
@@ -37,7 +37,7 @@ def objections(rule: Rule, proof: Proof, folder: Path) -> Iterator[str]:
 
 
 def _fires(rule: Rule, interpreter: Path, env: dict[str, str]) -> bool:
-    case = context.load(Options(python=str(interpreter), gpu="none", no_rules=True)).case
+    case = load_context(Options(python=str(interpreter), gpu="none", no_rules=True)).case
     snapshot = replace(case.snapshot, env={name: env.get(name) for name in rule.env})
     return fires(replace(case, snapshot=snapshot), rule) is True
 

@@ -12,7 +12,7 @@ from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import libraries
 from pinsmith.knowledge.libraries import ApiChange, Patch, Patcher, matches
-from pinsmith.modules.api import Offer, config_of
+from pinsmith.modules.api import SymbolInfo, config_of
 from pinsmith.project.checks import order
 from pinsmith.project.checks.review import Review, at
 from pinsmith.project.script import Call, Reach, Script, Use
@@ -115,7 +115,7 @@ def _name(review: Review, use: Use, package: Package) -> Finding | None:
     offers = review.project.offers
     if offers is None:
         change = _change(review, use.name) if use.name.count(".") == 1 else None
-        offer = Offer(use.name if change else "")
+        offer = SymbolInfo(use.name if change else "")
     else:
         offer = offers[use.name]
         change = _change(review, offer.missing) if offer.missing else None

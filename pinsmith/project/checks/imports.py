@@ -20,11 +20,11 @@ def check(review: Review) -> Iterator[Finding | Skipped]:
     if review.project.scripts and review.project.absent is None:
         yield Skipped(MISSING_IMPORT, "a saved image tells only of the modules of well-known packages")
     reported = {  # as unmet requirements
-        demand.name
-        for asking in review.project.askings
-        if asking.is_binding
-        for demand in review.applying(asking.requirements.demands)
-        if demand.name not in review.case.snapshot.packages
+        requirement.name
+        for requirements_file in review.project.requirements_files
+        if requirements_file.is_binding
+        for requirement in review.applying(requirements_file.requirements.required)
+        if requirement.name not in review.case.snapshot.packages
     }
     for script in review.project.scripts.values():
         yield from _syntax(review, script)

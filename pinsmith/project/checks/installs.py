@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from pinsmith.base import ranges, urls, versions
 from pinsmith.base.text import listed
 from pinsmith.checks.finding import WARNING, Finding
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.project.checks.review import Review, at
-from pinsmith.requirements.model import Requirements
+from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 
 _CUDA_EXTRA = re.compile(r"cu(?:da)?(1\d\d)(?:.*torch(\d)(\d+)\d)?", re.IGNORECASE)  # cu128-ampere-torch2100
 
 
 def check(review: Review) -> Iterator[Finding]:
-    for asking in review.project.askings:
-        asked = asking.requirements
+    for requirements_file in review.project.requirements_files:
+        asked = requirements_file.requirements
         yield from _unpinned(review, asked)
         yield from _builds(review, asked)
         for text, place in asked.unquoted:
@@ -33,22 +33,28 @@ def check(review: Review) -> Iterator[Finding]:
             )
 
 
-def _is_pinned(demand: Demand) -> bool:
-    url = demand.requirement.url
+def _is_pinned(requirement: Requirement) -> bool:
+    url = requirement.parsed.url
     return (
         not urls.is_git(url) or bool(urls.split(url)[1])
         if url
-        else ranges.has_cap(demand.requirement.specifier)
+        else ranges.has_cap(requirement.parsed.specifier)
     )
 
 
-def _unpinned(review: Review, asked: Requirements) -> Iterator[Finding]:
-    order = {demand: number for number, demand in enumerate([*asked.conditional, *asked.demands])}
-    last_pin = {demand.name: order[demand] for demand in asked.demands if _is_pinned(demand)}
+def _unpinned(review: Review, asked: RequirementSet) -> Iterator[Finding]:
+    order = {requirement: number for number, requirement in enumerate([*asked.conditional, *asked.required])}
+    last_pin = {
+        requirement.name: order[requirement] for requirement in asked.required if _is_pinned(requirement)
+    }
     by_line: dict[Place, list[str]] = defaultdict(list)
-    for demand in review.applying(asked.no_deps):
-        if demand in order and not _is_pinned(demand) and last_pin.get(demand.name, -1) < order[demand]:
-            by_line[asked.places[demand]].append(demand.name)
+    for requirement in review.applying(asked.no_deps):
+        if (
+            requirement in order
+            and not _is_pinned(requirement)
+            and last_pin.get(requirement.name, -1) < order[requirement]
+        ):
+            by_line[asked.places[requirement]].append(requirement.name)
     for place, names in by_line.items():
         finding = Finding(
             "unpinned-no-deps",
@@ -70,7 +76,7 @@ def _pin_for(review: Review, name: str) -> str:
     return f"{name}=={package.version if package and package.version else 'VERSION'}"
 
 
-def _builds(review: Review, asked: Requirements) -> Iterator[Finding]:
+def _builds(review: Review, asked: RequirementSet) -> Iterator[Finding]:
     """Against the image's torch or, in an image without one, the profile's."""
     package, profile = review.case.snapshot.packages.get(TORCH), review.case.goal.profile
     build = review.case.build_of(package) if package else None
@@ -82,8 +88,8 @@ def _builds(review: Review, asked: Requirements) -> Iterator[Finding]:
     else:
         return
     torch = f"{TORCH} is {release}+{label}"
-    for demand in review.applying(asked.demands):
-        for extra in sorted(demand.requirement.extras):
+    for requirement in review.applying(asked.required):
+        for extra in sorted(requirement.parsed.extras):
             match = _CUDA_EXTRA.search(extra)
             if match and (
                 f"cu{match[1]}" != label
@@ -92,12 +98,12 @@ def _builds(review: Review, asked: Requirements) -> Iterator[Finding]:
                 finding = Finding(
                     "cuda-extra-mismatch",
                     WARNING,
-                    (demand.name, TORCH),
-                    f"the extra {demand.name}[{extra}] is for another build of torch: {torch}",
+                    (requirement.name, TORCH),
+                    f"the extra {requirement.name}[{extra}] is for another build of torch: {torch}",
                     "It brings wheels for that build, so pip replaces torch or falls back to an old release.",
-                    f"remove {extra} from the extras of {demand.name}",
+                    f"remove {extra} from the extras of {requirement.name}",
                 )
-                yield at(asked.places[demand], finding)
+                yield at(asked.places[requirement], finding)
     for other, place in asked.torch_builds:
         if other != label:
             what = f"this index serves {other} builds, but {torch}"

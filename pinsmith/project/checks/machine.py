@@ -28,8 +28,8 @@ def check(review: Review) -> Iterator[Finding | Skipped]:
 
 def _pythons(review: Review) -> Iterator[Finding | Skipped]:
     python, profile = review.case.snapshot.python.version, review.case.goal.profile
-    for asking in review.project.askings:
-        for wanted, place in asking.requirements.pythons:
+    for requirements_file in review.project.requirements_files:
+        for wanted, place in requirements_file.requirements.pythons:
             what = f"the project asks for Python {wanted}"
             if profile and not ranges.overlap(versions.specifier(wanted), versions.specifier(profile.python)):
                 severity, what = ERROR, f"{what}, but {profile} needs {profile.python}"
@@ -37,7 +37,11 @@ def _pythons(review: Review) -> Iterator[Finding | Skipped]:
                 yield Skipped(WRONG_PYTHON, PYTHON_NOT_KNOWN)
                 continue
             elif not versions.within(python, wanted):
-                severity = ERROR if asking.is_main and asking.kind == kinds.PYPROJECT else WARNING
+                severity = (
+                    ERROR
+                    if requirements_file.is_main and requirements_file.kind == kinds.PYPROJECT
+                    else WARNING
+                )
                 what = f"{what}, but this is {python}"
             else:
                 continue

@@ -12,45 +12,53 @@ from pinsmith.base.credentials import strip_credentials
 from pinsmith.checks import gate
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
 from pinsmith.checks.windows import UNMET
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.project.checks import collisions
 from pinsmith.project.checks.review import Review, at
-from pinsmith.project.facts import Asking
+from pinsmith.project.facts import RequirementsFile
 from pinsmith.requirements import kinds, static_name
 
 COLLIDING = "colliding-pins"
-_Pin = tuple[Demand, Asking]
+_Pin = tuple[Requirement, RequirementsFile]
 
 
 def check(review: Review) -> Iterator[Finding | Skipped]:
-    askings = review.project.askings
-    together = [each for each in askings if each.is_binding or (each.kind == kinds.README and each.is_main)]
-    settled: set[Demand] = set()  # one line, one finding
-    for group in (together, *([each] for each in askings if each not in together)):
+    requirements_files = review.project.requirements_files
+    together = [
+        each for each in requirements_files if each.is_binding or (each.kind == kinds.README and each.is_main)
+    ]
+    settled: set[Requirement] = set()  # one line, one finding
+    for group in (together, *([each] for each in requirements_files if each not in together)):
         yield from _collisions(review, group, settled)
-        for asking in group:
-            for demand in review.applying(asking.requirements.demands):
-                if demand not in settled and (finding := _against_goal(review, demand, asking)):
-                    yield at(asking.requirements.places[demand], finding)
-                settled.add(demand)
+        for requirements_file in group:
+            for requirement in review.applying(requirements_file.requirements.required):
+                if requirement not in settled and (
+                    finding := _against_goal(review, requirement, requirements_file)
+                ):
+                    yield at(requirements_file.requirements.places[requirement], finding)
+                settled.add(requirement)
     yield from _closure(review)
-    for asking in askings:
-        yield from _unchecked(review, asking)
-    if asking_files := [each.path for each in askings if each.requirements.demands]:
-        files = [each.path for each in together if each.requirements.demands] or asking_files[:1]
+    for requirements_file in requirements_files:
+        yield from _unchecked(review, requirements_file)
+    if asking_files := [each.path for each in requirements_files if each.requirements.required]:
+        files = [each.path for each in together if each.requirements.required] or asking_files[:1]
         command = shlex.join(["pinsmith", "plan", *(word for file in files for word in ("-r", file))])
         yield Skipped(
             COLLIDING, f"only the index knows whether all the pins resolve together; run `{command}`"
         )
 
 
-def _collisions(review: Review, group: list[Asking], settled: set[Demand]) -> Iterator[Finding]:
+def _collisions(
+    review: Review, group: list[RequirementsFile], settled: set[Requirement]
+) -> Iterator[Finding]:
     """Those that the files and the installed metadata already show."""
-    pins: dict[str, dict[Demand, Asking]] = defaultdict(dict)
-    for asking in group:
-        for demand in review.applying([*asking.requirements.demands, *asking.requirements.constraints]):
-            if demand.requirement.specifier and demand not in settled:
-                pins[demand.name].setdefault(demand, asking)
+    pins: dict[str, dict[Requirement, RequirementsFile]] = defaultdict(dict)
+    for requirements_file in group:
+        for requirement in review.applying(
+            [*requirements_file.requirements.required, *requirements_file.requirements.constraints]
+        ):
+            if requirement.parsed.specifier and requirement not in settled:
+                pins[requirement.name].setdefault(requirement, requirements_file)
     for name, found in pins.items():
         for first, second in collisions.among(found):
             settled.update((first, second))
@@ -61,75 +69,83 @@ def _collisions(review: Review, group: list[Asking], settled: set[Demand]) -> It
         exact = (
             each
             for each in found
-            if any(c.operator == "==" and "*" not in c.version for c in each.requirement.specifier)
+            if any(c.operator == "==" and "*" not in c.version for c in each.parsed.specifier)
         )
         pin = next(exact, None)
         if pin is None or package is None or not review.is_met(pin):
             continue
-        for need in (
-            need for extra in ("", *pin.requirement.extras) for need in review.case.graph.needs(name, extra)
+        for dependency in (
+            dependency
+            for extra in ("", *pin.parsed.extras)
+            for dependency in review.case.graph.dependencies(name, extra)
         ):
-            for other, asking in pins.get(need.name, {}).items():
-                if other not in settled and not ranges.overlap(other.requirement.specifier, need.versions):
+            for other, requirements_file in pins.get(dependency.name, {}).items():
+                if other not in settled and not ranges.overlap(other.parsed.specifier, dependency.versions):
                     settled.add(other)
-                    what = f"{other.text} collides with {pin}, which needs {need}"
-                    fix = f"write {need} here, or loosen {pin.text}"
-                    yield _collision((other, asking), (need.name, name), what, fix)
+                    what = f"{other.text} collides with {pin}, which needs {dependency}"
+                    fix = f"write {dependency} here, or loosen {pin.text}"
+                    yield _collision((other, requirements_file), (dependency.name, name), what, fix)
 
 
 def _collision(pin: _Pin, subjects: tuple[str, ...], what: str, fix: str) -> Finding:
-    demand, asking = pin
+    requirement, requirements_file = pin
     # Separate pip commands each succeed, though they leave the conflict behind.
-    is_fatal = asking.is_main and asking.kind in (kinds.PIP, kinds.PYPROJECT, kinds.README)
+    is_fatal = requirements_file.is_main and requirements_file.kind in (
+        kinds.PIP,
+        kinds.PYPROJECT,
+        kinds.README,
+    )
     finding = Finding(
         COLLIDING, ERROR if is_fatal else WARNING, subjects, what, "No install can meet both.", fix
     )
-    return at(asking.requirements.places[demand], finding)
+    return at(requirements_file.requirements.places[requirement], finding)
 
 
-def _against_goal(review: Review, demand: Demand, asking: Asking) -> Finding | None:
-    name, text, goal = demand.name, strip_credentials(demand.text), review.case.goal
+def _against_goal(
+    review: Review, requirement: Requirement, requirements_file: RequirementsFile
+) -> Finding | None:
+    name, text, goal = requirement.name, strip_credentials(requirement.text), review.case.goal
     window = goal.windows.get(name)
-    if window and not ranges.overlap(demand.requirement.specifier, versions.specifier(window.versions)):
+    if window and not ranges.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
         return Finding(
             "pin-outside-window",
-            ERROR if asking.is_main or asking.kind != kinds.PIP else WARNING,
+            ERROR if requirements_file.is_main or requirements_file.kind != kinds.PIP else WARNING,
             (name,),
             f"{text} is outside {window.versions}, the window of {goal.profile}",
             window.reason,
             f"write {name}{window.versions}, or pass --override {shlex.quote(text)}",
         )
-    if review.is_met(demand):
+    if review.is_met(requirement):
         return None
     package = review.case.snapshot.packages.get(name)
     state = f"{name} is {package.version or 'another copy'}" if package else "it is not installed"
-    if package and demand.requirement.url:
+    if package and requirement.parsed.url:
         state += ", from another source"
     return Finding(
         UNMET,
-        ERROR if asking.is_binding else WARNING,
+        ERROR if requirements_file.is_binding else WARNING,
         (name,),
         f"the project asks for {text}, but {state}",
         ""
-        if asking.is_binding
+        if requirements_file.is_binding
         else "Once that is installed, the image is no longer the one that was checked.",
-        _install(asking),
+        _install(requirements_file),
     )
 
 
-def _install(asking: Asking) -> str:
-    return f"pinsmith install -r {shlex.quote(asking.path)}"
+def _install(requirements_file: RequirementsFile) -> str:
+    return f"pinsmith install -r {shlex.quote(requirements_file.path)}"
 
 
 def _closure(review: Review) -> Iterator[Finding]:
     """What the project asks for is part of the job, so faults in what that needs are now errors."""
     case = review.case
     pins = [
-        (demand, asking)
-        for asking in review.project.askings
-        if asking.is_binding
-        for demand in review.applying(asking.requirements.demands)
-        if review.is_met(demand)
+        (requirement, requirements_file)
+        for requirements_file in review.project.requirements_files
+        if requirements_file.is_binding
+        for requirement in review.applying(requirements_file.requirements.required)
+        if review.is_met(requirement)
     ]
     if not pins:
         return
@@ -141,21 +157,23 @@ def _closure(review: Review) -> Iterator[Finding]:
     for finding in gate.check(replace(case, goal=goal)).findings:
         if finding.severity == NOTE or finding.id == UNMET or (finding.key, finding.severity) in before:
             continue
-        demand, asking = min(pins, key=lambda pin: _distance(review, pin[0], finding))
-        yield at(asking.requirements.places[demand], finding)
+        requirement, requirements_file = min(pins, key=lambda pin: _distance(review, pin[0], finding))
+        yield at(requirements_file.requirements.places[requirement], finding)
 
 
-def _distance(review: Review, demand: Demand, finding: Finding) -> int:
-    if demand.name in finding.subjects:
+def _distance(review: Review, requirement: Requirement, finding: Finding) -> int:
+    if requirement.name in finding.subjects:
         return 0
-    needs = review.case.graph.walk((demand.name, extra) for extra in ("", *demand.requirement.extras))
-    return 1 if any(need.name in finding.subjects for need in needs) else 2
+    dependencies = review.case.graph.walk(
+        (requirement.name, extra) for extra in ("", *requirement.parsed.extras)
+    )
+    return 1 if any(dependency.name in finding.subjects for dependency in dependencies) else 2
 
 
-def _unchecked(review: Review, asking: Asking) -> Iterator[Skipped]:
-    for origin, what in asking.requirements.passed_over:
+def _unchecked(review: Review, requirements_file: RequirementsFile) -> Iterator[Skipped]:
+    for origin, what in requirements_file.requirements.skipped:
         yield Skipped("project-requirements", f"{origin}: {what}")
     installed = [package.url for package in review.case.snapshot.packages.values() if package.url]
-    for url, origin in asking.requirements.unnamed:
+    for url, origin in requirements_file.requirements.unnamed:
         if not any(urls.same_source(url, each) for each in installed):
             yield Skipped("project-requirements", static_name.why_skipped(url, origin))

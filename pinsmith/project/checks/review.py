@@ -11,8 +11,8 @@ from pinsmith.checks import windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Gpu
-from pinsmith.knowledge.goal import Demand
-from pinsmith.project.facts import Asking, Project
+from pinsmith.knowledge.goal import Requirement
+from pinsmith.project.facts import Project, RequirementsFile
 from pinsmith.requirements import kinds
 from pinsmith.requirements.place import Place
 
@@ -30,21 +30,21 @@ class Review:
     project: Project
     _changed_by_file: dict[str, set[str]] = field(default_factory=dict, init=False)
 
-    def applying(self, demands: Iterable[Demand]) -> list[Demand]:
+    def applying(self, requirements: Iterable[Requirement]) -> list[Requirement]:
         """Those whose markers hold here, and that the user's last word has not overruled."""
         overruled = {*self.case.goal.overridden, *self.case.goal.omits}
         applies = self.case.graph.applies
-        return [each for each in demands if each.name not in overruled and applies(each.requirement)]
+        return [each for each in requirements if each.name not in overruled and applies(each.parsed)]
 
-    def is_met(self, demand: Demand) -> bool:
+    def is_met(self, requirement: Requirement) -> bool:
         """Offline, any commit of the right repository passes for a branch."""
-        package = self.case.snapshot.packages.get(demand.name)
-        if package and (url := demand.requirement.url):
+        package = self.case.snapshot.packages.get(requirement.name)
+        if package and (url := requirement.parsed.url):
             is_commit = len(revision := urls.split(url)[1]) >= 7 and not revision.strip("0123456789abcdef")
             return urls.provides(package.url, url, any_commit=not is_commit)
-        return package is not None and windows.is_met(demand, package, self.case)
+        return package is not None and windows.is_met(requirement, package, self.case)
 
-    def installers(self, path: str) -> list[Asking]:
+    def installers(self, path: str) -> list[RequirementsFile]:
         """The files whose installs may run before this script does: itself, and any shell script."""
         return [*self._shell_scripts, *([self._askings[path]] if path in self._askings else [])]
 
@@ -56,21 +56,29 @@ class Review:
             self._changed_by_file[path] = self._changed_by_shell | self._unmet(self._askings[path])
         return self._changed_by_file[path]
 
-    def _unmet(self, asking: Asking) -> set[str]:
-        demands = self.applying([*asking.requirements.demands, *asking.requirements.conditional])
-        return {demand.name for demand in demands if not self.is_met(demand)}
+    def _unmet(self, requirements_file: RequirementsFile) -> set[str]:
+        requirements = self.applying(
+            [*requirements_file.requirements.required, *requirements_file.requirements.conditional]
+        )
+        return {requirement.name for requirement in requirements if not self.is_met(requirement)}
 
     @cached_property
-    def _askings(self) -> dict[str, Asking]:
-        return {asking.path: asking for asking in self.project.askings}
+    def _askings(self) -> dict[str, RequirementsFile]:
+        return {
+            requirements_file.path: requirements_file for requirements_file in self.project.requirements_files
+        }
 
     @cached_property
-    def _shell_scripts(self) -> list[Asking]:
-        return [asking for asking in self.project.askings if asking.kind == kinds.SHELL]
+    def _shell_scripts(self) -> list[RequirementsFile]:
+        return [
+            requirements_file
+            for requirements_file in self.project.requirements_files
+            if requirements_file.kind == kinds.SHELL
+        ]
 
     @cached_property
     def _changed_by_shell(self) -> set[str]:
-        return {name for asking in self._shell_scripts for name in self._unmet(asking)}
+        return {name for requirements_file in self._shell_scripts for name in self._unmet(requirements_file)}
 
     @cached_property
     def suggested_gpu(self) -> tuple[Gpu, Place] | None:

@@ -10,9 +10,9 @@ from pinsmith.checks import windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.index.resolver import Held, Question
+from pinsmith.index.resolver import Held, ResolveRequest
 from pinsmith.knowledge import profiles
-from pinsmith.knowledge.goal import Demand
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH, is_official
 
@@ -21,7 +21,7 @@ SOURCE_TREE = "an editable or VCS install, which is never replaced unasked"
 
 
 @dataclass(frozen=True)
-class Remedy:
+class ChosenFix:
     """A fix that the planner chose, and the finding that it is for."""
 
     finding: Finding
@@ -32,77 +32,81 @@ class Remedy:
         return f"the fix for {self.finding.id}"
 
 
-def wanted(case: Case, remedies: Sequence[Remedy]) -> list[Demand]:
+def wanted(case: Case, chosen_fixes: Sequence[ChosenFix]) -> list[Requirement]:
     """What must be in the image, whatever torch it gets."""
     installed, goal = case.snapshot.packages, case.goal
-    demands = []
+    requirements = []
     for name, extra in case.roots:
         window = goal.windows.get(name)
         # torch's window is applied where its build is chosen.
         is_bound = window and name != TORCH and name not in goal.overridden
         text = name + (f"[{extra}]" if extra else "") + (window.versions if window and is_bound else "")
-        if window or not any(demand.name == name for demand in case.asked):
-            demands.append(Demand(text, str(goal.profile) if window else INSTALLED))
-    demands += [_unless_met(demand, case) for demand in case.asked]
-    for remedy in remedies:
+        if window or not any(requirement.name == name for requirement in case.asked):
+            requirements.append(Requirement(text, str(goal.profile) if window else INSTALLED))
+    requirements += [_unless_met(requirement, case) for requirement in case.asked]
+    for chosen_fix in chosen_fixes:
         again = [
             f"{name}=={installed[name].version}" if _is_whole(installed.get(name)) else name
-            for name in remedy.fix.reinstall
+            for name in chosen_fix.fix.reinstall
         ]
-        demands += [Demand(text, remedy.origin) for text in (*remedy.fix.install, *again)]
-    return demands
+        requirements += [Requirement(text, chosen_fix.origin) for text in (*chosen_fix.fix.install, *again)]
+    return requirements
 
 
 def _is_whole(package: Package | None) -> bool:
     return bool(package and versions.version(package.version) and "+" not in package.version)
 
 
-def _unless_met(demand: Demand, case: Case) -> Demand:
+def _unless_met(demand: Requirement, case: Case) -> Requirement:
     """A URL that is already installed is asked for by name, so that nothing is fetched."""
-    package, requirement = case.snapshot.packages.get(demand.name), demand.requirement
+    package, requirement = case.snapshot.packages.get(demand.name), demand.parsed
     if requirement.url and (demand.name == TORCH or (package and windows.is_met(demand, package, case))):
-        return Demand(f"{demand.name}[{','.join(sorted(requirement.extras))}]", demand.origin)
+        return Requirement(f"{demand.name}[{','.join(sorted(requirement.extras))}]", demand.origin)
     return demand
 
 
 def question(
-    case: Case, demands: Sequence[Demand], family: Sequence[Held], removed: frozenset[str]
-) -> Question:
+    case: Case, requirements: Sequence[Requirement], family: Sequence[Held], removed: frozenset[str]
+) -> ResolveRequest:
     held = {each.package.name: each for each in (*_immovable(case), *_torchs_own(case, family), *family)}
     nameless = [name for name, p in case.snapshot.packages.items() if not p.version and not p.problem]
-    asked = {demand.name for demand in case.asked}
+    asked = {requirement.name for requirement in case.asked}
     # With no profile, an omission is only a guess about the stack, so it yields to anything foreign.
     omitted = case.omitted if case.goal.profile or asked <= case.knowledge.stack else case.goal.omitted
     excluded = (omitted | removed | (set(nameless) - asked)) - {
-        demand.name for demand in demands if demand.name in omitted
+        requirement.name for requirement in requirements if requirement.name in omitted
     }
 
-    def loosened(demand: Demand) -> Demand:
+    def loosened(requirement: Requirement) -> Requirement:
         """A vendor's `2.8.0a0` is inside the profile's `>=2.8`, though not to uv."""
-        each = held.get(demand.name)
-        is_window = demand.origin == str(case.goal.profile)
-        if each and is_window and versions.within(each.package.version, demand.requirement.specifier):
-            return Demand(f"{demand.name}[{','.join(sorted(demand.requirement.extras))}]", demand.origin)
-        return demand
+        each = held.get(requirement.name)
+        is_window = requirement.origin == str(case.goal.profile)
+        if each and is_window and versions.within(each.package.version, requirement.parsed.specifier):
+            return Requirement(
+                f"{requirement.name}[{','.join(sorted(requirement.parsed.extras))}]", requirement.origin
+            )
+        return requirement
 
     limits = [*_limits(case), *_pairings(case, held)]
     limits = [limit for limit in limits if limit.name not in case.goal.overridden]
-    return Question(
-        wanted=tuple(loosened(demand) for demand in demands if demand.name not in excluded),
+    return ResolveRequest(
+        wanted=tuple(
+            loosened(requirement) for requirement in requirements if requirement.name not in excluded
+        ),
         limits=tuple(limit for limit in limits if limit.name not in held or limit in case.goal.constraints),
         held=tuple(held.values()),
-        overrides=tuple(_unless_met(demand, case) for demand in case.goal.overrides),
+        overrides=tuple(_unless_met(requirement, case) for requirement in case.goal.overrides),
         excluded=tuple(sorted(excluded)),
     )
 
 
-def _limits(case: Case) -> Iterator[Demand]:
+def _limits(case: Case) -> Iterator[Requirement]:
     goal = case.goal
     for name, window in goal.windows.items():
         if window.versions and name != TORCH:
-            yield Demand(name + window.versions, str(goal.profile))
+            yield Requirement(name + window.versions, str(goal.profile))
         if window.tested and not any(
-            demand.name == name and demand.requirement.specifier for demand in case.asked
+            requirement.name == name and requirement.parsed.specifier for requirement in case.asked
         ):
             installed = case.snapshot.packages.get(name)
             if (
@@ -110,20 +114,20 @@ def _limits(case: Case) -> Iterator[Demand]:
                 and versions.within(installed.version, window.versions)
                 and not versions.within(installed.version, window.tested)
             ):
-                yield Demand(f"{name}<={installed.version.partition('+')[0]}", "what is installed")
+                yield Requirement(f"{name}<={installed.version.partition('+')[0]}", "what is installed")
             else:
-                yield Demand(name + window.tested, f"what {goal.profile} was tested with")
+                yield Requirement(name + window.tested, f"what {goal.profile} was tested with")
     yield from goal.constraints
 
 
-def _pairings(case: Case, held: dict[str, Held]) -> Iterator[Demand]:
+def _pairings(case: Case, held: dict[str, Held]) -> Iterator[Requirement]:
     torch = held[TORCH].package if TORCH in held else None
     for name in case.knowledge.torch.companions if torch and is_official(torch) else ():
         if torch and (pairing := case.knowledge.torch.pairing(name, torch.version)):
-            yield Demand(name + pairing, f"the release that is built for {torch}")
+            yield Requirement(name + pairing, f"the release that is built for {torch}")
 
 
-def floors(case: Case) -> list[Demand]:
+def floors(case: Case) -> list[Requirement]:
     """For stack packages that no window covers, which uv would otherwise take back by years."""
     lowest: dict[str, str] = {}
     for window in (window for profile in profiles.shipped() for window in profile.windows.values()):
@@ -134,11 +138,11 @@ def floors(case: Case) -> list[Demand]:
                 )
     spoken_for = {*case.goal.windows, *case.knowledge.torch.companions}
     spoken_for |= {
-        d.name for d in (*case.asked, *case.goal.constraints) if d.requirement.specifier or d.requirement.url
+        d.name for d in (*case.asked, *case.goal.constraints) if d.parsed.specifier or d.parsed.url
     }
     installed = case.snapshot.packages
     return [
-        Demand(f"{name}>={floor}", FLOOR)
+        Requirement(f"{name}>={floor}", FLOOR)
         for name, floor in lowest.items()
         if name not in spoken_for
         and (
@@ -153,16 +157,16 @@ def _immovable(case: Case) -> Iterator[Held]:
     for package in snapshot.packages.values():
         if versions.version(package.version) is None:
             continue
-        asked = [demand for demand in case.asked if demand.name == package.name]
+        asked = [requirement for requirement in case.asked if requirement.name == package.name]
         if _outranks_target(snapshot, package):
             yield Held(
                 package, f"the copy in {package.location}, which would hide any that pinsmith installs"
             )
-        elif any(not windows.is_met(demand, package, case) for demand in asked):
+        elif any(not windows.is_met(requirement, package, case) for requirement in asked):
             continue
         elif package.from_source_tree:
             yield Held(package, SOURCE_TREE)
-        elif any(demand.requirement.url for demand in asked):
+        elif any(requirement.parsed.url for requirement in asked):
             yield Held(package, asked[0].origin)
 
 
@@ -183,12 +187,12 @@ def _torchs_own(case: Case, family: Sequence[Held]) -> Iterator[Held]:
     if torch and any(
         each.package.requires is torch.requires and each.package.name == TORCH for each in family
     ):
-        for need in case.graph.walk([(TORCH, "")]):
-            package = case.snapshot.packages.get(need.name)
-            is_exact = any(clause.operator == "==" for clause in need.versions)
-            is_asked = any(demand.name == need.name for demand in case.asked)
-            if package and is_exact and not is_asked and case.graph.is_met(need) and _is_sound(package):
-                yield Held(package, f"what {case.snapshot.packages[need.asker]} pins")
+        for dependency in case.graph.walk([(TORCH, "")]):
+            package = case.snapshot.packages.get(dependency.name)
+            is_exact = any(clause.operator == "==" for clause in dependency.versions)
+            is_asked = any(requirement.name == dependency.name for requirement in case.asked)
+            if package and is_exact and not is_asked and case.graph.is_met(dependency) and _is_sound(package):
+                yield Held(package, f"what {case.snapshot.packages[dependency.requirer]} pins")
 
 
 def _is_sound(package: Package) -> bool:

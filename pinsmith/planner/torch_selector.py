@@ -14,33 +14,33 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Package
-from pinsmith.index.resolver import Answer, Held
-from pinsmith.index.session import Sources
-from pinsmith.knowledge.goal import Demand
+from pinsmith.index.resolver import Held, Resolution
+from pinsmith.index.session import IndexSession
+from pinsmith.knowledge.goal import Requirement
 from pinsmith.knowledge.torch import TORCH, is_official
 from pinsmith.planner import bystanders
-from pinsmith.planner.build_search import BuildSearch, Member
+from pinsmith.planner.build_search import BuildSearch, TorchChoice
 
 KEPT = "the image's torch, which pinsmith keeps"
 
 
-class Family:
-    def __init__(self, case: Case, sources: Sources) -> None:
-        self._case, self._sources, self._table = case, sources, case.knowledge.torch
-        self._search = BuildSearch(case, sources)
-        self._asked = [demand for demand in case.asked if demand.name == TORCH]
+class TorchSelector:
+    def __init__(self, case: Case, index_session: IndexSession) -> None:
+        self._case, self._index_session, self._table = case, index_session, case.knowledge.torch
+        self._search = BuildSearch(case, index_session)
+        self._asked = [requirement for requirement in case.asked if requirement.name == TORCH]
 
     def members(
         self, needed: Collection[str], reinstall: Collection[str], near: str | None
-    ) -> dict[str, Member]:
+    ) -> dict[str, TorchChoice]:
         """`needed` names what the resolution is known to hold; `near` is the torch that uv would take."""
         torch = self._torch(TORCH in needed, TORCH in reinstall, near)
         if torch is None:
             return {}
-        members = {TORCH: torch}
+        choices = {TORCH: torch}
         build = self._case.build_of(torch.package)
         label = build.nearest_label if build and is_official(torch.package) else None
-        pinned_by_user = {d.name for d in self._case.asked if d.requirement.url} | self._case.goal.overridden
+        pinned_by_user = {d.name for d in self._case.asked if d.parsed.url} | self._case.goal.overridden
         for name, companion in self._table.companions.items():
             if not companion.on_torch_index or name in pinned_by_user or name in self._case.omitted:
                 continue
@@ -49,24 +49,24 @@ class Family:
             if installed and (
                 installed.from_source_tree or (name not in reinstall and self._suits(installed, torch))
             ):
-                members[name] = Member(installed, f"the {name} that was built for the image's torch")
+                choices[name] = TorchChoice(installed, f"the {name} that was built for the image's torch")
             elif name in needed and pairing and label:
                 found = self._search.find(name, pairing, label)
-                members[name] = replace(found, why=f"the {name} that is built for {torch.package}")
-        return members
+                choices[name] = replace(found, why=f"the {name} that is built for {torch.package}")
+        return choices
 
     def refitted(
-        self, answer: Answer, members: dict[str, Member], reinstall: Collection[str]
-    ) -> dict[str, Member]:
+        self, resolution: Resolution, choices: dict[str, TorchChoice], reinstall: Collection[str]
+    ) -> dict[str, TorchChoice]:
         """Companions of uv's answer whose default build does not suit torch, from PyTorch's index instead."""
         case, found = self._case, {}
-        torch = members[TORCH].package if TORCH in members else None
+        torch = choices[TORCH].package if TORCH in choices else None
         build = case.build_of(torch) if torch else None
         if torch is None or build is None or not build.nearest_label or not is_official(torch):
             return {}
         for name, companion in self._table.companions.items():
-            pin = answer.get(name)
-            if not companion.also_on_torch_index or pin is None or pin.url or name in members:
+            pin = resolution.get(name)
+            if not companion.also_on_torch_index or pin is None or pin.url or name in choices:
                 continue
             if name not in reinstall and bystanders.is_same(case.snapshot.packages.get(name), pin):
                 continue
@@ -74,15 +74,15 @@ class Family:
                 continue
             # PyTorch's index may stop at an earlier release for this build.
             bounds = [self._table.pairing(name, torch.version), f"<={pin.version.partition('+')[0]}"]
-            bounds += [str(d.requirement.specifier) for d in case.asked if d.name == name]
+            bounds += [str(d.parsed.specifier) for d in case.asked if d.name == name]
             wanted = ",".join(filter(None, bounds))
-            if member := self._search.on_pinned_index(name, wanted, build.nearest_label):
-                found[name] = replace(member, why=f"the {name} that is built for {torch}")
+            if choice := self._search.on_pinned_index(name, wanted, build.nearest_label):
+                found[name] = replace(choice, why=f"the {name} that is built for {torch}")
         return found
 
-    def held(self, member: Member) -> Held:
+    def held(self, choice: TorchChoice) -> Held:
         """With its build in its version, so that `torch==2.10.0+cu128` is met by PyPI's `2.10.0`."""
-        package, build = member.package, self._case.build_of(member.package)
+        package, build = choice.package, self._case.build_of(choice.package)
         if build and build.label and versions.version(labelled := f"{package.version}+{build.label}"):
             package = replace(package, version=labelled)
         if package.requires is None and package.name == TORCH:  # from a list
@@ -90,9 +90,9 @@ class Family:
             package = replace(
                 package, requires=tuple(f"{p.name}=={p.version}" for p in listed_too if p and p.version)
             )
-        return Held(package, member.why)
+        return Held(package, choice.why)
 
-    def _suits(self, installed: Package, torch: Member) -> bool:
+    def _suits(self, installed: Package, torch: TorchChoice) -> bool:
         if installed.problem or versions.version(installed.version) is None:
             return False
         companion = self._table.companions[installed.name]
@@ -100,13 +100,17 @@ class Family:
         # A CPU build imports, so it is replaced only as the fix of its warning, which may fail.
         if isinstance(result, Finding) and not any(fix.reinstall for fix in result.fixes):
             return False
-        on_torch = (need.versions for need in self._case.graph.needs(installed.name) if need.name == TORCH)
+        on_torch = (
+            dependency.versions
+            for dependency in self._case.graph.dependencies(installed.name)
+            if dependency.name == TORCH
+        )
         exact = self.held(torch).package.version
         return TORCH in self._case.goal.overridden or all(
             versions.satisfies(exact, each) for each in on_torch
         )
 
-    def _torch(self, needed: bool, reinstall: bool, near: str | None) -> Member | None:
+    def _torch(self, needed: bool, reinstall: bool, near: str | None) -> TorchChoice | None:
         installed = self._case.snapshot.packages.get(TORCH)
         if TORCH in self._case.omitted:
             return None
@@ -114,11 +118,11 @@ class Family:
             return None
         objection = self._objection(installed) if installed else "the image has no torch"
         if installed and not objection and not (reinstall or installed.problem):
-            return Member(installed, KEPT)
-        if direct := next((demand for demand in self._asked if demand.requirement.url), None):
-            pin = self._sources.resolver.alone([direct.text])[TORCH]
-            return Member(self._sources.metadata.of([pin])[0], f"{direct.origin} asks for it", pin)
-        if installed and installed.from_source_tree and not any(d.requirement.specifier for d in self._asked):
+            return TorchChoice(installed, KEPT)
+        if direct := next((requirement for requirement in self._asked if requirement.parsed.url), None):
+            pin = self._index_session.resolver.alone([direct.text])[TORCH]
+            return TorchChoice(self._index_session.metadata.of([pin])[0], f"{direct.origin} asks for it", pin)
+        if installed and installed.from_source_tree and not any(d.parsed.specifier for d in self._asked):
             raise NoPlan(
                 f"{objection}, and it is a source checkout", "To replace it, ask for torch==VERSION."
             )
@@ -133,9 +137,9 @@ class Family:
     def _objection(self, torch: Package) -> str | None:
         """Why the installed torch cannot stay."""
         case = self._case
-        for demand in self._asked:
-            if not windows.is_met(demand, torch, case):
-                return f"{demand.origin} asks for {demand.text}"
+        for requirement in self._asked:
+            if not windows.is_met(requirement, torch, case):
+                return f"{requirement.origin} asks for {requirement.text}"
         if versions.version(torch.version) is None:
             return "the version of the image's torch is not known"
         if refusal := self._refusal(torch.version):
@@ -165,14 +169,12 @@ class Family:
         """Only a build that the user names, or the image's own build in the release that they name."""
         build = self._case.build_of(installed)
         label = build.label if build and is_official(installed) else None
-        exact = [
-            c.version for d in self._asked for c in d.requirement.specifier if c.operator in ("==", "===")
-        ]
+        exact = [c.version for d in self._asked for c in d.parsed.specifier if c.operator in ("==", "===")]
         for version in (*exact, installed.version.partition("+")[0]):
             if "*" in version or ("+" not in version and label is None):
                 continue
             choice = version if "+" in version else f"{version}+{label}"
-            is_asked = all(versions.satisfies(choice, d.requirement.specifier) for d in self._asked)
+            is_asked = all(versions.satisfies(choice, d.parsed.specifier) for d in self._asked)
             if is_asked and not self._refusal(choice):
                 return choice
         raise NoPlan(
@@ -189,9 +191,7 @@ class Family:
             [f"{installed.version.partition('+')[0]}+{own.label}"] if installed and own and own.label else []
         )
         preferred = [profile.torch_install] if profile and profile.torch_install else []
-        stated = [
-            c.version for d in self._asked for c in d.requirement.specifier if c.operator in ("==", "===")
-        ]
+        stated = [c.version for d in self._asked for c in d.parsed.specifier if c.operator in ("==", "===")]
         stated = [version for version in stated if "*" not in version]
         start = next(iter([*preferred, *same, near or self._table.releases[-1].versions[-1]]))
         # The tables do not list every build, so one that the user or the profile spells out goes first.
@@ -201,11 +201,13 @@ class Family:
         unlisted = [
             version for version in (*stated, *filter(None, [near])) if not self._table.release(version)
         ]
-        limits = [d for d in (*case.goal.constraints, *self._sources.settings.constraints) if d.name == TORCH]
+        limits = [
+            d for d in (*case.goal.constraints, *self._index_session.settings.constraints) if d.name == TORCH
+        ]
         for choice in chain(spelled, unlisted, hardware.fitting_builds(case.snapshot, self._table, start)):
-            demands = (*self._asked, *limits)
+            requirements = (*self._asked, *limits)
             if not self._refusal(choice) and all(
-                versions.satisfies(choice, d.requirement.specifier) for d in demands
+                versions.satisfies(choice, d.parsed.specifier) for d in requirements
             ):
                 return choice
         raise self._no_torch(objection, [*self._asked, *limits])
@@ -221,10 +223,10 @@ class Family:
             return False
         return build is not None and hardware.runs(snapshot, self._table, Package(TORCH, version), build)
 
-    def _no_torch(self, objection: str, demands: list[Demand]) -> NoPlan:
+    def _no_torch(self, objection: str, requirements: list[Requirement]) -> NoPlan:
         snapshot, window = self._case.snapshot, self._case.goal.windows.get(TORCH)
         wants = [
-            *map(str, demands),
+            *map(str, requirements),
             *([f"torch{window.versions} (from {self._case.goal.profile})"] if window else []),
         ]
         machine = [
