@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from pinsmith.base.advice import Prose
+
 
 class PinsmithError(Exception):
     exit_code = 3
 
-    def __init__(self, message: str, hint: str = "") -> None:
+    def __init__(self, message: str, hint: Prose = "") -> None:
         super().__init__(f"{message}\n{hint}" if hint else message)
         self.message = message
-        self.hint = hint
+        self.advice = hint
+
+    @property
+    def hint(self) -> str:
+        """What to do next."""
+        return str(self.advice)
 
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows in place of pinsmith's own frames."""

@@ -26,6 +26,12 @@ def version(text: str) -> Version | None:
         return None
 
 
+def split_label(text: str) -> tuple[str, str]:
+    """A version and its build label: `2.10.0` and `cu128`, of `2.10.0+cu128`."""
+    public, _, label = text.partition("+")
+    return public, label
+
+
 @cache
 def requirement(text: str) -> Requirement | None:
     """Parse a requirement. None if it is not valid. The result is shared: do not change it."""

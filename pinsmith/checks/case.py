@@ -10,8 +10,9 @@ from pinsmith.base import versions
 from pinsmith.base.text import normalise
 from pinsmith.checks.graph import Dependency, Graph
 from pinsmith.image.snapshot import Build, Package, Snapshot
-from pinsmith.knowledge.goal import Goal, Knowledge, Requirement
+from pinsmith.knowledge.goal import Goal, Knowledge
 from pinsmith.knowledge.machines import Platform
+from pinsmith.knowledge.requirement import Requirement
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, either, installing
+from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Skipped, either, installing
 from pinsmith.image.snapshot import Build, Package
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import ANY_BUILD, TORCH, Companion, is_official
@@ -133,4 +133,5 @@ def _finding(case: Case, companion: Companion, kind: str, what: str, others: lis
         companion.source,
         fixes,
         bystander=not in_job,
+        kind=FindingKind.COMPANION,
     )

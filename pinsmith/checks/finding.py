@@ -4,12 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
+from pinsmith.base.advice import Prose
 from pinsmith.base.text import normalise
 from pinsmith.knowledge.rules import SEVERITIES, Fix
 
 ERROR, WARNING, NOTE = SEVERITIES
 LOCK_UNFIT = "lock-unfit"
+
+
+class FindingKind(Enum):
+    """What a finding rests on. Code decides by this, and never by a finding's text."""
+
+    RULE = auto()  # a known break that no metadata declares
+    COMPANION = auto()  # a compiled package that was built for another torch
+    MODEL = auto()  # what `--model` needs
+    OTHER = auto()
 
 
 @dataclass(frozen=True)
@@ -21,12 +32,13 @@ class Finding:
     subjects: tuple[str, ...]
     what: str
     why: str = ""
-    fix: str = ""
+    fix: Prose = ""
     source: str = ""
     fixes: tuple[Fix, ...] = ()  # what the planner may try, in order
     bystander: bool = False  # it lies outside the job
     file: str | None = None  # for a finding in the user's project
     line: int | None = None
+    kind: FindingKind = FindingKind.OTHER
 
     @property
     def message(self) -> str:
@@ -46,7 +58,7 @@ class Finding:
 @dataclass(frozen=True)
 class Skipped:
     check: str
-    reason: str
+    reason: Prose
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pinsmith.base import versions
 from pinsmith.base.text import is_true, listed
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, either
+from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Skipped, either
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.rules import Rule
@@ -121,6 +121,7 @@ def finding(case: Case, rule: Rule) -> Finding:
         rule.source,
         rule.fixes,
         bystander=not in_job,
+        kind=FindingKind.RULE,
     )
 
 

@@ -11,8 +11,8 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.declared import MISSING
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
 from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.knowledge.goal import Requirement
 from pinsmith.knowledge.profiles import Profile, Window
+from pinsmith.knowledge.requirement import Requirement
 
 OUTSIDE, UNMET, WRONG_PYTHON = "outside-window", "unmet-requirement", "python-version"
 PYTHON_NOT_KNOWN = "the list does not say which Python it is for; pass --python-version"

@@ -83,7 +83,7 @@ def _dispatch(words: list[str], command: list[str]) -> int:
 
             whole = [*words, "--", *command] if command else words
             if meant := did_you_mean.hint(whole, error, COMMANDS, parser):
-                error.hint, suggestions.given = meant, ()
+                error.advice, suggestions.given = meant, ()
         raise
 
 

@@ -170,11 +170,11 @@ class Reading:
         search = f'; `pinsmith fix -- python -c "{step.code}"` searches for a repair' * (step.kind == IMPORT)
         blamed = wording.finding(found, self.module_index)
         if blamed and found.requirer:
-            return replace(blamed, why=seen, fix=blamed.fix + search)
+            return replace(blamed, why=seen, fix=f"{blamed.fix}{search}")
         names = unique([*found.names, subject])
         title = listed(str(self.module_index.packages.get(name, name)) for name in names)
         others = " or of ".join(name for name in names if name != PYTHON)
-        fix = blamed.fix if blamed and blamed.fixes else f"install another version of {others}"
+        fix = str(blamed.fix) if blamed and blamed.fixes else f"install another version of {others}"
         return Finding(
             f"{step.kind}-fails",
             ERROR,

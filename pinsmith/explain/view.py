@@ -23,7 +23,7 @@ def _mending(cause: Cause, report: Report) -> str | None:
     finding = cause.finding
     if cause.worth == RULED_OUT:
         return None
-    is_about_torch = TORCH in finding.subjects and finding.fix.startswith("install ")
+    is_about_torch = TORCH in finding.subjects and str(finding.fix).startswith("install ")
     mended = {each.key for each in report.findings if each.severity != NOTE and not each.bystander}
     if cause.confirmed and finding.key in mended and (finding.fixes or is_about_torch):
         return completed("pinsmith install")

@@ -16,7 +16,7 @@ from pinsmith.fix.candidates import Diagnosis
 from pinsmith.fix.learned_rules import learned
 from pinsmith.fix.sandbox import Budget, Sandbox, Trial, described
 from pinsmith.fix.search import Search
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.planner.plan import Plan
 from pinsmith.session import planning
@@ -50,7 +50,7 @@ def run(
 ) -> Result:
     """`show` is given the winning plan before anything is changed."""
     for name in allowed:
-        if Requirement(name, "--allow").parsed.url:
+        if Requirement(name, Origin(OriginKind.COMMAND_LINE, "--allow")).parsed.url:
             raise BadInput(f"--allow takes a name, not {name!r}", "Install a URL with `pinsmith install`.")
     context = load_context(options)
     title = context.snapshot.title

@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from packaging.version import Version
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,23 @@ class Package:
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()
+
+    @cached_property
+    def parsed_version(self) -> Version | None:
+        """The version for comparing, or None if it is missing or not valid."""
+        from pinsmith.base import versions  # here, since recovery must load without `packaging`
+
+        return versions.version(self.version)
+
+    @property
+    def public_version(self) -> str:
+        """The version without its build label: `2.10.0` of `2.10.0+cu128`."""
+        return self.version.partition("+")[0]
+
+    @property
+    def label(self) -> str:
+        """The build label in the version, or nothing: `cu128` of `2.10.0+cu128`."""
+        return self.version.partition("+")[2]
 
     @property
     def from_source_tree(self) -> bool:

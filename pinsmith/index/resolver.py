@@ -20,7 +20,7 @@ from pinsmith.index.indexes import is_from_an_index
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv, missing_packages
 from pinsmith.knowledge import toml
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 
 Resolution = dict[str, Pin]
 _GLIBC_MINORS = (17, 28, *range(31, 41))  # those that uv can plan for

@@ -14,7 +14,7 @@ from pinsmith.checks.finding import Skipped
 from pinsmith.index import pip_config, uv, uv_config
 from pinsmith.index.model import Index, Setting, as_url, checked_url
 from pinsmith.index.uv_config import UvConfig
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.requirements import reader
 from pinsmith.requirements.model import RequirementSet
 

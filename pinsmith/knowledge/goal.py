@@ -6,46 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from packaging.requirements import Requirement as ParsedRequirement
-
-from pinsmith.base import versions
-from pinsmith.base.credentials import shortened
-from pinsmith.base.errors import BadInput
 from pinsmith.knowledge import machines, profiles, rules, torch
 from pinsmith.knowledge.machines import Machines
 from pinsmith.knowledge.profiles import Profile, Window
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH, TorchTable
-
-COMMAND_LINE, RECORDED = "the command line", "an earlier install"  # origins
-
-
-@dataclass(frozen=True)
-class Requirement:
-    """A requirement, and where it came from."""
-
-    text: str
-    origin: str  # "the command line", "requirements.txt:3", "profile unsloth-l4"
-
-    def __post_init__(self) -> None:
-        if versions.requirement(self.text) is None:
-            raise BadInput(
-                f"{self.origin}: {shortened(self.text, 200)!r} is not a requirement",
-                "Write it like 'trl>=0.18,<0.25' or 'trl @ git+https://github.com/huggingface/trl'.",
-            )
-
-    def __str__(self) -> str:
-        return f"{self.text} (from {self.origin})"
-
-    @property
-    def name(self) -> str:
-        return versions.name_in(self.text)
-
-    @property
-    def parsed(self) -> ParsedRequirement:
-        parsed = versions.requirement(self.text)
-        assert parsed is not None
-        return parsed
 
 
 @dataclass(frozen=True)
@@ -83,6 +49,11 @@ class Goal:
         """A package that is asked for by name beats the profile's omission."""
         by_profile = {name for name, window in self.windows.items() if window.omit}
         return frozenset(by_profile - {requirement.name for requirement in self.asked} | set(self.omits))
+
+    @property
+    def profile_origin(self) -> Origin:
+        """The origin of a requirement that one of the profile's windows makes."""
+        return Origin(OriginKind.PROFILE, str(self.profile))
 
     @property
     def env(self) -> dict[str, str | None]:

@@ -32,5 +32,5 @@ def gate(context: Context, lock: str | None) -> Report:
     from pinsmith.checks.finding import Skipped
     from pinsmith.requirements.static_name import why_skipped
 
-    reasons = (why_skipped(url, origin) for url, origin in context.requested.unnamed)
+    reasons = (why_skipped(url, str(origin)) for url, origin in context.requested.unnamed)
     return report.extended(Skipped("project-requirements", reason) for reason in reasons)

@@ -14,7 +14,8 @@ from pinsmith.checks.finding import ERROR, Finding, Report, Skipped
 from pinsmith.checks.windows import PYTHON_NOT_KNOWN
 from pinsmith.image import live
 from pinsmith.knowledge import profiles
-from pinsmith.knowledge.goal import Goal, Requirement
+from pinsmith.knowledge.goal import Goal
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.lock import drift, reader
 from pinsmith.lock.model import OWN_NAME, Lock
 from pinsmith.session.context import Context, load_context
@@ -62,7 +63,11 @@ def load(options: Options, lock: str) -> Context:
     asked = {requirement.name for requirement in goal.asked}
 
     def demands(texts: tuple[str, ...]) -> tuple[Requirement, ...]:
-        return tuple(Requirement(text, lock) for text in texts if versions.name_in(text) not in spoken_for)
+        return tuple(
+            Requirement(text, Origin(OriginKind.LOCK, lock))
+            for text in texts
+            if versions.name_in(text) not in spoken_for
+        )
 
     # What the profile omits is its own doing, and not a choice for the image to remember.
     omits = (name for name in choices.omits if name not in asked and name not in Goal(profile).omitted)

@@ -17,7 +17,7 @@ from pinsmith.image.snapshot import Choices, Hardware, Package
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.session import IndexSession
 from pinsmith.index.web import Web
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.lock import fetch
 from pinsmith.lock.model import OWN_NAME, Lock
 from pinsmith.planner.plan import Plan

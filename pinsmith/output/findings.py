@@ -76,7 +76,7 @@ def show_skipped(skipped: Iterable[Skipped], stream: TextIO | None = None) -> No
         return
     by_reason: dict[str, list[str]] = {}
     for item in skipped:
-        by_reason.setdefault(item.reason, []).append(item.check)
+        by_reason.setdefault(str(item.reason), []).append(item.check)
     for reason, checks in by_reason.items():
         console.say(
             f"{listed(checks, 3)}: {completed(reason)}", "dim", label="skipped", indent=INDENT, stream=stream

@@ -10,6 +10,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from pinsmith.base.advice import Prose
+
 Flag = tuple[str, ...]  # a flag and its value; REQUIREMENT stands for the flag of a bare requirement
 
 REQUIREMENT = ""
@@ -40,8 +42,9 @@ COMMAND = re.compile(
 given: tuple[Flag, ...] = ()  # set once the command line is parsed
 
 
-def completed(text: str) -> str:
+def completed(prose: Prose) -> str:
     """The text, with the user's flags in each command that it suggests."""
+    text = str(prose)
     return COMMAND.sub(_complete, text) if given and "pinsmith " in text else text
 
 

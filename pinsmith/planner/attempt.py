@@ -18,7 +18,7 @@ from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolution, ResolveRequest
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Unsatisfiable
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner import bystanders, listed_packages, requests
 from pinsmith.planner.build_search import TorchChoice
@@ -126,7 +126,7 @@ class Attempts:
             if window.first and window.name not in self.case.omitted
         )
         return [
-            Requirement(w.name + w.versions, str(goal.profile))
+            Requirement(w.name + w.versions, goal.profile_origin)
             for w in first
             if not self.case.matches(w.name + w.versions)
         ]

@@ -14,7 +14,7 @@ from pinsmith.checks.graph import Dependency
 from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Held, Resolution, Resolver, ResolveRequest
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 
 # To spare an installed package, one with no floor may be taken back this far, and no further.
 _MOST_STALE = timedelta(days=365)
@@ -87,7 +87,7 @@ def _bonds(case: Case, forced: Collection[str]) -> dict[str, list[Requirement]]:
             installed_constraints[dependency.requirer].append(
                 Requirement(
                     _final(dependency, packages[dependency.name]),
-                    f"{packages[dependency.requirer]}, which is installed",
+                    Origin(OriginKind.INSTALLED, f"{packages[dependency.requirer]}, which is installed"),
                 )
             )
     return dict(sorted(installed_constraints.items()))
@@ -123,7 +123,10 @@ def _moves(package: Package) -> list[Requirement]:
     if version is None:
         return []
     ranges = [f"=={version.major}.*", f">={max(version.major - 1, 0)}"]
-    return [Requirement(package.name + each, "a bystander that has to move") for each in ranges]
+    return [
+        Requirement(package.name + each, Origin(OriginKind.INSTALLED, "a bystander that has to move"))
+        for each in ranges
+    ]
 
 
 def _minimise(
@@ -162,7 +165,11 @@ def _holding(request: ResolveRequest, packages: Iterable[Package]) -> ResolveReq
     ]
     why = "what is installed"
     return request.plus(
-        limits=[Requirement(f"{p.name}=={p.version}", why) for p in free if p.requires is None],
+        limits=[
+            Requirement(f"{p.name}=={p.version}", Origin(OriginKind.INSTALLED, why))
+            for p in free
+            if p.requires is None
+        ],
         held=[Held(p, why) for p in free if p.requires is not None],
     )
 

@@ -13,7 +13,7 @@ from pinsmith.checks.finding import Finding
 from pinsmith.index.resolver import Held, Resolver, ResolveRequest
 from pinsmith.index.uv import Unsatisfiable
 from pinsmith.knowledge import profiles
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner.requests import SOURCE_TREE

@@ -9,10 +9,10 @@ from pinsmith.base.errors import BadInput, NoPlan, OperationFailed, Unfit
 from pinsmith.base.text import listed
 from pinsmith.checks import hardware
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import Finding, Skipped
+from pinsmith.checks.finding import Finding, FindingKind, Skipped
 from pinsmith.checks.gate import check
 from pinsmith.index.session import IndexSession
-from pinsmith.knowledge.goal import RECORDED
+from pinsmith.knowledge.requirement import RECORDED
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner import collision, prediction, steps
 from pinsmith.planner.attempt import Attempt, Attempts
@@ -148,7 +148,10 @@ class _Search:
         case = self._attempts.case
         repairs_everything = case.goal.profile is None and all(d.origin == RECORDED for d in case.goal.asked)
         follows_torch = warning.subjects[0] in case.knowledge.torch.companions
-        is_new = warning.key not in known and bool(warning.source)  # a declared conflict was weighed already
+        is_new = warning.key not in known and warning.kind in (
+            FindingKind.RULE,
+            FindingKind.COMPANION,
+        )  # a declared conflict was weighed already
         return not warning.bystander or repairs_everything or follows_torch or is_new
 
 

@@ -12,11 +12,12 @@ from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index.resolver import Held, ResolveRequest
 from pinsmith.knowledge import profiles
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH, is_official
 
-INSTALLED, FLOOR = "the installed stack", "the floor of the shipped profiles"
+INSTALLED = Origin(OriginKind.INSTALLED, "the installed stack")
+FLOOR = Origin(OriginKind.FLOOR, "the floor of the shipped profiles")
 SOURCE_TREE = "an editable or VCS install, which is never replaced unasked"
 
 
@@ -28,8 +29,8 @@ class ChosenFix:
     fix: Fix
 
     @property
-    def origin(self) -> str:
-        return f"the fix for {self.finding.id}"
+    def origin(self) -> Origin:
+        return Origin(OriginKind.FIX, f"the fix for {self.finding.id}")
 
 
 def wanted(case: Case, chosen_fixes: Sequence[ChosenFix]) -> list[Requirement]:
@@ -42,7 +43,7 @@ def wanted(case: Case, chosen_fixes: Sequence[ChosenFix]) -> list[Requirement]:
         is_bound = window and name != TORCH and name not in goal.overridden
         text = name + (f"[{extra}]" if extra else "") + (window.versions if window and is_bound else "")
         if window or not any(requirement.name == name for requirement in case.asked):
-            requirements.append(Requirement(text, str(goal.profile) if window else INSTALLED))
+            requirements.append(Requirement(text, goal.profile_origin if window else INSTALLED))
     requirements += [_unless_met(requirement, case) for requirement in case.asked]
     for chosen_fix in chosen_fixes:
         again = [
@@ -80,7 +81,7 @@ def question(
     def loosened(requirement: Requirement) -> Requirement:
         """A vendor's `2.8.0a0` is inside the profile's `>=2.8`, though not to uv."""
         each = held.get(requirement.name)
-        is_window = requirement.origin == str(case.goal.profile)
+        is_window = requirement.origin.kind is OriginKind.PROFILE
         if each and is_window and versions.within(each.package.version, requirement.parsed.specifier):
             return Requirement(
                 f"{requirement.name}[{','.join(sorted(requirement.parsed.extras))}]", requirement.origin
@@ -104,7 +105,7 @@ def _limits(case: Case) -> Iterator[Requirement]:
     goal = case.goal
     for name, window in goal.windows.items():
         if window.versions and name != TORCH:
-            yield Requirement(name + window.versions, str(goal.profile))
+            yield Requirement(name + window.versions, goal.profile_origin)
         if window.tested and not any(
             requirement.name == name and requirement.parsed.specifier for requirement in case.asked
         ):
@@ -114,9 +115,14 @@ def _limits(case: Case) -> Iterator[Requirement]:
                 and versions.within(installed.version, window.versions)
                 and not versions.within(installed.version, window.tested)
             ):
-                yield Requirement(f"{name}<={installed.version.partition('+')[0]}", "what is installed")
+                yield Requirement(
+                    f"{name}<={installed.version.partition('+')[0]}",
+                    Origin(OriginKind.TESTED, "what is installed"),
+                )
             else:
-                yield Requirement(name + window.tested, f"what {goal.profile} was tested with")
+                yield Requirement(
+                    name + window.tested, Origin(OriginKind.TESTED, f"what {goal.profile} was tested with")
+                )
     yield from goal.constraints
 
 
@@ -124,7 +130,9 @@ def _pairings(case: Case, held: dict[str, Held]) -> Iterator[Requirement]:
     torch = held[TORCH].package if TORCH in held else None
     for name in case.knowledge.torch.companions if torch and is_official(torch) else ():
         if torch and (pairing := case.knowledge.torch.pairing(name, torch.version)):
-            yield Requirement(name + pairing, f"the release that is built for {torch}")
+            yield Requirement(
+                name + pairing, Origin(OriginKind.TORCH, f"the release that is built for {torch}")
+            )
 
 
 def floors(case: Case) -> list[Requirement]:
@@ -167,7 +175,7 @@ def _immovable(case: Case) -> Iterator[Held]:
         elif package.from_source_tree:
             yield Held(package, SOURCE_TREE)
         elif any(requirement.parsed.url for requirement in asked):
-            yield Held(package, asked[0].origin)
+            yield Held(package, str(asked[0].origin))
 
 
 def _outranks_target(snapshot: Snapshot, package: Package) -> bool:

@@ -11,6 +11,7 @@ from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.index.pins import Pin
+from pinsmith.knowledge.requirement import OriginKind
 from pinsmith.planner.attempt import Attempt
 from pinsmith.planner.plan import Change, Step
 
@@ -76,7 +77,7 @@ def reason(case: Case, attempt: Attempt, name: str) -> str:
         if requirement.name == name and is_cause and (before or requirement in attempt.question.wanted):
             origin = (
                 case.goal.profile.name
-                if requirement.origin == str(case.goal.profile) and case.goal.profile
+                if requirement.origin.kind is OriginKind.PROFILE and case.goal.profile
                 else requirement.origin
             )
             return f"{origin} asks for {requirement.text.replace('[]', '')}"

@@ -16,7 +16,7 @@ from pinsmith.image import builds
 from pinsmith.image.snapshot import Package
 from pinsmith.index.resolver import Held, Resolution
 from pinsmith.index.session import IndexSession
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH, is_official
 from pinsmith.planner import bystanders
 from pinsmith.planner.build_search import BuildSearch, TorchChoice

@@ -6,7 +6,7 @@ import os
 import re
 
 from pinsmith.base import credentials, versions
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 
@@ -14,8 +14,9 @@ _LOCATION = re.compile(r"[\w+]+://|[.~/]|file:|[^\s@;]*/|[^@;]*\.(?:whl|zip|tar\
 _TORCH_INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cu\d+|cpu|xpu|rocm[\d.]+)\b")
 
 
-def add(text: str, origin: str | Place, into: RequirementSet, editable: bool = False) -> None:
+def add(text: str, origin: Origin | Place, into: RequirementSet, editable: bool = False) -> None:
     """One requirement, as on pip's command line: a name with a range, a URL, or a path."""
+    source = Origin(OriginKind.FILE, str(origin)) if isinstance(origin, Place) else origin
     text = credentials.remember(text.strip())
     if editable or _LOCATION.match(text) or "@" in text:
         from pinsmith.requirements import locations
@@ -29,12 +30,10 @@ def add(text: str, origin: str | Place, into: RequirementSet, editable: bool = F
                 reason = "an extra or a marker on a URL that has no name; write it as `name[extra] @ URL`"
                 into.skipped.append((str(origin), reason))
             if not marker:
-                into.unnamed.append((url, str(origin)))
+                into.unnamed.append((url, source))
             return
         text = f"{name} @ {url}" + (f" ; {marker}" if marker else "")
-    requirement = Requirement(
-        text if versions.requirement(text) else credentials.redact_all(text), str(origin)
-    )
+    requirement = Requirement(text if versions.requirement(text) else credentials.redact_all(text), source)
     into.required.append(requirement)
     if isinstance(origin, Place):
         into.places[requirement] = origin

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Origin, Requirement
 from pinsmith.requirements.place import Place
 
 
@@ -13,7 +13,7 @@ from pinsmith.requirements.place import Place
 class RequirementSet:
     required: list[Requirement] = field(default_factory=list)
     constraints: list[Requirement] = field(default_factory=list)
-    unnamed: list[tuple[str, str]] = field(default_factory=list)  # (URL, origin): only a build tells the name
+    unnamed: list[tuple[str, Origin]] = field(default_factory=list)  # URLs: only a build tells the name
     index_options: list[tuple[str, str]] = field(default_factory=list)  # (pip's long name, value or "")
     index_origins: dict[tuple[str, str], str] = field(default_factory=dict)  # where each option was given
     editable: set[str] = field(default_factory=set)  # the URLs given with -e

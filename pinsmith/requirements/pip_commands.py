@@ -10,7 +10,7 @@ from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.requirements import argument, locations, pip_format
 from pinsmith.requirements.model import Include, RequirementSet
 from pinsmith.requirements.shell import UNKNOWN, Command, Word

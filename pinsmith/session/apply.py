@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, replace
 
 from pinsmith.base import versions
+from pinsmith.base.advice import Prose
 from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted, listed
@@ -133,7 +134,7 @@ def _with_steps(report: Report, verification: Verification) -> Report:
     return replace(report, findings=others).extended([*shown.findings, *shown.skipped])
 
 
-def _failed(message: str, hint: str) -> OperationFailed:
+def _failed(message: str, hint: Prose) -> OperationFailed:
     return OperationFailed(f"{message.rstrip('.')}. The image is as it was.", hint)
 
 

@@ -12,8 +12,9 @@ from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed, normalise
 from pinsmith.image.snapshot import Choices, Snapshot
 from pinsmith.knowledge import profiles
-from pinsmith.knowledge.goal import COMMAND_LINE, RECORDED, Goal, Requirement
+from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.profiles import Profile
+from pinsmith.knowledge.requirement import COMMAND_LINE, RECORDED, Origin, OriginKind, Requirement
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
 from pinsmith.session.tool_settings import Settings
@@ -30,10 +31,11 @@ def build_goal(
     notes = [f"Skipped {origin}: {what}." for origin, what in requested.skipped]
     floors = _model_floors(options.model, notes) if options.model else {}
     if project:
-        goal = _over(goal, project.choices, project.path)
+        goal = _over(goal, project.choices, Origin(OriginKind.FILE, project.path))
     given = Choices(overrides=options.overrides, omits=options.omits, ignores=options.ignores)
     for_model = [
-        Requirement(f"{name}>={floor}", f"the model {options.model}") for name, floor in floors.items()
+        Requirement(f"{name}>={floor}", Origin(OriginKind.MODEL, f"the model {options.model}"))
+        for name, floor in floors.items()
     ]
     goal = _over(goal, given, COMMAND_LINE, [*requested.required, *for_model])
 
@@ -126,7 +128,7 @@ def _model_floors(name: str, notes: list[str]) -> dict[str, str]:
     return model_lookup.floors(name)
 
 
-def _over(goal: Goal, choices: Choices, origin: str, more: Iterable[Requirement] = ()) -> Goal:
+def _over(goal: Goal, choices: Choices, origin: Origin, more: Iterable[Requirement] = ()) -> Goal:
     """A later word on a package replaces every earlier one."""
     wanted = (*(Requirement(text, origin) for text in choices.requirements), *more)
     overrides = tuple(Requirement(text, origin) for text in choices.overrides)

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinsmith.base.errors import BadInput
+from pinsmith.knowledge.requirement import COMMAND_LINE
 from pinsmith.requirements import pip_commands, shell
 from pinsmith.requirements.argument import add
 from pinsmith.requirements.model import RequirementSet
@@ -23,7 +24,7 @@ def read(write):
 
 
 def lines(demands):
-    return [(demand.text, int(demand.origin.rpartition(":")[2])) for demand in demands]
+    return [(demand.text, int(demand.origin.text.rpartition(":")[2])) for demand in demands]
 
 
 def notebook(*cells, indent=1):
@@ -91,7 +92,7 @@ def test_index_options_keep_their_long_names(read, write, tmp_path, monkeypatch)
     ],
 )
 def test_a_url_is_named_where_no_build_is_needed(line, expected):
-    add(line, "the command line", found := RequirementSet())
+    add(line, COMMAND_LINE, found := RequirementSet())
     assert [demand.text for demand in found.required] == [expected]
 
 

@@ -7,7 +7,8 @@ from pinsmith.checks.gate import check
 from pinsmith.image import saved
 from pinsmith.image.snapshot import Hardware, Package, Snapshot
 from pinsmith.knowledge import profiles
-from pinsmith.knowledge.goal import Goal, Knowledge, Requirement, load_knowledge
+from pinsmith.knowledge.goal import Goal, Knowledge, load_knowledge
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 
 known = cache(load_knowledge)
 
@@ -21,8 +22,10 @@ def case(packages, *, profile=None, gpu=None, driver=None, python="3.11", rules=
     installed = [Package(*pin.split("=="), requires=tuple(lines)) for pin, lines in packages.items()]
     goal = Goal(
         profiles.load(str(profile)) if profile else None,
-        tuple(Requirement(text, "a test") for text in more.pop("asks", ())),
-        tuple(Requirement(text, "a test") for text in more.pop("overrides", ())),
+        tuple(Requirement(text, Origin(OriginKind.COMMAND_LINE, "a test")) for text in more.pop("asks", ())),
+        tuple(
+            Requirement(text, Origin(OriginKind.COMMAND_LINE, "a test")) for text in more.pop("overrides", ())
+        ),
         omits=tuple(more.pop("omits", ())),
         ignores=tuple(more.pop("ignores", ())),
     )

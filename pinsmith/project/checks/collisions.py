@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from packaging.version import Version
 
 from pinsmith.base import ranges, versions
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 
 _FIRST_LINES = 4  # a line is held against these, however many follow
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pinsmith.base import ranges, urls, versions
 from pinsmith.base.text import listed
 from pinsmith.checks.finding import WARNING, Finding
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.project.checks.review import Review, at
 from pinsmith.requirements.model import RequirementSet

@@ -12,7 +12,7 @@ from pinsmith.base.credentials import strip_credentials
 from pinsmith.checks import gate
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
 from pinsmith.checks.windows import UNMET
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.project.checks import collisions
 from pinsmith.project.checks.review import Review, at
 from pinsmith.project.facts import RequirementsFile
@@ -174,6 +174,6 @@ def _unchecked(review: Review, requirements_file: RequirementsFile) -> Iterator[
     for origin, what in requirements_file.requirements.skipped:
         yield Skipped("project-requirements", f"{origin}: {what}")
     installed = [package.url for package in review.case.snapshot.packages.values() if package.url]
-    for url, origin in requirements_file.requirements.unnamed:
+    for url, source in requirements_file.requirements.unnamed:
         if not any(urls.same_source(url, each) for each in installed):
             yield Skipped("project-requirements", static_name.why_skipped(url, origin))

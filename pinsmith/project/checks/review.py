@@ -11,7 +11,7 @@ from pinsmith.checks import windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Gpu
-from pinsmith.knowledge.goal import Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.project.facts import Project, RequirementsFile
 from pinsmith.requirements import kinds
 from pinsmith.requirements.place import Place
