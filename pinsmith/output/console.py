@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+from pinsmith.base.advice import Advice, Command, Prose
 from pinsmith.base.credentials import SET, is_secret, redact, strip_credentials
 from pinsmith.base.errors import PinsmithError
 from pinsmith.base.text import printable
@@ -44,10 +45,12 @@ def has_colour(stream: TextIO) -> bool:
 
 
 def say(
-    text: str = "", style: str = "", *, label: str = "", indent: int = 0, stream: TextIO | None = None
+    text: Prose = "", style: str = "", *, label: str = "", indent: int = 0, stream: TextIO | None = None
 ) -> None:
     """Print a paragraph, wrapped at a terminal. A label hangs in the indent, and takes the style."""
     stream = stream or sys.stdout
+    if not isinstance(text, str):
+        text = completed(text)
     lines = printable(text).split("\n")
     if is_terminal(stream):
         import shutil
@@ -67,19 +70,19 @@ def say(
     print(paint(label) + margin + body if label else margin + paint(body), file=stream, flush=True)
 
 
-def conclude(is_ok: bool, text: str, stream: TextIO | None = None) -> None:
+def conclude(is_ok: bool, text: Prose, stream: TextIO | None = None) -> None:
     label, style = ("ok", "ok") if is_ok else ("failed", "error")
     say(text, style, label=label, indent=INDENT, stream=stream)
 
 
-def suggest(purpose: str, *commands: str, stream: TextIO | None = None) -> None:
+def suggest(purpose: Prose, *commands: Prose, stream: TextIO | None = None) -> None:
     """Something to type, on a line of its own and never wrapped, so that it can be copied."""
     say(purpose, stream=stream)
     for command in commands:
         print(f"  {printable(completed(command))}", file=stream or sys.stdout, flush=True)
 
 
-def tell(text: str) -> None:
+def tell(text: Prose) -> None:
     """Progress, and what was assumed."""
     if not quiet:
         say(text, "dim", stream=sys.stderr)
@@ -112,6 +115,8 @@ def _public(value: Any, key: str, clean_prose: Callable[[str], str]) -> Any:
         return {name: _public(item, name, clean_prose) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_public(item, key, clean_prose) for item in value]
+    if isinstance(value, Command | Advice):
+        value = completed(value)
     if isinstance(value, str):
         return clean_prose(value) if key in _PROSE_KEYS else strip_credentials(value)
     return value

@@ -10,7 +10,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from pinsmith.base.advice import Prose
+from pinsmith.base.advice import Command, Prose, advice
 
 Flag = tuple[str, ...]  # a flag and its value; REQUIREMENT stands for the flag of a bare requirement
 
@@ -44,7 +44,11 @@ given: tuple[Flag, ...] = ()  # set once the command line is parsed
 
 def completed(prose: Prose) -> str:
     """The text, with the user's flags in each command that it suggests."""
-    text = str(prose)
+    return "".join(_completed_part(part) for part in advice(prose).parts)
+
+
+def _completed_part(part: str | Command) -> str:
+    text = str(part)
     return COMMAND.sub(_complete, text) if given and "pinsmith " in text else text
 
 
