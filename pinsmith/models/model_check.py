@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from pinsmith.base import ranges, versions
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, installing
@@ -38,17 +39,21 @@ def check(
     state = f"{package} does not know it" if package else f"{name} is not installed"
     is_behind = model.floor and not (package and versions.within(package.version, f">={model.floor}"))
     why = f"{name} has it from {model.floor}." if is_behind else ""
+    fix: Prose
     if not is_behind:
         fix = f"install a {name} that has it" if package else f"install {name}"
     elif instead:
         window = instead.windows[name].versions
-        fix = f"pinsmith install --profile {instead.reference}, which has {name}{window}"
+        fix = advice(Command("install", ("--profile", instead.reference)), f", which has {name}{window}")
     elif fits(case.goal.profile, model):
         fix = installing(f"{name}>={model.floor}")
     else:
-        fix = f"pinsmith install --override '{name}>={model.floor}'"
+        fix = Command("install", ("--override", f"{name}>={model.floor}"))
     if is_optional := bool(model.has_own_code and package):
-        why, fix = f"It brings code of its own. {why}".strip(), f"pass trust_remote_code=True, or {fix}"
+        why, fix = (
+            f"It brings code of its own. {why}".strip(),
+            advice("pass trust_remote_code=True, or ", fix),
+        )
     what = f"{subject} is of type {shortened(model.model_type, 80)}, and {state}"
     yield Finding(UNSUPPORTED, WARNING if is_optional else ERROR, (name,), what, why, fix)
 

@@ -23,8 +23,10 @@ def read(write):
     return read_text
 
 
-def lines(demands):
-    return [(demand.text, int(demand.origin.text.rpartition(":")[2])) for demand in demands]
+def lines(requirements):
+    return [
+        (requirement.text, int(requirement.origin.text.rpartition(":")[2])) for requirement in requirements
+    ]
 
 
 def notebook(*cells, indent=1):
@@ -50,7 +52,7 @@ def test_comments_markers_hashes_and_continuations_are_read_as_pip_reads_them(re
 def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     (tmp_path / "r.txt").write_bytes("TRL==0.24.0 \r\n\r\npeft\r\n".encode(encoding))
     read_file("r.txt", found := RequirementSet())
-    assert [demand.name for demand in found.required] == ["trl", "peft"]
+    assert [requirement.name for requirement in found.required] == ["trl", "peft"]
 
 
 def test_includes_are_relative_to_their_file_and_read_once(read, write):
@@ -93,7 +95,7 @@ def test_index_options_keep_their_long_names(read, write, tmp_path, monkeypatch)
 )
 def test_a_url_is_named_where_no_build_is_needed(line, expected):
     add(line, COMMAND_LINE, found := RequirementSet())
-    assert [demand.text for demand in found.required] == [expected]
+    assert [requirement.text for requirement in found.required] == [expected]
 
 
 def test_paths_become_urls_and_editable_ones_are_recorded(read, write, tmp_path):
@@ -102,7 +104,7 @@ def test_paths_become_urls_and_editable_ones_are_recorded(read, write, tmp_path)
     found = read("r.txt", "-e ./my lib[train]\n./old\ngit+ssh://git@h.test/r.git\n")
     url = (tmp_path / "my lib").as_uri()
     assert (lines(found.required), found.editable) == ([(f"mine[train] @ {url}", 1)], {url})
-    assert found.unnamed == [
+    assert [(url, str(origin)) for url, origin in found.unnamed] == [
         ((tmp_path / "old").as_uri(), "r.txt:2"),
         ("git+ssh://git@h.test/r.git", "r.txt:3"),
     ]
@@ -156,7 +158,7 @@ def test_pyproject_gives_the_line_of_each_dependency(read):
 def test_a_script_block_is_read_with_its_lines(read):
     text = "#!/bin/python\n# /// script\n# dependencies = [\n"
     text += '#   "trl @ git+https://h.test/trl",\n#   "peft",\n# ]\n# ///\n'
-    assert lines(read("train.py", text).demands) == [("trl @ git+https://h.test/trl", 4), ("peft", 5)]
+    assert lines(read("train.py", text).required) == [("trl @ git+https://h.test/trl", 4), ("peft", 5)]
 
 
 def test_a_space_asks_for_its_sdk_and_python(read):
@@ -166,7 +168,7 @@ def test_a_space_asks_for_its_sdk_and_python(read):
     found = read("README.md", text)
     assert lines(found.required) == [("gradio==4.43.0", 4)]
     assert found.pythons[0][0] == "==3.10.*"
-    assert read("README.md", text.replace("gradio", "docker")).demands == []
+    assert read("README.md", text.replace("gradio", "docker")).required == []
 
 
 def test_a_dockerfile_is_read_with_its_arguments_comments_and_heredocs(read, write):
@@ -185,7 +187,7 @@ def test_a_dockerfile_is_read_with_its_arguments_comments_and_heredocs(read, wri
 
 def test_a_later_command_replaces_an_earlier_pin_but_a_bare_name_does_not(read):
     text = "pip install a==1 b==1 c\npip install a==2 b\npip uninstall -y c\npip install -t x d\n"
-    assert lines(read("run.sh", text).demands) == [("b==1", 1), ("a==2", 2), ("b", 2)]
+    assert lines(read("run.sh", text).required) == [("b==1", 1), ("a==2", 2), ("b", 2)]
 
 
 def test_what_depends_on_the_run_is_passed_over_and_said(read):
@@ -196,7 +198,7 @@ def test_what_depends_on_the_run_is_passed_over_and_said(read):
         'setup() {\n pip install f\n}\nALL="g h"\npip install $ALL\n',
     )
     assert lines(found.required) == [("c", 5), ("g", 15), ("h", 15)]
-    assert [demand.name for demand in found.conditional] == ["a", "d", "e", "f"]
+    assert [requirement.name for requirement in found.conditional] == ["a", "d", "e", "f"]
     assert {origin for origin, _ in found.skipped} == {f"run.sh:{line}" for line in (2, 5, 6, 12)}
 
 
@@ -223,14 +225,14 @@ def test_a_notebook_gives_the_line_of_its_file_and_the_cell(read, indent):
         indent=indent,
     )
     found = read("n.ipynb", text)
-    assert [(demand.text, found.places[demand].cell) for demand in found.required] == [
+    assert [(requirement.text, found.places[requirement].cell) for requirement in found.required] == [
         ("a", "cell 1, line 5"),
         ("b", "cell 1, line 6"),
         ("d", "cell 2, line 2"),
         ("e", "cell 3, line 1"),
     ]
     assert "b {pin}" in text.split("\n")[found.places[found.required[1]].line - 1]
-    assert [demand.name for demand in found.conditional] == ["c"]
+    assert [requirement.name for requirement in found.conditional] == ["c"]
 
 
 PIECES = [

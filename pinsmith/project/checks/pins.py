@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pinsmith.base import ranges, urls, versions
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.checks import gate
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
@@ -42,9 +43,10 @@ def check(review: Review) -> Iterator[Finding | Skipped]:
         yield from _unchecked(review, requirements_file)
     if asking_files := [each.path for each in requirements_files if each.requirements.required]:
         files = [each.path for each in together if each.requirements.required] or asking_files[:1]
-        command = shlex.join(["pinsmith", "plan", *(word for file in files for word in ("-r", file))])
+        command = Command("plan", tuple(word for file in files for word in ("-r", file)))
         yield Skipped(
-            COLLIDING, f"only the index knows whether all the pins resolve together; run `{command}`"
+            COLLIDING,
+            advice("only the index knows whether all the pins resolve together; run `", command, "`"),
         )
 
 
@@ -133,8 +135,8 @@ def _against_goal(
     )
 
 
-def _install(requirements_file: RequirementsFile) -> str:
-    return f"pinsmith install -r {shlex.quote(requirements_file.path)}"
+def _install(requirements_file: RequirementsFile) -> Command:
+    return Command("install", ("-r", requirements_file.path))
 
 
 def _closure(review: Review) -> Iterator[Finding]:
@@ -176,4 +178,4 @@ def _unchecked(review: Review, requirements_file: RequirementsFile) -> Iterator[
     installed = [package.url for package in review.case.snapshot.packages.values() if package.url]
     for url, source in requirements_file.requirements.unnamed:
         if not any(urls.same_source(url, each) for each in installed):
-            yield Skipped("project-requirements", static_name.why_skipped(url, origin))
+            yield Skipped("project-requirements", static_name.why_skipped(url, str(source)))
