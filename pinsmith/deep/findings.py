@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from pinsmith.base import versions
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.text import listed, normalise
 from pinsmith.checks import gate
 from pinsmith.checks.case import Case
@@ -167,10 +168,13 @@ class Reading:
         if step.kind == DEVICE:
             fix = "check the driver with nvidia-smi, and that the container was started with --gpus all"
             return Finding("device-fails", ERROR, (subject, "gpu"), "CUDA does not start", seen, fix)
-        search = f'; `pinsmith fix -- python -c "{step.code}"` searches for a repair' * (step.kind == IMPORT)
+        search: Prose = ""
+        if step.kind == IMPORT:
+            command = Command("fix", program=("python", "-c", step.code))
+            search = advice("; `", command, "` searches for a repair")
         blamed = wording.finding(found, self.module_index)
         if blamed and found.requirer:
-            return replace(blamed, why=seen, fix=f"{blamed.fix}{search}")
+            return replace(blamed, why=seen, fix=advice(blamed.fix, search))
         names = unique([*found.names, subject])
         title = listed(str(self.module_index.packages.get(name, name)) for name in names)
         others = " or of ".join(name for name in names if name != PYTHON)
@@ -181,7 +185,7 @@ class Reading:
             names,
             f"{_title(step)} fails, in {title}",
             str(found.raised),
-            fix + search,
+            advice(fix, search),
         )
 
     def _merged(self, finding: Finding) -> Finding | None:

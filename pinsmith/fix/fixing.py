@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import redact_all
 from pinsmith.base.errors import BadInput, OperationFailed, Unfit
 from pinsmith.base.progress import Progress
@@ -51,11 +52,14 @@ def run(
     """`show` is given the winning plan before anything is changed."""
     for name in allowed:
         if Requirement(name, Origin(OriginKind.COMMAND_LINE, "--allow")).parsed.url:
-            raise BadInput(f"--allow takes a name, not {name!r}", "Install a URL with `pinsmith install`.")
+            hint = advice("Install a URL with `", Command("install"), "`.")
+            raise BadInput(f"--allow takes a name, not {name!r}", hint)
     context = load_context(options)
     title = context.snapshot.title
     if context.snapshot.open_journal:
-        raise Unfit("an install was interrupted, or is still running", "Run `pinsmith undo` first.")
+        raise Unfit(
+            "an install was interrupted, or is still running", advice("Run `", Command("undo"), "` first.")
+        )
     for note in context.notes:
         progress.tell(note)
     progress.tell(
@@ -81,20 +85,20 @@ def run(
             title, False, "", trials=tuple(sandbox.trials), refusals=tuple(sandbox.refusals.items())
         )
         if solution is None:
-            summary, hint = _why_not(start, search)
-            return replace(result, summary=summary, hint=hint)
+            summary, note = _why_not(start, search)
+            return replace(result, summary=summary, hint=note)
         winner = solution.trial
         show(winner.plan)
         if not install_options.dry_run:
             _apply(replace(context, case=sandbox.case), winner, sandbox, install_options, progress)
-    hint = f"The budget of {search.spent} ran out, so a nearer release may do too." if search.spent else ""
+    note = f"The budget of {search.spent} ran out, so a nearer release may do too." if search.spent else ""
     summary = f"the command passes with {described(winner.plan, winner.fix)}"
     rules = learned(solution)
     return replace(
         result,
         passes=True,
         summary=summary,
-        hint=hint,
+        hint=note,
         winner=winner,
         applied=not install_options.dry_run,
         rules=rules,
@@ -112,7 +116,7 @@ def _apply(
     with lock_image(context.options.python, progress) as image_lock:
         if probe_again(context).packages != context.snapshot.packages:
             raise OperationFailed(
-                "the image's packages changed during the search", "Run `pinsmith fix` again."
+                "the image's packages changed during the search", advice("Run `", Command("fix"), "` again.")
             )
         apply(context, winner.plan, uv, image_lock.state, install_options, choices, progress)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pinsmith.base import process
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
 from pinsmith.explain import causes, logs, tracebacks
 from pinsmith.explain.tracebacks import Failure
@@ -42,7 +43,8 @@ def run(command: Sequence[str], env: Mapping[str, str], log: str, timeout: float
             if code is None:
                 process.dump_stack(child)
     except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
-        hint = "Give a program and its arguments: pinsmith fix -- python train.py"
+        example = Command("fix", program=("python", "train.py"))
+        hint = advice("Give a program and its arguments: ", example)
         raise BadInput(f"cannot start {command[0]}: {error.strerror}", hint) from None
     text = "" if code == 0 else logs.excerpt(log)
     os.unlink(log)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.fix.fixing import Result
 from pinsmith.fix.sandbox import described
 from pinsmith.knowledge.rules import Fix, Rule
@@ -12,7 +13,6 @@ from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console, toml
 from pinsmith.output.console import INDENT
 from pinsmith.output.plan import plan_json
-from pinsmith.output.suggestions import completed
 
 
 def rules_toml(rules: Sequence[Rule]) -> str:
@@ -59,10 +59,10 @@ def show(result: Result) -> None:
         console.say(result.hint, indent=INDENT)
     if result.applied and result.winner and result.winner.fix.env:
         console.say(f"Each start of this Python will now {Fix(env=result.winner.fix.env)}.", indent=INDENT)
-    ending = (
-        f"`pinsmith undo` puts {result.image} back." if result.applied else f"{result.image} is unchanged."
-    )
-    console.say(completed(ending), "dim", indent=INDENT)
+    ending: Prose = f"{result.image} is unchanged."
+    if result.applied:
+        ending = advice("`", Command("undo"), f"` puts {result.image} back.")
+    console.say(ending, "dim", indent=INDENT)
     if result.rules:
         console.say("\nTo have check and install know this, save it and pass --rules FILE:\n")
         console.write(rules_toml(result.rules))
