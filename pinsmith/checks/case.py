@@ -12,6 +12,7 @@ from pinsmith.checks.graph import Dependency, Graph
 from pinsmith.image.snapshot import Build, Package, Snapshot
 from pinsmith.knowledge.goal import Goal, Knowledge
 from pinsmith.knowledge.machines import Platform
+from pinsmith.knowledge.profiles import omitted_by_any, required_by_any
 from pinsmith.knowledge.requirement import Requirement
 
 
@@ -59,7 +60,7 @@ class Case:
         if self.goal.profile:
             return self.goal.omitted
         return self.goal.omitted | (
-            self.knowledge.usually_omitted - {requirement.name for requirement in self.asked}
+            omitted_by_any(self.knowledge.shipped_profiles) - {requirement.name for requirement in self.asked}
         )
 
     @cached_property
@@ -71,7 +72,10 @@ class Case:
             wanted = [w for w in windows if w.required or (w.only_if_installed and w.name in installed)]
             pairs = [(window.name, extra) for window in wanted for extra in ("", *window.extras)]
         else:
-            pairs = [(name, "") for name in sorted(self.knowledge.stack & installed.keys())]
+            pairs = [
+                (name, "")
+                for name in sorted(required_by_any(self.knowledge.shipped_profiles) & installed.keys())
+            ]
         pairs += [
             (requirement.name, extra)
             for requirement in self.asked

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pinsmith.base import versions
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Skipped, either, installing
 from pinsmith.image.snapshot import Build, Package
@@ -119,9 +120,11 @@ def _finding(case: Case, companion: Companion, kind: str, what: str, others: lis
         [Fix(remove=(name,))] if name not in case.closure and (name in case.omitted or not others) else []
     )
     fixes = (*remove, *others)
-    advice = either(fixes)
+    fix: Prose = either(fixes)
     if companion.also_on_torch_index and kind == "torch-build":  # pip's reinstall would bring the same wheel
-        advice = f"install {name} from PyTorch's index, in torch's build, as `pinsmith install` does"
+        fix = advice(
+            f"install {name} from PyTorch's index, in torch's build, as `", Command("install"), "` does"
+        )
     in_job = case.job_uses(name, companion.takes_down)
     return Finding(
         f"{name}-{kind}",
@@ -129,7 +132,7 @@ def _finding(case: Case, companion: Companion, kind: str, what: str, others: lis
         (name, TORCH),
         what,
         companion.breaks,
-        advice or f"install a {name} that was built for this torch",
+        fix or f"install a {name} that was built for this torch",
         companion.source,
         fixes,
         bystander=not in_job,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.base.versions import version
 from pinsmith.checks.case import Case
@@ -18,11 +19,18 @@ def check(case: Case) -> Iterator[Finding]:
     if journal := case.snapshot.open_journal:
         what = "an install was interrupted, or is still running"
         why = f"The image may be a mixture of old and new files; the journal is in {journal}."
-        yield Finding(OPEN_JOURNAL, ERROR, ("python",), what, why, "pinsmith undo, or the same install again")
+        yield Finding(
+            OPEN_JOURNAL,
+            ERROR,
+            ("python",),
+            what,
+            why,
+            advice(Command("undo"), ", or the same install again"),
+        )
     for package in case.snapshot.packages.values():
         if package.damage:
             what = f"{package} is damaged: {package.damage}"
-            yield _reinstall(DAMAGED, package, what, True, "pinsmith install --files")
+            yield _reinstall(DAMAGED, package, what, True, Command("install", ("--files",)))
         elif package.problem or (package.location and version(package.version) is None):
             problem = package.problem or f"its version, {shortened(package.version, 40)!r}, is not valid"
             what = f"{package.name} is corrupt in {package.location}: {problem}"
@@ -33,7 +41,7 @@ def check(case: Case) -> Iterator[Finding]:
             yield finding
 
 
-def _reinstall(id: str, package: Package, what: str, in_job: bool, command: str = "") -> Finding:
+def _reinstall(id: str, package: Package, what: str, in_job: bool, command: Prose = "") -> Finding:
     fix = Fix(reinstall=(package.name,))
     severity = ERROR if in_job else WARNING
     return Finding(id, severity, (package.name,), what, "", command or str(fix), "", (fix,), not in_job)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from pinsmith.base import ranges, versions
+from pinsmith.base.advice import Command, Prose
 from pinsmith.base.credentials import shortened
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
@@ -57,11 +57,12 @@ def _finding(case: Case, name: str, dependencies: list[Dependency]) -> Finding:
         )
     if name in case.goal.overridden:
         return Finding("overridden", NOTE, subjects, f"{what} by your override")
+    fix: Prose
     why, fix = "" if in_job else "The job does not depend on it.", installing(requirement)
     if rivals := _rivals(case, dependencies):
         first, second = (f"{packages[dependency.requirer]} needs {dependency}" for dependency in rivals)
         what, why = f"{first}, but {state}", f"{second}, so one of the two has to change. {why}".strip()
-        fix = shlex.join(["pinsmith", "install", *(() if in_job else requirers)])
+        fix = Command("install", () if in_job else tuple(requirers))
     return Finding(
         CONFLICT if name in packages else MISSING,
         ERROR if in_job else WARNING,

@@ -50,9 +50,16 @@ class Finding:
         return (self.id, *self.subjects[:1])
 
     def is_waived(self, ignores: Collection[str]) -> bool:
-        """By `ID`, or by `ID:SUBJECT`."""
-        names = {normalise(name) for name in (self.id, *(f"{self.id}:{each}" for each in self.subjects))}
-        return any(normalise(ignore) in names for ignore in ignores)
+        """Return whether the user's `--ignore` values waive this finding."""
+        return is_waived(self.id, self.subjects, ignores)
+
+
+def is_waived(id: str, subjects: Iterable[str], ignores: Collection[str]) -> bool:
+    """Return whether one of `ignores` names this id, as `ID` or as `ID:SUBJECT`."""
+    names = {normalise(id)}
+    for subject in subjects:
+        names.add(normalise(f"{id}:{subject}"))
+    return any(normalise(ignore) in names for ignore in ignores)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.credentials import as_recorded, is_secret
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import NOTE, Finding, Skipped
@@ -22,7 +23,7 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
         if found != as_recorded(name, wanted):
             state = "unset" if found is None else repr(found)
             what = f"{name} is {state}, and the profile would {Fix(env=((name, wanted),))}"
-            fix = 'eval "$(pinsmith env)"'
+            fix: Prose = advice('eval "$(', Command("env"), ')"')
             if is_secret(name, wanted):  # `env` prints no secret
-                fix = "pinsmith run -- python train.py"
+                fix = Command("run", program=("python", "train.py"))
             yield Finding(DIFFERS, NOTE, (name,), what, fix=fix)

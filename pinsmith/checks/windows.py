@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 
 from pinsmith.base import urls, versions
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.checks.case import Case
 from pinsmith.checks.declared import MISSING
@@ -62,7 +62,7 @@ def _python(snapshot: Snapshot, profile: Profile) -> Iterator[Finding | Skipped]
             ERROR,
             ("python",),
             f"Python is {python}, but {profile} needs {profile.python}",
-            fix=f"pinsmith install --profile {shlex.quote(profile.reference)} --venv DIR",
+            fix=Command("install", ("--profile", profile.reference, "--venv", "DIR")),
         )
 
 
@@ -91,5 +91,5 @@ def _window(case: Case, profile: Profile, window: Window) -> Iterator[Finding | 
             subjects,
             f"{package} is beyond {window.tested}, which is what {profile} was tested with",
             "It may well work.",
-            f"pinsmith check --smoke, or {installing(name + window.tested)}",
+            advice(Command("check", ("--smoke",)), ", or ", installing(name + window.tested)),
         )

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from packaging.version import InvalidVersion, Version
 
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import shortened, strip_credentials
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise, read_text
@@ -41,7 +42,9 @@ _MANGLED = re.compile(
 _COMMAND = re.compile(r"(?:\S+ )?[\w.-]+@\S+[$#]$|(?:\S+ ){0,2}\S*[$#>!%] ?(?:pip|uv|conda|python)[\d.]* ")
 _LONGEST_FILE_NAME = 255
 _CONDA_NAMES = {"pytorch": "torch", "torchtriton": "triton"}
-_HINT = "Give the output of `pinsmith probe --json`, `pip freeze`, `pip list` or `conda list`."
+_HINT = advice(
+    "Give the output of `", Command("probe", ("--json",)), "`, `pip freeze`, `pip list` or `conda list`."
+)
 _OTHER_TOOLS_LOCKS = {
     "uv.lock": "uv export --no-hashes",
     "poetry.lock": "poetry export --without-hashes",
@@ -134,7 +137,7 @@ def _packages(lines: list[str], path: str) -> dict[str, Package]:
                 "Keep the line of the version that is installed.",
             )
     if not packages:
-        raise BadInput(f"{path} lists no packages", f"{_HINT} For an empty image, use --from empty.")
+        raise BadInput(f"{path} lists no packages", advice(_HINT, " For an empty image, use --from empty."))
     return packages
 
 
@@ -167,7 +170,7 @@ def _refuse_if_meant_as_package(line: str, place: str) -> None:
 
 def _unreadable(line: str, place: str) -> BadInput:
     message = f"{place}: cannot read {shortened(line, 80)!r} as a package and its version"
-    return BadInput(message, f"Correct that line, or remove it. {_HINT}")
+    return BadInput(message, advice("Correct that line, or remove it. ", _HINT))
 
 
 def _package(line: str) -> Package | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pinsmith.base import versions
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed
 from pinsmith.image.snapshot import Gpu, Snapshot
@@ -20,7 +21,7 @@ def choose(snapshot: Snapshot, floors: dict[str, str]) -> tuple[Profile, str]:
     if not candidates:
         raise BadInput(
             f"no shipped profile is made for {gpu.name if gpu else 'a machine without a GPU'}",
-            "Name one with --profile; `pinsmith profiles` lists them.",
+            advice("Name one with --profile; `", Command("profiles"), "` lists them."),
         )
     auto, profile = max(candidates, key=lambda pair: pair[0].priority)
     reasons = [reason]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pinsmith.knowledge import machines, profiles, rules, torch
 from pinsmith.knowledge.machines import Machines
@@ -12,6 +13,13 @@ from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH, TorchTable
+
+if TYPE_CHECKING:
+    from pinsmith.knowledge.libraries import Libraries
+    from pinsmith.knowledge.models import Models
+    from pinsmith.knowledge.modules import Modules
+    from pinsmith.knowledge.symptoms import Symptoms
+    from pinsmith.knowledge.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -62,29 +70,76 @@ class Goal:
 
 @dataclass(frozen=True)
 class Knowledge:
+    """All that pinsmith knows from its data files.
+
+    Every check needs the three fields, so they are read at once. Each other table is read when it is first
+    used. Its module is imported only then too, which keeps both off the gate's path.
+    """
+
     rules: tuple[Rule, ...]
     torch: TorchTable
     machines: Machines
 
     @cached_property
-    def stack(self) -> frozenset[str]:
-        """The packages that the shipped profiles ask for: the job, when no profile says what it is."""
-        windows = (window for profile in profiles.shipped() for window in profile.windows.values())
-        return frozenset({TORCH, *(window.name for window in windows if window.required)})
+    def shipped_profiles(self) -> tuple[Profile, ...]:
+        """Every shipped profile. This reads all their files: the gate asks only if it has no profile."""
+        return profiles.shipped()
 
     @cached_property
-    def usually_omitted(self) -> frozenset[str]:
-        windows = (window for profile in profiles.shipped() for window in profile.windows.values())
-        return frozenset(window.name for window in windows if window.omit)
+    def stack(self) -> frozenset[str]:
+        """The packages that any of `shipped_profiles` requires."""
+        return profiles.required_by_any(self.shipped_profiles)
+
+    @cached_property
+    def libraries(self) -> Libraries:
+        """What scripts do with the training libraries."""
+        from pinsmith.knowledge import libraries
+
+        return libraries.load()
+
+    @cached_property
+    def models(self) -> Models:
+        """Which release first knew each type of model."""
+        from pinsmith.knowledge import models
+
+        return models.load()
+
+    @cached_property
+    def modules(self) -> Modules:
+        """Which distribution provides a well-known module."""
+        from pinsmith.knowledge import modules
+
+        return modules.load()
+
+    @cached_property
+    def symptoms(self) -> Symptoms:
+        """What the text of an error says about its cause."""
+        from pinsmith.knowledge import symptoms
+
+        return symptoms.load()
+
+    @cached_property
+    def trials(self) -> Trials:
+        """The steps that `check --deep` and `--smoke` run."""
+        from pinsmith.knowledge import trials
+
+        return trials.load()
 
     def variables(self, goal: Goal) -> set[str]:
-        """The only ones that a Snapshot records."""
-        in_rules = (name for rule in self.rules for name in rule.env)
-        in_fixes = (name for rule in self.rules for fix in rule.fixes for name, _ in fix.env)
-        return {*self.machines.variables, *in_rules, *in_fixes, *goal.env}
+        """Return the names of the environment variables that a Snapshot records for this goal."""
+        names = {*self.machines.variables, *goal.env}
+        for rule in self.rules:
+            names.update(rule.env)
+            for fix in rule.fixes:
+                names.update(name for name, _ in fix.env)
+        return names
 
 
 def load_knowledge(shipped_rules: bool = True, own_rules: Iterable[Rule] = ()) -> Knowledge:
-    """A user's rule replaces a shipped one of the same id."""
-    by_id = {rule.id: rule for rule in (*(rules.shipped() if shipped_rules else ()), *own_rules)}
+    """Read the rules and the tables. A user's rule replaces a shipped rule with the same id."""
+    by_id = {}
+    if shipped_rules:
+        by_id = {rule.id: rule for rule in rules.shipped()}
+    for rule in own_rules:
+        by_id[rule.id] = rule
     return Knowledge(tuple(by_id.values()), torch.load(), machines.load())

@@ -17,29 +17,54 @@ class Retired:
     distribution: str | None  # what brings it back
 
 
-@cache
-def _table() -> toml.Table:
-    return toml.table_named("modules")
+@dataclass(frozen=True)
+class Modules:
+    """The table in profiles/tables/modules.toml."""
 
+    well_known: dict[str, str]  # module -> the normalised name of its distribution
+    retired_modules: dict[str, Retired]  # by top-level name
 
-@cache
-def well_known() -> dict[str, str]:
-    """Module -> the normalised name of its distribution."""
-    pairs = {**{module: module for module in _table().texts("same")}, **_table().table("other").data}
-    return {module: normalise(name) for module, name in pairs.items()}
+    def distribution_of(self, module: str) -> str | None:
+        """Return the distribution that provides a module, or None if the table does not list it."""
+        for name in with_parents(module):
+            if name in self.well_known:
+                return self.well_known[name]
+        return None
+
+    def retired(self, module: str) -> Retired | None:
+        """Return when a module left the standard library, or None if it did not."""
+        return self.retired_modules.get(module.partition(".")[0])
 
 
 def with_parents(module: str) -> list[str]:
-    """`a.b.c`, `a.b` and `a`."""
+    """Return a module and its parents, longest first: `a.b.c`, `a.b` and `a`."""
     parts = module.split(".")
     return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
 
 
+@cache
+def load() -> Modules:
+    """Read the shipped table."""
+    table = toml.table_named("modules")
+    distributions = {module: normalise(module) for module in table.texts("same")}
+    for module, distribution in table.table("other").data.items():
+        distributions[module] = normalise(distribution)
+    retired_modules = {}
+    for module, row in table.table("retired").tables():
+        retired_modules[module] = Retired(row.required("python"), row.text("distribution") or None)
+    return Modules(distributions, retired_modules)
+
+
+def well_known() -> dict[str, str]:
+    """Return `Modules.well_known` of the shipped table."""
+    return load().well_known
+
+
 def distribution_of(module: str) -> str | None:
-    """None for the standard library, present or past, and for whatever is not well known."""
-    return next(filter(None, map(well_known().get, with_parents(module))), None)
+    """Call `Modules.distribution_of` on the shipped table."""
+    return load().distribution_of(module)
 
 
 def retired(module: str) -> Retired | None:
-    row = _table().table("retired").table(module.partition(".")[0])
-    return Retired(row.required("python"), row.text("distribution") or None) if row.data else None
+    """Call `Modules.retired` on the shipped table."""
+    return load().retired(module)

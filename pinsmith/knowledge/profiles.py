@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
 from typing import Any, NamedTuple
 
 from pinsmith.base import versions
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput, suggest
 from pinsmith.base.text import normalise
 from pinsmith.knowledge import rules, toml
@@ -81,6 +83,22 @@ def shipped() -> tuple[Profile, ...]:
     return tuple(map(load, shipped_names()))
 
 
+def required_by_any(profiles: Iterable[Profile]) -> frozenset[str]:
+    """Return torch, and every package that one of these profiles requires."""
+    names = {"torch"}
+    for profile in profiles:
+        names.update(window.name for window in profile.windows.values() if window.required)
+    return frozenset(names)
+
+
+def omitted_by_any(profiles: Iterable[Profile]) -> frozenset[str]:
+    """Return every package that one of these profiles omits."""
+    names: set[str] = set()
+    for profile in profiles:
+        names.update(window.name for window in profile.windows.values() if window.omit)
+    return frozenset(names)
+
+
 def is_path(reference: str) -> bool:
     return reference.lower().endswith(".toml") or os.sep in reference
 
@@ -109,7 +127,7 @@ def _locate(reference: str, folder: str) -> str:
     if folder and os.path.isfile(sibling := os.path.join(folder, f"{reference}.toml")):
         return sibling
     if name not in shipped_names():
-        hint = f"{suggest(name, shipped_names())} `pinsmith profiles` lists them."
+        hint = advice(suggest(name, shipped_names()), " `", Command("profiles"), "` lists them.")
         raise BadInput(f"there is no profile named {reference!r}", hint)
     return os.path.join(toml.SHIPPED, f"{name}.toml")
 
@@ -130,7 +148,7 @@ def _chain(path: str) -> list[toml.Table]:
         try:
             path = _locate(parent, folder)
         except BadInput as error:
-            table.fail("extends", error.message, error.hint)
+            table.fail("extends", error.message, error.advice)
         if any(os.path.realpath(seen.source) == os.path.realpath(path) for seen in chain):
             table.fail("extends", f"{parent} leads back to this file", "Remove one `extends`.")
 

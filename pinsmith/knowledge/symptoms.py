@@ -22,6 +22,7 @@ class Trouble:
     fix: str
     through: tuple[str, ...]  # it counts only where one of these packages is in the traceback
     without_gpu: bool  # it is what a machine with no GPU prints
+    command: tuple[str, ...] = ()  # the pinsmith command that `{command}` in `fix` stands for
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def load() -> Symptoms:
             row.required("fix"),
             row.texts("through"),
             row.flag("without_gpu"),
+            row.texts("command"),
         )
         for row in table.rows("trouble")
     )

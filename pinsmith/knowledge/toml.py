@@ -14,6 +14,7 @@ from typing import Any, NoReturn, TypeVar
 from packaging.specifiers import InvalidSpecifier
 
 from pinsmith.base import versions
+from pinsmith.base.advice import Prose
 from pinsmith.base.credentials import SECRET_NAME, remember_variable
 from pinsmith.base.errors import BadInput, suggest
 from pinsmith.base.text import MEGABYTE, read, read_text
@@ -70,7 +71,7 @@ class Table:
     def __init__(self, data: dict[str, Any], source: str, prefix: str = "") -> None:
         self.data, self.source, self.prefix = data, source, prefix
 
-    def fail(self, key: str, problem: str, hint: str = "Correct that key.") -> NoReturn:
+    def fail(self, key: str, problem: str, hint: Prose = "Correct that key.") -> NoReturn:
         raise BadInput(f"{self.source}: {self.prefix}{key}: {problem}", hint)
 
     def allow(self, *keys: str) -> None:

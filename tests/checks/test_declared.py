@@ -66,4 +66,4 @@ def test_ranges_that_exclude_each_other_are_not_offered_as_a_fix(installed):
     packages = {"trl==1.2": ["datasets>=4.7"], "unsloth==1": ["datasets<4.4"], **installed}
     (finding,) = check(case(packages)).errors
     assert "trl 1.2 needs datasets>=4.7" in finding.what and "unsloth 1 needs datasets<4.4" in finding.why
-    assert finding.fix == "pinsmith install"
+    assert str(finding.fix) == "pinsmith install"
