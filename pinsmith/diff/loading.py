@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from glob import escape, glob
 
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read_text
 from pinsmith.checks.case import Case
@@ -46,7 +47,9 @@ def _within(path: str) -> Iterator[str]:
     elif found := sorted(glob(os.path.join(escape(path), "*.json"))):
         yield from found
     else:
-        raise BadInput(f"{path} holds no snapshots", f"Save some with: pinsmith probe --output {path}")
+        raise BadInput(
+            f"{path} holds no snapshots", advice("Save some with: ", Command("probe", ("--output", path)))
+        )
 
 
 def _case(path: str, options: Options, base: Case) -> Case:

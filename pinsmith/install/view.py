@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import is_secret
 from pinsmith.base.text import counted, listed
 from pinsmith.output import console, findings
@@ -28,9 +29,9 @@ def show(outcome: Outcome, persisted: bool) -> None:
     secrets = [name for name, value in plan.env.items() if is_secret(name, value)]
     if persisted and secrets:
         text = f"A secret is not stored in the image. Set {listed(secrets)} yourself, or start the job with:"
-        console.suggest(text, "pinsmith run -- python train.py")
+        console.suggest(text, Command("run", program=("python", "train.py")))
     if pending and not persisted:
-        ways = ('eval "$(pinsmith env)"', "pinsmith run -- python train.py")
+        ways = (advice('eval "$(', Command("env"), ')"'), Command("run", program=("python", "train.py")))
         if set(secrets) & set(pending):  # `env` prints no secret
             console.suggest(f"This shell still needs {listed(pending)}. Start the job with:", ways[1])
         else:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Collection, Iterator, Mapping
 
 from pinsmith.base import urls, versions
+from pinsmith.base.advice import Command
 from pinsmith.base.text import counted, listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, LOCK_UNFIT, NOTE, Finding
@@ -41,7 +41,7 @@ def unwanted(case: Case, lock: str, removed: Collection[str], known: Collection[
 
 
 def _drift(lock: str, name: str, what: str) -> Finding:
-    return Finding(DRIFT, ERROR, (name,), what, fix=f"pinsmith install --lock {shlex.quote(lock)}")
+    return Finding(DRIFT, ERROR, (name,), what, fix=Command("install", ("--lock", lock)))
 
 
 def hardware(case: Case, lock: str, locked: Hardware) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinsmith.base import credentials, versions
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise, read_text
 from pinsmith.base.urls import file_name
@@ -19,7 +20,7 @@ from pinsmith.lock.model import FORMAT, Lock
 
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 _MEMBERSHIP = re.compile(r"""["']([^"']*)["']\s+(not\s+)?in\s+(extras|dependency_groups)\b""")
-_AGAIN = "Write it again with `pinsmith lock`."
+_AGAIN = advice("Write it again with `", Command("lock"), "`.")
 
 
 def is_lock(text: str) -> bool:
@@ -32,7 +33,10 @@ def load(path: str) -> Lock:
 
 def parse(text: str, path: str) -> Lock:
     if not is_lock(text):
-        raise BadInput(f"{path} is not a pylock.toml: it has no lock-version", "`pinsmith lock` writes one.")
+        raise BadInput(
+            f"{path} is not a pylock.toml: it has no lock-version",
+            advice("`", Command("lock"), "` writes one."),
+        )
     table, folder = Table(toml.parse(text, path), path), os.path.dirname(os.path.abspath(path))
     if versions.numbers(version := table.required("lock-version"))[:1] != (1,):
         table.fail("lock-version", f"is {version}, and this pinsmith reads 1", "Upgrade pinsmith.")

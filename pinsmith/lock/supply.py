@@ -10,6 +10,7 @@ from html import escape
 from pathlib import Path
 
 from pinsmith.base import credentials
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput, OperationFailed, Unfit
 from pinsmith.base.text import listed
 from pinsmith.base.urls import file_name, local_path
@@ -92,7 +93,11 @@ def _from_wheelhouse(lock: Lock, pins: Collection[Pin], folder: str) -> list[Pin
         else:
             missing.append(f"{pin.name} {pin.version}".strip())
     if missing:
-        hint = "Collect it with `pinsmith lock --wheelhouse DIR`, and keep it with the lock of that run."
+        hint = advice(
+            "Collect it with `",
+            Command("lock", ("--wheelhouse", "DIR")),
+            "`, and keep it with the lock of that run.",
+        )
         raise OperationFailed(f"{folder} has no wheel of {listed(missing)}. Nothing was changed.", hint)
     return found
 

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, replace
 
 from pinsmith.base import versions
-from pinsmith.base.advice import Prose
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted, listed
@@ -98,7 +98,11 @@ def apply(
         before = deep_check.verification(context.case, context.has_gpu_now(), plan.env)
     for fault in after.faults.values():
         if faults.is_new(fault, before, plan.changes):
-            hint = "Pass --no-verify to keep the change anyway; `pinsmith fix` can then search for a repair."
+            hint = advice(
+                "Pass --no-verify to keep the change anyway; `",
+                Command("fix"),
+                "` can then search for a repair.",
+            )
             raise _failed(f"the changed image failed its imports: {fault.finding.message}", hint)
     return Outcome(plan, True, _with_steps(change(run_steps=False), after))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput, NotRestored
 from pinsmith.base.progress import Progress
 from pinsmith.image.target import Collection, find_python
@@ -27,7 +28,8 @@ def lock_image(python: str | None, progress: Progress) -> Iterator[ImageLock]:
     """Probe inside this block, not before it: another pinsmith may have been changing the image."""
     if os.name != "posix":
         raise BadInput(
-            "pinsmith changes images on Linux and macOS only", "Use `pinsmith plan --format requirements`."
+            "pinsmith changes images on Linux and macOS only",
+            advice("Use `", Command("plan", ("--format", "requirements")), "`."),
         )
     collected = Collection(find_python(python)).result()
     facts, unfinished = collected["python"], collected["open_journal"]
@@ -36,7 +38,7 @@ def lock_image(python: str | None, progress: Progress) -> Iterator[ImageLock]:
     if unfinished and (unfinished != state.open or not facts["writable"]):
         raise NotRestored(
             f"an unfinished install is recorded in {unfinished}",
-            "Run `pinsmith undo` as the owner of that folder.",
+            advice("Run `", Command("undo"), "` as the owner of that folder."),
         )
     if not facts["writable"]:
         yield ImageLock(state, version, None)  # nothing can change, so there is nothing to guard
