@@ -62,18 +62,41 @@ def incoming(staged_site: str, site: str, python: Interpreter) -> dict[str, str]
 def departure(snapshot: Snapshot, names: Collection[str], arriving: Collection[str] = ()) -> Departure:
     """Find the owners of the files that leave with these packages, and of those at the `arriving` paths."""
     python = snapshot.python
-    # A copy in a read-only folder stays, hidden by the new one.
-    copies = [p for p in (*snapshot.packages.values(), *snapshot.hidden) if p.location in python.removable]
-    leaving = {package: _existing_files(package, python) for package in copies if package.name in names}
+    leaving, others = {}, []
+    for package in (*snapshot.packages.values(), *snapshot.hidden):
+        if package.location not in python.removable:
+            continue  # a copy in a read-only folder stays, hidden by the new one
+        if package.name in names:
+            leaving[package] = _existing_files(package, python)
+        else:
+            others.append(package)
     touched = _paths(leaving).union(filter(is_file, arriving))
-    staying = {}
-    for location in python.removable:
-        tops = {path.removeprefix(location + os.sep).partition(os.sep)[0] or ".." for path in touched}
-        for package in copies:
-            if package.location == location and package not in leaving and tops:
-                entries = ownership.files_of(info_of(package), prefix_of(location, python), tops)
-                staying[package] = [entry for entry in entries if entry.path in touched]
-    return Departure(leaving, {package: entries for package, entries in staying.items() if entries})
+    return Departure(leaving, _claims_on(touched, others, python))
+
+
+def _claims_on(paths: set[str], packages: list[Package], python: Interpreter) -> dict[Package, list[Entry]]:
+    """Each of the packages that owns some of the paths, with those paths."""
+    if not paths:
+        return {}
+    # Parsing every row of every RECORD would take seconds, so only these top-level names are read.
+    tops = {location: _top_level_names(paths, location) for location in python.removable}
+    claims = {}
+    for package in packages:
+        location = package.location or ""
+        entries = ownership.files_of(info_of(package), prefix_of(location, python), tops[location])
+        claimed = [entry for entry in entries if entry.path in paths]
+        if claimed:
+            claims[package] = claimed
+    return claims
+
+
+def _top_level_names(paths: set[str], location: str) -> set[str]:
+    """How the rows for these paths would start, in a RECORD in this folder."""
+    inside = {path for path in paths if path.startswith(location + os.sep)}
+    names = {path[len(location) + 1 :].partition(os.sep)[0] for path in inside}
+    if inside != paths:
+        names.add(os.pardir)
+    return names
 
 
 def _existing_files(package: Package, python: Interpreter) -> list[Entry]:

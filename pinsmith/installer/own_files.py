@@ -9,26 +9,29 @@ from pinsmith.base.credentials import is_secret
 from pinsmith.image import serial
 from pinsmith.image.collector import CHOICES
 from pinsmith.image.snapshot import Choices
-
-_VARIABLES = "pinsmith-env.pth"
+from pinsmith.installer.journal import VARIABLES
 
 
 def differing(now: Choices, wanted: Choices) -> dict[str, str]:
-    """Path within site-packages -> text, for those that need writing."""
+    """Return the files that must be written to get from `now` to `wanted`, as path -> text."""
     files = {}
     wanted = replace(wanted, persisted_env=_storable(wanted.persisted_env, now.persisted_env))
     if wanted != now:
         files[CHOICES] = json.dumps(serial.to_json(wanted), indent=2) + "\n"
     if wanted.persisted_env != now.persisted_env:
-        # Python runs a .pth line that starts with `import` at every start.
-        statements = [
-            f"os.environ.pop({name!a}, None)" if value is None else f"os.environ[{name!a}] = {value!a}"
-            for name, value in wanted.persisted_env.items()
-        ]
-        files[_VARIABLES] = (
-            "# Written by `pinsmith install --persist-env`.\n" + "; ".join(["import os", *statements]) + "\n"
-        )
+        files[VARIABLES] = _pth_file(wanted.persisted_env)
     return files
+
+
+def _pth_file(variables: dict[str, str | None]) -> str:
+    """Python runs a line of a .pth file that starts with `import`, at every start."""
+    statements = ["import os"]
+    for name, value in variables.items():
+        if value is None:
+            statements.append(f"os.environ.pop({name!a}, None)")
+        else:
+            statements.append(f"os.environ[{name!a}] = {value!a}")
+    return "# Written by `pinsmith install --persist-env`.\n" + "; ".join(statements) + "\n"
 
 
 def _storable(wanted: dict[str, str | None], stored: dict[str, str | None]) -> dict[str, str | None]:

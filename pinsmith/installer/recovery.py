@@ -13,6 +13,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import NotRestored, PinsmithError
 from pinsmith.base.text import listed
 from pinsmith.installer import dependants, journal, moves
@@ -42,7 +43,9 @@ def roll_back(state: State, later: LaterWork | None = None) -> Restored | None:
             state.close()
         except (OSError, PinsmithError) as error:
             cause = error.message if isinstance(error, PinsmithError) else error
-            hint = f"Fix that, then run `pinsmith undo`. The old files are safe in {state.open}."
+            hint = advice(
+                "Fix that, then run `", Command("undo"), f"`. The old files are safe in {state.open}."
+            )
             raise NotRestored(f"the image could not be restored yet: {cause}", hint) from None
     return restored
 
@@ -54,31 +57,29 @@ def look_at(folder: str, state: State) -> LaterWork:
 
 def _restore(later: LaterWork, state: State) -> Restored:
     stored = later.stored
-    needs = list(dependants.needing_the_new(later, state.markers))
-    kept = _whole_new_packages(later) if needs else {}
+
+    # 1. What stays as it is. Everything is decided before the first file moves.
+    reasons_to_keep = list(dependants.needing_the_new(later, state.markers))
+    kept = _whole_new_packages(later) if reasons_to_keep else {}
     staying = later.taken_over | kept.keys()
     protected = later.newcomers_files.keys() & later.placed
     for files in kept.values():
-        protected.update(files)
-    if kept:
-        protected.update(OWN_FILES)
-
+        protected.update(files, OWN_FILES)
     edited = later.edited - protected
-    ours = later.placed - protected - edited
     obsolete = _obsolete_files(later, staying)
-    still_there = [path for path in obsolete - later.placed if is_file(stored.in_image(path))]
-    leftovers = set(still_there) - later.newcomers_files.keys()
+    # A kill can leave old files in place, of a package that will not come back.
+    unmoved = obsolete - later.placed - later.newcomers_files.keys()
+    leftovers = [path for path in unmoved if is_file(stored.in_image(path))]
 
+    # 2 to 4.
     saved = moves.save(stored, sorted(edited))
-    moves.take_out(stored, ours)
+    moves.take_out(stored, later.placed - protected - edited)
     moves.set_aside(stored, leftovers)
-    skipped = protected | obsolete
-    moves.put_back(
-        stored, [p for p in stored.journal.outgoing if p not in skipped and stored.is_set_aside(p)]
-    )
+    returning = set(stored.journal.outgoing) - protected - obsolete
+    moves.put_back(stored, list(filter(stored.is_set_aside, returning)))
 
     packages = tuple(package for package in stored.journal.packages if package.name not in staying)
-    return Restored(packages, tuple(_notes(later, sorted(kept), needs, saved)))
+    return Restored(packages, tuple(_notes(later, sorted(kept), reasons_to_keep, saved)))
 
 
 def _whole_new_packages(later: LaterWork) -> dict[str, list[str]]:
@@ -117,6 +118,6 @@ def _notes(later: LaterWork, kept: list[str], needs: list[str], saved: list[str]
     if kept:
         yield f"Kept the new {listed(kept)}, because {needs[0]}."
     elif needs:
-        yield f"{needs[0]}, which was not fully installed. `pinsmith install` repairs that."
+        yield f"{needs[0]}, which was not fully installed. The next install repairs that."
     if saved:
         yield f"Files that had been edited were saved: {listed(saved, 3)}."

@@ -14,44 +14,49 @@ from pinsmith.planner.plan import Step
 
 
 def site_in(prefix: str, snapshot: Snapshot) -> str:
+    """Return the site-packages folder that uv fills below a prefix."""
     minor = snapshot.python.markers["python_version"]
-    found = sorted(Path(prefix).glob(f"lib/*{minor}*/*-packages"))
-    return str(found[0]) if found else os.path.join(prefix, "lib", f"python{minor}", "site-packages")
+    for folder in sorted(Path(prefix).glob(f"lib/*{minor}*/*-packages")):
+        return str(folder)
+    return os.path.join(prefix, "lib", f"python{minor}", "site-packages")
 
 
 def seeing(uv: Uv, site: str) -> Uv:
-    """A uv whose unisolated builds import staged packages ahead of the image's."""
-    path = os.pathsep.join(filter(None, [site, uv.env.get("PYTHONPATH")]))
+    """Return a uv whose builds without isolation import the staged packages ahead of the image's."""
+    path = site
+    if uv.env.get("PYTHONPATH"):
+        path += os.pathsep + uv.env["PYTHONPATH"]
     return replace(uv, env={**uv.env, "PYTHONPATH": path})
 
 
 def stage(steps: Iterable[Step], snapshot: Snapshot, uv: Uv, prefix: str, bytecode: bool = True) -> str:
-    """Returns the staged site-packages. A prefix, unlike a target, gets scripts that work once moved."""
+    """Install the steps' pins below `prefix`, and return its site-packages.
+
+    uv's `--prefix`, unlike its `--target`, writes scripts that still work once they are moved.
+    """
     os.makedirs(prefix, exist_ok=True)
-    for step in (step for step in steps if step.pins):
-        Path(wanted := f"{prefix}.txt").write_text(
-            "".join(map(requirement_line, step.pins)), encoding="utf-8"
-        )
-        arguments = [
-            f"--python={snapshot.python.executable}",
-            f"--prefix={prefix}",
-            "--no-deps",
-            "-r",
-            wanted,
-        ]
-        arguments += ["--compile-bytecode"] * bytecode
+    pins_file = Path(f"{prefix}.txt")
+    arguments = [f"--python={snapshot.python.executable}", f"--prefix={prefix}", "--no-deps"]
+    arguments += ["-r", str(pins_file)]
+    if bytecode:
+        arguments.append("--compile-bytecode")
+    for step in steps:
+        if not step.pins:
+            continue
+        pins_file.write_text("".join(map(requirement_line, step.pins)), encoding="utf-8")
         runner = uv if step.build_isolation else seeing(uv, site_in(prefix, snapshot))
         try:
             runner.pip("install", arguments, step.index)
         finally:
-            os.unlink(wanted)  # it may hold a password
+            pins_file.unlink()  # it may hold a password
     return site_in(prefix, snapshot)
 
 
 def requirement_line(pin: Pin) -> str:
-    """With the hashes that planning saw, so that what arrives is what was checked."""
+    """Write a pin for uv, with the hashes that planning saw, so that what arrives is what was checked."""
     if pin.editable and pin.url and pin.url.startswith("file:"):
         return f"--editable {pin.url}\n"
-    files = pin.files
-    hashes = [f" --hash=sha256:{file.sha256}" for file in files] if all(file.sha256 for file in files) else []
-    return f"{pin}{''.join(hashes)}\n"
+    words = [str(pin)]
+    if all(file.sha256 for file in pin.files):
+        words += [f"--hash=sha256:{file.sha256}" for file in pin.files]
+    return " ".join(words) + "\n"

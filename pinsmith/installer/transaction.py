@@ -1,4 +1,11 @@
-"""Apply a plan, all or nothing: stage, verify, journal, set aside, move in; on any failure, restore."""
+"""Apply a plan to the image's files, all or nothing.
+
+1. `prepare` has uv install the new packages into a staging folder, and compares them with their RECORDs.
+2. It works out which files leave and which arrive, and refuses if any of them cannot be moved.
+3. `applied` writes that into a journal, sets the old files aside, and moves the new ones in.
+4. The caller verifies the image. If that passes, the journal is kept for `undo`.
+5. If anything fails, `recovery` puts the old files back. After a kill, the next command does that.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +22,16 @@ from pinsmith.image.records import Entry
 from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import Pin
 from pinsmith.index.uv import Uv
-from pinsmith.installer import files, filesystem, journal, moves, recovery, staging, strangers, verification
+from pinsmith.installer import (
+    files,
+    filesystem,
+    journal,
+    moves,
+    record_check,
+    recovery,
+    staging,
+    unowned_files,
+)
 from pinsmith.installer.files import Departure
 from pinsmith.installer.journal import Journal, Replacement, StoredJournal, relative
 from pinsmith.installer.later_work import fingerprint
@@ -40,12 +56,12 @@ def prepare(
     """
     site, snapshot = state.site, plan.before
     _check_space(plan, site)
-    staged_site = verification.stage_verified(plan, uv, os.path.join(state.new_folder(), "prefix"), bytecode)
+    staged_site = record_check.stage_verified(plan, uv, os.path.join(state.new_folder(), "prefix"), bytecode)
     _write_own_files(own_files, staged_site, site)
 
     incoming = files.incoming(staged_site, site, snapshot.python)
     departure = files.departure(snapshot, {change.name for change in plan.changes}, incoming)
-    incoming = strangers.spare(incoming, departure.owned, site, staged_site, uv.tell)
+    incoming = unowned_files.spare(incoming, departure.owned, site, staged_site, uv.tell)
     for owner, overwritten in _overwritten(departure, incoming).items():
         incoming |= _fetch_again(owner, overwritten, plan, state, uv)
     outgoing = departure.files.union(filter(filesystem.is_file, incoming))
@@ -110,14 +126,14 @@ def _journal(
 
 
 def _replacements(plan: Plan, staged_site: str) -> Iterator[Replacement]:
-    infos = verification.infos_in(staged_site)
+    infos = record_check.infos_in(staged_site)
     for change in plan.changes:
         info = infos.get(change.name)
         yield Replacement(change.name, change.before, change.after, info and fingerprint(staged_site, info))
 
 
 def _digests(plan: Plan, staged_site: str, incoming: Mapping[str, str], site: str) -> dict[str, str]:
-    verified = verification.verified_digests(plan, staged_site)
+    verified = record_check.verified_digests(plan, staged_site)
     digests = {}
     for path, staged in incoming.items():
         if os.path.isfile(staged) and not filesystem.is_bytecode(path):
@@ -180,9 +196,10 @@ def _overwritten(departure: Departure, incoming: Mapping[str, str]) -> dict[Pack
     broken = records.broken_paths(entry for entry in shared if entry.path not in incoming)
     by_owner = {}
     for owner, entries in departure.staying.items():
-        if own := [entry for entry in entries if entry.path in broken]:
+        own = [entry for entry in entries if entry.path in broken]
+        if own:
             by_owner[owner] = own
-            broken -= {entry.path for entry in own}
+            broken.difference_update(entry.path for entry in own)  # one owner's copy is enough
     return by_owner
 
 

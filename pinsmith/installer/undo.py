@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 from collections.abc import Iterator
 
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import Unfit
 from pinsmith.base.text import listed
 from pinsmith.installer import dependants, filesystem, recovery
@@ -21,7 +23,8 @@ def undo(state: State) -> Restored | None:
     stored = later.stored
     for objection in _objections(later, state):
         raise Unfit(
-            f"cannot undo: {objection}", "Run `pinsmith install` to repair the image from where it is now."
+            f"cannot undo: {objection}",
+            advice("Run `", Command("install"), "` to repair the image from where it is now."),
         )
     paths = [stored.in_image(path) for path in (*stored.journal.incoming, *stored.journal.outgoing)]
     filesystem.require_writable([*paths, state.open, *map(stored.backup_of, stored.journal.outgoing[:1])])
@@ -53,7 +56,5 @@ def _with_another_record(later: LaterWork) -> Iterator[str]:
 
 
 def _differs_from_backup(later: LaterWork, path: str) -> bool:
-    import filecmp
-
     now, before = later.stored.in_image(path), later.stored.backup_of(path)
     return os.path.isfile(now) and not (os.path.isfile(before) and filecmp.cmp(now, before, shallow=False))

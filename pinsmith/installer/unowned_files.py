@@ -11,7 +11,7 @@ from pinsmith.base.text import listed
 from pinsmith.image import records
 from pinsmith.installer import filesystem, journal, moves
 from pinsmith.installer.journal import OWN_FILES
-from pinsmith.installer.verification import infos_in
+from pinsmith.installer.record_check import infos_in
 
 
 def spare(
@@ -27,7 +27,7 @@ def spare(
     so a copy of it goes into the folder of saved files.
     """
     result, left, saved = dict(incoming), [], []
-    for path in _strangers(incoming, owned, site):
+    for path in _unowned(incoming, owned, site):
         if filesystem.is_inside(path, site):
             copy = moves.saved_name(journal.relative(path, site), site)
             result[copy] = _staged_copy(path, staged_site)
@@ -43,15 +43,15 @@ def spare(
     return result
 
 
-def _strangers(incoming: Mapping[str, str], owned: Collection[str], site: str) -> list[str]:
+def _unowned(incoming: Mapping[str, str], owned: Collection[str], site: str) -> list[str]:
     own = {os.path.join(site, path) for path in OWN_FILES}
-    strangers = []
+    unowned = []
     for path, staged in incoming.items():
         if path in owned or path in own or filesystem.is_bytecode(path) or not filesystem.is_file(path):
             continue
         if not filesystem.is_start_of(path, staged):  # as a killed installer leaves its files
-            strangers.append(path)
-    return sorted(strangers)
+            unowned.append(path)
+    return sorted(unowned)
 
 
 def _staged_copy(path: str, staged_site: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import listed
 from pinsmith.checks.copies import DAMAGED
-from pinsmith.checks.finding import ERROR, Finding
+from pinsmith.checks.finding import is_waived
 from pinsmith.image import records
 from pinsmith.image.records import Entry
 from pinsmith.index.uv import Uv
@@ -58,7 +58,7 @@ def infos_in(site: str) -> dict[str, str]:
 
 def _names_to_verify(plan: Plan) -> list[str]:
     names = [pin.name for pin in plan.pins]
-    return [name for name in names if not Finding(DAMAGED, ERROR, (name,), "").is_waived(plan.goal.ignores)]
+    return [name for name in names if not is_waived(DAMAGED, [name], plan.goal.ignores)]
 
 
 def _damaged(site: str, names: Iterable[str]) -> dict[str, str]:
