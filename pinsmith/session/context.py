@@ -1,14 +1,20 @@
-"""From options to a Case: probe the image, load what is known, and settle what the user wants."""
+"""From options to a Case. Every command that looks at an image starts here.
+
+1. Start the probe. It runs in child processes, which work during step 2.
+2. Load the knowledge: the rules and the tables.
+3. Take the Snapshot from the probe, or from the file that `--from` names. Apply `--gpu` and the like.
+4. Build the Goal from the flags, `[tool.pinsmith]` and the recorded choices.
+5. Add what depends on the Goal: the profile's own rules, and the variables that matter.
+
+`planning.py` goes on from the Case to a Plan.
+"""
 
 from __future__ import annotations
 
-import os
-import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from pinsmith.base.errors import BadInput
-from pinsmith.image.target import Collection, find_python
+from pinsmith.session import probing
 from pinsmith.session.options import Options
 
 if TYPE_CHECKING:
@@ -17,10 +23,13 @@ if TYPE_CHECKING:
     from pinsmith.image.snapshot import Snapshot
     from pinsmith.knowledge.goal import Knowledge
     from pinsmith.requirements.model import RequirementSet
+    from pinsmith.session.tool_settings import Settings
 
 
 @dataclass(frozen=True)
 class Context:
+    """A Case, and the options that it was made from."""
+
     options: Options
     case: Case
     requested: RequirementSet  # from the command line and its files
@@ -28,6 +37,7 @@ class Context:
 
     @property
     def snapshot(self) -> Snapshot:
+        """The image."""
         return self.case.snapshot
 
     def has_gpu_now(self) -> bool:
@@ -40,116 +50,48 @@ class Context:
         return gpus != ()
 
     def check(self) -> Report:
+        """Check the image against the Goal, without running any of its code."""
         from pinsmith.checks.gate import check
 
         return replace(check(self.case), strict=self.options.strict)
 
 
 def load_context(options: Options) -> Context:
-    if options.source and options.python:
-        raise BadInput("--from and --python name two different images", "Pass one of them.")
-    # The children start before anything heavy is imported, and work while the rules load.
-    collection = None if options.source else Collection(find_python(options.python))
-    from pinsmith.image.gpus import GpuQuery, compat_driver
-    from pinsmith.image.snapshot import Hardware
+    """Probe the image, load the knowledge, and work out what the user wants."""
+    probe = probing.start(options)
 
-    is_stated = options.gpu and (options.driver or options.gpu.lower() == "none")
-    gpu_query = None if options.source or is_stated else GpuQuery()
-
+    # These imports are slow, so they come after the probe has started.
     from pinsmith.checks.case import Case
     from pinsmith.image import live
-    from pinsmith.knowledge import rules
-    from pinsmith.knowledge.goal import load_knowledge
     from pinsmith.session import goals, tool_settings
 
     project = tool_settings.find(".")
-    paths = (*(project.rules if project else ()), *options.rules)
-    knowledge = load_knowledge(not options.no_rules, [rule for path in paths for rule in rules.load(path)])
-    if collection:
-        hardware = gpu_query.result() if gpu_query else Hardware()
-        if hardware.driver and knowledge.torch.is_old_driver(hardware.driver):
-            hardware = replace(hardware, compat_driver=compat_driver(hardware.driver))
-        snapshot = live.snapshot_of(collection.result(), hardware, knowledge.torch.build_files)
-        snapshot = _with_torch_facts(snapshot, knowledge)
-        platform = knowledge.machines.platform_of(os.environ)  # before the goal: `auto` needs it
-        snapshot = replace(snapshot, platform=platform.name if platform else None)
-    else:
-        from pinsmith.image import saved
-
-        snapshot = _in_cuda_order(saved.load(options.source or ""))
-    snapshot = _as_stated(snapshot, options, knowledge)
+    knowledge = _load_knowledge(options, project)
+    snapshot = probing.finish(probe, options, knowledge)
     goal, requested, notes = goals.build_goal(options, project, snapshot)
+
     if goal.profile and goal.profile.rules:
         by_id = {rule.id: rule for rule in (*knowledge.rules, *goal.profile.rules)}
         knowledge = replace(knowledge, rules=tuple(by_id.values()))
-    if collection:
+    if probe:
         env = live.variables(knowledge.variables(goal), snapshot.choices.persisted_env)
         snapshot = replace(snapshot, env=env)
     return Context(options, Case(snapshot, goal, knowledge), requested, tuple(notes))
 
 
 def probe_again(context: Context) -> Snapshot:
-    """The live image's packages as they are now, on the same hardware and with the same variables."""
-    from pinsmith.image import live
-
-    before = context.snapshot
-    collected = Collection(before.python.executable or "").result()
-    now = live.snapshot_of(collected, before.hardware, context.case.knowledge.torch.build_files)
-    now = _with_torch_facts(now, context.case.knowledge)
-    return replace(now, env=before.env, platform=before.platform)
+    """Read the live image's packages again. The hardware and the variables stay as they were."""
+    return probing.refresh(context.snapshot, context.case.knowledge)
 
 
-def _with_torch_facts(snapshot: Snapshot, knowledge: Knowledge) -> Snapshot:
-    """Add what is worth a look only for some packages: torch's rebuild, and the system's CUDA runtimes."""
-    from pinsmith.image import builds, host, loader
+def _load_knowledge(options: Options, project: Settings | None) -> Knowledge:
+    from pinsmith.knowledge import rules
+    from pinsmith.knowledge.goal import load_knowledge
 
-    table, packages = knowledge.torch, dict(snapshot.packages)
-    torch = packages.get("torch")
-    if torch and (tag := table.rebuilds.get(torch.version.partition("+")[0])):
-        packages["torch"] = replace(torch, rebuilt=builds.wheel_build_tag(torch) == tag)
-    machine = snapshot.host
-    if machine and any(name in packages for name in table.several_cuda_builds):
-        runtimes = {*machine.cuda_runtimes, *host.cuda_runtimes(loader.cached_libraries())}
-        machine = replace(machine, cuda_runtimes=tuple(sorted(runtimes)))
-    return replace(snapshot, packages=packages, host=machine)
-
-
-def _in_cuda_order(snapshot: Snapshot) -> Snapshot:
-    """An older snapshot lists its GPUs in nvidia-smi's order."""
-    from pinsmith.image.snapshot import estimated_speed
-
-    hardware, env = snapshot.hardware, snapshot.env
-    if not hardware.gpus or env.get("CUDA_VISIBLE_DEVICES") or env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
-        return snapshot
-    gpus = tuple(sorted(hardware.gpus, key=estimated_speed, reverse=True))
-    return replace(snapshot, hardware=replace(hardware, gpus=gpus))
-
-
-def _as_stated(snapshot: Snapshot, options: Options, knowledge: Knowledge) -> Snapshot:
-    """Apply the flags that override or deepen the probe."""
-    hardware, machines = snapshot.hardware, knowledge.machines
-    if options.gpu:
-        hardware = replace(hardware, gpus=machines.gpus_named(options.gpu), detail=None)
-    elif hardware.gpus:  # old drivers do not report the capability
-        gpus = (
-            replace(gpu, capability=gpu.capability or machines.capability_of(gpu.name))
-            for gpu in hardware.gpus
-        )
-        hardware = replace(hardware, gpus=tuple(gpus))
-    if options.driver:
-        if not re.fullmatch(r"\d{3}(\.\d+){0,2}", options.driver):
-            hint = "Give nvidia-smi's Driver Version, such as 555.42.06, not its CUDA Version."
-            raise BadInput(f"{options.driver!r} is not a driver version", hint)
-        hardware = replace(hardware, driver=options.driver)
-    snapshot = replace(snapshot, hardware=hardware)
-    if options.python_version:
-        from pinsmith.image.saved import with_python_version
-
-        snapshot = with_python_version(snapshot, options.python_version)
-    if options.files:
-        from pinsmith.image.records import with_damage
-
-        if options.source:
-            raise BadInput("--files reads the packages' files, which a saved image lacks", "Drop --from.")
-        snapshot = with_damage(snapshot)
-    return snapshot
+    paths = options.rules
+    if project:
+        paths = (*project.rules, *paths)
+    own_rules: list[rules.Rule] = []
+    for path in paths:
+        own_rules += rules.load(path)
+    return load_knowledge(not options.no_rules, own_rules)

@@ -1,12 +1,22 @@
-"""Settle the goal. The command line beats `[tool.pinsmith]`, which beats what `install` recorded."""
+"""Build the Goal from three layers of choices. A later layer beats an earlier one.
+
+1. The choices that the last `install` recorded in the image, unless `--forget` is given.
+2. `[tool.pinsmith]` in the nearest pyproject.toml.
+3. The command line, with its requirements files and what `--model` needs.
+
+The profile is that of the last layer that names one. Ignores add up. For one package:
+
+    a later layer's ...    drops the earlier layers' ...
+    requirement            requirement and omission (an override stays, and still wins)
+    override, omission     requirement, override and omission
+"""
 
 from __future__ import annotations
 
-import os
-import shlex
 from collections.abc import Iterable
+from dataclasses import replace
 
-from pinsmith.base import urls, versions
+from pinsmith.base import versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed, normalise
@@ -17,149 +27,135 @@ from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.requirement import COMMAND_LINE, RECORDED, Origin, OriginKind, Requirement
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
+from pinsmith.session.requested import read_requested
 from pinsmith.session.tool_settings import Settings
-
-_LISTS = (".in", ".toml", ".py", ".ipynb")  # of requirements; a package's name may end like this too
 
 
 def build_goal(
     options: Options, project: Settings | None, snapshot: Snapshot
 ) -> tuple[Goal, RequirementSet, list[str]]:
+    """Return the Goal, the command line's requirements, and notes on what was assumed."""
     recorded = Choices() if options.forget else snapshot.choices
-    requested = _requested(options, snapshot)
-    goal = _over(Goal(), recorded, RECORDED)
+    requested = read_requested(options, snapshot)
     notes = [f"Skipped {origin}: {what}." for origin, what in requested.skipped]
-    floors = _model_floors(options.model, notes) if options.model else {}
-    if project:
-        goal = _over(goal, project.choices, Origin(OriginKind.FILE, project.path))
-    given = Choices(overrides=options.overrides, omits=options.omits, ignores=options.ignores)
-    for_model = [
-        Requirement(f"{name}>={floor}", Origin(OriginKind.MODEL, f"the model {options.model}"))
-        for name, floor in floors.items()
-    ]
-    goal = _over(goal, given, COMMAND_LINE, [*requested.required, *for_model])
+    floors = _model_floors(options.model, notes)
 
-    from_project = project.choices.profile if project else None
-    reference = options.profile or from_project or recorded.profile
-    remembered = [requirement.text for requirement in goal.requirements if requirement.origin == RECORDED]
-    remembered += [
-        f"--override {requirement.text}" for requirement in goal.overrides if requirement.origin == RECORDED
-    ]
-    remembered += [
-        f"--omit {name}" for name in goal.omits if name in recorded.omits and name not in given.omits
-    ]
-    is_remembered = bool(reference and not options.profile and not from_project)
-    if is_remembered:
-        remembered.insert(0, f"--profile {reference}")
-    elif project and from_project and not options.profile:
+    goal = _layer(recorded, RECORDED)
+    if project:
+        goal = _merge(goal, _layer(project.choices, Origin(OriginKind.FILE, project.path)))
+    goal = _merge(goal, _command_line_layer(options, requested, floors))
+
+    remembered = _still_recorded(goal, recorded, options)
+    is_profile_recorded = False
+    reference = None
+    if options.profile:
+        reference = options.profile
+    elif project and project.choices.profile:
+        reference = project.choices.profile
         notes.append(f"Using --profile {reference} from {project.path}.")
+    elif recorded.profile:
+        reference = recorded.profile
+        is_profile_recorded = True
+        remembered.insert(0, f"--profile {reference}")
     if remembered:
         notes.append(f"Using {listed(remembered)} from the last install (--forget drops that).")
+
     try:
-        profile = _profile(reference, snapshot, floors, notes)
+        profile = _load_profile(reference, snapshot, floors, notes)
     except BadInput as error:
-        if is_remembered:
-            raise BadInput(
-                error.message, "The last install recorded it. Pass --profile, or --forget."
-            ) from None
-        raise
-    constraints = tuple(requested.constraints)
-    return (
-        Goal(profile, goal.requirements, goal.overrides, constraints, goal.omits, goal.ignores),
-        requested,
-        notes,
-    )
+        if not is_profile_recorded:
+            raise
+        raise BadInput(error.message, "The last install recorded it. Pass --profile, or --forget.") from None
+    return replace(goal, profile=profile, constraints=tuple(requested.constraints)), requested, notes
 
 
 def choices_of(goal: Goal, persisted_env: dict[str, str | None]) -> Choices:
-    """What `install` records."""
-
-    def texts(requirements: Iterable[Requirement]) -> tuple[str, ...]:
-        return tuple(sorted({strip_credentials(requirement.text) for requirement in requirements}))
-
-    profile = goal.profile.reference if goal.profile else None
-    omits, ignores = tuple(sorted(goal.omits)), tuple(sorted(goal.ignores))
-    return Choices(profile, texts(goal.requirements), texts(goal.overrides), omits, ignores, persisted_env)
-
-
-def _requested(options: Options, snapshot: Snapshot) -> RequirementSet:
-    requested = RequirementSet()
-    if not (options.requirement_files or options.constraint_files or options.requirements):
-        return requested
-    from pinsmith.requirements import argument, reader
-
-    for path in options.requirement_files:
-        reader.read_file(path, requested)
-    for path in options.constraint_files:
-        reader.read_file(path, requested, constraints=True)
-    for text in options.requirements:
-        if text.endswith(".txt") or (text.endswith(_LISTS) and os.path.isfile(text)):
-            raise BadInput(f"{text} is a file, not a package", f"To read it, pass -r {shlex.quote(text)}")
-        argument.add(text, COMMAND_LINE, requested)
-    still_unnamed = []
-    for url, origin in requested.unnamed:
-        if name := _name_of(url, options, snapshot):
-            requested.required.append(Requirement(f"{name} @ {url}", origin))
-        else:
-            still_unnamed.append((url, origin))
-    requested.unnamed = still_unnamed
-    return requested
-
-
-def _name_of(url: str, options: Options, snapshot: Snapshot) -> str | None:
-    """The package at a URL. Offline, it is None where only a build could tell."""
-    for package in snapshot.packages.values():
-        if package.url and urls.same_source(package.url, url):
-            return package.name
-    if options.offline:
-        from pinsmith.requirements import static_name
-
-        return static_name.of(url)
-    from pinsmith.session.resolving import name_of
-
-    return name_of(url, options, snapshot)
-
-
-def _model_floors(name: str, notes: list[str]) -> dict[str, str]:
-    from pinsmith.models import model_lookup
-
-    if problem := model_lookup.find(name).problem:
-        notes.append(f"What the model needs is not known: {problem}.")
-    return model_lookup.floors(name)
-
-
-def _over(goal: Goal, choices: Choices, origin: Origin, more: Iterable[Requirement] = ()) -> Goal:
-    """A later word on a package replaces every earlier one."""
-    wanted = (*(Requirement(text, origin) for text in choices.requirements), *more)
-    overrides = tuple(Requirement(text, origin) for text in choices.overrides)
-    omits = tuple(Requirement(name, origin).name for name in choices.omits)
-    for name in choices.omits:
-        if versions.name_in(name) != normalise(name):
-            raise BadInput(f"--omit takes a name, not {name!r}", f"Write: --omit {versions.name_in(name)}")
-    replaced = {*omits, *(requirement.name for requirement in overrides)}
-    named = replaced | {requirement.name for requirement in wanted}
-    return Goal(
-        requirements=(
-            *(requirement for requirement in goal.requirements if requirement.name not in named),
-            *wanted,
-        ),
-        overrides=(
-            *(requirement for requirement in goal.overrides if requirement.name not in replaced),
-            *overrides,
-        ),
-        omits=(*(name for name in goal.omits if name not in named), *omits),
-        ignores=tuple(dict.fromkeys((*goal.ignores, *choices.ignores))),
+    """Turn a Goal into the choices that `install` records in the image."""
+    return Choices(
+        profile=goal.profile.reference if goal.profile else None,
+        requirements=_texts(goal.requirements),
+        overrides=_texts(goal.overrides),
+        omits=tuple(sorted(goal.omits)),
+        ignores=tuple(sorted(goal.ignores)),
+        persisted_env=persisted_env,
     )
 
 
-def _profile(
+def _texts(requirements: Iterable[Requirement]) -> tuple[str, ...]:
+    return tuple(sorted({strip_credentials(requirement.text) for requirement in requirements}))
+
+
+def _layer(choices: Choices, origin: Origin) -> Goal:
+    """One layer's choices, checked, as a Goal without a profile."""
+    requirements = tuple(Requirement(text, origin) for text in choices.requirements)
+    overrides = tuple(Requirement(text, origin) for text in choices.overrides)
+    omits = tuple(Requirement(text, origin).name for text in choices.omits)
+    for text in choices.omits:
+        name = versions.name_in(text)
+        if name != normalise(text):
+            raise BadInput(f"--omit takes a name, not {text!r}", f"Write: --omit {name}")
+    return Goal(requirements=requirements, overrides=overrides, omits=omits, ignores=choices.ignores)
+
+
+def _command_line_layer(options: Options, requested: RequirementSet, floors: dict[str, str]) -> Goal:
+    requirements = list(requested.required)
+    model = Origin(OriginKind.MODEL, f"the model {options.model}")
+    for name, floor in floors.items():
+        requirements.append(Requirement(f"{name}>={floor}", model))
+    flags = Choices(overrides=options.overrides, omits=options.omits, ignores=options.ignores)
+    return replace(_layer(flags, COMMAND_LINE), requirements=tuple(requirements))
+
+
+def _merge(earlier: Goal, later: Goal) -> Goal:
+    """Put one layer over the others, by the table at the top of this file."""
+    overruled = {*later.omits, *later.overridden}
+    named = overruled | {requirement.name for requirement in later.requirements}
+    requirements = [requirement for requirement in earlier.requirements if requirement.name not in named]
+    overrides = [override for override in earlier.overrides if override.name not in overruled]
+    omits = [name for name in earlier.omits if name not in named]
+    return Goal(
+        requirements=(*requirements, *later.requirements),
+        overrides=(*overrides, *later.overrides),
+        omits=(*omits, *later.omits),
+        ignores=tuple(dict.fromkeys((*earlier.ignores, *later.ignores))),
+    )
+
+
+def _still_recorded(goal: Goal, recorded: Choices, options: Options) -> list[str]:
+    """The recorded choices that no later layer dropped, as a user would type them."""
+    typed = []
+    for requirement in goal.requirements:
+        if requirement.origin.kind is OriginKind.RECORDED:
+            typed.append(requirement.text)
+    for override in goal.overrides:
+        if override.origin.kind is OriginKind.RECORDED:
+            typed.append(f"--override {override.text}")
+    for name in goal.omits:
+        if name in recorded.omits and name not in options.omits:
+            typed.append(f"--omit {name}")
+    return typed
+
+
+def _model_floors(model: str | None, notes: list[str]) -> dict[str, str]:
+    """The oldest version of each package that can load the model."""
+    if not model:
+        return {}
+    from pinsmith.models import model_lookup  # here, since the gate seldom needs it
+
+    problem = model_lookup.find(model).problem
+    if problem:
+        notes.append(f"What the model needs is not known: {problem}.")
+    return model_lookup.floors(model)
+
+
+def _load_profile(
     reference: str | None, snapshot: Snapshot, floors: dict[str, str], notes: list[str]
 ) -> Profile | None:
     if reference is None or reference.lower() == "none":
         return None
     if reference.lower() != "auto":
         return profiles.load(reference)
-    from pinsmith.knowledge import auto
+    from pinsmith.knowledge import auto  # here, since the gate seldom needs it
 
     profile, why = auto.choose(snapshot, floors)
     notes.append(f"Chose --profile {profile.name}, because {why}.")

@@ -1,4 +1,4 @@
-"""Take the image for oneself, and first finish what a killed run left. Standard library only."""
+"""Keep other pinsmiths out of an image, and roll back what a killed run left. Standard library only."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from pinsmith.installer.state import State
 
 @dataclass(frozen=True)
 class ImageLock:
+    """An image that only this process may change."""
+
     state: State
     python_version: str
     recovered: Restored | None  # the unfinished transaction that was rolled back
@@ -25,16 +27,21 @@ class ImageLock:
 
 @contextmanager
 def lock_image(python: str | None, progress: Progress) -> Iterator[ImageLock]:
-    """Probe inside this block, not before it: another pinsmith may have been changing the image."""
+    """Hold the image's mutex, and roll back an unfinished install if there is one.
+
+    Probe inside this block, not before it: another pinsmith may have been changing the image.
+    """
     if os.name != "posix":
         raise BadInput(
             "pinsmith changes images on Linux and macOS only",
             advice("Use `", Command("plan", ("--format", "requirements")), "`."),
         )
     collected = Collection(find_python(python)).result()
-    facts, unfinished = collected["python"], collected["open_journal"]
+    facts = collected["python"]
     site, version = facts["target"], facts["version"]
     state = State(site, facts["prefixes"][site], facts["markers"])
+
+    unfinished = collected["open_journal"]
     if unfinished and (unfinished != state.open or not facts["writable"]):
         raise NotRestored(
             f"an unfinished install is recorded in {unfinished}",
@@ -43,8 +50,10 @@ def lock_image(python: str | None, progress: Progress) -> Iterator[ImageLock]:
     if not facts["writable"]:
         yield ImageLock(state, version, None)  # nothing can change, so there is nothing to guard
         return
+
     with state.mutex(lambda: progress.tell("Waiting for another pinsmith to finish with this image.")):
-        if recovered := recovery.roll_back(state):
+        recovered = recovery.roll_back(state)
+        if recovered:
             outcome = " ".join(recovered.notes) or "The image is back as it was before that."
             progress.tell(f"An earlier install was interrupted. {outcome}")
         yield ImageLock(state, version, recovered)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Options:
+    """Which image to look at, what to check it against, and how to resolve."""
+
     # Which image
     python: str | None = None
     source: str | None = None  # --from
@@ -14,7 +16,7 @@ class Options:
     driver: str | None = None
     python_version: str | None = None
     files: bool = False  # compare every package's files with its RECORD
-    # What it is held against
+    # What it is checked against
     profile: str | None = None
     rules: tuple[str, ...] = ()
     no_rules: bool = False
@@ -25,7 +27,7 @@ class Options:
     omits: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()
     model: str | None = None
-    forget: bool = False  # pass over the choices that `install` recorded
+    forget: bool = False  # skip the choices that `install` recorded
     strict: bool = False
     # How to resolve
     offline: bool = False  # fetch and build nothing, even to learn the name of a package
@@ -47,5 +49,5 @@ class InstallOptions:
     persist_env: bool = False
     break_system_packages: bool = False
     venv: str | None = None
-    lock: str | None = None
+    lock: str | None = None  # the path of a pylock.toml
     wheelhouse: str | None = None

@@ -1,10 +1,15 @@
-"""From a probed image to a Plan."""
+"""From a Case to a Plan. This is what `plan` does after `context.py` has loaded the Case.
+
+1. Open an index session: uv, the user's indexes and a scratch folder.
+2. Ask the planner for a Plan.
+3. If a `--no-build-isolation` package could not be built, stage the other packages and plan again.
+4. Add the notes on what was assumed.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from pinsmith.base.progress import Progress
@@ -20,32 +25,34 @@ from pinsmith.session.resolving import open_index_session
 _NO_JOB = "No training stack is installed, and none was asked for. --profile auto chooses one."
 
 
-@contextmanager
-def index_session(context: Context, progress: Progress) -> Iterator[IndexSession]:
-    """Keep these open from planning until the install is done."""
-    with open_index_session(context.options, context.snapshot, context.requested, progress.tell) as opened:
-        yield opened
+def index_session(context: Context, progress: Progress) -> AbstractContextManager[IndexSession]:
+    """Open uv and the indexes. Keep them open from planning until the install is done."""
+    return open_index_session(context.options, context.snapshot, context.requested, progress.tell)
 
 
-def make(context: Context, opened: IndexSession, progress: Progress) -> Plan:
+def make(context: Context, session: IndexSession, progress: Progress) -> Plan:
+    """Plan the repair of the image. Nothing in the image changes."""
     with progress.working("Planning"):
         try:
-            plan = planner.plan(context.case, opened)
+            plan = planner.plan(context.case, session)
         except BuildFailed:
-            if not opened.no_build_isolation or context.snapshot.origin:
+            is_saved_image = context.snapshot.origin
+            if is_saved_image or not session.no_build_isolation:
                 raise
-            plan = _after_staging_the_rest(context, opened)
-    is_idle = not (context.case.has_job or plan.changes)
-    return replace(plan, notes=(*context.notes, *plan.notes, *[_NO_JOB] * is_idle))
+            plan = _plan_with_the_rest_staged(context, session)
+    notes = [*context.notes, *plan.notes]
+    if not context.case.has_job and not plan.changes:
+        notes.append(_NO_JOB)
+    return replace(plan, notes=tuple(notes))
 
 
-def _after_staging_the_rest(context: Context, opened: IndexSession) -> Plan:
+def _plan_with_the_rest_staged(context: Context, session: IndexSession) -> Plan:
     """A package such as flash-attn imports torch even to state its requirements."""
-    case, resolver = context.case, opened.resolver
-    goal = replace(case.goal, omits=(*case.goal.omits, *opened.no_build_isolation))
-    rest = planner.plan(replace(case, goal=goal), opened)
-    site = staging.stage(
-        rest.steps, context.snapshot, resolver.uv, os.path.join(resolver.scratch, "build"), False
-    )
-    resolver = Resolver(staging.seeing(resolver.uv, site), context.snapshot, resolver.scratch)
-    return planner.plan(case, replace(opened, resolver=resolver, metadata=opened.metadata.through(resolver)))
+    case, uv, scratch = context.case, session.resolver.uv, session.resolver.scratch
+    goal = replace(case.goal, omits=(*case.goal.omits, *session.no_build_isolation))
+    rest = planner.plan(replace(case, goal=goal), session)
+    site = staging.stage(rest.steps, context.snapshot, uv, os.path.join(scratch, "build"), False)
+
+    resolver = Resolver(staging.seeing(uv, site), context.snapshot, scratch)
+    session = replace(session, resolver=resolver, metadata=session.metadata.through(resolver))
+    return planner.plan(case, session)

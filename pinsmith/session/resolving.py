@@ -34,31 +34,40 @@ def open_index_session(
     requested: RequirementSet,
     tell: Callable[[str], None] = lambda _: None,
 ) -> Iterator[IndexSession]:
-    """Read the settings, and open all that planning and installing ask of the outside world."""
+    """Read the user's index settings, and set up uv, HTTP and the metadata cache to follow them."""
     executable = None if snapshot.origin else snapshot.python.executable
-    found = settings.load(executable, _index_options(requested))
+    index_settings = settings.load(executable, _index_options(requested))
     unisolated = frozenset(map(normalise, options.no_build_isolation))
-    flags = [*found.flags, *(f"--no-build-isolation-package={name}" for name in sorted(unisolated))]
-    if options.as_of:
-        flags.append(f"--exclude-newer={_day_after(options.as_of)}T00:00:00Z")
-    torch_index = None if found.no_index else _torch_index(options)
-    keeps_cache = not options.no_cache and _can_cache(found)
+    flags = (*index_settings.flags, *_uv_flags(unisolated, options.as_of))
+    torch_index = None if index_settings.no_index else _torch_index(options)
+    keeps_cache = not options.no_cache and _can_cache(index_settings)
+
     with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
-        env, metadata_cache = found.env, folders.cache("pinsmith", "metadata")
-        if not keeps_cache:
-            # A cache of its own rather than none, so that what planning fetched serves the install.
-            env, metadata_cache = env | {"UV_CACHE_DIR": os.path.join(scratch, "cache")}, None
-        web = Web(env, filter(None, [*found.extras, found.default, *found.links, torch_index]))
-        indexes = Indexes(found, snapshot, web, Uv(env), scratch)
-        resolver = Resolver(IndexedUv(env, tuple(flags), tell, indexes=indexes), snapshot, scratch)
+        if keeps_cache:
+            env = index_settings.env
+            metadata_cache = folders.cache("pinsmith", "metadata")
+        else:
+            # A temporary cache rather than none, so that the install reuses what planning fetched.
+            env = index_settings.env | {"UV_CACHE_DIR": os.path.join(scratch, "cache")}
+            metadata_cache = None
+        places = [*index_settings.extras, index_settings.default, *index_settings.links, torch_index]
+        web = Web(env, [place for place in places if place])
+        indexes = Indexes(index_settings, snapshot, web, Uv(env), scratch)
+        resolver = Resolver(IndexedUv(env, flags, tell, indexes=indexes), snapshot, scratch)
         metadata = Metadata(resolver, web, metadata_cache)
         torch_url = torch_index.url if torch_index else None
+        editable = frozenset(requested.editable)
         try:
-            yield IndexSession(
-                resolver, metadata, web, found, torch_url, frozenset(requested.editable), unisolated
-            )
+            yield IndexSession(resolver, metadata, web, index_settings, torch_url, editable, unisolated)
         except NoPlan as error:
             raise indexes.explained(error) from None
+
+
+def _uv_flags(unisolated: frozenset[str], as_of: str | None) -> list[str]:
+    flags = [f"--no-build-isolation-package={name}" for name in sorted(unisolated)]
+    if as_of:
+        flags.append(f"--exclude-newer={_day_after(as_of)}T00:00:00Z")
+    return flags
 
 
 def _index_options(requested: RequirementSet) -> list[tuple[str, Setting]]:
@@ -81,14 +90,14 @@ def _torch_index(options: Options) -> Index | None:
     return Index(checked_url(setting), setting.origin)
 
 
-def _can_cache(found: settings.IndexSettings) -> bool:
+def _can_cache(index_settings: settings.IndexSettings) -> bool:
     """Without a home folder, uv would make its cache in the working folder."""
-    folder = found.env.get("UV_CACHE_DIR") or folders.cache()
-    return not found.no_cache and folder is not None and can_write(folder)
+    folder = index_settings.env.get("UV_CACHE_DIR") or folders.cache()
+    return not index_settings.no_cache and folder is not None and can_write(folder)
 
 
 def name_of(url: str, options: Options, snapshot: Snapshot) -> str:
-    """The package at a URL that comes without a name."""
+    """Ask uv for the name of the package at a URL. uv may have to build the package."""
     with open_index_session(options, snapshot, RequirementSet()) as index_session:
         return next(iter(index_session.resolver.alone([url])))
 

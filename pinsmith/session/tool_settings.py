@@ -11,28 +11,48 @@ from pinsmith.knowledge import profiles, toml
 
 
 class Settings(NamedTuple):
-    path: str
+    """What `[tool.pinsmith]` says. All paths are absolute."""
+
+    path: str  # of the pyproject.toml
     choices: Choices
-    rules: tuple[str, ...]
+    rules: tuple[str, ...]  # the paths of rule files
 
 
 def find(folder: str) -> Settings | None:
-    """In the nearest pyproject.toml, from this folder up. Paths in it are relative to that file."""
-    folder = os.path.abspath(folder)
-    while not os.path.isfile(path := os.path.join(folder, "pyproject.toml")):
-        if folder == (folder := os.path.dirname(folder)):
-            return None
+    """Read the table in the nearest pyproject.toml, from this folder up.
+
+    Paths in the table are relative to that file.
+    """
+    path = _nearest_pyproject(os.path.abspath(folder))
+    if path is None:
+        return None
     text = read_text(path)
-    if "pinsmith" not in text:
+    if "pinsmith" not in text:  # so that the gate need not import a TOML parser
         return None
     table = toml.Table(toml.parse(text, path), path).table("tool").table("pinsmith")
     table.allow("profile", "rules", "requirements", "override", "omit", "ignore")
+
+    project_folder = os.path.dirname(path)
     profile = table.text("profile")
+    if profiles.is_path(profile):
+        profile = os.path.join(project_folder, profile)
     choices = Choices(
-        os.path.join(folder, profile) if profiles.is_path(profile) else profile or None,
-        table.requirements("requirements"),
-        table.requirements("override"),
-        table.requirements("omit"),
-        table.texts("ignore"),
+        profile=profile or None,
+        requirements=table.requirements("requirements"),
+        overrides=table.requirements("override"),
+        omits=table.requirements("omit"),
+        ignores=table.texts("ignore"),
     )
-    return Settings(path, choices, tuple(os.path.join(folder, rules) for rules in table.texts("rules")))
+    rule_files = tuple(os.path.join(project_folder, name) for name in table.texts("rules"))
+    return Settings(path, choices, rule_files)
+
+
+def _nearest_pyproject(folder: str) -> str | None:
+    while True:
+        path = os.path.join(folder, "pyproject.toml")
+        if os.path.isfile(path):
+            return path
+        parent = os.path.dirname(folder)
+        if parent == folder:
+            return None
+        folder = parent

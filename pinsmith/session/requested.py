@@ -1,0 +1,62 @@
+"""Read the requirements that the command line names: its arguments, `-r` and `-c`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+
+from pinsmith.base import urls
+from pinsmith.base.errors import BadInput
+from pinsmith.image.snapshot import Snapshot
+from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement
+from pinsmith.requirements.model import RequirementSet
+from pinsmith.session.options import Options
+
+_FILE_ENDINGS = (".in", ".toml", ".py", ".ipynb")  # a package's name may end like this too
+
+
+def read_requested(options: Options, snapshot: Snapshot) -> RequirementSet:
+    """Read the requirements, and give each bare URL the name of its package if that can be known."""
+    requested = RequirementSet()
+    if not (options.requirement_files or options.constraint_files or options.requirements):
+        return requested
+    from pinsmith.requirements import argument, reader  # here, since the gate seldom needs them
+
+    for path in options.requirement_files:
+        reader.read_file(path, requested)
+    for path in options.constraint_files:
+        reader.read_file(path, requested, constraints=True)
+    for text in options.requirements:
+        if _is_file(text):
+            raise BadInput(f"{text} is a file, not a package", f"To read it, pass -r {shlex.quote(text)}")
+        argument.add(text, COMMAND_LINE, requested)
+
+    still_unnamed = []
+    for url, origin in requested.unnamed:
+        name = _name_of(url, options, snapshot)
+        if name:
+            requested.required.append(Requirement(f"{name} @ {url}", origin))
+        else:
+            still_unnamed.append((url, origin))
+    requested.unnamed = still_unnamed
+    return requested
+
+
+def _is_file(argument: str) -> bool:
+    if argument.endswith(".txt"):
+        return True
+    return argument.endswith(_FILE_ENDINGS) and os.path.isfile(argument)
+
+
+def _name_of(url: str, options: Options, snapshot: Snapshot) -> str | None:
+    """The name of the package at a URL. Offline, it is None if only a build could tell."""
+    for package in snapshot.packages.values():
+        if package.url and urls.same_source(package.url, url):
+            return package.name
+    if options.offline:
+        from pinsmith.requirements import static_name
+
+        return static_name.of(url)
+    from pinsmith.session.resolving import name_of
+
+    return name_of(url, options, snapshot)
