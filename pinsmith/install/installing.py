@@ -1,4 +1,14 @@
-"""Plan, ask, apply. Only the standard library is imported until an unfinished install is recovered."""
+"""What `install` does.
+
+1. With `--venv`, create that environment. It is the image from here on.
+2. Lock the image against other pinsmiths, and roll back any unfinished install.
+3. Probe the image, and build the Goal (session/context.py).
+4. Plan (session/planning.py), or take the plan from `--lock` (lock/lock_planner.py). Show it.
+5. Stop if this is a dry run, or there is nothing to do. Otherwise ask the user.
+6. Apply the plan, and verify the result (session/apply.py).
+
+pinsmith may live in the image that it changes. So it imports only the standard library until step 2 is done.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +26,7 @@ from pinsmith.session.image_lock import lock_image
 from pinsmith.session.options import InstallOptions, Options
 
 if TYPE_CHECKING:
+    from pinsmith.image.snapshot import Choices, Snapshot
     from pinsmith.planner.plan import Plan
     from pinsmith.session.apply import Outcome
 
@@ -23,30 +34,22 @@ if TYPE_CHECKING:
 def install(
     options: Options, install_options: InstallOptions, progress: Progress, show: Callable[[Plan], None]
 ) -> Outcome:
-    """`show` is given the plan before anything is asked or changed."""
+    """Repair the image. `show` is given the plan before anything is asked or changed."""
     if install_options.venv:
         from pinsmith.install import venv
 
         with venv.fresh(options, install_options, progress) as python:
-            return install(
-                replace(options, python=python, python_version=None),
-                replace(install_options, venv=None),
-                progress,
-                show,
-            )
+            in_venv = replace(options, python=python, python_version=None)
+            return install(in_venv, replace(install_options, venv=None), progress, show)
+
     if install_options.dry_run:
-        return repair(entry.load(options, install_options.lock), None, install_options, progress, show)
+        context = entry.load(options, install_options.lock)
+        return repair(context, None, install_options, progress, show)
+
     with lock_image(options.python, progress) as image_lock:
-        if options.python_version and not f"{image_lock.python_version}.".startswith(
-            f"{options.python_version}."
-        ):
-            message = (
-                f"--python-version is {options.python_version}, but the image has {image_lock.python_version}"
-            )
-            raise BadInput(message, "Drop it, or add --venv DIR.")
-        return repair(
-            entry.load(options, install_options.lock), image_lock.state, install_options, progress, show
-        )
+        _refuse_other_python(options.python_version, image_lock.python_version)
+        context = entry.load(options, install_options.lock)
+        return repair(context, image_lock.state, install_options, progress, show)
 
 
 def repair(
@@ -56,31 +59,37 @@ def repair(
     progress: Progress,
     show: Callable[[Plan], None],
 ) -> Outcome:
-    """With no `state`, the plan is only shown."""
+    """Plan, ask and apply: steps 4 to 6. Without the `state` of a locked image, only show the plan."""
     from pinsmith.session import goals, planning
     from pinsmith.session.apply import Outcome, apply, refuse_if_protected
 
     snapshot = context.snapshot
     with planning.index_session(context, progress) as index_session:
-        if install_options.lock:
-            from pinsmith.lock import lock_context
+        plan, uv = entry.plan(context, index_session, install_options.wheelhouse, progress)
+        show(plan)
 
-            made, uv = lock_context.plan(
-                context, index_session, install_options.lock, install_options.wheelhouse, progress
-            )
-        else:
-            made, uv = planning.make(context, index_session, progress), index_session.resolver.uv
-        show(made)
-        persisted = (
-            without_secrets(made.env) if install_options.persist_env else snapshot.choices.persisted_env
-        )
-        choices = goals.choices_of(context.case.goal, persisted)
-        is_needed = made.changes or persisted != snapshot.choices.persisted_env
-        # Remembering is a courtesy: an image that is healthy and protected is left alone.
-        can_remember = snapshot.python.writable and not snapshot.python.externally_managed
-        if state is None or not (is_needed or (can_remember and choices != snapshot.choices)):
-            return Outcome(made, False, made.report)
-        refuse_if_protected(snapshot, install_options)
-        if install_options.ask and made.changes and not progress.confirm("Apply this plan?"):
+        persisted_env = snapshot.choices.persisted_env
+        if install_options.persist_env:
+            persisted_env = without_secrets(plan.env)
+        choices = goals.choices_of(context.case.goal, persisted_env)
+        if state is None or not _has_work(plan, choices, snapshot):
+            return Outcome(plan, applied=False, report=plan.report)
+
+        refuse_if_protected(snapshot, install_options)  # before the question, which would be in vain
+        if install_options.ask and plan.changes and not progress.confirm("Apply this plan?"):
             raise Unfit("nothing was changed", "Pass --yes to apply the plan without being asked.")
-        return apply(context, made, uv, state, install_options, choices, progress)
+        return apply(context, plan, uv, state, install_options, choices, progress)
+
+
+def _has_work(plan: Plan, choices: Choices, snapshot: Snapshot) -> bool:
+    if plan.changes or choices.persisted_env != snapshot.choices.persisted_env:
+        return True
+    # Only the choices are left to record. That is no reason to refuse a healthy image that is protected.
+    can_record = snapshot.python.writable and not snapshot.python.externally_managed
+    return can_record and choices != snapshot.choices
+
+
+def _refuse_other_python(stated: str | None, actual: str) -> None:
+    if stated and not f"{actual}.".startswith(f"{stated}."):  # with the dots, 3.1 does not match 3.12
+        message = f"--python-version is {stated}, but the image has {actual}"
+        raise BadInput(message, "Drop it, or add --venv DIR.")

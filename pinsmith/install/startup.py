@@ -1,9 +1,12 @@
-"""The startup gate: check or repair, and work out the variables. Offline on a healthy image."""
+"""The gate of `run`: check or repair the image, and work out the job's variables.
+
+A healthy image needs no network.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -17,12 +20,16 @@ from pinsmith.session.options import InstallOptions, Options
 
 if TYPE_CHECKING:
     from pinsmith.checks.finding import Report
+    from pinsmith.installer.state import State
+    from pinsmith.lock.model import Lock
     from pinsmith.planner.plan import Change, Plan
     from pinsmith.session.apply import Outcome
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether the job can start, and with which variables."""
+
     context: Context
     env: dict[str, str | None]  # None unsets
     report: Report  # with those variables set
@@ -30,42 +37,71 @@ class Verdict:
 
     @property
     def needs_install(self) -> bool:
-        """A line that is still without a name matched no installed package."""
+        """Whether the check failed, or a requested URL matched no installed package."""
         return not self.report.ok or bool(self.context.requested.unnamed)
 
 
-def judge(options: Options, lock: str | None = None) -> Verdict:
-    """The variables are the profile's, and any that are all it takes to clear a finding."""
-    context = entry.load(replace(options, offline=True), lock)
-    env = context.case.goal.env
-    while True:
-        snapshot = replace(context.snapshot, env=context.snapshot.env | env)
-        report = entry.gate(replace(context, case=replace(context.case, snapshot=snapshot)), lock)
-        fixes = (fix for finding in (*report.errors, *report.warnings) for fix in finding.fixes)
-        settings = (dict(fix.env) for fix in fixes if fix.only_sets)
-        if not (more := next((each for each in settings if env.keys().isdisjoint(each)), None)):
-            return Verdict(context, env, report)
-        env |= more
+def judge(options: Options, lock_path: str | None = None) -> Verdict:
+    """Check the image offline, and change nothing."""
+    return _judge(options, entry.read_lock(lock_path, options))
 
 
 def judge_or_repair(
     options: Options, install_options: InstallOptions, progress: Progress, show: Callable[[Plan], None]
 ) -> Verdict:
     """Check the image offline, and install only if it needs that."""
-    # While pinsmith's own environment is half changed, not even the check can be trusted to load.
-    if not first_holding(sys.path, OPEN_JOURNAL):
-        verdict = judge(options, install_options.lock)
-        if not verdict.needs_install:
-            return verdict
+    if first_holding(sys.path, OPEN_JOURNAL):
+        # pinsmith's own environment is half changed. Nothing can be trusted to load until it is restored.
+        with lock_image(options.python, progress) as image_lock:
+            lock = entry.read_lock(install_options.lock, options)
+            return _repair_if_needed(options, lock, image_lock.state, install_options, progress, show)
+
+    lock = entry.read_lock(install_options.lock, options)
+    verdict = _judge(options, lock)
+    if not verdict.needs_install:
+        return verdict
     with lock_image(options.python, progress) as image_lock:
-        verdict = judge(options, install_options.lock)
-        if not verdict.needs_install:  # another process repaired it while this one waited
-            return verdict
-        context = entry.load(options, install_options.lock)  # this one may build a package to learn its name
-        outcome = installing.repair(context, image_lock.state, install_options, progress, show)
-        verdict = judge(options, install_options.lock)
-        report = _with_failed_steps(verdict.report, outcome)
-        return replace(verdict, report=report, changes=outcome.plan.changes)
+        return _repair_if_needed(options, lock, image_lock.state, install_options, progress, show)
+
+
+def _judge(options: Options, lock: Lock | None) -> Verdict:
+    """Start with the profile's variables. Add those that alone fix a finding, and check again."""
+    context = entry.load_with(replace(options, offline=True), lock)
+    env = context.case.goal.env
+    while True:
+        snapshot = replace(context.snapshot, env=context.snapshot.env | env)
+        report = entry.gate(replace(context, case=replace(context.case, snapshot=snapshot)))
+        more = _variables_that_fix(report, env)
+        if not more:
+            return Verdict(context, env, report)
+        env |= more
+
+
+def _variables_that_fix(report: Report, env: Mapping[str, str | None]) -> dict[str, str | None]:
+    """The first fix that only sets variables, and none that has a value already."""
+    for finding in (*report.errors, *report.warnings):
+        for fix in finding.fixes:
+            variables = dict(fix.env)
+            if fix.only_sets and env.keys().isdisjoint(variables):
+                return variables
+    return {}
+
+
+def _repair_if_needed(
+    options: Options,
+    lock: Lock | None,
+    state: State,
+    install_options: InstallOptions,
+    progress: Progress,
+    show: Callable[[Plan], None],
+) -> Verdict:
+    verdict = _judge(options, lock)
+    if not verdict.needs_install:  # another process repaired it while this one waited
+        return verdict
+    context = entry.load_with(options, lock)  # online: it may build a package to learn its name
+    outcome = installing.repair(context, state, install_options, progress, show)
+    verdict = _judge(options, lock)
+    return replace(verdict, report=_with_failed_steps(verdict.report, outcome), changes=outcome.plan.changes)
 
 
 def _with_failed_steps(report: Report, outcome: Outcome) -> Report:

@@ -17,10 +17,15 @@ from pinsmith.installer import filesystem, mutex
 from pinsmith.session.context import load_context
 from pinsmith.session.options import InstallOptions, Options
 
+_VENV_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg", "CACHEDIR.TAG", ".gitignore")
+
 
 @contextmanager
 def fresh(options: Options, install_options: InstallOptions, progress: Progress) -> Iterator[str]:
-    """The environment's folder. One that exists is reused; one made here goes again if the install fails."""
+    """Create the virtual environment, or reuse one that exists, and yield its folder.
+
+    A new one is removed if the install fails. A dry run gets a temporary one.
+    """
     folder = os.path.abspath(install_options.venv or "")
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise _not_a_venv(folder)
@@ -41,16 +46,17 @@ def fresh(options: Options, install_options: InstallOptions, progress: Progress)
 
 @contextmanager
 def _locked_folder(folder: str, progress: Progress) -> Iterator[None]:
-    """Make the folder, and keep other pinsmiths out of it. It goes again if it stays empty."""
+    """Make the folder, and keep other pinsmiths out of it. Remove it if it stays empty."""
     missing = [path for path in (Path(folder), *Path(folder).parents) if not path.exists()]
 
     def open_folder() -> int:
         os.makedirs(folder, exist_ok=True)
         return os.open(folder, os.O_RDONLY)
 
-    with mutex.locked(
-        folder, open_folder, lambda: progress.tell(f"Waiting for another pinsmith in {folder}.")
-    ):
+    def tell_waiting() -> None:
+        progress.tell(f"Waiting for another pinsmith in {folder}.")
+
+    with mutex.locked(folder, open_folder, tell_waiting):
         try:
             yield
         finally:
@@ -63,24 +69,29 @@ def _locked_folder(folder: str, progress: Progress) -> Iterator[None]:
 def _removed_on_failure(folder: str, options: Options, progress: Progress) -> Iterator[None]:
     """Create the environment. After a failure, remove the files that were created, and no other."""
     _create(folder, options, progress)
-    created = {
-        path: os.lstat(path).st_mtime_ns for path in filesystem.walk(folder) if _is_venvs(path, folder)
-    }
-    folders = [parent for parent, _, _ in os.walk(folder) if parent != folder and _is_venvs(parent, folder)]
+    created = {}  # path -> its modification time
+    for path in filesystem.walk(folder):
+        if _is_venv_part(path, folder):
+            created[path] = os.lstat(path).st_mtime_ns
+    subfolders = []
+    for path, _, _ in os.walk(folder):
+        if path != folder and _is_venv_part(path, folder):
+            subfolders.append(path)
     try:
         yield
     except BaseException:
-        if not any(Path(folder).glob("lib/*/site-packages/*.dist-info")):  # or somebody uses it already
+        is_in_use = any(Path(folder).glob("lib/*/site-packages/*.dist-info"))
+        if not is_in_use:
             for path in (*_unchanged(created), *filesystem.bytecode_of(created)):
                 os.unlink(path)
-            filesystem.prune(folders, folder)
+            filesystem.prune(subfolders, folder)
         raise
 
 
-def _is_venvs(path: str, folder: str) -> bool:
+def _is_venv_part(path: str, folder: str) -> bool:
     """Whether this is a part of a new environment, rather than something that was saved beside it."""
     top = Path(path).relative_to(folder).parts[0]
-    return top in ("bin", "lib", "lib64", "include", "pyvenv.cfg", "CACHEDIR.TAG", ".gitignore")
+    return top in _VENV_PARTS
 
 
 def _unchanged(times: dict[str, int]) -> Iterator[str]:
@@ -105,7 +116,7 @@ def _not_a_venv(folder: str) -> BadInput:
 
 
 def _create(folder: str, options: Options, progress: Progress) -> None:
-    python = _python(options)
+    python = _choose_python(options)
     flags = ["--no-project", "--allow-existing", f"--python={python}"]
     user_settings = settings.load(None)
     if options.no_cache or user_settings.no_cache:
@@ -117,8 +128,8 @@ def _create(folder: str, options: Options, progress: Progress) -> None:
             raise OperationFailed(error.message, "Install that Python, and name it with --python.") from None
 
 
-def _python(options: Options) -> str:
-    """The image's own, unless it is too old for the profile; uv then finds or fetches another."""
+def _choose_python(options: Options) -> str:
+    """The image's own Python if the profile accepts it. If not, a range, which uv finds or fetches."""
     case = load_context(replace(options, requirements=(), requirement_files=())).case
     if options.python_version:
         return options.python_version
@@ -126,4 +137,7 @@ def _python(options: Options) -> str:
     if profile is None or versions.within(python.version or "", profile.python):
         return python.executable or ""
     release = case.knowledge.torch.release(profile.torch_install or "")
-    return ",".join(filter(None, [profile.python, release.python if release else ""]))
+    ranges = [profile.python]
+    if release:
+        ranges.append(release.python)
+    return ",".join(text for text in ranges if text)

@@ -1,4 +1,4 @@
-"""Where an image has moved away from a lock."""
+"""Find where an image differs from a lock."""
 
 from __future__ import annotations
 
@@ -8,77 +8,111 @@ from pinsmith.base import urls, versions
 from pinsmith.base.advice import Command
 from pinsmith.base.text import counted, listed
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, LOCK_UNFIT, NOTE, Finding
-from pinsmith.image.snapshot import Hardware, Package
+from pinsmith.checks.finding import ERROR, LOCK_UNFIT, NOTE, Finding, Skipped
+from pinsmith.checks.windows import PYTHON_NOT_KNOWN
+from pinsmith.image.snapshot import Package
+from pinsmith.lock.model import OWN_NAME, Lock
 
-DRIFT, UNFIT = "lock-drift", LOCK_UNFIT
+NOT_ON_AN_INDEX = "No index had it, so the image must supply it."
 
 
-def check(
-    case: Case, lock: str, wanted: Mapping[str, Package], supplied: Collection[str], wheels: Collection[str]
-) -> Iterator[Finding]:
-    """`wheels` names the files that stand for a URL in a wheelhouse."""
-    installed = case.snapshot.packages
-    for name, package in wanted.items():
-        if is_followed(case, installed.get(name), package, wheels):
-            continue
-        state = _described(installed[name], package) if name in installed else "none"
-        what = f"{lock} has {_described(package, installed.get(name))}, but the image has {state}"
-        if name in supplied:
-            why = "No index had it, so the image must supply it."
-            yield Finding(UNFIT, ERROR, (name,), what, why, "start from the image that was locked")
+def check(case: Case, lock: Lock) -> Iterator[Finding | Skipped]:
+    """Compare the image's Python, packages and GPU with the lock."""
+    python = case.snapshot.python
+    if python.version is None and lock.python:
+        yield Skipped(LOCK_UNFIT, PYTHON_NOT_KNOWN)
+    misfit = lock.misfit(python)
+    if misfit:
+        what = f"{lock.path} does not fit the image: {misfit}"
+        fix = "use the kind of image that was locked, or lock again for this one"
+        yield Finding(LOCK_UNFIT, ERROR, ("python",), what, fix=fix)
+        return
+    locked = lock.packages_for(python)
+    yield from _check_locked(case, lock, locked)
+    yield from _check_unlisted(case, lock, locked)
+    yield from _check_gpu(case, lock)
+
+
+def differing(case: Case, lock: Lock, locked: Mapping[str, Package]) -> list[str]:
+    """Name the locked packages that the image lacks, or has in another version, build or source."""
+    wheel_names = lock.wheel_names()
+    names = []
+    for name, package in locked.items():
+        installed = case.snapshot.packages.get(name)
+        if installed is None or not _matches(case, installed, package, wheel_names):
+            names.append(name)
+    return names
+
+
+def describe(locked: Package, installed: Package | None) -> str:
+    """Say how a package differs, in words that follow the name of the lock."""
+    state = _spelled(installed, locked) if installed else "none"
+    return f"has {_spelled(locked, installed)}, but the image has {state}"
+
+
+def _check_locked(case: Case, lock: Lock, locked: Mapping[str, Package]) -> Iterator[Finding]:
+    for name in differing(case, lock, locked):
+        what = f"{lock.path} {describe(locked[name], case.snapshot.packages.get(name))}"
+        if name in lock.supplied:
+            fix = "start from the image that was locked"
+            yield Finding(LOCK_UNFIT, ERROR, (name,), what, NOT_ON_AN_INDEX, fix)
         else:
             yield _drift(lock, name, what)
 
 
-def unwanted(case: Case, lock: str, removed: Collection[str], known: Collection[str]) -> Iterator[Finding]:
+def _check_unlisted(case: Case, lock: Lock, locked: Mapping[str, Package]) -> Iterator[Finding]:
     installed = case.snapshot.packages
-    for name in sorted(installed.keys() & set(removed)):
-        yield _drift(lock, name, f"{lock} removes {name}, but the image has {installed[name]}")
-    if extra := sorted(installed.keys() - {*known, *removed}):
-        what = f"{lock} does not list {counted(len(extra), 'installed package')}: {listed(extra)}"
-        yield Finding("not-in-lock", NOTE, tuple(extra), what)
+    for name in sorted(installed.keys() & set(lock.remove)):
+        yield _drift(lock, name, f"{lock.path} removes {name}, but the image has {installed[name]}")
+    unlisted = sorted(installed.keys() - {OWN_NAME, *locked, *case.goal.overridden, *lock.remove})
+    if unlisted:
+        what = f"{lock.path} does not list {counted(len(unlisted), 'installed package')}: {listed(unlisted)}"
+        yield Finding("not-in-lock", NOTE, tuple(unlisted), what)
 
 
-def _drift(lock: str, name: str, what: str) -> Finding:
-    return Finding(DRIFT, ERROR, (name,), what, fix=Command("install", ("--lock", lock)))
-
-
-def hardware(case: Case, lock: str, locked: Hardware) -> Iterator[Finding]:
-    """Only a note: whether the build runs here is for the hardware check to say."""
-    here = case.snapshot.hardware.gpus
-    if locked.gpus and here and all(gpu.capability != locked.gpus[0].capability for gpu in here):
-        what = f"{lock} was made for {locked.gpus[0].name}, and this is {here[0].name}"
+def _check_gpu(case: Case, lock: Lock) -> Iterator[Finding]:
+    """Only a note: the hardware check says whether the build runs here."""
+    gpus = case.snapshot.hardware.gpus
+    if not gpus or not lock.hardware.gpus:
+        return
+    locked_gpu = lock.hardware.gpus[0]
+    if all(gpu.capability != locked_gpu.capability for gpu in gpus):
+        what = f"{lock.path} was made for {locked_gpu.name}, and this is {gpus[0].name}"
         yield Finding("lock-other-gpu", NOTE, ("gpu",), what)
 
 
-def is_followed(case: Case, installed: Package | None, wanted: Package, wheels: Collection[str]) -> bool:
-    if installed is None:
-        return False
-    if wanted.url and not _has_source(installed, wanted.url, wheels):
-        return False
-    if not wanted.version or (wanted.url and not installed.version):
+def _drift(lock: Lock, name: str, what: str) -> Finding:
+    return Finding("lock-drift", ERROR, (name,), what, fix=Command("install", ("--lock", lock.path)))
+
+
+def _matches(case: Case, installed: Package, locked: Package, wheel_names: Collection[str]) -> bool:
+    if locked.url:
+        if not _has_source(installed, locked.url, wheel_names):
+            return False
+        if not installed.version:  # a list may give only the URL
+            return True
+    if not locked.version:
         return True
     build = case.build_of(installed)
-    if wanted.build and build and build.label:
+    if locked.build and build and build.label:
         # The default index calls its cu128 build `2.10.0`, and PyTorch's calls it `2.10.0+cu128`.
-        releases = {versions.version(each.version.partition("+")[0]) for each in (installed, wanted)}
-        return build.label == wanted.build.label and len(releases) == 1
-    parsed = versions.version(wanted.version)
-    return versions.version(installed.version) == parsed if parsed else installed.version == wanted.version
+        same_release = versions.version(installed.public_version) == versions.version(locked.public_version)
+        return same_release and build.label == locked.build.label
+    if locked.parsed_version is None:
+        return installed.version == locked.version
+    return installed.parsed_version == locked.parsed_version
 
 
-def _has_source(installed: Package, url: str, wheels: Collection[str]) -> bool:
-    from_wheelhouse = urls.file_name(installed.url or "") in wheels
+def _has_source(installed: Package, url: str, wheel_names: Collection[str]) -> bool:
+    from_wheelhouse = urls.file_name(installed.url or "") in wheel_names
     return from_wheelhouse or urls.provides(installed.url, url, any_commit=False)
 
 
-def _described(package: Package, other: Package | None) -> str:
-    """With its build or its source, where that may be all that differs."""
-    label = package.build.label if package.build and "+" not in package.version else None
-    is_close = other is not None and other.version == package.version
-    return (
-        str(package)
-        + (f"+{label}" if label else "")
-        + (f" from {package.url}" if package.url and is_close else "")
-    )
+def _spelled(package: Package, other: Package | None) -> str:
+    """A name and version, with the build or the source where that may be all that differs."""
+    text = str(package)
+    if package.build and package.build.label and not package.label:
+        text += f"+{package.build.label}"
+    if package.url and other and other.version == package.version:
+        text += f" from {package.url}"
+    return text

@@ -1,4 +1,4 @@
-"""A Lock: every package of an image as exact files, and what the standard has no place for."""
+"""A Lock: every package of an image as exact files, and pinsmith's own `[tool.pinsmith]` table."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ OWN_NAME = "pinsmith"  # not locked, so that a lock never replaces the tool that
 
 @dataclass(frozen=True)
 class Lock:
+    """What a pylock.toml holds."""
+
     path: str
     pins: tuple[Pin, ...]
     markers: tuple[str, ...] = ()  # one for each pin, in a lock for many platforms
@@ -32,62 +34,77 @@ class Lock:
     hardware: Hardware = field(default_factory=Hardware)
     supplied: dict[str, str] = field(default_factory=dict)  # name -> version; no index has these
     builds: dict[str, str] = field(default_factory=dict)  # name -> label, for the torch family
-    remove: tuple[str, ...] = ()
-    first: tuple[str, ...] = ()
-    last: tuple[str, ...] = ()
-    unisolated: tuple[str, ...] = ()
-    built: dict[str, File] = field(default_factory=dict)  # the wheelhouse's wheels of what comes as source
+    remove: tuple[str, ...] = ()  # the image must not have these
+    first: tuple[str, ...] = ()  # installed before any other change
+    last: tuple[str, ...] = ()  # the --no-deps set
+    unisolated: tuple[str, ...] = ()  # built with --no-build-isolation
+    built: dict[str, File] = field(default_factory=dict)  # wheels that were built for the wheelhouse
 
     def misfit(self, python: Interpreter) -> str | None:
-        """Why this lock is not for that interpreter."""
+        """Say why this lock is not for that interpreter. Returns None if it is."""
         if python.version and not versions.within(python.markers["python_full_version"], self.python):
             return f"it is for Python {self.python}, and the image has {python.version}"
-        if self.environments and not any(self._holds(each, python) for each in self.environments):
+        if self.environments and not any(self._holds(marker, python) for marker in self.environments):
             here = f"{python.markers.get('sys_platform')} on {python.markers.get('platform_machine')}"
             return f"it is for {' or '.join(self.environments)}, and the image is {here}"
         return None
 
     def pins_for(self, python: Interpreter) -> dict[str, Pin]:
-        found: dict[str, Pin] = {}
-        for pin, marker in zip(self.pins, self.markers or [""] * len(self.pins), strict=True):
-            if self._holds(marker, python) and found.setdefault(pin.name, pin) is not pin:
+        """Return the pins whose markers hold for that interpreter, by name."""
+        pins: dict[str, Pin] = {}
+        for pin, marker in self._marked_pins():
+            if not self._holds(marker, python):
+                continue
+            if pin.name in pins:
                 raise BadInput(f"{self.path} lists {pin.name} twice for one Python", "Write the lock again.")
-        return found
+            pins[pin.name] = pin
+        return pins
 
     def packages_for(self, python: Interpreter) -> dict[str, Package]:
-        """As an image that follows the lock would have them."""
-        packages = [Package(name, version) for name, version in self.supplied.items()]
-        packages += [
-            Package(p.name, p.version, url=p.url, editable=p.editable) for p in self.pins_for(python).values()
-        ]
+        """Return the packages of an image that follows this lock, sorted by name."""
+        packages = {name: Package(name, version) for name, version in self.supplied.items()}
+        for name, pin in self.pins_for(python).items():
+            packages[name] = Package(name, pin.version, url=pin.url, editable=pin.editable)
         return {
-            package.name: replace(package, build=builds.from_label(self.builds.get(package.name)))
-            for package in sorted(packages, key=lambda package: package.name)
+            name: replace(packages[name], build=builds.from_label(self.builds.get(name)))
+            for name in sorted(packages)
         }
 
     def wheel_names(self) -> set[str]:
-        """The files that may stand in a wheelhouse for a package that is locked by URL."""
-        direct = (file for pin in self.pins if pin.url for file in pin.wheels)
-        return {file_name(file.url) for file in (*direct, *self.built.values())}
+        """Name the files that a wheelhouse may hold for the packages that are locked by URL."""
+        files = list(self.built.values())
+        for pin in self.pins:
+            if pin.url:
+                files += pin.wheels
+        return {file_name(file.url) for file in files}
 
     def without(self, names: Collection[str]) -> Lock:
-        kept = [number for number, pin in enumerate(self.pins) if pin.name not in names]
+        """Return a lock that says nothing about these packages."""
+        kept = [(pin, marker) for pin, marker in self._marked_pins() if pin.name not in names]
         return replace(
             self,
-            pins=tuple(self.pins[number] for number in kept),
-            markers=self.markers and tuple(self.markers[number] for number in kept),
+            pins=tuple(pin for pin, _ in kept),
+            markers=tuple(marker for _, marker in kept),
             supplied={name: version for name, version in self.supplied.items() if name not in names},
             remove=tuple(name for name in self.remove if name not in names),
         )
 
-    def stand_in(self, job: Collection[str]) -> Profile:
-        """A profile of the lock's own variables and order, which an image remembers as `none`."""
+    def as_profile(self, job: Collection[str]) -> Profile:
+        """Make the profile of a lock that has variables, but no profile that can be loaded.
+
+        It is a whole profile, not only the variables: its windows say which locked packages are the job,
+        and reports name it. Its reference is `none`, so the image does not record it.
+        """
         locked = {*self.supplied, *(pin.name for pin in self.pins)}
-        windows = {
-            name: Window(name, first=name in self.first, no_deps=name in self.last)
-            for name in sorted(locked & {*job, *self.first, *self.last})
-        }
+        windows = {}
+        for name in sorted(locked & {*job, *self.first, *self.last}):
+            windows[name] = Window(name, first=name in self.first, no_deps=name in self.last)
         return Profile(self.path, "none", windows=windows, env=self.env)
+
+    def _marked_pins(self) -> list[tuple[Pin, str]]:
+        if not self.markers:
+            return [(pin, "") for pin in self.pins]
+        return list(zip(self.pins, self.markers, strict=True))
 
     def _holds(self, marker: str, python: Interpreter) -> bool:
         try:
