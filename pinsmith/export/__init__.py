@@ -1,18 +1,30 @@
-"""A Plan as something to commit or paste, which needs no pinsmith. A format is a module with `render`."""
+"""A Plan as text to commit or paste, which needs no pinsmith.
+
+To add a format, write a module with `render(export) -> list[str]`, and add one line to FORMATS.
+`plan --format` takes its choices from there.
+"""
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pinsmith.checks.case import Case
+from pinsmith.export import dockerfile, notebook, pep723, requirements, sh
 from pinsmith.export.model import Export
 from pinsmith.planner.plan import Plan
+
+FORMATS: dict[str, Callable[[Export], list[str]]] = {
+    "sh": sh.render,
+    "dockerfile": dockerfile.render,
+    "notebook": notebook.render,
+    "requirements": requirements.render,
+    "pep723": pep723.render,
+}
 
 
 def render(
     format: str, plan: Plan, case: Case, installer: str, index_options: Iterable[tuple[str, str]] = ()
 ) -> str:
-    """`index_options` are those of the user's requirements files, which their settings do not hold."""
-    module = importlib.import_module(f"{__name__}.{format}")
-    return "\n".join(module.render(Export(plan, case, installer, tuple(index_options)))).rstrip() + "\n"
+    """Write a plan in one of the FORMATS. `index_options` come from the user's requirements files."""
+    lines = FORMATS[format](Export(plan, case, installer, tuple(index_options)))
+    return "\n".join(lines).rstrip() + "\n"

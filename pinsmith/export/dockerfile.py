@@ -11,35 +11,41 @@ from pinsmith.export.commands import Invocation
 from pinsmith.export.model import Export
 from pinsmith.output.quoting import comment, shell_word
 
-_NEXT = " \\\n    "
+_NEXT_LINE = " \\\n    "
 
 
 def render(export: Export) -> list[str]:
+    """Return a guard, the ENV lines, and one RUN for each step."""
     lines = [*export.header(), comment(commands.NO_DEPS)]
     for name in export.referenced:
         lines.append(comment(f"Build with: docker build --secret id={name}"))
     lines += [comment("Paste these lines below the FROM of that image."), ""]
     lines += ["RUN python3 -c " + quote("; ".join(commands.guard(export))), ""]
     for name, value in export.variables.items():
-        lines += [comment(f"A Dockerfile cannot unset {name}; empty is the nearest.")] * (value is None)
+        if value is None:
+            lines.append(comment(f"A Dockerfile cannot unset {name}; empty is the nearest."))
         lines += [f"ENV {name}={quote(_one_line(value or ''))}", ""]
-    for step in commands.of(export):
+    for step in commands.invocations(export):
         lines += [*step.comments, _run(step, export.installer), ""]
     return lines
 
 
 def _run(step: Invocation, installer: str) -> str:
-    installs = step.verb == "install"
-    pip = ["python3", "-m", "pip", step.verb, "--no-cache-dir" if installs else "--yes"]
-    pip += ["--index-url", step.index] if step.index else []
-    packages = list(map(_words, step.packages))
-    # A build secret, since the value of an ARG stays in the image's history.
-    secrets = dict.fromkeys(references(" ".join([*step.words, step.index or ""])))
-    run = " ".join(["RUN", *(f"--mount=type=secret,id={name},env={name}" for name in secrets)])
+    pip = ["python3", "-m", "pip", step.verb, "--no-cache-dir" if step.verb == "install" else "--yes"]
+    uv = ["uv", "pip", step.verb, "--no-cache"]
+    if step.index:
+        pip += ["--index-url", step.index]
+        uv += ["--index", step.index]
+    packages = [_words(package) for package in step.packages]
+
+    run = "RUN"
+    for name in dict.fromkeys(references(" ".join([*step.words, step.index or ""]))):
+        # A build secret, since the value of an ARG stays in the image's history.
+        run += f" --mount=type=secret,id={name},env={name}"
+
     if installer == "pip":
-        return _NEXT.join([f"{run} {_words([*pip, *step.flags])}", *packages])
-    uv = ["uv", "pip", step.verb, "--no-cache", *(["--index", step.index] if step.index else [])]
-    return _NEXT.join(
+        return _NEXT_LINE.join([f"{run} {_words([*pip, *step.flags])}", *packages])
+    return _NEXT_LINE.join(
         [
             f"{run} set -- {_words(step.flags)}".rstrip(),
             *packages,

@@ -17,6 +17,8 @@ _PLACES = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-ind
 
 @dataclass(frozen=True)
 class Export:
+    """A Plan, and the facts about it that the formats share."""
+
     plan: Plan
     case: Case
     installer: str  # "uv" or "pip"
@@ -24,18 +26,21 @@ class Export:
 
     @cached_property
     def after(self) -> Case:
+        """The Case of the image as the plan leaves it."""
         return replace(self.case, snapshot=self.plan.predicted, goal=self.plan.goal)
 
     @property
     def python(self) -> str:
-        """As X.Y."""
+        """The version of Python, as X.Y."""
         return self.plan.before.python.markers["python_version"]
 
     @property
     def kept_torch(self) -> str | None:
+        """The version of the image's torch, if the plan keeps it."""
         torch = self.plan.before.packages.get(TORCH)
-        is_kept = all(change.name != TORCH for change in self.plan.changes)
-        return torch.version if torch and torch.version and is_kept else None
+        if torch is None or any(change.name == TORCH for change in self.plan.changes):
+            return None
+        return torch.version or None
 
     @property
     def places(self) -> list[tuple[str, str]]:
@@ -44,27 +49,40 @@ class Export:
 
     @property
     def variables(self) -> dict[str, str | None]:
+        """The plan's variables, without the secret ones."""
         return without_secrets(self.plan.env)
 
     @property
     def referenced(self) -> list[str]:
-        """The variables that hold the tokens of its URLs."""
+        """The names of the variables that hold the tokens in the plan's URLs."""
         texts = [value for _, value in self.index_options]
         for step in self.plan.steps:
             texts += [step.index or "", *map(str, step.pins)]
         return sorted(set(references(with_references(" ".join(texts)))))
 
     def header(self) -> list[str]:
-        """The first two lines hold no users' text: there, a comment can name the file's encoding."""
+        """Return the comments that open every export."""
         plan = self.plan
-        facts = [f"Python {self.python}", plan.before.python.markers.get("platform_machine", "")]
-        facts += [gpu.name for gpu in (plan.predicted.hardware.gpus or ())[:1]]
-        facts += [f"the image's torch {self.kept_torch}"] * bool(self.kept_torch)
+        # No user's text may be in the first two lines: there, a comment can name the file's encoding.
         lines = ["Written by `pinsmith plan`. It needs no pinsmith.", ""]
-        lines += [f"Planned for {listed(filter(None, facts))}."]
-        lines += [f"It installs {plan.goal.profile}."] * bool(plan.goal.profile)
-        lines += [f"Side effect: {finding.what}." for finding in plan.side_effects]
+        lines.append(f"Planned for {listed(self._image_facts())}.")
+        if plan.goal.profile:
+            lines.append(f"It installs {plan.goal.profile}.")
+        for finding in plan.side_effects:
+            lines.append(f"Side effect: {finding.what}.")
         secrets = sorted({*self.referenced, *(plan.env.keys() - self.variables.keys())})
         if secrets:
             lines.append(f"Secrets are not written here: set {listed(secrets, len(secrets))} yourself.")
-        return list(map(comment, lines))
+        return [comment(line) for line in lines]
+
+    def _image_facts(self) -> list[str]:
+        facts = [f"Python {self.python}"]
+        machine = self.plan.before.python.markers.get("platform_machine")
+        if machine:
+            facts.append(machine)
+        gpus = self.plan.predicted.hardware.gpus
+        if gpus and gpus[0].name:
+            facts.append(gpus[0].name)
+        if self.kept_torch:
+            facts.append(f"the image's torch {self.kept_torch}")
+        return facts

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pinsmith.export import commands
+from pinsmith.export.commands import Invocation
 from pinsmith.export.model import Export
 from pinsmith.output.quoting import comment, python_word, string
 
@@ -11,10 +12,15 @@ _USE_UV = {"uv": 'shutil.which("uv")', "pip": 'not importlib.util.find_spec("pip
 _FUNCTION = """\
 def run_installer(verb, *words, index=None):
     if {use_uv}:
-        command = ["uv", "pip", verb, "--python", sys.executable] + ["--index", index] * bool(index)
+        command = ["uv", "pip", verb, "--python", sys.executable]
+        if index:
+            command += ["--index", index]
     else:
-        command = [sys.executable, "-m", "pip", verb] + ["--index-url", index] * bool(index)
-        command += ["--yes"] * (verb == "uninstall")
+        command = [sys.executable, "-m", "pip", verb]
+        if index:
+            command += ["--index-url", index]
+        if verb == "uninstall":
+            command.append("--yes")
     done = subprocess.run([*command, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     print(done.stdout, end="")
     done.check_returncode()
@@ -22,23 +28,41 @@ def run_installer(verb, *words, index=None):
 
 
 def render(export: Export) -> list[str]:
-    lines = [*export.header(), comment(commands.NO_DEPS)]
-    lines += [
-        comment("Run this cell first. If one of these packages is already imported, restart the kernel.")
+    """Return a cell that checks the kernel's Python, sets the variables, and runs each step."""
+    lines = [
+        *export.header(),
+        comment(commands.NO_DEPS),
+        comment("Run this cell first. If one of these packages is already imported, restart the kernel."),
+        "import importlib.util, os, shutil, subprocess",
+        *commands.guard(export),
+        "",
+        *setting_variables(export),
+        "",
+        _FUNCTION.format(use_uv=_USE_UV[export.installer]),
     ]
-    lines += ["import importlib.util, os, shutil, subprocess", *commands.guard(export), ""]
-    lines += [*setting_variables(export), "", _FUNCTION.format(use_uv=_USE_UV[export.installer])]
-    for step in commands.of(export):
-        rows = [", ".join(map(python_word, words)) for words in ([step.verb, *step.flags], *step.packages)]
-        rows += [f"index={python_word(step.index)}"] if step.index else []
-        lines += [*step.comments, "run_installer(", *(f"    {row}," for row in rows), ")", ""]
-    return [*lines, "importlib.invalidate_caches()"]
+    for step in commands.invocations(export):
+        lines += [*step.comments, *_call(step), ""]
+    lines.append("importlib.invalidate_caches()")
+    return lines
 
 
 def setting_variables(export: Export) -> list[str]:
-    return [
-        f"os.environ.pop({string(name)}, None)"
-        if value is None
-        else f"os.environ[{string(name)}] = {string(value)}"
-        for name, value in export.variables.items()
-    ]
+    """Return Python code that sets and unsets the plan's variables. It needs `import os`."""
+    lines = []
+    for name, value in export.variables.items():
+        if value is None:
+            lines.append(f"os.environ.pop({string(name)}, None)")
+        else:
+            lines.append(f"os.environ[{string(name)}] = {string(value)}")
+    return lines
+
+
+def _call(step: Invocation) -> list[str]:
+    lines = ["run_installer("]
+    for words in ([step.verb, *step.flags], *step.packages):
+        arguments = ", ".join(python_word(word) for word in words)
+        lines.append(f"    {arguments},")
+    if step.index:
+        lines.append(f"    index={python_word(step.index)},")
+    lines.append(")")
+    return lines

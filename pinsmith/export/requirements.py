@@ -14,19 +14,29 @@ from pinsmith.output.quoting import comment
 
 
 def render(export: Export) -> list[str]:
-    lines, entries = export.header(), stack.entries(export)
+    """Return the whole job as pins. What such a file cannot state goes in comments."""
+    lines = export.header()
     for variable in export.variables.items():
         lines.append(comment(f"In the platform's settings, {Fix(env=(variable,))}"))
-    if overruled := stack.overruled(export):
+    overruled = stack.overruled(export)
+    if overruled:
         lines += [
             comment(f"The plan overrules what other packages declare about {listed(overruled, 9)}."),
             comment("This file cannot say so: only with --no-deps does it install exactly this list."),
         ]
-    lines += [f"--{name} {_option_value(value)}" if value else f"--{name}" for name, value in export.places]
-    # One package's page, since a whole extra index would shadow the default one for uv.
-    pages = (f"{entry.index.rstrip('/')}/{entry.name}/" for entry in entries if entry.index)
-    lines += [f"--find-links {_option_value(page)}" for page in pages]
-    return [*lines, "", *(f"{entry.requirement}  {comment(entry.reason)}" for entry in entries)]
+
+    pins = stack.pins(export)
+    for name, value in export.places:
+        lines.append(f"--{name} {_option_value(value)}" if value else f"--{name}")
+    for pin in pins:
+        if pin.index:
+            # One package's page, since a whole extra index would shadow the default one for uv.
+            page = f"{pin.index.rstrip('/')}/{pin.name}/"
+            lines.append(f"--find-links {_option_value(page)}")
+    lines.append("")
+    for pin in pins:
+        lines.append(f"{pin.requirement}  {comment(pin.reason)}")
+    return lines
 
 
 def _option_value(text: str) -> str:

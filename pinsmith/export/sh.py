@@ -5,6 +5,7 @@ from __future__ import annotations
 from shlex import quote
 
 from pinsmith.export import commands
+from pinsmith.export.commands import Invocation
 from pinsmith.export.model import Export
 from pinsmith.output.quoting import comment, shell_setting, shell_word
 
@@ -31,21 +32,38 @@ install_from() {
 
 
 def render(export: Export) -> list[str]:
-    steps = commands.of(export)
-    lines = ["#!/bin/sh", *export.header(), comment(commands.NO_DEPS), "set -eu", ""]
-    lines += [
+    """Return a script that checks the Python, sets the variables, and runs each step."""
+    lines = [
+        "#!/bin/sh",
+        *export.header(),
+        comment(commands.NO_DEPS),
+        "set -eu",
+        "",
         comment("It changes the python3 on PATH, or the interpreter that PYTHON names."),
         'PYTHON=$(command -v "${PYTHON:-python3}") || { echo "No such Python: set PYTHON." >&2; exit 1; }',
         '"$PYTHON" -c ' + quote("\n".join(["", *commands.guard(export), ""])),
         "",
     ]
+    steps = commands.invocations(export)
     if steps:
-        lines += [_CHOOSE[export.installer], _FUNCTIONS, *[_FROM_INDEX] * any(s.index for s in steps), ""]
+        lines += [_CHOOSE[export.installer], _FUNCTIONS]
+        if any(step.index for step in steps):
+            lines.append(_FROM_INDEX)
+        lines.append("")
     if export.variables:
         lines.append(comment("Variables. They end with this script, so set them where you train too."))
-        lines += [*(shell_setting(name, value) for name, value in export.variables.items()), ""]
+        for name, value in export.variables.items():
+            lines.append(shell_setting(name, value))
+        lines.append("")
     for step in steps:
-        start = ["install_from", step.index] if step.index else ["run", step.verb]
-        rows = [" ".join(map(shell_word, words)) for words in ([*start, *step.flags], *step.packages)]
-        lines += [*step.comments, " \\\n    ".join(rows), ""]
+        lines += [*step.comments, _call(step), ""]
     return lines
+
+
+def _call(step: Invocation) -> str:
+    """One command, with each package on a line of its own."""
+    start = ["install_from", step.index] if step.index else ["run", step.verb]
+    rows = []
+    for words in ([*start, *step.flags], *step.packages):
+        rows.append(" ".join(shell_word(word) for word in words))
+    return " \\\n    ".join(rows)
