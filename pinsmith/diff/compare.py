@@ -1,32 +1,36 @@
-"""What differs between images, with the changes that trip a rule first."""
+"""Find what differs between images, with the changes that trip a rule first.
+
+1. Make a table of the facts on which the images disagree (facts.py).
+2. Group the images whose columns are equal. The largest group is the usual one.
+3. List how each other group differs from it, with the findings that each difference trips or clears.
+4. Sort each list by `_Importance`.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from pinsmith.base import urls, versions
+from pinsmith.base import versions
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, Finding
 from pinsmith.checks.gate import check
+from pinsmith.diff.facts import BUILD, PACKAGE, differing_rows
 
-PACKAGE, BUILD, COMMIT, MACHINE, VARIABLE = "package", "build", "commit", "machine", "variable"
-_UNKNOWN = "?"
-_PER_PROCESS = "CUDA_VISIBLE_DEVICES"  # a launcher sets it; its effect is in the GPUs
-
-Key = tuple[str, str]  # kind and name
-Facts = dict[Key, str | None]  # None: not installed, or unset
+_LOWEST_YEAR = 1000  # a first number from here up is a year, as in 2025.3, and no major release
 
 
 @dataclass(frozen=True)
 class Difference:
+    """One fact that differs between two images."""
+
     kind: str
     name: str
     before: str | None
     after: str | None
-    trips: tuple[Finding, ...] = ()
-    clears: tuple[Finding, ...] = ()
+    trips: tuple[Finding, ...] = ()  # findings about it that only the second image has
+    clears: tuple[Finding, ...] = ()  # and those that only the first has
 
 
 @dataclass(frozen=True)
@@ -37,105 +41,107 @@ class Group:
     differences: tuple[Difference, ...] = ()
 
 
+class _Importance(NamedTuple):
+    """How likely a difference is to explain a broken job. An earlier field outweighs all later ones."""
+
+    trips_an_error: bool  # a known cause of failure
+    trips_in_the_job: bool  # a warning that is not about a bystander
+    is_major_in_the_job: bool  # the usual cause of a break that no rule knows
+    trips_anything: bool
+    touches_the_job: bool  # one of its packages, or a build, the machine or a variable
+    clears_anything: bool
+    has_rules: bool  # other versions of it are known to break things
+    is_major: bool
+
+
 def compare(images: Sequence[tuple[str, Case]]) -> list[Group]:
-    """The largest group comes first; among equals, the one that was named first."""
-    members: dict[tuple[str | None, ...], list[int]] = {}
-    rows = _rows([_facts(case) for _, case in images])
+    """Group the named images. The largest group comes first; among equals, the one named first."""
+    names = [name for name, _ in images]
+    cases = [case for _, case in images]
+    rows = differing_rows(cases)
+
+    by_column: dict[tuple[str | None, ...], list[int]] = {}
     for number in range(len(images)):
-        members.setdefault(tuple(row[number] for row in rows.values()), []).append(number)
-    usual, *others = sorted(members.values(), key=lambda numbers: -len(numbers))
-    groups = [Group(tuple(images[number][0] for number in usual))]
-    for numbers in others:
-        pairs = ((key, row[usual[0]], row[numbers[0]]) for key, row in rows.items())
-        found = [Difference(*key, before, after) for key, before, after in pairs if before != after]
-        ranked = _ranked(found, images[usual[0]][1], images[numbers[0]][1])
-        groups.append(Group(tuple(images[number][0] for number in numbers), ranked))
+        column = tuple(row[number] for row in rows.values())
+        by_column.setdefault(column, []).append(number)
+    usual, *others = sorted(by_column.values(), key=len, reverse=True)
+
+    groups = [Group(tuple(names[number] for number in usual))]
+    for members in others:
+        before, after = usual[0], members[0]
+        differences = []
+        for key, row in rows.items():
+            if row[before] != row[after]:
+                differences.append(Difference(key.kind, key.name, row[before], row[after]))
+        differences = _with_findings(_without_repeated_builds(differences), cases[before], cases[after])
+        ranked = _ranked(differences, cases[before], cases[after])
+        groups.append(Group(tuple(names[number] for number in members), ranked))
     return groups
 
 
-def _facts(case: Case) -> Facts:
-    """Only what the Snapshot knows: a list says nothing of the GPU, which is not to say that it has none."""
-    snapshot, hardware = case.snapshot, case.snapshot.hardware
-    facts: Facts = {}
-    for name, package in snapshot.packages.items():
-        facts[PACKAGE, name] = package.version or _UNKNOWN
-        if package.build and package.build.label:
-            facts[BUILD, name] = package.build.label
-        if package.url and urls.is_git(package.url):
-            facts[COMMIT, name] = urls.split(package.url)[1][:12]
-        elif package.location:
-            facts[COMMIT, name] = None
-    machine = {"python": snapshot.python.version, "driver": hardware.driver}
-    if snapshot.python.executable:
-        machine["architecture"] = snapshot.python.markers.get("platform_machine")
-    if hardware.gpus is not None:
-        cards = Counter(gpu.name for gpu in hardware.gpus)
-        machine["gpu"] = ", ".join(f"{count} x {name}" for name, count in sorted(cards.items())) or "none"
-    facts |= {(MACHINE, name): value for name, value in machine.items() if value}
-    identities = {name for platform in case.knowledge.machines.platforms for name in platform.variables}
-    return facts | {
-        (VARIABLE, name): value
-        for name, value in snapshot.env.items()
-        if name not in {*identities, _PER_PROCESS}
-    }
-
-
-def _rows(images: list[Facts]) -> dict[Key, list[str | None]]:
-    """Each fact that differs, across the images. One that does not know it counts as agreeing with most."""
-    rows = {}
-    for key in sorted({key for facts in images for key in facts}):
-        row = [facts.get(key, None if key[0] == PACKAGE else _UNKNOWN) for facts in images]
-        if key[0] == PACKAGE:
-            spelling: dict[object, str] = {}
-            row = [each and spelling.setdefault(versions.version(each) or each, each) for each in row]
-        elif key == (MACHINE, "python") and any(each and each.count(".") == 1 for each in row):
-            row = [each and ".".join(each.split(".")[:2]) for each in row]
-        known = Counter(each for each in row if each != _UNKNOWN and (each or key[0] != PACKAGE))
-        row = [known.most_common(1)[0][0] if each == _UNKNOWN and known else each for each in row]
-        if len(set(row)) > 1:
-            rows[key] = row
-    return rows
-
-
-def _ranked(found: list[Difference], before: Case, after: Case) -> tuple[Difference, ...]:
-    changed = {each.name for each in found if each.kind == PACKAGE and "+" in f"{each.before}{each.after}"}
-    old, new = _problems(before), _problems(after)
-
-    def about(
-        name: str, these: dict[tuple[str, ...], Finding], those: dict[tuple[str, ...], Finding]
-    ) -> tuple[Finding, ...]:
-        return tuple(each for key, each in these.items() if key not in those and name in each.subjects)
-
-    judged = [
-        replace(each, trips=about(each.name, new, old), clears=about(each.name, old, new))
-        for each in found
-        if not (each.kind == BUILD and each.name in changed)  # the version says it already
+def _without_repeated_builds(differences: list[Difference]) -> list[Difference]:
+    """A version such as `2.10.0+cu128` shows the build already."""
+    labelled = set()
+    for difference in differences:
+        if difference.kind == PACKAGE and (_label(difference.before) or _label(difference.after)):
+            labelled.add(difference.name)
+    return [
+        difference
+        for difference in differences
+        if difference.kind != BUILD or difference.name not in labelled
     ]
-    job = {name for case in (before, after) for name, _ in case.roots}
-    in_rules = {name for rule in after.knowledge.rules for name in rule.subjects}
 
-    def rank(each: Difference) -> tuple[bool, ...]:
-        matters = each.kind != PACKAGE or each.name in job
-        is_major = each.kind == PACKAGE and _is_major(each)
-        return (
-            not any(finding.severity == ERROR for finding in each.trips),
-            not any(not finding.bystander for finding in each.trips),
-            not (matters and is_major),
-            not each.trips,
-            not matters,
-            not each.clears,
-            each.name not in in_rules,
-            not is_major,
-        )
 
-    # Among equals a package's version goes ahead of its build, and so is the one shown with the finding.
-    return tuple(sorted(judged, key=lambda each: (rank(each), each.name, each.kind != PACKAGE)))
+def _label(version: str | None) -> str:
+    return versions.split_label(version or "")[1]
+
+
+def _with_findings(differences: list[Difference], before: Case, after: Case) -> list[Difference]:
+    old, new = _problems(before), _problems(after)
+    tripped = [finding for key, finding in new.items() if key not in old]
+    cleared = [finding for key, finding in old.items() if key not in new]
+    return [
+        replace(difference, trips=_about(difference.name, tripped), clears=_about(difference.name, cleared))
+        for difference in differences
+    ]
 
 
 def _problems(case: Case) -> dict[tuple[str, ...], Finding]:
-    return {each.key: each for each in check(case).findings if each.severity != NOTE}
+    return {finding.key: finding for finding in check(case).findings if finding.severity != NOTE}
+
+
+def _about(name: str, findings: list[Finding]) -> tuple[Finding, ...]:
+    return tuple(finding for finding in findings if name in finding.subjects)
+
+
+def _ranked(differences: list[Difference], before: Case, after: Case) -> tuple[Difference, ...]:
+    job = {name for name, _ in (*before.roots, *after.roots)}
+    in_rules: set[str] = set()
+    for rule in after.knowledge.rules:
+        in_rules.update(rule.subjects)
+    # Among equals a package's version goes ahead of its build, and so is the one shown with the finding.
+    ranked = sorted(differences, key=lambda difference: (difference.name, difference.kind != PACKAGE))
+    ranked.sort(key=lambda difference: _importance(difference, job, in_rules), reverse=True)
+    return tuple(ranked)
+
+
+def _importance(difference: Difference, job: Collection[str], in_rules: Collection[str]) -> _Importance:
+    touches_the_job = difference.kind != PACKAGE or difference.name in job
+    is_major = difference.kind == PACKAGE and _is_major(difference)
+    return _Importance(
+        trips_an_error=any(finding.severity == ERROR for finding in difference.trips),
+        trips_in_the_job=any(not finding.bystander for finding in difference.trips),
+        is_major_in_the_job=is_major and touches_the_job,
+        trips_anything=bool(difference.trips),
+        touches_the_job=touches_the_job,
+        clears_anything=bool(difference.clears),
+        has_rules=difference.name in in_rules,
+        is_major=is_major,
+    )
 
 
 def _is_major(difference: Difference) -> bool:
     before, after = versions.version(difference.before or ""), versions.version(difference.after or "")
-    return bool(before and after and before.major != after.major and after.major < 1000)  # not a year
+    if before is None or after is None:
+        return False
+    return before.major != after.major and after.major < _LOWEST_YEAR

@@ -5,14 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from pinsmith.base.text import counted, listed
-from pinsmith.diff.compare import BUILD, COMMIT, VARIABLE, Difference, Group
+from pinsmith.diff.compare import Difference, Group
+from pinsmith.diff.facts import BUILD, COMMIT, VARIABLE
 from pinsmith.output import console, findings
 
 _MOST_FINDINGS = 3
 
 
 def diff_json(groups: list[Group]) -> dict[str, Any]:
-    rows = [{"images": group.images, "changes": list(map(_json, group.differences))} for group in groups]
+    """Return the object that `diff --json` prints."""
+    rows = []
+    for group in groups:
+        changes = [_json(difference) for difference in group.differences]
+        rows.append({"images": group.images, "changes": changes})
     return {"same": len(groups) == 1, "groups": rows}
 
 
@@ -22,52 +27,60 @@ def _json(difference: Difference) -> dict[str, Any]:
         "name": difference.name,
         "from": difference.before,
         "to": difference.after,
-        "trips": list(map(findings.finding_json, difference.trips)),
-        "clears": list(map(findings.finding_json, difference.clears)),
+        "trips": [findings.finding_json(finding) for finding in difference.trips],
+        "clears": [findings.finding_json(finding) for finding in difference.clears],
     }
 
 
 def show(groups: list[Group]) -> None:
+    """Print the images that agree, and then how each other group differs from them."""
     usual, *others = groups
-    is_pair = len(others) == len(usual.images) == 1
     if len(usual.images) > 1:
-        console.say(
-            f"{len(usual.images)} images agree: {listed(usual.images, 8)}", "bold" if others else "ok"
-        )
+        style = "bold" if others else "ok"
+        console.say(f"{len(usual.images)} images agree: {listed(usual.images, 8)}", style)
     for group in others:
-        names, count = listed(group.images, 8), counted(len(group.differences), "difference")
-        if is_pair:
-            console.say(f"{count} from {usual.images[0]} to {names}:", "bold")
+        names = listed(group.images, 8)
+        count = counted(len(group.differences), "difference")
+        if len(usual.images) > 1:
+            console.say(f"Odd one out: {names}, with {count} from those:", "bold")
+        elif len(others) > 1:
+            console.say(f"Odd one out: {names}, with {count} from {usual.images[0]}:", "bold")
         else:
-            against = "those" if len(usual.images) > 1 else usual.images[0]
-            console.say(f"Odd one out: {names}, with {count} from {against}:", "bold")
+            console.say(f"{count} from {usual.images[0]} to {names}:", "bold")
         _show_differences(group.differences)
 
 
 def _show_differences(differences: tuple[Difference, ...]) -> None:
-    told: set[tuple[str, ...]] = set()
-    for each in differences:
-        clears = f"  (clears {listed(dict.fromkeys(f.id for f in each.clears), 3)})" if each.clears else ""
-        console.say(_line(each) + clears, indent=2)
-        fresh = [finding for finding in each.trips if finding.key not in told]
-        told |= {finding.key for finding in fresh}
-        for finding in fresh[:_MOST_FINDINGS]:
+    """A finding about several packages is shown once, under the first."""
+    shown: set[tuple[str, ...]] = set()
+    for difference in differences:
+        line = _line(difference)
+        if difference.clears:
+            ids = dict.fromkeys(finding.id for finding in difference.clears)
+            line += f"  (clears {listed(ids, 3)})"
+        console.say(line, indent=2)
+
+        new = [finding for finding in difference.trips if finding.key not in shown]
+        shown.update(finding.key for finding in new)
+        for finding in new[:_MOST_FINDINGS]:
             text = f"{finding.message} [{finding.id}]"
             console.say(text, finding.severity, label=f"      {finding.severity}", indent=14)
-        if more := fresh[_MOST_FINDINGS:]:
-            console.say(f"and {len(more)} more, which --json lists", "dim", indent=14)
+        if len(new) > _MOST_FINDINGS:
+            console.say(f"and {len(new) - _MOST_FINDINGS} more, which --json lists", "dim", indent=14)
 
 
-def _line(each: Difference) -> str:
-    if each.kind in (BUILD, COMMIT):
-        return f"~ {each.name}'s {each.kind} {each.before or 'none'} -> {each.after or 'none'}"
-    if each.kind == VARIABLE:
-        before, after = ("unset" if value is None else repr(value) for value in (each.before, each.after))
-        return f"~ {each.name} {before} -> {after}"
-    if each.before is None:
-        return f"+ {each.name} {each.after}"
-    return (
-        f"- {each.name} {each.before}"
-        if each.after is None
-        else f"~ {each.name} {each.before} -> {each.after}"
-    )
+def _line(difference: Difference) -> str:
+    name, before, after = difference.name, difference.before, difference.after
+    if difference.kind in (BUILD, COMMIT):
+        return f"~ {name}'s {difference.kind} {before or 'none'} -> {after or 'none'}"
+    if difference.kind == VARIABLE:
+        return f"~ {name} {_value(before)} -> {_value(after)}"
+    if before is None:
+        return f"+ {name} {after}"
+    if after is None:
+        return f"- {name} {before}"
+    return f"~ {name} {before} -> {after}"
+
+
+def _value(value: str | None) -> str:
+    return "unset" if value is None else repr(value)
