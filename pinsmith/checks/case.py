@@ -1,4 +1,4 @@
-"""What every check is given."""
+"""The Case: all that a check is given."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from pinsmith.knowledge.requirement import Requirement
 
 @dataclass(frozen=True)
 class Case:
-    """One image, held against one goal."""
+    """One image, the goal that it must meet, and the knowledge to judge it by."""
 
     snapshot: Snapshot
     goal: Goal
@@ -26,6 +26,7 @@ class Case:
 
     @cached_property
     def graph(self) -> Graph:
+        """The dependencies between the installed packages."""
         return Graph(self.snapshot)
 
     @cached_property
@@ -56,72 +57,83 @@ class Case:
 
     @cached_property
     def omitted(self) -> frozenset[str]:
-        """With no profile, what any shipped profile omits."""
+        """The packages that the job leaves out. With no profile, those that any shipped profile omits."""
         if self.goal.profile:
             return self.goal.omitted
-        return self.goal.omitted | (
-            omitted_by_any(self.knowledge.shipped_profiles) - {requirement.name for requirement in self.asked}
-        )
+        asked_names = {requirement.name for requirement in self.asked}
+        return self.goal.omitted | (omitted_by_any(self.knowledge.shipped_profiles) - asked_names)
 
     @cached_property
     def roots(self) -> list[tuple[str, str]]:
-        """The (package, extra) pairs that the job asks for by name."""
+        """The (package, extra) pairs that the job asks for by name. The extra "" is the package itself."""
+        requests = self._profile_requests()
+        for requirement in self.asked:
+            requests.append((requirement.name, requirement.parsed.extras))
+        roots = []
+        for name, extras in requests:
+            if name in self.omitted:
+                continue
+            for extra in ("", *extras):
+                roots.append((name, normalise(extra)))
+        return roots
+
+    def _profile_requests(self) -> list[tuple[str, Iterable[str]]]:
+        """Return the packages that the profile asks for, each with its extras."""
         installed = self.snapshot.packages
-        if self.goal.profile:
-            windows = self.goal.windows.values()
-            wanted = [w for w in windows if w.required or (w.only_if_installed and w.name in installed)]
-            pairs = [(window.name, extra) for window in wanted for extra in ("", *window.extras)]
-        else:
-            pairs = [
-                (name, "")
-                for name in sorted(required_by_any(self.knowledge.shipped_profiles) & installed.keys())
-            ]
-        pairs += [
-            (requirement.name, extra)
-            for requirement in self.asked
-            for extra in ("", *requirement.parsed.extras)
-        ]
-        return [(name, normalise(extra)) for name, extra in pairs if name not in self.omitted]
+        if self.goal.profile is None:
+            # Without a profile, the job is every installed package that a shipped profile requires.
+            stack = required_by_any(self.knowledge.shipped_profiles)
+            return [(name, ()) for name in sorted(stack & installed.keys())]
+        requests: list[tuple[str, Iterable[str]]] = []
+        for window in self.goal.windows.values():
+            if window.required or (window.only_if_installed and window.name in installed):
+                requests.append((window.name, window.extras))
+        return requests
 
     @property
     def has_job(self) -> bool:
-        """Whether anything is asked for, or installed of the stack, besides torch itself."""
-        return bool(self.goal.profile or self.asked) or any(
-            name not in self.knowledge.torch.family for name, _ in self.roots
-        )
+        """Whether there is more to check than torch: a profile, a requirement, or a training package."""
+        if self.goal.profile or self.asked:
+            return True
+        return any(name not in self.knowledge.torch.family for name, _ in self.roots)
 
     @cached_property
     def job_dependencies(self) -> list[Dependency]:
+        """The dependencies of the roots, direct and indirect."""
         return self.graph.walk(self.roots, avoid=self.omitted)
 
     @cached_property
     def all_dependencies(self) -> list[Dependency]:
-        return self.graph.walk([*self.roots, *((name, "") for name in self.snapshot.packages)])
+        """The dependencies of the job, and those of every other installed package."""
+        installed = [(name, "") for name in self.snapshot.packages]
+        return self.graph.walk(self.roots + installed)
 
     @cached_property
     def closure(self) -> frozenset[str]:
-        """The job: its roots, and all that they need."""
-        names = {
-            *(name for name, _ in self.roots),
-            *(dependency.name for dependency in self.job_dependencies),
-        }
+        """The names of the job's packages: the roots, and all that they depend on."""
+        names = {name for name, _ in self.roots}
+        names.update(dependency.name for dependency in self.job_dependencies)
         return frozenset(names - self.omitted)
 
     def matches(self, requirement: str) -> bool:
-        """Whether a package in this range is installed."""
+        """Return whether a package in this range is installed."""
         package = self.snapshot.packages.get(versions.name_in(requirement))
         if package is None:
             return False
         parsed = versions.requirement(requirement)
-        return parsed is not None and (
-            not parsed.specifier or versions.within(package.version, parsed.specifier)
-        )
+        if parsed is None:
+            return False
+        return not parsed.specifier or versions.within(package.version, parsed.specifier)
 
     def job_uses(self, name: str, importers: Iterable[str] = ()) -> bool:
-        """Whether the job needs this package, or one that imports it whenever it is there."""
-        return name in self.closure or any(
-            versions.name_in(importer) in self.closure and self.matches(importer) for importer in importers
-        )
+        """Return whether the job needs this package, or one of those that import it if it is installed."""
+        if name in self.closure:
+            return True
+        for importer in importers:
+            if versions.name_in(importer) in self.closure and self.matches(importer):
+                return True
+        return False
 
     def build_of(self, package: Package) -> Build | None:
+        """Return what a compiled package was built for, or None if that is not known."""
         return self.knowledge.torch.build_of(package, self.snapshot.python)

@@ -1,4 +1,4 @@
-"""Compiled packages that were built for another torch, or another CUDA."""
+"""Companions: compiled packages, such as torchvision, that must match torch's release and its CUDA."""
 
 from __future__ import annotations
 
@@ -6,81 +6,135 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pinsmith.base import versions
-from pinsmith.base.advice import Command, Prose, advice
+from pinsmith.base.advice import Command, advice
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Skipped, either, installing
+from pinsmith.checks.finding import (
+    WARNING,
+    Finding,
+    FindingKind,
+    Skipped,
+    either,
+    error_or_warning,
+    installing,
+)
 from pinsmith.image.snapshot import Build, Package
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import ANY_BUILD, TORCH, Companion, is_official
 
+# A finding's id is the companion's name and one of these.
+_WRONG_RELEASE, _WRONG_BUILD = "torch-pair", "torch-build"
+
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
+    """Yield a finding for each installed companion that does not match torch."""
     packages = case.snapshot.packages
     if TORCH not in packages:
         return
     for name, companion in case.knowledge.torch.companions.items():
-        if name in packages and (result := examine(case, companion, packages[name], packages[TORCH])):
+        if name not in packages:
+            continue
+        result = examine(case, companion, packages[name], packages[TORCH])
+        if result:
             yield result
 
 
 def examine(case: Case, companion: Companion, package: Package, torch: Package) -> Finding | Skipped | None:
-    """Whether the companion was built for this release of torch, and for its CUDA."""
-    pair = _release_misfit(case, companion, package, torch)
-    if isinstance(pair, Finding):
-        return pair
-    return build_misfit(case, companion, package, torch) or pair
+    """Check that a companion was built for this release of torch, and for its CUDA. None if it was."""
+    release_result = _release_misfit(case, companion, package, torch)
+    if isinstance(release_result, Finding):
+        return release_result
+    build_finding = build_misfit(case, companion, package, torch)
+    if build_finding:
+        return build_finding
+    return release_result
 
 
 def _release_misfit(
     case: Case, companion: Companion, package: Package, torch: Package
 ) -> Finding | Skipped | None:
+    """Judge by the table of releases if it knows both packages, or else by what the companion says."""
     table = case.knowledge.torch
     build = case.build_of(package)
-    pairing = table.pairing(package.name, torch.version) if is_official(torch) else None
     built_for = build.torch if build else None
-    if pairing and versions.version(package.version):
-        fits = versions.within(package.version, pairing)
-        built_for = built_for or next((row.minor for row in table.releases_for(package)), None)
-    elif built_for:
-        fits = versions.numbers(built_for) == versions.numbers(torch.version)[:2]
-    else:
+    pairing = table.pairing(package.name, torch.version) if is_official(torch) else None
+
+    if pairing and package.parsed_version:
+        if versions.within(package.version, pairing):
+            return None
+        releases = table.releases_for(package)
+        if releases and not built_for:
+            built_for = releases[0].minor
+    elif not built_for:
         return Skipped(
-            f"{package.name}-torch-pair", f"it is not known whether {package} was built for {torch}"
+            f"{package.name}-{_WRONG_RELEASE}", f"it is not known whether {package} was built for {torch}"
         )
-    if fits:
+    elif _is_minor_of(built_for, torch):
         return None
-    same_minor = versions.numbers(built_for or "") == versions.numbers(torch.version)[:2]
-    target = f"torch {built_for}" if built_for and not same_minor else "another release of torch"
+    return _wrong_release_finding(case, companion, package, torch, built_for, pairing)
+
+
+def _is_minor_of(minor: str, torch: Package) -> bool:
+    return versions.numbers(minor) == versions.numbers(torch.version)[:2]
+
+
+def _wrong_release_finding(
+    case: Case,
+    companion: Companion,
+    package: Package,
+    torch: Package,
+    built_for: str | None,
+    pairing: str | None,
+) -> Finding:
+    target = "another release of torch"
+    if built_for and not _is_minor_of(built_for, torch):
+        target = f"torch {built_for}"
     what = f"{package} was built for {target}, but torch is {torch.version}"
     fixes = [Fix(install=(package.name + pairing,))] if pairing else []
-    return _finding(case, companion, "torch-pair", what, fixes)
+    return _finding(case, companion, _WRONG_RELEASE, what, fixes)
 
 
 def build_misfit(case: Case, companion: Companion, package: Package, torch: Package) -> Finding | None:
-    """The finding for a companion that was built for another CUDA, or another device, than torch."""
+    """Return a finding if a companion was built for another CUDA, or another device, than torch."""
     build, torch_build = case.build_of(package), case.build_of(torch)
     if build is None or torch_build is None or _is_only_a_guess(package, torch, torch_build):
         return None
     what = f"{package} was built for {_device(build)}, but {torch} for {_device(torch_build)}"
-    exact = f"{package.name}=={package.version.partition('+')[0]}+{torch_build.nearest_label}"
+    matching_build = f"{package.name}=={package.public_version}+{torch_build.nearest_label}"
+
     if build.label == "cpu":
-        if not companion.on_torch_index or not torch_build.cuda or case.snapshot.hardware.gpus == ():
-            return None
-        why = "It imports, but its operators will fail on a GPU tensor."
-        finding = _finding(case, companion, "torch-build", what, [])
-        again = (Fix(reinstall=(package.name,)),)
-        return replace(finding, severity=WARNING, why=why, fix=installing(exact), fixes=again)
-    if not _clashes(companion, package, build, torch_build):
+        return _cpu_build_finding(case, companion, torch_build, what, matching_build)
+    if not _builds_conflict(companion, package, build, torch_build):
         return None
-    if companion.on_torch_index:
-        fixes = [Fix(install=(exact,))] if torch_build.nearest_label else []
-    else:
+
+    fixes = []
+    if not companion.on_torch_index:
         fixes = _fitting_wheels(companion, torch_build)
-    return _finding(case, companion, "torch-build", what, fixes)
+    elif torch_build.nearest_label:
+        fixes = [Fix(install=(matching_build,))]
+    finding = _finding(case, companion, _WRONG_BUILD, what, fixes)
+    if companion.also_on_torch_index:  # pip's reinstall would bring the same wheel
+        start = f"install {companion.name} from PyTorch's index, in torch's build, as `"
+        return replace(finding, fix=advice(start, Command("install"), "` does"))
+    return finding
+
+
+def _cpu_build_finding(
+    case: Case, companion: Companion, torch_build: Build, what: str, matching_build: str
+) -> Finding | None:
+    """A CPU build still imports, so it is only a warning, and only where a GPU may be used."""
+    if not companion.on_torch_index or not torch_build.cuda or case.snapshot.hardware.gpus == ():
+        return None
+    return replace(
+        _finding(case, companion, _WRONG_BUILD, what, []),
+        severity=WARNING,
+        why="It imports, but its operators will fail on a GPU tensor.",
+        fix=installing(matching_build),
+        fixes=(Fix(reinstall=(companion.name,)),),
+    )
 
 
 def _is_only_a_guess(package: Package, torch: Package, torch_build: Build) -> bool:
-    """Whether a vendor's torch, or the companion beside it, has a build that nothing states."""
+    """Return whether nothing states the build of a vendor's torch, or of the companion beside it."""
     if is_official(torch):
         return False
     if not (torch.build or torch_build.cuda or torch_build.hip):
@@ -92,49 +146,50 @@ def _is_only_a_guess(package: Package, torch: Package, torch_build: Build) -> bo
 def _device(build: Build) -> str:
     if build.cuda:
         return f"CUDA {build.cuda}"
-    return "the CPU" if build.cpu_only else build.label or "ROCm"
+    if build.cpu_only:
+        return "the CPU"
+    return build.label or "ROCm"
 
 
-def _clashes(companion: Companion, package: Package, build: Build, torch_build: Build) -> bool:
+def _builds_conflict(companion: Companion, package: Package, build: Build, torch_build: Build) -> bool:
     if not build.cuda:
-        return bool(torch_build.cuda and (build.hip or build.label == "xpu"))
-    strict = companion.same_cuda_minor and versions.within(package.version, companion.same_cuda_minor)
-    digits = 2 if strict else 1
-    return versions.numbers(build.cuda)[:digits] != versions.numbers(torch_build.cuda or "")[:digits]
+        is_for_other_gpu = bool(build.hip) or build.label == "xpu"
+        return is_for_other_gpu and bool(torch_build.cuda)
+    cuda = versions.numbers(build.cuda)
+    torch_cuda = versions.numbers(torch_build.cuda or "")
+    if companion.same_cuda_minor and versions.within(package.version, companion.same_cuda_minor):
+        return cuda[:2] != torch_cuda[:2]
+    return cuda[:1] != torch_cuda[:1]
 
 
 def _fitting_wheels(companion: Companion, torch_build: Build) -> list[Fix]:
-    """The same release from PyTorch's index, then the default index's releases that suit torch's CUDA."""
-    fixes = [Fix(reinstall=(companion.name,))] if companion.also_on_torch_index else []
-    major = (torch_build.cuda or "none").partition(".")[0]
-    for span, label in companion.default_builds.items():
-        if label == ANY_BUILD or label.startswith(f"cu{major}"):
-            fixes.append(Fix(install=(companion.name + span,)))
+    """Offer the same release from PyTorch's index, then the default index's releases for torch's CUDA."""
+    fixes = []
+    if companion.also_on_torch_index:
+        fixes.append(Fix(reinstall=(companion.name,)))
+    for version_range, label in companion.default_builds.items():
+        has_same_cuda = bool(torch_build.cuda) and label.startswith(f"cu{torch_build.cuda_major}")
+        if label == ANY_BUILD or has_same_cuda:
+            fixes.append(Fix(install=(companion.name + version_range,)))
     return fixes
 
 
-def _finding(case: Case, companion: Companion, kind: str, what: str, others: list[Fix]) -> Finding:
+def _finding(case: Case, companion: Companion, problem: str, what: str, replacements: list[Fix]) -> Finding:
     name = companion.name
-    # What the job leaves out, or what has no matching wheel on any index, is better gone.
-    remove = (
-        [Fix(remove=(name,))] if name not in case.closure and (name in case.omitted or not others) else []
-    )
-    fixes = (*remove, *others)
-    fix: Prose = either(fixes)
-    if companion.also_on_torch_index and kind == "torch-build":  # pip's reinstall would bring the same wheel
-        fix = advice(
-            f"install {name} from PyTorch's index, in torch's build, as `", Command("install"), "` does"
-        )
+    fixes = list(replacements)
+    # If the job does not need it, removal is the best fix for a package that is omitted or has no wheel.
+    if name not in case.closure and (name in case.omitted or not replacements):
+        fixes.insert(0, Fix(remove=(name,)))
     in_job = case.job_uses(name, companion.takes_down)
     return Finding(
-        f"{name}-{kind}",
-        ERROR if in_job else WARNING,
+        f"{name}-{problem}",
+        error_or_warning(in_job),
         (name, TORCH),
         what,
-        companion.breaks,
-        fix or f"install a {name} that was built for this torch",
-        companion.source,
-        fixes,
+        why=companion.breaks,
+        fix=either(fixes) if fixes else f"install a {name} that was built for this torch",
+        source=companion.source,
+        fixes=tuple(fixes),
         bystander=not in_job,
         kind=FindingKind.COMPANION,
     )

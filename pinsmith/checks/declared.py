@@ -12,102 +12,122 @@ from pinsmith.base.advice import Command, Prose
 from pinsmith.base.credentials import shortened
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
+from pinsmith.checks.finding import ERROR, NOTE, Finding, Skipped, error_or_warning, installing
 from pinsmith.checks.graph import Dependency
 from pinsmith.knowledge.rules import Fix
 
 CONFLICT, MISSING = "version-conflict", "missing-package"
-_MOST_ASKERS = 3
+_MOST_REQUIRERS = 3  # that one finding names
 
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
+    """Yield one finding for each package that is missing, or has a version that another does not accept."""
     packages = case.snapshot.packages
     if any(package.requires is None and not package.problem for package in packages.values()):
         yield Skipped("declared-requirements", "a package list does not say what each package requires")
+
     unmet: dict[str, list[Dependency]] = defaultdict(list)
     for dependency in case.all_dependencies:
         if not case.graph.is_met(dependency) and dependency not in unmet[dependency.name]:
             unmet[dependency.name].append(dependency)
     for name, dependencies in sorted(unmet.items()):
-        yield _finding(case, name, dependencies)
+        yield _unmet_finding(case, name, dependencies)
+
     for name, line in sorted(case.graph.unreadable.items()):
-        yield Skipped(
-            "declared-requirements", f"{packages[name]} declares {shortened(line, 80)!r}, which is not valid"
-        )
-    yield from _pythons(case)
+        reason = f"{packages[name]} declares {shortened(line, 80)!r}, which is not valid"
+        yield Skipped("declared-requirements", reason)
+    yield from _check_requires_python(case)
 
 
-def _finding(case: Case, name: str, dependencies: list[Dependency]) -> Finding:
+def _unmet_finding(case: Case, name: str, unmet: list[Dependency]) -> Finding:
+    """Describe the unmet dependencies on one package. If the job has some of them, only those count."""
     packages = case.snapshot.packages
-    in_job = [dependency for dependency in dependencies if dependency in case.job_dependencies]
-    dependencies = in_job or dependencies
-    requirers = list(dict.fromkeys(dependency.requirer for dependency in dependencies))
-    subjects = (name, *requirers[:_MOST_ASKERS])
-    who = listed((str(packages[requirer]) for requirer in requirers), _MOST_ASKERS)
-    verb = "needs" if len(requirers) == 1 else "need"
-    wanted = SpecifierSet(
-        ",".join(str(dependency.versions) for dependency in dependencies if dependency.versions)
-    )
-    requirement = name + versions.spelled(wanted)
-    state = f"{name} is {packages[name].version}" if name in packages else "it is not installed"
-    what = f"{who} {verb} {requirement}, but {state}"
+    unmet_in_job = [dependency for dependency in unmet if dependency in case.job_dependencies]
+    in_job = bool(unmet_in_job)
+    if in_job:
+        unmet = unmet_in_job
+    requirers = tuple(dict.fromkeys(dependency.requirer for dependency in unmet))
+    subjects = (name, *requirers[:_MOST_REQUIRERS])
+    who_needs = _who_needs(case, requirers)
     if name in case.omitted:
-        return Finding(
-            "omitted-package", NOTE, subjects, f"{who} {verb} {name}, which is left out on purpose"
-        )
+        return Finding("omitted-package", NOTE, subjects, f"{who_needs} {name}, which is left out on purpose")
+
+    if name in packages:
+        id, state = CONFLICT, f"{name} is {packages[name].version}"
+    else:
+        id, state = MISSING, "it is not installed"
+    requirement = name + _combined_range(unmet)
+    what = f"{who_needs} {requirement}, but {state}"
     if name in case.goal.overridden:
         return Finding("overridden", NOTE, subjects, f"{what} by your override")
-    fix: Prose
-    why, fix = "" if in_job else "The job does not depend on it.", installing(requirement)
-    if rivals := _rivals(case, dependencies):
-        first, second = (f"{packages[dependency.requirer]} needs {dependency}" for dependency in rivals)
-        what, why = f"{first}, but {state}", f"{second}, so one of the two has to change. {why}".strip()
-        fix = Command("install", () if in_job else tuple(requirers))
+
+    reasons = []
+    fix: Prose = installing(requirement)
+    conflict = _conflicting_pair(case, unmet)
+    if conflict:
+        # No version of this package helps, so the resolver has to move one of its requirers.
+        first, second = conflict
+        what = f"{packages[first.requirer]} needs {first}, but {state}"
+        reasons.append(f"{packages[second.requirer]} needs {second}, so one of the two has to change.")
+        fix = Command("install", () if in_job else requirers)
+    if not in_job:
+        reasons.append("The job does not depend on it.")
     return Finding(
-        CONFLICT if name in packages else MISSING,
-        ERROR if in_job else WARNING,
+        id,
+        error_or_warning(in_job),
         subjects,
         what,
-        why,
-        fix,
-        fixes=(Fix(install=tuple(requirers)),),  # naming them has their requirements resolved
+        why=" ".join(reasons),
+        fix=fix,
+        fixes=(Fix(install=requirers),),  # a plan resolves the dependencies of each package that it names
         bystander=not in_job,
     )
 
 
-def _rivals(case: Case, unmet: list[Dependency]) -> tuple[Dependency, Dependency] | None:
-    """One of these, and another package's need of the same name that no version can meet as well."""
-    others = [
-        dependency
-        for dependency in case.all_dependencies
-        if dependency.name == unmet[0].name and dependency.versions
-    ]
-    pairs = (
-        (dependency, other)
-        for dependency in unmet
-        for other in others
-        if other.requirer != dependency.requirer
-    )
-    return next((pair for pair in pairs if not ranges.overlap(pair[0].versions, pair[1].versions)), None)
+def _who_needs(case: Case, requirers: tuple[str, ...]) -> str:
+    """Return the start of a sentence, such as "trl 1.2 and peft 0.18 need"."""
+    names = [str(case.snapshot.packages[requirer]) for requirer in requirers]
+    verb = "needs" if len(names) == 1 else "need"
+    return f"{listed(names, _MOST_REQUIRERS)} {verb}"
 
 
-def _pythons(case: Case) -> Iterator[Finding]:
+def _combined_range(dependencies: list[Dependency]) -> str:
+    clauses = [str(dependency.versions) for dependency in dependencies if dependency.versions]
+    return versions.spelled(SpecifierSet(",".join(clauses)))
+
+
+def _conflicting_pair(case: Case, unmet: list[Dependency]) -> tuple[Dependency, Dependency] | None:
+    """Find an unmet dependency and another package's dependency that no single version can meet."""
+    name = unmet[0].name
+    others = [other for other in case.all_dependencies if other.name == name and other.versions]
+    for dependency in unmet:
+        for other in others:
+            if other.requirer == dependency.requirer:
+                continue
+            if not ranges.overlap(dependency.versions, other.versions):
+                return dependency, other
+    return None
+
+
+def _check_requires_python(case: Case) -> Iterator[Finding]:
     python = case.snapshot.python.version
     if python is None:
         return
     for name in sorted(case.closure & case.snapshot.packages.keys()):
         package = case.snapshot.packages[name]
-        try:
-            wanted = versions.specifier(package.requires_python or "")
-        except InvalidSpecifier:
-            continue
-        # Only the floor counts: uv ignores caps on Python, which are seldom true.
-        if any(clause.operator[0] == ">" and not versions.within(python, str(clause)) for clause in wanted):
-            yield Finding(
-                "requires-python",
-                ERROR,
-                (name, "python"),
-                f"{package} needs Python {package.requires_python}, but this is {python}",
-                fix=installing(f"{name}!={package.version}"),
-                fixes=(Fix(install=(f"{name}!={package.version}",)),),
-            )
+        if _is_below_floor(python, package.requires_python or ""):
+            what = f"{package} needs Python {package.requires_python}, but this is {python}"
+            fix = Fix(install=(f"{name}!={package.version}",))
+            yield Finding("requires-python", ERROR, (name, "python"), what, fix=str(fix), fixes=(fix,))
+
+
+def _is_below_floor(python: str, requires_python: str) -> bool:
+    """Only the floor counts: uv ignores caps on Python, which are seldom true."""
+    try:
+        clauses = versions.specifier(requires_python)
+    except InvalidSpecifier:
+        return False
+    for clause in clauses:
+        if clause.operator in (">", ">=") and not versions.within(python, str(clause)):
+            return True
+    return False

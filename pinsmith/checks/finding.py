@@ -1,4 +1,4 @@
-"""What checks produce."""
+"""The results of checks: findings, skipped checks, and the report that holds them."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ LOCK_UNFIT = "lock-unfit"
 
 
 class FindingKind(Enum):
-    """What a finding rests on. Code decides by this, and never by a finding's text."""
+    """What sort of problem a finding is. Code decides by this, and never by a finding's text."""
 
     RULE = auto()  # a known break that no metadata declares
     COMPANION = auto()  # a compiled package that was built for another torch
+    TORCH_BUILD = auto()  # another release or build of torch fixes it
     MODEL = auto()  # what `--model` needs
     OTHER = auto()
 
@@ -35,18 +36,19 @@ class Finding:
     fix: Prose = ""
     source: str = ""
     fixes: tuple[Fix, ...] = ()  # what the planner may try, in order
-    bystander: bool = False  # it lies outside the job
+    bystander: bool = False  # it is about a package that the job does not need
     file: str | None = None  # for a finding in the user's project
     line: int | None = None
     kind: FindingKind = FindingKind.OTHER
 
     @property
     def message(self) -> str:
+        """What is wrong and why it matters, as one text."""
         return f"{self.what}. {self.why}".strip()
 
     @property
     def key(self) -> tuple[str, ...]:
-        """What stays the same when the finding recurs in another image."""
+        """The id and the first subject, which identify the same finding in another image."""
         return (self.id, *self.subjects[:1])
 
     def is_waived(self, ignores: Collection[str]) -> bool:
@@ -64,30 +66,39 @@ def is_waived(id: str, subjects: Iterable[str], ignores: Collection[str]) -> boo
 
 @dataclass(frozen=True)
 class Skipped:
+    """A check that could not be made, and the reason."""
+
     check: str
     reason: Prose
 
 
 @dataclass(frozen=True)
 class Report:
+    """All the findings about one image, worst first, and the checks that were skipped."""
+
     findings: tuple[Finding, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     strict: bool = False  # warnings fail too
 
     @property
     def ok(self) -> bool:
-        return not (self.errors or (self.strict and self.warnings))
+        """Whether the image passes."""
+        if self.strict and self.warnings:
+            return False
+        return not self.errors
 
     @property
     def errors(self) -> list[Finding]:
+        """The findings that fail the image."""
         return [finding for finding in self.findings if finding.severity == ERROR]
 
     @property
     def warnings(self) -> list[Finding]:
+        """The findings that fail the image only in a strict report."""
         return [finding for finding in self.findings if finding.severity == WARNING]
 
     def extended(self, results: Iterable[Finding | Skipped], ignores: Collection[str] = ()) -> Report:
-        """With more results, worst first. A waived finding stays, as a note."""
+        """Return a copy with more results, worst first. A waived finding stays, as a note."""
         findings, skipped = list(self.findings), list(self.skipped)
         for result in results:
             if isinstance(result, Skipped):
@@ -100,9 +111,16 @@ class Report:
         return replace(self, findings=tuple(findings), skipped=tuple(dict.fromkeys(skipped)))
 
 
+def error_or_warning(is_fatal: bool) -> str:
+    """Return ERROR for a problem that stops the job, and WARNING for any other."""
+    return ERROR if is_fatal else WARNING
+
+
 def either(fixes: Iterable[Fix]) -> str:
+    """Write alternative fixes as one sentence."""
     return ", or ".join(map(str, fixes))
 
 
 def installing(requirement: str) -> str:
+    """Write the fix that installs one requirement, quoted for a shell."""
     return str(Fix(install=(requirement,)))

@@ -1,4 +1,4 @@
-"""Who needs what, with markers and extras applied as pip applies them."""
+"""The dependencies between installed packages, with markers and extras applied as pip applies them."""
 
 from __future__ import annotations
 
@@ -18,15 +18,17 @@ from pinsmith.base.text import normalise
 from pinsmith.image.snapshot import Snapshot
 
 _EXTRA = re.compile(r"""\bextra\s*==\s*['"]([^'"]*)['"]""")
-# Most lines are a name and a range, which need none of the requirement parser's time.
+# The gate reads thousands of lines. Most are a name and a range, and skip the slow requirement parser.
 _PLAIN = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])? *([<>=!~][\w.*+,<>=!~ ]*)? *", re.ASCII)
-# Only an extra can bring such a line in. With an `or` in it, a marker has to be evaluated.
+# A line that only an extra brings in. A marker with an `or` in it does not match: it has to be evaluated.
 _OPTIONAL = re.compile(r""";(?!.* or )[^;]*\bextra *== *['"]""")
 _marker = cache(Marker)
-_BAD_MARKER = (ValueError, KeyError, RecursionError)  # a range that is not valid is a ValueError too
+_BAD_METADATA = (ValueError, KeyError, RecursionError)  # a range that is not valid is a ValueError too
 
 
 class Dependency(NamedTuple):
+    """One requirement that an installed package declares."""
+
     requirer: str
     name: str
     versions: SpecifierSet
@@ -37,85 +39,109 @@ class Dependency(NamedTuple):
 
 
 class Graph:
-    """Metadata is parsed as it is reached: most lines belong to extras that nothing asks for."""
+    """The dependencies of the installed packages.
+
+    Metadata is parsed only when it is reached, since most lines belong to extras that nothing asks for.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.packages = snapshot.packages
         self.unreadable: dict[str, str] = {}  # package -> a line of its metadata that does not parse
         self._environment = snapshot.python.markers
-        self._needs: dict[tuple[str, str], list[Dependency]] = {}
+        self._dependencies: dict[tuple[str, str], list[Dependency]] = {}
         self._met: dict[tuple[str, int], bool] = {}
-        self._holds: dict[tuple[str, str], bool] = {}
+        self._marker_results: dict[tuple[str, str], bool] = {}
 
     def applies(self, requirement: ParsedRequirement) -> bool:
-        """Whether the marker of a user's requirement holds in the image."""
+        """Return whether the marker of a user's requirement holds in the image."""
         if requirement.marker is None:
             return True
         try:
             return self._marker_holds(str(requirement.marker), "")
-        except _BAD_MARKER:
+        except _BAD_METADATA:
             message = f"the marker of {requirement.name} cannot be evaluated here: {requirement.marker}"
             raise BadInput(message, "Correct the marker, or remove it.") from None
 
     def is_met(self, dependency: Dependency) -> bool:
+        """Return whether the package is installed in a version that the dependency accepts."""
         package = self.packages.get(dependency.name)
         if package is None:
             return False
-        key = (package.version, id(dependency.versions))  # ranges are shared, and slow to hash
+        key = (
+            package.version,
+            id(dependency.versions),
+        )  # equal ranges are one cached object, and slow to hash
         if key not in self._met:
             self._met[key] = versions.satisfies(package.version, dependency.versions)
         return self._met[key]
 
     def walk(self, roots: Iterable[tuple[str, str]], avoid: Collection[str] = ()) -> list[Dependency]:
-        """Every need that these (package, extra) pairs lead to. Those of `avoid` are not followed."""
+        """Return every dependency that these (package, extra) pairs lead to, nearest first.
+
+        The dependencies of the packages in `avoid` are not followed.
+        """
         queue = list(dict.fromkeys(roots))
         seen = set(queue)
-        found: list[Dependency] = []
-        for name, extra in queue:
+        reached: list[Dependency] = []
+        for name, extra in queue:  # the queue grows while we read it
             if name in avoid:
                 continue
             for dependency in self.dependencies(name, extra):
-                found.append(dependency)
-                for pair in [(dependency.name, each) for each in ("", *sorted(dependency.extras))]:
+                reached.append(dependency)
+                for next_extra in ("", *sorted(dependency.extras)):
+                    pair = (dependency.name, next_extra)
                     if pair not in seen:
                         seen.add(pair)
                         queue.append(pair)
-        return found
+        return reached
 
     def dependencies(self, name: str, extra: str = "") -> list[Dependency]:
-        """What a package needs by itself or, given an extra, what that extra adds."""
-        if (name, extra) not in self._needs:
-            package = self.packages.get(name)
-            lines = package.requires or () if package else ()
-            if not extra:
-                lines = tuple(filterfalse(_OPTIONAL.search, lines))
-            self._needs[name, extra] = [
-                dependency for line in lines if (dependency := self._need(name, line, extra))
-            ]
-        return self._needs[name, extra]
+        """Return what a package needs by itself or, given an extra, what that extra adds."""
+        if (name, extra) not in self._dependencies:
+            self._dependencies[name, extra] = self._read_dependencies(name, extra)
+        return self._dependencies[name, extra]
 
-    def _need(self, requirer: str, line: str, extra: str) -> Dependency | None:
-        text, marker = versions.split_marker(line)
-        if extra and extra not in map(normalise, _EXTRA.findall(marker)):
-            return None
-        try:
-            is_settled = not marker or (extra and _EXTRA.fullmatch(marker))
-            if not is_settled and not self._marker_holds(marker, extra):
-                return None
-            if plain := _PLAIN.fullmatch(text):
-                return Dependency(
-                    requirer, versions.name_in(text), versions.specifier(plain[1] or ""), frozenset()
-                )
-            requirement = versions.requirement(text.strip())
-        except _BAD_MARKER:
-            requirement = None
-        if requirement is None:
-            self.unreadable.setdefault(requirer, line)
-            return None
-        extras = frozenset(map(normalise, requirement.extras))
-        return Dependency(requirer, normalise(requirement.name), requirement.specifier, extras)
+    def _read_dependencies(self, name: str, extra: str) -> list[Dependency]:
+        package = self.packages.get(name)
+        if package is None or package.requires is None:
+            return []
+        lines: Iterable[str] = package.requires
+        if not extra:
+            lines = filterfalse(_OPTIONAL.search, lines)
+        dependencies = []
+        for line in lines:
+            text, marker = versions.split_marker(line)
+            try:
+                if self._line_applies(marker, extra):
+                    dependencies.append(_parse_dependency(name, text))
+            except _BAD_METADATA:
+                self.unreadable.setdefault(name, line)
+        return dependencies
+
+    def _line_applies(self, marker: str, extra: str) -> bool:
+        """Return whether a line with this marker belongs to the extra, and holds in the image."""
+        if not extra:
+            return not marker or self._marker_holds(marker, extra)
+        if extra not in map(normalise, _EXTRA.findall(marker)):
+            return False
+        if _EXTRA.fullmatch(marker):  # the extra is its only condition
+            return True
+        return self._marker_holds(marker, extra)
 
     def _marker_holds(self, marker: str, extra: str) -> bool:
-        if (marker, extra) not in self._holds:
-            self._holds[marker, extra] = _marker(marker).evaluate({**self._environment, "extra": extra})
-        return self._holds[marker, extra]
+        if (marker, extra) not in self._marker_results:
+            environment = {**self._environment, "extra": extra}
+            self._marker_results[marker, extra] = _marker(marker).evaluate(environment)
+        return self._marker_results[marker, extra]
+
+
+def _parse_dependency(requirer: str, text: str) -> Dependency:
+    """Parse a line of Requires-Dist without its marker. Raises ValueError if it is not valid."""
+    plain = _PLAIN.fullmatch(text)
+    if plain:
+        return Dependency(requirer, versions.name_in(text), versions.specifier(plain[1] or ""), frozenset())
+    requirement = versions.requirement(text.strip())
+    if requirement is None:
+        raise ValueError(text)
+    extras = frozenset(map(normalise, requirement.extras))
+    return Dependency(requirer, normalise(requirement.name), requirement.specifier, extras)

@@ -1,4 +1,4 @@
-"""Whether torch's build can run on this GPU and driver."""
+"""Check that torch's build can run on this GPU and driver."""
 
 from __future__ import annotations
 
@@ -9,48 +9,55 @@ from dataclasses import replace
 from pinsmith.base import versions
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, FindingKind, Skipped, installing
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Build, Gpu, Package, Snapshot
-from pinsmith.knowledge.torch import TORCH, TorchTable, is_official
+from pinsmith.knowledge.profiles import Profile
+from pinsmith.knowledge.torch import TORCH, Release, TorchTable, is_official
 
 NO_GPU, DRIVER_MISMATCH, PLATFORM_TORCH = "no-gpu", "driver-mismatch", "platform-torch"
-_DRIVERS = "https://docs.nvidia.com/deploy/cuda-compatibility/"
-_ARCHITECTURES = "https://github.com/pytorch/pytorch/issues/182250"
+_DRIVER_SOURCE = "https://docs.nvidia.com/deploy/cuda-compatibility/"
+_KERNELS_SOURCE = "https://github.com/pytorch/pytorch/issues/182250"
 
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
-    """Hold torch's build against the GPUs, the driver and the hosted platform."""
+    """Check torch's build against the GPUs, the driver and the hosted platform."""
     if case.other_device:
-        yield from _other_device(case)
+        yield from _check_other_device(case)
         return
-    yield from _machine(case)
+    yield from _check_gpu_is_usable(case)
     snapshot, table = case.with_attached_gpu, case.knowledge.torch
-    hardware = snapshot.hardware
     torch = snapshot.packages.get(TORCH)
     if torch is None:
         return
-    yield from _platform(case, torch)
+    yield from _check_platform(case, torch)
+    if snapshot.hardware.gpus is None:
+        detail = snapshot.hardware.detail or "the GPU is not known"
+        yield Skipped("torch-gpu", f"{detail}; pass --gpu")
     build = case.build_of(torch)
-    if hardware.gpus is None:
-        yield Skipped("torch-gpu", f"{hardware.detail or 'the GPU is not known'}; pass --gpu")
     if build is None:
         yield Skipped("torch-gpu", f"the build of {torch} is not known")
         return
     for result in misfits(snapshot, table, torch, build):
         if isinstance(result, Finding) and result.subjects[0] == TORCH:
-            fitting = next(fitting_builds(snapshot, table, torch.version), None)
-            result = replace(result, fix=f"install torch=={fitting}" if fitting else result.fix)
+            result = _with_fitting_build(result, snapshot, table, torch)
         yield result
 
 
-def _other_device(case: Case) -> Iterator[Finding | Skipped]:
+def _with_fitting_build(finding: Finding, snapshot: Snapshot, table: TorchTable, torch: Package) -> Finding:
+    """If another build of torch would run here, make the nearest such build the finding's fix."""
+    nearest = next(fitting_builds(snapshot, table, torch.version), None)
+    if nearest is None:
+        return finding
+    return replace(finding, fix=f"install torch=={nearest}", kind=FindingKind.TORCH_BUILD)
+
+
+def _check_other_device(case: Case) -> Iterator[Finding | Skipped]:
     torch, gpus = case.snapshot.packages[TORCH], case.snapshot.hardware.gpus
-    yield Skipped(
-        "torch-gpu", f"{torch} is for {case.other_device}, and pinsmith examines only NVIDIA's GPUs"
-    )
+    reason = f"{torch} is for {case.other_device}, and pinsmith examines only NVIDIA's GPUs"
+    yield Skipped("torch-gpu", reason)
     build = case.build_of(torch)
-    # An unknown label in a list may well be a CUDA build. The probe reads whether it is.
+    # In a list, an unknown label may still be a CUDA build. Only the probe can read whether it is.
     is_sure = torch.build or is_official(torch) or (build and build.hip)
     if gpus and is_sure:
         yield Finding(
@@ -63,17 +70,17 @@ def _other_device(case: Case) -> Iterator[Finding | Skipped]:
         )
 
 
-def _machine(case: Case) -> Iterator[Finding]:
-    """What no package can fix."""
+def _check_gpu_is_usable(case: Case) -> Iterator[Finding]:
+    """Report a broken driver or a missing GPU. No package can fix those."""
     hardware, profile = case.snapshot.hardware, case.goal.profile
     if hardware.driver_mismatch and (profile is None or profile.gpu):
         yield driver_mismatch()
     elif hardware.gpus == () and profile and profile.gpu:
-        yield _no_gpu(case)
+        yield _no_gpu_finding(case, profile, profile.gpu)
 
 
 def driver_mismatch() -> Finding:
-    """The finding for a driver that was updated while its old kernel module stayed loaded."""
+    """Return the finding for a driver that was updated while its old kernel module stayed loaded."""
     return Finding(
         DRIVER_MISMATCH,
         ERROR,
@@ -84,13 +91,14 @@ def driver_mismatch() -> Finding:
     )
 
 
-def _platform(case: Case, torch: Package) -> Iterator[Finding]:
+def _check_platform(case: Case, torch: Package) -> Iterator[Finding]:
     platform, python = case.platform, case.snapshot.python.version
     if platform is None:
         return
-    if versions.version(torch.version) and not versions.within(torch.version, platform.torch):
+    if torch.parsed_version and not versions.within(torch.version, platform.torch):
         what = f"a {platform.title} runs torch{platform.torch}, but torch is {torch.version}"
-        yield Finding(PLATFORM_TORCH, ERROR, (TORCH,), what, fix=installing(TORCH + platform.torch))
+        fix = installing(TORCH + platform.torch)
+        yield Finding(PLATFORM_TORCH, ERROR, (TORCH,), what, fix=fix, kind=FindingKind.TORCH_BUILD)
     if python and platform.pythons and ".".join(python.split(".")[:2]) not in platform.pythons:
         what = f"a {platform.title} supports Python {listed(platform.pythons)}, but Python is {python}"
         fix = f"use Python {platform.pythons[-1]}"
@@ -100,113 +108,143 @@ def _platform(case: Case, torch: Package) -> Iterator[Finding]:
 def misfits(
     snapshot: Snapshot, table: TorchTable, torch: Package, build: Build
 ) -> Iterator[Finding | Skipped]:
-    """Why this build of torch would not run here, and what could not be checked."""
-    hardware = snapshot.hardware
-    if hardware.gpus == ():
+    """Yield the reasons why this build of torch would not run here, and what could not be checked."""
+    gpus = snapshot.hardware.gpus
+    if gpus == ():
         return
-    name = f"torch {torch.version.partition('+')[0]}+{build.label}" if build.label else str(torch)
-    if not build.cuda:
-        if hardware.gpus:
-            kind = "a CPU-only build" if build.cpu_only else "not built for CUDA"
-            what = f"{name} is {kind}, beside {hardware.gpus[0].name}"
-            why = "torch will not see the GPU, and training will fail or crawl."
-            yield Finding("torch-cpu-only", ERROR, (TORCH, "gpu"), what, why, "install a CUDA build of torch")
-        return
-    yield from _driver(snapshot, table, name, build)
-    machine = snapshot.python.markers.get("platform_machine", "")
-    kernels = table.capabilities(torch.version, build, machine) if is_official(torch) else None
-    unfit = []
-    for gpu in dict.fromkeys(hardware.gpus or ()):
-        if kernels is None or gpu.capability is None:
-            unknown = f"which GPUs {name} has kernels for" if gpu.capability else f"what {gpu.name} can run"
-            yield Skipped("torch-gpu", f"it is not known {unknown}")
-        elif not table.runs_on(gpu.capability, kernels, build.cuda):
-            unfit.append(gpu)
-    if kernels and unfit:
-        yield _no_kernels(snapshot, name, kernels, unfit)
+    title = f"torch {torch.public_version}+{build.label}" if build.label else str(torch)
+    if build.cuda:
+        machine = snapshot.python.markers.get("platform_machine", "")
+        kernels = table.capabilities(torch.version, build, machine) if is_official(torch) else None
+        yield from _check_driver(snapshot, table, title, build)
+        yield from _check_kernels(snapshot, table, title, build.cuda, kernels)
+    elif gpus:
+        problem = "a CPU-only build" if build.cpu_only else "not built for CUDA"
+        yield Finding(
+            "torch-cpu-only",
+            ERROR,
+            (TORCH, "gpu"),
+            what=f"{title} is {problem}, beside {gpus[0].name}",
+            why="torch will not see the GPU, and training will fail or crawl.",
+            fix="install a CUDA build of torch",
+            kind=FindingKind.TORCH_BUILD,
+        )
 
 
-def _no_kernels(snapshot: Snapshot, torch: str, kernels: tuple[str, ...], unfit: list[Gpu]) -> Finding:
-    """An error for a card that will train, and a warning for any other, such as a display card."""
-    training = [gpu for gpu in unfit if gpu in snapshot.hardware.training_gpus]
-    gpu = (training or unfit)[0]
-    what = f"{torch} has no kernels for {gpu.name} (compute capability {gpu.capability})"
-    others = _numbers_without(snapshot, unfit)
-    fix = f"set CUDA_VISIBLE_DEVICES={others}" if others else "use another GPU"
+def _check_kernels(
+    snapshot: Snapshot, table: TorchTable, title: str, cuda: str, kernels: tuple[str, ...] | None
+) -> Iterator[Finding | Skipped]:
+    """`kernels` holds the compute capabilities that the build has code for, if they are known."""
+    unsupported = []
+    for gpu in dict.fromkeys(snapshot.hardware.gpus or ()):
+        if not gpu.capability:
+            yield Skipped("torch-gpu", f"it is not known what {gpu.name} can run")
+        elif kernels is None:
+            yield Skipped("torch-gpu", f"it is not known which GPUs {title} has kernels for")
+        elif not table.runs_on(gpu.capability, kernels, cuda):
+            unsupported.append(gpu)
+    if kernels and unsupported:
+        yield _no_kernels_finding(snapshot, title, kernels, unsupported)
+
+
+def _no_kernels_finding(
+    snapshot: Snapshot, title: str, kernels: tuple[str, ...], unsupported: list[Gpu]
+) -> Finding:
+    """This is an error for a card that will train, and a warning for any other, such as a display card."""
+    training = [gpu for gpu in unsupported if gpu in snapshot.hardware.training_gpus]
     if training:
+        gpu, severity, subjects = training[0], ERROR, (TORCH, "gpu")
         why = f"It covers {kernels[0]} to {kernels[-1]}; the first CUDA operation will fail."
-        return Finding("torch-gpu-architecture", ERROR, (TORCH, "gpu"), what, why, fix, _ARCHITECTURES)
-    why = "A job on one GPU takes another card. One that uses every GPU, as Trainer does, will fail."
-    return Finding("torch-gpu-architecture", WARNING, ("gpu", TORCH), what, why, fix, _ARCHITECTURES)
+    else:
+        gpu, severity, subjects = unsupported[0], WARNING, ("gpu", TORCH)
+        why = "A job on one GPU takes another card. One that uses every GPU, as Trainer does, will fail."
+    what = f"{title} has no kernels for {gpu.name} (compute capability {gpu.capability})"
+    others = _visible_devices_without(snapshot, unsupported)
+    fix = f"set CUDA_VISIBLE_DEVICES={others}" if others else "use another GPU"
+    return Finding("torch-gpu-architecture", severity, subjects, what, why, fix, _KERNELS_SOURCE)
 
 
-def _numbers_without(snapshot: Snapshot, unfit: list[Gpu]) -> str:
-    """The value of CUDA_VISIBLE_DEVICES that hides these cards."""
-    gpus, setting = snapshot.hardware.gpus or (), snapshot.env.get("CUDA_VISIBLE_DEVICES")
-    entries = setting.split(",") if setting else map(str, range(len(gpus)))
-    return ",".join(entry.strip() for entry, gpu in zip(entries, gpus, strict=False) if gpu not in unfit)
+def _visible_devices_without(snapshot: Snapshot, unwanted: list[Gpu]) -> str:
+    """Return the value of CUDA_VISIBLE_DEVICES that hides these cards."""
+    gpus = snapshot.hardware.gpus or ()
+    setting = snapshot.env.get("CUDA_VISIBLE_DEVICES")
+    entries = [str(number) for number in range(len(gpus))]
+    if setting:
+        entries = setting.split(",")
+    kept = []
+    for entry, gpu in zip(entries, gpus, strict=False):
+        if gpu not in unwanted:
+            kept.append(entry.strip())
+    return ",".join(kept)
 
 
-def _driver(snapshot: Snapshot, table: TorchTable, name: str, build: Build) -> Iterator[Finding | Skipped]:
+def _check_driver(
+    snapshot: Snapshot, table: TorchTable, title: str, build: Build
+) -> Iterator[Finding | Skipped]:
     driver, floor = snapshot.hardware.driver, table.driver_floor(build)
     if floor is None:
         yield Skipped("torch-driver", f"it is not known which driver CUDA {build.cuda} needs")
     elif driver is None:
         yield Skipped("torch-driver", "the driver's version is not known; pass --driver")
-    elif not _reaches(driver, floor):
-        bridged = _reaches(snapshot.hardware.compat_driver or "0", floor)
+    elif not _is_at_least(driver, floor):
+        if _is_at_least(snapshot.hardware.compat_driver or "0", floor):
+            severity, why = WARNING, "cuda-compat bridges that on data-centre GPUs only."
+        else:
+            severity, why = ERROR, "CUDA will not start."
+        what = f"{title} needs driver {floor} or newer, but the driver is {driver}"
         yield Finding(
-            "torch-driver",
-            WARNING if bridged else ERROR,
-            (TORCH, "driver"),
-            f"{name} needs driver {floor} or newer, but the driver is {driver}",
-            "cuda-compat bridges that on data-centre GPUs only." if bridged else "CUDA will not start.",
-            "update the driver",
-            _DRIVERS,
+            "torch-driver", severity, (TORCH, "driver"), what, why, "update the driver", _DRIVER_SOURCE
         )
 
 
-def _reaches(driver: str, floor: str) -> bool:
-    """A driver given as just `525` is compared on what was given."""
+def _is_at_least(driver: str, floor: str) -> bool:
+    """Compare only the numbers that were given, so that the driver `525` meets the floor `525.60.13`."""
     given = versions.numbers(driver)
     return given >= versions.numbers(floor)[: len(given)]
 
 
 def runs(snapshot: Snapshot, table: TorchTable, torch: Package, build: Build) -> bool:
+    """Return whether this build of torch would run here, as far as is known."""
     results = misfits(snapshot, table, torch, build)
     return not any(isinstance(result, Finding) and result.severity == ERROR for result in results)
 
 
 def fitting_builds(snapshot: Snapshot, table: TorchTable, near: str) -> Iterator[str]:
-    """Every torch, as `2.10.0+cu128`, that suits the image's Python, GPU and driver.
+    """Yield every torch, as `2.10.0+cu128`, that suits the image's Python, GPU and driver.
 
-    The release `near` comes first, then newer ones, then older ones; within a release, PyPI's build.
+    The version `near` comes first, then newer ones, then older ones. Within a version, PyPI's build is first.
     """
-    python, start = snapshot.python.version, versions.numbers(near.partition("+")[0])[:3]
-    pairs = [(version, release) for release in table.releases for version in release.versions]
-    newer = [pair for pair in pairs if versions.numbers(pair[0]) >= start]
-    for version, release in [*newer, *reversed(pairs[: len(pairs) - len(newer)])]:
+    python = snapshot.python.version
+    for version, release in _versions_by_distance(table, near):
         if python and not versions.within(python, release.python):
             continue
-        others = sorted(set(release.builds) - {release.default}, key=versions.numbers, reverse=True)
-        for label in (release.default, *others):
-            if runs(snapshot, table, Package(TORCH, version), builds.from_label(label) or Build()):
+        other_labels = sorted(set(release.builds) - {release.default}, key=versions.numbers, reverse=True)
+        for label in (release.default, *other_labels):
+            build = builds.from_label(label) or Build()
+            if runs(snapshot, table, Package(TORCH, version), build):
                 yield f"{version}+{label}"
 
 
-def _no_gpu(case: Case) -> Finding:
+def _versions_by_distance(table: TorchTable, near: str) -> list[tuple[str, Release]]:
+    public, _ = versions.split_label(near)
+    start = versions.numbers(public)[:3]
+    newer, older = [], []
+    for release in table.releases:
+        for version in release.versions:
+            if versions.numbers(version) >= start:
+                newer.append((version, release))
+            else:
+                older.append((version, release))
+    return [*newer, *reversed(older)]
+
+
+def _no_gpu_finding(case: Case, profile: Profile, planned_gpu: str) -> Finding:
     platform = case.platform
     if platform and platform.gpu_on_demand:
-        return Finding(
-            NO_GPU, NOTE, ("gpu",), f"no GPU is visible yet: a {platform.title} attaches one on demand"
-        )
-    profile, detail = case.goal.profile, case.snapshot.hardware.detail
-    assert profile and profile.gpu
-    planned = shlex.quote(profile.gpu)
-    return Finding(
-        NO_GPU,
-        ERROR,
-        ("gpu",),
-        f"{profile} needs a GPU, and none is visible" + (f" ({detail})" if detail else ""),
-        fix=f"attach a GPU; where it comes later, as in docker build, pass --gpu {planned}",
-    )
+        what = f"no GPU is visible yet: a {platform.title} attaches one on demand"
+        return Finding(NO_GPU, NOTE, ("gpu",), what)
+    what = f"{profile} needs a GPU, and none is visible"
+    if case.snapshot.hardware.detail:
+        what += f" ({case.snapshot.hardware.detail})"
+    fix = f"attach a GPU; where it comes later, as in docker build, pass --gpu {shlex.quote(planned_gpu)}"
+    return Finding(NO_GPU, ERROR, ("gpu",), what, fix=fix)

@@ -1,4 +1,4 @@
-"""Variables that differ from the profile's."""
+"""Environment variables that differ from the profile's."""
 
 from __future__ import annotations
 
@@ -14,16 +14,21 @@ DIFFERS = "variable-differs"
 
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
-    recorded = case.snapshot.env
+    """Yield a note for each variable that the profile would set differently."""
     for name, wanted in case.goal.env.items():
-        if name not in recorded:
+        if name not in case.snapshot.env:
             yield Skipped("variables", f"the value of {name} was not recorded")
             continue
-        found = as_recorded(name, recorded[name])
-        if found != as_recorded(name, wanted):
-            state = "unset" if found is None else repr(found)
-            what = f"{name} is {state}, and the profile would {Fix(env=((name, wanted),))}"
-            fix: Prose = advice('eval "$(', Command("env"), ')"')
-            if is_secret(name, wanted):  # `env` prints no secret
-                fix = Command("run", program=("python", "train.py"))
-            yield Finding(DIFFERS, NOTE, (name,), what, fix=fix)
+        actual = as_recorded(name, case.snapshot.env[name])
+        if actual == as_recorded(name, wanted):
+            continue
+        state = "unset" if actual is None else repr(actual)
+        change = Fix(env=((name, wanted),))
+        what = f"{name} is {state}, and the profile would {change}"
+        yield Finding(DIFFERS, NOTE, (name,), what, fix=_how_to_set(name, wanted))
+
+
+def _how_to_set(name: str, value: str | None) -> Prose:
+    if is_secret(name, value):  # `env` prints no secret
+        return Command("run", program=("python", "train.py"))
+    return advice('eval "$(', Command("env"), ')"')

@@ -1,4 +1,4 @@
-"""What the profile and the user ask for, against what is installed."""
+"""Compare what the profile and the user ask for with what is installed."""
 
 from __future__ import annotations
 
@@ -19,77 +19,86 @@ PYTHON_NOT_KNOWN = "the list does not say which Python it is for; pass --python-
 
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
-    if profile := case.goal.profile:
-        yield from _python(case.snapshot, profile)
+    """Yield a finding for each window of the profile, and each requirement of the user, that is not met."""
+    profile = case.goal.profile
+    if profile:
+        yield from _check_python(case.snapshot, profile)
         for window in case.goal.windows.values():
-            yield from _window(case, profile, window)
+            package = case.snapshot.packages.get(window.name)
+            if package:
+                yield from _check_window(case, profile, window, package)
+            elif window.required:
+                yield _missing_finding(case, profile, window)
     for requirement in case.asked:
-        package = case.snapshot.packages.get(requirement.name)
-        if package is None or not is_met(requirement, package, case):
-            state = (
-                f"{requirement.name} is {package.version or 'another copy'}"
-                if package
-                else "it is not installed"
-            )
-            text = strip_credentials(requirement.text)
-            what = f"{requirement.origin} asks for {text}, but {state}"
-            yield Finding(UNMET, ERROR, (requirement.name,), what, fix=installing(text))
+        yield from _check_requirement(case, requirement)
 
 
-def is_met(demand: Requirement, package: Package, case: Case) -> bool:
-    requirement = demand.parsed
-    if requirement.url:
-        recorded = strip_credentials(demand.text) in case.snapshot.choices.requirements
-        return urls.provides(package.url, requirement.url, any_commit=recorded)
+def is_met(requirement: Requirement, package: Package, case: Case) -> bool:
+    """Return whether an installed package meets one of the user's requirements."""
+    parsed = requirement.parsed
+    if parsed.url:
+        was_installed = strip_credentials(requirement.text) in case.snapshot.choices.requirements
+        return urls.provides(package.url, parsed.url, any_commit=was_installed)
+    if versions.satisfies(package.version, parsed.specifier):
+        return True
     # PyPI's torch 2.10.0 is the cu128 build, though its version does not say so.
     build = case.build_of(package)
-    labelled = (
-        f"{package.version}+{build.label}" if build and build.label and "+" not in package.version else ""
-    )
-    return any(
-        versions.satisfies(each, requirement.specifier)
-        for each in {package.version, labelled or package.version}
-    )
+    if build and build.label and not package.label:
+        return versions.satisfies(f"{package.version}+{build.label}", parsed.specifier)
+    return False
 
 
-def _python(snapshot: Snapshot, profile: Profile) -> Iterator[Finding | Skipped]:
+def _check_requirement(case: Case, requirement: Requirement) -> Iterator[Finding]:
+    package = case.snapshot.packages.get(requirement.name)
+    if package is None:
+        state = "it is not installed"
+    elif is_met(requirement, package, case):
+        return
+    else:
+        state = f"{requirement.name} is {package.version or 'another copy'}"
+    text = strip_credentials(requirement.text)
+    what = f"{requirement.origin} asks for {text}, but {state}"
+    yield Finding(UNMET, ERROR, (requirement.name,), what, fix=installing(text))
+
+
+def _check_python(snapshot: Snapshot, profile: Profile) -> Iterator[Finding | Skipped]:
     python = snapshot.python.version
     if profile.python and python is None:
         yield Skipped(WRONG_PYTHON, PYTHON_NOT_KNOWN)
     elif python and not versions.within(python, profile.python):
-        yield Finding(
-            WRONG_PYTHON,
-            ERROR,
-            ("python",),
-            f"Python is {python}, but {profile} needs {profile.python}",
-            fix=Command("install", ("--profile", profile.reference, "--venv", "DIR")),
-        )
+        what = f"Python is {python}, but {profile} needs {profile.python}"
+        fix = Command("install", ("--profile", profile.reference, "--venv", "DIR"))
+        yield Finding(WRONG_PYTHON, ERROR, ("python",), what, fix=fix)
 
 
-def _window(case: Case, profile: Profile, window: Window) -> Iterator[Finding | Skipped]:
-    name, subjects = window.name, (window.name,)
-    package = case.snapshot.packages.get(name)
-    wanted = name + window.versions
-    if package is None:
-        if window.required and name in case.omitted:
-            yield Finding("omitted-package", NOTE, subjects, f"{profile} needs {name}, which you leave out")
-        elif window.required:
-            what = f"{profile} needs {wanted}, but it is not installed"
-            yield Finding(MISSING, ERROR, subjects, what, fix=installing(wanted))
-    elif versions.version(package.version) is None:
+def _missing_finding(case: Case, profile: Profile, window: Window) -> Finding:
+    name = window.name
+    if name in case.omitted:
+        return Finding("omitted-package", NOTE, (name,), f"{profile} needs {name}, which you leave out")
+    requirement = name + window.versions
+    what = f"{profile} needs {requirement}, but it is not installed"
+    return Finding(MISSING, ERROR, (name,), what, fix=installing(requirement))
+
+
+def _check_window(
+    case: Case, profile: Profile, window: Window, package: Package
+) -> Iterator[Finding | Skipped]:
+    name = window.name
+    is_overridden = name in case.goal.overridden
+    if package.parsed_version is None:
         yield Skipped("windows", f"the version of {name} is not known")
     elif not versions.within(package.version, window.versions):
         what = f"{package} is outside {window.versions}, the window of {profile}"
-        if name in case.goal.overridden or name in case.goal.omits:
-            yield Finding("overridden", NOTE, subjects, f"{what}, by your choice", window.reason)
+        if is_overridden or name in case.goal.omits:
+            yield Finding("overridden", NOTE, (name,), f"{what}, by your choice", window.reason)
         else:
-            yield Finding(OUTSIDE, ERROR, subjects, what, window.reason, installing(wanted))
+            yield Finding(OUTSIDE, ERROR, (name,), what, window.reason, installing(name + window.versions))
     elif not versions.within(package.version, window.tested):
         yield Finding(
             "untested-version",
-            NOTE if name in case.goal.overridden else WARNING,
-            subjects,
-            f"{package} is beyond {window.tested}, which is what {profile} was tested with",
-            "It may well work.",
-            advice(Command("check", ("--smoke",)), ", or ", installing(name + window.tested)),
+            NOTE if is_overridden else WARNING,
+            (name,),
+            what=f"{package} is beyond {window.tested}, which is what {profile} was tested with",
+            why="It may well work.",
+            fix=advice(Command("check", ("--smoke",)), ", or ", installing(name + window.tested)),
         )

@@ -24,6 +24,11 @@ class Build:
         return not self.cuda and not self.hip and self.label in (None, "cpu")
 
     @property
+    def cuda_major(self) -> str:
+        """The `12` of CUDA 12.8. Empty for a build without CUDA."""
+        return (self.cuda or "").partition(".")[0]
+
+    @property
     def nearest_label(self) -> str | None:
         """For a torch without a label, such as conda's: the official build whose companions suit it."""
         if self.label or self.hip:
