@@ -118,7 +118,7 @@ class Indexes:
             return error
         message = "\n".join([error.message, *self.notes()])
         if not missing_packages(error.message):
-            return NoPlan(message, error.hint)
+            return NoPlan(message, error.advice)
         if self.dead:
             return OperationFailed(message, "The skipped index may have it. Try again when that works.")
         return OperationFailed(message, "Drop --as-of, or use an index that gives upload times.")

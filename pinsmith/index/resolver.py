@@ -9,7 +9,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from pinsmith.base import urls, versions
 from pinsmith.base.text import normalise
@@ -17,7 +16,8 @@ from pinsmith.image.snapshot import Interpreter, Package, Snapshot
 from pinsmith.index import stubs
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.indexes import is_from_an_index
-from pinsmith.index.pins import File, Pin
+from pinsmith.index.pins import Pin
+from pinsmith.index.pylock import SourceReader
 from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv, missing_packages
 from pinsmith.knowledge import toml
 from pinsmith.knowledge.requirement import Requirement
@@ -182,8 +182,7 @@ class Resolver:
                 path.write_text("\n".join(dict.fromkeys(lines)) + "\n", encoding="utf-8")
                 arguments += [flag, str(path)] if flag else [str(path)]
         self._run(arguments, held)
-        rows = toml.parse(output.read_text(encoding="utf-8"), "uv's answer").get("packages", [])
-        return {pin.name: pin for pin in (_pin(row, folder) for row in rows)}
+        return _read_resolution(output)
 
     @cached_property
     def _versioned(self) -> list[Package]:
@@ -218,6 +217,17 @@ class Resolver:
         return folder
 
 
+def _read_resolution(path: Path) -> Resolution:
+    source = "uv's answer"
+    table = toml.Table(toml.parse(path.read_text(encoding="utf-8"), source), source)
+    reader = SourceReader(str(path.parent))
+    resolution = {}
+    for row in table.rows("packages"):
+        pin = Pin(normalise(row.required("name")), row.text("version"))
+        resolution[pin.name] = reader.with_source(pin, row)
+    return resolution
+
+
 def target_flags(snapshot: Snapshot) -> list[str]:
     """Which interpreter uv works for. A saved image is for its own Python and platform, not this one's."""
     python = snapshot.python
@@ -236,27 +246,3 @@ def _platform(python: Interpreter) -> str:
         return f"{machine}-{other}"
     glibc = versions.numbers(python.glibc or _USUAL_GLIBC)[:2]
     return f"{machine}-manylinux_2_{max((m for m in _GLIBC_MINORS if (2, m) <= glibc), default=17)}"
-
-
-def _pin(row: dict[str, Any], folder: Path) -> Pin:
-    """One package of uv's answer. Unlike a user's lock, that is trusted, has dates, and may lack hashes."""
-
-    def address(table: dict[str, Any]) -> str:
-        return str(table.get("url") or Path(os.path.normpath(folder / table["path"])).as_uri())
-
-    def file(table: dict[str, Any]) -> File:
-        sha256 = table.get("hashes", {}).get("sha256")
-        return File(address(table), sha256, table.get("size"), table.get("upload-time"))
-
-    pin = Pin(normalise(row["name"]), row.get("version", ""))
-    source = row.get("vcs") or row.get("archive") or row.get("directory")
-    if source is None:
-        sdist = file(row["sdist"]) if "sdist" in row else None
-        return replace(pin, wheels=tuple(map(file, row.get("wheels", ()))), sdist=sdist)
-    url = f"git+{address(source)}@{source['commit-id']}" if "vcs" in row else address(source)
-    url += f"#subdirectory={source['subdirectory']}" if source.get("subdirectory") else ""
-    if "archive" in row and url.partition("?")[0].endswith(".whl"):
-        return replace(pin, url=url, wheels=(file(source),))
-    return replace(
-        pin, url=url, sdist=file(source) if "archive" in row else None, editable=bool(source.get("editable"))
-    )

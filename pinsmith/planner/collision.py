@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 
 from pinsmith.base import versions
+from pinsmith.base.advice import advice
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
@@ -51,8 +52,10 @@ def explain(case: Case, failure: NoPlan, resolver: Resolver) -> NoPlan:
     lines += [
         f"Cannot {fix}: {cause.message.removeprefix(_NO_PLAN).splitlines()[0]}" for fix, cause in causes
     ]
-    hint = causes[0][1].hint if causes else f"Mend it yourself: {finding.fix}."
-    return NoPlan("\n".join(lines), f"{hint} To accept the break instead, pass --ignore {finding.id}.")
+    hint = causes[0][1].advice if causes else advice("Fix it yourself: ", finding.fix, ".")
+    return NoPlan(
+        "\n".join(lines), advice(hint, f" To accept the break instead, pass --ignore {finding.id}.")
+    )
 
 
 def _explain_collision(

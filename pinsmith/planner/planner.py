@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from pinsmith.base.advice import advice
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed, Unfit
 from pinsmith.base.text import listed
 from pinsmith.checks import hardware
@@ -98,7 +99,7 @@ def _refuse_hopeless(case: Case, errors: list[Finding]) -> None:
     for finding in errors:
         if finding.subjects == ("python",):
             kind = Unfit if case.snapshot.open_journal else NoPlan
-            raise kind(finding.message, f"Run: {finding.fix}")
+            raise kind(finding.message, advice("Run: ", finding.fix))
 
 
 class _Search:

@@ -23,14 +23,17 @@ SOURCE_TREE = "an editable or VCS install, which is never replaced unasked"
 
 @dataclass(frozen=True)
 class ChosenFix:
-    """A fix that the planner chose, and the finding that it is for."""
+    """A fix that a plan must include, and what it is for."""
 
-    finding: Finding
+    cause: Finding | str  # the finding that it clears, or the caller's own reason in words
     fix: Fix
 
     @property
     def origin(self) -> Origin:
-        return Origin(OriginKind.FIX, f"the fix for {self.finding.id}")
+        """The origin of the requirements that the fix adds."""
+        if isinstance(self.cause, Finding):
+            return Origin(OriginKind.FIX, f"the fix for {self.cause.id}")
+        return Origin(OriginKind.FIX, "the fix that is tried")
 
 
 def wanted(case: Case, chosen_fixes: Sequence[ChosenFix]) -> list[Requirement]:

@@ -71,7 +71,9 @@ def reason(case: Case, attempt: Attempt, name: str) -> str:
         fix = chosen_fix.fix
         narrowed = [text for text in fix.install if versions.name_in(text) == name]
         if name in (*fix.remove, *fix.reinstall) or narrowed:
-            return f"{chosen_fix.finding.what} [{chosen_fix.finding.id}]"
+            if isinstance(chosen_fix.cause, str):
+                return chosen_fix.cause
+            return f"{chosen_fix.cause.what} [{chosen_fix.cause.id}]"
     for requirement in (*attempt.question.wanted, *attempt.question.limits):
         is_cause = requirement.parsed.url or rules_out(requirement.parsed.specifier)
         if requirement.name == name and is_cause and (before or requirement in attempt.question.wanted):
