@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from pinsmith.base.errors import PinsmithError
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # not from `typing`, which is slow to import
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
@@ -18,21 +18,21 @@ __version__ = "0.1.0"
 
 
 def probe(**flags: Any) -> dict[str, Any]:
-    """The Snapshot, with its findings. Keywords: `python`, `source` (for --from), `gpu`, `driver`..."""
+    """Return the image's snapshot, with its findings. Use the keyword `source` for `--from`."""
     from pinsmith import _api
 
     return _api.call("probe", (), flags)
 
 
 def check(profile: str | None = None, *paths: str, **flags: Any) -> dict[str, Any]:
-    """The report. Errors in the image do not raise: see its `ok`."""
+    """Check the image, and return the report. Errors in the image do not raise: look at its `ok`."""
     from pinsmith import _api
 
     return _api.call("check", paths, {"profile": profile, **flags})
 
 
 def plan(profile: str | None = None, requirements: Sequence[str] = (), **flags: Any) -> dict[str, Any]:
-    """The plan. Nothing is changed."""
+    """Return the plan that would repair the image. Nothing is changed."""
     from pinsmith import _api
 
     return _api.call("plan", requirements, {"profile": profile, **flags})
@@ -41,7 +41,7 @@ def plan(profile: str | None = None, requirements: Sequence[str] = (), **flags: 
 def require(
     profile: str | None = None, requirements: Sequence[str] = (), *, install: bool = False, **flags: Any
 ) -> None:
-    """Make this the first line of a training script or notebook.
+    """Make sure that the image suits the job. Call this first in a training script or notebook.
 
     It sets the profile's variables in this process, and raises `PinsmithError` if the image has
     errors, or if a module that is already imported is no longer the installed version. With

@@ -1,4 +1,4 @@
-"""`profiles audit`: does each profile still resolve, and where has upstream moved past it?"""
+"""`profiles audit`: does each profile still resolve, and which packages have releases beyond it?"""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pinsmith.base import versions
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.progress import Progress
-from pinsmith.knowledge.profiles import Profile
+from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.session import planning
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
@@ -17,21 +17,26 @@ _USUAL_PYTHON = "3.12"
 
 @dataclass(frozen=True)
 class Moved:
+    """A package whose newest release is outside the profile."""
+
     name: str
-    window: str  # the range, or the tested bound, that the newest release lies outside
+    window: str  # the range, or the tested bound, that the newest release is outside of
     newest: str
 
 
 @dataclass(frozen=True)
 class Audit:
+    """What the audit of one profile found."""
+
     profile: Profile
     python: str
     failure: str | None  # why it does not resolve
-    resolved: dict[str, str]  # the profile's own packages
+    resolved: dict[str, str]  # the versions of the profile's own packages
     moved: tuple[Moved, ...]
 
 
 def audit(reference: str, options: Options, progress: Progress) -> Audit:
+    """Resolve a profile for an empty image, and compare its windows with the newest releases."""
     python = options.python_version or _USUAL_PYTHON
     context = load_context(replace(options, source="empty", profile=reference, python_version=python))
     profile, windows = context.case.goal.profile, context.case.goal.windows
@@ -41,14 +46,19 @@ def audit(reference: str, options: Options, progress: Progress) -> Audit:
         try:
             packages = planning.make(context, index_session, progress).predicted.packages
         except NoPlan as error:
-            return Audit(profile, python, error.message, {}, ())
+            return Audit(profile, python, failure=error.message, resolved={}, moved=())
         resolved = {name: packages[name].version for name in windows if name in packages}
-        newest = index_session.resolver.alone(
-            [name for name in resolved if windows[name].versions or windows[name].tested]
-        )
+        bounded = [name for name in resolved if _bounds(windows[name])]
+        newest = index_session.resolver.alone(bounded)
     moved = []
     for name, pin in newest.items():
-        bounds = (windows[name].versions, windows[name].tested)
-        if passed := next((bound for bound in bounds if not versions.within(pin.version, bound)), None):
-            moved.append(Moved(name, passed, pin.version))
-    return Audit(profile, python, None, resolved, tuple(moved))
+        for bound in _bounds(windows[name]):
+            if not versions.within(pin.version, bound):
+                moved.append(Moved(name, bound, pin.version))
+                break
+    return Audit(profile, python, failure=None, resolved=resolved, moved=tuple(moved))
+
+
+def _bounds(window: Window) -> list[str]:
+    """Return the ranges that a window states: the allowed one first, then the tested one."""
+    return [bound for bound in (window.versions, window.tested) if bound]

@@ -1,14 +1,16 @@
-"""`profiles new`: the profile that a working image stands for."""
+"""`profiles new`: make a profile from an image that works."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 
 from pinsmith.base import versions
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import without_secrets
 from pinsmith.base.errors import BadInput, Unfit
 from pinsmith.base.text import normalise
+from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import profiles
 from pinsmith.knowledge.profiles import Profile, Window
@@ -16,33 +18,19 @@ from pinsmith.knowledge.torch import TORCH, is_official
 from pinsmith.session.context import Context
 
 
-def from_image(context: Context, more: Sequence[str]) -> Profile:
-    """`more` names packages to cover besides those of the stack."""
+def from_image(context: Context, extra_names: Sequence[str]) -> Profile:
+    """Make a profile that covers the image's training stack, and the packages in `extra_names`."""
     case, snapshot = context.case, context.snapshot
-    if errors := context.check().errors:
-        raise Unfit(
-            f"this image is not a working one: {errors[0].message}", "Repair it first: pinsmith install"
-        )
-    for name in more:
-        if normalise(name) not in snapshot.packages:
-            raise BadInput(f"{name} is not installed in {snapshot.title}", "Name only installed packages.")
-    names = {*(name for name, _ in case.roots), *map(normalise, more)} & snapshot.packages.keys()
+    errors = context.check().errors
+    if errors:
+        hint = advice("Repair it first: ", Command("install"))
+        raise Unfit(f"this image is not a working one: {errors[0].message}", hint)
+
+    names = _covered_names(case, extra_names)
     windows = {name: _window(snapshot.packages[name]) for name in sorted(names)}
-    if not windows:
-        raise BadInput(
-            f"{snapshot.title} has no training stack", "Name the packages: pinsmith profiles new NAME..."
-        )
     for name in sorted(case.omitted - snapshot.packages.keys()):
         windows[name] = Window(name, omit=True, reason="The working image did without it.")
-    torch = snapshot.packages.get(TORCH)
-    build = case.build_of(torch) if torch else None
-    label = f"+{build.label}" if build and build.label else ""
-    shipped = profiles.shipped()
-    imports = dict.fromkeys(
-        entry for each in sorted(shipped, key=lambda p: p.name, reverse=True) for entry in each.imports
-    )
-    switches = {name for each in shipped for name in each.env}
-    env = {name: value for name, value in snapshot.env.items() if name in switches and value} | case.goal.env
+    torch_window = windows.pop(TORCH, None)
     gpus = snapshot.hardware.gpus
     return Profile(
         name="new",
@@ -50,21 +38,70 @@ def from_image(context: Context, more: Sequence[str]) -> Profile:
         description="Made from a working image.",
         resolved=date.today(),
         gpu=gpus[0].capability if gpus else None,
-        imports=tuple(
-            entry for entry in imports if versions.name_in(entry.split(":")[0].split(".")[0]) in names
-        ),
-        torch=windows.pop(TORCH, None),
-        torch_install=torch.version.partition("+")[0] + label if torch and is_official(torch) else None,
+        imports=_imports(names),
+        torch=torch_window,
+        torch_install=_torch_to_install(case),
         windows=windows,
-        env=without_secrets(env),
+        env=without_secrets(_variables(case)),
     )
 
 
+def _covered_names(case: Case, extra_names: Sequence[str]) -> set[str]:
+    snapshot = case.snapshot
+    names = {name for name, _ in case.roots if name in snapshot.packages}
+    for name in extra_names:
+        if normalise(name) not in snapshot.packages:
+            raise BadInput(f"{name} is not installed in {snapshot.title}", "Name only installed packages.")
+        names.add(normalise(name))
+    if not names:
+        hint = "Name the packages: pinsmith profiles new NAME..."
+        raise BadInput(f"{snapshot.title} has no training stack", hint)
+    return names
+
+
 def _window(package: Package) -> Window:
-    """From the installed release to the end of its minor, and nothing newer is installed."""
-    version = versions.version(package.version)
+    """Allow the installed release and later ones of its minor. Only the installed one counts as tested."""
+    version = package.parsed_version
     reason = f"The working image had {package.version or 'it'}."
     if version is None:
         return Window(package.name, reason=reason)
-    span = f">={version.base_version},<{version.major}.{version.minor + 1}"
-    return Window(package.name, span, "" if version.is_prerelease else f"<={version.public}", reason)
+    allowed = f">={version.base_version},<{version.major}.{version.minor + 1}"
+    tested = "" if version.is_prerelease else f"<={version.public}"
+    return Window(package.name, allowed, tested, reason)
+
+
+def _imports(names: Collection[str]) -> tuple[str, ...]:
+    """Pick the imports that the shipped profiles try for these packages."""
+    imports = []
+    # In reverse order of name, Unsloth's profiles come first. It must be imported before transformers.
+    for profile in sorted(profiles.shipped(), key=lambda profile: profile.name, reverse=True):
+        for entry in profile.imports:
+            module = entry.partition(":")[0]
+            top_level = module.partition(".")[0]
+            if versions.name_in(top_level) in names and entry not in imports:
+                imports.append(entry)
+    return tuple(imports)
+
+
+def _torch_to_install(case: Case) -> str | None:
+    """Return the image's torch with its build label, if an index has that build."""
+    torch = case.snapshot.packages.get(TORCH)
+    if torch is None or not is_official(torch):
+        return None
+    build = case.build_of(torch)
+    if build and build.label:
+        return f"{torch.public_version}+{build.label}"
+    return torch.public_version
+
+
+def _variables(case: Case) -> dict[str, str | None]:
+    """Return the job's variables, and those of the image that some shipped profile sets too."""
+    known: set[str] = set()
+    for profile in profiles.shipped():
+        known.update(profile.env)
+    variables: dict[str, str | None] = {}
+    for name, value in case.snapshot.env.items():
+        if name in known and value:
+            variables[name] = value
+    variables.update(case.goal.env)
+    return variables

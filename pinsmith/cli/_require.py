@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from pinsmith.cli import arguments
+from pinsmith.cli import flags
 from pinsmith.cli import run as run_command
-from pinsmith.output.suggestions import completed
+from pinsmith.cli.syntax import Syntax
+from pinsmith.output.suggestions import render
 
-USAGE = ""
-EXAMPLES = ()
-
-
-def configure(parser: ArgumentParser) -> None:
-    run_command.configure(parser)
-    arguments.add_json(parser)
+SYNTAX = Syntax(usage="", examples=(), flags=(*run_command.SYNTAX.flags, flags.JSON))
 
 
 def run(args: Namespace) -> int:
+    """Pass the gate as `run` does, and print what the parent process needs to know."""
     verdict = run_command.pass_gate(args)
 
-    from pinsmith.checks.gate import is_repairable  # not before a half-changed image is recovered
+    from pinsmith.checks.gate import is_repairable  # not before a half-changed image is restored
 
-    case = verdict.context.case
-    job = (package for name, package in case.snapshot.packages.items() if name in case.closure)
+    case, errors = verdict.context.case, verdict.report.errors
+    job = {}
+    for name, package in case.snapshot.packages.items():
+        if name in case.closure:
+            job[name] = {"version": package.public_version, "metadata": f"{package.location}/{package.info}"}
     answer = {
-        "errors": [f"{finding.what} (fix: {completed(finding.fix)})" for finding in verdict.report.errors],
-        "repairable": any(map(is_repairable, verdict.report.errors)),
+        "errors": [f"{finding.what} (fix: {render(finding.fix)})" for finding in errors],
+        "repairable": any(is_repairable(finding) for finding in errors),
         "env": verdict.env,
         "replaced": [change.name for change in verdict.changes if change.before],
-        "job": {package.name: [package.version, f"{package.location}/{package.info}"] for package in job},
+        "job": job,
     }
-    print(json.dumps(answer))  # to the parent's pipe, where a secret variable must keep its value
+    print(json.dumps(answer))  # not `console.emit`: the parent needs the real value of a secret variable
     return 0

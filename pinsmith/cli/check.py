@@ -1,54 +1,71 @@
+"""`pinsmith check`: the gate."""
+
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from pinsmith.cli import arguments
+from pinsmith.cli import arguments, flags
+from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.lock import entry
 from pinsmith.output import console
 
-USAGE = "[options] [PATH...]"
-EXAMPLES = (
-    "pinsmith check --profile unsloth-l4",
-    "pinsmith check --profile unsloth-l4 --deep train.py requirements.txt",
-    "pinsmith check --from freeze.txt --gpu T4 --python-version 3.12",
+if TYPE_CHECKING:
+    from pinsmith.checks.finding import Report
+    from pinsmith.session.context import Context
+
+SYNTAX = Syntax(
+    usage="[options] [PATH...]",
+    examples=(
+        "pinsmith check --profile unsloth-l4",
+        "pinsmith check --profile unsloth-l4 --deep train.py requirements.txt",
+        "pinsmith check --from freeze.txt --gpu T4 --python-version 3.12",
+    ),
+    flags=(
+        Flag("paths", "your project's files, or its folder", "PATH", nargs="*"),
+        Flag("--deep", "also run the real imports"),
+        Flag("--smoke", "also train one tiny step"),
+        Flag("--files", "also compare every file with its RECORD", carried=True),
+        Flag("--lock", "also report drift from this lock", "FILE", carried=True),
+        Flag("--strict", "fail on warnings too"),
+        flags.JSON,
+        *flags.ANY_IMAGE,
+        *flags.JOB,
+        *flags.REQUIREMENT_FLAGS,
+    ),
 )
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="your project's files, or its folder")
-    parser.add_argument("--deep", action="store_true", help="also run the real imports")
-    parser.add_argument("--smoke", action="store_true", help="also train one tiny step")
-    parser.add_argument("--files", action="store_true", help="also compare every file with its RECORD")
-    parser.add_argument("--lock", metavar="FILE", help="also report drift from this lock")
-    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
-    arguments.add_json(parser)
-    arguments.add_image(parser)
-    arguments.add_goal(parser)
-    arguments.add_requirements(parser, positional=False)
-
-
 def run(args: Namespace) -> int:
-    options = arguments.options(args)
-    context = entry.load(replace(options, offline=True), args.lock)
-    report = foreseen = entry.gate(context, args.lock)
+    """Check the image, and print the report. Return 1 if the image fails."""
+    options = replace(arguments.options(args), offline=True)
+    context = entry.load(options, args.lock)
+    gate_report = entry.gate(context, args.lock)
     for note in context.notes:
         console.tell(note)
-    if args.paths or options.model:
-        from pinsmith.project import project_check
-
-        report = project_check.extend(context.case, report, args.paths, options.model)
-    if args.deep or args.smoke:
-        from pinsmith.deep import deep_check
-
-        report = deep_check.examine(context.case, context.has_gpu_now(), report, args.smoke, console)
+    report = _run_extra_checks(context, gate_report, args)
 
     from pinsmith.output import findings
 
     if args.json:
         console.emit({"image": context.snapshot.title, **findings.report_json(report)})
     else:
-        findings.show_report(report, context.snapshot.title, foreseen)
-        if report.ok and not (context.case.has_job or args.paths or args.lock or args.quiet):
+        findings.show_verdict(report, context.snapshot.title)
+        findings.suggest_repair(report, gate_report)
+        had_something_to_check = context.case.has_job or args.paths or args.lock
+        if report.ok and not had_something_to_check and not args.quiet:
             findings.show_no_job("auto")
     return 0 if report.ok else 1
+
+
+def _run_extra_checks(context: Context, report: Report, args: Namespace) -> Report:
+    if args.paths or args.model:
+        from pinsmith.project import project_check
+
+        report = project_check.extend(context.case, report, args.paths, args.model)
+    if args.deep or args.smoke:
+        from pinsmith.deep import deep_check
+
+        report = deep_check.examine(context.case, context.has_gpu_now(), report, args.smoke, console)
+    return report

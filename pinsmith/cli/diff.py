@@ -1,27 +1,33 @@
+"""`pinsmith diff`: compare images."""
+
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from pinsmith.cli import arguments
+from pinsmith.cli import arguments, flags
+from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
-USAGE = "[options] IMAGE..."
-EXAMPLES = (
-    "pinsmith diff yesterday.json   # against the live image",
-    "pinsmith diff old-freeze.txt new-freeze.txt --profile unsloth-l4",
-    "pinsmith diff probes/   # every snapshot in the folder",
+SYNTAX = Syntax(
+    usage="[options] IMAGE...",
+    examples=(
+        "pinsmith diff yesterday.json   # against the live image",
+        "pinsmith diff old-freeze.txt new-freeze.txt --profile unsloth-l4",
+        "pinsmith diff probes/   # every snapshot in the folder",
+    ),
+    flags=(
+        Flag(
+            "images", "a snapshot, list or lock, a folder of snapshots, or an interpreter", "IMAGE", nargs="+"
+        ),
+        flags.JSON,
+        *flags.ANY_IMAGE,
+        *flags.JOB,
+    ),
 )
 
 
-def configure(parser: ArgumentParser) -> None:
-    what = "a snapshot, list or lock, a folder of snapshots, or an interpreter"
-    parser.add_argument("images", nargs="+", metavar="IMAGE", help=what)
-    arguments.add_json(parser)
-    arguments.add_image(parser)
-    arguments.add_goal(parser)
-
-
 def run(args: Namespace) -> int:
+    """Print how the images differ. Return 1 if they do."""
     from pinsmith.diff import loading, view
 
     groups = loading.run(arguments.options(args), args.images)

@@ -1,24 +1,25 @@
+"""`pinsmith env`: print the variables that the job needs."""
+
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from pinsmith.base.credentials import is_secret
-from pinsmith.cli import arguments
+from pinsmith.cli import arguments, flags
+from pinsmith.cli.syntax import Syntax
 from pinsmith.install import startup
 from pinsmith.output import console
 from pinsmith.output.quoting import shell_setting
 
-USAGE = "[options]"
-EXAMPLES = ('eval "$(pinsmith env --profile unsloth-l4)"',)
-
-
-def configure(parser: ArgumentParser) -> None:
-    arguments.add_json(parser)
-    arguments.add_image(parser, saved=False)
-    arguments.add_goal(parser)
+SYNTAX = Syntax(
+    usage="[options]",
+    examples=('eval "$(pinsmith env --profile unsloth-l4)"',),
+    flags=(flags.JSON, *flags.LIVE_IMAGE, *flags.JOB),
+)
 
 
 def run(args: Namespace) -> int:
+    """Print a shell line for each variable, except for secrets."""
     env = startup.judge(arguments.options(args)).env
     if args.json:
         console.emit({"env": env})

@@ -1,32 +1,72 @@
+"""`pinsmith explain`: go from a log to the cause of its failure."""
+
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+import sys
+from argparse import Namespace
 
-from pinsmith.cli import arguments
+from pinsmith.base.credentials import shortened
+from pinsmith.base.errors import BadInput
+from pinsmith.cli import arguments, flags
+from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
-USAGE = "[options] [LOG]"
-EXAMPLES = (
-    "pinsmith explain train.log",
-    "python train.py 2>&1 | pinsmith explain -",
-    "pinsmith explain space.log --from freeze.txt --gpu L4",
+_STANDARD_INPUT = "-"
+_SAMPLE_LENGTH = 4096  # characters that are enough to tell text from binary data
+
+SYNTAX = Syntax(
+    usage="[options] [LOG]",
+    examples=(
+        "pinsmith explain train.log",
+        "python train.py 2>&1 | pinsmith explain -",
+        "pinsmith explain space.log --from freeze.txt --gpu L4",
+    ),
+    flags=(
+        Flag("log", "a log or a notebook; - is stdin", "LOG", nargs="?", default=_STANDARD_INPUT),
+        flags.JSON,
+        *flags.ANY_IMAGE,
+        *flags.JOB,
+    ),
 )
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("log", nargs="?", default="-", metavar="LOG", help="a log or a notebook; - is stdin")
-    arguments.add_json(parser)
-    arguments.add_image(parser)
-    arguments.add_goal(parser)
-
-
 def run(args: Namespace) -> int:
-    from pinsmith.cli import explain_log
-    from pinsmith.explain import view
+    """Print the likely causes. Return 1 if none is known."""
+    from pinsmith.explain import causes, view
+    from pinsmith.modules.file_index import module_index_of
+    from pinsmith.session.context import load_context
 
-    context, report, explanation = explain_log.run(arguments.options(args), console, args.log)
+    log = _read_log(args.log)
+    context = load_context(arguments.options(args))
+    for note in context.notes:
+        console.tell(note)
+    report = context.check()
+    explanation = causes.explain(log, module_index_of(context.case), report)
     if args.json:
         console.emit({"image": context.snapshot.title, **view.as_json(explanation, report)})
     else:
         view.show(explanation, report, context.snapshot.title)
     return 0 if explanation.causes else 1
+
+
+def _read_log(path: str) -> str:
+    from pinsmith.explain import logs
+
+    name = path
+    source: str | int = path
+    if path == _STANDARD_INPUT:
+        name, source = "standard input", 0  # its file descriptor
+        if sys.stdin and sys.stdin.isatty():
+            console.tell("Paste the traceback, then press Ctrl-D.")
+    hint = "Give a log's path, or pipe it in: python train.py 2>&1 | pinsmith explain -"
+    try:
+        log = logs.excerpt(source)
+    except OSError as error:
+        raise BadInput(f"cannot read {shortened(name, 200)}: {error.strerror}", hint) from None
+    if not log.strip():
+        raise BadInput(f"{name} is empty", hint)
+    sample = log[:_SAMPLE_LENGTH]
+    undecodable = sample.count("\ufffd")
+    if undecodable > len(sample) / 4:
+        raise BadInput(f"{name} is not text", "If it is compressed, unpack it: zcat LOG | pinsmith explain -")
+    return log

@@ -1,67 +1,68 @@
+"""`pinsmith fix`: search for the smallest change that makes a command pass."""
+
 from __future__ import annotations
 
-import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
-from pinsmith.cli import arguments
+from pinsmith.cli import arguments, flags
+from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
 
-USAGE = "[options] -- COMMAND"
-EXAMPLES = (
-    'pinsmith fix -- python -c "from trl import GRPOTrainer"',
-    "pinsmith fix --timeout 600 -- python train.py --max-steps 1",
-    "pinsmith fix --dry-run --allow math-verify -- pytest -x",
-)
+_MOST_DIGITS = 9  # a longer time overflows the system's timers
 
 
 def _positive(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text[:10]) < 10**9:
+    if not text.isdecimal() or len(text) > _MOST_DIGITS or int(text) == 0:
         raise ArgumentTypeError(f"{shortened(text, 40)!r} is not a whole number above 0")
     return int(text)
 
 
-def configure(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--allow",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a package that may supply a missing module",
-    )
-    add("--timeout", type=_positive, default=300, metavar="S", help="seconds for one run (300)")
-    add("--max-trials", type=_positive, default=40, metavar="N", help="changes to try (40)")
-    add("--max-time", type=_positive, default=1800, metavar="S", help="seconds for the search (1800)")
-    add("--dry-run", action="store_true", help="search, and change nothing")
-    arguments.add_json(parser)
-    arguments.add_image(parser, saved=False)
-    arguments.add_goal(parser)
-    arguments.add_resolving(parser)
-    arguments.add_applying(parser)
+SYNTAX = Syntax(
+    usage="[options] -- COMMAND",
+    examples=(
+        'pinsmith fix -- python -c "from trl import GRPOTrainer"',
+        "pinsmith fix --timeout 600 -- python train.py --max-steps 1",
+        "pinsmith fix --dry-run --allow math-verify -- pytest -x",
+    ),
+    flags=(
+        Flag("--allow", "a package that may supply a missing module", "NAME", repeats=True, default=[]),
+        Flag("--timeout", "seconds for one run (%(default)s)", "S", type=_positive, default=300),
+        Flag("--max-trials", "changes to try (%(default)s)", "N", type=_positive, default=40),
+        Flag("--max-time", "seconds for the search (%(default)s)", "S", type=_positive, default=1800),
+        Flag("--dry-run", "search, and change nothing"),
+        flags.JSON,
+        *flags.LIVE_IMAGE,
+        *flags.JOB,
+        *flags.RESOLVING,
+        *flags.APPLYING,
+    ),
+)
 
 
 def run(args: Namespace) -> int:
-    if not args.command:
-        raise BadInput(
-            "there is no command to fix", "Put it after two dashes: pinsmith fix -- python train.py"
-        )
+    """Search for a repair and apply it. Return 1 if the command still fails."""
+    if not args.program:
+        example = Command("fix", program=("python", "train.py"))
+        raise BadInput("there is no command to fix", advice("Put it after two dashes: ", example))
     from pinsmith.fix import fixing, view
     from pinsmith.fix.sandbox import Budget
     from pinsmith.output import plan as plan_view
 
-    def show(plan: Plan) -> None:
+    def show_plan(plan: Plan) -> None:
         if not args.json:
-            plan_view.show(plan, sys.stdout)
+            plan_view.show(plan)
 
     budget = Budget(args.timeout, args.max_trials, args.max_time)
-    options, install_options = arguments.options(args), arguments.install_options(args)
-    result = fixing.run(options, install_options, args.command, args.allow, budget, console, show)
+    options = arguments.options(args)
+    install_options = arguments.install_options(args)
+    result = fixing.run(options, install_options, args.program, args.allow, budget, console, show_plan)
     if args.json:
         console.emit(view.as_json(result))
     else:

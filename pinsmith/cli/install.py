@@ -1,46 +1,53 @@
+"""`pinsmith install`: repair the image, all or nothing."""
+
 from __future__ import annotations
 
-import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from pinsmith.cli import arguments
-from pinsmith.install import installing
+from pinsmith.cli import arguments, flags
+from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
 
-USAGE = "[options] [REQ...]"
-EXAMPLES = (
-    "pinsmith install --profile unsloth-l4",
-    "pinsmith install --profile auto -r requirements.txt --override trl==0.23.1",
-    "pinsmith install --profile unsloth-l4 --no-cache --no-backup --persist-env",
+SYNTAX = Syntax(
+    usage="[options] [REQ...]",
+    examples=(
+        "pinsmith install --profile unsloth-l4",
+        "pinsmith install --profile auto -r requirements.txt --override trl==0.23.1",
+        "pinsmith install --profile unsloth-l4 --no-cache --no-backup --persist-env",
+    ),
+    flags=(
+        Flag("--dry-run", "show the plan, and change nothing"),
+        flags.REPAIR_FILES,
+        Flag("--persist-env", "set the variables at each start of this Python"),
+        Flag("--venv", "install into a fresh environment instead", "DIR"),
+        *flags.FROM_LOCK,
+        flags.JSON,
+        *flags.LIVE_IMAGE,
+        *flags.PLANNING,
+        *flags.APPLYING,
+    ),
 )
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="show the plan, and change nothing")
-    parser.add_argument("--files", action="store_true", help="also mend files that differ from their RECORD")
-    parser.add_argument(
-        "--persist-env", action="store_true", help="set the variables at each start of this Python"
-    )
-    parser.add_argument("--venv", metavar="DIR", help="install into a fresh environment instead")
-    arguments.add_lock(parser)
-    arguments.add_json(parser)
-    arguments.add_planning(parser, saved=False)
-    arguments.add_applying(parser)
-
-
 def run(args: Namespace) -> int:
-    def show(plan: Plan) -> None:
-        from pinsmith.output import plan as view
+    """Plan the repair, show it, and apply it."""
+    from pinsmith.install import installing
 
-        if not args.json and not (args.quiet and not args.dry_run):
-            view.show(plan, sys.stdout)
+    def show_plan(plan: Plan) -> None:
+        from pinsmith.output import plan as plan_view
 
-    outcome = installing.install(arguments.options(args), arguments.install_options(args), console, show)
-    from pinsmith.install import view
+        if args.json:
+            return
+        if args.dry_run or not args.quiet:  # in a dry run the plan is the result, so --quiet keeps it
+            plan_view.show(plan)
+
+    outcome = installing.install(arguments.options(args), arguments.install_options(args), console, show_plan)
+
+    from pinsmith.install import view  # not before a half-changed image is restored
 
     if args.json:
         console.emit(view.outcome_json(outcome))

@@ -1,47 +1,77 @@
+"""`pinsmith lock`: write a pylock.toml."""
+
 from __future__ import annotations
 
 import os
 import re
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
+from typing import TYPE_CHECKING
 
+from pinsmith.base.errors import BadInput
 from pinsmith.base.text import counted
-from pinsmith.cli import arguments
-from pinsmith.output import console
+from pinsmith.cli import arguments, flags
+from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.output import console, files
 
-USAGE = "[options] [REQ...]"
-EXAMPLES = (
-    "pinsmith lock   # the image as it is",
-    "pinsmith lock --profile unsloth-l4 -r requirements.txt --wheelhouse wheels",
-    "pinsmith lock --from node.json --profile auto --output pylock.node.toml",
+if TYPE_CHECKING:
+    from pinsmith.planner.plan import Plan
+
+_DEFAULT_NAME = "pylock.toml"
+_STANDARD_NAMES = r"pylock(\.[^.]+)?\.toml"  # from PEP 751
+
+SYNTAX = Syntax(
+    usage="[options] [REQ...]",
+    examples=(
+        "pinsmith lock   # the image as it is",
+        "pinsmith lock --profile unsloth-l4 -r requirements.txt --wheelhouse wheels",
+        "pinsmith lock --from node.json --profile auto --output pylock.node.toml",
+    ),
+    flags=(
+        Flag("--output", "default: %(default)s", "FILE", short="-o", default=_DEFAULT_NAME),
+        Flag("--wheelhouse", "also collect the wheels in this folder", "DIR"),
+        flags.JSON,
+        *flags.ANY_IMAGE,
+        *flags.PLANNING,
+    ),
 )
-_STANDARD = "pylock.toml"
-
-
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", metavar="FILE", default=_STANDARD, help=f"default: {_STANDARD}")
-    parser.add_argument("--wheelhouse", metavar="DIR", help="also collect the wheels in this folder")
-    arguments.add_json(parser)
-    arguments.add_planning(parser)
 
 
 def run(args: Namespace) -> int:
-    from pinsmith.lock import locking
-    from pinsmith.lock import writer as view
-    from pinsmith.output import files
+    """Write the lock, and say what is in it."""
+    from pinsmith.lock import locking, writer
     from pinsmith.output.plan import plan_json
 
     path = args.output
-    if os.path.isdir(path) or path.endswith(os.sep):
-        path = os.path.join(path, _STANDARD)
-    made, plan = locking.make(arguments.options(args), path, args.wheelhouse, console)
-    files.save(path, view.render(made))
-    if not re.fullmatch(r"pylock(\.[^.]+)?\.toml", os.path.basename(path)):
-        console.tell(f"Other tools read a lock only if it is named {_STANDARD} or pylock.NAME.toml.")
+    if files.is_folder(path):
+        path = os.path.join(path, _DEFAULT_NAME)
+    to_stdout = files.is_standard_output(path)
+    if to_stdout and args.json:
+        message = "the lock and the JSON cannot both go to standard output"
+        raise BadInput(message, "Leave out --json, or give --output a file.")
+
+    lock, plan = locking.make(arguments.options(args), path, args.wheelhouse, console)
+    files.save(path, writer.render(lock))
+
+    if to_stdout:
+        console.tell(
+            _summary(len(lock.pins), path, plan)
+        )  # on standard error, or it would end up in the lock
+        return 0
+    if not re.fullmatch(_STANDARD_NAMES, os.path.basename(path)):
+        console.tell(f"Other tools read a lock only if it is named {_DEFAULT_NAME} or pylock.NAME.toml.")
     if args.json:
-        report = plan_json(plan)
-        facts = {"lock": path, "packages": len(made.pins), "supplied": made.supplied}
-        console.emit(facts | {key: report[key] for key in ("image", "changes", "notes")})
+        about_plan = plan_json(plan)
+        result = {"lock": path, "packages": len(lock.pins), "supplied": lock.supplied}
+        for key in ("image", "changes", "notes"):
+            result[key] = about_plan[key]
+        console.emit(result)
     else:
-        state = f"after {counted(len(plan.changes), 'change')}" if plan.changes else "as it is"
-        console.say(f"Locked {counted(len(made.pins), 'package')} in {path}: {plan.before.title} {state}.")
+        console.say(_summary(len(lock.pins), path, plan))
     return 0
+
+
+def _summary(package_count: int, path: str, plan: Plan) -> str:
+    state = "as it is"
+    if plan.changes:
+        state = f"after {counted(len(plan.changes), 'change')}"
+    return f"Locked {counted(package_count, 'package')} in {path}: {plan.before.title} {state}."

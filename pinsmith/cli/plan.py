@@ -1,52 +1,58 @@
+"""`pinsmith plan`: show the repair, or export it."""
+
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from pinsmith.cli import arguments
+from pinsmith.cli import arguments, flags
+from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 from pinsmith.session.context import load_context
 
-USAGE = "[options] [REQ...]"
-EXAMPLES = (
-    "pinsmith plan --profile unsloth-l4",
-    "pinsmith plan --profile unsloth-l4 --format sh > install.sh",
-    "pinsmith plan --from freeze.txt --python-version 3.12 --gpu T4 --profile auto",
-)
+# The keys of `export.FORMATS`. Importing them would slow the gate, which loads this module to suggest a plan.
 _EXPORTS = ("sh", "dockerfile", "notebook", "requirements", "pep723")
 
-
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--format",
-        choices=("table", "json", *_EXPORTS),
-        default="table",
-        type=str.lower,
-        metavar="F",
-        help=f"table, json, or an export: {', '.join(_EXPORTS)}",
-    )
-    parser.add_argument(
-        "--installer", choices=("uv", "pip"), default="uv", help="what an export installs with"
-    )
-    parser.add_argument("--files", action="store_true", help="also mend files that differ from their RECORD")
-    arguments.add_json(parser)
-    arguments.add_planning(parser)
+SYNTAX = Syntax(
+    usage="[options] [REQ...]",
+    examples=(
+        "pinsmith plan --profile unsloth-l4",
+        "pinsmith plan --profile unsloth-l4 --format sh > install.sh",
+        "pinsmith plan --from freeze.txt --python-version 3.12 --gpu T4 --profile auto",
+    ),
+    flags=(
+        Flag(
+            "--format",
+            f"table, json, or an export: {', '.join(_EXPORTS)}",
+            "F",
+            choices=("table", "json", *_EXPORTS),
+            default="table",
+            type=str.lower,
+        ),
+        Flag("--installer", "what an export installs with", "{uv,pip}", choices=("uv", "pip"), default="uv"),
+        flags.REPAIR_FILES,
+        flags.JSON,
+        *flags.ANY_IMAGE,
+        *flags.PLANNING,
+    ),
+)
 
 
 def run(args: Namespace) -> int:
+    """Plan the repair, and print it in the format that was asked for."""
     context = load_context(arguments.options(args))
-    from pinsmith.output import plan as view
+
+    from pinsmith.output import plan as plan_view
     from pinsmith.session import planning
 
     with planning.index_session(context, console) as index_session:
-        made = planning.make(context, index_session, console)
+        plan = planning.make(context, index_session, console)
     if args.json or args.format == "json":
-        console.emit(view.plan_json(made))
+        console.emit(plan_view.plan_json(plan))
     elif args.format == "table":
-        view.show(made)
+        plan_view.show(plan)
     else:
         from pinsmith import export
 
-        console.write(
-            export.render(args.format, made, context.case, args.installer, context.requested.index_options)
-        )
+        index_options = context.requested.index_options
+        console.write(export.render(args.format, plan, context.case, args.installer, index_options))
     return 0

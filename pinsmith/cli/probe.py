@@ -1,42 +1,46 @@
+"""`pinsmith probe`: show the image, or save a snapshot of it."""
+
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from pinsmith.cli import arguments
+from pinsmith.cli import arguments, flags
+from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 from pinsmith.session.context import load_context
 
-USAGE = "[options]"
-EXAMPLES = (
-    "pinsmith probe",
-    "pinsmith probe --json > image.json",
-    "pinsmith probe --from freeze.txt --gpu T4",
+SYNTAX = Syntax(
+    usage="[options]",
+    examples=(
+        "pinsmith probe",
+        "pinsmith probe --json > image.json",
+        "pinsmith probe --from freeze.txt --gpu T4",
+    ),
+    flags=(
+        flags.JSON,
+        Flag("--markdown", "print it for pasting into a bug report"),
+        Flag("--output", "save the snapshot; in a folder, as HOST.json", "PATH"),
+        *flags.ANY_IMAGE,
+        *flags.JOB,
+    ),
+    suggested_without=(flags.FROM,),  # a probe is suggested as the way to make that file
 )
 
 
-def configure(parser: ArgumentParser) -> None:
-    arguments.add_json(parser)
-    parser.add_argument("--markdown", action="store_true", help="print it for pasting into a bug report")
-    parser.add_argument("--output", metavar="PATH", help="save the snapshot; in a folder, as HOST.json")
-    arguments.add_image(parser)
-    arguments.add_goal(parser)
-
-
 def run(args: Namespace) -> int:
+    """Print or save the image with its findings. Findings never change the exit code."""
     context = load_context(arguments.options(args))
     report = context.check()
+
     from pinsmith.output import files, image
 
     for note in context.notes:
         console.tell(note)
     if args.output:
         path = args.output
-        if os.path.isdir(path) or path.endswith(os.sep):
-            import socket
-
-            rank = os.environ.get("GROUP_RANK", "")  # torchrun's nodes may share a host name
-            path = os.path.join(path, socket.gethostname() + f"-node{rank}" * rank.isdigit() + ".json")
+        if files.is_folder(path):
+            path = os.path.join(path, _snapshot_name())
         files.save(path, console.dumps(image.snapshot_json(context.snapshot, report)))
         console.tell(f"Saved {path}.")
     if args.json:
@@ -46,3 +50,12 @@ def run(args: Namespace) -> int:
     elif not args.output:
         image.show(context.case, report)
     return 0
+
+
+def _snapshot_name() -> str:
+    import socket
+
+    rank = os.environ.get("GROUP_RANK", "")
+    if rank.isdigit():  # torchrun's nodes may share a host name
+        return f"{socket.gethostname()}-node{rank}.json"
+    return f"{socket.gethostname()}.json"

@@ -1,37 +1,45 @@
+"""`pinsmith undo`: put back what the last install or fix changed."""
+
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from pinsmith.base.text import counted
-from pinsmith.cli import arguments
+from pinsmith.cli import flags
+from pinsmith.cli.syntax import Syntax
 from pinsmith.installer import undo
 from pinsmith.output import console
 from pinsmith.session.image_lock import lock_image
 
-USAGE = "[options]"
-EXAMPLES = ("pinsmith undo", "pinsmith undo --python /opt/venv")
-
-
-def configure(parser: ArgumentParser) -> None:
-    arguments.add_python(parser)
-    arguments.add_yes(parser)
-    arguments.add_json(parser)
+SYNTAX = Syntax(
+    usage="[options]",
+    examples=("pinsmith undo", "pinsmith undo --python /opt/venv"),
+    flags=(flags.PYTHON, flags.YES, flags.JSON),
+)
 
 
 def run(args: Namespace) -> int:
+    """Undo the last change, and say what was put back."""
     with lock_image(args.python, console) as image_lock:
-        entry = image_lock.recovered or undo.undo(image_lock.state)
-    packages = entry.packages if entry else ()
-    if args.json:
+        # Taking the lock restores an interrupted install. Then that was the change to undo.
+        entry = image_lock.recovered
+        if entry is None:
+            entry = undo.undo(image_lock.state)
+    site = image_lock.state.site
+
+    if entry is None:
+        if args.json:
+            console.emit({"applied": False, "changes": [], "notes": []})
+        else:
+            console.say(f"Nothing to undo in {site}.")
+    elif args.json:
         changes = [
-            {"name": each.name, "from": each.after, "to": each.before, "reason": "undo"} for each in packages
+            {"name": package.name, "from": package.after, "to": package.before, "reason": "undo"}
+            for package in entry.packages
         ]
-        notes = entry.notes if entry else ()
-        console.emit({"applied": entry is not None, "changes": changes, "notes": notes})
-    elif entry is None:
-        console.say(f"Nothing to undo in {image_lock.state.site}.")
-    elif not packages and not entry.notes:
-        console.conclude(True, f"Put back the variables and choices in {image_lock.state.site}.")
+        console.emit({"applied": True, "changes": changes, "notes": entry.notes})
+    elif entry.packages or entry.notes:
+        console.conclude(True, f"Put back {counted(len(entry.packages), 'change')} in {site}.")
     else:
-        console.conclude(True, f"Put back {counted(len(packages), 'change')} in {image_lock.state.site}.")
+        console.conclude(True, f"Put back the variables and choices in {site}.")
     return 0

@@ -1,97 +1,100 @@
-"""The two streams. All text leaves through here. Prose is redacted and stripped of control characters.
+"""All printing goes through here. Prose is redacted, and loses its control characters.
 
-Results go to standard output, progress to standard error. Standard library only, but for the spinner.
+Results go to standard output, progress to standard error. Standard library only, except for the spinner.
 """
 
 from __future__ import annotations
 
-import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from pinsmith.base.advice import Advice, Command, Prose
-from pinsmith.base.credentials import SET, is_secret, redact, strip_credentials
+from pinsmith.base.advice import Prose
+from pinsmith.base.credentials import redact, strip_credentials
 from pinsmith.base.errors import PinsmithError
 from pinsmith.base.text import printable
-from pinsmith.output.suggestions import COMMAND, completed
+from pinsmith.output import settings
+from pinsmith.output.json_text import to_json
+from pinsmith.output.suggestions import render
 
-_STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
 INDENT = 9  # room for the longest label of a finding
 PULSE = 30.0  # seconds between the lines that long work prints where there is no spinner
-_TO_TYPE = (
-    rf"(?:(?:Did you )?\w+: |`)?{COMMAND.pattern}`?|fix: (?:eval|apt-get|ENV) [^,]*|--[a-z-]+ (?:'[^']*'|\S+)"
-)
-_VARIABLE_KEYS = ("env", "persisted_env")
-_PROSE_KEYS = ("message", "hint", "reason", "notes", "result", "detail", "failure")
+_ERROR_INDENT = len("error: ")
+_STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
 
-quiet = False  # set by --quiet: no progress, and no notes
+
+def is_quiet() -> bool:
+    """Say whether `--quiet` was given."""
+    return settings.current().quiet
 
 
 def is_terminal(stream: TextIO | None) -> bool:
-    """A notebook's `!` commands run on a pseudo-terminal, but nobody can answer there."""
-    if not (stream and stream.isatty()):
+    """Say whether a person is at the other end of the stream."""
+    if stream is None or not stream.isatty():
         return False
-    in_kernel = "JPY_PARENT_PID" in os.environ or "ipykernel" in sys.modules
-    in_kernel = in_kernel or "_inline" in os.environ.get("MPLBACKEND", "")  # ipykernel sets it
-    return not in_kernel and os.environ.get("TERM") != "dumb"
+    return not _is_in_notebook() and os.environ.get("TERM") != "dumb"
 
 
-def has_colour(stream: TextIO) -> bool:
-    return is_terminal(stream) and not os.environ.get("NO_COLOR")
+def _is_in_notebook() -> bool:
+    """A notebook's `!` commands run on a pseudo-terminal, but nobody can answer there."""
+    if "JPY_PARENT_PID" in os.environ or "ipykernel" in sys.modules:
+        return True
+    return "_inline" in os.environ.get("MPLBACKEND", "")  # ipykernel sets it
 
 
 def say(
     text: Prose = "", style: str = "", *, label: str = "", indent: int = 0, stream: TextIO | None = None
 ) -> None:
-    """Print a paragraph, wrapped at a terminal. A label hangs in the indent, and takes the style."""
+    """Print a paragraph, wrapped at a terminal. A label goes in the indent, and then it gets the style."""
     stream = stream or sys.stdout
-    if not isinstance(text, str):
-        text = completed(text)
-    lines = printable(text).split("\n")
     if is_terminal(stream):
-        import shutil
-        import textwrap
+        from pinsmith.output.wrapping import wrap  # a startup script has no terminal, and must start fast
 
-        width = max(min(shutil.get_terminal_size().columns, 120) - indent, 30)
-        wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
-        # What is there to be copied stays on one line. The text has no NUL of its own by now.
-        glued = (re.sub(_TO_TYPE, lambda match: match[0].replace(" ", "\0"), line) for line in lines)
-        lines = [part.replace("\0", " ") for line in glued for part in wrapper.wrap(line) or [""]]
-
-    def paint(words: str) -> str:
-        return f"\x1b[{_STYLES[style]}m{words}\x1b[0m" if style and has_colour(stream) else words
-
+        lines = wrap(text, indent)
+    else:
+        lines = printable(render(text)).split("\n")
     body = ("\n" + " " * indent).join(lines)
     margin = " " * (indent - len(label))
-    print(paint(label) + margin + body if label else margin + paint(body), file=stream, flush=True)
+    if label:
+        label = _paint(label, style, stream)
+    else:
+        body = _paint(body, style, stream)
+    print(label + margin + body, file=stream, flush=True)
+
+
+def _paint(text: str, style: str, stream: TextIO) -> str:
+    if not style or not is_terminal(stream) or os.environ.get("NO_COLOR"):
+        return text
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
 
 
 def conclude(is_ok: bool, text: Prose, stream: TextIO | None = None) -> None:
-    label, style = ("ok", "ok") if is_ok else ("failed", "error")
-    say(text, style, label=label, indent=INDENT, stream=stream)
+    """Print a result, labelled `ok` or `failed`."""
+    if is_ok:
+        say(text, "ok", label="ok", indent=INDENT, stream=stream)
+    else:
+        say(text, "error", label="failed", indent=INDENT, stream=stream)
 
 
 def suggest(purpose: Prose, *commands: Prose, stream: TextIO | None = None) -> None:
-    """Something to type, on a line of its own and never wrapped, so that it can be copied."""
+    """Print commands to type. Each has its own line and is never wrapped, so that it can be copied."""
     say(purpose, stream=stream)
     for command in commands:
-        print(f"  {printable(completed(command))}", file=stream or sys.stdout, flush=True)
+        print(f"  {printable(render(command))}", file=stream or sys.stdout, flush=True)
 
 
 def tell(text: Prose) -> None:
-    """Progress, and what was assumed."""
-    if not quiet:
+    """Print progress, or what was assumed, to standard error. `--quiet` drops it."""
+    if not is_quiet():
         say(text, "dim", stream=sys.stderr)
 
 
 def write(text: str) -> None:
-    """A result that is a file's content, such as a script. It is written exactly, and always in UTF-8.
+    """Print a file's content, such as a script, exactly and always in UTF-8.
 
-    Whoever made the text has left the secrets out. Hiding values here could change a package's name.
+    The caller must leave secrets out. Hiding values here could change a package's name.
     """
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
@@ -99,44 +102,26 @@ def write(text: str) -> None:
 
 
 def dumps(data: dict[str, Any]) -> str:
-    """JSON for a file. It loses credentials by structure only."""
-    return json.dumps(_public({"schema": 1, **data}, "", strip_credentials), indent=2) + "\n"
+    """Return JSON for a file. Secret variables and the logins in URLs are left out; nothing else changes."""
+    return to_json(data, strip_credentials)
 
 
 def emit(data: dict[str, Any]) -> None:
     """Print JSON. Its prose is redacted, and its names and versions are never changed."""
-    write(json.dumps(_public({"schema": 1, **data}, "", redact), indent=2) + "\n")
-
-
-def _public(value: Any, key: str, clean_prose: Callable[[str], str]) -> Any:
-    if isinstance(value, dict) and key in _VARIABLE_KEYS:
-        return {name: _public_variable(name, item) for name, item in value.items()}
-    if isinstance(value, dict):
-        return {name: _public(item, name, clean_prose) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_public(item, key, clean_prose) for item in value]
-    if isinstance(value, Command | Advice):
-        value = completed(value)
-    if isinstance(value, str):
-        return clean_prose(value) if key in _PROSE_KEYS else strip_credentials(value)
-    return value
-
-
-def _public_variable(name: str, value: object) -> object:
-    return SET if isinstance(value, str) and is_secret(name, value) else value
+    write(to_json(data, redact))
 
 
 def fail(error: PinsmithError, as_json: bool) -> None:
-    hint = completed(error.hint)
+    """Print an error and its hint to standard error. With `as_json`, also print them as the result."""
     if as_json:
-        emit({"error": {"message": error.message, "hint": hint}})
-    say(error.message, "error", label="error:", indent=7, stream=sys.stderr)
-    if hint:
-        say(hint, "note", label="hint:", indent=7, stream=sys.stderr)
+        emit({"error": {"message": error.message, "hint": error.advice}})
+    say(error.message, "error", label="error:", indent=_ERROR_INDENT, stream=sys.stderr)
+    if error.hint:
+        say(error.advice, "note", label="hint:", indent=_ERROR_INDENT, stream=sys.stderr)
 
 
 def confirm(question: str) -> bool:
-    """Yes, unless somebody at a terminal says no."""
+    """Ask a question at a terminal. With no terminal, the answer is yes."""
     if not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
         return True
     print(f"{printable(question)} [Y/n] ", end="", file=sys.stderr, flush=True)
@@ -144,13 +129,14 @@ def confirm(question: str) -> bool:
         answer = sys.stdin.readline()
     except (OSError, UnicodeDecodeError):  # the terminal is gone, or sent something that is not a yes
         return False
+    # The newline matters: an answer without one is the end of the input, which means no.
     return answer.lower().strip(" \t") in ("\n", "y\n", "yes\n")
 
 
 @contextmanager
 def working(title: str) -> Iterator[None]:
-    """Long work: a spinner with a clock at a terminal; elsewhere a line, and another now and then."""
-    if quiet or not is_terminal(sys.stderr):
+    """Show that long work goes on: a spinner with a clock at a terminal, or else a line now and then."""
+    if is_quiet() or not is_terminal(sys.stderr):
         tell(f"{title}...")
         with _every(PULSE, lambda seconds: tell(f"{title}... ({seconds:.0f} s)")):
             yield
@@ -167,11 +153,12 @@ def working(title: str) -> Iterator[None]:
 
 @contextmanager
 def _every(interval: float, report: Callable[[float], None]) -> Iterator[None]:
-    """`report` is given the seconds that have passed."""
+    """While the block runs, call `report` at each interval with the seconds that have passed."""
     import threading
     import time
 
-    began, done = time.monotonic(), threading.Event()
+    began = time.monotonic()
+    done = threading.Event()
 
     def keep_reporting() -> None:
         while not done.wait(interval):

@@ -2,107 +2,144 @@
 
 from __future__ import annotations
 
-import shlex
-import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
 
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.text import counted, listed
 from pinsmith.checks.declared import MISSING
 from pinsmith.checks.finding import ERROR, NOTE, Finding, Report, Skipped
 from pinsmith.checks.gate import is_repairable
 from pinsmith.output import console
 from pinsmith.output.console import INDENT
-from pinsmith.output.suggestions import completed
+from pinsmith.output.suggestions import render
+
+_SMALLEST_GROUP = 3  # from this many on, missing packages are shown as one finding
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:
-    place = {"file": finding.file, "line": finding.line} if finding.file else {}
-    return {
+    """Return one finding as `--json` prints it."""
+    data: dict[str, Any] = {
         "id": finding.id,
         "severity": finding.severity,
         "subjects": list(finding.subjects),
         "message": finding.message,
-        "fix": completed(finding.fix),
+        "fix": render(finding.fix),
         "source": finding.source,
-        **place,
     }
+    if finding.file:
+        data["file"] = finding.file
+        data["line"] = finding.line
+    return data
 
 
 def skipped_json(skipped: Iterable[Skipped]) -> list[dict[str, str]]:
-    return [{"check": item.check, "reason": completed(item.reason)} for item in skipped]
+    """Return the skipped checks as `--json` prints them."""
+    return [{"check": item.check, "reason": render(item.reason)} for item in skipped]
 
 
 def report_json(report: Report) -> dict[str, Any]:
+    """Return a report as `--json` prints it."""
     findings = [finding_json(finding) for finding in report.findings]
     return {"ok": report.ok, "findings": findings, "skipped": skipped_json(report.skipped)}
 
 
 def show_finding(finding: Finding, stream: TextIO | None = None) -> None:
-    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
-    what = f"{place}: {finding.what}" if place else finding.what
-    console.say(
-        f"{what} [{finding.id}]", finding.severity, label=finding.severity, indent=INDENT, stream=stream
-    )
+    """Print what is wrong, why it matters, and what to type."""
+    headline = f"{finding.what} [{finding.id}]"
+    if finding.file and finding.line:
+        headline = f"{finding.file}:{finding.line}: {headline}"
+    elif finding.file:
+        headline = f"{finding.file}: {headline}"
+    console.say(headline, finding.severity, label=finding.severity, indent=INDENT, stream=stream)
     if finding.why and finding.severity != NOTE:
         console.say(finding.why, indent=INDENT, stream=stream)
     if finding.fix:
-        console.say(f"fix: {completed(finding.fix)}", "bold", indent=INDENT, stream=stream)
+        console.say(advice("fix: ", finding.fix), "bold", indent=INDENT, stream=stream)
 
 
 def show_findings(findings: Iterable[Finding], stream: TextIO | None = None) -> None:
-    for finding in _grouped(list(findings)):
-        if finding.severity != NOTE or not console.quiet:
+    """Print the findings. `--quiet` drops the notes."""
+    for finding in _group_missing(list(findings)):
+        if finding.severity != NOTE or not console.is_quiet():
             show_finding(finding, stream)
 
 
-def _grouped(findings: list[Finding]) -> list[Finding]:
-    """A bare `--no-deps` leaves a dozen packages out, which reads better as one finding."""
-    for severity in {finding.severity for finding in findings}:
-        missing = [each for each in findings if (each.id, each.severity) == (MISSING, severity)]
-        if len(missing) > 2:
-            names = [finding.subjects[0] for finding in missing]
-            what = f"{len(names)} required packages are not installed: {listed(names, len(names))}"
-            # A plan brings in all that the job lacks; what a bystander or a project needs has to be named.
-            is_foreign = any(each.bystander or each.file for each in missing)
-            fix = shlex.join(["pinsmith", "install", *(names if is_foreign else ())])
-            group = Finding(MISSING, severity, tuple(names), what, fix=fix)
-            findings = [group if each is missing[0] else each for each in findings if each not in missing[1:]]
-    return findings
+def _group_missing(findings: list[Finding]) -> list[Finding]:
+    """Merge the missing packages of each severity. An install with `--no-deps` can leave out a dozen."""
+    missing: dict[str, list[Finding]] = {}
+    for finding in findings:
+        if finding.id == MISSING:
+            missing.setdefault(finding.severity, []).append(finding)
+    shown = []
+    for finding in findings:
+        if finding.id != MISSING or len(missing[finding.severity]) < _SMALLEST_GROUP:
+            shown.append(finding)
+        elif finding is missing[finding.severity][0]:
+            shown.append(_merge_missing(missing[finding.severity]))
+    return shown
+
+
+def _merge_missing(missing: list[Finding]) -> Finding:
+    names = tuple(finding.subjects[0] for finding in missing)
+    what = f"{len(names)} required packages are not installed: {listed(names, len(names))}"
+    # An install adds all that the job lacks. What a bystander or a project needs has to be named.
+    fix = Command("install")
+    if any(finding.bystander or finding.file for finding in missing):
+        fix = Command("install", names)
+    return Finding(MISSING, missing[0].severity, names, what, fix=fix)
 
 
 def show_skipped(skipped: Iterable[Skipped], stream: TextIO | None = None) -> None:
-    if console.quiet:
+    """Print the checks that could not run, with one line for each reason. `--quiet` drops them."""
+    if console.is_quiet():
         return
-    by_reason: dict[str, list[str]] = {}
+    checks_by_reason: dict[Prose, list[str]] = {}
     for item in skipped:
-        by_reason.setdefault(str(item.reason), []).append(item.check)
-    for reason, checks in by_reason.items():
-        console.say(
-            f"{listed(checks, 3)}: {completed(reason)}", "dim", label="skipped", indent=INDENT, stream=stream
-        )
+        checks_by_reason.setdefault(item.reason, []).append(item.check)
+    for reason, checks in checks_by_reason.items():
+        text = advice(f"{listed(checks, 3)}: ", reason)
+        console.say(text, "dim", label="skipped", indent=INDENT, stream=stream)
 
 
 def tally(report: Report) -> str:
-    counts = {"error": len(report.errors), "warning": len(report.warnings)}
-    return listed(counted(number, noun) for noun, number in counts.items() if number) or "no problems"
+    """Count the problems in words, as in "2 errors and 1 warning"."""
+    counts = []
+    if report.errors:
+        counts.append(counted(len(report.errors), "error"))
+    if report.warnings:
+        counts.append(counted(len(report.warnings), "warning"))
+    if not counts:
+        return "no problems"
+    return listed(counts)
 
 
-def show_report(report: Report, title: str, foreseen: Report, stream: TextIO | None = None) -> None:
-    """`foreseen` is the gate's part of it. No install mends a script, or an import that fails by surprise."""
-    stream = stream or sys.stdout
+def show_verdict(report: Report, title: str, stream: TextIO | None = None) -> None:
+    """Print the findings, the skipped checks, and whether the image passes."""
     show_findings(report.findings, stream)
     show_skipped(report.skipped, stream)
     console.conclude(report.ok, f"{tally(report)} in {title}", stream)
-    keys = {finding.key for finding in foreseen.findings}
-    shown = (each for each in report.findings if each.key in keys and not each.file)
-    repairable = {each.severity for each in shown if is_repairable(each)}
-    if ERROR in repairable or (repairable and report.strict):
-        console.suggest("To repair it:", "pinsmith install", stream=stream)
-    elif repairable and not console.quiet:
-        console.suggest("To see what would clear the warnings:", "pinsmith plan", stream=stream)
+
+
+def suggest_repair(report: Report, gate_report: Report, stream: TextIO | None = None) -> None:
+    """Suggest `install` or `plan`, if that would help.
+
+    Only the gate's findings count. An install fixes neither a script nor an import that fails by surprise.
+    """
+    gate_keys = {finding.key for finding in gate_report.findings}
+    severities = set()
+    for finding in report.findings:
+        if finding.key in gate_keys and not finding.file and is_repairable(finding):
+            severities.add(finding.severity)
+    if not severities:
+        return
+    if ERROR in severities or report.strict:
+        console.suggest("To repair it:", Command("install"), stream=stream)
+    elif not console.is_quiet():
+        console.suggest("To see what would clear the warnings:", Command("plan"), stream=stream)
 
 
 def show_no_job(profile: str) -> None:
-    """Where nothing is installed to go wrong, "no problems" alone would mislead."""
-    console.suggest("No training stack is installed. To add one:", f"pinsmith install --profile {profile}")
+    """Suggest a profile. With nothing installed that could go wrong, "no problems" alone would mislead."""
+    install = Command("install", ("--profile", profile))
+    console.suggest("No training stack is installed. To add one:", install)

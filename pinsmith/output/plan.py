@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any, TextIO
 
 from pinsmith.base.text import counted, listed, printable, size
@@ -11,13 +10,15 @@ from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
 from pinsmith.planner.plan import Change, Plan, Step
 
+_WIDEST_LABEL = 38  # one very long version must not push every reason to the right
+_MARGIN = "  "
+
 
 def plan_json(plan: Plan) -> dict[str, Any]:
+    """Return a plan as `--json` prints it."""
     return {
         "image": plan.before.title,
-        "changes": [
-            {"name": c.name, "from": c.before, "to": c.after, "reason": c.reason} for c in plan.changes
-        ],
+        "changes": [_change_json(change) for change in plan.changes],
         "steps": [_step_json(step) for step in plan.steps],
         "env": plan.env,
         "side_effects": [findings.finding_json(finding) for finding in plan.side_effects],
@@ -27,38 +28,49 @@ def plan_json(plan: Plan) -> dict[str, Any]:
     }
 
 
+def _change_json(change: Change) -> dict[str, Any]:
+    return {"name": change.name, "from": change.before, "to": change.after, "reason": change.reason}
+
+
 def _step_json(step: Step) -> dict[str, Any]:
-    packages = [*step.removals, *map(str, step.pins)]
     return {
         "kind": step.kind,
         "title": step.title,
-        "packages": packages,
+        "packages": [*step.removals, *map(str, step.pins)],
         "index": step.index,
         "no_deps": bool(step.pins),
     }
 
 
 def show(plan: Plan, stream: TextIO | None = None) -> None:
-    stream = stream or sys.stdout
+    """Print the plan: its notes, its steps, the problems that it leaves, and a summary."""
     for note in plan.notes:
         console.say(note, "dim", stream=stream)
     if plan.env:
         console.say(f"Variables: {Fix(env=tuple(plan.env.items()))}", "bold", stream=stream)
-    changes = {change.name: change for change in plan.changes}
-    width = min(max((len(_label(change)) for change in plan.changes), default=0), 38) + 4
-    for number, step in enumerate(plan.steps, 1):
-        console.say(
-            f"{number}. {step.title}" + (f" ({step.index})" if step.index else ""), "bold", stream=stream
-        )
-        for name in step.names:
-            label = f"  {printable(_label(changes[name]))}"
-            console.say(changes[name].reason, label=label.ljust(width - 1) + " ", indent=width, stream=stream)
+    _show_steps(plan, stream)
     if plan.side_effects:
         console.say("Side effects:", "bold", stream=stream)
-    remaining = [each for each in plan.report.warnings if not each.bystander]
-    findings.show_findings([*plan.side_effects, *remaining], stream)
+    job_warnings = [warning for warning in plan.report.warnings if not warning.bystander]
+    findings.show_findings([*plan.side_effects, *job_warnings], stream)
     findings.show_skipped(plan.skipped, stream)
     console.say(summary(plan), "bold", stream=stream)
+
+
+def _show_steps(plan: Plan, stream: TextIO | None) -> None:
+    """Print two columns under each step: the change, and its reason."""
+    changes = {change.name: change for change in plan.changes}
+    widest = max((len(_label(change)) for change in plan.changes), default=0)
+    indent = min(widest, _WIDEST_LABEL) + 2 * len(_MARGIN)
+    for number, step in enumerate(plan.steps, 1):
+        heading = f"{number}. {step.title}"
+        if step.index:
+            heading += f" ({step.index})"
+        console.say(heading, "bold", stream=stream)
+        for name in step.names:
+            change = changes[name]
+            label = f"{_MARGIN}{printable(_label(change))} "
+            console.say(change.reason, label=label, indent=indent, stream=stream)
 
 
 def _label(change: Change) -> str:
@@ -70,12 +82,16 @@ def _label(change: Change) -> str:
 
 
 def summary(plan: Plan) -> str:
+    """Say in one sentence how much changes, whether torch is kept, and how much is downloaded."""
     if not plan.changes:
         return f"Nothing to change in {plan.before.title}."
+    facts = []
     torch = plan.before.packages.get(TORCH)
-    kept = [f"{torch} is kept"] if torch and all(change.name != TORCH for change in plan.changes) else []
-    download = [f"up to {size(plan.download_size)} is downloaded"] * bool(plan.download_size)
-    facts = listed([*kept, *download])
-    return f"{counted(len(plan.changes), 'change')} to {plan.before.title}" + (
-        f"; {facts}." if facts else "."
-    )
+    if torch and all(change.name != TORCH for change in plan.changes):
+        facts.append(f"{torch} is kept")
+    if plan.download_size:
+        facts.append(f"up to {size(plan.download_size)} is downloaded")
+    sentence = f"{counted(len(plan.changes), 'change')} to {plan.before.title}"
+    if facts:
+        sentence += f"; {listed(facts)}"
+    return f"{sentence}."

@@ -9,28 +9,29 @@ from collections.abc import Callable, Iterator
 from pinsmith.base.credentials import REFERENCE, references, strip_credentials
 from pinsmith.base.text import escaped
 
+# Quotes, backslashes, control characters, line separators, and the marks that reverse the text's direction.
 _UNSAFE = re.compile('["\\\\\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]')
-_SHORT = {"\\": "\\\\", "\n": "\\n", "\t": "\\t"}
+_SHORT_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t"}
 
 
 def string(text: str) -> str:
-    """A string literal of both TOML and Python, with no credentials in its URLs."""
+    """Quote text as a string of both TOML and Python, with no credentials in its URLs."""
     return '"' + _UNSAFE.sub(_escape, strip_credentials(text)) + '"'
 
 
 def _escape(match: re.Match[str]) -> str:
-    return _SHORT.get(match[0], f"\\u{ord(match[0]):04x}")
+    return _SHORT_ESCAPES.get(match[0], f"\\u{ord(match[0]):04x}")
 
 
 def shell_word(text: str) -> str:
-    """One word for a shell. A `${NAME}` in a URL is filled in when it runs, and all the rest stays text."""
+    """Quote one word for a shell. A `${NAME}` in a URL is filled in when it runs; the rest stays text."""
     if not references(text):
         return shlex.quote(text)
     return "".join(_pieces(text, shlex.quote, '"${{{0}:?}}"'))
 
 
 def python_word(text: str) -> str:
-    """The same, as a Python expression."""
+    """Quote one word as a Python expression. A `${NAME}` in a URL is read from `os.environ`."""
     if not references(text):
         return string(text)
     return " + ".join(_pieces(text, string, 'os.environ["{0}"]'))
@@ -45,10 +46,14 @@ def _pieces(text: str, quote: Callable[[str], str], variable: str) -> Iterator[s
 
 
 def comment(text: str) -> str:
-    """One line, which cannot run on into the next."""
-    return ("# " + escaped(strip_credentials(" ".join(text.split())))).rstrip("\\ ")
+    """Make a `#` comment of exactly one line."""
+    one_line = " ".join(text.split())
+    line = "# " + escaped(strip_credentials(one_line))
+    return line.rstrip("\\ ")  # a backslash at the end would join the next line to it
 
 
 def shell_setting(name: str, value: str | None) -> str:
-    """None unsets."""
-    return f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
+    """Return the shell line that sets a variable, or unsets it if the value is None."""
+    if value is None:
+        return f"unset {name}"
+    return f"export {name}={shlex.quote(value)}"

@@ -43,13 +43,13 @@ def protect() -> None:
 
 
 def lost_output() -> OSError | None:
-    """Why some of standard output was not written, if that happened."""
+    """Return the error that kept some of standard output from being written, if there was one."""
     sys.stdout.flush()
     return _failures.get(_STDOUT)
 
 
 def _fill_closed_descriptors() -> None:
-    """The next file to be opened, such as the journal, would take the number and receive the output."""
+    """Open each closed stream. Otherwise the next file, such as the journal, would receive the output."""
     for number in (_STDIN, _STDOUT, _STDERR):
         try:
             os.fstat(number)

@@ -44,6 +44,12 @@ def test_a_command_is_never_broken_across_lines(broken):
     assert re.findall(r"pinsmith plan .*", at_terminal("check", *broken, *flags, env=PLAIN)) == commands
 
 
+def test_a_command_in_a_hint_stays_on_the_line_of_its_label():
+    path = "a/long/path/" * 8
+    shown = at_terminal("check", "--profle", path, env=PLAIN)
+    assert f"hint:  Did you mean: pinsmith check --profile {path}" in shown.splitlines()
+
+
 def test_long_work_keeps_saying_so_in_a_log(monkeypatch):
     said, twice = [], threading.Event()
     monkeypatch.setattr(console, "PULSE", 0.01)

@@ -2,6 +2,7 @@ import json
 import os
 import stat
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -50,3 +51,16 @@ def test_a_wheelhouse_refuses_to_overwrite_the_users_own_wheel(image, index):
     result = image.pinsmith("lock", "app", "--wheelhouse", "wheels")
     assert (result.code, mine.read_bytes(), mine.name in result.err) == (2, before, True)
     assert not os.path.exists("pylock.toml")
+
+
+def test_a_lock_on_standard_output_is_only_the_lock(image, index):
+    image.add("app", "1"), index.add("app", "1")
+    assert image.pinsmith("lock", "--output", "pylock.toml").code == 0
+    result = image.pinsmith("lock", "--output", "/dev/stdout")
+    assert (result.code, result.out) == (0, Path("pylock.toml").read_text())
+    assert "Locked " in result.err
+
+
+def test_a_lock_and_json_cannot_share_standard_output(image):
+    result = image.pinsmith("lock", "--output", "/dev/stdout", "--json")
+    assert result.code == 2 and "standard output" in result.json["error"]["message"]

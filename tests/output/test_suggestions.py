@@ -1,12 +1,16 @@
 """What pinsmith tells a user to type works as it stands, on the image that they named."""
 
-import re
 import shlex
 import sys
+from functools import partial
 
 import pytest
 
-from pinsmith.output import suggestions
+from pinsmith.base.advice import Command, advice
+from pinsmith.cli import carried_flags, commands
+from pinsmith.cli.syntax import build_parser
+from pinsmith.output import settings
+from pinsmith.output.suggestions import ExactCommand, render
 from tests.support.images import Image, pinsmith, run
 
 RULE = """format = 1
@@ -26,11 +30,20 @@ def typed(result):
     return pinsmith(*words)
 
 
-@pytest.mark.parametrize("command", suggestions.TAKES)
-def test_a_command_is_given_only_flags_that_it_has(command):
-    text = pinsmith(command, "--help").out.partition("examples:")[0]
-    flags = [flag or "REQ" for flag in suggestions.TAKES[command]]
-    assert [flag for flag in flags if not re.search(rf"^  (-\w, )?{flag}[ ,\n]", text, re.MULTILINE)] == []
+def carried(name, *words):
+    syntax = commands.syntax_of(name)
+    return carried_flags.collect(syntax, build_parser(name, "", syntax).parse_intermixed_args(words))
+
+
+@pytest.mark.parametrize("name", commands.COMMANDS)
+def test_a_command_is_given_only_flags_that_it_has(name):
+    given = {}
+    for other in commands.COMMANDS:
+        given |= {flag.name: ("x",) * bool(flag.metavar) for flag in commands.syntax_of(other).flags}
+    command = carried_flags.add_to(Command(name, ("image.json",) if name == "diff" else ()), given)
+    parsed = carried(name, *command.arguments)
+    assert parsed.items() <= given.items()
+    assert ("--python" in parsed) == (name != "profiles")
 
 
 def test_the_repair_keeps_the_interpreter_the_rules_and_the_constraints(tmp_path, index, write):
@@ -73,7 +86,7 @@ def test_the_line_for_the_variables_sets_those_of_the_named_profile(image, write
 
 
 @pytest.mark.parametrize("setting", ['gpu = "L4"', 'python = ">=3.99"'])
-def test_no_install_is_offered_for_what_none_can_mend(setting, image, write):
+def test_no_install_is_offered_for_what_none_can_fix(setting, image, write):
     result = image.pinsmith("check", "--profile", write("p.toml", f"format = 1\n{setting}\n"))
     assert result.code == 1 and "To repair it" not in result.out
 
@@ -87,19 +100,46 @@ def test_an_image_without_a_stack_is_pointed_to_a_profile(image):
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    ("prose", "expected"),
     [
-        ("Run `pinsmith undo` first.", "Run `pinsmith undo --python /v` first."),
-        ("pinsmith undo, or the same install again", "pinsmith undo --python /v, or the same install again"),
-        ("pinsmith install -r a.txt", "pinsmith install --python /v --profile p -r a.txt"),
-        ("pinsmith install --profile q, which", "pinsmith install --python /v -r a.txt --profile q, which"),
-        ("pinsmith fix -- x --python y", "pinsmith fix --python /v --profile p -- x --python y"),
-        ("which pinsmith checks; see /opt/pinsmith run", "which pinsmith checks; see /opt/pinsmith run"),
+        (advice("Run `", Command("undo"), "` first."), "Run `pinsmith undo --python /v` first."),
+        (advice(Command("undo"), ", or install again"), "pinsmith undo --python /v, or install again"),
+        (Command("install", ("-r", "a.txt")), "pinsmith install --profile p --python /v -r a.txt"),
+        (Command("install", ("-r", "b")), "pinsmith install --profile p --python /v -r a.txt -r b"),
+        (Command("install", ("--profile", "q")), "pinsmith install --python /v -r a.txt --profile q"),
+        (
+            Command("fix", program=("x", "--python", "y")),
+            "pinsmith fix --profile p --python /v -- x --python y",
+        ),
+        (Command("profiles"), "pinsmith profiles"),
+        (ExactCommand("undo"), "pinsmith undo"),
+        ("text that names pinsmith undo", "text that names pinsmith undo"),
     ],
 )
-def test_flags_go_where_they_belong_and_only_once(text, expected, monkeypatch):
-    monkeypatch.setattr(suggestions, "given", (("--python", "/v"), ("--profile", "p"), ("-r", "a.txt")))
-    assert suggestions.completed(text) == suggestions.completed(expected) == expected
+def test_flags_go_where_they_belong_and_only_once(prose, expected):
+    given = {"--python": ("/v",), "--profile": ("p",), "--requirement": ("a.txt",)}
+    before = settings.current()
+    settings.use(settings.Settings(add_flags=partial(carried_flags.add_to, given=given)))
+    try:
+        assert render(prose) == expected
+    finally:
+        settings.use(before)
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "expected"),
+    [
+        ("install --python /old --venv /new", "undo", "undo --python /new"),
+        ("install --lock l --wheelhouse w --no-cache -y", "install", "install --lock l --wheelhouse w"),
+        ("install --lock l --wheelhouse w", "lock", "lock"),
+        ("lock --wheelhouse w app", "install", "install app"),
+        ("check --from f --gpu L4", "probe", "probe --gpu L4"),
+        ("check --from f --lock l", "install", "install --lock l"),
+    ],
+)
+def test_a_flag_is_carried_only_where_it_means_the_same(line, name, expected):
+    given = carried(*line.split())
+    assert str(carried_flags.add_to(Command(name), given)) == f"pinsmith {expected}"
 
 
 def test_a_log_without_a_failure_leads_to_the_check(image, write):

@@ -1,0 +1,61 @@
+"""The list of commands. Standard library only.
+
+To add a command, add a line here, and a module of the same name with `SYNTAX` and `run(args)`.
+
+A command's module imports most of what it needs inside `run`, for two reasons. The gate must start fast.
+And after an interrupted install, only the standard library is sure to work until the image is restored.
+"""
+
+from __future__ import annotations
+
+import importlib
+from argparse import Namespace
+from dataclasses import dataclass, replace
+
+from pinsmith.cli import flags
+from pinsmith.cli.syntax import Syntax
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What is known of a command before its module is imported."""
+
+    summary: str
+    takes_program: bool = False  # the user's own command follows `--`
+    makes_changes: bool = False  # its result is a change on disk, and not what it prints
+
+
+COMMANDS = {
+    "probe": Entry("show the image and its conflicts"),
+    "check": Entry("say what will break; exit 1 if anything will"),
+    "plan": Entry("show the repair, or export it"),
+    "install": Entry("repair the image, all or nothing", makes_changes=True),
+    "run": Entry("check or repair, set the variables, then start a command", takes_program=True),
+    "env": Entry("print the variables, as lines for eval"),
+    "undo": Entry("put back what the last install or fix changed", makes_changes=True),
+    "explain": Entry("go from a traceback to its cause and its fix"),
+    "fix": Entry(
+        "search for the smallest change that makes a command pass", takes_program=True, makes_changes=True
+    ),
+    "lock": Entry("write a pylock.toml for `install --lock`", makes_changes=True),
+    "diff": Entry("compare images"),
+    "profiles": Entry("list, show, validate, write and audit profiles"),
+}
+REQUIRE = "_require"  # the child process of `pinsmith.require()`, which the help does not list
+
+
+def entry_of(name: str) -> Entry:
+    """Return a command's entry, or an empty one for any other word."""
+    return COMMANDS.get(name, Entry(""))
+
+
+def syntax_of(name: str) -> Syntax:
+    """Return what a command accepts, with `--quiet`, which every command has."""
+    syntax: Syntax = importlib.import_module(f"pinsmith.cli.{name}").SYNTAX
+    return replace(syntax, flags=(*syntax.flags, flags.QUIET))
+
+
+def run(name: str, args: Namespace) -> int:
+    """Run a command, and return its exit code."""
+    exit_code: int = importlib.import_module(f"pinsmith.cli.{name}").run(args)
+    return exit_code

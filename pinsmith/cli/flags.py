@@ -1,0 +1,74 @@
+"""The flags that commands share. A flag that only one command has is in that command's module.
+
+To add a shared flag, put it in one of these groups. If `Options` or `InstallOptions` has a field of the
+same name, its value arrives there.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from pinsmith.cli.syntax import Flag
+
+JSON = Flag("--json", "print one JSON object")
+QUIET = Flag("--quiet", "print no progress and no notes", short="-q")
+YES = Flag("--yes", "do not ask, even at a terminal", short="-y")
+PYTHON = Flag("--python", "the image's interpreter, or its virtual environment", "PATH", carried=True)
+REPAIR_FILES = Flag("--files", "also fix files that differ from their RECORD", carried=True)
+FROM_LOCK = (
+    Flag("--lock", "use this pylock.toml, without resolving", "FILE", carried=True),
+    Flag("--wheelhouse", "with --lock: take the wheels from this folder", "DIR", carried=True),
+)
+
+_image = partial(Flag, section="the image", carried=True)
+FROM = _image("--from", "a saved snapshot or package list, or `empty`", "FILE", dest="source")
+_MACHINE = (
+    _image("--gpu", "a name (L4), a flavour (a10g-small), a capability (8.9), or `none`", "GPU"),
+    _image("--driver", "the NVIDIA driver, such as 555.42.06", "VERSION"),
+    _image("--python-version", "the Python version, where the image cannot tell", "X.Y"),
+)
+LIVE_IMAGE = (PYTHON, *_MACHINE)
+ANY_IMAGE = (PYTHON, FROM, *_MACHINE)  # for a command that also works on a saved image
+
+_job = partial(Flag, section="the job", carried=True)
+PROFILE = _job("--profile", "a name, a path, `auto` or `none`", "P")
+JOB = (
+    PROFILE,
+    _job("--override", "replace any window or requirement", "REQ", dest="overrides", repeats=True),
+    _job("--omit", "leave a package out", "NAME", dest="omits", repeats=True),
+    _job("--ignore", "turn a finding into a note: ID or ID:SUBJECT", "ID", dest="ignores", repeats=True),
+    _job("--rules", "your own rules: a file or a folder", "PATH", repeats=True),
+    _job("--no-rules", "switch the shipped rules off"),
+    _job("--forget", "skip the choices that the last install recorded"),
+)
+
+_yours = partial(Flag, section="your requirements", carried=True)
+REQUIREMENT_FLAGS = (
+    _yours("--requirement", "from a file", "FILE", short="-r", dest="requirement_files", repeats=True),
+    _yours("--constraint", "limits only", "FILE", short="-c", dest="constraint_files", repeats=True),
+    _yours("--model", "a model that must load", "ID|PATH"),
+)
+REQUIREMENTS = (
+    _yours("requirements", "a requirement, a git URL or a wheel", "REQ", nargs="*"),
+    *REQUIREMENT_FLAGS,
+)
+
+_resolving = partial(Flag, section="resolving", carried=True)
+RESOLVING = (
+    _resolving("--as-of", "resolve as of this day, such as 2026-04-25", "DATE"),
+    _resolving("--torch-index", "a mirror of PyTorch's index, or `default` to use none", "URL"),
+    _resolving("--no-cache", "leave no download cache behind", carried=False),
+    _resolving("--no-build-isolation", "build it against the planned torch", "NAME", repeats=True),
+)
+
+# All that a plan depends on, besides the image.
+PLANNING = (*JOB, *REQUIREMENTS, *RESOLVING)
+
+_applying = partial(Flag, section="applying")
+APPLYING = (
+    YES,
+    _applying("--no-verify", "do not try the real imports afterwards", dest="verify", turns_off=True),
+    _applying("--no-backup", "keep nothing for undo once it has succeeded", dest="backup", turns_off=True),
+    _applying("--no-compile", "do not compile bytecode", dest="bytecode", turns_off=True),
+    _applying("--break-system-packages", "change an EXTERNALLY-MANAGED Python", carried=True),
+)

@@ -1,0 +1,69 @@
+"""Start the user's command with the Python that was checked. Standard library only."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+import sys
+from collections.abc import Mapping
+
+from pinsmith.base.errors import PinsmithError
+from pinsmith.image.target import environment, users_path
+from pinsmith.output import console
+
+# The exit codes that a shell and the `env` program use.
+CANNOT_START = 126
+NOT_FOUND = 127
+
+
+def replace_process(
+    program: list[str], variables: Mapping[str, str | None], python: str | None, python_was_named: bool
+) -> int:
+    """Start the program with `exec`, so that signals and the exit code are its own.
+
+    `python` is the interpreter that was checked. This returns, with an exit code, only if `exec` fails.
+    """
+    path = users_path()
+    if python:
+        # `python` and `torchrun`, here or in a script, must be those of the image that was checked.
+        if python_was_named or not _is_same_python(shutil.which("python", path=path), python):
+            path = os.pathsep.join([os.path.dirname(python), path])
+        program = [_choose_executable(program[0], python, path), *program[1:]]
+    env = environment({"PATH": path}, variables)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(program[0], program, env)
+    except OSError as error:
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # or a closed pipe would change the exit code
+        message = f"cannot start {program[0]}: {error.strerror}"
+        console.fail(PinsmithError(message, "Check the command after `--`."), as_json=False)
+        return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_START
+
+
+def _choose_executable(name: str, checked: str, path: str) -> str:
+    """Plain `python` means the checked interpreter, even if its folder has no file of that name."""
+    if not re.fullmatch(r"python[\d.]*", os.path.basename(name)):
+        return name
+    on_path = shutil.which(name, path=path)
+    if _is_same_python(on_path, checked):
+        return name
+    if name in ("python", "python3"):
+        return checked
+    if on_path:
+        text = (
+            f"pinsmith checked {checked}, but the command starts {on_path}. To check that one, pass --python."
+        )
+        console.say(text, "warning", label="warning", indent=console.INDENT, stream=sys.stderr)
+    return name
+
+
+def _is_same_python(other: str | None, checked: str) -> bool:
+    if other is None:
+        return False
+    # The folder must match, since the interpreters of two venvs are links to one file.
+    if not os.path.samefile(os.path.dirname(os.path.abspath(other)), os.path.dirname(checked)):
+        return False
+    return os.path.getsize(other) == os.path.getsize(checked)  # a venv may hold copies in place of links
