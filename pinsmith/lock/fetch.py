@@ -25,26 +25,29 @@ from pinsmith.knowledge.torch import is_official
 def on_indexes(
     index_session: IndexSession, wanted: Mapping[str, str], family: set[str], must_answer: bool = True
 ) -> Resolution:
-    """Those of these names and versions that an index has. The pinned one serves the torch family only.
+    """Look up exact versions by name, and return those that an index has.
 
-    With `must_answer`, it is an error if an index failed that may have one of the others.
+    The pinned index is asked first, for the torch family only. With `must_answer`, it is an error
+    if a version was not found and an index that may have it failed.
     """
-    found: Resolution = {}
+    pins: Resolution = {}
     failures: dict[str, str] = {}
     for name, version in wanted.items():
         if name not in family:
             continue
-        release, _, label = version.partition("+")
+        release, label = versions.split_label(version)
         lookup = pinned_index.look_up(index_session, name, f"=={release}", label)
         if lookup.pin:
-            found[name] = lookup.pin
+            pins[name] = lookup.pin
         elif lookup.has_failed and is_official(Package(name, version)):
             failures[name] = lookup.trouble
-    found |= available(index_session.resolver, {n: v for n, v in wanted.items() if n not in found})
+
+    rest = {name: version for name, version in wanted.items() if name not in pins}
+    pins |= available(index_session.resolver, rest)
     if must_answer:
-        for name in sorted(wanted.keys() - found.keys()):
+        for name in sorted(wanted.keys() - pins.keys()):
             _refuse_if_an_index_failed(index_session, name, failures.get(name))
-    return found
+    return pins
 
 
 def _refuse_if_an_index_failed(index_session: IndexSession, name: str, torch_trouble: str | None) -> None:
@@ -59,23 +62,30 @@ def _refuse_if_an_index_failed(index_session: IndexSession, name: str, torch_tro
 
 
 def available(resolver: Resolver, wanted: Mapping[str, str]) -> Resolution:
-    # With three signs, since `==2.10.0` would take `2.10.0+cpu` too.
-    return _halving(resolver, [f"{name}==={versions.version(version)}" for name, version in wanted.items()])
+    """Return those of these exact versions that the resolver's indexes have."""
+    # `===`, since `==2.10.0` would match `2.10.0+cpu` too.
+    requirements = [f"{name}==={versions.version(version)}" for name, version in wanted.items()]
+    return _bisect(resolver, requirements)
 
 
-def _halving(resolver: Resolver, requirements: Sequence[str]) -> Resolution:
-    """uv stops at the first that it cannot find, and says which only in prose."""
+def _bisect(resolver: Resolver, requirements: Sequence[str]) -> Resolution:
+    """uv stops at the first that it cannot find, and names it only in prose. So try each half alone."""
+    if not requirements:
+        return {}
     try:
-        return resolver.alone(requirements) if requirements else {}
+        return resolver.alone(requirements)
     except (Unsatisfiable, BuildFailed):
-        if not (half := len(requirements) // 2):
+        if len(requirements) == 1:
             return {}
-    return _halving(resolver, requirements[:half]) | _halving(resolver, requirements[half:])
+    half = len(requirements) // 2
+    return _bisect(resolver, requirements[:half]) | _bisect(resolver, requirements[half:])
 
 
 def blocks(url: str, web: Web) -> Iterator[bytes]:
+    """Read a local or remote file, a block at a time."""
+    path = local_path(url)
     try:
-        if path := local_path(url):
+        if path:
             with open(path, "rb") as file:
                 yield from iter(lambda: file.read(MEGABYTE), b"")
         else:
@@ -87,6 +97,7 @@ def blocks(url: str, web: Web) -> Iterator[bytes]:
 
 
 def sha256(url: str, web: Web) -> str:
+    """Read a local or remote file, and return its hash."""
     digest = hashlib.sha256()
     for block in blocks(url, web):
         digest.update(block)
@@ -94,15 +105,19 @@ def sha256(url: str, web: Web) -> str:
 
 
 def verify(pin: Pin, file: File, web: Web) -> None:
-    """uv checks what it downloads, but takes a local file for the one that it has cached."""
+    """Check a local file's hash. uv checks downloads, but trusts its cached copy of a local file."""
     path = local_path(file.url)
-    if path and os.path.isfile(path) and (found := sha256(file.url, web)) != file.sha256:
-        raise changed(pin, file, found)
+    if not path or not os.path.isfile(path):
+        return
+    actual = sha256(file.url, web)
+    if actual != file.sha256:
+        raise hash_mismatch(pin, file, actual)
 
 
-def changed(pin: Pin, file: File, found: str) -> OperationFailed:
+def hash_mismatch(pin: Pin, file: File, actual: str) -> OperationFailed:
+    """Make the error for a file whose hash is not the locked one."""
     return OperationFailed(
         f"{local_path(file.url) or file_name(file.url)} is not the file that was locked: its sha256 hash is "
-        f"{found}, not {file.sha256}. Nothing was changed.",
+        f"{actual}, not {file.sha256}. Nothing was changed.",
         f"Get {pin.name} again from where it was locked or, if it was meant to change, lock again.",
     )

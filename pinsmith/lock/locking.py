@@ -19,39 +19,55 @@ from pinsmith.session.options import Options
 
 
 def make(options: Options, path: str, folder: str | None, progress: Progress) -> tuple[Lock, Plan]:
-    """`folder` is the wheelhouse to fill, if one is wanted."""
+    """Return the lock to write at `path`, and the plan that it locks. `folder` is a wheelhouse to fill."""
     context = load_context(options)
     with planning.index_session(context, progress) as index_session:
-        made = _as_it_is(context) or planning.make(context, index_session, progress)
-        made = replace(made, env=context.snapshot.choices.persisted_env | made.env)
-        with progress.working(f"Finding the files of {counted(len(made.predicted.packages), 'package')}"):
-            lock, notes = maker.make(path, made, context.case, index_session, _removed_earlier(context))
-        notes = [*made.notes, *notes, *index_session.notes(lock.pins)]
-        made = replace(made, notes=tuple(dict.fromkeys(notes)))
-        for note in made.notes:
+        plan = _plan_without_changes(context)
+        if plan is None:
+            plan = planning.make(context, index_session, progress)
+        plan = replace(plan, env=context.snapshot.choices.persisted_env | plan.env)
+
+        with progress.working(f"Finding the files of {counted(len(plan.predicted.packages), 'package')}"):
+            lock, lock_notes = maker.make(path, plan, context.case, index_session, _removed_earlier(context))
+        notes = [*plan.notes, *lock_notes, *index_session.notes(lock.pins)]
+        plan = replace(plan, notes=tuple(dict.fromkeys(notes)))
+        for note in plan.notes:
             progress.tell(note)
+
         if folder:
             lock = wheelhouse.collect(lock, folder, index_session, progress)
-    return lock, made
+    return lock, plan
 
 
-def _as_it_is(context: Context) -> Plan | None:
-    """A plan would also clear warnings, and so lock something other than what was seen to work."""
-    options, env = context.options, context.case.goal.env
-    is_asked = options.profile or options.model or options.overrides or options.omits
-    requested = context.requested
-    if is_asked or requested.required or requested.constraints or not context.snapshot.python.version:
+def _plan_without_changes(context: Context) -> Plan | None:
+    """The image as it is, if it passes the check and the user asks for nothing new.
+
+    A real plan would also fix warnings, and so lock something other than what was seen to work.
+    """
+    if _asks_for_something(context) or not context.snapshot.python.version:
         return None
-    case, notes = on_planned_hardware(context.case)
+    env = context.case.goal.env
+    case, hardware_notes = on_planned_hardware(context.case)
     snapshot = replace(case.snapshot, env=case.snapshot.env | env)
     report = check(replace(case, snapshot=snapshot))
-    made = Plan(context.snapshot, snapshot, case.goal, env=env, report=report, notes=(*context.notes, *notes))
-    return made if report.ok else None
+    if not report.ok:
+        return None
+    notes = (*context.notes, *hardware_notes)
+    return Plan(context.snapshot, snapshot, case.goal, env=env, report=report, notes=notes)
+
+
+def _asks_for_something(context: Context) -> bool:
+    options, requested = context.options, context.requested
+    by_flags = (options.profile, options.model, options.overrides, options.omits)
+    return any((*by_flags, requested.required, requested.constraints))
 
 
 def _removed_earlier(context: Context) -> list[str]:
-    """What the last install took away, which another copy of the unrepaired image still has."""
+    """What the last install removed. Another copy of the unrepaired image still has it."""
     target = context.snapshot.python.target
-    if context.snapshot.origin or not target or not State(target).has_last:
+    if context.snapshot.origin or not target:
         return []
-    return [each.name for each in journal.read(State(target).last).packages if each.after is None]
+    state = State(target)
+    if not state.has_last:
+        return []
+    return [package.name for package in journal.read(state.last).packages if package.after is None]

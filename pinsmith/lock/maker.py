@@ -1,10 +1,15 @@
-"""A Lock from a Plan: its pins, and the files of every package that it keeps."""
+"""Make a Lock from a Plan.
+
+1. The plan has a pin for each package that it installs. Find a pin for each package that it keeps.
+2. A package with no pin cannot be locked. If the job needs it, the image must supply it. If not, skip it.
+3. Give every file a hash.
+4. Add what `[tool.pinsmith]` holds: the choices, variables, hardware, builds and order.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from pinsmith.base import urls, versions
@@ -13,7 +18,7 @@ from pinsmith.base.errors import PinsmithError
 from pinsmith.base.text import listed
 from pinsmith.base.urls import local_path
 from pinsmith.checks.case import Case
-from pinsmith.image.snapshot import Choices, Hardware, Package
+from pinsmith.image.snapshot import Choices, Hardware, Interpreter, Package
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.session import IndexSession
 from pinsmith.index.web import Web
@@ -22,45 +27,77 @@ from pinsmith.lock import fetch
 from pinsmith.lock.model import OWN_NAME, Lock
 from pinsmith.planner.plan import Plan
 
+_FULL_COMMIT = 40  # hexadecimal digits
+
 
 def make(
-    path: str, plan: Plan, given: Case, index_session: IndexSession, removed: Collection[str]
+    path: str, plan: Plan, before: Case, index_session: IndexSession, removed: Collection[str]
 ) -> tuple[Lock, list[str]]:
-    """`removed` is what an earlier install took out of the image. Also returns remarks for the user."""
-    case = replace(given, snapshot=plan.predicted, goal=plan.goal)
-    packages, python, windows = plan.predicted.packages, plan.predicted.python, plan.goal.windows
-    packages = {name: each for name, each in packages.items() if name != OWN_NAME or name in case.closure}
+    """Return the lock, and notes for the user. `removed` is what an earlier install took out of the image."""
+    case = replace(before, snapshot=plan.predicted, goal=plan.goal)
+    python, hardware = plan.predicted.python, plan.predicted.hardware
+    packages = dict(plan.predicted.packages)
+    if OWN_NAME not in case.closure:
+        packages.pop(OWN_NAME, None)
+
     pins = {pin.name: pin for pin in plan.pins}
-    pins |= _kept(case, [package for name, package in packages.items() if name not in pins], index_session)
-    unlisted = packages.keys() - pins.keys()
-    torch_family = case.knowledge.torch.family & packages.keys()
-    supplied = {name: packages[name].version for name in sorted(unlisted & {*case.closure, *torch_family})}
-    labels = {name: case.build_of(packages[name]) for name in sorted(torch_family)}
-    env = without_secrets(plan.env)
-    platform = (f"{key} == '{python.markers[key]}'" for key in ("sys_platform", "platform_machine"))
-    removals = {*removed, *(name for step in plan.steps for name in step.removals)}
+    kept = [package for name, package in packages.items() if name not in pins]
+    pins |= _pins_of_kept(case, kept, index_session)
+    names = sorted(pins)
+
+    unpinned = packages.keys() - pins.keys()
+    needed = {*case.closure, *case.knowledge.torch.family}
+    removals = set(removed)
+    for step in plan.steps:
+        removals.update(step.removals)
+    windows = [plan.goal.windows[name] for name in names if name in plan.goal.windows]
+
     lock = Lock(
         path,
-        tuple(_hashed(pins[name], index_session.web) for name in sorted(pins)),
+        tuple(_with_hashes(pins[name], index_session.web) for name in names),
         python=f"=={python.markers['python_version']}.*",
-        environments=(" and ".join(platform),),
+        environments=(_platform_marker(python),),
         choices=_choices(case),
-        env=env,
-        hardware=Hardware((plan.predicted.hardware.gpus or ())[:1], plan.predicted.hardware.driver),
-        supplied=supplied,
-        builds={name: build.label for name, build in labels.items() if build and build.label},
+        env=without_secrets(plan.env),
+        hardware=Hardware((hardware.gpus or ())[:1], hardware.driver),
+        supplied={name: packages[name].version for name in sorted(unpinned & needed)},
+        builds=_build_labels(case, packages),
         remove=tuple(sorted(removals - packages.keys())),
-        first=tuple(name for name in sorted(pins) if name in windows and windows[name].first),
-        last=tuple(name for name in sorted(pins) if name in windows and windows[name].no_deps),
+        first=tuple(window.name for window in windows if window.first),
+        last=tuple(window.name for window in windows if window.no_deps),
         unisolated=tuple(sorted(index_session.no_build_isolation & pins.keys())),
     )
-    notes = {
-        "No index at hand has {}, so the image must supply that.": [str(packages[name]) for name in supplied],
-        "Left out {}, which no index has and the job does not need.": sorted(unlisted - supplied.keys()),
-        "Left out the secret in {}.": sorted(plan.env.keys() - env.keys()),
-        "The lock refers to {} in its URLs. Set that where you install it.": _variables_in(pins.values()),
-    }
-    return lock, [text.format(listed(names)) for text, names in notes.items() if names]
+    return lock, _notes(lock, plan, left_out=sorted(unpinned - needed))
+
+
+def _platform_marker(python: Interpreter) -> str:
+    system, machine = python.markers["sys_platform"], python.markers["platform_machine"]
+    return f"sys_platform == '{system}' and platform_machine == '{machine}'"
+
+
+def _build_labels(case: Case, packages: Mapping[str, Package]) -> dict[str, str]:
+    labels = {}
+    for name in sorted(case.knowledge.torch.family & packages.keys()):
+        build = case.build_of(packages[name])
+        if build and build.label:
+            labels[name] = build.label
+    return labels
+
+
+def _notes(lock: Lock, plan: Plan, left_out: list[str]) -> list[str]:
+    supplied = [str(plan.predicted.packages[name]) for name in lock.supplied]
+    secrets = sorted(plan.env.keys() - lock.env.keys())
+    variables = _variables_in(lock.pins)
+    notes = []
+    if supplied:
+        notes.append(f"No index at hand has {listed(supplied)}, so the image must supply that.")
+    if left_out:
+        notes.append(f"Left out {listed(left_out)}, which no index has and the job does not need.")
+    if secrets:
+        notes.append(f"Left out the secret in {listed(secrets)}.")
+    if variables:
+        notes.append(f"The lock refers to {listed(variables)} in its URLs. Set that where you install it.")
+    return notes
 
 
 def _variables_in(pins: Iterable[Pin]) -> list[str]:
@@ -70,73 +107,98 @@ def _variables_in(pins: Iterable[Pin]) -> list[str]:
     return sorted(set(references(strip_credentials(" ".join(addresses)))))
 
 
-def _kept(case: Case, packages: list[Package], index_session: IndexSession) -> dict[str, Pin]:
-    table = case.knowledge.torch
-    pins = {
-        package.name: pin for package in packages if package.url and (pin := _direct(package, index_session))
-    }
-    wanted = {
-        package.name: package.version
-        for package in packages
-        if not package.url
-        and not package.editable
-        and versions.version(package.version)
-        and versions.requirement(package.name)
-        and _is_indexed_build(case, package)
-    }
-    # A wheel that was installed from this disk is better named by an index that has the very same file.
-    local = {name: pin for name, pin in pins.items() if pin.wheels and local_path(pin.url or "")}
-    wanted |= {name: pin.version for name, pin in local.items()}
-    for name, pin in fetch.on_indexes(index_session, wanted, table.family).items():
-        if name not in local or local[name].wheels[0].sha256 in {wheel.sha256 for wheel in pin.wheels}:
+def _pins_of_kept(case: Case, packages: list[Package], index_session: IndexSession) -> dict[str, Pin]:
+    """Find where each installed package can be fetched again: at its own URL, or on an index."""
+    pins = {}
+    wanted = {}  # name -> the version to look for on the indexes
+    for package in packages:
+        if package.url:
+            pin = _direct_pin(package, package.url, index_session)
+            if pin:
+                pins[package.name] = pin
+        elif _may_be_on_an_index(case, package):
+            wanted[package.name] = package.version
+
+    # A wheel from this disk is locked from an index instead, if that has the very same file.
+    local_hashes = {}
+    for name, pin in pins.items():
+        if pin.wheels and local_path(pin.url or ""):
+            local_hashes[name] = pin.wheels[0].sha256
+            wanted[name] = pin.version
+
+    for name, pin in fetch.on_indexes(index_session, wanted, case.knowledge.torch.family).items():
+        hashes = {wheel.sha256 for wheel in pin.wheels}
+        if name not in local_hashes or local_hashes[name] in hashes:
             pins[name] = pin
     return pins
 
 
-def _is_indexed_build(case: Case, package: Package) -> bool:
-    """conda's torch 2.5.1 may be built for another CUDA than the default index's 2.5.1."""
-    if "+" in package.version or package.name not in case.knowledge.torch.family:
+def _may_be_on_an_index(case: Case, package: Package) -> bool:
+    has_valid_name = versions.requirement(package.name) is not None
+    if package.editable or package.parsed_version is None or not has_valid_name:
+        return False
+    if package.label or package.name not in case.knowledge.torch.family:
         return True
+    # conda's torch 2.5.1 may be built for another CUDA than the default index's 2.5.1.
     actual, usual = case.build_of(package), case.build_of(replace(package, build=None))
-    return actual is None or usual is None or (actual.cuda, actual.hip) == (usual.cuda, usual.hip)
+    if actual is None or usual is None:
+        return True
+    return (actual.cuda, actual.hip) == (usual.cuda, usual.hip)
 
 
-def _direct(package: Package, index_session: IndexSession) -> Pin | None:
-    url = package.url or ""
-    path = local_path(urls.split(url)[0])
+def _direct_pin(package: Package, url: str, index_session: IndexSession) -> Pin | None:
+    """A pin for a package that was installed from a URL. None if that URL is gone, or is not exact."""
+    address, commit, _ = urls.split(url)
     if urls.is_git(url):
-        return Pin(package.name, package.version, url) if len(urls.split(url)[1]) >= 40 else None
+        return Pin(package.name, package.version, url) if len(commit) >= _FULL_COMMIT else None
+    path = local_path(address)
     if path and os.path.isdir(path):
         return Pin(package.name, package.version, url, editable=package.editable)
-    if url.startswith(("https:", "http:")) or (path and os.path.isfile(path)):
-        with suppress(PinsmithError):
-            return index_session.resolver.alone([f"{package.name} @ {url}"])[package.name]
-    return None
+    is_archive = url.startswith(("https:", "http:")) or (path and os.path.isfile(path))
+    if not is_archive:
+        return None
+    try:
+        return index_session.resolver.alone([f"{package.name} @ {url}"])[package.name]
+    except PinsmithError:
+        return None
 
 
-def _hashed(pin: Pin, web: Web) -> Pin:
-    """Not every index publishes hashes."""
+def _with_hashes(pin: Pin, web: Web) -> Pin:
+    """Not every index publishes hashes, so some files must be fetched."""
 
     def hashed(file: File) -> File:
-        return file if file.sha256 else replace(file, sha256=fetch.sha256(file.url, web))
+        if file.sha256:
+            return file
+        return replace(file, sha256=fetch.sha256(file.url, web))
 
-    keeps_source = pin.sdist and (pin.sdist.sha256 or not pin.wheels)
-    sdist = hashed(pin.sdist) if pin.sdist and keeps_source else None
-    return replace(pin, wheels=tuple(map(hashed, pin.wheels)), sdist=sdist)
+    sdist = None
+    if pin.sdist and (pin.sdist.sha256 or not pin.wheels):  # beside wheels, it is not worth a download
+        sdist = hashed(pin.sdist)
+    return replace(pin, wheels=tuple(hashed(wheel) for wheel in pin.wheels), sdist=sdist)
 
 
 def _choices(case: Case) -> Choices:
-    def texts(requirements: Iterable[Requirement]) -> tuple[str, ...]:
-        """A URL's package is locked with its source, so its name will do."""
-        applying = (requirement for requirement in requirements if case.graph.applies(requirement.parsed))
-        return tuple(sorted({d.text.partition("@")[0].strip() if d.parsed.url else d.text for d in applying}))
-
     goal = case.goal
-    missed = {dependency.name for dependency in case.all_dependencies} - case.snapshot.packages.keys()
+    missing = {dependency.name for dependency in case.all_dependencies} - case.snapshot.packages.keys()
+    # The profile's omissions are needed too: the lock must pass the check without its profile.
+    omits = {*goal.omits, *(case.omitted & missing)}
     return Choices(
-        goal.profile.reference if goal.profile else None,
-        texts(goal.requirements),
-        texts(goal.overrides),
-        tuple(sorted({*goal.omits, *(case.omitted & missed)})),
-        tuple(sorted(goal.ignores)),
+        profile=goal.profile.reference if goal.profile else None,
+        requirements=_texts(case, goal.requirements),
+        overrides=_texts(case, goal.overrides),
+        omits=tuple(sorted(omits)),
+        ignores=tuple(sorted(goal.ignores)),
     )
+
+
+def _texts(case: Case, requirements: Iterable[Requirement]) -> tuple[str, ...]:
+    """The requirements whose markers hold, without URLs. The pins have those."""
+    texts = set()
+    for requirement in requirements:
+        if not case.graph.applies(requirement.parsed):
+            continue
+        if requirement.parsed.url:
+            texts.add(requirement.text.partition("@")[0].strip())
+        else:
+            texts.add(requirement.text)
+    return tuple(sorted(texts))

@@ -19,74 +19,107 @@ from pinsmith.knowledge.toml import Table
 from pinsmith.lock.model import FORMAT, Lock
 
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
+# A part of a marker, such as `'dev' not in dependency_groups`.
 _MEMBERSHIP = re.compile(r"""["']([^"']*)["']\s+(not\s+)?in\s+(extras|dependency_groups)\b""")
+_URL = re.compile(r"(https?|file|ssh|git)://[^\[\]]*$|https?://\[[\da-f:]+\]")  # brackets only for IPv6
 _AGAIN = advice("Write it again with `", Command("lock"), "`.")
 
 
 def is_lock(text: str) -> bool:
+    """Tell a pylock.toml from any other text, without parsing it."""
     return bool(re.search(r"""^\s*["']?lock-version["']?\s*=""", text, re.MULTILINE))
 
 
 def load(path: str) -> Lock:
+    """Read a pylock.toml."""
     return parse(read_text(path), path)
 
 
 def parse(text: str, path: str) -> Lock:
+    """Parse and validate a pylock.toml. Relative paths in it start at the folder of `path`."""
     if not is_lock(text):
-        raise BadInput(
-            f"{path} is not a pylock.toml: it has no lock-version",
-            advice("`", Command("lock"), "` writes one."),
-        )
-    table, folder = Table(toml.parse(text, path), path), os.path.dirname(os.path.abspath(path))
-    if versions.numbers(version := table.required("lock-version"))[:1] != (1,):
+        hint = advice("`", Command("lock"), "` writes one.")
+        raise BadInput(f"{path} is not a pylock.toml: it has no lock-version", hint)
+    table = Table(toml.parse(text, path), path)
+    version = table.required("lock-version")
+    if versions.numbers(version)[:1] != (1,):
         table.fail("lock-version", f"is {version}, and this pinsmith reads 1", "Upgrade pinsmith.")
     if "packages" not in table.data:
         table.fail("packages", "is missing, so the file may have been cut short", _AGAIN)
-    rows, groups = list(table.rows("packages")), set(map(normalise, table.texts("default-groups")))
+
+    folder = os.path.dirname(os.path.abspath(path))
+    rows = list(table.rows("packages"))
+    groups = {normalise(group) for group in table.texts("default-groups")}
     lock = Lock(
         path,
-        tuple(_pin(row, folder) for row in rows),
-        tuple(_plain(row.text("marker"), groups) for row in rows),
-        table.range("requires-python"),
-        table.texts("environments"),
+        pins=tuple(_pin(row, folder) for row in rows),
+        markers=tuple(_without_groups(row.text("marker"), groups) for row in rows),
+        python=table.range("requires-python"),
+        environments=table.texts("environments"),
     )
-    own = table.table("tool").table("pinsmith")
-    return _with_own(lock, own, folder) if own.data else lock
+    tool_table = table.table("tool").table("pinsmith")
+    if not tool_table.data:
+        return lock
+    return _with_tool_table(lock, tool_table, folder)
 
 
-def _plain(marker: str, groups: set[str]) -> str:
-    """With the default groups and no extras chosen. `packaging` knows these two names only from 25."""
+def _without_groups(marker: str, groups: set[str]) -> str:
+    """Decide the tests on `dependency_groups` and `extras`, which `packaging` knows only from version 25.
 
-    def settled(match: re.Match[str]) -> str:
-        is_member = match[3] != "extras" and normalise(match[1]) in groups
-        return "os_name != ''" if is_member != bool(match[2]) else "os_name == ''"
+    The default groups are chosen, and no extras. Each test becomes one that is always true or always false.
+    """
 
-    return _MEMBERSHIP.sub(settled, marker)
+    def decide(match: re.Match[str]) -> str:
+        name, negated, collection = match.groups()
+        holds = collection == "dependency_groups" and normalise(name) in groups
+        if negated:
+            holds = not holds
+        return "os_name != ''" if holds else "os_name == ''"
+
+    return _MEMBERSHIP.sub(decide, marker)
 
 
 def _pin(row: Table, folder: str) -> Pin:
-    pin = Pin(_name(row, "name", row.required("name")), _version(row, "version"))
-    kind = next((key for key in ("vcs", "archive", "directory") if key in row.data), None)
-    if kind is None:
-        wheels = tuple(_file(each, folder) for each in row.rows("wheels"))
-        sdist = _file(row.table("sdist"), folder) if "sdist" in row.data else None
-        if not wheels and not sdist:
-            row.fail("wheels", f"{pin.name} has no wheels and no other source", _AGAIN)
-        if not pin.version:
-            stated = "".join(file_name(wheels[0].url).split("-")[1:2]) if wheels else ""
-            pin = replace(pin, version=stated if versions.version(stated) else row.required("version"))
-        return replace(pin, wheels=wheels, sdist=sdist)
-    source = row.table(kind)
+    pin = Pin(_name(row, "name", row.required("name")), _version(row))
+    for kind in ("vcs", "archive", "directory"):
+        if kind in row.data:
+            return _with_direct_source(pin, kind, row.table(kind), folder)
+    return _with_index_files(pin, row, folder)
+
+
+def _with_index_files(pin: Pin, row: Table, folder: str) -> Pin:
+    wheels = tuple(_file(wheel, folder) for wheel in row.rows("wheels"))
+    sdist = _file(row.table("sdist"), folder) if "sdist" in row.data else None
+    if not wheels and not sdist:
+        row.fail("wheels", f"{pin.name} has no wheels and no other source", _AGAIN)
+    version = pin.version
+    if not version and wheels:
+        version = _version_in_name(wheels[0])
+    if not version:
+        version = row.required("version")
+    return replace(pin, version=version, wheels=wheels, sdist=sdist)
+
+
+def _version_in_name(wheel: File) -> str:
+    parts = file_name(wheel.url).split("-")
+    if len(parts) > 1 and versions.version(parts[1]):
+        return parts[1]
+    return ""
+
+
+def _with_direct_source(pin: Pin, kind: str, source: Table, folder: str) -> Pin:
     url = _address(source, folder)
     if kind == "vcs":
-        url = f"{source.choice('type', ['git'], 'git')}+{url}@{_word(source, 'commit-id')}"
+        source.choice("type", ["git"], "git")  # refuses any other
+        url = f"git+{url}@{_word(source, 'commit-id')}"
     if source.text("subdirectory"):
         url += f"#subdirectory={_word(source, 'subdirectory')}"
     pin = replace(pin, url=url, editable=source.flag("editable"))
     if kind != "archive":
         return pin
-    file = _file(source, folder)
-    return replace(pin, wheels=(file,)) if file_name(url).endswith(".whl") else replace(pin, sdist=file)
+    if file_name(url).endswith(".whl"):
+        return replace(pin, wheels=(_file(source, folder),))
+    return replace(pin, sdist=_file(source, folder))
 
 
 def _file(table: Table, folder: str) -> File:
@@ -94,64 +127,84 @@ def _file(table: Table, folder: str) -> File:
 
 
 def _sha256(table: Table) -> str:
-    if not re.fullmatch("[0-9a-f]{64}", digest := table.text("sha256").lower()):
+    digest = table.text("sha256").lower()
+    if not re.fullmatch("[0-9a-f]{64}", digest):
         table.fail("sha256", "is missing, or is not 64 hexadecimal digits", _AGAIN)
     return digest
 
 
 def _address(table: Table, folder: str) -> str:
-    if path := table.text("path"):
+    """A table's `path` or `url`, as a URL."""
+    path = table.text("path")
+    if path:
         return Path(os.path.normpath(os.path.join(folder, path))).as_uri()
-    if not re.match(r"(https?|file|ssh|git)://[^\[\]]*$|https?://\[[\da-f:]+\]", url := _word(table, "url")):
+    url = _word(table, "url")
+    if not _URL.match(url):
         table.fail("url", f"{url!r} is not a URL")
     # Only an install needs the token, so a variable that is not set stays in the URL until then.
     return credentials.expand(url)
 
 
 def _word(table: Table, key: str) -> str:
-    """It will be one word in a requirements file."""
+    """A value that must stay one word in a requirements file."""
     value = table.required(key).replace(" ", "%20")
-    return value if value.isprintable() else table.fail(key, "holds a control character")
+    if not value.isprintable():
+        table.fail(key, "holds a control character")
+    return value
 
 
 def _name(table: Table, key: str, name: str) -> str:
-    return normalise(name) if _NAME.fullmatch(name) else table.fail(key, f"{name!r} is not a package's name")
+    if not _NAME.fullmatch(name):
+        table.fail(key, f"{name!r} is not a package's name")
+    return normalise(name)
 
 
-def _version(table: Table, key: str) -> str:
-    if (text := table.text(key).strip()) and versions.version(text) is None:
-        table.fail(key, f"{text!r} is not a version")
+def _names(table: Table, key: str) -> tuple[str, ...]:
+    return tuple(_name(table, key, name) for name in table.texts(key))
+
+
+def _version(row: Table) -> str:
+    text = row.text("version").strip()
+    if text and versions.version(text) is None:
+        row.fail("version", f"{text!r} is not a version")
     return text
 
 
-def _with_own(lock: Lock, own: Table, folder: str) -> Lock:
-    own.check_format(FORMAT, _AGAIN)
-
-    def names(table: Table, key: str) -> tuple[str, ...]:
-        return tuple(_name(table, key, name) for name in table.texts(key))
-
-    profile = own.text("profile")
-    profile = os.path.normpath(os.path.join(folder, profile)) if profiles.is_path(profile) else profile
-    order, supplied, labels, machine = map(own.table, ("order", "supplied", "builds", "hardware"))
-    gpu = Gpu(machine.text("gpu"), machine.text("capability") or None)
+def _with_tool_table(lock: Lock, table: Table, folder: str) -> Lock:
+    """Add what `[tool.pinsmith]` holds."""
+    table.check_format(FORMAT, _AGAIN)
+    order, supplied, labels = table.table("order"), table.table("supplied"), table.table("builds")
+    built = {}
+    for name, row in table.table("built").tables():
+        built[normalise(name)] = File(_word(row, "name"), _sha256(row))
     return replace(
         lock,
-        choices=Choices(
-            profile or None,
-            own.requirements("requirements"),
-            own.requirements("override"),
-            names(own, "omit"),
-            own.texts("ignore"),
-        ),
-        env=own.table("env").variables(),
-        hardware=Hardware((gpu,) if gpu.name else None, machine.text("driver") or None),
+        choices=_choices(table, folder),
+        env=table.table("env").variables(),
+        hardware=_hardware(table.table("hardware")),
         supplied={_name(supplied, name, name): supplied.text(name) for name in supplied.data},
         builds={normalise(name): labels.text(name) for name in labels.data},
-        remove=names(own, "remove"),
-        first=names(order, "first"),
-        last=names(order, "last"),
-        unisolated=names(order, "no-build-isolation"),
-        built={
-            normalise(n): File(_word(row, "name"), _sha256(row)) for n, row in own.table("built").tables()
-        },
+        remove=_names(table, "remove"),
+        first=_names(order, "first"),
+        last=_names(order, "last"),
+        unisolated=_names(order, "no-build-isolation"),
+        built=built,
     )
+
+
+def _choices(table: Table, folder: str) -> Choices:
+    profile = table.text("profile")
+    if profiles.is_path(profile):
+        profile = os.path.normpath(os.path.join(folder, profile))
+    return Choices(
+        profile=profile or None,
+        requirements=table.requirements("requirements"),
+        overrides=table.requirements("override"),
+        omits=_names(table, "omit"),
+        ignores=table.texts("ignore"),
+    )
+
+
+def _hardware(table: Table) -> Hardware:
+    gpu = Gpu(table.text("gpu"), table.text("capability") or None)
+    return Hardware((gpu,) if gpu.name else None, table.text("driver") or None)

@@ -1,10 +1,14 @@
-"""Where the locked files come from on this machine: a wheelhouse, the user's index, or the lock's URLs."""
+"""Decide where the locked files come from on this machine.
+
+1. With a wheelhouse, every file comes from there, and no index is asked.
+2. Without one, a package comes from the user's index if that has the very same files.
+3. Any other package comes from the URLs in the lock. uv is given those as a page of links.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 from html import escape
 from pathlib import Path
@@ -14,7 +18,7 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput, OperationFailed, Unfit
 from pinsmith.base.text import listed
 from pinsmith.base.urls import file_name, local_path
-from pinsmith.index.pins import Pin
+from pinsmith.index.pins import File, Pin
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Uv
@@ -25,32 +29,40 @@ from pinsmith.lock.model import Lock
 def supply(
     lock: Lock, pins: Collection[Pin], index_session: IndexSession, wheelhouse: str | None, family: set[str]
 ) -> tuple[list[Pin], Uv]:
-    """The pins with the files that suit the image, and the uv that will find those and no others."""
-    unisolated = (f"--no-build-isolation-package={name}" for name in lock.unisolated)
+    """Return the pins with the files that suit the image, and a uv that finds those and no others."""
+    unisolated = [f"--no-build-isolation-package={name}" for name in lock.unisolated]
     uv = replace(index_session.uv, flags=(*index_session.uv.flags, *unisolated))
-    indexed: dict[str, Pin] | None = None  # None where no index is asked
+    scratch = index_session.resolver.scratch
+
     if wheelhouse:
         pins = _from_wheelhouse(lock, pins, wheelhouse)
+        from_index = None
     else:
-        with suppress(OperationFailed):  # the lock's own URLs need no index
-            indexed = _from_index(pins, index_session, family)
-    ready = [*(indexed or {}).values(), *(pin for pin in pins if pin.url)]
-    rest = [pin for pin in pins if pin.name not in (indexed or {}) and not pin.url]
-    for pin in (*ready, *rest):
+        from_index = _from_index(pins, index_session, family)
+    uses_index = from_index is not None
+    indexed = from_index or {}
+
+    direct = [pin for pin in pins if pin.url]
+    linked = [pin for pin in pins if not pin.url and pin.name not in indexed]
+    for pin in (*indexed.values(), *direct, *linked):
         _refuse_unset_variables(lock, pin)
         for file in pin.files:
             fetch.verify(pin, file, index_session.web)
-    flags = [flag for flag in uv.flags if flag != "--no-index"]
-    links = []
-    if rest:
-        links.append(f"--find-links={_links(rest, index_session.resolver.scratch, 'locked.html')}")
-        ready += _suitable(lock, rest, index_session.resolver, uv.without_indexes(*links))
-    if indexed is None:
-        return ready, uv.without_indexes(*links, *flags)
+
+    link_flags = []
+    if linked:
+        link_flags.append(f"--find-links={_write_links(linked, Path(scratch, 'locked.html'))}")
+        only_the_lock = Resolver(uv.without_indexes(*link_flags), index_session.resolver.snapshot, scratch)
+        linked = _with_suitable_files(lock, linked, only_the_lock)
+    ready = [*indexed.values(), *direct, *linked]
+
+    if not uses_index:
+        flags = [flag for flag in uv.flags if flag != "--no-index"]  # `without_indexes` adds its own
+        return ready, uv.without_indexes(*link_flags, *flags)
     # An index may stop listing a version between the plan and the install.
-    same_files = [pin for pin in pins if pin.name in indexed]
-    fallback = _links(same_files, index_session.resolver.scratch, "fallback.html")
-    return ready, replace(uv, flags=(*links, *uv.flags), fallback=fallback)
+    as_locked = [pin for pin in pins if pin.name in indexed]
+    fallback = _write_links(as_locked, Path(scratch, "fallback.html"))
+    return ready, replace(uv, flags=(*link_flags, *uv.flags), fallback=fallback)
 
 
 def _refuse_unset_variables(lock: Lock, pin: Pin) -> None:
@@ -62,71 +74,103 @@ def _refuse_unset_variables(lock: Lock, pin: Pin) -> None:
         )
 
 
-def _from_index(pins: Collection[Pin], index_session: IndexSession, family: set[str]) -> dict[str, Pin]:
-    """Where it offers the very same files. That way a mirror, a login and uv's cache all serve."""
+def _from_index(
+    pins: Collection[Pin], index_session: IndexSession, family: set[str]
+) -> dict[str, Pin] | None:
+    """The pins for which the user's index has the locked files. None if the index fails.
+
+    The index is preferred, so that a mirror, a login and uv's cache all work.
+    """
     locked = {pin.name: pin for pin in pins if not pin.url}
-    offered = fetch.on_indexes(
-        index_session, {name: pin.version for name, pin in locked.items()}, family, must_answer=False
-    )
-    found = {}
+    wanted = {name: pin.version for name, pin in locked.items()}
+    try:
+        offered = fetch.on_indexes(index_session, wanted, family, must_answer=False)
+    except OperationFailed:  # the lock's own URLs need no index
+        return None
+    same = {}
     for name, pin in offered.items():
-        hashes = {file.sha256 for file in locked[name].files}
-        if all(file.sha256 in hashes for file in pin.wheels or pin.files):
-            found[name] = replace(pin, sdist=None) if pin.wheels else pin
-    return found
+        if pin.wheels:
+            pin = replace(pin, sdist=None)
+        locked_hashes = {file.sha256 for file in locked[name].files}
+        if all(file.sha256 in locked_hashes for file in pin.files):
+            same[name] = pin
+    return same
 
 
 def _from_wheelhouse(lock: Lock, pins: Collection[Pin], folder: str) -> list[Pin]:
     if not os.path.isdir(folder):
         raise BadInput(f"the wheelhouse {folder} is not a folder", "Check the path.")
-    found, missing = [], []
+    local_pins, missing = [], []
     for pin in pins:
-        files = [lock.built[pin.name]] if pin.name in lock.built else pin.wheels
-        paths = {file: Path(folder, file_name(file.url)).absolute() for file in files}
-        wheels = tuple(
-            replace(f, url=path.as_uri(), size=None) for f, path in paths.items() if path.is_file()
-        )
+        wheels = _wheels_in(folder, lock, pin)
         if wheels:
-            found.append(Pin(pin.name, pin.version, pin.url and wheels[0].url, wheels=wheels))
+            url = wheels[0].url if pin.url else None
+            local_pins.append(Pin(pin.name, pin.version, url, wheels=wheels))
         elif pin.editable:
-            found.append(pin)
+            local_pins.append(pin)
         else:
             missing.append(f"{pin.name} {pin.version}".strip())
     if missing:
-        hint = advice(
-            "Collect it with `",
-            Command("lock", ("--wheelhouse", "DIR")),
-            "`, and keep it with the lock of that run.",
-        )
+        collect = Command("lock", ("--wheelhouse", "DIR"))
+        hint = advice("Collect it with `", collect, "`, and keep it with the lock of that run.")
         raise OperationFailed(f"{folder} has no wheel of {listed(missing)}. Nothing was changed.", hint)
-    return found
+    return local_pins
 
 
-def _links(pins: Collection[Pin], folder: str, name: str) -> str:
-    """A page of links. Asked for by URL, a package would show that URL in `pip freeze` ever after."""
-    files = (file for pin in pins for file in pin.files if os.path.exists(local_path(file.url) or os.curdir))
-    rows = (f'<a href="{escape(f.url)}#sha256={f.sha256}">{escape(file_name(f.url))}</a>\n' for f in files)
-    page = Path(folder, name)
-    page.write_text(f"<!DOCTYPE html>\n<html><body>\n{''.join(rows)}</body></html>\n", encoding="utf-8")
+def _wheels_in(folder: str, lock: Lock, pin: Pin) -> tuple[File, ...]:
+    locked = [lock.built[pin.name]] if pin.name in lock.built else pin.wheels
+    wheels = []
+    for wheel in dict.fromkeys(locked):
+        path = Path(folder, file_name(wheel.url)).absolute()
+        if path.is_file():
+            wheels.append(replace(wheel, url=path.as_uri(), size=None))
+    return tuple(wheels)
+
+
+def _write_links(pins: Collection[Pin], page: Path) -> str:
+    """Write a page that links to the pins' files, and return its URL.
+
+    If uv were given each file's URL instead, `pip freeze` would show that URL ever after.
+    """
+    links = []
+    for pin in pins:
+        for file in pin.files:
+            if not _is_gone(file):
+                name = escape(file_name(file.url))
+                links.append(f'<a href="{escape(file.url)}#sha256={file.sha256}">{name}</a>\n')
+    page.write_text(f"<!DOCTYPE html>\n<html><body>\n{''.join(links)}</body></html>\n", encoding="utf-8")
     return page.as_uri()
 
 
-def _suitable(lock: Lock, pins: Collection[Pin], resolver: Resolver, uv: Uv) -> list[Pin]:
-    """uv knows which wheels the interpreter can take."""
-    only_the_lock = Resolver(uv, resolver.snapshot, resolver.scratch)
-    found = fetch.available(only_the_lock, {pin.name: pin.version for pin in pins})
-    if lacking := [pin for pin in pins if pin.name not in found]:
-        paths = (local_path(file.url) for pin in lacking for file in pin.files)
-        if gone := next((path for path in paths if path and not os.path.exists(path)), None):
-            raise OperationFailed(f"{lock.path} needs {gone}, which is not there", "Use --wheelhouse DIR.")
-        raise Unfit(
-            f"{lock.path} does not fit the image: it has no file of {listed(map(str, lacking))} "
-            "for this Python, C library and machine",
-            "Lock again for this image.",
-        )
-    suited = []
+def _is_gone(file: File) -> bool:
+    path = local_path(file.url)
+    if not path:
+        return False
+    return not os.path.exists(path)
+
+
+def _with_suitable_files(lock: Lock, pins: Collection[Pin], resolver: Resolver) -> list[Pin]:
+    """Keep only the files that the interpreter can install. uv knows which those are."""
+    available = fetch.available(resolver, {pin.name: pin.version for pin in pins})
+    lacking = [pin for pin in pins if pin.name not in available]
+    if lacking:
+        raise _no_suitable_file(lock, lacking)
+    suitable = []
     for pin in pins:
-        names = {file_name(wheel.url) for wheel in found[pin.name].wheels}
+        names = {file_name(wheel.url) for wheel in available[pin.name].wheels}
         wheels = tuple(wheel for wheel in pin.wheels if file_name(wheel.url) in names)
-        suited.append(replace(pin, wheels=wheels, sdist=None if wheels else pin.sdist))
-    return suited
+        suitable.append(replace(pin, wheels=wheels, sdist=None if wheels else pin.sdist))
+    return suitable
+
+
+def _no_suitable_file(lock: Lock, pins: Collection[Pin]) -> OperationFailed | Unfit:
+    for pin in pins:
+        for file in pin.files:
+            if _is_gone(file):
+                message = f"{lock.path} needs {local_path(file.url)}, which is not there"
+                return OperationFailed(message, "Use --wheelhouse DIR.")
+    return Unfit(
+        f"{lock.path} does not fit the image: it has no file of {listed(map(str, pins))} "
+        "for this Python, C library and machine",
+        "Lock again for this image.",
+    )

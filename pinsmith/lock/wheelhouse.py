@@ -23,53 +23,63 @@ from pinsmith.base.versions import numbers
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.resolver import target_flags
 from pinsmith.index.session import IndexSession
+from pinsmith.index.web import Web
 from pinsmith.installer import staging
 from pinsmith.installer.filesystem import is_start_of
 from pinsmith.lock import fetch
 from pinsmith.lock.model import Lock
 
+_PARALLEL_DOWNLOADS = 4
+
 
 def collect(lock: Lock, folder: str, index_session: IndexSession, progress: Progress) -> Lock:
-    """The lock, with the hashes of the wheels that were built. Files that are there already are kept."""
+    """Fill the folder, and return the lock with the hashes of the wheels that were built.
+
+    A wheel that is there already is not fetched again.
+    """
     os.makedirs(folder, exist_ok=True)
-    wheels = [(pin, max(pin.wheels, key=_preference)) for pin in lock.pins if pin.wheels]
-    total = sum(wheel.size or 0 for _, wheel in wheels)
-    title = f"Collecting {counted(len(wheels), 'wheel')}" + f" ({size(total)})" * bool(total)
-    stopped = Event()
-    with progress.working(title), ThreadPoolExecutor(4) as pool:
-        try:
-            list(
-                pool.map(lambda pair: _fetch(pair[0], pair[1], folder, lock, index_session, stopped), wheels)
-            )
-        finally:
-            stopped.set()
-    if editable := [pin.name for pin in lock.pins if pin.editable]:
+    _fetch_all(lock, folder, index_session.web, progress)
+    editable = [pin.name for pin in lock.pins if pin.editable]
+    if editable:
         progress.tell(
             f"The wheelhouse does not hold {listed(editable)}: an editable install needs its folder."
         )
-    built = {
-        pin.name: _build(pin, folder, lock, index_session)
-        for pin in lock.pins
-        if pin.needs_build and not pin.editable
-    }
+    built = {}
+    for pin in lock.pins:
+        if pin.needs_build and not pin.editable:
+            built[pin.name] = _build(pin, folder, lock, index_session)
     return replace(lock, built=built)
 
 
-def _preference(wheel: File) -> tuple[object, ...]:
-    """All suit the image, and one is enough: as installers do, the most specific, then the latest build."""
-    _, _, build, tags = parse_wheel_filename(file_name(wheel.url))
-    return max(
-        (tag.platform != "any", tag.abi.startswith("cp"), numbers(tag.interpreter)) for tag in tags
-    ), build
+def _fetch_all(lock: Lock, folder: str, web: Web, progress: Progress) -> None:
+    wheels = {pin: max(pin.wheels, key=_preference) for pin in lock.pins if pin.wheels}
+    title = f"Collecting {counted(len(wheels), 'wheel')}"
+    total = sum(wheel.size or 0 for wheel in wheels.values())
+    if total:
+        title += f" ({size(total)})"
+    stopped = Event()  # so that an error or Ctrl-C does not wait for the other downloads
 
-
-def _fetch(
-    pin: Pin, wheel: File, folder: str, lock: Lock, index_session: IndexSession, stopped: Event
-) -> None:
-    path = Path(folder, file_name(wheel.url)).absolute()
-    if not path.is_file() or fetch.sha256(path.as_uri(), index_session.web) != wheel.sha256:
-        blocks = takewhile(lambda _: not stopped.is_set(), fetch.blocks(wheel.url, index_session.web))
+    def fetch_one(pin: Pin, wheel: File) -> None:
+        path = Path(folder, file_name(wheel.url)).absolute()
+        if path.is_file() and fetch.sha256(path.as_uri(), web) == wheel.sha256:
+            return
+        blocks = takewhile(lambda _: not stopped.is_set(), fetch.blocks(wheel.url, web))
         _save(pin, wheel, blocks, path, lock)
+
+    with progress.working(title), ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+        try:
+            list(pool.map(fetch_one, wheels.keys(), wheels.values()))
+        finally:
+            stopped.set()
+
+
+def _preference(wheel: File) -> tuple[object, ...]:
+    """One wheel is enough. As installers do, prefer the most specific, then the last build."""
+    _, _, build, tags = parse_wheel_filename(file_name(wheel.url))
+    specificity = max(
+        (tag.platform != "any", tag.abi.startswith("cp"), numbers(tag.interpreter)) for tag in tags
+    )
+    return specificity, build
 
 
 def _save(pin: Pin, wheel: File, blocks: Iterable[bytes], path: Path, lock: Lock) -> str:
@@ -81,7 +91,8 @@ def _save(pin: Pin, wheel: File, blocks: Iterable[bytes], path: Path, lock: Lock
                 digest.update(block)
                 file.write(block)
         if wheel.sha256 not in (None, digest.hexdigest()):
-            raise fetch.changed(pin, wheel, digest.hexdigest())
+            raise fetch.hash_mismatch(pin, wheel, digest.hexdigest())
+        # Only a download that was cut short, or a wheel of the old lock, may be replaced.
         if os.path.lexists(path) and not is_start_of(str(path), str(draft)) and not _was_locked(path, lock):
             raise BadInput(
                 f"{path} is another file than the wheel of {pin.name} {pin.version} that is being locked",
@@ -105,9 +116,16 @@ def _build(pin: Pin, folder: str, lock: Lock, index_session: IndexSession) -> Fi
     arguments = ["--no-deps", f"--target={scratch / 'site'}", f"--requirements={scratch / 'wanted.txt'}"]
     uv = replace(resolver.uv, env={**resolver.uv.env, "UV_CACHE_DIR": str(scratch / "cache")})
     uv.pip("install", [*arguments, *target_flags(resolver.snapshot)], pin.index)
-    stem = pin.name.replace("-", "_")
-    wheels = (path for path in (scratch / "cache").rglob("*.whl") if path.name.lower().startswith(f"{stem}-"))
-    if (wheel := next(filter(Path.is_file, wheels), None)) is None:
-        raise OperationFailed(f"uv built {pin}, but kept no wheel of it", "Build one, and ask for that file.")
+
+    wheel = _cached_wheel(pin, scratch / "cache")
     blocks = fetch.blocks(wheel.as_uri(), index_session.web)
-    return File(wheel.name, _save(pin, File(wheel.name), blocks, Path(folder, wheel.name), lock))
+    sha256 = _save(pin, File(wheel.name), blocks, Path(folder, wheel.name), lock)
+    return File(wheel.name, sha256)
+
+
+def _cached_wheel(pin: Pin, cache: Path) -> Path:
+    prefix = pin.name.replace("-", "_") + "-"
+    for path in cache.rglob("*.whl"):
+        if path.name.lower().startswith(prefix) and path.is_file():
+            return path
+    raise OperationFailed(f"uv built {pin}, but kept no wheel of it", "Build one, and ask for that file.")

@@ -16,6 +16,7 @@ from pinsmith.output import toml
 
 
 def render(lock: Lock) -> str:
+    """Return the text of the lock. Local paths in it are relative to its folder where they can be."""
     folder = os.path.dirname(os.path.abspath(lock.path))
     top = {
         "lock-version": "1.0",
@@ -24,67 +25,72 @@ def render(lock: Lock) -> str:
         "environments": lock.environments,
     }
     lines = ["# Written by `pinsmith lock`. Apply it with `pinsmith install --lock`.", *toml.pairs(top)]
-    lines += [] if lock.pins else ["packages = []"]
-    for name, table in _own(lock, folder).items():
+    if not lock.pins:
+        lines.append("packages = []")
+    for name, table in _tool_tables(lock, folder).items():
         if any(toml.pairs(table)):
-            lines += toml.section(f"[tool.pinsmith{name}]", table)
+            lines += toml.section(f"[{name}]", table)
     for pin in lock.pins:
         lines += toml.section("[[packages]]", _package(pin, folder))
     return "\n".join(lines) + "\n"
 
 
-def _own(lock: Lock, folder: str) -> dict[str, Mapping[str, Any]]:
-    choices, gpu = lock.choices or Choices(), next(iter(lock.hardware.gpus or ()), None)
+def _tool_tables(lock: Lock, folder: str) -> dict[str, Mapping[str, Any]]:
+    """pinsmith's own tables, by name. A key whose value is None is not written."""
+    choices = lock.choices or Choices()
     profile = choices.profile
     if profile and profiles.is_path(profile):
         profile = os.path.join(os.curdir, os.path.relpath(profile, folder))
+    lists = {
+        "requirements": choices.requirements,
+        "override": choices.overrides,
+        "omit": choices.omits,
+        "ignore": choices.ignores,
+        "remove": lock.remove,
+    }
+    hardware = {}
+    if lock.hardware.gpus:
+        gpu = lock.hardware.gpus[0]
+        hardware = {"gpu": gpu.name, "capability": gpu.capability}
+    order = {"first": lock.first, "last": lock.last, "no-build-isolation": lock.unisolated}
+    built = {name: {"name": file.url, "sha256": file.sha256} for name, file in lock.built.items()}
     return {
-        "": {
-            "format": FORMAT,
-            "profile": profile,
-            "requirements": choices.requirements or None,
-            "override": choices.overrides or None,
-            "omit": choices.omits or None,
-            "ignore": choices.ignores or None,
-            "remove": lock.remove or None,
-        },
-        ".env": toml.variables(lock.env),
-        ".hardware": {
-            "gpu": gpu and gpu.name,
-            "capability": gpu and gpu.capability,
-            "driver": lock.hardware.driver,
-        },
-        ".order": {
-            "first": lock.first or None,
-            "last": lock.last or None,
-            "no-build-isolation": lock.unisolated or None,
-        },
-        ".builds": lock.builds,
-        ".supplied": lock.supplied,
-        ".built": {name: {"name": file.url, "sha256": file.sha256} for name, file in lock.built.items()},
+        "tool.pinsmith": {"format": FORMAT, "profile": profile, **_without_empty(lists)},
+        "tool.pinsmith.env": toml.variables(lock.env),
+        "tool.pinsmith.hardware": {**hardware, "driver": lock.hardware.driver},
+        "tool.pinsmith.order": _without_empty(order),
+        "tool.pinsmith.builds": lock.builds,
+        "tool.pinsmith.supplied": lock.supplied,
+        "tool.pinsmith.built": built,
     }
 
 
+def _without_empty(lists: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    return {key: items for key, items in lists.items() if items}
+
+
 def _package(pin: Pin, folder: str) -> dict[str, Any]:
+    """One `[[packages]]` table. Its source is an index, a git commit, an archive or a folder."""
     row: dict[str, Any] = {"name": pin.name, "version": pin.version or None}
     if pin.url is None:
-        sdist = pin.sdist and _file(pin.sdist, folder)
-        return row | {
-            "index": pin.index,
-            "sdist": sdist,
-            "wheels": [_file(each, folder) for each in pin.wheels] or None,
-        }
+        row["index"] = pin.index
+        if pin.sdist:
+            row["sdist"] = _file(pin.sdist, folder)
+        if pin.wheels:
+            row["wheels"] = [_file(wheel, folder) for wheel in pin.wheels]
+        return row
+
     address, commit, subdirectory = urls.split(pin.url)
     inside = {"subdirectory": subdirectory or None}
     if urls.is_git(pin.url):
-        return row | {
-            "vcs": {"type": "git", "url": address.removeprefix("git+"), "commit-id": commit, **inside}
-        }
-    if pin.file:
-        return row | {"archive": _file(pin.file, folder) | inside}
-    # The standard forbids a version here, since the folder's content can change.
-    path = _relative(address, folder) or local_path(address)
-    return {"name": pin.name, "directory": {"path": path, "editable": pin.editable, **inside}}
+        row["vcs"] = {"type": "git", "url": address.removeprefix("git+"), "commit-id": commit, **inside}
+    elif pin.file:
+        row["archive"] = _file(pin.file, folder) | inside
+    else:
+        del row["version"]  # the standard forbids one here, since the folder's content can change
+        path = _relative(address, folder) or local_path(address)
+        row["directory"] = {"path": path, "editable": pin.editable, **inside}
+    return row
 
 
 def _file(file: File, folder: str) -> dict[str, Any]:
@@ -94,6 +100,8 @@ def _file(file: File, folder: str) -> dict[str, Any]:
 
 
 def _relative(url: str, folder: str) -> str | None:
-    """What lies in the lock's own folder moves with it."""
+    """The relative path of a file inside the lock's folder, so that the two can move together."""
     path = local_path(url)
-    return os.path.relpath(path, folder) if path and os.path.commonpath([path, folder]) == folder else None
+    if path and os.path.commonpath([path, folder]) == folder:
+        return os.path.relpath(path, folder)
+    return None
