@@ -104,14 +104,14 @@ def sha256(url: str, web: Web) -> str:
     return digest.hexdigest()
 
 
-def verify(pin: Pin, file: File, web: Web) -> None:
-    """Check a local file's hash. uv checks downloads, but trusts its cached copy of a local file."""
-    path = local_path(file.url)
-    if not path or not os.path.isfile(path):
-        return
-    actual = sha256(file.url, web)
-    if actual != file.sha256:
-        raise hash_mismatch(pin, file, actual)
+def verify_local_files(pin: Pin, web: Web) -> None:
+    """Check the hashes of a pin's local files. uv checks downloads, but trusts its cached copy of these."""
+    for file in pin.files:
+        path = local_path(file.url)
+        if path and os.path.isfile(path):
+            actual = sha256(file.url, web)
+            if actual != file.sha256:
+                raise hash_mismatch(pin, file, actual)
 
 
 def hash_mismatch(pin: Pin, file: File, actual: str) -> OperationFailed:

@@ -18,6 +18,7 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput, OperationFailed, Unfit
 from pinsmith.base.text import listed
 from pinsmith.base.urls import file_name, local_path
+from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.session import IndexSession
@@ -39,15 +40,13 @@ def supply(
         from_index = None
     else:
         from_index = _from_index(pins, index_session, family)
-    uses_index = from_index is not None
     indexed = from_index or {}
 
     direct = [pin for pin in pins if pin.url]
     linked = [pin for pin in pins if not pin.url and pin.name not in indexed]
     for pin in (*indexed.values(), *direct, *linked):
         _refuse_unset_variables(lock, pin)
-        for file in pin.files:
-            fetch.verify(pin, file, index_session.web)
+        fetch.verify_local_files(pin, index_session.web)
 
     link_flags = []
     if linked:
@@ -56,13 +55,17 @@ def supply(
         linked = _with_suitable_files(lock, linked, only_the_lock)
     ready = [*indexed.values(), *direct, *linked]
 
-    if not uses_index:
-        flags = [flag for flag in uv.flags if flag != "--no-index"]  # `without_indexes` adds its own
-        return ready, uv.without_indexes(*link_flags, *flags)
+    if from_index is None:  # no index may be asked, or none answers
+        return ready, _without_indexes(uv, link_flags)
     # An index may stop listing a version between the plan and the install.
     as_locked = [pin for pin in pins if pin.name in indexed]
     fallback = _write_links(as_locked, Path(scratch, "fallback.html"))
     return ready, replace(uv, flags=(*link_flags, *uv.flags), fallback=fallback)
+
+
+def _without_indexes(uv: IndexedUv, link_flags: list[str]) -> Uv:
+    flags = [flag for flag in uv.flags if flag != "--no-index"]  # `without_indexes` adds its own
+    return uv.without_indexes(*link_flags, *flags)
 
 
 def _refuse_unset_variables(lock: Lock, pin: Pin) -> None:
