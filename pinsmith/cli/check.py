@@ -41,7 +41,7 @@ def run(args: Namespace) -> int:
     """Check the image, and print the report. Return 1 if the image fails."""
     options = replace(arguments.options(args), offline=True)
     context = entry.load(options, args.lock)
-    gate_report = entry.gate(context, args.lock)
+    gate_report = entry.gate(context)
     for note in context.notes:
         console.tell(note)
     report = _run_extra_checks(context, gate_report, args)

@@ -2,6 +2,8 @@ import shlex
 
 import pytest
 
+from pinsmith import export
+from pinsmith.cli import plan
 from pinsmith.cli.main import COMMANDS
 from tests.support.images import pinsmith
 
@@ -106,3 +108,8 @@ def test_dry_run_shows_the_plan_and_changes_nothing(image, index):
     result = image.pinsmith("install", "--dry-run", "app")
     assert (result.code, image.tree()) == (0, before)
     assert "+ app 1" in result.out and not (image.site / ".pinsmith").exists()
+
+
+def test_plan_offers_every_export():
+    (flag,) = [flag for flag in plan.SYNTAX.flags if flag.name == "--format"]
+    assert flag.choices == ("table", "json", *export.FORMATS)
