@@ -14,6 +14,7 @@ from pinsmith.base.text import normalise, read_text
 from pinsmith.base.urls import file_name
 from pinsmith.image.snapshot import Choices, Gpu, Hardware
 from pinsmith.index.pins import File, Pin
+from pinsmith.index.pylock import SourceReader
 from pinsmith.knowledge import profiles, toml
 from pinsmith.knowledge.toml import Table
 from pinsmith.lock.model import FORMAT, Lock
@@ -79,25 +80,42 @@ def _without_groups(marker: str, groups: set[str]) -> str:
     return _MEMBERSHIP.sub(decide, marker)
 
 
+class _CheckingReader(SourceReader):
+    """A lock is a user's file, so each of its values is checked."""
+
+    def file(self, table: Table) -> File:
+        """Read a wheel or a source archive, which must have a hash."""
+        return File(self.address(table), _sha256(table.table("hashes")), table.get("size", int, 0) or None)
+
+    def address(self, table: Table) -> str:
+        """Read the `path` of a table as a `file:` URL, or else its `url`."""
+        path = table.text("path")
+        if path:
+            return Path(os.path.normpath(os.path.join(self.folder, path))).as_uri()
+        url = _word(table, "url")
+        if not _URL.match(url):
+            table.fail("url", f"{url!r} is not a URL")
+        # Only an install needs the token, so a variable that is not set stays in the URL until then.
+        return credentials.expand(url)
+
+    def word(self, table: Table, key: str) -> str:
+        """Read a value that becomes part of a URL."""
+        return _word(table, key)
+
+
 def _pin(row: Table, folder: str) -> Pin:
     pin = Pin(_name(row, "name", row.required("name")), _version(row))
-    for kind in ("vcs", "archive", "directory"):
-        if kind in row.data:
-            return _with_direct_source(pin, kind, row.table(kind), folder)
-    return _with_index_files(pin, row, folder)
-
-
-def _with_index_files(pin: Pin, row: Table, folder: str) -> Pin:
-    wheels = tuple(_file(wheel, folder) for wheel in row.rows("wheels"))
-    sdist = _file(row.table("sdist"), folder) if "sdist" in row.data else None
-    if not wheels and not sdist:
+    pin = _CheckingReader(folder).with_source(pin, row)
+    if pin.url:
+        return pin
+    if not pin.files:
         row.fail("wheels", f"{pin.name} has no wheels and no other source", _AGAIN)
     version = pin.version
-    if not version and wheels:
-        version = _version_in_name(wheels[0])
+    if not version and pin.wheels:
+        version = _version_in_name(pin.wheels[0])
     if not version:
         version = row.required("version")
-    return replace(pin, version=version, wheels=wheels, sdist=sdist)
+    return replace(pin, version=version)
 
 
 def _version_in_name(wheel: File) -> str:
@@ -107,42 +125,11 @@ def _version_in_name(wheel: File) -> str:
     return ""
 
 
-def _with_direct_source(pin: Pin, kind: str, source: Table, folder: str) -> Pin:
-    url = _address(source, folder)
-    if kind == "vcs":
-        source.choice("type", ["git"], "git")  # refuses any other
-        url = f"git+{url}@{_word(source, 'commit-id')}"
-    if source.text("subdirectory"):
-        url += f"#subdirectory={_word(source, 'subdirectory')}"
-    pin = replace(pin, url=url, editable=source.flag("editable"))
-    if kind != "archive":
-        return pin
-    if file_name(url).endswith(".whl"):
-        return replace(pin, wheels=(_file(source, folder),))
-    return replace(pin, sdist=_file(source, folder))
-
-
-def _file(table: Table, folder: str) -> File:
-    return File(_address(table, folder), _sha256(table.table("hashes")), table.get("size", int, 0) or None)
-
-
 def _sha256(table: Table) -> str:
     digest = table.text("sha256").lower()
     if not re.fullmatch("[0-9a-f]{64}", digest):
         table.fail("sha256", "is missing, or is not 64 hexadecimal digits", _AGAIN)
     return digest
-
-
-def _address(table: Table, folder: str) -> str:
-    """A table's `path` or `url`, as a URL."""
-    path = table.text("path")
-    if path:
-        return Path(os.path.normpath(os.path.join(folder, path))).as_uri()
-    url = _word(table, "url")
-    if not _URL.match(url):
-        table.fail("url", f"{url!r} is not a URL")
-    # Only an install needs the token, so a variable that is not set stays in the URL until then.
-    return credentials.expand(url)
 
 
 def _word(table: Table, key: str) -> str:

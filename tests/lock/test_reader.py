@@ -60,3 +60,12 @@ def test_a_bad_lock_is_refused_with_its_cause(write, text, why):
     write("pylock.toml", text)
     with pytest.raises(BadInput, match=why):
         versions("pylock.toml")
+
+
+def test_an_archive_is_a_wheel_by_its_file_name_even_with_a_subdirectory(write):
+    archive = 'url = "https://example.invalid/app-1-py3-none-any.whl", subdirectory = "s"'
+    hashes = f'hashes = {{ sha256 = "{"a" * 64}" }}'
+    write("pylock.toml", HEAD + f'[[packages]]\nname = "app"\narchive = {{ {archive}, {hashes} }}\n')
+    (pin,) = reader.load("pylock.toml").pins
+    assert pin.url.endswith(".whl#subdirectory=s")
+    assert not pin.needs_build
