@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, so that a failure keeps the old one and two writers cannot mix."""
+"""Write a file whole or not at all, so that a failure keeps the old one and two writers cannot mix."""
 
 from __future__ import annotations
 
@@ -13,16 +13,17 @@ from pathlib import Path
 
 @contextmanager
 def atomic_write(path: str | Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` if the block ends well.
+    """Yield a temporary file to write. It takes the place of `path` if the block raises nothing.
 
-    A link is followed, and an old file's mode and owner stay. What a rename would spoil, such as a pipe,
-    a device or a file with two names, gets the draft's content instead.
+    A link is followed, and an old file keeps its mode and owner. A rename would spoil a pipe, a device or a
+    file with two names, so the content is copied into those instead.
     """
     real = os.path.realpath(path)
     can_replace = _can_replace(path, real)
+    folder = None
     if can_replace:
-        os.makedirs(os.path.dirname(real), exist_ok=True)
-    folder = os.path.dirname(real) if can_replace else None
+        folder = os.path.dirname(real)  # a rename works only within one file system
+        os.makedirs(folder, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".pinsmith-") as scratch:
         draft = Path(scratch, "draft")
         yield draft
@@ -37,13 +38,17 @@ def _can_replace(path: str | Path, real: str) -> bool:
         status = os.stat(path)
     except FileNotFoundError:
         return True
-    is_plain = stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and _open_descriptor(path) is None
-    is_ours = not hasattr(os, "geteuid") or os.geteuid() in (0, status.st_uid)
-    return is_plain and is_ours and os.access(real, os.W_OK) and os.access(os.path.dirname(real), os.W_OK)
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink != 1:
+        return False
+    if _open_descriptor(path) is not None:
+        return False
+    if hasattr(os, "geteuid") and os.geteuid() not in (0, status.st_uid):
+        return False  # we could not give the new file to the old one's owner
+    return os.access(real, os.W_OK) and os.access(os.path.dirname(real), os.W_OK)
 
 
 def _open_descriptor(path: str | Path) -> int | None:
-    """Standard output or error, if the path is a name for it, as /dev/stdout is."""
+    """Return 1 or 2 if the path names standard output or standard error, as /dev/stdout does."""
     for descriptor in (1, 2):
         with suppress(OSError):
             if os.path.samestat(os.stat(path), os.fstat(descriptor)):

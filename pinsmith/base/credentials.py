@@ -1,6 +1,6 @@
 """What a secret is, and how it is taken out of text. Standard library only. See docs/secrets.md.
 
-- `strip_credentials` goes by the parts of a URL. It is the one for files, and for comparing.
+- `strip_credentials` removes them from URLs only. Use it for files, and for comparing.
 - `redact` also hides tokens in prose. It is for text that comes from another program, and for the terminal.
 - `shortened` redacts and then cuts. A URL that is cut first can no longer be recognised.
 
@@ -27,6 +27,8 @@ SECRET_NAME = re.compile(
 _SWITCHES = ("0", "1", "true", "false", "yes", "no", "on", "off")
 _LONGEST_URL = 8192  # servers refuse longer ones
 _SHORTEST_SECRET = 8  # a shorter value would match ordinary words
+_LONGEST_NAME = 40  # a longer value is not taken for the name of a package
+_MOST_REFERENCES = 3  # in one URL: more wildcards would make a match slow
 _KNOWN_TOKEN = (
     r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr])_[A-Za-z0-9]{30,}|github_pat_\w{30,}|(?:glpat|pypi-AgE)[\w-]{20,})"
 )
@@ -50,26 +52,28 @@ _passwords: set[str] = set()
 
 
 def is_secret(name: str, value: str | None) -> bool:
-    """Whether a variable must stay out of every output and file."""
+    """Return whether a variable must stay out of every output and file."""
     if not value or value.lower() in _SWITCHES:  # HF_HUB_DISABLE_IMPLICIT_TOKEN=1 is no secret
         return False
     return bool(SECRET_NAME.search(name)) or _hide_known_tokens(strip_credentials(value)) != value
 
 
 def as_recorded(name: str, value: str | None) -> str | None:
-    """A variable's value as a snapshot holds it. Of a secret, that is only the fact that it is set."""
+    """Return a variable's value as a snapshot holds it. Of a secret, that is only that it is set."""
     if value is None or not is_secret(name, value):
         return value
-    return SET if SECRET_NAME.search(name) else _hide_known_tokens(strip_credentials(value))
+    if SECRET_NAME.search(name):
+        return SET
+    return _hide_known_tokens(strip_credentials(value))
 
 
 def without_secrets(variables: dict[str, str | None]) -> dict[str, str | None]:
-    """The variables that may be written down."""
+    """Return only the variables that may be written to a file."""
     return {name: value for name, value in variables.items() if not is_secret(name, value)}
 
 
 def strip_credentials(text: str) -> str:
-    """The text with no login, signature or token in any URL. A token from a variable becomes `${NAME}`."""
+    """Remove each login, signature and token from URLs. A token from a variable becomes `${NAME}`."""
     if "://" not in text:
         return text
     return re.sub(_URL, lambda url: "://" + _public(url[1], keep_references=False), text)
@@ -81,18 +85,18 @@ def with_references(text: str) -> str:
 
 
 def redact(text: str) -> str:
-    """Prose without credentials or tokens. A secret that reads like a package's name is left in."""
+    """Hide the credentials and tokens in prose. A secret that reads like a package's name stays."""
     values = [value for value in _secret_values() if not _reads_like_a_name(value)]
     return _hide(text, values)
 
 
 def redact_all(text: str, keep: Collection[str] = ()) -> str:
-    """Text that is only quoted, without any secret value at all, except the words in `keep`."""
+    """Hide every secret value in quoted text, except the words in `keep`."""
     return _hide(text, [value for value in _secret_values() if value not in keep])
 
 
 def shortened(text: str, most: int) -> str:
-    """Text to quote in a message: redacted first, and then cut to `most` characters."""
+    """Prepare text to quote in a message: redact it, and then cut it to `most` characters."""
     return redact_all(text)[:most]
 
 
@@ -123,24 +127,28 @@ def expand(text: str) -> str:
 
 
 def references(text: str) -> list[str]:
-    """The names of the variables that the URLs in the text refer to."""
+    """Return the names of the variables that the URLs in the text refer to."""
     return re.findall(REFERENCE, " ".join(re.findall(_URL, text)))
 
 
 def like(written: str, url: str) -> str:
-    """`url` with the references of `written` in place of their values, if it starts in the same way.
+    """Put the `${NAME}` references of `written` back into `url`, if the two start in the same way.
 
     This needs no variable to be set, so it also finds a token that has been replaced since.
     """
-    found = list(re.finditer(REFERENCE, written))
-    if not found or len(found) > 3:  # many wildcards would make the match slow
+    matches = list(re.finditer(REFERENCE, written))
+    if not matches or len(matches) > _MOST_REFERENCES:
         return url
-    start = written[: found[-1].end()]
-    literals = re.split(REFERENCE, start)[::2]
+    # Take `written` up to its last reference, and make a pattern of it with a wildcard for each reference.
+    start = written[: matches[-1].end()]
+    literals = re.split(REFERENCE, start)[::2]  # the odd items are the names
     pattern = "[^/&]+".join(map(re.escape, literals))
-    following = written[len(start) :][:1]
-    match = re.match(f"{pattern}(?={re.escape(following) or '$'})", url)
-    return start + url[match.end() :] if match else url
+    next_character = written[len(start) : len(start) + 1]
+    boundary = re.escape(next_character) if next_character else "$"
+    match = re.match(f"{pattern}(?={boundary})", url)
+    if match is None:
+        return url
+    return start + url[match.end() :]
 
 
 def _filled(text: str) -> str:
@@ -153,25 +161,35 @@ def _filled_if_url(reference: re.Match[str]) -> str:
 
 
 def _note_references(url: str) -> None:
+    """Note the values of the variables in what follows `://`, and where they stand."""
     if "${" not in url or url.startswith("/") or len(url) > _LONGEST_URL:
         return
     login, address = _split_login(url)
     if "${" in login:
-        remember(f"://{_filled(login)}@localhost/")
-        user, _, password = login.partition(":")
-        if re.fullmatch(REFERENCE, password or user):  # or else part of the secret is written out
-            _written_logins[f"{_filled(login)}@{_host(_filled(address))}"] = login
+        _note_login(login, address)
     for reference in re.finditer(REFERENCE, address):
-        value = os.environ.get(reference[1], "")
-        before = address[: reference.start()]
-        if not value or not _may_be_token(reference[1], value, before):
-            continue
-        for spelling in (value, quote(value)):
-            _places.setdefault(spelling, {})[_filled(before)] = reference[0]
-        is_certain = SECRET_NAME.search(reference[1]) or not _reads_like_a_name(value)
-        if is_certain and len(value) >= _SHORTEST_SECRET:
-            _path_tokens[value] = reference[0]
-            _passwords.add(value)
+        _note_token(reference, before=address[: reference.start()])
+
+
+def _note_login(login: str, address: str) -> None:
+    remember(f"://{_filled(login)}@localhost/")
+    user, _, password = login.partition(":")
+    if re.fullmatch(REFERENCE, password or user):  # or else part of the secret is written out
+        _written_logins[f"{_filled(login)}@{_host(_filled(address))}"] = login
+
+
+def _note_token(reference: re.Match[str], before: str) -> None:
+    written, name = reference[0], reference[1]
+    value = os.environ.get(name, "")
+    if not value or not _may_be_token(name, value, before):
+        return
+    for spelling in (value, quote(value)):
+        _places.setdefault(spelling, {})[_filled(before)] = written
+    # Only a value that is surely a token is hidden everywhere. Any other is hidden only in this place.
+    is_certain = SECRET_NAME.search(name) or not _reads_like_a_name(value)
+    if is_certain and len(value) >= _SHORTEST_SECRET:
+        _path_tokens[value] = written
+        _passwords.add(value)
 
 
 def _may_be_token(name: str, value: str, before: str) -> bool:
@@ -198,6 +216,7 @@ def _split_login(url: str) -> tuple[str, str]:
 
 
 def _host_index(pieces: list[str]) -> int:
+    """Return which of the pieces between the `@` signs starts with the host."""
     last = len(pieces) - 1
     if re.match(rf"{_ANY_HOST}/", pieces[0]) and "/" not in pieces[last]:  # server/repo@release.candidate
         pieces, last = pieces[:last], last - 1
@@ -215,6 +234,7 @@ def _host(address: str) -> str:
 
 
 def _public(url: str, keep_references: bool) -> str:
+    """Return what follows `://` in a URL, without its secrets."""
     if url.startswith("/"):  # a path on this disk
         return url
     login, address = _split_login(url)
@@ -235,8 +255,8 @@ def _hide_query_value(pair: re.Match[str]) -> str:
 
 
 def _restore_references(address: str) -> str:
-    found = {start: (end, reference) for start, end, reference in _noted_places(address)}
-    for start, (end, reference) in sorted(found.items(), reverse=True):
+    by_start = {start: (end, reference) for start, end, reference in _noted_places(address)}
+    for start, (end, reference) in sorted(by_start.items(), reverse=True):  # so that the others do not shift
         address = address[:start] + reference + address[end:]
     # An index may serve its files from another address, and a shell fills in a variable before we see it.
     tokens = _tokens_in_environment() | _path_tokens
@@ -254,7 +274,7 @@ def _noted_places(address: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _reads_like_a_name(value: str) -> bool:
-    return len(value) <= 40 and re.fullmatch(_NAME_OR_VERSION, value) is not None
+    return len(value) <= _LONGEST_NAME and re.fullmatch(_NAME_OR_VERSION, value) is not None
 
 
 @cache

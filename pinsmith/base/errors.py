@@ -8,6 +8,8 @@ from pinsmith.base.advice import Prose
 
 
 class PinsmithError(Exception):
+    """An error that is shown to the user as a message and a hint, without a traceback."""
+
     exit_code = 3
 
     def __init__(self, message: str, hint: Prose = "") -> None:
@@ -32,7 +34,7 @@ class Unfit(PinsmithError):
 
 
 class NoPlan(PinsmithError):
-    """No set of versions meets every demand."""
+    """No set of versions meets every requirement."""
 
     exit_code = 1
 
@@ -56,11 +58,12 @@ class NotRestored(PinsmithError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A hint for a mistyped word."""
-    from difflib import get_close_matches
+    """Return a hint for a mistyped word: the closest choice, or else all of them."""
+    from difflib import get_close_matches  # here, since only an error needs it
 
     options = sorted(choices)
-    folded = {option.lower(): option for option in options}
-    if close := get_close_matches(word.lower(), folded, n=1):
-        return f"Did you mean {folded[close[0]]}?"
+    by_lower_case = {option.lower(): option for option in options}
+    closest = get_close_matches(word.lower(), by_lower_case, n=1)
+    if closest:
+        return f"Did you mean {by_lower_case[closest[0]]}?"
     return f"Use one of: {', '.join(options)}."

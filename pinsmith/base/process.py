@@ -17,7 +17,7 @@ _GRACE = 2  # seconds for a launcher to stop its workers, which have groups of t
 def started(
     command: Sequence[str], env: Mapping[str, str], log: str, cwd: str | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Both of its streams go to the file `log`."""
+    """Start a command with its output in the file `log`. When the block ends, stop its process group."""
     with ExitStack() as stack:
         output = stack.enter_context(open(log, "wb"))
         child = subprocess.Popen(
@@ -44,13 +44,14 @@ def started(
 
 
 def ends_within(child: subprocess.Popen[bytes], seconds: float) -> bool:
+    """Wait up to `seconds` for the child, and return whether it has ended."""
     with suppress(subprocess.TimeoutExpired):
         child.wait(seconds)
     return child.returncode is not None
 
 
 def dump_stack(child: subprocess.Popen[bytes]) -> None:
-    """Have faulthandler say where a child that hangs is. That ends it."""
+    """Abort a child that hangs, so that faulthandler prints where it is."""
     if os.name == "posix":
         import resource
 
@@ -61,7 +62,7 @@ def dump_stack(child: subprocess.Popen[bytes]) -> None:
 
 
 def ending(code: int) -> str:
-    """How a process ended, from its return code."""
+    """Say how a process ended, from its return code."""
     if code >= 0:
         return f"exited with {code}"
     with suppress(ValueError):

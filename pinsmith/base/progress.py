@@ -1,4 +1,4 @@
-"""How a workflow speaks while it works. `pinsmith.output.console` is one of these."""
+"""How long work talks to the user. The module `pinsmith.output.console` implements this."""
 
 from __future__ import annotations
 
@@ -7,8 +7,13 @@ from typing import Protocol
 
 
 class Progress(Protocol):
-    def tell(self, text: str) -> None: ...
+    """Where a planner or an installer sends its messages and questions."""
 
-    def working(self, title: str) -> AbstractContextManager[None]: ...
+    def tell(self, text: str) -> None:
+        """Show one line."""
 
-    def confirm(self, question: str) -> bool: ...
+    def working(self, title: str) -> AbstractContextManager[None]:
+        """Show that a step is running until the block ends."""
+
+    def confirm(self, question: str) -> bool:
+        """Ask the user, and return whether the answer is yes."""

@@ -25,7 +25,7 @@ _BYTE_ORDER_MARKS = {
 
 
 def encoding_of(start: bytes) -> str:
-    """The encoding that a file's byte order mark names; without one, UTF-8."""
+    """Return the encoding that a file's byte order mark names, or UTF-8 if it has none."""
     for marks, encoding in _BYTE_ORDER_MARKS.items():
         if start.startswith(marks):
             return encoding
@@ -33,9 +33,10 @@ def encoding_of(start: bytes) -> str:
 
 
 def read_bytes(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> bytes:
-    """The content of a user's file. One that is larger than the limit is refused."""
+    """Read a user's file. Raises BadInput if it cannot be read, or is larger than the limit."""
+    reader = _read_start if os.path.isfile(path) else _read_pipe
     try:
-        data = _read_start(path, limit + 1) if os.path.isfile(path) else _read_pipe(str(path), limit + 1)
+        data = reader(os.fspath(path), limit + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}", "Check the path.") from None
     if len(data) > limit:
@@ -45,7 +46,7 @@ def read_bytes(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> byte
     return data
 
 
-def _read_start(path: str | os.PathLike[str], size: int) -> bytes:
+def _read_start(path: str, size: int) -> bytes:
     with open(path, "rb") as file:
         return file.read(size)
 
@@ -55,7 +56,7 @@ _read_pipe = cache(_read_start)
 
 
 def read(path: str) -> str | None:
-    """The text of a file that may be missing or damaged, such as a package's. None if it cannot be read."""
+    """Read a file that may be missing or damaged, such as a package's. None if it cannot be read."""
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             return file.read()
@@ -64,7 +65,7 @@ def read(path: str) -> str | None:
 
 
 def read_text(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> str:
-    """A user's file, in UTF-8 or with a byte order mark, with its line ends made `\\n`."""
+    """Read a user's file, in UTF-8 or with a byte order mark. Every line end becomes `\\n`."""
     data = read_bytes(path, limit)
     return _decoded(data, encoding_of(data), path)
 
@@ -73,7 +74,8 @@ def read_requirements(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) 
     """As `read_text`, but a `# coding: latin-1` line names the encoding, as it does for pip."""
     data = read_bytes(path, limit)
     coding = re.match(_CODING_LINE, data)
-    return _decoded(data, coding[1].decode() if coding else encoding_of(data), path)
+    encoding = coding[1].decode() if coding else encoding_of(data)
+    return _decoded(data, encoding, path)
 
 
 def _decoded(data: bytes, encoding: str, path: str | os.PathLike[str]) -> str:
@@ -92,36 +94,47 @@ def _decoded(data: bytes, encoding: str, path: str | os.PathLike[str]) -> str:
 
 
 def normalise(name: str) -> str:
-    """A package's name as PEP 503 spells it."""
+    """Return a package's name as PEP 503 spells it."""
     return _SEPARATORS.sub("-", name).lower()
 
 
 def printable(text: str) -> str:
-    """Redacted text that cannot move the cursor or recolour a terminal."""
+    """Return the text without secrets, and unable to move the cursor or recolour a terminal."""
     return escaped(redact(text))
 
 
 def escaped(text: str) -> str:
-    """The text with its control characters spelled out, as `\\x1b`."""
-    return text if text.isprintable() else re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
+    """Return the text with its control characters spelled out, as `\\x1b`."""
+    if text.isprintable():
+        return text
+    return re.sub(_CONTROL, lambda match: ascii(match[0]).strip("'"), text)
 
 
 def is_true(value: str | None) -> bool:
-    """How Hugging Face's libraries read a variable."""
+    """Return whether Hugging Face's libraries read this value of a variable as true."""
     return (value or "").upper() in ("1", "ON", "YES", "TRUE")
 
 
 def listed(words: Iterable[str], most: int = 6) -> str:
-    """`a`, `a and b`, `a, b and c`, or `a, b and 7 more`."""
+    """Join words as `a`, `a and b`, `a, b and c`, or `a, b and 7 more`."""
     items = list(words)
     if len(items) > most:
-        items[most - 1 :] = [f"{len(items) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+        shown = items[: most - 1]
+        items = [*shown, f"{len(items) - len(shown)} more"]
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    """Write `1 file` or `2 files`."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number} {noun}s"
 
 
 def size(number: int) -> str:
-    return f"{number / 1e9:.1f} GB" if number >= 1e9 else f"{max(number / 1e6, 0.1):.1f} MB"
+    """Write a number of bytes in GB or MB. The smallest result is 0.1 MB."""
+    if number >= 1e9:
+        return f"{number / 1e9:.1f} GB"
+    return f"{max(number / 1e6, 0.1):.1f} MB"

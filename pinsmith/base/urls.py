@@ -7,13 +7,16 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from pinsmith.base.credentials import strip_credentials
 
+_SHORTEST_COMMIT = 7  # git shortens a hash to no fewer digits
+
 
 def is_git(url: str) -> bool:
+    """Return whether a URL names a git repository."""
     return url.startswith("git+")
 
 
 def split(url: str) -> tuple[str, str, str]:
-    """`git+https://host/repo@main#subdirectory=src` as its repository, revision and subdirectory."""
+    """Split `git+https://host/repo@main#subdirectory=src` into repository, revision and subdirectory."""
     address, _, fragment = url.partition("#")
     revision = ""
     if is_git(url) and "@" in urlsplit(address).path:
@@ -22,36 +25,44 @@ def split(url: str) -> tuple[str, str, str]:
 
 
 def at_commit(url: str, commit: str) -> str:
+    """Return a git URL with this commit in place of its revision."""
     address, _, subdirectory = split(url)
-    return f"{address}@{commit}" + (f"#subdirectory={subdirectory}" if subdirectory else "")
+    if subdirectory:
+        return f"{address}@{commit}#subdirectory={subdirectory}"
+    return f"{address}@{commit}"
 
 
 def same_source(first: str, second: str) -> bool:
-    """Whether two URLs name the same file or repository, at any revision."""
+    """Return whether two URLs name the same file or repository, at any revision."""
+    return _source(first) == _source(second)
 
-    def key(url: str) -> tuple[str, str]:
-        address, _, subdirectory = split(strip_credentials(url))
-        return unquote(address).rstrip("/").removesuffix(".git"), subdirectory
 
-    return key(first) == key(second)
+def _source(url: str) -> tuple[str, str]:
+    address, _, subdirectory = split(strip_credentials(url))
+    return unquote(address).rstrip("/").removesuffix(".git"), subdirectory
 
 
 def provides(installed: str | None, wanted: str, any_commit: bool) -> bool:
-    """Whether a package installed from one URL meets a requirement for another.
+    """Return whether a package installed from one URL meets a requirement for another.
 
     Only the network knows where a branch points, so a branch counts as met only with `any_commit`.
     """
     if installed is None or not same_source(installed, wanted):
         return False
-    revision = split(wanted)[1]
-    return (
-        not is_git(wanted) or any_commit or (len(revision) >= 7 and split(installed)[1].startswith(revision))
-    )
+    if any_commit or not is_git(wanted):
+        return True
+    _, revision, _ = split(wanted)
+    _, commit, _ = split(installed)
+    return len(revision) >= _SHORTEST_COMMIT and commit.startswith(revision)
 
 
 def local_path(url: str) -> str | None:
-    return unquote(urlsplit(url).path) if url.startswith("file:") else None
+    """Return the path of a `file:` URL, or None for any other URL."""
+    if not url.startswith("file:"):
+        return None
+    return unquote(urlsplit(url).path)
 
 
 def file_name(url: str) -> str:
+    """Return the last part of a URL's path."""
     return re.split(r"[/\\]", unquote(urlsplit(url).path))[-1]

@@ -14,12 +14,14 @@ from pinsmith.base.text import normalise
 
 _NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
 _MARKER = re.compile(r"\s;|;\s|;(?!.*/)")
+_CLAUSE_ORDER = (">", "=", "~", "<", "!")  # floors, pins, caps, and last the excluded versions
 
 specifier = cache(SpecifierSet)
 
 
 @cache
 def version(text: str) -> Version | None:
+    """Parse a version. None if it is not valid."""
     try:
         return Version(text)
     except ValueError:  # also for a number with thousands of digits
@@ -27,7 +29,7 @@ def version(text: str) -> Version | None:
 
 
 def split_label(text: str) -> tuple[str, str]:
-    """A version and its build label: `2.10.0` and `cu128`, of `2.10.0+cu128`."""
+    """Split `2.10.0+cu128` into the version `2.10.0` and the build label `cu128`."""
     public, _, label = text.partition("+")
     return public, label
 
@@ -45,24 +47,29 @@ def requirement(text: str) -> Requirement | None:
     except (UndefinedComparison, UndefinedEnvironmentName, KeyError):
         return None  # a marker can parse and still mean nothing, as `python_version ~= 'x'` does
     except ValueError:
-        pass  # this machine's own values are to blame, such as a kernel's release that is no version
+        pass  # the cause is a value of this machine, such as a kernel release that is not a version
     return parsed
 
 
 @cache
 def name_in(text: str) -> str:
-    """The normalised name in a requirement, without the cost of parsing the rest."""
-    return normalise(match[1]) if (match := _NAME.match(text)) else ""
+    """Return the normalised name in a requirement, without the cost of parsing the rest."""
+    match = _NAME.match(text)
+    return normalise(match[1]) if match else ""
 
 
 def split_marker(line: str) -> tuple[str, str]:
-    """A requirement, and its marker if it has one. A semicolon inside a URL starts none."""
-    text, marker = (*_MARKER.split(line, maxsplit=1), "")[:2] if ";" in line else (line, "")
-    return text, marker.strip()
+    """Split a line into its requirement and its marker. A semicolon inside a URL starts no marker."""
+    if ";" not in line:  # most lines, so the gate skips the search
+        return line, ""
+    separator = _MARKER.search(line)
+    if separator is None:
+        return line, ""
+    return line[: separator.start()], line[separator.end() :].strip()
 
 
 def satisfies(installed: str, versions: SpecifierSet) -> bool:
-    """As pip judges an installed version. One that cannot be read gets the benefit of the doubt."""
+    """Return whether pip would accept an installed version. A version that is not valid is accepted."""
     if not versions:
         return True
     parsed = version(installed)
@@ -70,7 +77,11 @@ def satisfies(installed: str, versions: SpecifierSet) -> bool:
 
 
 def within(installed: str, versions: str | SpecifierSet) -> bool:
-    """For windows, rules and tables, where `2.8.0a0+nv25` or `5.0.0.dev0` counts as its release."""
+    """Return whether a version is in a window, or in the range of a rule or a table.
+
+    Unlike for pip, `2.8.0a0+nv25` counts as 2.8.0, unless the range itself names a prerelease.
+    A version that is not valid is in no range.
+    """
     parsed = version(installed)
     if parsed is None:
         return False
@@ -82,10 +93,11 @@ def within(installed: str, versions: str | SpecifierSet) -> bool:
 
 
 def numbers(text: str) -> tuple[int, ...]:
-    """`12.8` or `555.42.06`, for comparing."""
+    """Return the numbers in text such as `12.8` or `555.42.06`, for comparing."""
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
 def spelled(versions: SpecifierSet) -> str:
-    """A range with its floor first, as people write it."""
-    return ",".join(sorted(set(map(str, versions)), key=lambda clause: (">=~<!".find(clause[0]), clause)))
+    """Write a range with its floor first, as people do."""
+    clauses = {str(clause) for clause in versions}
+    return ",".join(sorted(clauses, key=lambda clause: (_CLAUSE_ORDER.index(clause[0]), clause)))

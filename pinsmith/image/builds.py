@@ -6,6 +6,7 @@ import json
 import os
 import re
 
+from pinsmith.base import versions
 from pinsmith.base.text import read
 from pinsmith.image.snapshot import Build, Package
 
@@ -14,48 +15,65 @@ _WHEEL_LABEL = re.compile(r"-\d[^-/+]*\+([^-/]+)-[^/]*\.whl")
 
 
 def from_label(label: str | None) -> Build | None:
-    """Read `cu128`, `cpu`, `rocm6.4` or `cu12torch2.8cxx11abiTRUE`."""
+    """Read a build label, such as `cu128`, `cpu`, `rocm6.4` or `cu12torch2.8cxx11abiTRUE`."""
     if not label:
         return None
-    cuda = re.match(r"cu(\d\d)(\d)?", label)
     hip = re.match(r"rocm([\d.]*\d)", label)
     torch = re.search(r"torch(\d+\.\d+)", label)
     return Build(
         label="cpu" if label.startswith("cpu") else label,
-        cuda=".".join(filter(None, cuda.groups())) if cuda else None,
+        cuda=_cuda_in(label),
         hip=hip[1] if hip else None,
         torch=torch[1] if torch else None,
     )
 
 
+def _cuda_in(label: str) -> str | None:
+    match = re.match(r"cu(\d\d)(\d)?", label)
+    if match is None:
+        return None
+    major, minor = match.groups()
+    return f"{major}.{minor}" if minor else major
+
+
 def from_name(package: Package) -> Build | None:
-    """The build that a package's version, or the wheel that it came from, spells out."""
+    """Return the build that a package's version names, or else the wheel that it came from."""
+    if package.label:
+        return from_label(package.label)
     wheel = _WHEEL_LABEL.search((package.url or "").replace("%2B", "+"))
-    return from_label(package.version.partition("+")[2] or (wheel[1] if wheel else None))
+    return from_label(wheel[1]) if wheel else None
 
 
 def from_file(package: Package, relative: str) -> Build | None:
-    """PyPI's wheels carry no `+cu128` in their metadata, but a file inside them tells."""
+    """Read the build from a file inside the package. PyPI's wheels have no `+cu128` in their metadata."""
     text = read(os.path.join(package.location or "", relative))
     if text is None:
         return None
-    return _from_json(text) if relative.endswith(".json") else _from_module(text)
+    if relative.endswith(".json"):
+        return _from_json(text)
+    return _from_module(text)
 
 
 def wheel_build_tag(package: Package) -> str | None:
-    """The `3` of `torch-2.10.0-3-cp312-...whl`, which the installed WHEEL file keeps."""
+    """Return the `3` of `torch-2.10.0-3-cp312-...whl`, which the installed WHEEL file keeps."""
     text = read(os.path.join(package.location or "", package.info or "", "WHEEL")) or ""
     match = re.search(r"^Build: *(\S+)", text, re.MULTILINE)
     return match[1] if match else None
 
 
 def _from_module(text: str) -> Build | None:
+    """Read a version.py, such as torch's, which sets `__version__`, `cuda` and `hip`."""
     values = dict(_ASSIGNMENT.findall(text))
-    labelled = from_label(values.get("__version__", "").partition("+")[2])
+    _, version_label = versions.split_label(values.get("__version__", ""))
+    labelled = from_label(version_label)
     if "cuda" not in values:  # only torch states it; its companions have just the label
         return labelled or Build()  # PyPI's have one, so this is conda's or somebody's own
-    label = labelled.label if labelled else "xpu" if values.get("xpu") else None
-    return Build(label, values["cuda"] or None, values.get("hip") or None)
+    label = None
+    if labelled:
+        label = labelled.label
+    elif values.get("xpu"):
+        label = "xpu"
+    return Build(label, cuda=values["cuda"] or None, hip=values.get("hip") or None)
 
 
 def _from_json(text: str) -> Build | None:
@@ -64,7 +82,7 @@ def _from_json(text: str) -> Build | None:
         torch = ".".join(version["torch"].split(".")[:2])
         if not version["cuda"]:
             return Build(torch=torch)
-        cuda = "{}.{}".format(*divmod(version["cuda"], 100))
+        major, minor = divmod(version["cuda"], 100)  # 1208 is CUDA 12.8
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
-    return Build("cu" + cuda.replace(".", ""), cuda, torch=torch)
+    return Build(f"cu{major}{minor}", f"{major}.{minor}", torch=torch)

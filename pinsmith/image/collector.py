@@ -16,8 +16,9 @@ import os
 import re
 import site
 import sysconfig
+from os.path import realpath
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # importing `typing` would slow every probe down
 if TYPE_CHECKING:
     from typing import Any
 
@@ -25,19 +26,24 @@ STATE = ".pinsmith"
 JOURNAL = "journal.json"
 OPEN_JOURNAL = os.path.join(STATE, "open", JOURNAL)
 CHOICES = os.path.join(STATE, "choices.json")
+CONDA_META = os.path.join(sys.prefix, "conda-meta")
 HEADER = re.compile(r"\n(name|version|requires-dist|requires-python):(.*)", re.IGNORECASE | re.ASCII)
 
 
-def read(path: str) -> str | None:
+def read(path: str) -> str:
+    """Return a file's text, or nothing if it cannot be read."""
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             return file.read()
     except OSError:
-        return None
+        return ""
 
 
 def headers(path: str) -> dict[str, list[str]]:
-    """Those that matter. A description can be a hundred times their size, so reading stops at it."""
+    """Return the values of the metadata headers that HEADER lists, by lower-case name.
+
+    The description after the headers can be a hundred times their size, so reading stops there.
+    """
     data = b""
     with open(path, "rb", buffering=0) as file:
         while b"\n\n" not in data:
@@ -46,26 +52,34 @@ def headers(path: str) -> dict[str, list[str]]:
                 break
             data = (data + block).replace(b"\r\n", b"\n")
     text = data.partition(b"\n\n")[0].decode("utf-8-sig", "replace")
-    found: dict[str, list[str]] = {}
-    for key, value in HEADER.findall("\n" + text.replace("\n ", " ").replace("\n\t", " ")):
-        found.setdefault(key.lower(), []).append(value.strip())
-    return found
+    text = text.replace("\n ", " ").replace("\n\t", " ")  # an indented line continues the one above
+    values: dict[str, list[str]] = {}
+    for key, value in HEADER.findall("\n" + text):
+        values.setdefault(key.lower(), []).append(value.strip())
+    return values
 
 
 def egg_requirements(text: str) -> list[str]:
-    """requires.txt, whose sections are `[extra:marker]`, as Requires-Dist lines."""
-    lines, condition = [], ""
-    for line in filter(None, map(str.strip, text.splitlines())):
+    """Turn a requires.txt, whose sections are `[extra:marker]`, into Requires-Dist lines."""
+    lines = []
+    conditions: list[str] = []
+    for line in map(str.strip, text.splitlines()):
         if line.startswith("["):
             extra, _, marker = line.strip("[]").partition(":")
-            parts = [f"({marker})"] * bool(marker) + [f'extra == "{extra}"'] * bool(extra)
-            condition = " ; " + " and ".join(parts) if parts else ""
-        else:
-            lines.append(line + condition)
+            conditions = []
+            if marker:
+                conditions.append(f"({marker})")
+            if extra:
+                conditions.append(f'extra == "{extra}"')
+        elif line and conditions:
+            lines.append(line + " ; " + " and ".join(conditions))
+        elif line:
+            lines.append(line)
     return lines
 
 
 def direct_url(text: str) -> dict[str, Any]:
+    """Read a direct_url.json. One that is damaged gives nothing."""
     try:
         data = json.loads(text)
         url, vcs = data["url"], data.get("vcs_info")
@@ -78,46 +92,70 @@ def direct_url(text: str) -> dict[str, Any]:
         return {}
 
 
-def conda_if_listed(row: dict[str, Any]) -> str | None:
-    """Some of conda's packages have no INSTALLER file."""
-    records = os.path.join(sys.prefix, "conda-meta")  # of files named NAME-VERSION-BUILD.json
-    stems = (name.rpartition("-")[0] for name in (os.listdir(records) if os.path.isdir(records) else ()))
-    wanted = "{name}-{version}".format(**row).lower().replace("_", "-")
-    return "conda" if wanted in (stem.replace("_", "-") for stem in stems) else None
+def is_listed_by_conda(name: str, version: str) -> bool:
+    """Return whether conda installed this package. Some of conda's have no INSTALLER file."""
+    if not os.path.isdir(CONDA_META):
+        return False
+    wanted = f"{name}-{version}".lower().replace("_", "-")
+    for file_name in os.listdir(CONDA_META):  # NAME-VERSION-BUILD.json
+        if file_name.rpartition("-")[0].replace("_", "-") == wanted:
+            return True
+    return False
 
 
 def package(folder: str, entry: str, named: str = "") -> dict[str, Any]:
     """Read one .dist-info or .egg-info. `named` stands in for an entry whose own name says nothing."""
     info = os.path.join(folder, entry)
     is_wheel = entry.endswith(".dist-info")
+    # The entry's name is all that we have if the metadata cannot be read.
     name, _, version = os.path.splitext(named or entry)[0].partition("-")
     row: dict[str, Any] = {"name": name, "version": version.split("-")[0], "location": folder, "info": entry}
-    metadata = os.path.join(info, "METADATA" if is_wheel else "PKG-INFO")
+
+    file_name = "METADATA" if is_wheel else "PKG-INFO"
+    is_folder = is_wheel or os.path.isdir(info)  # an old .egg-info is the file itself
     try:
-        found = headers(metadata if is_wheel or os.path.isdir(info) else info)
+        metadata = headers(os.path.join(info, file_name) if is_folder else info)
     except OSError as error:
-        return dict(row, problem=f"its {os.path.basename(metadata)} cannot be read ({error.strerror})")
-    if not found.get("name", [""])[0] or not found.get("version", [""])[0]:
-        return dict(row, problem=f"its {os.path.basename(metadata)} gives no name and version")
-    row.update(name=found["name"][0], version=found["version"][0], requires=found.get("requires-dist", []))
-    row["requires_python"] = found.get("requires-python", [None])[0]
+        return dict(row, problem=f"its {file_name} cannot be read ({error.strerror})")
+    if not first(metadata, "name") or not first(metadata, "version"):
+        return dict(row, problem=f"its {file_name} gives no name and version")
+
+    row["name"] = first(metadata, "name")
+    row["version"] = first(metadata, "version")
+    row["requires"] = metadata.get("requires-dist", [])
+    row["requires_python"] = first(metadata, "requires-python")
     if is_wheel:
-        row["installer"] = (read(os.path.join(info, "INSTALLER")) or "").strip() or conda_if_listed(row)
-        text = read(os.path.join(info, "direct_url.json"))
-        if text and row["installer"] != "conda":  # conda's names the folder that it was built in
-            row.update(direct_url(text))
-    else:
-        row["requires"] = row["requires"] or egg_requirements(read(os.path.join(info, "requires.txt")) or "")
-        row["editable"] = not version  # only `setup.py develop` leaves the version out of the name
+        row.update(wheel_origin(info, row["name"], row["version"]))
+        return row
+    if not row["requires"]:
+        row["requires"] = egg_requirements(read(os.path.join(info, "requires.txt")))
+    row["editable"] = not version  # only `setup.py develop` leaves the version out of the name
     return row
 
 
+def first(metadata: dict[str, list[str]], header: str) -> str | None:
+    """Return the first value of a header, or None if it is absent."""
+    return metadata[header][0] if header in metadata else None
+
+
+def wheel_origin(info: str, name: str, version: str) -> dict[str, Any]:
+    """Return which tool installed a wheel, and from which URL if it was not from an index."""
+    installer = read(os.path.join(info, "INSTALLER")).strip()
+    if not installer and is_listed_by_conda(name, version):
+        installer = "conda"
+    origin: dict[str, Any] = {"installer": installer or None}
+    text = read(os.path.join(info, "direct_url.json"))
+    if text and installer != "conda":  # conda's names the folder that it was built in
+        origin.update(direct_url(text))
+    return origin
+
+
 def egg(path: str) -> list[dict[str, Any]]:
-    """The package in an .egg, which is a folder or a zip file on sys.path."""
+    """Read the package in an .egg, which is a folder or a zip file on sys.path."""
     name = os.path.basename(path)[: -len(".egg")] + ".egg-info"
     if os.path.isdir(path):
         return [package(path, "EGG-INFO", name)]
-    import tempfile
+    import tempfile  # here, since zipped eggs are rare
     import zipfile
 
     try:
@@ -131,6 +169,7 @@ def egg(path: str) -> list[dict[str, Any]]:
 
 
 def packages(folders: list[str]) -> list[dict[str, Any]]:
+    """Read every package in these folders, in their order."""
     rows = []
     for folder in folders:
         if folder.endswith(".egg"):
@@ -148,7 +187,7 @@ def packages(folders: list[str]) -> list[dict[str, Any]]:
 
 
 def can_write(path: str) -> bool:
-    """Whether the folder can be written to, or made."""
+    """Return whether the folder can be written to, or created."""
     path = os.path.abspath(path)
     while not os.path.exists(path):
         path = os.path.dirname(path)
@@ -156,6 +195,7 @@ def can_write(path: str) -> bool:
 
 
 def markers() -> dict[str, str]:
+    """Return the values of PEP 508's environment markers."""
     import platform
 
     version = sys.implementation.version
@@ -175,69 +215,98 @@ def markers() -> dict[str, str]:
 
 
 def glibc() -> str | None:
+    """Return the version of glibc, or None on a system without it."""
     try:
-        return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
+        text = os.confstr("CS_GNU_LIBC_VERSION") or ""  # "glibc 2.35"
     except (AttributeError, ValueError, OSError):
         return None
+    return text.partition(" ")[2] or None
 
 
 def may_hold_packages(entry: str) -> bool:
+    """Return whether an entry of sys.path is a folder or a zipped egg."""
     return os.path.isdir(entry) or (entry.endswith(".egg") and os.path.isfile(entry))
 
 
+def search_path(target: str) -> list[str]:
+    """Return the entries of sys.path that may hold packages, with the target among them."""
+    path = [realpath(entry) for entry in sys.path if may_hold_packages(entry)]
+    if target not in path:  # it does not exist yet; once it does, it comes before the other site folders
+        sites = [realpath(folder) for folder in site.getsitepackages()]
+        positions = [path.index(folder) for folder in sites if folder in path]
+        path.insert(min(positions, default=len(path)), target)
+    return list(dict.fromkeys(path))
+
+
+def install_folders(paths: dict[str, str], is_venv: bool) -> dict[str, Any]:
+    """Return where packages would be installed, and which folders an install may remove them from."""
+    target = realpath(paths["purelib"])
+    prefixes = dict.fromkeys([target, realpath(paths["platlib"])], realpath(paths["data"]))
+    if site.ENABLE_USER_SITE and not is_venv:
+        user_site = realpath(site.getusersitepackages())
+        prefixes[user_site] = realpath(site.getuserbase())
+        if not can_write(target):
+            target = user_site
+    return {
+        "path": search_path(target),
+        "target": target,
+        # The target counts even if this user cannot write to it: a plan is what its owner would do.
+        "removable": [folder for folder in prefixes if folder == target or can_write(folder)],
+        "prefixes": prefixes,
+        "writable": can_write(target),
+    }
+
+
 def interpreter(paths: dict[str, str]) -> dict[str, Any]:
-    real = os.path.realpath
+    """Describe this Python. `paths` is the result of `sysconfig.get_paths()`."""
     is_venv = sys.prefix != sys.base_prefix
-    is_conda = os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
-    own = [real(paths["purelib"]), real(paths["platlib"])]
-    user = [real(site.getusersitepackages())] if site.ENABLE_USER_SITE and not is_venv else []
-    target = own[0] if can_write(own[0]) or not user else user[0]
-    path = [real(entry) for entry in sys.path if may_hold_packages(entry)]
-    if target not in path:  # it does not exist yet
-        sites = [path.index(real(folder)) for folder in site.getsitepackages() if real(folder) in path]
-        path.insert(min(sites, default=len(path)), target)
-    managed = not is_venv and os.path.isfile(os.path.join(paths["stdlib"], "EXTERNALLY-MANAGED"))
+    if is_venv:
+        kind = "venv"
+    elif os.path.isdir(CONDA_META):
+        kind = "conda"
+    else:
+        kind = "system"
     environment = markers()
-    # The target counts even if this user cannot write to it: a plan is what its owner would do.
-    removable = [folder for folder in dict.fromkeys(own + user) if folder == target or can_write(folder)]
-    prefixes = dict.fromkeys(own, real(paths["data"]))
-    prefixes.update(dict.fromkeys(user, real(site.getuserbase())))
+    managed = not is_venv and os.path.isfile(os.path.join(paths["stdlib"], "EXTERNALLY-MANAGED"))
     return {
         "executable": sys.executable,
         "version": environment["python_full_version"],
         "markers": environment,
         "glibc": glibc(),
-        "kind": "venv" if is_venv else "conda" if is_conda else "system",
-        "path": list(dict.fromkeys(path)),
-        "target": target,
-        "removable": removable,
-        "prefixes": prefixes,
-        "writable": can_write(target),
+        "kind": kind,
         "externally_managed": managed,
+        **install_folders(paths, is_venv),
     }
 
 
 def first_holding(folders: list[str], name: str) -> str | None:
-    paths = (os.path.join(folder, name) for folder in folders)
-    return next((path for path in paths if os.path.exists(path)), None)
+    """Return the path of this file in the first folder that has it, or None."""
+    for folder in folders:
+        path = os.path.join(folder, name)
+        if os.path.exists(path):
+            return path
+    return None
 
 
 def newest(folders: list[str], name: str) -> str | None:
+    """Return the path of the newest copy of this file in the folders, or None."""
     paths = [os.path.join(folder, name) for folder in folders]
     return max(filter(os.path.exists, paths), key=os.path.getmtime, default=None)
 
 
 def collect() -> dict[str, Any]:
+    """Return the whole report: the interpreter, its packages, and the state that pinsmith keeps there."""
     paths = sysconfig.get_paths()
     python = interpreter(paths)
-    # Looked for on both sides of the scan, which another process's install may overlap.
+    # Look for a journal before and after the scan, since another process may be installing meanwhile.
     journal = first_holding(python["path"], OPEN_JOURNAL)
     rows = packages(python["path"])
-    journal = journal or first_holding(python["path"], OPEN_JOURNAL)
+    if journal is None:
+        journal = first_holding(python["path"], OPEN_JOURNAL)
     return {
         "python": python,
         "packages": rows,
-        "open_journal": journal and os.path.dirname(journal),
+        "open_journal": os.path.dirname(journal) if journal else None,
         "choices": newest(python["path"], CHOICES),
         "python_h": os.path.exists(os.path.join(paths["include"], "Python.h")),
     }

@@ -25,25 +25,32 @@ def examine(python_h: bool) -> Host:
         places["cwd"] = os.getcwd()
     uid = os.getuid() if hasattr(os, "getuid") else None
     compilers = [os.environ.get("CC", "").partition(" ")[0], "gcc", "clang"]  # where Triton looks
+    libraries = _libraries_on_path()
     return Host(
         c_compiler=any(shutil.which(name) for name in compilers if name),
         python_h=python_h,
         uid=uid,
         uid_has_name=uid is None or _has_name(uid),
         unwritable=_unwritable(places),
-        cuda_libraries=_cuda_libraries(),
+        cuda_libraries=_toolkit_libraries(libraries),
         mounts=_mounts(),
-        cuda_runtimes=cuda_runtimes(_libraries_on_path()),
+        cuda_runtimes=cuda_runtimes(libraries),
     )
 
 
 def _unwritable(places: dict[str, str | None]) -> dict[str, str]:
-    """The places that cannot be written. One that does not exist for this user has an empty path."""
-    return {role: path or "" for role, path in places.items() if not path or not can_write(path)}
+    """Return the places that cannot be written. One that this user does not have gets an empty path."""
+    unwritable = {}
+    for role, path in places.items():
+        if not path:
+            unwritable[role] = ""
+        elif not can_write(path):
+            unwritable[role] = path
+    return unwritable
 
 
 def _has_name(uid: int) -> bool:
-    """Whether `getpass.getuser()` would work, which torch calls to name its cache."""
+    """Return whether `getpass.getuser()` would work, which torch calls to name its cache."""
     import pwd
 
     if any(os.environ.get(name) for name in ("LOGNAME", "USER", "LNAME", "USERNAME")):
@@ -55,34 +62,42 @@ def _has_name(uid: int) -> bool:
 
 
 def _libraries_on_path() -> list[str]:
-    found = []
+    """Return the CUDA libraries on LD_LIBRARY_PATH, each under the file name that has its full version."""
+    paths = []
     for folder in loader.path_folders():
         with suppress(OSError):
             for name in filter(_CUDA_LIBRARY.fullmatch, sorted(os.listdir(folder))):
-                real = os.path.basename(os.path.realpath(os.path.join(folder, name)))
-                found.append(os.path.join(folder, real))
-    return list(dict.fromkeys(found))
+                real_name = os.path.basename(os.path.realpath(os.path.join(folder, name)))
+                paths.append(os.path.join(folder, real_name))
+    return list(dict.fromkeys(paths))
 
 
-def _cuda_libraries() -> tuple[str, ...]:
-    """Those of a toolkit. A package's own copy hides any that come after it."""
-    found, hidden = [], set()
-    for path in _libraries_on_path():
+def _toolkit_libraries(libraries: list[str]) -> tuple[str, ...]:
+    """Keep the libraries outside any package. A package's own copy hides those that come after it."""
+    paths, hidden = [], set()
+    for path in libraries:
         name = os.path.basename(path).partition(".so")[0]
         if "-packages/" in path:
             hidden.add(name)
         elif name not in hidden:
-            found.append(path)
-    return tuple(found)
+            paths.append(path)
+    return tuple(paths)
 
 
 def cuda_runtimes(libraries: Iterable[str]) -> tuple[str, ...]:
-    """The CUDA majors of the runtime libraries among these paths."""
+    """Return the CUDA majors of the runtime libraries among these paths."""
     majors = re.findall(r"/libcudart\.so\.(\d+)", "\n".join(libraries))
     return tuple(sorted(set(majors)))
 
 
 def _mounts() -> tuple[str, ...]:
-    rows = (line.split() for line in (read("/proc/self/mounts") or "").splitlines())
-    points = {row[1] for row in rows if len(row) > 2 and row[2] not in ("tmpfs", "overlay")}
-    return tuple(sorted(point for point in points if not _SYSTEM_MOUNT.match(point)))
+    """Return the mount points that could keep a job's results."""
+    points = set()
+    for line in (read("/proc/self/mounts") or "").splitlines():
+        fields = line.split()
+        if len(fields) < 3:
+            continue
+        point, file_system = fields[1:3]
+        if file_system not in ("tmpfs", "overlay") and not _SYSTEM_MOUNT.match(point):
+            points.add(point)
+    return tuple(sorted(points))

@@ -14,23 +14,25 @@ from pinsmith.image.snapshot import Choices, Hardware, Interpreter, Package, Sna
 
 
 def snapshot_of(collected: dict[str, Any], hardware: Hardware, build_files: Mapping[str, str]) -> Snapshot:
-    """`build_files` names, for each compiled package, the file in it that tells its build."""
-    recorded = collected["choices"]
-    choices = serial.from_json(Choices, read_text(recorded), recorded) if recorded else Choices()
-    written = _urls_as_written(choices)
+    """Turn the collector's report into a Snapshot.
+
+    `build_files` names, for each compiled package, the file in it that tells its build.
+    """
+    choices = _read_choices(collected["choices"])
+    written_urls = _urls_as_written(choices)
     packages: dict[str, Package] = {}
     hidden = []
-    for row in collected["packages"]:
-        package = _package(row, written)
-        if packages.setdefault(package.name, package) is not package:
+    for row in collected["packages"]:  # in the order of sys.path, so the first copy wins
+        package = _package(row, written_urls)
+        if package.name in packages:
             hidden.append(package)
+        else:
+            packages[package.name] = package
     for name in build_files.keys() & packages.keys():
-        packages[name] = replace(packages[name], build=builds.from_file(packages[name], build_files[name]))
-    python = collected["python"]
+        build = builds.from_file(packages[name], build_files[name])
+        packages[name] = replace(packages[name], build=build)
     return Snapshot(
-        python=Interpreter(
-            **{**python, "path": tuple(python["path"]), "removable": tuple(python["removable"])}
-        ),
+        python=_interpreter(collected["python"]),
         packages=dict(sorted(packages.items())),
         hidden=tuple(hidden),
         hardware=hardware,
@@ -41,13 +43,13 @@ def snapshot_of(collected: dict[str, Any], hardware: Hardware, build_files: Mapp
 
 
 def variables(names: Iterable[str], persisted: Mapping[str, str | None]) -> dict[str, str | None]:
-    """The named variables as a program in the image would see them. Of a secret, only that it is set."""
+    """Return the named variables as a program in the image would see them, without secret values."""
     environment = {**os.environ, **persisted}
     return {name: as_recorded(name, environment.get(name)) for name in sorted(names)}
 
 
 def _urls_as_written(choices: Choices) -> dict[str, str]:
-    """Package -> its URL, for each recorded requirement whose URL refers to a variable."""
+    """Map each recorded requirement whose URL refers to a variable to that URL, by package name."""
     written = {}
     for text in (*choices.requirements, *choices.overrides):
         if "${" in text and "@" in text:
@@ -57,12 +59,25 @@ def _urls_as_written(choices: Choices) -> dict[str, str]:
     return written
 
 
-def _package(row: dict[str, Any], written: Mapping[str, str]) -> Package:
-    fields = {**row, "name": normalise(row["name"])}
+def _read_choices(path: str | None) -> Choices:
+    if not path:
+        return Choices()
+    return serial.from_json(Choices, read_text(path), path)
+
+
+def _interpreter(row: dict[str, Any]) -> Interpreter:
+    fields = {**row, "path": tuple(row["path"]), "removable": tuple(row["removable"])}
+    return Interpreter(**fields)
+
+
+def _package(row: dict[str, Any], written_urls: Mapping[str, str]) -> Package:
+    name = normalise(row["name"])
+    fields = {**row, "name": name}
     if "requires" in row:
+        # Only a line with an "@" has a URL. The test saves the gate thousands of calls.
         fields["requires"] = tuple(
             strip_credentials(line) if "@" in line else line for line in row["requires"]
         )
     if "url" in row:
-        fields["url"] = like(written.get(fields["name"], ""), strip_credentials(row["url"]))
+        fields["url"] = like(written_urls.get(name, ""), strip_credentials(row["url"]))
     return Package(**fields)

@@ -11,12 +11,12 @@ _TIMEOUT = 5
 
 
 def path_folders() -> list[str]:
-    """The folders on LD_LIBRARY_PATH, in order."""
+    """Return the folders on LD_LIBRARY_PATH, in order."""
     return [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
 
 
 def cached_libraries() -> list[str]:
-    """The paths in ldconfig's cache, in the loader's order. It starts a process."""
+    """Return the paths in ldconfig's cache, in the loader's order. This starts a process."""
     program = shutil.which("ldconfig") or "/sbin/ldconfig"  # only root has /sbin on PATH
     try:
         done = subprocess.run(
@@ -28,7 +28,7 @@ def cached_libraries() -> list[str]:
 
 
 def find(name: str) -> str | None:
-    """The real file that the loader takes for this library: from LD_LIBRARY_PATH, else from its cache."""
+    """Return the real file that the loader takes for a library: from LD_LIBRARY_PATH, or its cache."""
     for folder in path_folders():
         path = os.path.join(folder, name)
         if os.path.exists(path):

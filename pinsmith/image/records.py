@@ -9,26 +9,30 @@ import os
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
-from pinsmith.base.text import counted, read
+from pinsmith.base.text import MEGABYTE, counted, read
 from pinsmith.image.snapshot import Package, Snapshot
 
 _UP_TO_PREFIX = "../../../"
+_MOST_THREADS = 8
 
 
 class Entry(NamedTuple):
+    """One row of a RECORD."""
+
     path: str  # absolute
     digest: str  # `sha256=...`, or empty
 
 
 def usual_prefix(site: str) -> str:
-    """In every layout that pip installs to, scripts and data lie three levels above site-packages."""
+    """Return the folder for scripts and data. In every layout of pip, it is three levels above `site`."""
     return os.path.normpath(os.path.join(site, _UP_TO_PREFIX))
 
 
 def locate(row: str, location: str, prefix: str = "") -> str:
-    """The absolute path of a RECORD's row.
+    """Return the absolute path of a RECORD's row.
 
     Where site-packages is a link, `../../../bin` means the interpreter's own, not one above the real folder.
     """
@@ -41,30 +45,37 @@ def locate(row: str, location: str, prefix: str = "") -> str:
 
 
 def parse(text: str, location: str, prefix: str = "", tops: Collection[str] = ()) -> list[Entry]:
-    """The rows of a RECORD. `tops` narrows them to some top-level names."""
+    """Parse a RECORD. With `tops`, keep only the rows that start with one of those top-level names."""
     lines = text.replace("\0", "").splitlines()
     if tops:
-        starts = tuple(quote + top for top in tops for quote in ("", '"'))
+        starts = (*tops, *(f'"{top}' for top in tops))  # CSV quotes a path that holds a comma
         lines = [line for line in lines if line.startswith(starts)]
-    rows = (row for row in csv.reader(lines) if row and row[0])
-    return [Entry(locate(row[0], location, prefix), "".join(row[1:2])) for row in rows]
+    parsed = []
+    for row in csv.reader(lines):
+        if not row or not row[0]:
+            continue
+        digest = row[1] if len(row) > 1 else ""
+        parsed.append(Entry(locate(row[0], location, prefix), digest))
+    return parsed
 
 
 def entries(location: str, info: str, tops: Collection[str] = (), prefix: str = "") -> list[Entry] | None:
-    """The rows of an installed package's RECORD, or None if it has none."""
+    """Read an installed package's RECORD. None if it has none."""
     text = read(os.path.join(location, info, "RECORD"))
-    return None if text is None else parse(text, location, prefix, tops)
+    if text is None:
+        return None
+    return parse(text, location, prefix, tops)
 
 
 def digest_of(path: str) -> str:
-    """A file's hash, as a RECORD spells it."""
+    """Return a file's hash, as a RECORD spells it."""
     return "sha256=" + _as_base64(_hash(path, "sha256"))
 
 
 def _hash(path: str, algorithm: str) -> bytes:
     digest = hashlib.new(algorithm)
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(1 << 20):
+        while block := file.read(MEGABYTE):
             digest.update(block)
     return digest.digest()
 
@@ -74,7 +85,7 @@ def _as_base64(digest: bytes) -> str:
 
 
 def is_intact(entry: Entry) -> bool:
-    """Whether the file has the hash that the RECORD gives, or exists if it gives none."""
+    """Return whether the file has the hash that the RECORD gives. If it gives none, whether it exists."""
     algorithm, _, expected = entry.digest.partition("=")
     if algorithm not in hashlib.algorithms_guaranteed:
         return os.path.lexists(entry.path)
@@ -87,38 +98,58 @@ def is_intact(entry: Entry) -> bool:
 
 
 def broken_paths(claims: Iterable[Entry]) -> set[str]:
-    """Files that match no claim. Two wheels may ship one path, and then either's content will do."""
+    """Return the files that match no entry. If two wheels ship one path, either's content will do."""
     checked = [entry for entry in claims if not entry.path.endswith(".pyc")]
-    workers = min(os.cpu_count() or 1, 8)
+    broken = {entry.path for entry in checked}
+    # One task for each thread, since a task for each small file would cost more than its hash.
+    workers = min(os.cpu_count() or 1, _MOST_THREADS)
+    shares = [checked[number::workers] for number in range(workers)]
     with ThreadPoolExecutor(workers) as pool:
-        shares = pool.map(lambda n: [e.path for e in checked[n::workers] if is_intact(e)], range(workers))
-        return {entry.path for entry in checked}.difference(*shares)
+        for intact in pool.map(_intact_paths, shares):
+            broken -= intact
+    return broken
 
 
-def _entries_of(package: Package, snapshot: Snapshot) -> list[Entry] | None:
-    location = package.location or ""
-    return entries(location, package.info or "", prefix=snapshot.python.prefixes.get(location, ""))
+def _intact_paths(claims: list[Entry]) -> set[str]:
+    return {entry.path for entry in claims if is_intact(entry)}
 
 
 def with_damage(snapshot: Snapshot) -> Snapshot:
-    """Compare every package's files with its RECORD. conda and apt rewrite files, so theirs are left out."""
-    claims = {
-        name: _entries_of(package, snapshot)
-        for name, package in snapshot.packages.items()
-        if (package.info or "").endswith(".dist-info")
-        and (
-            package.installer in ("pip", "uv")
-            or (not package.installer and package.location == snapshot.python.target)
-        )
-    }
-    broken = broken_paths(entry for found in claims.values() for entry in found or ())
+    """Compare each package's files with its RECORD, and return the snapshot with the differences noted."""
+    records: dict[str, list[Entry]] = {}
+    for name, package in snapshot.packages.items():
+        if _has_reliable_record(package, snapshot):
+            records[name] = _entries_of(package, snapshot)
+    broken = broken_paths(chain.from_iterable(records.values()))
+
     packages = dict(snapshot.packages)
-    for name, found in claims.items():
-        location = packages[name].location
-        if not found:
-            packages[name] = replace(packages[name], damage="its RECORD is missing or empty")
-        elif paths := sorted(broken.intersection(entry.path for entry in found)):
-            example = os.path.relpath(paths[0], location)
-            damage = f"{counted(len(paths), 'file')} missing or changed, such as {example}"
+    for name, record in records.items():
+        damage = _describe_damage(packages[name], record, broken)
+        if damage:
             packages[name] = replace(packages[name], damage=damage)
     return replace(snapshot, packages=packages)
+
+
+def _has_reliable_record(package: Package, snapshot: Snapshot) -> bool:
+    """conda and apt rewrite files after the RECORD is made, so only pip's and uv's packages are compared."""
+    if not package.info or not package.info.endswith(".dist-info"):
+        return False
+    if package.installer:
+        return package.installer in ("pip", "uv")
+    return package.location == snapshot.python.target
+
+
+def _entries_of(package: Package, snapshot: Snapshot) -> list[Entry]:
+    location = package.location or ""
+    prefix = snapshot.python.prefixes.get(location, "")
+    return entries(location, package.info or "", prefix=prefix) or []
+
+
+def _describe_damage(package: Package, record: list[Entry], broken: set[str]) -> str | None:
+    if not record:
+        return "its RECORD is missing or empty"
+    paths = broken.intersection(entry.path for entry in record)
+    if not paths:
+        return None
+    example = os.path.relpath(min(paths), package.location)
+    return f"{counted(len(paths), 'file')} missing or changed, such as {example}"

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from packaging.version import Version
 
+_HIDDEN_MEMORY_MIB = 1024 * 1024  # only large cards do not report their memory: shared memory, or MIG
+
 
 @dataclass(frozen=True)
 class Build:
@@ -21,6 +23,7 @@ class Build:
 
     @property
     def cpu_only(self) -> bool:
+        """Whether the build is for no GPU or other device."""
         return not self.cuda and not self.hip and self.label in (None, "cpu")
 
     @property
@@ -30,14 +33,18 @@ class Build:
 
     @property
     def nearest_label(self) -> str | None:
-        """For a torch without a label, such as conda's: the official build whose companions suit it."""
+        """The label or, for a torch that has none, that of the official build whose companions suit it."""
         if self.label or self.hip:
             return self.label
-        return "cu" + self.cuda.replace(".", "") if self.cuda else "cpu"
+        if self.cuda:
+            return "cu" + self.cuda.replace(".", "")
+        return "cpu"
 
 
 @dataclass(frozen=True)
 class Package:
+    """One installed distribution."""
+
     name: str  # normalised
     version: str  # as in its metadata; empty where a list does not say
     requires: tuple[str, ...] | None = None  # None where unknown, as in a list
@@ -74,12 +81,14 @@ class Package:
 
     @property
     def from_source_tree(self) -> bool:
-        """An editable or VCS install: somebody's own work, never replaced unasked."""
+        """Whether it is an editable or VCS install. That is somebody's own work, so a plan keeps it."""
         return self.editable or (self.url or "").startswith(("git+", "hg+", "svn+", "bzr+"))
 
 
 @dataclass(frozen=True)
 class Interpreter:
+    """The image's Python, and the folders that it imports from and installs to."""
+
     executable: str | None = None  # None for a list
     version: str | None = None
     markers: dict[str, str] = field(default_factory=dict)  # PEP 508's environment
@@ -95,6 +104,8 @@ class Interpreter:
 
 @dataclass(frozen=True)
 class Gpu:
+    """One NVIDIA card."""
+
     name: str
     capability: str | None = None  # "8.9"
     memory_mib: int | None = None
@@ -102,6 +113,8 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Hardware:
+    """The GPUs and their driver."""
+
     gpus: tuple[Gpu, ...] | None = None  # in CUDA's order. None where unknown; empty where there is none
     driver: str | None = None
     compat_driver: str | None = None  # of the cuda-compat library that the loader finds
@@ -118,11 +131,11 @@ class Hardware:
 
 
 def estimated_speed(gpu: Gpu) -> float:
-    """A number by which to rank cards as CUDA does. nvidia-smi does not report CUDA's own ranking.
+    """Return a number by which to rank cards as CUDA does. nvidia-smi does not report CUDA's own ranking.
 
     Memory tells a display card from a real one. The cube puts a new 10 GB card ahead of an old 24 GB one.
     """
-    memory = gpu.memory_mib or 1 << 20  # only large cards hide it: shared memory, or MIG
+    memory = gpu.memory_mib or _HIDDEN_MEMORY_MIB
     try:
         return memory * float(gpu.capability or 1) ** 3
     except (ValueError, OverflowError):  # from a snapshot that somebody edited
@@ -145,7 +158,7 @@ class Host:
 
 @dataclass(frozen=True)
 class Choices:
-    """The user's last word, as `install` records it in the image."""
+    """What the user asked for, as `install` records it in the image."""
 
     profile: str | None = None
     requirements: tuple[str, ...] = ()
@@ -157,9 +170,11 @@ class Choices:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """One image, as plain data: live, read from a file, or predicted by a plan."""
+
     python: Interpreter
-    packages: dict[str, Package]  # the copy of each that wins on sys.path
-    hidden: tuple[Package, ...] = ()  # the copies that lose
+    packages: dict[str, Package]  # the first copy of each on sys.path
+    hidden: tuple[Package, ...] = ()  # the copies that come later on sys.path
     hardware: Hardware = Hardware()
     env: dict[str, str | None] = field(default_factory=dict)  # None: unset. Absent: not recorded
     platform: str | None = None
@@ -172,4 +187,6 @@ class Snapshot:
     def title(self) -> str:
         """What every report calls the image."""
         where = self.origin or self.python.executable or "an empty image"
-        return f"{where} (Python {self.python.version})" if self.python.version else where
+        if self.python.version:
+            return f"{where} (Python {self.python.version})"
+        return where

@@ -19,14 +19,17 @@ _TIMEOUT = 120
 
 
 def find_python(given: str | None) -> str:
-    """The interpreter to examine. Links are not followed: a venv's python is one."""
+    """Return the path of the interpreter to examine. Links are not followed: a venv's python is one."""
     if given is None:
         return _users_python() if _is_tool_environment() else sys.executable
     given = os.path.expanduser(given)
-    inside = os.path.join(given, "Scripts/python.exe" if os.name == "nt" else "bin/python")
-    if found := shutil.which(inside if os.path.isdir(given) else given):
-        return os.path.abspath(found)
-    raise BadInput(f"there is no Python interpreter at {given}", _HINT)
+    command = given
+    if os.path.isdir(given):
+        command = os.path.join(given, "Scripts/python.exe" if os.name == "nt" else "bin/python")
+    python = shutil.which(command)
+    if python is None:
+        raise BadInput(f"there is no Python interpreter at {given}", _HINT)
+    return os.path.abspath(python)
 
 
 def _is_tool_environment() -> bool:
@@ -40,7 +43,7 @@ def _is_tool_environment() -> bool:
 
 
 def users_path() -> str:
-    """PATH as the user's shell has it: uvx puts the tool's own environment first."""
+    """Return PATH as the user's shell has it. uvx puts the tool's own environment in front."""
     folders = os.get_exec_path()
     if _is_tool_environment():
         own = os.path.realpath(os.path.dirname(sys.executable))
@@ -49,18 +52,19 @@ def users_path() -> str:
 
 
 def environment(*changes: Mapping[str, str | None]) -> dict[str, str]:
-    """For a child: this process's variables, with these set or, for None, unset."""
+    """Return this process's variables with some changes, for a child. None unsets a variable."""
     merged: dict[str, str | None] = dict(os.environ)
-    for each in changes:
-        merged.update(each)
+    for change in changes:
+        merged.update(change)
     return {name: value for name, value in merged.items() if value is not None}
 
 
 def _users_python() -> str:
     path = users_path()
-    if found := shutil.which("python", path=path) or shutil.which("python3", path=path):
-        return os.path.abspath(found)
-    raise BadInput("pinsmith runs in a tool environment, and there is no python on PATH", _HINT)
+    python = shutil.which("python", path=path) or shutil.which("python3", path=path)
+    if python is None:
+        raise BadInput("pinsmith runs in a tool environment, and there is no python on PATH", _HINT)
+    return os.path.abspath(python)
 
 
 class Collection:
@@ -80,6 +84,7 @@ class Collection:
         self._result: dict[str, Any] | None = None
 
     def result(self) -> dict[str, Any]:
+        """Wait for the collector, and return its report."""
         if self._result is None:
             self._result = self._wait()
         return self._result
@@ -93,7 +98,6 @@ class Collection:
         for line in reversed(output.splitlines()):
             if line.startswith(b'{"python":'):
                 return dict(json.loads(line))
-        said = errors.decode(errors="replace").strip().splitlines() or ["it printed no report"]
-        raise BadInput(
-            f"{self.python} is not a working Python 3.8 or newer: {shortened(said[-1], 200)}", _HINT
-        )
+        error_lines = errors.decode(errors="replace").strip().splitlines()
+        reason = shortened(error_lines[-1], 200) if error_lines else "it printed no report"
+        raise BadInput(f"{self.python} is not a working Python 3.8 or newer: {reason}", _HINT)

@@ -119,7 +119,7 @@ class Table:
             self.fail(key, f'"{value}" is not a version range', 'Write it like ">=0.18,<0.25".')
         return value
 
-    def check_format(self, newest: int, hint: str) -> None:
+    def check_format(self, newest: int, hint: Prose) -> None:
         found = self.data.get("format")
         if isinstance(found, int) and found > newest:
             self.fail("format", f"is {found}, and this pinsmith reads {newest}", "Upgrade pinsmith.")
