@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from pinsmith.base import versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.index.model import Index
 from pinsmith.index.pins import Pin
@@ -25,32 +26,41 @@ class Lookup:
     has_failed: bool = False  # it gave no answer, so it may well have the package
 
 
-def labelled(name: str, wanted: str, label: str) -> str:
-    """The requirement with its build, as in `torch==2.10.0+cu128`. Only an exact one can name a build."""
-    is_exact = wanted.startswith("==") and "*" not in wanted
-    return f"{name}{wanted}+{label}" if is_exact and label else name + wanted
+def is_exact(specifier: str) -> bool:
+    """Whether the specifier names one version, as `==2.10.0` does."""
+    return specifier.startswith("==") and "*" not in specifier
 
 
-def look_up(index_session: IndexSession, name: str, wanted: str, label: str) -> Lookup:
+def labelled(name: str, specifier: str, label: str) -> str:
+    """Write a requirement with its build, as in `torch==2.10.0+cu128`. Only an exact one can name a build."""
+    if label and is_exact(specifier):
+        return f"{name}{specifier}+{label}"
+    return name + specifier
+
+
+def look_up(index_session: IndexSession, name: str, specifier: str, label: str) -> Lookup:
     """Find the package on the index for this build."""
     if not index_session.torch_index or not label:
         return Lookup()
     index = Index(index_session.torch_index.replace("{build}", label), "the torch index", is_for_torch=True)
     shown = strip_credentials(index.url)
-    missing = f"{shown} has no {name}{wanted}"
+    missing = f"{shown} has no {name}{specifier}"
     unreachable = index_session.uv.indexes.unreachable
     if index in unreachable:
         return Lookup(trouble=f"{shown} cannot be reached", has_failed=True)
     try:
-        pin = _find(index_session, index, name, labelled(name, wanted, label))
+        pin = _find(index_session, index, name, labelled(name, specifier, label))
     except Unsatisfiable as error:
-        return _not_found(index_session, index, name, error) or Lookup(trouble=missing)
+        return _index_fault(index_session, index, name, error) or Lookup(trouble=missing)
     except IndexFailed as failure:
         if failure.is_unreachable:
             unreachable.add(index)
             return Lookup(trouble=f"{shown} cannot be reached", has_failed=True)
         return Lookup(trouble=f"{shown} failed ({failure.cause})", has_failed=True)
-    return Lookup(replace(pin, index=index.url if "+" in pin.version else None), missing)
+    _, pin_label = versions.split_label(pin.version)
+    if pin_label:  # a version without a label is taken from the default index
+        pin = replace(pin, index=index.url)
+    return Lookup(pin, missing)
 
 
 def _find(index_session: IndexSession, index: Index, name: str, requirement: str) -> Pin:
@@ -68,8 +78,8 @@ def _find(index_session: IndexSession, index: Index, name: str, requirement: str
     return Resolver(uv, resolver.snapshot, resolver.scratch).alone([requirement])[name]
 
 
-def _not_found(index_session: IndexSession, index: Index, name: str, error: Unsatisfiable) -> Lookup | None:
-    """Why uv found nothing, if it is not simply that the index lacks the version."""
+def _index_fault(index_session: IndexSession, index: Index, name: str, error: Unsatisfiable) -> Lookup | None:
+    """Say why uv found nothing. Return None if the index works, and only lacks the version."""
     shown, indexes = strip_credentials(index.url), index_session.uv.indexes
     if name in error.undated:
         return Lookup(trouble=f"{shown} gives no upload times, which --as-of needs", has_failed=True)

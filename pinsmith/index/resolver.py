@@ -1,4 +1,4 @@
-"""Put one question to uv, and read its answer."""
+"""Give uv one request to resolve, and read its answer."""
 
 from __future__ import annotations
 
@@ -15,16 +15,19 @@ from pinsmith.base.text import normalise
 from pinsmith.image.snapshot import Interpreter, Package, Snapshot
 from pinsmith.index import stubs
 from pinsmith.index.indexed_uv import IndexedUv
-from pinsmith.index.indexes import is_from_an_index
 from pinsmith.index.pins import Pin
+from pinsmith.index.private_packages import PrivatePackages, is_installed
 from pinsmith.index.pylock import SourceReader
-from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv, missing_packages
+from pinsmith.index.uv import Unsatisfiable, Uv
 from pinsmith.knowledge import toml
 from pinsmith.knowledge.requirement import Requirement
 
 Resolution = dict[str, Pin]
 _GLIBC_MINORS = (17, 28, *range(31, 41))  # those that uv can plan for
 _USUAL_GLIBC = "2.35"  # Ubuntu 22.04, for a list, which does not say
+# What uv calls them.
+_MACHINE_NAMES = {"amd64": "x86_64", "arm64": "aarch64"}
+_OTHER_SYSTEMS = {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}
 
 
 @dataclass(frozen=True)
@@ -33,128 +36,158 @@ class Held:
 
     package: Package
     why: str
+    is_checkout: bool = False  # it is held because it is an editable or VCS install
+
+    @property
+    def name(self) -> str:
+        """The package's name."""
+        return self.package.name
 
 
 @dataclass(frozen=True)
 class ResolveRequest:
-    wanted: tuple[Requirement, ...] = ()
-    limits: tuple[Requirement, ...] = ()  # bind a package only if something brings it in
+    """The input of one `uv pip compile`."""
+
+    requirements: tuple[Requirement, ...] = ()
+    constraints: tuple[Requirement, ...] = ()  # limit a package only if something brings it in
+    overrides: tuple[Requirement, ...] = ()  # replace whatever else is required of a package
+    excludes: tuple[str, ...] = ()  # are left out, whatever requires them
     held: tuple[Held, ...] = ()
-    overrides: tuple[Requirement, ...] = ()
-    excluded: tuple[str, ...] = ()
+
+    @property
+    def held_names(self) -> frozenset[str]:
+        """The names of the held packages."""
+        return frozenset(held.name for held in self.held)
 
     def plus(
         self,
-        wanted: Collection[Requirement] = (),
-        limits: Collection[Requirement] = (),
+        requirements: Collection[Requirement] = (),
+        constraints: Collection[Requirement] = (),
         held: Collection[Held] = (),
     ) -> ResolveRequest:
+        """Return a request that has these as well."""
         return replace(
-            self, wanted=(*self.wanted, *wanted), limits=(*self.limits, *limits), held=(*self.held, *held)
+            self,
+            requirements=(*self.requirements, *requirements),
+            constraints=(*self.constraints, *constraints),
+            held=(*self.held, *held),
         )
 
 
 class Resolver:
-    """Resolves for one image, preferring what is installed there."""
+    """Resolves for one image, and prefers what is installed there."""
 
     def __init__(self, uv: Uv, snapshot: Snapshot, scratch: str) -> None:
-        self.uv, self.snapshot, self.scratch = uv, snapshot, scratch
-        self._answers: dict[ResolveRequest, Resolution | Unsatisfiable] = {}
-        self._public: set[str] = set()  # installed packages that an index in use has
+        self.uv = uv
+        self.snapshot = snapshot
+        self.scratch = scratch
+        self.added_stubs: list[Package] = []  # all that `add_stubs` was given
+        self._cache: dict[ResolveRequest, Resolution | Unsatisfiable] = {}
+        self._private_packages = PrivatePackages(snapshot, self.alone)
 
     def resolve(self, request: ResolveRequest) -> Resolution:
-        if request not in self._answers:
+        """Return a pin for each package that the request needs, or raise Unsatisfiable."""
+        if not request.requirements:
+            return {}
+        if request not in self._cache:
             try:
-                self._answers[request] = self._ask(request) if request.wanted else {}
+                self._cache[request] = self._resolve(request)
             except Unsatisfiable as error:
-                self._answers[request] = error
-        resolution = self._answers[request]
-        if isinstance(resolution, Unsatisfiable):
-            raise resolution
-        return resolution
+                self._cache[request] = error
+        result = self._cache[request]
+        if isinstance(result, Unsatisfiable):
+            raise result
+        return result
 
-    def attempt(self, request: ResolveRequest) -> Resolution | None:
+    def try_resolve(self, request: ResolveRequest) -> Resolution | None:
+        """Resolve the request, or return None if it has no solution."""
         try:
             return self.resolve(request)
         except Unsatisfiable:
             return None
 
+    def is_satisfiable(self, request: ResolveRequest) -> bool:
+        """Whether the request has a solution."""
+        return self.try_resolve(request) is not None
+
     def alone(self, requirements: Collection[str]) -> Resolution:
-        """Where these come from, without their dependencies and whatever is installed."""
-        resolution = self._compile({"": list(requirements)}, ["--no-deps"], "")
+        """Find these requirements on the indexes. Ignore their dependencies, and what is installed."""
+        resolution = self._compile({"requirements": list(requirements)}, ["--no-deps"])
         self._check_indexes([pin.name for pin in resolution.values() if not pin.url])
         return resolution
 
-    def _ask(self, request: ResolveRequest) -> Resolution:
-        folder = os.path.join(self.scratch, "held")
-        held = {h.package.name: Path(stubs.write(folder, h.package)).as_uri() for h in request.held}
-        overridden = {requirement.name for requirement in request.overrides}
-        as_stubs = {name: f"{name} @ {url}" for name, url in held.items()}
-        inputs = {
-            "": [requirement.text for requirement in request.wanted],
-            "--constraints": [*(requirement.text for requirement in request.limits), *as_stubs.values()],
-            "--overrides": [
-                as_stubs.get(requirement.name, requirement.text) for requirement in request.overrides
-            ],
-            "--excludes": list(request.excluded),
-        }
-        resolution = self._compile(inputs, [f"--find-links={self._installed}"], self._preferences, held)
-        indexed = [pin for pin in resolution.values() if not pin.url and pin.name not in held]
-        self._check_indexes([pin.name for pin in indexed if not self._is_installed(pin)])
-        self._refuse_private(indexed)
-        for requirement in (*request.wanted, *request.overrides):
-            url = requirement.parsed.url
-            if (
-                url and (pin := resolution.get(requirement.name)) and pin.url
-            ):  # uv drops credentials, which a fetch needs
-                exact = urls.at_commit(url, urls.split(pin.url)[1]) if urls.is_git(url) else url
-                resolution[requirement.name] = replace(pin, url=exact)
-        for each in request.held:
-            if (name := each.package.name) in resolution or name in overridden:
-                resolution[name] = Pin(name, each.package.version)
-        return resolution
+    @cached_property
+    def without_stubs(self) -> set[str]:
+        """The packages of a list that have no stub yet. uv looks for them on the index."""
+        names = set()
+        for package in self._versioned_packages:
+            can_be_on_index = not package.url and not package.label
+            if package.requires is None and not package.problem and can_be_on_index:
+                names.add(package.name)
+        return names
 
-    def _is_installed(self, pin: Pin) -> bool:
-        installed = self.snapshot.packages.get(pin.name)
-        return installed is not None and versions.version(installed.version) == versions.version(pin.version)
+    def add_stubs(self, packages: Collection[Package]) -> None:
+        """Show these packages of a list to uv as installed."""
+        for package in packages:
+            stubs.write(self._stub_folder, package)
+            self.without_stubs.discard(package.name)
+        self.added_stubs += packages
+        self._cache.clear()
+
+    def _resolve(self, request: ResolveRequest) -> Resolution:
+        flags = [f"--find-links={self._stub_folder}"]
+        resolution = self._compile(self._input_files(request), flags, self._preferences, request.held_names)
+
+        from_indexes = [
+            pin for pin in resolution.values() if not pin.url and pin.name not in request.held_names
+        ]
+        self._check_indexes([pin.name for pin in from_indexes if not is_installed(self.snapshot, pin)])
+        if isinstance(self.uv, IndexedUv):
+            self._private_packages.check(from_indexes, self.uv.indexes)
+        return _with_given_sources(resolution, request)
+
+    def _input_files(self, request: ResolveRequest) -> dict[str, list[str]]:
+        """Return the lines of each file that uv is given, by the name of uv's option."""
+        held_stubs = {}
+        for held in request.held:
+            path = stubs.write(os.path.join(self.scratch, "held"), held.package)
+            held_stubs[held.name] = f"{held.name} @ {Path(path).as_uri()}"
+        constraints = [constraint.text for constraint in request.constraints]
+        return {
+            "requirements": [requirement.text for requirement in request.requirements],
+            "constraints": [*constraints, *held_stubs.values()],
+            "overrides": [held_stubs.get(override.name, override.text) for override in request.overrides],
+            "excludes": list(request.excludes),
+        }
 
     def _check_indexes(self, names: Collection[str]) -> None:
         if isinstance(self.uv, IndexedUv) and not self.uv.only:
             self.uv.indexes.check_answer(names)
 
-    def _refuse_private(self, pins: Collection[Pin]) -> None:
-        """Stop if an index was skipped, and an installed package of this answer may have come from it.
+    def _compile(
+        self,
+        inputs: dict[str, list[str]],
+        flags: list[str],
+        preferences: str = "",
+        held: Collection[str] = (),
+    ) -> Resolution:
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        output = folder / "pylock.toml"
+        if preferences:  # uv keeps the versions that it finds in its output file, where it can
+            output.write_text(preferences, encoding="utf-8")
+        arguments = [*flags, *target_flags(self.snapshot), f"--output-file={output}", "--no-header"]
+        for option, lines in inputs.items():
+            if not lines:
+                continue
+            path = folder / f"{option}.txt"
+            path.write_text("\n".join(dict.fromkeys(lines)) + "\n", encoding="utf-8")
+            if option != "requirements":  # that file is the positional argument
+                arguments.append(f"--{option}")
+            arguments.append(str(path))
+        self._run_uv(arguments, held)
+        return _read_resolution(output)
 
-        No installer records the index that it used. The sign is that no other index has that version.
-        """
-        if not isinstance(self.uv, IndexedUv) or not self.uv.indexes.dead:
-            return
-        packages = {pin.name: self.snapshot.packages[pin.name] for pin in pins if self._may_be_private(pin)}
-        while packages:
-            try:
-                self.alone([f"{name}=={package.version}" for name, package in packages.items()])
-                break
-            except BuildFailed:  # so an index has it
-                break
-            except Unsatisfiable as error:
-                private = sorted(missing_packages(error.message) & packages.keys())
-                if private:
-                    raise self.uv.indexes.stop_for_private(packages[private[0]]) from None
-                # An index has these, though without a file that suits the image.
-                for name in (error.mentions & packages.keys()) or set(packages):
-                    self._public.add(name)
-                    del packages[name]
-        self._public |= packages.keys()
-
-    def _may_be_private(self, pin: Pin) -> bool:
-        installed = self.snapshot.packages.get(pin.name)
-        if installed is None or installed.url or pin.name in self._public:
-            return False
-        if versions.version(installed.version) is None:
-            return False
-        return is_from_an_index(installed) or not self._is_installed(pin)
-
-    def _run(self, arguments: list[str], held: Collection[str]) -> None:
+    def _run_uv(self, arguments: list[str], held: Collection[str]) -> None:
         if not isinstance(self.uv, IndexedUv):
             self.uv.pip("compile", arguments)
             return
@@ -168,53 +201,50 @@ class Resolver:
         indexes.yanked |= report.yanked
         indexes.undated |= report.undated
 
-    def _compile(
-        self, inputs: dict[str, list[str]], flags: list[str], start: str, held: Collection[str] = ()
-    ) -> Resolution:
-        folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        output = folder / "pylock.toml"
-        if start:
-            output.write_text(start, encoding="utf-8")
-        arguments = [*flags, *target_flags(self.snapshot), f"--output-file={output}", "--no-header"]
-        for flag, lines in inputs.items():
-            if lines:
-                path = folder / f"{flag.strip('-') or 'wanted'}.txt"
-                path.write_text("\n".join(dict.fromkeys(lines)) + "\n", encoding="utf-8")
-                arguments += [flag, str(path)] if flag else [str(path)]
-        self._run(arguments, held)
-        return _read_resolution(output)
-
     @cached_property
-    def _versioned(self) -> list[Package]:
-        return [p for p in self.snapshot.packages.values() if p.name and versions.version(p.version)]
+    def _versioned_packages(self) -> list[Package]:
+        return [
+            package for package in self.snapshot.packages.values() if package.name and package.parsed_version
+        ]
 
     @cached_property
     def _preferences(self) -> str:
-        """uv keeps to the versions that it finds in its output file, where it can."""
-        rows = (f'[[packages]]\nname = "{p.name}"\nversion = "{p.version}"\n' for p in self._versioned)
-        return 'lock-version = "1.0"\ncreated-by = "pinsmith"\n' + ("".join(rows) or "packages = []\n")
+        """A pylock.toml with the installed versions."""
+        lines = ['lock-version = "1.0"', 'created-by = "pinsmith"']
+        for package in self._versioned_packages:
+            lines += ["[[packages]]", f'name = "{package.name}"', f'version = "{package.version}"']
+        if not self._versioned_packages:
+            lines.append("packages = []")
+        return "\n".join(lines) + "\n"
 
     @cached_property
-    def without_stubs(self) -> set[str]:
-        """Packages of a list, for which the index speaks until `add_stubs` says otherwise."""
-        listed = (p for p in self._versioned if p.requires is None and not p.problem)
-        return {package.name for package in listed if not package.url and "+" not in package.version}
-
-    def add_stubs(self, packages: Collection[Package]) -> None:
-        for package in packages:
-            stubs.write(self._installed, package)
-            self.without_stubs.discard(package.name)
-        self._answers.clear()
-
-    @cached_property
-    def _installed(self) -> str:
-        """A folder of stubs."""
+    def _stub_folder(self) -> str:
+        """A folder with a stub for each installed package."""
         folder = os.path.join(self.scratch, "installed")
         os.makedirs(folder, exist_ok=True)
-        for package in self._versioned:
+        for package in self._versioned_packages:
             if not package.problem and package.name not in self.without_stubs:
                 stubs.write(folder, package)
         return folder
+
+
+def _with_given_sources(resolution: Resolution, request: ResolveRequest) -> Resolution:
+    """Put back the credentials that uv drops from a URL, and hide the URLs of the stubs."""
+    resolution = dict(resolution)
+    for requirement in (*request.requirements, *request.overrides):
+        url, pin = requirement.parsed.url, resolution.get(requirement.name)
+        if not url or pin is None or not pin.url:
+            continue
+        if urls.is_git(url):
+            commit = urls.split(pin.url)[1]
+            url = urls.at_commit(url, commit)
+        resolution[pin.name] = replace(pin, url=url)
+
+    overridden = {override.name for override in request.overrides}
+    for held in request.held:
+        if held.name in resolution or held.name in overridden:
+            resolution[held.name] = Pin(held.name, held.package.version)
+    return resolution
 
 
 def _read_resolution(path: Path) -> Resolution:
@@ -229,20 +259,23 @@ def _read_resolution(path: Path) -> Resolution:
 
 
 def target_flags(snapshot: Snapshot) -> list[str]:
-    """Which interpreter uv works for. A saved image is for its own Python and platform, not this one's."""
+    """Tell uv which interpreter to work for. A saved image has its own Python version and platform."""
     python = snapshot.python
-    version = [f"--python-version={python.version}"] if python.version else []
-    if snapshot.origin is None and python.executable:
-        return [f"--python={python.executable}", *version]
-    return [f"--python={sys.executable}", *version, f"--python-platform={_platform(python)}"]
+    is_live = snapshot.origin is None and python.executable
+    flags = [f"--python={python.executable if is_live else sys.executable}"]
+    if python.version:
+        flags.append(f"--python-version={python.version}")
+    if not is_live:
+        flags.append(f"--python-platform={_platform(python)}")
+    return flags
 
 
 def _platform(python: Interpreter) -> str:
     machine = python.markers.get("platform_machine", "").lower()
-    machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
-    if other := {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}.get(
-        python.markers.get("sys_platform", "")
-    ):
-        return f"{machine}-{other}"
+    machine = _MACHINE_NAMES.get(machine, machine)
+    system = python.markers.get("sys_platform", "")
+    if system in _OTHER_SYSTEMS:
+        return f"{machine}-{_OTHER_SYSTEMS[system]}"
     glibc = versions.numbers(python.glibc or _USUAL_GLIBC)[:2]
-    return f"{machine}-manylinux_2_{max((m for m in _GLIBC_MINORS if (2, m) <= glibc), default=17)}"
+    supported = [minor for minor in _GLIBC_MINORS if (2, minor) <= glibc]
+    return f"{machine}-manylinux_2_{max(supported, default=_GLIBC_MINORS[0])}"

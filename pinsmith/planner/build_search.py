@@ -26,7 +26,7 @@ class TorchChoice:
     """torch or a companion, as it will be after the plan."""
 
     package: Package
-    why: str
+    why: str  # the reason for the change, or for keeping it
     pin: Pin | None = None  # None where the installed one stays
     note: str = ""
 
@@ -35,64 +35,79 @@ class BuildSearch:
     """Looks for builds for one image, and remembers what it found."""
 
     def __init__(self, case: Case, index_session: IndexSession) -> None:
-        self._case, self._index_session, self._table = case, index_session, case.knowledge.torch
-        self._found: dict[tuple[str, str, str], TorchChoice] = {}
+        self._case = case
+        self._index_session = index_session
+        self._table = case.knowledge.torch
+        self._cache: dict[tuple[str, str, str], TorchChoice] = {}
 
-    def find(self, name: str, wanted: str, label: str) -> TorchChoice:
-        """The package in the versions `wanted` and the build `label`, or the nearest build that will do."""
-        key = (name, wanted, label)
-        if key not in self._found:
-            self._found[key] = self._rebuild(*key) or self._search(*key)
-        return self._found[key]
+    def find(self, name: str, specifier: str, label: str) -> TorchChoice:
+        """Find the package in the build `label`, or in the nearest build that works. Raise if none does."""
+        key = (name, specifier, label)
+        if key not in self._cache:
+            choice = self._rebuilt_torch(name, specifier, label)
+            if choice is None:
+                choice = self._search(name, specifier, label)
+            self._cache[key] = choice
+        return self._cache[key]
 
-    def on_pinned_index(self, name: str, wanted: str, label: str) -> TorchChoice | None:
-        """The package in exactly this build, if PyTorch's index has it."""
-        lookup = pinned_index.look_up(self._index_session, name, wanted, label)
+    def on_pinned_index(self, name: str, specifier: str, label: str) -> TorchChoice | None:
+        """Find the package in exactly this build, if PyTorch's index has it."""
+        lookup = pinned_index.look_up(self._index_session, name, specifier, label)
         if lookup.has_failed:
             raise _not_found(lookup, f"a {name} for {label}")
         if lookup.pin and lookup.pin.version.endswith(f"+{label}"):
-            return self._member(lookup.pin)
+            return self._choice(lookup.pin)
         return None
 
-    def _member(self, pin: Pin) -> TorchChoice:
+    def _choice(self, pin: Pin) -> TorchChoice:
         package = self._index_session.metadata.of([pin])[0]
         if pin.wheels and self._table.is_rebuild(urls.file_name(pin.wheels[0].url)):
             package = replace(package, rebuilt=True)
         return TorchChoice(package, "", pin)
 
-    def _rebuild(self, name: str, wanted: str, label: str) -> TorchChoice | None:
-        """The default index's fixed wheel of torch, which PyTorch's index is not known to have."""
-        version = wanted.removeprefix("==")
+    def _rebuilt_torch(self, name: str, specifier: str, label: str) -> TorchChoice | None:
+        """Find the default index's fixed wheel of torch, which PyTorch's index is not known to have."""
+        version = specifier.removeprefix("==")
         if name != TORCH or version not in self._table.rebuilds:
             return None
-        default = self._case.build_of(Package(TORCH, version))
-        if default is None or default.label != label:
+        default_build = self._case.build_of(Package(TORCH, version))
+        if default_build is None or default_build.label != label:
             return None
         with suppress(Unsatisfiable, OperationFailed):
-            choice = self._member(self._index_session.resolver.alone([f"{TORCH}==={version}"])[TORCH])
+            choice = self._choice(self._index_session.resolver.alone([f"{TORCH}==={version}"])[TORCH])
             if choice.package.rebuilt:
                 note = f"torch {version} comes from the default index, whose wheel has a fix for cuBLAS."
                 return replace(choice, note=note)
         return None
 
-    def _search(self, name: str, wanted: str, label: str) -> TorchChoice:
-        lookup = pinned_index.look_up(self._index_session, name, wanted, label)
-        if lookup.pin is None and not lookup.has_failed and (choice := self._unlabelled(name, wanted, label)):
-            return choice
-        for pin in self._candidates(name, wanted, label, lookup.pin):
-            choice = self._member(pin)
-            build = self._case.build_of(choice.package)
-            if not label or (build and build.label == label):
-                kind = "the same build"
-            elif self._another_build_will_do(name, label):
-                kind = f"its {build.label} build" if build else "a build that is not known"
-            else:
+    def _search(self, name: str, specifier: str, label: str) -> TorchChoice:
+        lookup = pinned_index.look_up(self._index_session, name, specifier, label)
+        if lookup.pin is None and not lookup.has_failed:
+            unlabelled = self._unlabelled(name, specifier, label)
+            if unlabelled:
+                return unlabelled
+
+        for pin in self._candidates(name, specifier, label, lookup.pin):
+            choice = self._choice(pin)
+            build = self._describe_build(choice.package, label)
+            if build is None:
                 continue
             if pin.index or not lookup.trouble:
                 return choice
-            note = f"{lookup.trouble}, so {name} comes from the default index, in {kind}."
+            note = f"{lookup.trouble}, so {name} comes from the default index, in {build}."
             return replace(choice, note=note)
-        raise _not_found(lookup, f"{name}{wanted}+{label}")
+        raise _not_found(lookup, f"{name}{specifier}+{label}")
+
+    def _describe_build(self, package: Package, label: str) -> str | None:
+        """Say which build the package is, or return None if it cannot replace the build `label`."""
+        build = self._case.build_of(package)
+        if not label or (build and build.label == label):
+            return "the same build"
+        if not self._another_build_will_do(package.name, label):
+            return None
+        if build is None:
+            return "a build that is not known"
+        return f"its {build.label} build"
 
     def _another_build_will_do(self, name: str, label: str) -> bool:
         wanted = builds.from_label(label) or Build()
@@ -101,33 +116,35 @@ class BuildSearch:
         # Without a GPU any torch runs. Whether a companion's build loads is for the check to say.
         return name != TORCH or not (self._case.snapshot.hardware.gpus or self._case.other_device)
 
-    def _unlabelled(self, name: str, wanted: str, label: str) -> TorchChoice | None:
+    def _unlabelled(self, name: str, specifier: str, label: str) -> TorchChoice | None:
         """PyTorch's index has aarch64 wheels without a label, such as the CUDA torchvision up to 0.24.1."""
-        index, machine = (
-            self._index_session.torch_index,
-            self._case.snapshot.python.markers.get("platform_machine"),
-        )
-        if name == TORCH or machine != "aarch64" or not index or not wanted.startswith("==") or "*" in wanted:
+        index = self._index_session.torch_index
+        machine = self._case.snapshot.python.markers.get("platform_machine")
+        if name == TORCH or machine != "aarch64" or not index or not pinned_index.is_exact(specifier):
             return None
-        version = wanted.removeprefix("==")  # as a range, so that no label is asked for
-        pin = pinned_index.look_up(self._index_session, name, f">={version},<={version}", label).pin
+        version = specifier.removeprefix("==")
+        as_range = f">={version},<={version}"  # a range is looked up without a label
+        pin = pinned_index.look_up(self._index_session, name, as_range, label).pin
         if pin is None:
             return None
-        choice = self._member(replace(pin, index=index.replace("{build}", label)))
+        choice = self._choice(replace(pin, index=index.replace("{build}", label)))
         return replace(choice, package=replace(choice.package, build=builds.from_label(label)))
 
-    def _candidates(self, name: str, wanted: str, label: str, pinned: Pin | None) -> Iterator[Pin]:
-        resolver = self._index_session.resolver
-        is_exact = wanted.startswith("==") and "*" not in wanted
-        labelled = pinned_index.labelled(name, wanted, label)
+    def _candidates(self, name: str, specifier: str, label: str, pinned: Pin | None) -> Iterator[Pin]:
+        """Yield the pinned index's wheel, and then the default index's, with the label and without."""
         if pinned:
             yield pinned
-        for requirement in dict.fromkeys([labelled, f"{name}={wanted}" if is_exact else labelled]):
+        requirements = [pinned_index.labelled(name, specifier, label)]
+        if pinned_index.is_exact(specifier):
+            requirements.append(f"{name}={specifier}")  # `===` matches no version that has a label
+        for requirement in requirements:
             with suppress(Unsatisfiable):
-                yield resolver.alone([requirement])[name]
+                yield self._index_session.resolver.alone([requirement])[name]
 
 
 def _not_found(lookup: Lookup, wanted: str) -> NoPlan | OperationFailed:
-    """An index that failed may well have the package, so that is no verdict on the plan."""
+    """An index that failed may well have the package, so its failure does not prove that no plan exists."""
     message = f"{lookup.trouble or 'no pinned index is set'}, and the default one lacks {wanted}"
-    return OperationFailed(message, _HINT) if lookup.has_failed else NoPlan(message, _HINT)
+    if lookup.has_failed:
+        return OperationFailed(message, _HINT)
+    return NoPlan(message, _HINT)

@@ -1,182 +1,141 @@
-"""Bystanders stay, and their requirements bind; failing that they move; failing that they break."""
+"""Resolve without breaking the installed packages that are outside the job: the bystanders.
+
+uv resolves only the job, so it does not see what a bystander requires.
+
+1. Turn the requirements of each installed package into constraints. That package is their owner.
+2. Resolve with all of these constraints. If that works, go to step 6.
+3. uv does not say whose constraints were in the way. So resolve without any, and suspect each owner
+   whose constraints that resolution breaks.
+4. Take the suspects' constraints out. Put them back one owner at a time, wherever uv still resolves.
+5. An owner that is left out cannot stay as it is. Ask for another version of it, if one fits. If none
+   does, it will break, and the plan lists that as a side effect. Go back to step 2.
+6. Undo the changes that were not needed (see `fewest_changes`).
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
-from datetime import timedelta
+from collections.abc import Collection
 
 from packaging.specifiers import Specifier
 
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
-from pinsmith.checks.graph import Dependency
 from pinsmith.image.snapshot import Package
-from pinsmith.index.pins import Pin
-from pinsmith.index.resolver import Held, Resolution, Resolver, ResolveRequest
+from pinsmith.index.resolver import Resolution, Resolver, ResolveRequest
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
+from pinsmith.planner import fewest_changes
 
-# To spare an installed package, one with no floor may be taken back this far, and no further.
-_MOST_STALE = timedelta(days=365)
+ConstraintsByOwner = dict[str, list[Requirement]]
 
-
-def is_same(package: Package | None, pin: Pin) -> bool:
-    """Whether the pin leaves this installed package in place."""
-    if package is None or package.problem:
-        return False
-    if pin.url:
-        return package.url == pin.url and pin.url.startswith("git+")
-    return versions.version(package.version) == versions.version(pin.version)
+_MOVING = Origin(OriginKind.INSTALLED, "a bystander that has to move")
+_OPERATOR_FOR_FINAL_RELEASE = {"<=": "<", ">": ">="}
 
 
 def resolve_around(
     case: Case, request: ResolveRequest, resolver: Resolver, leaving: Collection[str]
 ) -> Resolution:
-    """Resolve with as little disturbance as can be found. `leaving` names packages known to change or go."""
-    forced = {*leaving, *forced_by(case, request)}
-    installed_constraints = _bonds(case, forced)
-    held = {each.package.name for each in request.held}
-    while (resolution := resolver.attempt(request.plus(limits=_all(installed_constraints)))) is None:
-        # uv does not say whose constraint it was, so see which of them a free resolution breaks.
-        free = resolver.resolve(request)
-        doubtful = [
-            owner for owner, limits in installed_constraints.items() if not _respects(free, limits)
-        ] or list(installed_constraints)
-        trying = {owner: installed_constraints.pop(owner) for owner in doubtful}
-        for owner, limits in trying.items():
-            if (
-                len(trying) > 1
-                and resolver.attempt(request.plus(limits=[*_all(installed_constraints), *limits])) is not None
-            ):
-                installed_constraints[owner] = limits
-            elif owner not in free and owner not in held and owner not in request.excluded:
-                moves = (request.plus(wanted=[move]) for move in _moves(case.snapshot.packages[owner]))
-                request = next((each for each in moves if resolver.attempt(each) is not None), request)
-            if owner not in installed_constraints:
-                forced.add(owner)
-        if forced.isdisjoint(trying):
-            return free
-    return _minimise(
-        case, request.plus(limits=_all(installed_constraints)), resolution, resolver, forced | held
-    )
+    """Follow the steps at the top of this file. `leaving` names packages that are known to change or go."""
+    changing = {*leaving, *must_change(case, request)}
+    by_owner = _installed_constraints(case, changing)
+    while True:
+        constrained = _with_constraints(request, by_owner)
+        resolution = resolver.try_resolve(constrained)
+        if resolution is not None:
+            return fewest_changes.minimise(case, constrained, resolution, resolver, changing)
+
+        unconstrained = resolver.resolve(request)
+        suspects = _suspects(by_owner, unconstrained)
+        for owner in suspects:
+            del by_owner[owner]
+
+        for owner, constraints in suspects.items():
+            with_owner = by_owner | {owner: constraints}
+            # With a single suspect, this is the request that has just failed.
+            if len(suspects) > 1 and resolver.is_satisfiable(_with_constraints(request, with_owner)):
+                by_owner = with_owner
+                continue
+            changing.add(owner)
+            if owner not in unconstrained:  # uv already chooses the version of one that is in the job
+                request = _with_moved(request, case.snapshot.packages[owner], resolver)
+
+        if changing.isdisjoint(suspects):  # nothing was left out, so another round would be the same
+            return unconstrained
 
 
-def forced_by(case: Case, request: ResolveRequest) -> set[str]:
-    """The installed packages that the question itself tells to change."""
-    installed = case.snapshot.packages
-    return {
-        requirement.name
-        for requirement in (*request.wanted, *request.limits)
-        if (package := installed.get(requirement.name))
-        and (requirement.parsed.url or not versions.satisfies(package.version, requirement.parsed.specifier))
-        and (requirement in request.wanted or requirement.name in case.closure)
-    }
+def must_change(case: Case, request: ResolveRequest) -> set[str]:
+    """Name the installed packages that the request itself rules out."""
+    in_job = [constraint for constraint in request.constraints if constraint.name in case.closure]
+    names = set()
+    for requirement in (*request.requirements, *in_job):
+        package = case.snapshot.packages.get(requirement.name)
+        if package and rules_out(requirement, package):
+            names.add(requirement.name)
+    return names
 
 
-def _bonds(case: Case, forced: Collection[str]) -> dict[str, list[Requirement]]:
-    """Each installed package's requirements as limits. One that is already broken binds nothing."""
-    installed_constraints = defaultdict(list)
-    packages = case.snapshot.packages
-    for dependency in case.all_dependencies:
-        if (
-            dependency.versions
-            and dependency.requirer not in forced
-            and dependency.name not in case.goal.overridden
-            and case.graph.is_met(dependency)
-        ):
-            installed_constraints[dependency.requirer].append(
-                Requirement(
-                    _final(dependency, packages[dependency.name]),
-                    Origin(OriginKind.INSTALLED, f"{packages[dependency.requirer]}, which is installed"),
-                )
-            )
-    return dict(sorted(installed_constraints.items()))
-
-
-def _final(dependency: Dependency, installed: Package) -> str:
-    """A limit such as `<6.0dev` would be uv's leave to pick a pre-release."""
-
-    def spelled(clause: Specifier) -> str:
-        bound = versions.version(clause.version)
-        if bound is None or not bound.is_prerelease:
-            return str(clause)
-        final = {"<": "<", "<=": "<", ">": ">=", ">=": ">="}.get(
-            clause.operator, clause.operator
-        ) + bound.base_version
-        return final if versions.satisfies(installed.version, versions.specifier(final)) else str(clause)
-
-    return dependency.name + ",".join(sorted(map(spelled, dependency.versions)))
-
-
-def _all(installed_constraints: dict[str, list[Requirement]]) -> list[Requirement]:
-    return [limit for limits in installed_constraints.values() for limit in limits]
-
-
-def _respects(resolution: Resolution, limits: Iterable[Requirement]) -> bool:
-    pinned = (limit for limit in limits if limit.name in resolution)
-    return all(versions.satisfies(resolution[limit.name].version, limit.parsed.specifier) for limit in pinned)
-
-
-def _moves(package: Package) -> list[Requirement]:
-    """Its own major release first. Further back than one, an old release fits only by declaring less."""
-    version = versions.version(package.version)
-    if version is None:
-        return []
-    ranges = [f"=={version.major}.*", f">={max(version.major - 1, 0)}"]
-    return [
-        Requirement(package.name + each, Origin(OriginKind.INSTALLED, "a bystander that has to move"))
-        for each in ranges
-    ]
-
-
-def _minimise(
-    case: Case, request: ResolveRequest, resolution: Resolution, resolver: Resolver, fixed: set[str]
-) -> Resolution:
-    """uv's preferences are not minimal, so try holding each package that moved without being told to."""
-    installed, first = case.snapshot.packages, resolution
-    floored = {
-        d.name
-        for d in (*request.wanted, *request.limits)
-        if any(c.operator[0] in ">=~" for c in d.parsed.specifier)
-    }
-
-    def moved(pins: Resolution) -> list[str]:
-        return [name for name, pin in pins.items() if name in installed and not is_same(installed[name], pin)]
-
-    for name in moved(first):
-        if name in fixed or name not in moved(resolution) or installed[name].problem:
-            continue
-        staying = [each for each in resolution if each in installed and each not in moved(resolution)]
-        trial = resolver.attempt(_holding(request, [installed[each] for each in (*staying, name)]))
-        if trial is not None and len(moved(trial)) < len(moved(resolution)):
-            fresh = (pin for pin in trial.values() if not is_same(installed.get(pin.name), pin))
-            if not any(_is_worse(pin, first.get(pin.name), pin.name in floored) for pin in fresh if pin.file):
-                resolution = trial
-    return resolution
-
-
-def _holding(request: ResolveRequest, packages: Iterable[Package]) -> ResolveRequest:
-    taken = {each.package.name for each in request.held} | {
-        requirement.name for requirement in request.overrides
-    }
-    taken |= {requirement.name for requirement in request.wanted if requirement.parsed.url}
-    free = [
-        package for package in packages if package.name not in taken and versions.version(package.version)
-    ]
-    why = "what is installed"
-    return request.plus(
-        limits=[
-            Requirement(f"{p.name}=={p.version}", Origin(OriginKind.INSTALLED, why))
-            for p in free
-            if p.requires is None
-        ],
-        held=[Held(p, why) for p in free if p.requires is not None],
-    )
-
-
-def _is_worse(pin: Pin, first: Pin | None, has_floor: bool) -> bool:
-    if pin.needs_build and not (first and first.needs_build):
+def rules_out(requirement: Requirement, package: Package) -> bool:
+    """Whether a requirement of a request makes uv replace this installed package."""
+    if requirement.parsed.url:
         return True
-    if has_floor or not (first and first.file and first.file.uploaded and pin.file and pin.file.uploaded):
-        return False
-    return first.file.uploaded - pin.file.uploaded > _MOST_STALE
+    return not versions.satisfies(package.version, requirement.parsed.specifier)
+
+
+def _installed_constraints(case: Case, changing: Collection[str]) -> ConstraintsByOwner:
+    installed = case.snapshot.packages
+    by_owner: ConstraintsByOwner = {}
+    for dependency in case.all_dependencies:
+        owner = dependency.requirer
+        if not dependency.versions or owner in changing or dependency.name in case.goal.overridden:
+            continue
+        if not case.graph.is_met(dependency):
+            continue  # it is broken already, so there is nothing to protect
+        clauses = [_without_prerelease(clause, installed[dependency.name]) for clause in dependency.versions]
+        origin = Origin(OriginKind.INSTALLED, f"{installed[owner]}, which is installed")
+        by_owner.setdefault(owner, []).append(
+            Requirement(dependency.name + ",".join(sorted(clauses)), origin)
+        )
+    return dict(sorted(by_owner.items()))
+
+
+def _without_prerelease(clause: Specifier, installed: Package) -> str:
+    """Write `<6.0dev` as `<6.0`. A bound that names a pre-release would allow uv to pick one."""
+    bound = versions.version(clause.version)
+    if bound is None or not bound.is_prerelease:
+        return str(clause)
+    final = _OPERATOR_FOR_FINAL_RELEASE.get(clause.operator, clause.operator) + bound.base_version
+    if versions.satisfies(installed.version, versions.specifier(final)):
+        return final
+    return str(clause)
+
+
+def _with_constraints(request: ResolveRequest, by_owner: ConstraintsByOwner) -> ResolveRequest:
+    added = []
+    for constraints in by_owner.values():
+        added += constraints
+    return request.plus(constraints=added)
+
+
+def _suspects(by_owner: ConstraintsByOwner, resolution: Resolution) -> ConstraintsByOwner:
+    """Pick the owners whose constraints the resolution breaks. If it breaks none, suspect them all."""
+    suspects = {}
+    for owner, constraints in by_owner.items():
+        for constraint in constraints:
+            pin = resolution.get(constraint.name)
+            if pin and not versions.satisfies(pin.version, constraint.parsed.specifier):
+                suspects[owner] = constraints
+    return suspects or dict(by_owner)
+
+
+def _with_moved(request: ResolveRequest, bystander: Package, resolver: Resolver) -> ResolveRequest:
+    """Add the bystander to the request, if some version of it fits. Its own major release comes first."""
+    version = bystander.parsed_version
+    if version is None or bystander.name in request.held_names or bystander.name in request.excludes:
+        return request
+    same_major = f"=={version.major}.*"
+    # A release that is older than this would fit only because it declares less.
+    from_previous_major = f">={max(version.major - 1, 0)}"
+    for allowed in (same_major, from_previous_major):
+        moved = request.plus(requirements=[Requirement(bystander.name + allowed, _MOVING)])
+        if resolver.is_satisfiable(moved):
+            return moved
+    return request

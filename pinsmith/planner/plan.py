@@ -1,4 +1,4 @@
-"""A Plan: ordered steps with exact pins, and the Snapshot that they should produce."""
+"""A plan: ordered steps with exact pins, and the image that they should produce."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from pinsmith.knowledge.goal import Goal
 
 @dataclass(frozen=True)
 class Change:
+    """One package that is added, replaced or removed, and why."""
+
     name: str
     before: str | None  # None for an addition
     after: str | None  # None for a removal
@@ -20,7 +22,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Step:
-    """Pins are exact and complete, so every install step runs without dependencies."""
+    """Packages to install or remove together. The pins are complete, so no dependency is resolved again."""
 
     title: str
     pins: tuple[Pin, ...] = ()
@@ -30,15 +32,19 @@ class Step:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The packages that the step touches."""
         return (*self.removals, *(pin.name for pin in self.pins))
 
     @property
     def kind(self) -> str:
+        """What the step does: "remove" or "install"."""
         return "remove" if self.removals else "install"
 
 
 @dataclass(frozen=True)
 class Plan:
+    """All that an install will do, and what it should lead to."""
+
     before: Snapshot
     predicted: Snapshot  # with the plan's variables set, on the hardware that was planned for
     goal: Goal  # as it was planned for, with the constraints and overrides of the user's settings
@@ -52,9 +58,13 @@ class Plan:
 
     @property
     def pins(self) -> list[Pin]:
-        return [pin for step in self.steps for pin in step.pins]
+        """All that is installed, in the order of the steps."""
+        pins: list[Pin] = []
+        for step in self.steps:
+            pins += step.pins
+        return pins
 
     @property
     def download_size(self) -> int:
-        """In bytes, if nothing is cached."""
+        """The number of bytes to download, if nothing is cached."""
         return sum(pin.file.size or 0 for pin in self.pins if pin.file)

@@ -1,72 +1,150 @@
-"""The planner's loop: resolve, check the predicted image, add a fix, and resolve again."""
+"""The planner's loop. uv knows declared requirements, and only `check` knows the other breaks.
+
+1. Make an attempt: resolve with uv, predict the image, and check that prediction.
+2. If it has an error, add that error's first fix, and go back to step 1.
+3. If that leads to no plan, take the fix back and try the next one.
+4. When no error is left, try the fixes of each warning. Keep one only if it leaves fewer warnings.
+5. Put the changes in order, each with its reason.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 from pinsmith.base.advice import advice
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed, Unfit
 from pinsmith.base.text import listed
 from pinsmith.checks import hardware
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import Finding, FindingKind, Skipped
+from pinsmith.checks.finding import Finding, FindingKind, Report, Skipped
 from pinsmith.checks.gate import check
 from pinsmith.index.session import IndexSession
-from pinsmith.knowledge.requirement import RECORDED
+from pinsmith.knowledge.requirement import OriginKind
 from pinsmith.knowledge.rules import Fix
-from pinsmith.planner import collision, prediction, steps
-from pinsmith.planner.attempt import Attempt, Attempts
+from pinsmith.planner import collision, prediction, reasons, steps
+from pinsmith.planner.attempt import Attempt, AttemptMaker
 from pinsmith.planner.collision import Unfixable
 from pinsmith.planner.plan import Plan
 from pinsmith.planner.requests import ChosenFix
 
-MOST_ATTEMPTS = 60
-Keys = frozenset[tuple[str, ...]]  # of findings
+MAX_ATTEMPTS = 60
+FindingKeys = frozenset[tuple[str, ...]]
 
 
 def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix, ...] = ()) -> Plan:
-    """`remedies` are fixes that the plan must include, whatever the check says."""
-    case, notes = on_planned_hardware(given)
-    case = _under_settings(case, index_session)
+    """Plan the changes that make the image meet its goal, or raise NoPlan.
+
+    The plan includes `chosen_fixes`, even if no finding calls for them.
+    """
+    case, hardware_notes = on_planned_hardware(given)
+    case = _with_index_settings(case, index_session)
     before = check(case)
-    _refuse_hopeless(case, before.errors)
-    search = _Search(Attempts(case, index_session))
+    _refuse_unplannable(case, before)
+    old_findings = frozenset(finding.key for finding in before.findings)
+
+    search = _Search(AttemptMaker(case, index_session), old_findings)
     try:
         best = search.without_errors(chosen_fixes)
     except NoPlan as failure:
         raise collision.explain(case, failure, index_session.resolver) from None
-    known = frozenset(finding.key for finding in before.findings)
-    best = search.with_fewer_warnings(best, known)
-    ordered = steps.ordered(case, best.pins.values(), best.removed, index_session.no_build_isolation)
-    if building := [pin.name for pin in best.pins.values() if pin.needs_build]:
-        notes.append(f"{listed(building)} will be built from source.")
-    if compiled := prediction.left_behind(case, best.predicted):
-        notes.append(f"torch changes, so the compiled code of {listed(compiled)} may need a rebuild.")
+    best = search.with_fewer_warnings(best)
+
+    pins = best.pins.values()
+    ordered = steps.ordered(case, pins, best.removed, index_session.no_build_isolation)
+    reason_for = reasons.for_changes(case, best, index_session)
     return Plan(
         before=given.snapshot,
         predicted=best.predicted.snapshot,
         goal=case.goal,
-        changes=steps.changes(case, ordered, partial(steps.reason, case, best)),
+        changes=steps.changes(case, ordered, lambda name: reason_for[name]),
         steps=ordered,
         env=best.env,
-        side_effects=tuple(each for each in best.report.warnings if each.bystander and each.key not in known),
+        side_effects=_side_effects(best.report, old_findings),
         report=best.report,
         skipped=(*best.report.skipped, *index_session.settings.skipped, *search.skipped),
-        notes=(*notes, *best.notes, *index_session.notes(best.pins.values())),
+        notes=(*hardware_notes, *_build_notes(case, best), *best.notes, *index_session.notes(pins)),
     )
 
 
-def on_planned_hardware(case: Case) -> tuple[Case, list[str]]:
-    """The case with the machine that the job will have, and remarks on what was assumed.
+class _Search:
+    """Steps 1 to 4, within a limit on the number of attempts."""
 
-    Where no GPU is visible, as in `docker build`, the platform's stands in, or else the profile's.
+    def __init__(self, maker: AttemptMaker, old_findings: FindingKeys) -> None:
+        self._maker = maker
+        self._old_findings = old_findings
+        self._attempts_left = MAX_ATTEMPTS
+        self.skipped: list[Skipped] = []
+
+    def without_errors(self, chosen_fixes: tuple[ChosenFix, ...]) -> Attempt:
+        """Search depth first, since the first fix of one error may rule out every fix of another."""
+        self._attempts_left -= 1
+        attempt = self._maker.make(chosen_fixes)
+        if not attempt.report.errors:
+            return attempt
+
+        error = attempt.report.errors[0]
+        applied = [chosen_fix.fix for chosen_fix in chosen_fixes]
+        failures: list[tuple[Fix, NoPlan]] = []
+        for fix in error.fixes:
+            if fix in applied or self._attempts_left <= 0:
+                continue
+            try:
+                return self.without_errors(attempt.fixes_with(error, fix))
+            except NoPlan as failure:
+                failures.append((fix, failure))
+        raise Unfixable(error, failures)
+
+    def with_fewer_warnings(self, best: Attempt, skip: FindingKeys = frozenset()) -> Attempt:
+        """Take a fix only if it clears its warning, and each warning that it adds can be cleared too."""
+        tried = set(skip)
+        while True:
+            warning = self._next_warning(best, tried)
+            if warning is None or self._attempts_left <= 0:
+                return best
+            tried.add(warning.key)
+            for fix in warning.fixes:
+                try:
+                    fixed = self.without_errors(best.fixes_with(warning, fix))
+                except NoPlan:
+                    continue
+                except OperationFailed as failure:  # a warning must not fail a plan, even offline
+                    self.skipped.append(Skipped("warnings", f"their fixes were not tried: {failure.message}"))
+                    return best
+                fixed = self.with_fewer_warnings(fixed, skip=_warning_keys(best) | tried)
+                if _warning_keys(fixed) <= _warning_keys(best) - {warning.key}:
+                    best = fixed
+                    break
+
+    def _next_warning(self, attempt: Attempt, tried: set[tuple[str, ...]]) -> Finding | None:
+        for warning in attempt.report.warnings:
+            if warning.key not in tried and self._should_fix(warning):
+                return warning
+        return None
+
+    def _should_fix(self, warning: Finding) -> bool:
+        case = self._maker.case
+        if not warning.bystander or _repairs_whole_image(case):
+            return True
+        if warning.subjects[0] in case.knowledge.torch.companions:
+            return True
+        # Of a bystander's breaks, fix those that the plan causes. `bystanders` has tried the declared ones.
+        is_undeclared = warning.kind in (FindingKind.RULE, FindingKind.COMPANION)
+        return is_undeclared and warning.key not in self._old_findings
+
+
+def on_planned_hardware(case: Case) -> tuple[Case, list[str]]:
+    """Return the case with the machine that the job will have, and notes on what was assumed.
+
+    If no GPU is visible, as in `docker build`, the platform's GPU is assumed, or else the profile's.
     """
-    profile, machine, notes = case.goal.profile, case.snapshot.hardware, []
+    profile = case.goal.profile
+    machine = case.snapshot.hardware
+    notes = []
     if machine.driver_mismatch:  # no package fixes it, so it must not stop a plan
         fault = hardware.driver_mismatch()
         notes.append(f"Warning: {fault.message} To fix it, {fault.fix}.")
         machine = replace(machine, driver_mismatch=False)
+
     if case.other_device:
         notes.append(f"torch is for {case.other_device}, so nothing is planned for an NVIDIA GPU.")
     elif case.platform and case.with_attached_gpu is not case.snapshot:
@@ -75,86 +153,60 @@ def on_planned_hardware(case: Case) -> tuple[Case, list[str]]:
     elif not machine.gpus and profile and profile.gpu:
         machine = replace(machine, gpus=case.knowledge.machines.gpus_named(profile.gpu), detail=None)
         notes.append(f"No GPU is visible, so this is planned for the profile's {profile.gpu}.")
+
     if machine is case.snapshot.hardware:
         return case, notes
     return replace(case, snapshot=replace(case.snapshot, hardware=machine)), notes
 
 
-def _under_settings(case: Case, index_session: IndexSession) -> Case:
+def _with_index_settings(case: Case, index_session: IndexSession) -> Case:
+    """Add the constraints and overrides of pip's and uv's settings to the goal."""
     goal, settings = case.goal, index_session.settings
-    overrides = (
-        *goal.overrides,
-        *(d for d in settings.overrides if d.name in case.closure - goal.overridden),
-    )
-    return replace(
-        case, goal=replace(goal, constraints=(*goal.constraints, *settings.constraints), overrides=overrides)
-    )
+    overrides = list(goal.overrides)
+    for override in settings.overrides:
+        # An override in the goal is also a request to install, so take only those that the job needs.
+        if override.name in case.closure and override.name not in goal.overridden:
+            overrides.append(override)
+    constraints = (*goal.constraints, *settings.constraints)
+    return replace(case, goal=replace(goal, constraints=constraints, overrides=tuple(overrides)))
 
 
-def _refuse_hopeless(case: Case, errors: list[Finding]) -> None:
-    if case.snapshot.python.version is None:
-        raise BadInput(
-            f"{case.snapshot.title} does not say which Python it is for", "Pass --python-version X.Y."
-        )
-    for finding in errors:
-        if finding.subjects == ("python",):
-            kind = Unfit if case.snapshot.open_journal else NoPlan
-            raise kind(finding.message, advice("Run: ", finding.fix))
+def _refuse_unplannable(case: Case, report: Report) -> None:
+    """Stop at a fault that no change of packages can fix."""
+    snapshot = case.snapshot
+    if snapshot.python.version is None:
+        raise BadInput(f"{snapshot.title} does not say which Python it is for", "Pass --python-version X.Y.")
+    for error in report.errors:
+        if error.subjects != ("python",):
+            continue
+        hint = advice("Run: ", error.fix)
+        if snapshot.open_journal:
+            raise Unfit(error.message, hint)
+        raise NoPlan(error.message, hint)
 
 
-class _Search:
-    def __init__(self, attempts: Attempts) -> None:
-        self._attempts = attempts
-        self._left = MOST_ATTEMPTS
-        self.skipped: list[Skipped] = []
-
-    def without_errors(self, chosen_fixes: tuple[ChosenFix, ...]) -> Attempt:
-        """Depth first through the fixes, since the first for one error may rule out all for another."""
-        self._left -= 1
-        attempt = self._attempts.make(chosen_fixes)
-        if not attempt.report.errors:
-            return attempt
-        error = attempt.report.errors[0]
-        failures: list[tuple[Fix, NoPlan]] = []
-        for fix in error.fixes:
-            if self._left > 0 and not any(chosen_fix.fix == fix for chosen_fix in chosen_fixes):
-                try:
-                    return self.without_errors((*chosen_fixes, ChosenFix(error, fix)))
-                except NoPlan as failure:
-                    failures.append((fix, failure))
-        raise Unfixable(error, failures)
-
-    def with_fewer_warnings(self, best: Attempt, known: Keys, leave: Keys = frozenset()) -> Attempt:
-        """A fix is taken only if it clears its warning, and any that it brings can be cleared in turn."""
-        tried = set(leave)
-        while warning := next(
-            (w for w in best.report.warnings if w.key not in tried and self._cares(w, known)), None
-        ):
-            tried.add(warning.key)
-            for fix in warning.fixes if self._left > 0 else ():
-                try:
-                    other = self.without_errors((*best.chosen_fixes, ChosenFix(warning, fix)))
-                except NoPlan:
-                    continue
-                except OperationFailed as failure:  # a warning is no reason to fail, offline least of all
-                    self.skipped.append(Skipped("warnings", f"their fixes were not tried: {failure.message}"))
-                    return best
-                other = self.with_fewer_warnings(other, known, _warnings(best) | tried)
-                if _warnings(other) <= _warnings(best) - {warning.key}:
-                    best = other
-                    break
-        return best
-
-    def _cares(self, warning: Finding, known: Keys) -> bool:
-        case = self._attempts.case
-        repairs_everything = case.goal.profile is None and all(d.origin == RECORDED for d in case.goal.asked)
-        follows_torch = warning.subjects[0] in case.knowledge.torch.companions
-        is_new = warning.key not in known and warning.kind in (
-            FindingKind.RULE,
-            FindingKind.COMPANION,
-        )  # a declared conflict was weighed already
-        return not warning.bystander or repairs_everything or follows_torch or is_new
+def _repairs_whole_image(case: Case) -> bool:
+    """Whether this command names no profile and no requirement."""
+    if case.goal.profile:
+        return False
+    return all(requirement.origin.kind is OriginKind.RECORDED for requirement in case.goal.asked)
 
 
-def _warnings(attempt: Attempt) -> Keys:
-    return frozenset(finding.key for finding in attempt.report.warnings)
+def _warning_keys(attempt: Attempt) -> FindingKeys:
+    return frozenset(warning.key for warning in attempt.report.warnings)
+
+
+def _side_effects(after: Report, old_findings: FindingKeys) -> tuple[Finding, ...]:
+    new_warnings = [warning for warning in after.warnings if warning.key not in old_findings]
+    return tuple(warning for warning in new_warnings if warning.bystander)
+
+
+def _build_notes(case: Case, attempt: Attempt) -> list[str]:
+    notes = []
+    from_source = [pin.name for pin in attempt.pins.values() if pin.needs_build]
+    if from_source:
+        notes.append(f"{listed(from_source)} will be built from source.")
+    compiled = prediction.may_need_rebuild(case, attempt.predicted)
+    if compiled:
+        notes.append(f"torch changes, so the compiled code of {listed(compiled)} may need a rebuild.")
+    return notes

@@ -1,4 +1,4 @@
-"""The Snapshot that a set of changes should produce."""
+"""Predict the image that a set of changes will produce."""
 
 from __future__ import annotations
 
@@ -16,51 +16,57 @@ from pinsmith.knowledge.torch import TORCH
 def predict(
     case: Case, added: Sequence[Package], removed: frozenset[str], env: dict[str, str | None]
 ) -> Snapshot:
-    """The image with these packages added and removed, and these variables set."""
+    """Return the image with these packages added and removed, and these variables set."""
     snapshot = case.snapshot
-    touched = removed | {package.name for package in added}
-    copies = [*snapshot.packages.values(), *snapshot.hidden]
-    staying = [
-        p
-        for p in copies
-        if p.name not in touched or (p.location and p.location not in snapshot.python.removable)
-    ]
-    if any(package.name == TORCH for package in added):
+    added_names = {package.name for package in added}
+    staying = _staying(snapshot, removed | added_names)
+    if TORCH in added_names:
         staying = [_built_for_present_torch(case, package) for package in staying]
-    packages: dict[str, Package] = {}
+
+    # Python imports the first copy of a package. A new one comes before any that could not be removed.
+    packages = {package.name: replace(package, location=snapshot.python.target) for package in added}
     hidden = []
-    for package in (*(replace(package, location=snapshot.python.target) for package in added), *staying):
-        if packages.setdefault(package.name, package) is not package:
+    for package in staying:
+        if package.name in packages:
             hidden.append(package)
-    recorded = (
-        *snapshot.choices.requirements,
-        *(strip_credentials(requirement.text) for requirement in case.asked),
-    )
+        else:
+            packages[package.name] = package
+
+    asked = [strip_credentials(requirement.text) for requirement in case.asked]
     return replace(
         snapshot,
         packages=dict(sorted(packages.items())),
         hidden=tuple(hidden),
         env=snapshot.env | env,
-        choices=replace(snapshot.choices, requirements=recorded),
+        choices=replace(snapshot.choices, requirements=(*snapshot.choices.requirements, *asked)),
     )
 
 
+def _staying(snapshot: Snapshot, outgoing: frozenset[str]) -> list[Package]:
+    staying = []
+    for package in (*snapshot.packages.values(), *snapshot.hidden):
+        is_removable = not package.location or package.location in snapshot.python.removable
+        if package.name not in outgoing or not is_removable:
+            staying.append(package)
+    return staying
+
+
 def _built_for_present_torch(case: Case, package: Package) -> Package:
-    """A companion that does not say what it was built for was built for the torch that it is beside."""
+    """If a companion does not say which torch it was built for, assume the one that is installed."""
     torch = case.snapshot.packages.get(TORCH)
     if torch is None or package.name not in case.knowledge.torch.companions or case.build_of(package):
         return package
-    if case.knowledge.torch.releases_for(package) or versions.version(torch.version) is None:
-        return package  # its version tells, or nothing does
+    if case.knowledge.torch.releases_for(package) or torch.parsed_version is None:
+        return package  # its own version tells which torch it is for, or torch's is not known
     build = case.build_of(torch) or Build()
     release = ".".join(torch.version.split(".")[:2])
     return replace(package, build=Build(cuda=build.cuda, hip=build.hip, torch=release))
 
 
-def left_behind(before: Case, after: Case) -> list[str]:
-    """Kept packages that need torch and hold compiled code, when torch's release or CUDA changes.
+def may_need_rebuild(before: Case, after: Case) -> list[str]:
+    """Name the kept packages that need torch and have compiled code, if torch's release or CUDA changes.
 
-    Whether that code links to torch is not known. The companions, for which it is, have their own check.
+    Whether that code links to torch is not known. The companions do link to it, and have their own check.
     """
     old, new = _torch_abi(before), _torch_abi(after)
     if old is None or new is None or old == new:
@@ -78,7 +84,8 @@ def left_behind(before: Case, after: Case) -> list[str]:
 def _has_compiled_code(package: Package) -> bool:
     if not package.location or not package.info:
         return False
-    return any(entry.path.endswith(".so") for entry in records.entries(package.location, package.info) or ())
+    entries = records.entries(package.location, package.info) or ()
+    return any(entry.path.endswith(".so") for entry in entries)
 
 
 def _torch_abi(case: Case) -> tuple[object, ...] | None:

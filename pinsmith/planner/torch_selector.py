@@ -1,151 +1,91 @@
-"""Torch first: keep the image's build or choose another, and find companions of the same build."""
+"""Keep the image's torch, or choose another build.
+
+1. Keep the installed torch, unless the user, the profile, the platform or the hardware objects to it.
+2. If the user gives a URL for torch, take that.
+3. Never replace a source checkout unasked, and never guess a build for another vendor's device.
+4. Otherwise go through the candidates, best first. Take the first that meets every requirement:
+   a. a build that is named in full: by the user, by the installed torch, or by the profile;
+   b. a version that the user or uv wants, and that the tables do not list;
+   c. the builds in the tables that run on this machine, nearest first.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 
 from pinsmith.base import versions
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.text import listed
-from pinsmith.checks import companions, hardware, windows
+from pinsmith.checks import hardware, windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Package
-from pinsmith.index.resolver import Held, Resolution
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH, is_official
-from pinsmith.planner import bystanders
 from pinsmith.planner.build_search import BuildSearch, TorchChoice
 
-KEPT = "the image's torch, which pinsmith keeps"
+_KEPT = "the image's torch, which pinsmith keeps"
 
 
 class TorchSelector:
-    def __init__(self, case: Case, index_session: IndexSession) -> None:
-        self._case, self._index_session, self._table = case, index_session, case.knowledge.torch
-        self._search = BuildSearch(case, index_session)
+    """Chooses the torch of a plan. A candidate is a version with its label, such as `2.10.0+cu128`."""
+
+    def __init__(self, case: Case, index_session: IndexSession, search: BuildSearch) -> None:
+        self._case = case
+        self._index_session = index_session
+        self._search = search
+        self._table = case.knowledge.torch
+        self._installed = case.snapshot.packages.get(TORCH)
         self._asked = [requirement for requirement in case.asked if requirement.name == TORCH]
 
-    def members(
-        self, needed: Collection[str], reinstall: Collection[str], near: str | None
-    ) -> dict[str, TorchChoice]:
-        """`needed` names what the resolution is known to hold; `near` is the torch that uv would take."""
-        torch = self._torch(TORCH in needed, TORCH in reinstall, near)
-        if torch is None:
-            return {}
-        choices = {TORCH: torch}
-        build = self._case.build_of(torch.package)
-        label = build.nearest_label if build and is_official(torch.package) else None
-        pinned_by_user = {d.name for d in self._case.asked if d.parsed.url} | self._case.goal.overridden
-        for name, companion in self._table.companions.items():
-            if not companion.on_torch_index or name in pinned_by_user or name in self._case.omitted:
-                continue
-            pairing = self._table.pairing(name, torch.package.version)
-            installed = self._case.snapshot.packages.get(name)
-            if installed and (
-                installed.from_source_tree or (name not in reinstall and self._suits(installed, torch))
-            ):
-                choices[name] = TorchChoice(installed, f"the {name} that was built for the image's torch")
-            elif name in needed and pairing and label:
-                found = self._search.find(name, pairing, label)
-                choices[name] = replace(found, why=f"the {name} that is built for {torch.package}")
-        return choices
-
-    def refitted(
-        self, resolution: Resolution, choices: dict[str, TorchChoice], reinstall: Collection[str]
-    ) -> dict[str, TorchChoice]:
-        """Companions of uv's answer whose default build does not suit torch, from PyTorch's index instead."""
-        case, found = self._case, {}
-        torch = choices[TORCH].package if TORCH in choices else None
-        build = case.build_of(torch) if torch else None
-        if torch is None or build is None or not build.nearest_label or not is_official(torch):
-            return {}
-        for name, companion in self._table.companions.items():
-            pin = resolution.get(name)
-            if not companion.also_on_torch_index or pin is None or pin.url or name in choices:
-                continue
-            if name not in reinstall and bystanders.is_same(case.snapshot.packages.get(name), pin):
-                continue
-            if not companions.build_misfit(case, companion, Package(name, pin.version, ()), torch):
-                continue
-            # PyTorch's index may stop at an earlier release for this build.
-            bounds = [self._table.pairing(name, torch.version), f"<={pin.version.partition('+')[0]}"]
-            bounds += [str(d.parsed.specifier) for d in case.asked if d.name == name]
-            wanted = ",".join(filter(None, bounds))
-            if choice := self._search.on_pinned_index(name, wanted, build.nearest_label):
-                found[name] = replace(choice, why=f"the {name} that is built for {torch}")
-        return found
-
-    def held(self, choice: TorchChoice) -> Held:
-        """With its build in its version, so that `torch==2.10.0+cu128` is met by PyPI's `2.10.0`."""
-        package, build = choice.package, self._case.build_of(choice.package)
-        if build and build.label and versions.version(labelled := f"{package.version}+{build.label}"):
-            package = replace(package, version=labelled)
-        if package.requires is None and package.name == TORCH:  # from a list
-            listed_too = (self._case.snapshot.packages.get(name) for name in self._table.need_compiler)
-            package = replace(
-                package, requires=tuple(f"{p.name}=={p.version}" for p in listed_too if p and p.version)
-            )
-        return Held(package, choice.why)
-
-    def _suits(self, installed: Package, torch: TorchChoice) -> bool:
-        if installed.problem or versions.version(installed.version) is None:
-            return False
-        companion = self._table.companions[installed.name]
-        result = companions.examine(self._case, companion, installed, torch.package)
-        # A CPU build imports, so it is replaced only as the fix of its warning, which may fail.
-        if isinstance(result, Finding) and not any(fix.reinstall for fix in result.fixes):
-            return False
-        on_torch = (
-            dependency.versions
-            for dependency in self._case.graph.dependencies(installed.name)
-            if dependency.name == TORCH
-        )
-        exact = self.held(torch).package.version
-        return TORCH in self._case.goal.overridden or all(
-            versions.satisfies(exact, each) for each in on_torch
-        )
-
-    def _torch(self, needed: bool, reinstall: bool, near: str | None) -> TorchChoice | None:
-        installed = self._case.snapshot.packages.get(TORCH)
+    def choose(self, is_needed: bool, reinstall: bool, uv_torch: str | None) -> TorchChoice | None:
+        """Return the torch that the image will have, if any. `uv_torch` is the version that uv would take."""
         if TORCH in self._case.omitted:
             return None
-        if installed is None and not (needed and (self._case.goal.profile or self._asked or near)):
+        if self._installed is None:
+            # With nothing to go by, let uv resolve first and see which version it takes.
+            has_guidance = self._case.goal.profile or self._asked or uv_torch
+            if is_needed and has_guidance:
+                return self._new_torch("the image has no torch", uv_torch)
             return None
-        objection = self._objection(installed) if installed else "the image has no torch"
-        if installed and not objection and not (reinstall or installed.problem):
-            return TorchChoice(installed, KEPT)
-        if direct := next((requirement for requirement in self._asked if requirement.parsed.url), None):
-            pin = self._index_session.resolver.alone([direct.text])[TORCH]
-            return TorchChoice(self._index_session.metadata.of([pin])[0], f"{direct.origin} asks for it", pin)
-        if installed and installed.from_source_tree and not any(d.parsed.specifier for d in self._asked):
-            raise NoPlan(
-                f"{objection}, and it is a source checkout", "To replace it, ask for torch==VERSION."
-            )
-        objection = objection or "its files are damaged"
-        if installed and self._case.other_device:
-            choice = self._choose_for_other_device(installed, objection)
-        else:
-            choice = self._choose(installed, near, objection)
-        version, _, label = choice.partition("+")
-        return replace(self._search.find(TORCH, f"=={version}", label), why=objection)
+
+        objection = self._objection(self._installed)
+        if objection:
+            return self._new_torch(objection, uv_torch)
+        if reinstall or self._installed.problem:
+            return self._new_torch("torch's files are damaged", uv_torch)
+        return TorchChoice(self._installed, _KEPT)
 
     def _objection(self, torch: Package) -> str | None:
-        """Why the installed torch cannot stay."""
-        case = self._case
+        """Say why the installed torch cannot stay, if it cannot."""
         for requirement in self._asked:
-            if not windows.is_met(requirement, torch, case):
+            if not windows.is_met(requirement, torch, self._case):
                 return f"{requirement.origin} asks for {requirement.text}"
-        if versions.version(torch.version) is None:
+        if torch.parsed_version is None:
             return "the version of the image's torch is not known"
-        if refusal := self._refusal(torch.version):
-            return refusal
-        build = None if case.other_device else case.build_of(torch)
-        for result in hardware.misfits(case.snapshot, self._table, torch, build) if build else ():
+        return self._version_objection(torch.version) or self._hardware_objection(torch)
+
+    def _version_objection(self, version: str) -> str | None:
+        """Say why the profile or the hosted platform does not accept this version, if it does not."""
+        goal, platform = self._case.goal, self._case.platform
+        window = goal.windows.get(TORCH)
+        if window and TORCH not in goal.overridden and not versions.within(version, window.versions):
+            return f"{goal.profile} needs torch{window.versions}"
+        if platform is None or not platform.torch or hardware.PLATFORM_TORCH in goal.ignores:
+            return None
+        if not versions.within(version, platform.torch):
+            return f"a {platform.title} needs torch{platform.torch}"
+        return None
+
+    def _hardware_objection(self, torch: Package) -> str | None:
+        case = self._case
+        build = case.build_of(torch)
+        if build is None or case.other_device:
+            return None
+        for result in hardware.misfits(case.snapshot, self._table, torch, build):
             if (
                 isinstance(result, Finding)
                 and result.severity == ERROR
@@ -154,29 +94,36 @@ class TorchSelector:
                 return result.what
         return None
 
-    def _refusal(self, version: str) -> str | None:
-        """Why the profile or the hosted platform does not take this release of torch."""
-        goal, platform = self._case.goal, self._case.platform
-        window = goal.windows.get(TORCH)
-        if window and TORCH not in goal.overridden and not versions.within(version, window.versions):
-            return f"{goal.profile} needs torch{window.versions}"
-        is_binding = platform and platform.torch and hardware.PLATFORM_TORCH not in goal.ignores
-        if platform and is_binding and not versions.within(version, platform.torch):
-            return f"a {platform.title} needs torch{platform.torch}"
-        return None
+    def _new_torch(self, objection: str, uv_torch: str | None) -> TorchChoice:
+        """Steps 2 to 4. The objection to the installed torch becomes the reason for the change."""
+        for requirement in self._asked:
+            if requirement.parsed.url:
+                pin = self._index_session.resolver.alone([requirement.text])[TORCH]
+                package = self._index_session.metadata.of([pin])[0]
+                return TorchChoice(package, f"{requirement.origin} asks for it", pin)
 
-    def _choose_for_other_device(self, installed: Package, objection: str) -> str:
-        """Only a build that the user names, or the image's own build in the release that they name."""
+        installed = self._installed
+        asks_for_version = any(requirement.parsed.specifier for requirement in self._asked)
+        if installed and installed.from_source_tree and not asks_for_version:
+            message = f"{objection}, and it is a source checkout"
+            raise NoPlan(message, "To replace it, ask for torch==VERSION.")
+
+        if installed and self._case.other_device:
+            candidate = self._best_for_other_device(installed, objection)
+        else:
+            candidate = self._best_candidate(objection, uv_torch)
+        version, label = versions.split_label(candidate)
+        return replace(self._search.find(TORCH, f"=={version}", label), why=objection)
+
+    def _best_for_other_device(self, installed: Package, objection: str) -> str:
+        """Take only a build that the user names, or the image's own build in the version that they name."""
         build = self._case.build_of(installed)
-        label = build.label if build and is_official(installed) else None
-        exact = [c.version for d in self._asked for c in d.parsed.specifier if c.operator in ("==", "===")]
-        for version in (*exact, installed.version.partition("+")[0]):
-            if "*" in version or ("+" not in version and label is None):
-                continue
-            choice = version if "+" in version else f"{version}+{label}"
-            is_asked = all(versions.satisfies(choice, d.parsed.specifier) for d in self._asked)
-            if is_asked and not self._refusal(choice):
-                return choice
+        own_label = build.label if build and is_official(installed) else None
+        for exact in (*self._exact_versions(), installed.public_version):
+            version, label = versions.split_label(exact)
+            candidate = f"{version}+{label or own_label}"
+            if (label or own_label) and self._is_accepted(candidate, self._asked):
+                return candidate
         raise NoPlan(
             f"{objection}, but {installed} is for {self._case.other_device}, "
             "and pinsmith does not choose such builds",
@@ -184,67 +131,94 @@ class TorchSelector:
             "or name a build: --override torch==VERSION+BUILD.",
         )
 
-    def _choose(self, installed: Package | None, near: str | None, objection: str) -> str:
-        case, profile = self._case, self._case.goal.profile
-        own = self._case.build_of(installed) if installed else None
-        same = (
-            [f"{installed.version.partition('+')[0]}+{own.label}"] if installed and own and own.label else []
-        )
-        preferred = [profile.torch_install] if profile and profile.torch_install else []
-        stated = [c.version for d in self._asked for c in d.parsed.specifier if c.operator in ("==", "===")]
-        stated = [version for version in stated if "*" not in version]
-        start = next(iter([*preferred, *same, near or self._table.releases[-1].versions[-1]]))
-        # The tables do not list every build, so one that the user or the profile spells out goes first.
-        spelled = [
-            version for version in (*stated, *same, *preferred) if "+" in version and self._runs(version)
-        ]
-        unlisted = [
-            version for version in (*stated, *filter(None, [near])) if not self._table.release(version)
-        ]
-        limits = [
-            d for d in (*case.goal.constraints, *self._index_session.settings.constraints) if d.name == TORCH
-        ]
-        for choice in chain(spelled, unlisted, hardware.fitting_builds(case.snapshot, self._table, start)):
-            requirements = (*self._asked, *limits)
-            if not self._refusal(choice) and all(
-                versions.satisfies(choice, d.parsed.specifier) for d in requirements
-            ):
-                return choice
-        raise self._no_torch(objection, [*self._asked, *limits])
+    def _best_candidate(self, objection: str, uv_torch: str | None) -> str:
+        requirements = list(self._asked)
+        for constraint in self._case.goal.constraints:
+            if constraint.name == TORCH:
+                requirements.append(constraint)
+        for candidate in self._candidates(uv_torch):
+            if self._is_accepted(candidate, requirements):
+                return candidate
+        raise self._no_torch(objection, requirements)
 
-    def _runs(self, choice: str) -> bool:
-        version, _, label = choice.partition("+")
-        snapshot, release, build = self._case.snapshot, self._table.release(version), builds.from_label(label)
-        if (
-            release
-            and snapshot.python.version
-            and not versions.within(snapshot.python.version, release.python)
-        ):
+    def _candidates(self, uv_torch: str | None) -> Iterator[str]:
+        profile = self._case.goal.profile
+        exact = self._exact_versions()
+        installed = self._installed_candidate()
+        preferred = profile.torch_install if profile else None
+
+        # The tables do not list every build, so one that is named in full goes first.
+        for candidate in (*exact, installed, preferred):
+            if candidate and self._runs_here(candidate):
+                yield candidate
+        for version in (*exact, uv_torch):
+            if version and not self._table.release(version):
+                yield version
+        yield from self._nearest_builds([preferred, installed, uv_torch])
+
+    def _nearest_builds(self, starts: Sequence[str | None]) -> Iterator[str]:
+        """List the builds that run here, from the first of `starts` that is known, or from the newest."""
+        newest = self._table.releases[-1].versions[-1]
+        start = next((start for start in starts if start), newest)
+        yield from hardware.fitting_builds(self._case.snapshot, self._table, start)
+
+    def _installed_candidate(self) -> str | None:
+        if self._installed is None:
+            return None
+        build = self._case.build_of(self._installed)
+        if build is None or not build.label:
+            return None
+        return f"{self._installed.public_version}+{build.label}"
+
+    def _exact_versions(self) -> list[str]:
+        """List the versions that the user pins torch to."""
+        exact = []
+        for requirement in self._asked:
+            for clause in requirement.parsed.specifier:
+                if clause.operator in ("==", "===") and "*" not in clause.version:
+                    exact.append(clause.version)
+        return exact
+
+    def _is_accepted(self, candidate: str, requirements: Sequence[Requirement]) -> bool:
+        if self._version_objection(candidate):
             return False
-        return build is not None and hardware.runs(snapshot, self._table, Package(TORCH, version), build)
+        return all(
+            versions.satisfies(candidate, requirement.parsed.specifier) for requirement in requirements
+        )
+
+    def _runs_here(self, candidate: str) -> bool:
+        """Whether the candidate names a build, and that build suits this Python, GPU and driver."""
+        snapshot = self._case.snapshot
+        version, label = versions.split_label(candidate)
+        build = builds.from_label(label) if label else None
+        if build is None:
+            return False
+        release, python = self._table.release(version), snapshot.python.version
+        if release and python and not versions.within(python, release.python):
+            return False
+        return hardware.runs(snapshot, self._table, Package(TORCH, version), build)
 
     def _no_torch(self, objection: str, requirements: list[Requirement]) -> NoPlan:
-        snapshot, window = self._case.snapshot, self._case.goal.windows.get(TORCH)
-        wants = [
-            *map(str, requirements),
-            *([f"torch{window.versions} (from {self._case.goal.profile})"] if window else []),
-        ]
-        machine = [
-            f"Python {snapshot.python.version}",
-            *(gpu.name for gpu in snapshot.hardware.training_gpus),
-        ]
-        if snapshot.hardware.driver:
-            machine.append(f"driver {snapshot.hardware.driver}")
-        if (platform := self._case.platform) and platform.torch:
-            wants.append(f"torch{platform.torch} (on a {platform.title})")
-        message = f"{objection}, and no build of torch suits {listed([*wants, *machine], 9)}"
-        if len(snapshot.hardware.training_gpus) > 1:
-            return NoPlan(message, "Hide the card that should not train with CUDA_VISIBLE_DEVICES.")
-        if self._asked and window:
-            return NoPlan(
-                message, f"Loosen that pin, or beat the profile with --override '{self._asked[0].text}'."
-            )
-        return NoPlan(
-            message,
-            "Use another profile or a newer driver, or name a build: --override torch==VERSION+BUILD.",
-        )
+        message = f"{objection}, and no build of torch suits {listed(self._conditions(requirements), 9)}"
+        if len(self._case.snapshot.hardware.training_gpus) > 1:
+            hint = "Hide the card that should not train with CUDA_VISIBLE_DEVICES."
+        elif self._asked and TORCH in self._case.goal.windows:
+            hint = f"Loosen that pin, or beat the profile with --override '{self._asked[0].text}'."
+        else:
+            hint = "Use another profile or a newer driver, or name a build: --override torch==VERSION+BUILD."
+        return NoPlan(message, hint)
+
+    def _conditions(self, requirements: list[Requirement]) -> list[str]:
+        """Describe all that a build of torch has to suit."""
+        case = self._case
+        machine = case.snapshot.hardware
+        conditions = [str(requirement) for requirement in requirements]
+        if TORCH in case.goal.windows:
+            conditions.append(f"torch{case.goal.windows[TORCH].versions} (from {case.goal.profile})")
+        if case.platform and case.platform.torch:
+            conditions.append(f"torch{case.platform.torch} (on a {case.platform.title})")
+        conditions.append(f"Python {case.snapshot.python.version}")
+        conditions += [gpu.name for gpu in machine.training_gpus]
+        if machine.driver:
+            conditions.append(f"driver {machine.driver}")
+        return conditions

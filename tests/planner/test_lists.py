@@ -34,3 +34,22 @@ def test_the_plan_is_for_the_lists_python(index, write):
     index.add("app", "1", ["new; python_version >= '3.12'", "old; python_version < '3.12'"])
     index.add("new", "1")
     assert plan(write, "app").changes.keys() == {"app", "new"}
+
+
+def reasons(result):
+    return {change["name"]: change["reason"] for change in result.json["changes"]}
+
+
+def test_a_listed_version_that_cannot_stay_is_explained_by_its_own_requirement(index, write):
+    index.add("app", "1", ["lib", "helper>=2"])
+    index.add("lib", "1", ["helper<2"])
+    index.add("lib", "2")
+    index.add("helper", "2")
+    assert reasons(plan(write, "app"))["lib"] == "lib 1 needs helper<2, but the plan has helper 2"
+
+
+def test_a_package_that_only_a_listed_one_needs_is_explained(index, write):
+    index.add("app", "1", ["lib"])
+    index.add("lib", "1", ["helper"])
+    index.add("helper", "1")
+    assert reasons(plan(write, "app"))["helper"] == "needed by lib"

@@ -49,8 +49,12 @@ def test_scenario(path, image, index, torch_index, write, monkeypatch):
     assert index.asked_about.isdisjoint(expect.get("never_asked", []))
     assert plan["env"] == expect.get("env", {}) | dict.fromkeys(expect.get("unset", []))
     assert all(words in " ".join(plan["notes"]) for words in expect.get("notes", []))
+    reasons = {change["name"]: change["reason"] for change in plan["changes"]}
     for name, words in expect.get("reasons", {}).items():
-        assert words in next(change["reason"] for change in plan["changes"] if change["name"] == name)
+        assert words in reasons[name]
+    for name, reason in expect.get("exact_reasons", {}).items():
+        assert reasons[name] == reason
+    assert not any(reason.startswith("uv ") for reason in reasons.values()), "a change has no known cause"
     if "steps" in expect:
         assert [step["packages"] for step in plan["steps"]] == expect["steps"]
     if "pinned" in expect:

@@ -1,0 +1,110 @@
+"""Undo the changes of a resolution that were not needed.
+
+uv prefers installed versions, but it may still upgrade two libraries to take the newest application.
+
+1. Take each installed package that changed, although nothing told it to.
+2. Resolve again. Hold that package, and every installed one that has not changed.
+3. Keep the new resolution if fewer installed packages change, and no new version is much worse.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from datetime import timedelta
+
+from pinsmith.base import versions
+from pinsmith.checks.case import Case
+from pinsmith.image.snapshot import Package
+from pinsmith.index.pins import Pin
+from pinsmith.index.resolver import Held, Resolution, Resolver, ResolveRequest
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
+
+# To keep an installed package, another one that has no floor may go back this far.
+_MAX_STEP_BACK = timedelta(days=365)
+_FLOOR_OPERATORS = (">", ">=", "==", "===", "~=")
+_INSTALLED = Origin(OriginKind.INSTALLED, "what is installed")
+
+
+def is_same(package: Package | None, pin: Pin) -> bool:
+    """Whether the pin leaves this installed package in place."""
+    if package is None or package.problem:
+        return False
+    if pin.url:  # only a commit is sure to give the same files again
+        return package.url == pin.url and pin.url.startswith("git+")
+    return package.parsed_version == versions.version(pin.version)
+
+
+def minimise(
+    case: Case, request: ResolveRequest, first: Resolution, resolver: Resolver, changing: Collection[str]
+) -> Resolution:
+    """Improve on uv's `first` resolution. `changing` names the packages that are known to change."""
+    installed = case.snapshot.packages
+    best = first
+    for name in _changed(case, first):
+        if name in changing or name in request.held_names or installed[name].problem:
+            continue
+        changed = _changed(case, best)
+        if name not in changed:
+            continue
+        trial = resolver.try_resolve(_holding(request, [*_unchanged(case, best), installed[name]]))
+        if trial is None or len(_changed(case, trial)) >= len(changed):
+            continue
+        if not _has_worse_pin(case, request, trial, first):
+            best = trial
+    return best
+
+
+def _changed(case: Case, resolution: Resolution) -> list[str]:
+    installed = case.snapshot.packages
+    return [
+        name for name, pin in resolution.items() if name in installed and not is_same(installed[name], pin)
+    ]
+
+
+def _unchanged(case: Case, resolution: Resolution) -> list[Package]:
+    installed = case.snapshot.packages
+    return [installed[name] for name, pin in resolution.items() if is_same(installed.get(name), pin)]
+
+
+def _holding(request: ResolveRequest, packages: Iterable[Package]) -> ResolveRequest:
+    decided = set(request.held_names)
+    decided |= {override.name for override in request.overrides}
+    decided |= {requirement.name for requirement in request.requirements if requirement.parsed.url}
+    constraints, held = [], []
+    for package in packages:
+        if package.name in decided or package.parsed_version is None:
+            continue
+        if package.requires is None:  # it is from a list, so only the index knows what it requires
+            constraints.append(Requirement(f"{package.name}=={package.version}", _INSTALLED))
+        else:
+            held.append(Held(package, str(_INSTALLED)))
+    return request.plus(constraints=constraints, held=held)
+
+
+def _has_worse_pin(case: Case, request: ResolveRequest, trial: Resolution, first: Resolution) -> bool:
+    """Whether the trial adds a source build, or a release that is much older than uv's first choice."""
+    for name, pin in trial.items():
+        if pin.file is None or is_same(case.snapshot.packages.get(name), pin):
+            continue
+        first_pin = first.get(name)
+        needed_build = first_pin is not None and first_pin.needs_build
+        if pin.needs_build and not needed_build:
+            return True
+        if first_pin and _is_much_older(pin, first_pin) and not _has_floor(request, name):
+            return True
+    return False
+
+
+def _is_much_older(pin: Pin, other: Pin) -> bool:
+    if pin.file and pin.file.uploaded and other.file and other.file.uploaded:
+        return other.file.uploaded - pin.file.uploaded > _MAX_STEP_BACK
+    return False
+
+
+def _has_floor(request: ResolveRequest, name: str) -> bool:
+    for requirement in (*request.requirements, *request.constraints):
+        if requirement.name != name:
+            continue
+        if any(clause.operator in _FLOOR_OPERATORS for clause in requirement.parsed.specifier):
+            return True
+    return False

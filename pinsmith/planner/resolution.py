@@ -1,0 +1,154 @@
+"""Resolve the job of one attempt. pinsmith chooses the builds of the torch family, and uv does the rest.
+
+1. Choose torch, and each companion that is installed or known to be needed. uv must keep them as given.
+2. If the image already meets the request, stop. No index is asked.
+3. Let uv resolve, with as few changes as can be found (see `bystanders`).
+4. If uv brought in torch or a companion that step 1 did not know of, note it and go back to step 1.
+5. If uv took a companion in a build that does not suit torch, choose its build and go back to step 1.
+
+Each repeat adds to what is known about the family, which is small. So the loop ends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pinsmith.base import versions
+from pinsmith.base.text import listed
+from pinsmith.checks import windows
+from pinsmith.checks.case import Case
+from pinsmith.index.resolver import Resolution, ResolveRequest
+from pinsmith.index.session import IndexSession
+from pinsmith.index.uv import Unsatisfiable
+from pinsmith.knowledge.requirement import Requirement
+from pinsmith.knowledge.torch import TORCH
+from pinsmith.planner import bystanders, constraints, listed_packages, requests
+from pinsmith.planner.build_search import TorchChoice
+from pinsmith.planner.collision import Collision
+from pinsmith.planner.torch_family import TorchFamily
+
+
+@dataclass(frozen=True)
+class ResolvedJob:
+    """The last request to uv, and its answer."""
+
+    request: ResolveRequest
+    torch_choices: dict[str, TorchChoice]
+    resolution: Resolution  # empty if the image already meets the request
+    notes: tuple[str, ...] = ()
+
+
+class JobResolver:
+    """Resolves the job of one case, once for each attempt."""
+
+    def __init__(self, case: Case, index_session: IndexSession) -> None:
+        self._case = case
+        self._index_session = index_session
+        self._family = TorchFamily(case, index_session)
+
+    def resolve(
+        self, requirements: Sequence[Requirement], removed: frozenset[str], reinstall: frozenset[str]
+    ) -> ResolvedJob:
+        """Follow the steps at the top of this file. Raise NoPlan if there is no resolution."""
+        case = self._case
+        needed = {requirement.name for requirement in requirements}
+        uv_torch: str | None = None  # the version that uv took, when it brought torch in
+        other_builds: dict[str, TorchChoice] = {}
+        while True:
+            choices = self._family.choose(needed, reinstall, uv_torch) | other_builds
+            request = requests.build_request(case, requirements, choices, removed)
+
+            replaced = {name for name, choice in choices.items() if choice.pin}
+            if replaced <= removed and not reinstall and _is_met(case, request):
+                return ResolvedJob(request, choices, {})
+
+            # Bootstrap packages alone are no reason to change an image, so they are added only here.
+            request = request.plus(requirements=_bootstrap_requirements(case))
+            resolution, notes = self._resolve_above_floors(request, removed | replaced)
+
+            unchosen = (case.knowledge.torch.family & resolution.keys()) - choices.keys()
+            is_first_torch = TORCH in unchosen and not uv_torch
+            if TORCH in unchosen:
+                uv_torch = resolution[TORCH].version
+            if is_first_torch or not unchosen <= needed:
+                needed |= unchosen
+                continue
+
+            better_builds = self._family.better_builds(resolution, choices, reinstall)
+            if not better_builds:
+                return ResolvedJob(request, choices, resolution, notes)
+            other_builds |= better_builds
+
+    def _resolve_above_floors(
+        self, request: ResolveRequest, leaving: frozenset[str]
+    ) -> tuple[Resolution, tuple[str, ...]]:
+        """Go below the floors of the shipped profiles only if nothing else resolves, and then say so."""
+        case, resolver = self._case, self._index_session.resolver
+        floors = constraints.floors(case)
+        listed_packages.add_missing_stubs(case, request, self._index_session)
+        with suppress(Unsatisfiable):
+            return bystanders.resolve_around(case, request.plus(constraints=floors), resolver, leaving), ()
+
+        try:
+            resolution = bystanders.resolve_around(case, request, resolver, leaving)
+        except Unsatisfiable as error:
+            raise Collision(request, error) from None
+        too_old = []
+        for floor in floors:
+            pin = resolution.get(floor.name)
+            if pin and not versions.satisfies(pin.version, floor.parsed.specifier):
+                too_old.append(str(pin))
+        if not too_old:
+            return resolution, ()
+        return resolution, (
+            f"{listed(too_old)}: older than any shipped profile accepts, but nothing newer fits.",
+        )
+
+
+def _bootstrap_requirements(case: Case) -> list[Requirement]:
+    """Require the packages that the profile installs first, unless the image has them."""
+    requirements = []
+    for window in case.goal.windows.values():
+        text = window.name + window.versions
+        if window.first and window.name not in case.omitted and not case.matches(text):
+            requirements.append(Requirement(text, case.goal.profile_origin))
+    return requirements
+
+
+def _is_met(case: Case, request: ResolveRequest) -> bool:
+    """Whether the installed packages already satisfy the request."""
+    requirements = [
+        requirement for requirement in request.requirements if case.graph.applies(requirement.parsed)
+    ]
+    if not all(_is_installed(case, requirement) for requirement in requirements):
+        return False
+    return _dependencies_are_met(case, requirements, request.excludes) and _windows_are_met(case, request)
+
+
+def _is_installed(case: Case, requirement: Requirement) -> bool:
+    package = case.snapshot.packages.get(requirement.name)
+    if package is None or package.problem:
+        return False
+    # A URL that is installed was replaced by its name, so one that is left must be fetched.
+    return not requirement.parsed.url and windows.is_met(requirement, package, case)
+
+
+def _dependencies_are_met(case: Case, requirements: Sequence[Requirement], excludes: Sequence[str]) -> bool:
+    for dependency in case.graph.walk(requests.roots_of(requirements), avoid=excludes):
+        if dependency.name in excludes or dependency.name in case.goal.overridden:
+            continue
+        if not case.graph.is_met(dependency) or case.snapshot.packages[dependency.name].problem:
+            return False
+    return True
+
+
+def _windows_are_met(case: Case, request: ResolveRequest) -> bool:
+    for constraint in request.constraints:
+        package = case.snapshot.packages.get(constraint.name)
+        if package is None or constraint.name not in case.goal.windows:
+            continue
+        if constraint.parsed.url or not windows.is_met(constraint, package, case):
+            return False
+    return True
