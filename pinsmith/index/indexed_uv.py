@@ -27,7 +27,7 @@ class IndexedUv(Uv):
         return self._skipping_dead(command, arguments, index)
 
     def without_indexes(self, *flags: str) -> Uv:
-        """A uv that has only these flags, and asks no index."""
+        """Return a uv that has only these flags, and asks no index."""
         return Uv(self.env, (*flags, "--no-index"), self.tell, self.program)
 
     def _install(self, arguments: Sequence[str], index: str | None) -> Report:
@@ -62,7 +62,7 @@ class IndexedUv(Uv):
 
 
 def _not_served(error: Unsatisfiable | IndexFailed) -> OperationFailed:
-    """The pins of an install were all found when planning, so it is not the user's pins that are wrong."""
+    """Blame the index, and not the user's pins: each pin was found when the plan was made."""
     if isinstance(error, IndexFailed):
         return error
     cause = error.message

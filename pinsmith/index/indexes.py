@@ -50,16 +50,14 @@ class Indexes:
     @contextmanager
     def config_file(self, first: Index | None = None, only: Index | None = None) -> Iterator[str]:
         """A settings file for one run of uv. It may hold passwords, so it is private and short-lived."""
+        if only:
+            rows = [_row(only, default=True)]
+            links = []
+        else:
+            rows = self._rows(first)
+            links = [index.url for index in self._alive(self._settings.links)]
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._scratch, suffix=".toml") as file:
-            links: list[str] = []
-            if only:
-                rows = [_row(only, default=True)]
-            else:
-                rows = [_row(index) for index in (first, *self._alive(self._settings.extras)) if index]
-                if self._settings.default:
-                    rows.append(_row(self._settings.default, default=True))
-                links = [index.url for index in self._alive(self._settings.links)]
-            file.write(f"index = {_toml(_without_repeated_names(rows))}\nfind-links = {_toml(links)}\n")
+            file.write(f"index = {_toml(rows)}\nfind-links = {_toml(links)}\n")
             file.flush()
             yield file.name
 
@@ -71,7 +69,7 @@ class Indexes:
         is_gone = index.is_flat and "404 Not Found" in failure.cause
         if index is self._default or not (failure.is_dead or is_gone):
             raise _stop(index, failure.cause) from None
-        reason = self._why_needed(index)
+        reason = self._why_private(index)
         if reason:
             raise _stop(index, f"{failure.cause}. It cannot be skipped, since {reason}") from None
         self.dead[index] = failure.cause
@@ -88,7 +86,7 @@ class Indexes:
         self.undated |= error.undated
         for url, status in error.refusals.items():
             index = self._index_at(url) or Index(url, "an index")
-            if not (status.startswith("403") and self._forbids_what_it_lacks(index)):
+            if not (status.startswith("403") and self._answers_403_for_absent(index)):
                 raise _stop(index, f"it answers {status}") from None
         missing = missing_packages(error.message).difference(held)
         if missing:
@@ -98,14 +96,14 @@ class Indexes:
     def lists(self, index: Index, name: str) -> bool:
         """Whether the index lists the package. Raises if it gives no real answer."""
         page = self._page(index, name)
-        if page is Page.FORBIDDEN and self._forbids_what_it_lacks(index):
+        if page is Page.FORBIDDEN and self._answers_403_for_absent(index):
             return False
         if page in (Page.LISTED, Page.ABSENT):
             return page is Page.LISTED
         return self._check_page_with_uv(index, name, page)
 
     def notes(self) -> list[str]:
-        """Warnings for the user about the indexes."""
+        """Return the warnings about the indexes."""
         notes = [f"Warning: skipped {index}, which failed: {cause}." for index, cause in self.dead.items()]
         if self.undated:
             names = listed(sorted(self.undated))
@@ -113,7 +111,7 @@ class Indexes:
         return notes
 
     def explained(self, error: NoPlan) -> NoPlan | OperationFailed:
-        """The error to show when no plan was found. A missing version may be the fault of an index."""
+        """Return the error to show when no plan was found. A missing version may be the fault of an index."""
         if not self.notes():
             return error
         message = "\n".join([error.message, *self.notes()])
@@ -124,14 +122,25 @@ class Indexes:
         return OperationFailed(message, "Drop --as-of, or use an index that gives upload times.")
 
     def stop_for_private(self, package: Package) -> OperationFailed:
-        """The error for an installed package that can only have come from a skipped index."""
+        """Return the error for an installed package that can only have come from a skipped index."""
         index, cause = next(iter(self.dead.items()))
         reason = f"it may have supplied {package}, which no other index has"
         return _stop(index, f"{cause}. It cannot be skipped, since {reason}")
 
+    def _rows(self, first: Index | None) -> list[dict[str, Any]]:
+        """Write the indexes as uv's `[[index]]` tables."""
+        rows = [_row(index) for index in self._alive(self._settings.extras)]
+        if first:
+            rows.insert(0, _row(first))
+        if self._settings.default:
+            rows.append(_row(self._settings.default, default=True))
+        return _without_repeated_names(rows)
+
     def _index_at(self, url: str) -> Index | None:
-        known = (self._default, *self._settings.extras, *self._settings.links)
-        return next((index for index in known if index.has_page(url)), None)
+        for index in (self._default, *self._settings.extras, *self._settings.links):
+            if index.has_page(url):
+                return index
+        return None
 
     @property
     def _asks_every_index(self) -> bool:
@@ -141,7 +150,7 @@ class Indexes:
         return [index for index in indexes if index not in self.dead]
 
     def _in_order(self) -> list[Index]:
-        """The indexes that have a page for each package, as uv asks them. PyPI has no login to look for."""
+        """List the indexes whose pages are checked, in uv's order. PyPI needs no check: it has no login."""
         if self._settings.no_index or is_on(self._settings.env.get("UV_OFFLINE")):
             return []
         indexes = self._alive(self._settings.extras)
@@ -190,17 +199,17 @@ class Indexes:
         return Page.ABSENT
 
     def _check_page_with_uv(self, index: Index, name: str, page: Page) -> bool:
-        """uv has the last say, since it also has the logins in a keyring and in its own store."""
+        """Let uv decide, since it also has the logins in a keyring and in its own store."""
         try:
             with (
                 tempfile.TemporaryDirectory(dir=self._scratch) as folder,
                 self.config_file(only=index) as config,
             ):
-                wanted = Path(folder, "wanted.txt")
-                wanted.write_text(name, encoding="utf-8")
+                requirements = Path(folder, "requirements.txt")
+                requirements.write_text(name, encoding="utf-8")
                 flags = ["--no-deps", "--only-binary=:all:", "--index-strategy=first-index"]
                 flags.append(f"--python={sys.executable}")
-                self._uv.pip("compile", [str(wanted), f"--config-file={config}", *flags])
+                self._uv.pip("compile", [str(requirements), f"--config-file={config}", *flags])
             verdict = Page.LISTED
         except IndexFailed as failure:
             if index.is_for_torch:
@@ -216,8 +225,8 @@ class Indexes:
         self._pages[index, name] = verdict
         return verdict is Page.LISTED
 
-    def _forbids_what_it_lacks(self, index: Index) -> bool:
-        """PyTorch's index and its mirrors do. That they list torch shows that no login is missing."""
+    def _answers_403_for_absent(self, index: Index) -> bool:
+        """Whether 403 means "not here", as on PyTorch's index. If it lists torch, no login is missing."""
         if 403 in index.options.get("ignore-error-codes", ()):
             return True
         if self._has_credentials(index) and not (index.is_for_torch or torch_build(index.url)):
@@ -231,8 +240,8 @@ class Indexes:
         must_log_in = index.options.get("authenticate") == "always"
         return has_secret or must_log_in or self._web.has_login(index.url)
 
-    def _why_needed(self, index: Index) -> str | None:
-        """Why the index may hold private packages, whose names anybody can take on a public index."""
+    def _why_private(self, index: Index) -> str | None:
+        """Say why the index may hold private packages, whose names anybody can take on a public index."""
         if self._has_credentials(index):
             return "it has credentials"
         for package in self._snapshot.packages.values():
@@ -246,7 +255,7 @@ class Indexes:
 
 def is_from_an_index(package: Package) -> bool:
     """Whether it must have come from an index. A vendor's own build or a system package need not."""
-    return package.installer in ("pip", "uv") and not package.url and "+" not in package.version
+    return package.installer in ("pip", "uv") and not package.url and not package.label
 
 
 def _stop(index: Index, cause: str) -> IndexFailed:

@@ -1,4 +1,4 @@
-"""What a pinned package requires, which uv knows and does not print."""
+"""Find out what a pinned package requires. uv knows that, but does not print it."""
 
 from __future__ import annotations
 
@@ -22,71 +22,104 @@ from pinsmith.index.pins import File, Pin
 from pinsmith.index.resolver import Resolver, target_flags
 from pinsmith.index.web import RemoteFile, Web
 
+_SHA256 = re.compile("[0-9a-f]{64}")
+_METADATA_FILE = re.compile(r"[^/]+\.dist-info/METADATA")
+
 
 class Metadata:
+    """Reads the METADATA of pins. It tries the cheapest source first.
+
+    1. pinsmith's own cache.
+    2. The `.metadata` file that an index may serve beside a wheel (PEP 658).
+    3. The wheel itself, through range requests.
+    4. An install by uv into a scratch folder.
+    """
+
     def __init__(self, resolver: Resolver, web: Web, cache: str | None) -> None:
         """`cache` is a folder in which to keep each wheel's METADATA under the wheel's hash."""
-        self._resolver, self._web, self._cache = resolver, web, cache
-        self._known: dict[Pin, Package] = {}
-        self._without_sidecars: set[str] = set()  # hosts that do not serve PEP 658's files
+        self._resolver = resolver
+        self._web = web
+        self._cache = cache
+        self._packages: dict[Pin, Package] = {}
+        self._hosts_without_pep_658: set[str] = set()
 
     def through(self, resolver: Resolver) -> Metadata:
+        """Return a reader that uses another resolver's uv."""
         return Metadata(resolver, self._web, self._cache)
 
     def of(self, pins: Iterable[Pin]) -> list[Package]:
-        wanted = list(pins)
-        missing = [pin for pin in wanted if pin not in self._known]
+        """Return the package that each pin would install, in the same order."""
+        pins = list(pins)
+        unread = [pin for pin in pins if pin not in self._packages]
         with ThreadPoolExecutor(10) as pool:
-            texts = list(pool.map(self._from_wheel, missing))
-        for pin, text in zip(missing, texts, strict=True):
-            headers = HeaderParser().parsestr(text or self._by_installing(pin))
-            self._known[pin] = Package(
-                pin.name,
-                pin.version or str(headers["Version"]),
-                tuple(" ".join(str(line).split()) for line in headers.get_all("Requires-Dist", [])),
-                headers["Requires-Python"],
-                url=pin.url and strip_credentials(pin.url),
-            )
-        return [self._known[pin] for pin in wanted]
+            texts = list(pool.map(self._from_wheel, unread))
+        for pin, text in zip(unread, texts, strict=True):
+            self._packages[pin] = _package(pin, text or self._by_installing(pin))
+        return [self._packages[pin] for pin in pins]
 
     def _from_wheel(self, pin: Pin) -> str | None:
         if not pin.wheels:
             return None
         wheel = pin.wheels[0]
-        is_keyed = self._cache and re.fullmatch("[0-9a-f]{64}", wheel.sha256 or "")
-        kept = os.path.join(self._cache or "", wheel.sha256 or "") if is_keyed else None
-        if kept and (text := read(kept)):
-            return text
+        cache_path = self._cache_path(wheel)
+        cached = read(cache_path) if cache_path else None
+        if cached:
+            return cached
+
         try:
-            text = self._download(wheel).decode(errors="replace").replace("\r\n", "\n").partition("\n\n")[0]
-        except (OSError, zipfile.BadZipFile, StopIteration):
+            text = self._download(wheel).decode(errors="replace")
+        except (OSError, zipfile.BadZipFile):
             return None
-        if kept:
-            with (
-                suppress(OSError),
-                atomic_write(kept) as draft,
-            ):  # a cache that cannot be written is only slower
-                draft.write_text(text, encoding="utf-8")
-        return text
+        headers, _, _ = text.replace("\r\n", "\n").partition("\n\n")  # the rest is the README
+        if cache_path:
+            # A cache that cannot be written only makes the next plan slower.
+            with suppress(OSError), atomic_write(cache_path) as draft:
+                draft.write_text(headers, encoding="utf-8")
+        return headers
+
+    def _cache_path(self, wheel: File) -> str | None:
+        # The hash comes from an index, so check it before it becomes a file's name.
+        if self._cache and wheel.sha256 and _SHA256.fullmatch(wheel.sha256):
+            return os.path.join(self._cache, wheel.sha256)
+        return None
 
     def _download(self, wheel: File) -> bytes:
-        path, parts = local_path(wheel.url), urlsplit(wheel.url)
-        if path is None and parts.netloc not in self._without_sidecars:
+        path = local_path(wheel.url)
+        if path:
+            return _read_from_wheel(path)
+        parts = urlsplit(wheel.url)
+        if parts.netloc not in self._hosts_without_pep_658:
             with suppress(OSError):
                 data = self._web.get(parts._replace(path=f"{parts.path}.metadata").geturl()).content
                 if data.startswith(b"Metadata-Version"):
                     return data
-            self._without_sidecars.add(parts.netloc)
-        with zipfile.ZipFile(path or RemoteFile(self._web, wheel.url)) as archive:
-            return archive.read(
-                next(n for n in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n))
-            )
+            self._hosts_without_pep_658.add(parts.netloc)
+        return _read_from_wheel(RemoteFile(self._web, wheel.url))
 
     def _by_installing(self, pin: Pin) -> str:
-        """For source, and for indexes that only uv can talk to. The real install reuses the cached result."""
+        """For source, or an index that only uv can use. The real install then reuses uv's cache."""
         resolver = self._resolver
         with tempfile.TemporaryDirectory(dir=resolver.scratch) as folder:
-            Path(wanted := os.path.join(folder, "wanted.txt")).write_text(f"{pin}\n", encoding="utf-8")
-            arguments = ["--no-deps", f"--target={folder}", f"--requirements={wanted}"]
+            requirements = Path(folder, "requirements.txt")
+            requirements.write_text(f"{pin}\n", encoding="utf-8")
+            arguments = ["--no-deps", f"--target={folder}", f"--requirements={requirements}"]
             resolver.uv.pip("install", [*arguments, *target_flags(resolver.snapshot)], pin.index)
-            return read(str(next(Path(folder).glob("*.dist-info/METADATA")))) or ""
+            metadata = next(Path(folder).glob("*.dist-info/METADATA"))
+            return read(str(metadata)) or ""
+
+
+def _read_from_wheel(wheel: str | RemoteFile) -> bytes:
+    with zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            if _METADATA_FILE.fullmatch(name):
+                return archive.read(name)
+    raise zipfile.BadZipFile("the wheel has no METADATA")
+
+
+def _package(pin: Pin, metadata: str) -> Package:
+    headers = HeaderParser().parsestr(metadata)
+    # A header may be folded over several lines.
+    requires = tuple(" ".join(str(line).split()) for line in headers.get_all("Requires-Dist", []))
+    version = pin.version or str(headers["Version"])
+    url = strip_credentials(pin.url) if pin.url else None
+    return Package(pin.name, version, requires, headers["Requires-Python"], url=url)

@@ -48,7 +48,7 @@ class Index:
         return urlsplit(self.url).scheme != "file"
 
     def page(self, name: str) -> str:
-        """The URL that lists the files of a package."""
+        """Return the URL that lists the files of a package."""
         if self.is_flat:
             return self.url
         parts = urlsplit(self.url)
@@ -67,7 +67,7 @@ class Index:
         return is_page and other.rpartition("/")[0] == own
 
     def login(self, env: Mapping[str, str]) -> tuple[str, str] | None:
-        """The user name and password in the URL, or in uv's variables for an index with a name."""
+        """Return the user name and password in the URL, or in uv's variables for an index with a name."""
         parts = urlsplit(self.url)
         if parts.username or parts.password:
             return unquote(parts.username or ""), unquote(parts.password or "")
@@ -80,7 +80,7 @@ class Index:
 
 
 def server_of(url: str) -> tuple[str, str | None, int | None]:
-    """The scheme, host and port of a URL. A malformed URL has no host."""
+    """Return the scheme, host and port of a URL. A malformed URL has no host."""
     try:
         parts = urlsplit(url)
         return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)
@@ -96,7 +96,7 @@ def as_url(place: str) -> str:
 
 
 def checked_url(setting: Setting) -> str:
-    """The setting as a URL. The error for a malformed one does not repeat it: it may hold a password."""
+    """Return the setting as a URL. An error does not repeat the URL, since it may hold a password."""
     url = credentials.remember(as_url(setting.value.strip()))
     fault = _fault_in(url)
     if fault:

@@ -33,12 +33,17 @@ class Pin:
 
     @property
     def file(self) -> File | None:
+        """The file that would be installed: the first wheel, or else the source archive."""
         return self.wheels[0] if self.wheels else self.sdist
 
     @property
     def files(self) -> list[File]:
-        return [*self.wheels, *filter(None, [self.sdist])]
+        """The wheels, and then the source archive."""
+        if self.sdist is None:
+            return list(self.wheels)
+        return [*self.wheels, self.sdist]
 
     @property
     def needs_build(self) -> bool:
+        """Whether it has to be built from source."""
         return not self.wheels

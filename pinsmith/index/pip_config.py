@@ -16,17 +16,11 @@ _OFF = ("0", "false", "no", "off", "n", "f")
 
 
 def read(executable: str | None) -> dict[str, Setting]:
-    """The settings for that interpreter, by pip's long option names. Variables beat files."""
+    """Read the settings for that interpreter, by pip's long option names. Variables beat files."""
     files = [(path, _parse(path)) for path in _files(executable) if os.path.isfile(path)]
     settings: dict[str, Setting] = {}
     for section in _SECTIONS:
-        in_section = {}
-        for path, parser in files:
-            if parser.has_section(section):
-                for key, value in parser.items(section):
-                    in_section[_option(key)] = Setting(value, f"{_option(key)} in {path}")
-        # An empty value cancels that of an earlier file.
-        settings |= {option: setting for option, setting in in_section.items() if setting.value}
+        settings |= _read_section(files, section)
     for name, value in os.environ.items():
         if name.startswith("PIP_") and value:
             settings[_option(name.removeprefix("PIP_"))] = Setting(value, name)
@@ -43,6 +37,20 @@ def is_switched_on(setting: Setting | None) -> bool:
         f"{setting.origin} is {setting.value!r}, which is neither true nor false",
         "Write true or false. pip allows a comment only on a line of its own.",
     )
+
+
+def _read_section(files: list[tuple[str, configparser.RawConfigParser]], section: str) -> dict[str, Setting]:
+    settings = {}
+    for path, parser in files:
+        if not parser.has_section(section):
+            continue
+        for key, value in parser.items(section):
+            option = _option(key)
+            if value:
+                settings[option] = Setting(value, f"{option} in {path}")
+            else:  # an empty value cancels that of an earlier file
+                settings.pop(option, None)
+    return settings
 
 
 def _option(key: str) -> str:
@@ -64,7 +72,7 @@ def _parse(path: str) -> configparser.RawConfigParser:
 
 
 def _files(executable: str | None) -> list[str]:
-    """pip's files, the weakest first."""
+    """List pip's files, the weakest first."""
     named = os.environ.get("PIP_CONFIG_FILE", "")
     if named == os.devnull:
         return []

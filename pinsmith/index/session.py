@@ -1,4 +1,4 @@
-"""All that the planner can ask of the outside world."""
+"""The planner's only way to the network."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from pinsmith.index.web import Web
 
 @dataclass(frozen=True)
 class IndexSession:
+    """The resolver, metadata reader and HTTP client of one command, under the same settings."""
+
     resolver: Resolver
     metadata: Metadata
     web: Web
@@ -30,7 +32,7 @@ class IndexSession:
         return self.resolver.uv
 
     def notes(self, pins: Iterable[Pin]) -> list[str]:
-        """Warnings about the indexes, and about those of these pins that were yanked."""
+        """Return warnings about the indexes, and about each of these pins that was yanked."""
         indexes = self.uv.indexes
         notes = indexes.notes()
         for pin in pins:

@@ -20,9 +20,20 @@ from pinsmith.requirements.model import RequirementSet
 
 # pinsmith decides these for itself, or passes them on in another form.
 _TAKEN_OVER = (
-    *("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_TORCH_BACKEND", "UV_SYSTEM_PYTHON", "UV_PYTHON"),
-    *("UV_REQUIRE_HASHES", "UV_NO_VERIFY_HASHES", "UV_COMPILE_BYTECODE", "UV_BUILD_CONSTRAINT"),
-    *("UV_CONFIG_FILE", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY"),
+    "UV_CONSTRAINT",
+    "UV_OVERRIDE",
+    "UV_EXCLUDE",
+    "UV_TORCH_BACKEND",
+    "UV_SYSTEM_PYTHON",
+    "UV_PYTHON",
+    "UV_REQUIRE_HASHES",
+    "UV_NO_VERIFY_HASHES",
+    "UV_COMPILE_BYTECODE",
+    "UV_BUILD_CONSTRAINT",
+    "UV_CONFIG_FILE",
+    "UV_PROJECT",
+    "UV_WORKING_DIR",
+    "UV_WORKING_DIRECTORY",
     *uv_config.INDEX_VARIABLES,
 )
 _PIP_TEXTS = {"cert": "SSL_CERT_FILE", "client-cert": "SSL_CLIENT_CERT", "proxy": "ALL_PROXY"}
@@ -66,8 +77,8 @@ def load(executable: str | None, from_files: Iterable[tuple[str, Setting]] = ())
         env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # pip takes the best of all indexes
     links = _existing([*_places(pip, "find-links", from_files), *config.links], skipped, is_flat=True)
     no_index = _is_on(pip, "no-index") or bool(config.no_index)
-    constraints = _demands([*_words(pip, "constraint"), *_variable("UV_CONSTRAINT")], skipped)
-    overrides = _demands(_variable("UV_OVERRIDE"), skipped)
+    constraints = _read_constraints([*_words(pip, "constraint"), *_variable("UV_CONSTRAINT")], skipped)
+    overrides = _read_constraints(_variable("UV_OVERRIDE"), skipped)
     no_cache = uv.is_on(env.pop("UV_NO_CACHE", None))
     return IndexSettings(
         default=_default_index(pip, config, from_files),
@@ -84,7 +95,7 @@ def load(executable: str | None, from_files: Iterable[tuple[str, Setting]] = ())
 
 
 def pip_settings(executable: str | None) -> dict[str, str]:
-    """The values that `pip install` would use in that interpreter."""
+    """Return the values that `pip install` would use in that interpreter."""
     return {option: setting.value for option, setting in pip_config.read(executable).items()}
 
 
@@ -99,8 +110,8 @@ def _default_index(pip: PipOptions, config: UvConfig, from_files: list[tuple[str
 
 
 def _environment(pip: PipOptions, config: UvConfig) -> dict[str, str]:
-    """The variables for uv: its own first, then those of its files, then pip's."""
-    env = config.variables | uv.without(_TAKEN_OVER)
+    """Build uv's environment. Its own variables beat its files, and those beat pip's settings."""
+    env = config.variables | uv.environment_without(_TAKEN_OVER)
     env["UV_NO_CONFIG"] = "1"
     for variable, value in config.proxies.items():
         env[variable] = env[variable.lower()] = value
@@ -118,7 +129,7 @@ def _environment(pip: PipOptions, config: UvConfig) -> dict[str, str]:
 
 
 def _pip_variables(pip: PipOptions) -> dict[str, str]:
-    """pip's network settings, under uv's names."""
+    """Give pip's network settings the names of uv's variables."""
     variables = {}
     for option, settings in pip.items():
         setting = settings[-1]
@@ -163,7 +174,10 @@ def _variable(name: str) -> list[Setting]:
 
 
 def _words(pip: PipOptions, option: str) -> list[Setting]:
-    return [word for setting in pip.get(option, ()) for word in setting.words()]
+    words = []
+    for setting in pip.get(option, ()):
+        words += setting.words()
+    return words
 
 
 def _places(pip: PipOptions, option: str, from_files: list[tuple[str, Setting]]) -> list[Setting]:
@@ -195,12 +209,12 @@ def _is_missing(url: str) -> bool:
     return path is not None and not os.path.exists(path)
 
 
-def _demands(places: list[Setting], skipped: list[Skipped]) -> tuple[Requirement, ...]:
-    found = RequirementSet()
+def _read_constraints(places: list[Setting], skipped: list[Skipped]) -> tuple[Requirement, ...]:
+    requirement_set = RequirementSet()
     for place in dict.fromkeys(setting.value for setting in places):
         path = local_path(as_url(place))
         if path and os.path.isfile(path):
-            reader.read_file(path, found, constraints=True)
+            reader.read_file(path, requirement_set, constraints=True)
         else:
             skipped.append(Skipped("constraints", f"your settings name {place}, which is not a file here"))
-    return tuple(found.constraints)
+    return tuple(requirement_set.constraints)

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pinsmith.base import credentials
@@ -14,7 +14,11 @@ from pinsmith.base.errors import BadInput, NoPlan, OperationFailed
 from pinsmith.base.text import normalise
 
 _BUILDING = re.compile(r"\s*Building (.+)")
-_DOWNLOADING = re.compile(r"\s*Downloading \S+ \((\d{3,}\.\dMiB|[\d.]+GiB)\)")
+_LARGE_DOWNLOAD = re.compile(r"\s*Downloading \S+ \((\d{3,}\.\dMiB|[\d.]+GiB)\)")
+# How uv marks an error and its causes differs between its releases.
+_ERROR_START = re.compile(r"error:|\s*\u00d7")
+_DECORATION = re.compile(r"^\W*((error|cause|Caused by):)?\s*")
+_HASH_MISMATCH = re.compile(r"Hash mismatch for `([^`]+)")
 _NETWORK = re.compile(
     r"Failed to (fetch|download)|Request failed|network was disabled|Network connectivity"
     r"|`Content-Type`|Received some unexpected (JSON|HTML)|Missing credentials|Failed to read `--find-links`"
@@ -51,7 +55,7 @@ class Unsatisfiable(NoPlan):
 
     @property
     def mentions(self) -> set[str]:
-        """Every word of it that could be a package's name."""
+        """Every word of the message that could be a package's name."""
         return set(map(normalise, re.findall(_NAME, self.message)))
 
 
@@ -78,16 +82,19 @@ def _program() -> str:
 
         return str(find_uv_bin())
     except (ImportError, FileNotFoundError):
-        if found := shutil.which("uv"):
-            return found
+        on_path = shutil.which("uv")
+        if on_path:
+            return on_path
         raise OperationFailed("uv is not installed beside pinsmith", "Run: pip install uv") from None
 
 
 @dataclass(frozen=True)
 class Uv:
+    """The uv program, with the environment and flags to run it in."""
+
     env: Mapping[str, str]
     flags: tuple[str, ...] = ()  # for every `uv pip compile` and `uv pip install`
-    tell: Callable[[str], None] = lambda _: None
+    tell: Callable[[str], None] = lambda _: None  # shows progress to the user
     program: str = field(default_factory=_program)
 
     def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> Report:
@@ -101,7 +108,7 @@ class Uv:
 
     def run(self, arguments: Sequence[str], **env: str) -> Report:
         """Run uv, and raise one of pinsmith's errors if it fails."""
-        said = []
+        lines = []
         with subprocess.Popen(
             [self.program, "--color=never", *arguments],
             env={**self.env, "UV_NO_WRAP": "1", **env},
@@ -112,29 +119,37 @@ class Uv:
             errors="replace",
         ) as child:
             try:
-                for raw in child.stderr or ():
-                    line = credentials.redact(raw)
-                    said.append(line.rstrip())
-                    if building := _BUILDING.match(line):
-                        self.tell(f"Building {building[1]} from source, which can take a long time.")
-                    elif _DOWNLOADING.match(line):
-                        self.tell(line.strip())
+                for raw_line in child.stderr or ():
+                    line = credentials.redact(raw_line)
+                    lines.append(line.rstrip())
+                    self._show_progress(line)
                 child.wait()
             except BaseException:
                 child.kill()
                 raise
-        report = _report(said)
+        report = _report(lines)
         if child.returncode:
-            error = _failure(said, child.returncode)
+            error = _failure(lines, child.returncode)
             if isinstance(error, Unsatisfiable):
                 error.undated = report.undated
             raise error
         return report
 
+    def _show_progress(self, line: str) -> None:
+        """Tell the user only of slow work: a source build, or a large download."""
+        building = _BUILDING.match(line)
+        if building:
+            self.tell(f"Building {building[1]} from source, which can take a long time.")
+        elif _LARGE_DOWNLOAD.match(line):
+            self.tell(line.strip())
+
 
 def missing_packages(explanation: str) -> set[str]:
-    """The packages of which, by uv's explanation, the indexes have no version or too few."""
-    return {normalise(name) for pattern in _MISSING for name in re.findall(pattern, explanation)}
+    """Name the packages for which uv's explanation says that the indexes lack a version."""
+    names: set[str] = set()
+    for pattern in _MISSING:
+        names.update(map(normalise, re.findall(pattern, explanation)))
+    return names
 
 
 def _report(lines: list[str]) -> Report:
@@ -148,56 +163,90 @@ def _report(lines: list[str]) -> Report:
     return report
 
 
-def _failure(lines: list[str], code: int) -> Exception:
-    # The decoration differs between releases of uv.
-    start = next((n for n, line in enumerate(lines) if re.match(r"error:|\s*\u00d7", line)), 0)
-    parts = [re.sub(r"^\W*((error|cause|Caused by):)?\s*", "", line) for line in lines[start:]]
-    parts = list(filter(None, parts)) or [f"it ended with code {code}"]
-    text = " ".join(parts)
-    facts = [part for part in parts if not part.startswith(("hint:", "help:"))] or parts
-    summary = facts[0] + (f": {facts[-1]}" if len(facts) > 1 else "")
-    if "os error 28" in text or "Disk quota exceeded" in text:
-        return OperationFailed(
-            f"the disk is full: {summary}", "Free some space, or move the cache with UV_CACHE_DIR."
-        )
-    if changed := re.search(r"Hash mismatch for `([^`]+)", text):
+@dataclass(frozen=True)
+class _ErrorOutput:
+    """The error that uv printed: a headline, its causes, and perhaps hints."""
+
+    lines: list[str]  # never empty
+
+    @classmethod
+    def parse(cls, output: list[str], exit_code: int) -> _ErrorOutput:
+        for number, line in enumerate(output):
+            if _ERROR_START.match(line):
+                output = output[number:]
+                break
+        plain = [_DECORATION.sub("", line) for line in output]
+        lines = [line for line in plain if line]
+        return cls(lines or [f"it ended with code {exit_code}"])
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.lines)
+
+    @property
+    def facts(self) -> list[str]:
+        """The lines that are not hints."""
+        facts = [line for line in self.lines if not line.startswith(("hint:", "help:"))]
+        return facts or self.lines
+
+    @property
+    def summary(self) -> str:
+        """The headline and the root cause."""
+        if len(self.facts) == 1:
+            return self.facts[0]
+        return f"{self.facts[0]}: {self.facts[-1]}"
+
+    def says(self, *phrases: str) -> bool:
+        return any(phrase in self.text for phrase in phrases)
+
+
+def _failure(lines: list[str], exit_code: int) -> Exception:
+    """Choose pinsmith's error for uv's. The order matters: a full disk also fails a download or a build."""
+    error = _ErrorOutput.parse(lines, exit_code)
+    if error.says("os error 28", "Disk quota exceeded"):
+        hint = "Free some space, or move the cache with UV_CACHE_DIR."
+        return OperationFailed(f"the disk is full: {error.summary}", hint)
+    mismatch = _HASH_MISMATCH.search(error.text)
+    if mismatch:
         hint = "It changed since it was planned or locked: get the original, or lock again."
-        return OperationFailed(f"the file of {changed[1]} does not have the expected hash", hint)
-    if "Failed to build" in text or "Failed to download and build" in text:
-        return _build_failure(text, summary)
-    if _NETWORK.search(text):
-        return _index_failure(text, facts, parts[-1])
-    if "No solution found" in text:
-        return Unsatisfiable(" ".join(facts[1:]), dict(_REFUSAL.findall(text)))
-    if "conflicting URLs" in text or "URL dependencies must be" in text:
-        return Unsatisfiable(" ".join(facts))
-    if "Distribution not found" in text or "does not appear to be a Python project" in text:
-        return BadInput(summary, "Check the path.")
-    return OperationFailed(f"uv failed: {summary}", "Fix that, and try again.")
+        return OperationFailed(f"the file of {mismatch[1]} does not have the expected hash", hint)
+    if error.says("Failed to build", "Failed to download and build"):
+        return _build_failure(error)
+    if _NETWORK.search(error.text):
+        return _index_failure(error)
+    if error.says("No solution found"):
+        return Unsatisfiable(" ".join(error.facts[1:]), dict(_REFUSAL.findall(error.text)))
+    if error.says("conflicting URLs", "URL dependencies must be"):
+        return Unsatisfiable(" ".join(error.facts))
+    if error.says("Distribution not found", "does not appear to be a Python project"):
+        return BadInput(error.summary, "Check the path.")
+    return OperationFailed(f"uv failed: {error.summary}", "Fix that, and try again.")
 
 
-def _build_failure(text: str, summary: str) -> OperationFailed:
-    after = text.partition(" build ")[2]
-    name = re.split(r"[^\w.-]", after.lstrip("`"), maxsplit=1)[0]
-    summary = credentials.redact_all(summary, keep=[name])  # a build script may print any variable
-    if "Git operation failed" in text:
+def _build_failure(error: _ErrorOutput) -> OperationFailed:
+    details = error.text.partition(" build ")[2]  # starts with the package's name
+    name = re.split(r"[^\w.-]", details.lstrip("`"), maxsplit=1)[0]
+    summary = credentials.redact_all(error.summary, keep=[name])  # a build script may print any variable
+    if error.says("Git operation failed"):
         return OperationFailed(summary, "Check the URL, the revision and the network.")
-    fetching = _NETWORK.search(after)
-    if fetching or _REFUSAL.search(after):  # the source, or what its build needs
-        rest = after[fetching.start() :] if fetching else after[after.index("An index") :]
-        return IndexFailed(_first_url(rest), summary, details=rest)
+
+    # An index may have failed to serve the source, or something that its build needs.
+    fetch_failure = _NETWORK.search(details) or _REFUSAL.search(details)
+    if fetch_failure:
+        details = details[fetch_failure.start() :]
+        return IndexFailed(_first_url(details), summary, details=details)
     hint = f"Pin a release that has wheels or, if it needs torch, pass --no-build-isolation {name}."
     return BuildFailed(summary, hint)
 
 
-def _index_failure(text: str, facts: list[str], last: str) -> IndexFailed:
-    if "No solution" in text:
-        cause = last.removeprefix("hint: ")
-    elif "Missing `Content-Type`" in text:  # uv's words for the last answer of a redirect loop
+def _index_failure(error: _ErrorOutput) -> IndexFailed:
+    if error.says("No solution"):
+        cause = error.lines[-1].removeprefix("hint: ")
+    elif error.says("Missing `Content-Type`"):  # uv's words for the last answer of a redirect loop
         cause = "it redirects in a loop, or its answer has no Content-Type"
     else:
-        cause = facts[-1]
-    return IndexFailed(_first_url(text), cause, details=text)
+        cause = error.facts[-1]
+    return IndexFailed(_first_url(error.text), cause, details=error.text)
 
 
 def _first_url(text: str) -> str:
@@ -206,10 +255,15 @@ def _first_url(text: str) -> str:
 
 
 def is_on(value: str | None) -> bool:
-    """How pip and uv read a switch."""
+    """Whether a switch is on, as pip and uv read it."""
     return (value or "").strip().lower() in ("1", "true", "yes", "on", "y", "t")
 
 
-def without(names: Sequence[str]) -> dict[str, str]:
-    """This process's environment, less those variables and uv's empty ones, which it rejects."""
-    return {k: v for k, v in os.environ.items() if k not in names and (v or not k.startswith("UV_"))}
+def environment_without(names: Collection[str]) -> dict[str, str]:
+    """Copy this process's environment without these variables, and without the empty ones that uv rejects."""
+    env = {}
+    for name, value in os.environ.items():
+        is_rejected = name.startswith("UV_") and not value
+        if name not in names and not is_rejected:
+            env[name] = value
+    return env

@@ -119,14 +119,14 @@ def _add_network_options(table: Table, config: UvConfig) -> None:
 
 
 def _place(table: Table, key: str, value: str) -> Setting:
-    """A URL, or a path that starts at the file's folder."""
+    """Read a URL, or a path that is relative to the file's folder."""
     if ":" not in value:
         value = os.path.join(os.path.dirname(table.source), os.path.expanduser(value))
     return Setting(value, f"{table.prefix}{key} in {table.source}")
 
 
 def _tables() -> list[Table]:
-    """The files that uv would read, the strongest first."""
+    """Load the files that uv would read, the strongest first."""
     named = os.environ.get("UV_CONFIG_FILE")
     if named:
         return [_load(Path(named))]
@@ -151,7 +151,7 @@ def _first_in(folders: list[str]) -> Table | None:
 
 
 def _nearest_project() -> Table | None:
-    """The first uv.toml or [tool.uv], from the working folder upwards."""
+    """Load the first uv.toml or [tool.uv], from the working folder upwards."""
     try:
         start = Path(os.environ.get("UV_PROJECT", "")).absolute()
     except FileNotFoundError:  # the working folder was deleted

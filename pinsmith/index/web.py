@@ -1,4 +1,4 @@
-"""The little that pinsmith asks of an index itself, under the same settings as uv."""
+"""An HTTP client for the few requests that pinsmith makes itself, under the same settings as uv."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _BLOCK = 256 * 1024
 _UV_RETRIES = 3
 _FIRST_PAUSE = 0.5  # seconds; it doubles with each retry
 _LONGEST_PAUSE = 30
-_PASSING_ERRORS = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
+_TEMPORARY_ERRORS = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
 
 
 class HttpError(OSError):
@@ -106,10 +106,10 @@ class Web:
 
     def _pause_or_raise(self, error: OSError, retry: int) -> None:
         if isinstance(error, HttpError):
-            may_pass = error.status >= 500 or error.status in (408, 429)
+            is_temporary = error.status >= 500 or error.status in (408, 429)
         else:
-            may_pass = isinstance(error, _PASSING_ERRORS)
-        if not may_pass or isinstance(error, requests.exceptions.SSLError) or retry >= self._retries:
+            is_temporary = isinstance(error, _TEMPORARY_ERRORS)
+        if not is_temporary or isinstance(error, requests.exceptions.SSLError) or retry >= self._retries:
             raise error
         time.sleep(min(_FIRST_PAUSE * 2**retry, _LONGEST_PAUSE))
 
@@ -189,17 +189,24 @@ class RemoteFile(io.RawIOBase):
             self._start, self._size, self._data = int(match[1]), int(match[2]), response.content
 
     def seekable(self) -> bool:
+        """Tell `zipfile` that it may jump around in the file."""
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
+        """Move to a position. Nothing is fetched."""
+        starts = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = starts[whence] + offset
         return self._position
 
     def read(self, size: int = -1) -> bytes:
+        """Read from the position. Fetch at least one block if the bytes are not in the last one."""
         end = self._size if size < 0 else min(self._position + size, self._size)
         if self._position < self._start or end > self._start + len(self._data):
-            start = max(min(self._position, self._size - self._block), 0)
-            self._fetch(f"{start}-{min(max(end, start + self._block), self._size) - 1}")
+            # Near the end, take the whole last block: a zip file's directory is there.
+            last_block = max(self._size - self._block, 0)
+            start = max(min(self._position, last_block), 0)
+            stop = min(max(end, start + self._block), self._size)
+            self._fetch(f"{start}-{stop - 1}")
         data = self._data[self._position - self._start : end - self._start]
         self._position = end
         return data
