@@ -1,4 +1,4 @@
-"""Runs in the target interpreter: each step of a JSON file, in order, with a line of JSON for each.
+"""Runs in the image's interpreter. It runs each step of a JSON file, and writes a line of JSON for each.
 
 Standard library of Python 3.8 only.
 """
@@ -17,29 +17,34 @@ import traceback
 
 
 class Heartbeat:
-    """A finder that finds nothing. A slow import keeps asking it, and one that hangs does not."""
+    """An import finder that finds nothing. A slow import keeps asking it, and one that hangs does not."""
 
     def __init__(self, results: int) -> None:
         self.results = results
 
     def find_spec(self, *_: object, **__: object) -> None:
+        """Write an empty line, as a sign of life."""
         os.write(self.results, b"\n")
 
 
 def attempt(code: str, name: str) -> str | None:
-    """The traceback, if it fails. The code is in a file because Triton reads its kernels' source."""
+    """Run a step's code. Return the traceback if it fails, else None."""
+    # The code goes into a file, because Triton reads the source of its kernels.
     path = os.path.abspath(f"step_{name}.py")
     with open(path, "w", encoding="utf-8") as file:
         file.write(code)
     try:
         exec(compile(code, path, "exec", dont_inherit=True), {"__name__": "__main__", "__file__": path})
     except BaseException as error:
-        below = error.__traceback__ and error.__traceback__.tb_next
-        return "".join(traceback.format_exception(type(error), error, below))
+        frames = error.__traceback__
+        if frames:
+            frames = frames.tb_next  # skip this function's own frame
+        return "".join(traceback.format_exception(type(error), error, frames))
     return None
 
 
 def main(steps_path: str, results_path: str) -> None:
+    """Run the steps in order. A step is not run if one in its `after` did not pass."""
     faulthandler.enable(all_threads=False)
     with open(steps_path, encoding="utf-8") as file:
         steps = json.load(file)
@@ -48,9 +53,11 @@ def main(steps_path: str, results_path: str) -> None:
     passed = set()
     for number, step in enumerate(steps):
         lacks = [name for name in step["after"] if name not in passed]
-        error = None if lacks else attempt(step["code"], str(number))
-        if not lacks and error is None:
-            passed.add(step["name"])
+        error = None
+        if not lacks:
+            error = attempt(step["code"], str(number))
+            if error is None:
+                passed.add(step["name"])
         os.write(results, json.dumps({"error": error, "lacks": lacks}).encode() + b"\n")
     os._exit(0)  # unloading torch takes a second, and a stray thread could take for ever
 

@@ -34,7 +34,10 @@ class Verification:
 
 
 def is_surely_the_hosts(fault: Fault, changes: Sequence[Change], foreseen: Report) -> bool:
-    """Whether the install is cleared without a run on the old image. `foreseen` is the gate's report."""
+    """Return whether the fault is the host's, with no need to run the old image.
+
+    `foreseen` is the gate's report.
+    """
     if not fault.of_host:
         return False
     added = {change.name for change in changes if change.before is None}
@@ -45,7 +48,7 @@ def is_surely_the_hosts(fault: Fault, changes: Sequence[Change], foreseen: Repor
 
 
 def is_new(fault: Fault, before: Verification, changes: Sequence[Change]) -> bool:
-    """Whether the changes brought the fault, given how the steps went on the old image."""
+    """Return whether the changes brought the fault, given how the steps went on the old image."""
     if fault.step in before.passed:
         return True
     if fault.of_host:
@@ -59,14 +62,16 @@ def is_new(fault: Fault, before: Verification, changes: Sequence[Change]) -> boo
 
 
 def as_warnings(verification: Verification) -> Report:
-    """The report for an install that stays: each error is a warning, and says why."""
+    """Return the report for an install that stays. Each error becomes a warning that says why."""
     of_host = {fault.finding.key for fault in verification.faults.values() if fault.of_host}
     findings = []
     for finding in verification.report.findings:
         if finding.severity == ERROR:
             cause = "It is a fault of the machine" if finding.key in of_host else "It failed before too"
+            why = f"{cause}, so the install stays."
             evidence = finding.why.rstrip(".")
-            why = f"{evidence}. {cause}, so the install stays.".removeprefix(". ")
+            if evidence:
+                why = f"{evidence}. {why}"
             finding = replace(finding, severity=WARNING, why=why)
         findings.append(finding)
     return replace(verification.report, findings=tuple(findings))

@@ -1,4 +1,4 @@
-"""Packages that an exception hints at: by its words, its failing line, or the source that holds them."""
+"""Find the packages that an exception hints at: by its words, its failing line, or their source."""
 
 from __future__ import annotations
 
@@ -6,83 +6,109 @@ import re
 from collections.abc import Iterable
 
 from pinsmith.explain import messages
-from pinsmith.explain.messages import NAME, SIGNATURE, Ask
-from pinsmith.explain.tracebacks import Raised
-from pinsmith.knowledge import symptoms
+from pinsmith.explain.failure import Frame, Raised
+from pinsmith.explain.messages import Request, RequestKind
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.modules.module_index import ModuleIndex
 
 _IMPORT = re.compile(r"(?:^|;) *(?:from|import) +(\w[\w.]*)([^;\n]*)", re.MULTILINE)
+_LOOKS_LIKE_CODE = re.compile("[a-z][A-Z]|[A-Za-z]_|[A-Z]{3}")  # a plain word such as "Client" is anybody's
+_MOST_FILES_READ = 4
 
 
 def unique(names: Iterable[str | None]) -> tuple[str, ...]:
+    """Return the names in their order, without repeats and without empty ones."""
     return tuple(dict.fromkeys(name for name in names if name))
 
 
-def named_in(raised: Raised, module_index: ModuleIndex) -> tuple[str, ...]:
-    """The installed packages that a message mentions, in its order."""
-    spellings = symptoms.load().spellings
-    words = (*messages.words(raised), *raised.kind.split(".")[:-1][:1])
-    by_word = (module_index.provider_of(spellings.get(word.lower(), word)) for word in words)
+def known_frames(raised: Raised, module_index: ModuleIndex) -> list[Frame]:
+    """Return the frames of packages and of the user's code. Those of Python itself are skipped."""
+    frames = []
+    for frame in raised.frames:
+        if module_index.owner_of(frame.file) or module_index.is_users(frame.file):
+            frames.append(frame)
+    return frames
+
+
+def named_in_message(raised: Raised, module_index: ModuleIndex) -> list[str]:
+    """Return the installed packages that the message names: first in words, then in paths."""
+    spellings = module_index.case.knowledge.symptoms.spellings
+    words = messages.words(raised)
+    if "." in raised.kind:  # as in `torch.OutOfMemoryError`
+        words.append(raised.kind.partition(".")[0])
+    names = [module_index.provider_of(spellings.get(word.lower(), word)) for word in words]
+
     paths = messages.paths(raised)
-    by_folder = (
-        module_index.provider_of(spellings[part])
-        for path in paths
-        for part in path.split("/")
-        if part in spellings
-    )
-    return tuple(
-        n
-        for n in unique([*by_word, *map(module_index.owner_of, paths), *by_folder])
-        if n in module_index.packages
-    )
+    names += [module_index.owner_of(path) for path in paths]
+    for path in paths:
+        for part in path.split("/"):
+            if part in spellings:
+                names.append(module_index.provider_of(spellings[part]))
+    return [name for name in unique(names) if name in module_index.packages]
 
 
-def homes_in(raised: Raised, module_index: ModuleIndex) -> list[str]:
-    """The packages whose classes or functions it mentions. Plain words such as "Client" are anybody's."""
-    code = [
-        w for w in (raised.kind, *messages.words(raised)) if re.search("[a-z][A-Z]|[A-Za-z]_|[A-Z]{3}", w)
-    ]
-    homes = (home for word in code for home in symptoms.load().home_of(word))
-    return [name for home in homes for name in module_index.installed_as(home)]
+def installed_homes(code_name: str, module_index: ModuleIndex) -> list[str]:
+    """Return the installed packages that symptoms.toml gives for a class, a function or a symbol."""
+    names = []
+    for home in module_index.case.knowledge.symptoms.home_of(code_name):
+        names += module_index.installed_as(home)
+    return names
 
 
-def used_last(raised: Raised, module_index: ModuleIndex) -> list[str | None]:
-    """The packages that the failing line uses, under whatever name its file imports them."""
-    used = {word for frame in raised.frames[-1:] for word in re.findall(r"\w+", frame.source)}
-    imports = _IMPORT.findall(last_source(raised, module_index))
-    return [
-        module_index.provider_of(name)
-        for name, rest in imports
-        if used & {*re.findall(r"\w+", f"{name} {rest}")}
-    ]
+def homes_of_mentioned_code(raised: Raised, module_index: ModuleIndex) -> list[str]:
+    """Return the installed packages whose classes or functions the exception mentions."""
+    names = []
+    for word in (raised.kind, *messages.words(raised)):
+        if _LOOKS_LIKE_CODE.search(word):
+            names += installed_homes(word, module_index)
+    return names
 
 
-def job_of(module_index: ModuleIndex) -> list[str]:
-    return [name for name, _ in module_index.case.roots if name != TORCH]  # torch's source has every word
+def used_by_failing_line(raised: Raised, module_index: ModuleIndex) -> tuple[str, ...]:
+    """Return the packages that the failing line uses, under whatever name its file imports them."""
+    if not raised.frames:
+        return ()
+    used = set(re.findall(r"\w+", raised.frames[-1].source))
+    names = []
+    for module, rest in _IMPORT.findall(last_source(raised, module_index)):
+        if used.intersection(re.findall(r"\w+", f"{module} {rest}")):
+            names.append(module_index.provider_of(module))
+    return unique(names)
+
+
+def job_packages(module_index: ModuleIndex) -> list[str]:
+    """Return the job's own packages, to search their source. torch is left out: it has every word."""
+    return [name for name, _ in module_index.case.roots if name != TORCH]
 
 
 def last_source(raised: Raised, module_index: ModuleIndex) -> str:
-    files = [f.file for f in raised.frames if module_index.owner_of(f.file) or module_index.is_users(f.file)]
-    return module_index.source_of(files[-1]) if files else ""
+    """Return the source of the innermost file that belongs to a package or to the user."""
+    frames = known_frames(raised, module_index)
+    if not frames:
+        return ""
+    return module_index.source_of(frames[-1].file)
 
 
-def imported(raised: Raised, module_index: ModuleIndex) -> tuple[str, ...]:
-    """The packages that the traceback's last few files import."""
-    files = unique(frame.file for frame in reversed(raised.frames))
-    files = tuple(file for file in files if module_index.owner_of(file) or module_index.is_users(file))
-    source = "\n".join(map(module_index.source_of, files[:4]))
-    return unique(map(module_index.provider_of, unique(name for name, _ in _IMPORT.findall(source))))
+def imported_nearby(raised: Raised, module_index: ModuleIndex) -> tuple[str, ...]:
+    """Return the packages that the traceback's last few files import."""
+    files = unique(frame.file for frame in reversed(known_frames(raised, module_index)))
+    source = "\n".join(module_index.source_of(file) for file in files[:_MOST_FILES_READ])
+    modules = unique(module for module, _ in _IMPORT.findall(source))
+    return unique(module_index.provider_of(module) for module in modules)
 
 
-def who_asks(ask: Ask, provider: str, module_index: ModuleIndex) -> str | None:
-    if ask.kind not in (NAME, SIGNATURE):
+def who_requests(request: Request, provider: str, module_index: ModuleIndex) -> str | None:
+    """Return the dependant of `provider` whose source has the missing name, if there is exactly one."""
+    if request.kind not in (RequestKind.NAME, RequestKind.SIGNATURE):
         return None
-    users = module_index.holding(rf"{re.escape(ask.name)}\b", module_index.dependants(provider))
+    users = module_index.holding(rf"{re.escape(request.name)}\b", module_index.dependants(provider))
     return users[0] if len(users) == 1 else None
 
 
 def who_says(raised: Raised, module_index: ModuleIndex) -> str | None:
-    phrase = max(re.findall(r"[A-Za-z ]{16,40}", raised.message[:300]), key=len, default="")
-    speakers = module_index.holding(re.escape(phrase), job_of(module_index)) if phrase else []
+    """Return the job's package whose source has the message's longest phrase, if there is exactly one."""
+    phrases = re.findall(r"[A-Za-z ]{16,40}", raised.message[:300])
+    if not phrases:
+        return None
+    speakers = module_index.holding(re.escape(max(phrases, key=len)), job_packages(module_index))
     return speakers[0] if len(speakers) == 1 else None

@@ -1,4 +1,8 @@
-"""The part of a log that is worth reading, in bounded memory, however long the log is."""
+"""Read the part of a log that matters, in bounded memory, however long the log is.
+
+The log is read in numbered blocks. Both ends are kept. In between, a block is kept if it has an error
+or a warning that was not seen before, together with the block on each side of it.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,6 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, TextIO
 
 from pinsmith.base.credentials import redact
@@ -17,61 +20,87 @@ _BLOCK = 32 * 1024
 _ENDS = 32  # blocks that are kept at each end, whatever they hold
 _MOST_REMEMBERED = 100_000
 _NO_DIGITS = str.maketrans("", "", "0123456789")
-# Each has an allowance of its own, so that a flood of warnings cannot push out a traceback.
-_MARKS = (("Traceback (most",), ("Error", "Exception"), ("error", "ERROR", "Warning", "WARNING"))
+_FIRST_KEPT = 8  # stretches of each kind
+_LAST_KEPT = 12
 _JSON_LINE = re.compile(r"^(?:data: |[,\[])?(\{.*\}),?$", re.MULTILINE)
 _JSON_STRING = re.compile(r'^ +(".*"),?$', re.MULTILINE)
 _PRINTED_KEYS = ("log", "data", "message", "text", "traceback", "exc_info")
 
 
-class _Notable:
-    """The first and the last few stretches in which a marked line says something new."""
+_Blocks = dict[int, str]  # by their number in the log
 
-    def __init__(self, marks: tuple[str, ...]) -> None:
+
+class _Collector:
+    """Keeps the first and the last few stretches of the log that have one of its marks."""
+
+    def __init__(self, *marks: str, keeps_repeats: bool = False) -> None:
         self.patterns = [re.compile(re.escape(mark) + r"[^\n]{0,100}") for mark in marks]
+        self.keeps_repeats = keeps_repeats
         self.seen: set[int] = set()
-        self.first: list[dict[int, str]] = []
-        self.last: deque[dict[int, str]] = deque(maxlen=12)
-        self.takes_repeats = marks == _MARKS[0]  # every traceback starts with the same words
+        self.first: list[_Blocks] = []
+        self.last: deque[_Blocks] = deque(maxlen=_LAST_KEPT)
 
-    def consider(self, block: str, stretch: dict[int, str]) -> None:
-        marked = "\n".join({line for pattern in self.patterns for line in pattern.findall(block)})
-        shapes = set(map(hash, marked.translate(_NO_DIGITS).split("\n")))
-        if marked and (self.takes_repeats or not shapes <= self.seen):
-            if len(self.seen) > _MOST_REMEMBERED:
-                self.seen.clear()
-            self.seen |= shapes
-            (self.first if len(self.first) < 8 else self.last).append(stretch)
+    def consider(self, block: str, stretch: _Blocks) -> None:
+        """Keep the stretch around a block, if a marked line of the block says something new."""
+        marked_lines = set()
+        for pattern in self.patterns:
+            marked_lines.update(pattern.findall(block))
+        if not marked_lines:
+            return
+        # Lines that differ only in their numbers say the same.
+        shapes = set(map(hash, "\n".join(marked_lines).translate(_NO_DIGITS).split("\n")))
+        if shapes <= self.seen and not self.keeps_repeats:
+            return
+        if len(self.seen) > _MOST_REMEMBERED:
+            self.seen.clear()
+        self.seen |= shapes
+        if len(self.first) < _FIRST_KEPT:
+            self.first.append(stretch)
+        else:
+            self.last.append(stretch)
 
 
 def excerpt(source: str | int) -> str:
-    """Both ends of a file or a descriptor, and what surrounds the errors in between. It is redacted.
+    """Return both ends of a file or a descriptor, and the text around its errors, without secrets.
 
     A log is whatever programs wrote, so bytes that are not text are replaced, not refused.
     """
-    kept: dict[int, str] = {}
-    tail: deque[tuple[int, str]] = deque(maxlen=_ENDS)
-    notables = [_Notable(marks) for marks in _MARKS]
-    stretch: dict[int, str] = {}
     with open(source, "rb", closefd=isinstance(source, str)) as file:
         text = io.TextIOWrapper(file, encoding_of(file.peek(4)), errors="replace")
-        for number, block in enumerate(_blocks(text)):
-            stretch[number] = block  # a stretch is a block, and its neighbours on both sides
-            stretch = {**dict([tail[-1]] if tail else []), number: block}
-            tail.append((number, block))
-            if number < _ENDS:
-                kept[number] = block
-            for notable in notables:
-                notable.consider(block, stretch)
-    for notable in notables:
-        for each in (*notable.first, *notable.last):
-            kept.update(each)
-    kept.update(tail)
+        kept = _select(_blocks(text))
     return redact(_unwrapped(_joined(kept)))
 
 
+def _select(blocks: Iterator[str]) -> _Blocks:
+    # Each kind has its own collector, so that a flood of warnings cannot push out a traceback.
+    collectors = [
+        _Collector("Traceback (most", keeps_repeats=True),  # every traceback starts with the same words
+        _Collector("Error", "Exception"),
+        _Collector("error", "ERROR", "Warning", "WARNING"),
+    ]
+    kept: _Blocks = {}
+    tail: deque[tuple[int, str]] = deque(maxlen=_ENDS)
+    stretch: _Blocks = {}
+    for number, block in enumerate(blocks):
+        stretch[number] = block  # this completes the last block's stretch, which a collector may hold
+        stretch = {number: block}
+        if tail:
+            stretch.update([tail[-1]])
+        tail.append((number, block))
+        if number < _ENDS:
+            kept[number] = block
+        for collector in collectors:
+            collector.consider(block, stretch)
+
+    for collector in collectors:
+        for stretch in (*collector.first, *collector.last):
+            kept.update(stretch)
+    kept.update(tail)
+    return kept
+
+
 def _blocks(text: TextIO) -> Iterator[str]:
-    """Whole lines where possible. NULs are dropped: a log that was truncated while open starts with them."""
+    """Yield blocks of whole lines. NULs are dropped: a log that was cut while open starts with them."""
     while True:
         block = text.read(_BLOCK) + text.readline(_BLOCK)
         if not block:
@@ -81,15 +110,16 @@ def _blocks(text: TextIO) -> Iterator[str]:
             yield block
 
 
-def _joined(kept: dict[int, str]) -> str:
-    """The blocks in order. A word that a gap cuts in two is dropped, since it may be part of a secret."""
+def _joined(kept: _Blocks) -> str:
+    """Join the blocks in order. A word that a gap cuts in two is dropped: it may be part of a secret."""
     parts: list[str] = []
     for number in sorted(kept):
         block = kept[number]
         if number and number - 1 not in kept:
             before = parts.pop()
-            parts += [before[: len(before) - len(_first_word(before[::-1]))], "\n"]
-            block = block[len(_first_word(block)) :]
+            last_word = _first_word(before[::-1])[::-1]
+            parts.append(before.removesuffix(last_word) + "\n")
+            block = block.removeprefix(_first_word(block))
         parts.append(block)
     return "".join(parts)
 
@@ -101,16 +131,25 @@ def _first_word(text: str) -> str:
 def _unwrapped(text: str) -> str:
     """A saved notebook holds its tracebacks in JSON, as do the logs of Docker, Spaces and Kaggle."""
     is_notebook = text.lstrip().startswith("{") and '"cells"' in text
-    if is_notebook and (printed := _loaded(text)):
+    if not is_notebook:
+        return _JSON_LINE.sub(_unwrapped_line, text)
+    printed = _printed_in_json(text)
+    if printed:
         return printed
     # A notebook that is too long to keep whole still has a string on each line.
-    return (_JSON_STRING if is_notebook else _JSON_LINE).sub(lambda line: _loaded(line[1]) or line[0], text)
+    return _JSON_STRING.sub(_unwrapped_line, text)
 
 
-def _loaded(text: str) -> str:
-    with suppress(ValueError, RecursionError):
+def _unwrapped_line(line: re.Match[str]) -> str:
+    return _printed_in_json(line[1]) or line[0]
+
+
+def _printed_in_json(text: str) -> str:
+    """Return the program output that a JSON text holds, or nothing if it is not JSON."""
+    try:
         return "\n".join(_printed(json.loads(text)))
-    return ""
+    except (ValueError, RecursionError):
+        return ""
 
 
 def _printed(value: Any, key: str = "log") -> Iterator[str]:

@@ -1,42 +1,67 @@
-"""What an exception's own words say was asked for, and not there."""
+"""Read from an exception's message what the code asked for and did not get."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from enum import Enum, auto
 
-from pinsmith.explain.tracebacks import Raised
+from pinsmith.explain.failure import Raised
 
-MODULE, NAME, SIGNATURE, BINARY, VERSION = "module", "name", "signature", "binary", "version"
+
+class RequestKind(Enum):
+    """What the code asked for."""
+
+    MODULE = auto()
+    NAME = auto()  # an attribute of a module, a class or an object
+    SIGNATURE = auto()  # a call with certain arguments
+    BINARY = auto()  # a compiled symbol, operator or library
+    VERSION = auto()  # another version of something; the message says no more in a form that we know
+
+
+_LONGEST_READ = 1500  # patterns see no more of a message, so that none can be slow
 _WORD, _DOTTED = r"\w{1,200}", r"[\w.]{1,200}"
 _FILE = r"(?<![^\s'\"(])[^\s'\"(]{1,500}\.(?:so|pyd|dll)[.\d]{0,20}"
-_SHAPES = tuple(
+# The first pattern that matches decides. Each group fills the field of `Request` that has its name.
+_PATTERNS = tuple(
     (kind, re.compile(pattern))
     for kind, pattern in (
-        (MODULE, rf"No module named '?(?P<module>{_DOTTED})"),
-        (MODULE, r"No package metadata was found for (?P<module>[\w.-]{1,200})"),
-        (NAME, rf"cannot import name '(?P<name>{_WORD})' from [a-z ]{{0,30}}'(?P<module>{_DOTTED})'"),
-        (NAME, rf"module ['\"]?(?P<module>{_DOTTED})['\"]? .{{0,300}}?no attribute ['\"]?(?P<name>{_WORD})"),
-        (BINARY, rf"operator (?P<library>{_WORD})::(?P<name>{_WORD}) does not exist"),
-        (BINARY, rf"'_OpNamespace' '(?P<library>{_WORD})' object has no attribute '(?P<name>{_WORD})'"),
-        (NAME, rf"'(?P<holder>{_DOTTED})' (?:object )?has no attribute '(?P<name>{_WORD})'"),
-        (NAME, rf"\b(?P<holder>[A-Z]{_WORD}) has no attribute (?P<name>{_WORD})"),
-        (NAME, rf"property '(?P<name>{_WORD})' of '(?P<holder>{_WORD})' object has no setter"),
-        (NAME, rf"`(?P<holder>{_WORD})\.(?P<name>{_WORD})` was removed"),
-        (NAME, rf"Could not import module '(?P<holder>(?P<name>{_WORD}))'"),
-        (NAME, rf"name '(?P<holder>(?P<name>{_WORD}))' is not defined"),
+        (RequestKind.MODULE, rf"No module named '?(?P<module>{_DOTTED})"),
+        (RequestKind.MODULE, r"No package metadata was found for (?P<module>[\w.-]{1,200})"),
         (
-            SIGNATURE,
+            RequestKind.NAME,
+            rf"cannot import name '(?P<name>{_WORD})' from [a-z ]{{0,30}}'(?P<module>{_DOTTED})'",
+        ),
+        (
+            RequestKind.NAME,
+            rf"module ['\"]?(?P<module>{_DOTTED})['\"]? .{{0,300}}?no attribute ['\"]?(?P<name>{_WORD})",
+        ),
+        (RequestKind.BINARY, rf"operator (?P<library>{_WORD})::(?P<name>{_WORD}) does not exist"),
+        (
+            RequestKind.BINARY,
+            rf"'_OpNamespace' '(?P<library>{_WORD})' object has no attribute '(?P<name>{_WORD})'",
+        ),
+        (RequestKind.NAME, rf"'(?P<holder>{_DOTTED})' (?:object )?has no attribute '(?P<name>{_WORD})'"),
+        (RequestKind.NAME, rf"\b(?P<holder>[A-Z]{_WORD}) has no attribute (?P<name>{_WORD})"),
+        (RequestKind.NAME, rf"property '(?P<name>{_WORD})' of '(?P<holder>{_WORD})' object has no setter"),
+        (RequestKind.NAME, rf"`(?P<holder>{_WORD})\.(?P<name>{_WORD})` was removed"),
+        (RequestKind.NAME, rf"Could not import module '(?P<holder>(?P<name>{_WORD}))'"),
+        (RequestKind.NAME, rf"name '(?P<holder>(?P<name>{_WORD}))' is not defined"),
+        (
+            RequestKind.SIGNATURE,
             r"(?<![\w.<>])(?P<holder>[\w.<>]{1,200})\(\) (?:got (?:an unexpected|multiple values for)"
             rf"[a-z ]{{0,20}} '(?P<name>{_WORD})'|missing \d+ required|takes )",
         ),
-        (BINARY, rf"(?:(?P<library>{_FILE}): )?undefined symbol: (?P<symbol>\w{{1,500}})"),
-        (BINARY, rf"(?P<symbol>{_FILE}): cannot open shared object"),
-        (BINARY, rf"version [`'](?P<name>{_DOTTED})' not found(?: \(required by (?P<library>{_FILE}))?"),
-        (BINARY, rf"(?P<symbol>{_DOTTED}) size changed, may indicate binary incompatibility"),
-        (BINARY, rf"(?P<symbol>_ARRAY_API) not found|(?P<module>{_DOTTED}) failed to import"),
-        (BINARY, rf"Could not load this library: (?P<library>{_FILE})"),
-        (BINARY, rf"DLL load failed while importing (?P<library>{_WORD})"),
+        (RequestKind.BINARY, rf"(?:(?P<library>{_FILE}): )?undefined symbol: (?P<symbol>\w{{1,500}})"),
+        (RequestKind.BINARY, rf"(?P<symbol>{_FILE}): cannot open shared object"),
+        (
+            RequestKind.BINARY,
+            rf"version [`'](?P<name>{_DOTTED})' not found(?: \(required by (?P<library>{_FILE}))?",
+        ),
+        (RequestKind.BINARY, rf"(?P<symbol>{_DOTTED}) size changed, may indicate binary incompatibility"),
+        (RequestKind.BINARY, rf"(?P<symbol>_ARRAY_API) not found|(?P<module>{_DOTTED}) failed to import"),
+        (RequestKind.BINARY, rf"Could not load this library: (?P<library>{_FILE})"),
+        (RequestKind.BINARY, rf"DLL load failed while importing (?P<library>{_WORD})"),
     )
 )
 _ABOUT_VERSIONS = re.compile(
@@ -50,8 +75,10 @@ _ADVISED = re.compile(
 
 
 @dataclass(frozen=True)
-class Ask:
-    kind: str
+class Request:
+    """Something that code asked for, and that was not there."""
+
+    kind: RequestKind
     module: str = ""  # what was imported, or looked into
     name: str = ""  # the attribute, argument or operator that was wanted
     holder: str = ""  # the class or function that lacked it
@@ -59,35 +86,51 @@ class Ask:
     symbol: str = ""  # what compiled code asked for
 
     def __str__(self) -> str:
-        if self.kind == SIGNATURE:
-            return f"{self.holder}({self.name}=...)" if self.name else f"{self.holder}() with other arguments"
-        holder = self.module or (self.holder if self.holder != self.name else "")
-        return ".".join(filter(None, [holder, self.name])) or self.symbol[:80] or self.library
+        if self.kind is RequestKind.SIGNATURE:
+            if self.name:
+                return f"{self.holder}({self.name}=...)"
+            return f"{self.holder}() with other arguments"
+        parent = self.module
+        if not parent and self.holder != self.name:
+            parent = self.holder
+        if parent and self.name:
+            return f"{parent}.{self.name}"
+        return parent or self.name or self.symbol[:80] or self.library
 
 
-def ask_in(raised: Raised) -> Ask | None:
-    message = raised.message[:1500]
-    for kind, pattern in _SHAPES:
-        if match := pattern.search(message):
-            return Ask(kind, **{key: value.rstrip(".") for key, value in match.groupdict().items() if value})
-    is_import = raised.kind.endswith(("ImportError", "ModuleNotFoundError"))
-    return Ask(VERSION) if is_import or _ABOUT_VERSIONS.search(message) else None
+def request_in(raised: Raised) -> Request | None:
+    """Return what the message says was missing, or None if it says nothing of that kind."""
+    message = raised.message[:_LONGEST_READ]
+    for kind, pattern in _PATTERNS:
+        match = pattern.search(message)
+        if match:
+            fields = {field: value.rstrip(".") for field, value in match.groupdict("").items()}
+            return Request(kind, **fields)
+    if raised.kind.endswith(("ImportError", "ModuleNotFoundError")) or _ABOUT_VERSIONS.search(message):
+        return Request(RequestKind.VERSION)
+    return None
 
 
 def advised(raised: Raised) -> list[str]:
-    """What the message tells its reader to install."""
-    named = [name.rstrip(".") for name in _ADVISED.findall(raised.message[:1500])]
-    is_advice = raised.kind.endswith("ImportError") and "install" in raised.message[:1500].lower()
-    return named + [word for word in words(raised) if is_advice and not word.isalnum()]
+    """Return the names that the message may be telling its reader to install."""
+    message = raised.message[:_LONGEST_READ]
+    names = [name.rstrip(".") for name in _ADVISED.findall(message)]
+    if raised.kind.endswith("ImportError") and "install" in message.lower():
+        # A word with `-` or `_` in it is not English, so it may be a package.
+        names += [word for word in words(raised) if not word.isalnum()]
+    return names
 
 
 def words(raised: Raised) -> list[str]:
-    """Those that could name a package or a class, outside URLs and paths."""
-    text = re.sub(r"(?<!\S)\S*/\S*", " ", raised.message[:1500])
+    """Return the words that could name a package or a class. URLs and paths are skipped."""
+    text = re.sub(r"(?<!\S)\S*/\S*", " ", raised.message[:_LONGEST_READ])
     return list(dict.fromkeys(re.findall(r"[A-Za-z_]\w*(?:-[A-Za-z]\w*)*", text)))
 
 
 def paths(raised: Raised) -> list[str]:
-    return [
-        word.strip("'\"(),:") for word in raised.message[:1500].split() if "/" in word and "://" not in word
-    ]
+    """Return the file paths in the message."""
+    file_paths = []
+    for word in raised.message[:_LONGEST_READ].split():
+        if "/" in word and "://" not in word:
+            file_paths.append(word.strip("'\"(),:"))
+    return file_paths

@@ -1,134 +1,193 @@
-"""What might mend a failure, in the order in which it is worth trying."""
+"""List the changes that might fix a failure, the likeliest first. `costs` gives the order, and why."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import pairwise
+
+from packaging.version import Version
 
 from pinsmith.base import versions
 from pinsmith.checks import gate
 from pinsmith.checks.case import Case
-from pinsmith.explain import causes, wording
-from pinsmith.explain.blame import OWN, UNCLEAR, UNRELATED, Blame
-from pinsmith.explain.clues import imported, unique
-from pinsmith.explain.messages import MODULE
+from pinsmith.explain import causes
+from pinsmith.explain.blame import Blame, BlameKind
+from pinsmith.explain.cause import Cause
+from pinsmith.explain.clues import imported_nearby, unique
+from pinsmith.explain.confirming import package_to_add
+from pinsmith.fix import costs
 from pinsmith.fix.runner import Run
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.modules.module_index import ModuleIndex
 
-KNOWN = "known"  # the fix of a rule, or of one of the gate's findings
-ADD, REMOVE = "add", "remove"
-DATED = "dated"  # the package as it was when the asker was released
-NEWER, OLDER = "newer", "older"
-_MOST_REQUIREMENTS = 25
+_MOST_REQUIREMENTS = 25  # of one package, to keep the queue short
+
+
+class CandidateKind(Enum):
+    """What a candidate does. The first three come with a `Fix`; for the others, a version is searched."""
+
+    KNOWN = auto()  # the fix of a rule, or of one of the gate's findings
+    ADD = auto()
+    REMOVE = auto()
+    DATED = auto()  # the package as it was when the requirer was released
+    NEWER = auto()
+    OLDER = auto()
 
 
 @dataclass(frozen=True)
 class Candidate:
-    rank: float  # lower is tried sooner
-    kind: str
+    """One change that is worth trying."""
+
+    cost: float
+    kind: CandidateKind
     name: str = ""
     requirer: str = ""  # for DATED
     fix: Fix = field(default_factory=Fix)  # for KNOWN, ADD and REMOVE
-    is_optional: bool = False  # an ADD that the asker ought to do without, so the fault may lie elsewhere
+    is_optional: bool = False  # an ADD that the requirer should work without, so the fault may be elsewhere
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """One failed run, and what might fix it."""
+
     case: Case  # the image in which it failed
     run: Run
     blame: Blame | None
     candidates: tuple[Candidate, ...]
 
+    def installed_version(self, name: str) -> Version | None:
+        """Return a package's version in that image, without its build label."""
+        package = self.case.snapshot.packages.get(name)
+        return versions.version(package.public_version) if package else None
+
 
 def diagnose(run: Run, module_index: ModuleIndex, allowed: Sequence[str]) -> Diagnosis:
+    """Explain a failed run, and list its candidates. `allowed` holds the values of `--allow`."""
     case = module_index.case
     explanation = causes.explain(run.log, module_index, gate.check(case))
-    found = explanation.blame if run.failure else None
-    known = [
-        Candidate(0.1 * bool(fix.env), KNOWN, fix=fix)
-        for cause in explanation.causes
-        if cause.confirmed and cause.worth <= causes.IMPLICATED
-        for fix in cause.finding.fixes
-    ]
-    if run.code is None and not (found and found.is_loading):  # it may only be slow
-        return Diagnosis(case, run, None, ())
-    guesses = (
-        [] if found is None or found.kind in (OWN, UNRELATED) else _guesses(found, module_index, allowed)
-    )
+    blame = explanation.blame if run.failure else None
+    if run.timed_out and not (blame and blame.is_loading):
+        return Diagnosis(case, run, None, ())  # it may only be slow
+
+    candidates = list(_known_fixes(explanation.causes))
+    if blame and blame.is_about_packages:
+        additions = list(_additions(blame, module_index, allowed))
+        candidates += additions
+        for guess in _guesses(blame, module_index, can_add=bool(additions)):
+            if _may_move(guess.name, case):
+                candidates.append(guess)
+    return Diagnosis(case, run, blame, _cheapest_first(candidates))
+
+
+def _cheapest_first(candidates: list[Candidate]) -> tuple[Candidate, ...]:
+    """Sort the candidates. One that was listed for two reasons keeps its lower cost."""
     distinct: dict[tuple[object, ...], Candidate] = {}
-    for each in sorted([*known, *guesses], key=lambda each: each.rank):
-        if each.kind in (KNOWN, ADD) or _may_move(each.name, case):
-            distinct.setdefault((each.kind, each.name, each.requirer, each.fix), each)
-    return Diagnosis(case, run, found, tuple(distinct.values()))
+    for candidate in sorted(candidates, key=lambda candidate: candidate.cost):
+        distinct.setdefault((candidate.kind, candidate.name, candidate.requirer, candidate.fix), candidate)
+    return tuple(distinct.values())
 
 
 def _may_move(name: str, case: Case) -> bool:
     package = case.snapshot.packages.get(name)
-    return bool(
-        package and name != TORCH and not package.from_source_tree and versions.version(package.version)
-    )
+    if package is None or name == TORCH or package.from_source_tree:
+        return False
+    return package.parsed_version is not None
 
 
-def _guesses(found: Blame, module_index: ModuleIndex, allowed: Sequence[str]) -> Iterator[Candidate]:
-    additions = list(_additions(found, module_index, allowed))
-    yield from additions
-    requirer, provider = found.requirer or "", found.provider or ""
-    if found.by_user or not found.callers:
-        yield from (Candidate(3, kind, provider) for kind in (OLDER, NEWER))
-        return
-    # A lone package that raises on purpose is most likely refusing the user's input.
-    is_refusal = found.kind == UNCLEAR and len(found.callers) == 1 and found.is_deliberate
-    yield Candidate(2, DATED, provider, requirer)
-    for name in found.others:
-        yield Candidate(3, DATED, name, requirer)
-    if not is_refusal:
-        yield Candidate(4, NEWER, requirer)
-        yield Candidate(6, NEWER, provider)
-        yield from _removals(found, module_index)
-    for inner, outer in zip(found.callers, found.callers[1:], strict=False):
-        yield Candidate(5, DATED, inner, outer)
-    suspects = unique(
-        [*imported(found.raised, module_index), *module_index.requirements(requirer)[:_MOST_REQUIREMENTS]]
-    )
-    for name in suspects:
-        if name not in (requirer, provider):
-            yield Candidate(7, DATED, name, requirer)
-    if is_refusal:
-        return
-    for outer in found.callers:
-        if outer not in (requirer, provider):
-            yield Candidate(8, DATED, provider, outer)
-            yield Candidate(12, NEWER, outer)
-        for name in module_index.requirements(outer)[:_MOST_REQUIREMENTS]:
-            yield Candidate(13, DATED, name, outer)
-    if found.kind != UNCLEAR:
-        yield Candidate(6, OLDER, provider)
-        yield Candidate(11 if _may_move(provider, module_index.case) or additions else 4.5, OLDER, requirer)
+def _known_fixes(known_causes: Sequence[Cause]) -> Iterator[Candidate]:
+    for cause in known_causes:
+        if cause.is_certain:
+            for fix in cause.finding.fixes:
+                cost = costs.KNOWN_FIX_WITH_VARIABLE if fix.env else costs.KNOWN_FIX
+                yield Candidate(cost, CandidateKind.KNOWN, fix=fix)
 
 
-def _additions(found: Blame, module_index: ModuleIndex, allowed: Sequence[str]) -> Iterator[Candidate]:
-    """Only what is declared, well known or allowed: a guess could install a stranger's code."""
-    is_absent = found.kind == MODULE or bool(found.ask and found.ask.kind == MODULE)
-    names = [*(allowed if is_absent else ()), *filter(None, [wording.to_add(found, module_index)])]
-    requirer = module_index.packages.get(found.requirer or "")
+def _additions(blame: Blame, module_index: ModuleIndex, allowed: Sequence[str]) -> Iterator[Candidate]:
+    """Add only what is declared, well known or allowed: a guess could install a stranger's code."""
+    names: list[str] = []
+    if blame.kind is BlameKind.MISSING_MODULE or blame.missing_module is not None:
+        names += allowed
+    trusted = package_to_add(blame, module_index)
+    if trusted:
+        names.append(trusted)
     for name in names:
         if versions.name_in(name) not in module_index.packages:
-            lines = [
-                line for line in (requirer and requirer.requires) or () if versions.name_in(line) == name
-            ]
-            declared = versions.requirement(lines[0]) if len(lines) == 1 else None
-            fix = Fix(install=(name + str(declared.specifier if declared else ""),))
-            is_optional = bool(lines) and all("extra" in line.partition(";")[2] for line in lines)
-            yield Candidate(1, ADD, name, fix=fix, is_optional=is_optional and found.is_loading)
+            yield _addition(name, blame, module_index)
 
 
-def _removals(found: Blame, module_index: ModuleIndex) -> Iterator[Candidate]:
-    """A package that nothing requires, which another imports whenever it is there."""
-    for name in unique([*found.callers[:-1], found.provider]):
-        is_wanted = (
-            name in module_index.case.closure or name == found.callers[-1] or module_index.dependants(name)
-        )
-        if not is_wanted:
-            yield Candidate(9, REMOVE, name, fix=Fix(remove=(name,)))
+def _addition(name: str, blame: Blame, module_index: ModuleIndex) -> Candidate:
+    """Add the package, within the range that the requirer declares for it."""
+    requirer = module_index.packages.get(blame.requirer or "")
+    lines = []
+    if requirer and requirer.requires:
+        lines = [line for line in requirer.requires if versions.name_in(line) == name]
+    declared = versions.requirement(lines[0]) if len(lines) == 1 else None
+    requirement = f"{name}{declared.specifier}" if declared else name
+    is_extra = bool(lines) and all("extra" in line.partition(";")[2] for line in lines)
+    fix = Fix(install=(requirement,))
+    return Candidate(
+        costs.ADD_MISSING, CandidateKind.ADD, name, fix=fix, is_optional=is_extra and blame.is_loading
+    )
+
+
+def _guesses(blame: Blame, module_index: ModuleIndex, can_add: bool) -> Iterator[Candidate]:
+    """Yield the changes to installed packages that the blame suggests."""
+    requirer, provider = blame.requirer or "", blame.provider or ""
+    if blame.by_user or not blame.callers:
+        yield Candidate(costs.ANY_PROVIDER_FOR_USER, CandidateKind.OLDER, provider)
+        yield Candidate(costs.ANY_PROVIDER_FOR_USER, CandidateKind.NEWER, provider)
+        return
+
+    yield from _of_their_time(blame, module_index)
+    if blame.kind is BlameKind.UNCLEAR and len(blame.callers) == 1 and blame.is_deliberate:
+        return  # a lone package that raises on purpose is most likely refusing the user's input
+
+    yield Candidate(costs.NEWER_REQUIRER, CandidateKind.NEWER, requirer)
+    yield Candidate(costs.ANY_PROVIDER, CandidateKind.NEWER, provider)
+    yield from _removals(blame, module_index)
+    yield from _for_outer_callers(blame, module_index)
+    if blame.kind is BlameKind.UNCLEAR:
+        return  # an older release might only lack the check that is right to fail
+
+    yield Candidate(costs.ANY_PROVIDER, CandidateKind.OLDER, provider)
+    if can_add or _may_move(provider, module_index.case):
+        yield Candidate(costs.OLDER_REQUIRER, CandidateKind.OLDER, requirer)
+    else:
+        yield Candidate(costs.OLDER_REQUIRER_AS_ONLY_WAY, CandidateKind.OLDER, requirer)
+
+
+def _of_their_time(blame: Blame, module_index: ModuleIndex) -> Iterator[Candidate]:
+    """Take each suspect back, or forward, to the day on which the package that uses it was released."""
+    requirer, provider = blame.requirer or "", blame.provider or ""
+    yield Candidate(costs.PROVIDER_OF_ITS_TIME, CandidateKind.DATED, provider, requirer)
+    for name in blame.others:
+        yield Candidate(costs.OTHER_PROVIDER_OF_ITS_TIME, CandidateKind.DATED, name, requirer)
+    for callee, caller in pairwise(blame.callers):
+        yield Candidate(costs.CALLEE_OF_ITS_TIME, CandidateKind.DATED, callee, caller)
+    imported = imported_nearby(blame.raised, module_index)
+    required = module_index.requirements(requirer)[:_MOST_REQUIREMENTS]
+    for name in unique([*imported, *required]):
+        if name not in (requirer, provider):
+            yield Candidate(costs.DEPENDENCY_OF_ITS_TIME, CandidateKind.DATED, name, requirer)
+
+
+def _for_outer_callers(blame: Blame, module_index: ModuleIndex) -> Iterator[Candidate]:
+    provider = blame.provider or ""
+    for caller in blame.callers:
+        if caller not in blame.names:
+            yield Candidate(costs.PROVIDER_OF_OUTER_CALLERS_TIME, CandidateKind.DATED, provider, caller)
+            yield Candidate(costs.NEWER_OUTER_CALLER, CandidateKind.NEWER, caller)
+        for name in module_index.requirements(caller)[:_MOST_REQUIREMENTS]:
+            yield Candidate(costs.OUTER_DEPENDENCY_OF_ITS_TIME, CandidateKind.DATED, name, caller)
+
+
+def _removals(blame: Blame, module_index: ModuleIndex) -> Iterator[Candidate]:
+    """Remove a package that nothing requires, and that another imports only because it is there."""
+    *inner_callers, called_by_user = blame.callers
+    for name in unique([*inner_callers, blame.provider]):
+        if name == called_by_user or name in module_index.case.closure or module_index.dependants(name):
+            continue
+        yield Candidate(costs.REMOVE_OPTIONAL, CandidateKind.REMOVE, name, fix=Fix(remove=(name,)))

@@ -11,11 +11,10 @@ from pinsmith.base.errors import BadInput, OperationFailed, Unfit
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
 from pinsmith.explain import wording
-from pinsmith.explain.blame import OWN, UNCLEAR
-from pinsmith.explain.messages import MODULE
+from pinsmith.explain.blame import Blame, BlameKind
 from pinsmith.fix.candidates import Diagnosis
 from pinsmith.fix.learned_rules import learned
-from pinsmith.fix.sandbox import Budget, Sandbox, Trial, described
+from pinsmith.fix.sandbox import Budget, Sandbox, Trial
 from pinsmith.fix.search import Search
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Fix, Rule
@@ -26,11 +25,15 @@ from pinsmith.session.context import Context, load_context, probe_again
 from pinsmith.session.image_lock import lock_image
 from pinsmith.session.options import InstallOptions, Options
 
+_SHORTEN = "Make it stop early, as with max_steps=1, or raise --timeout."
+
 
 @dataclass(frozen=True)
 class Result:
+    """How `fix` ended."""
+
     image: str
-    passes: bool  # the command does, in the image as it is now or with the plan
+    passes: bool  # the command passes, in the image as it is or with the winner's plan
     summary: str
     hint: str = ""
     winner: Trial | None = None
@@ -49,17 +52,64 @@ def run(
     progress: Progress,
     show: Callable[[Plan], None],
 ) -> Result:
-    """`show` is given the winning plan before anything is changed."""
+    """Fix the command in `words`. `show` is given the winning plan before anything is changed."""
+    _refuse_urls(allowed)
+    context = load_context(options)
+    title = context.snapshot.title
+    _confirm_start(context, install_options, budget, progress)
+
+    with planning.index_session(context, progress) as index_session:
+        sandbox = Sandbox(context, index_session, words, budget, progress)
+        with progress.working("Running the command"):
+            first_run = sandbox.first_run()
+        if first_run.passed:
+            return Result(title, True, "the command passes already")
+
+        search = Search(sandbox, allowed)
+        start = search.diagnose(first_run)
+        progress.tell(f"It {first_run}")
+        if start.candidates and not install_options.dry_run:
+            refuse_if_protected(context.snapshot, install_options)
+        solution = search.run(start)
+        trials, refusals = tuple(sandbox.trials), tuple(sandbox.refusals.items())
+        if solution is None:
+            summary, hint = _why_not_fixed(start, search)
+            return Result(title, False, summary, hint, trials=trials, refusals=refusals)
+
+        winner = solution.trial
+        show(winner.plan)
+        if not install_options.dry_run:
+            _apply(winner, sandbox, install_options, progress)
+
+    hint = ""
+    if search.spent:
+        hint = f"The budget of {search.spent} ran out, so a nearer release may work too."
+    return Result(
+        title,
+        passes=True,
+        summary=f"the command passes with {winner.description}",
+        hint=hint,
+        winner=winner,
+        applied=not install_options.dry_run,
+        rules=learned(solution),
+        trials=trials,
+        refusals=refusals,
+    )
+
+
+def _refuse_urls(allowed: Sequence[str]) -> None:
     for name in allowed:
         if Requirement(name, Origin(OriginKind.COMMAND_LINE, "--allow")).parsed.url:
             hint = advice("Install a URL with `", Command("install"), "`.")
             raise BadInput(f"--allow takes a name, not {name!r}", hint)
-    context = load_context(options)
-    title = context.snapshot.title
+
+
+def _confirm_start(
+    context: Context, install_options: InstallOptions, budget: Budget, progress: Progress
+) -> None:
     if context.snapshot.open_journal:
-        raise Unfit(
-            "an install was interrupted, or is still running", advice("Run `", Command("undo"), "` first.")
-        )
+        hint = advice("Run `", Command("undo"), "` first.")
+        raise Unfit("an install was interrupted, or is still running", hint)
     for note in context.notes:
         progress.tell(note)
     progress.tell(
@@ -69,81 +119,62 @@ def run(
     )
     if install_options.ask and not progress.confirm("Start?"):
         raise Unfit("nothing was run", "Pass --yes to start without being asked.")
-    with planning.index_session(context, progress) as index_session:
-        sandbox = Sandbox(context, index_session, words, budget, progress)
-        with progress.working("Running the command"):
-            first = sandbox.first_run()
-        if first.passed:
-            return Result(title, True, "the command passes already")
-        search = Search(sandbox, allowed)
-        start = search.diagnose(first)
-        progress.tell(f"It {first}")
-        if start.candidates and not install_options.dry_run:
-            refuse_if_protected(context.snapshot, install_options)
-        solution = search.run(start)
-        result = Result(
-            title, False, "", trials=tuple(sandbox.trials), refusals=tuple(sandbox.refusals.items())
-        )
-        if solution is None:
-            summary, note = _why_not(start, search)
-            return replace(result, summary=summary, hint=note)
-        winner = solution.trial
-        show(winner.plan)
-        if not install_options.dry_run:
-            _apply(replace(context, case=sandbox.case), winner, sandbox, install_options, progress)
-    note = f"The budget of {search.spent} ran out, so a nearer release may do too." if search.spent else ""
-    summary = f"the command passes with {described(winner.plan, winner.fix)}"
-    rules = learned(solution)
-    return replace(
-        result,
-        passes=True,
-        summary=summary,
-        hint=note,
-        winner=winner,
-        applied=not install_options.dry_run,
-        rules=rules,
-    )
 
 
-def _apply(
-    context: Context, winner: Trial, sandbox: Sandbox, install_options: InstallOptions, progress: Progress
-) -> None:
-    """The pins are not recorded as choices, which would hold them for ever; a variable has to be."""
+def _apply(winner: Trial, sandbox: Sandbox, install_options: InstallOptions, progress: Progress) -> None:
     if install_options.ask and not progress.confirm("Apply this plan?"):
         raise Unfit("nothing was changed", "Pass --yes to apply the plan without being asked.")
-    choices, uv = context.snapshot.choices, sandbox.index_session.resolver.uv
+    context = replace(sandbox.context, case=sandbox.case)
+    uv = sandbox.index_session.resolver.uv
+    # The pins are not recorded as choices, which would hold them for ever. A variable has to be recorded.
+    choices = context.snapshot.choices
     choices = replace(choices, persisted_env=choices.persisted_env | dict(winner.fix.env))
     with lock_image(context.options.python, progress) as image_lock:
         if probe_again(context).packages != context.snapshot.packages:
-            raise OperationFailed(
-                "the image's packages changed during the search", advice("Run `", Command("fix"), "` again.")
-            )
+            hint = advice("Run `", Command("fix"), "` again.")
+            raise OperationFailed("the image's packages changed during the search", hint)
         apply(context, winner.plan, uv, image_lock.state, install_options, choices, progress)
 
 
-def _why_not(start: Diagnosis, search: Search) -> tuple[str, str]:
-    """A summary, and a hint."""
-    found, trials = start.blame, search.sandbox.trials
-    shorten = "Make it stop early, as with max_steps=1, or raise --timeout."
-    if start.run.code is None and not trials:
-        return f"the command did not finish within {search.sandbox.budget.timeout} s", shorten
-    if found is None:
-        last = redact_all(start.run.log.strip().rpartition("\n")[2])[-200:]
-        return f"the command {start.run}, with no traceback to go by", last and f"Its last line was: {last}"
-    for trial, diagnosis in [(None, start), *search.reached]:
-        behind = f"with {described(trial.plan, trial.fix)} it gets further, but " if trial else ""
-        stuck = diagnosis.blame
-        if stuck and stuck.kind == MODULE and not stuck.provider and not search.allowed:
-            return behind + wording.why_unblamed(stuck), "If you know its package, pass --allow NAME."
-        if stuck and stuck.kind == OWN:
-            return behind + wording.why_unblamed(stuck), ""
+def _why_not_fixed(start: Diagnosis, search: Search) -> tuple[str, str]:
+    """Return a summary and a hint for a search that found nothing."""
+    if start.run.timed_out and not search.sandbox.trials:
+        return f"the command did not finish within {search.sandbox.budget.timeout} s", _SHORTEN
+    if start.blame is None:
+        last_line = redact_all(start.run.log.strip().rpartition("\n")[2])[-200:]
+        hint = f"Its last line was: {last_line}" if last_line else ""
+        return f"the command {start.run}, with no traceback to go by", hint
+    dead_end = _dead_end(start, search)
+    if dead_end:
+        return dead_end
     if not start.candidates:
-        return wording.why_unblamed(found), ""
+        return wording.why_unblamed(start.blame), ""
     if search.spent:
         return f"no change was found within the budget of {search.spent}", "Raise --max-trials or --max-time."
-    tried = f"no change makes it pass, in {counted(len(trials), 'trial')}"
-    if found.by_user:
-        return f"the failure is in your own code ({found.raised}); {tried}", ""
-    if any(trial.run.code is None for trial in trials):
-        return tried, f"Some runs did not finish. {shorten}"
-    return tried, "The fault may be in your own code, or in its input." if found.kind == UNCLEAR else ""
+    return _nothing_helped(start.blame, search.sandbox.trials)
+
+
+def _dead_end(start: Diagnosis, search: Search) -> tuple[str, str] | None:
+    """Return a summary and a hint for the first failure that only the user can get past."""
+    failures = [("", start.blame)]
+    for trial, diagnosis in search.reached:
+        failures.append((f"with {trial.description} it gets further, but ", diagnosis.blame))
+    for opening, blame in failures:
+        if blame is None:
+            continue
+        if blame.kind is BlameKind.MISSING_MODULE and not blame.provider and not search.allowed:
+            return opening + wording.why_unblamed(blame), "If you know its package, pass --allow NAME."
+        if blame.kind is BlameKind.OWN_CODE:
+            return opening + wording.why_unblamed(blame), ""
+    return None
+
+
+def _nothing_helped(blame: Blame, trials: Sequence[Trial]) -> tuple[str, str]:
+    summary = f"no change makes it pass, in {counted(len(trials), 'trial')}"
+    if blame.by_user:
+        return f"the failure is in your own code ({blame.raised}); {summary}", ""
+    if any(trial.run.timed_out for trial in trials):
+        return summary, f"Some runs did not finish. {_SHORTEN}"
+    if blame.kind is BlameKind.UNCLEAR:
+        return summary, "The fault may be in your own code, or in its input."
+    return summary, ""

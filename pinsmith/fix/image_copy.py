@@ -15,7 +15,11 @@ from pinsmith.modules.file_index import package_folders
 
 
 class ImageCopy:
-    """Its site-packages is made of links into mirrors of the image's, so the image stays as it is."""
+    """A virtual environment that looks like the image, with some packages changed.
+
+    Each of the image's site folders is copied once, as a mirror. For each trial, the copy's own
+    site-packages is built again from links: to the staged packages first, and then into the mirrors.
+    """
 
     def __init__(self, snapshot: Snapshot, scratch: str) -> None:
         python = snapshot.python
@@ -31,50 +35,63 @@ class ImageCopy:
         self._prefixes = python.prefixes
         self._mirrored = [folder for folder in python.path if folder in (*python.removable, python.target)]
         self._inherited = [folder for folder in package_folders(snapshot) if folder not in self._mirrored]
-        self._witness = os.path.join(self.root, "started")
+        self._started_marker = os.path.join(self.root, "started")
         self._swapped: list[str] = []
 
     @property
     def was_used(self) -> bool:
         """Whether its Python has started since it was last arranged."""
-        return os.path.exists(self._witness)
+        return os.path.exists(self._started_marker)
 
     def arrange(self, staged_site: str, outgoing: Collection[str]) -> None:
-        """The image without the `outgoing` files, and with those of `staged_site`."""
+        """Build the copy: the image without the `outgoing` files, and with those of `staged_site`."""
         shutil.rmtree(self.root, ignore_errors=True)
         os.makedirs(self.bin)
-        mirrors = {folder: self._mirror_of(folder) for folder in self._mirrored}
-        gone: set[str] = set()
-        for folder, copy in mirrors.items():
-            gone.update(
-                copy + path.removeprefix(folder) for path in outgoing if path.startswith(folder + os.sep)
-            )
-        holders = {
-            str(folder) for each in set(map(os.path.dirname, gone)) for folder in Path(each, "_").parents
-        }
-        _link(self._site, [staged_site, *mirrors.values()], gone, holders, staged_site)
-        os.makedirs(self._site, exist_ok=True)
-        lines = [f"import site; site.addsitedir({self._mirror_of(folder)!a})" for folder in self._inherited]
-        lines.append(f"import os; os.close(os.open({self._witness!a}, os.O_CREAT))")
-        Path(self._site, "~pinsmith-copy.pth").write_text("\n".join(lines) + "\n", encoding="ascii")
+        self._add_packages(staged_site, outgoing)
+        self._add_startup_file()
         self._add_interpreter()
         for site in (staged_site, *self._mirrored):
-            self._add_programs(self._prefix_of(site))
-        self._share_bytecode(_entries(staged_site))
+            prefix = self._prefix_of(site)
+            self._add_programs(prefix)
+            self._add_data_folders(prefix)
+        self._drop_stale_bytecode(_entries(staged_site))
 
     def command(self, words: Sequence[str]) -> list[str]:
-        """The same command, where it names the image's interpreter or one of its scripts by path."""
+        """Return the command, with each path to the image's interpreter or scripts leading to the copy."""
         image_bin = os.path.dirname(self.image_python)
-        scripts = (str(self._prefix_of(site) / "bin") for site in self._mirrored)
-        folders = set(map(os.path.realpath, [image_bin, *scripts]))
+        bin_folders = {os.path.realpath(image_bin)}
+        for site in self._mirrored:
+            bin_folders.add(os.path.realpath(self._prefix_of(site) / "bin"))
 
-        def moved(word: str) -> str:
+        command = []
+        for word in words:
             folder, name = os.path.split(word)
-            if os.path.isfile(word) and folder and os.path.realpath(folder) in folders:
-                return os.path.join(self.bin, name) if os.path.exists(os.path.join(self.bin, name)) else word
-            return word.replace(image_bin + os.sep, self.bin + os.sep) if self._is_venv else word
+            if folder and os.path.isfile(word) and os.path.realpath(folder) in bin_folders:
+                in_copy = os.path.join(self.bin, name)
+                command.append(in_copy if os.path.exists(in_copy) else word)
+            elif self._is_venv:  # the path may be inside a shell line
+                command.append(word.replace(image_bin + os.sep, self.bin + os.sep))
+            else:
+                command.append(word)
+        return command
 
-        return list(map(moved, words))
+    def _add_packages(self, staged_site: str, outgoing: Collection[str]) -> None:
+        sources = [staged_site]
+        gone = set()
+        for folder in self._mirrored:
+            mirrored = self._mirror_of(folder)
+            sources.append(mirrored)
+            for path in outgoing:
+                if path.startswith(folder + os.sep):
+                    gone.add(mirrored + path.removeprefix(folder))
+        _Linker(staged_site, gone).link(self._site, sources)
+        os.makedirs(self._site, exist_ok=True)
+
+    def _add_startup_file(self) -> None:
+        """Have the copy's Python add the inherited site folders, and leave a mark that it started."""
+        lines = [f"import site; site.addsitedir({self._mirror_of(folder)!a})" for folder in self._inherited]
+        lines.append(f"import os; os.close(os.open({self._started_marker!a}, os.O_CREAT))")
+        Path(self._site, "~pinsmith-copy.pth").write_text("\n".join(lines) + "\n", encoding="ascii")
 
     def _mirror_of(self, folder: str) -> str:
         """A folder of the user's own code, such as an editable install's, is used as it is."""
@@ -97,25 +114,26 @@ class ImageCopy:
     def _add_programs(self, prefix: Path) -> None:
         """A script's first line names the image's interpreter, so each gets a copy that names ours."""
         for name in _entries(str(prefix / "bin")):
-            source, path = prefix / "bin" / name, Path(self.bin, name)
+            source = prefix / "bin" / name
+            path = Path(self.bin, name)
             if os.path.lexists(path) or not (source.is_file() and os.access(source, os.R_OK | os.X_OK)):
                 continue
-            with open(source, "rb") as file:
-                first, second = file.readline(500), file.readline(500)
-                is_long = second.startswith(b"'''exec'")  # as pip writes one for a long path
-                if not (first.startswith(b"#!") and (b"python" in first or is_long)):
-                    path.symlink_to(source)
-                    continue
-                body = file.read().partition(b"\n")[2] if is_long else second + file.read()
-            start = f"#!/bin/sh\n'''exec' {shlex.quote(self.python)} \"$0\" \"$@\"\n' '''\n"
-            path.write_bytes(os.fsencode(start) + body)
+            code = _python_code(source)
+            if code is None:
+                path.symlink_to(source)
+                continue
+            header = f"#!/bin/sh\n'''exec' {shlex.quote(self.python)} \"$0\" \"$@\"\n' '''\n"
+            path.write_bytes(os.fsencode(header) + code)
             path.chmod(0o755)
+
+    def _add_data_folders(self, prefix: Path) -> None:
         for name in ("share", "etc", "include"):
-            if (prefix / name).is_dir() and not os.path.lexists(path := Path(self.root, name)):
+            path = Path(self.root, name)
+            if (prefix / name).is_dir() and not os.path.lexists(path):
                 path.symlink_to(prefix / name)
 
-    def _share_bytecode(self, swapped: list[str]) -> None:
-        """What the first run compiled serves the trials. Python would not notice every swapped file."""
+    def _drop_stale_bytecode(self, swapped: list[str]) -> None:
+        """Trials share their bytecode, and Python would not notice every file that was swapped."""
         cache = self.bytecode + self._site
         for name in {*self._swapped, *swapped, "__pycache__"}:
             shutil.rmtree(os.path.join(cache, name), ignore_errors=True)
@@ -130,19 +148,59 @@ def _entries(folder: str) -> list[str]:
     return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
 
 
-def _link(destination: str, sources: list[str], gone: set[str], holders: set[str], staged: str) -> None:
-    """One link for each entry, but for folders that are shared or that lose a file, such as `google`."""
-    found: dict[str, list[str]] = {}
-    for source in sources:
-        for name in _entries(source):
-            if name not in (STATE, "__pycache__") and (path := os.path.join(source, name)) not in gone:
-                found.setdefault(name, []).append(path)
-    for name, paths in found.items():
+def _python_code(program: Path) -> bytes | None:
+    """Return a Python script without the lines that name its interpreter, or None for another program."""
+    with open(program, "rb") as file:
+        first, second = file.readline(500), file.readline(500)
+        if not first.startswith(b"#!"):
+            return None
+        if second.startswith(b"'''exec'"):  # pip writes three lines for a long path
+            file.readline()
+            return file.read()
+        if b"python" in first:
+            return second + file.read()
+    return None
+
+
+class _Linker:
+    """Merges site folders with as few links as it can."""
+
+    def __init__(self, staged_site: str, gone: set[str]) -> None:
+        self._staged_site = staged_site
+        self._gone = gone
+        self._incomplete: set[str] = set()  # folders that lose a file, at any depth
+        for folder in {os.path.dirname(path) for path in gone}:
+            self._incomplete.add(folder)
+            self._incomplete.update(str(parent) for parent in Path(folder).parents)
+
+    def link(self, destination: str, sources: list[str]) -> None:
+        """Link each entry. A folder that is shared, such as `google`, or that loses a file, is merged."""
+        for name, paths in self._paths_by_name(sources).items():
+            path = os.path.join(destination, name)
+            if self._must_merge(paths):
+                self.link(path, paths)
+            else:
+                os.makedirs(destination, exist_ok=True)
+                os.symlink(paths[0], path)
+
+    def _paths_by_name(self, sources: list[str]) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for source in sources:
+            for name in _entries(source):
+                path = os.path.join(source, name)
+                if name not in (STATE, "__pycache__") and path not in self._gone:
+                    paths.setdefault(name, []).append(path)
+        return paths
+
+    def _must_merge(self, paths: list[str]) -> bool:
         first = paths[0]
-        hides_the_rest = not first.startswith(staged) and os.path.exists(os.path.join(first, "__init__.py"))
-        paths = paths[:1] if hides_the_rest and first not in holders else paths
-        if os.path.isdir(first) and (len(paths) > 1 or first in holders):
-            _link(os.path.join(destination, name), paths, gone, holders, staged)
-        else:
-            os.makedirs(destination, exist_ok=True)
-            os.symlink(first, os.path.join(destination, name))
+        if not os.path.isdir(first):
+            return False
+        if first in self._incomplete:
+            return True
+        if len(paths) == 1:
+            return False
+        if first.startswith(self._staged_site):
+            return True  # an install writes into the folder that is there
+        # Of two site folders, a regular package in the first hides the second. A namespace package does not.
+        return not os.path.exists(os.path.join(first, "__init__.py"))

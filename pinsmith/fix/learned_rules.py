@@ -1,4 +1,4 @@
-"""What a search learned, as rules that the user can keep."""
+"""Write what a search learned as rules that the user can keep."""
 
 from __future__ import annotations
 
@@ -7,45 +7,62 @@ import re
 from pinsmith.base import versions
 from pinsmith.base.credentials import HIDDEN, redact_all
 from pinsmith.base.text import escaped
-from pinsmith.fix.candidates import KNOWN
-from pinsmith.fix.search import Move, Solution
+from pinsmith.explain.blame import Blame
+from pinsmith.fix.candidates import CandidateKind
+from pinsmith.fix.moves import Attempt, Move
 from pinsmith.knowledge.rules import Fix, Rule
 
-
-def learned(solution: Solution) -> tuple[Rule, ...]:
-    """One for each fault that was not known before."""
-    rules = (_rule(move) for move in solution.moves if move.candidate.kind != KNOWN)
-    return tuple({rule.id: rule for rule in rules if rule}.values())
+_PATH = re.compile(r"\(?(?<![^\s('\"])/\S+")
 
 
-def _rule(move: Move) -> Rule | None:
-    found, packages = move.before.blame, move.before.case.snapshot.packages
-    if found is None:
-        return None
-    name, fix = versions.name_in(move.candidate.name), move.fix
-    involved = [
-        each for each in dict.fromkeys([move.candidate.requirer, *found.names, name]) if each in packages
-    ]
-    when = {each: f"{each}=={packages[each].version.partition('+')[0]}" for each in involved}
-    if name in packages and fix.install:
-        # The bisection found the boundary; beyond the installed release, nothing was seen.
-        good, bad = fix.install[0].partition("==")[2], when[name].partition("==")[2]
-        is_older = versions.within(good, f"<{bad}")
-        when[name] = f"{name}>{good},<={bad}" if is_older else f"{name}>={bad},<{good}"
-        fix = Fix(install=(f"{name}<={good}" if is_older else f"{name}>={good}",))
-    symptom = _symptom(found.raised.message, keep={*packages, name})
+def learned(solution: Attempt) -> tuple[Rule, ...]:
+    """Return a rule for each fault that was not known before."""
+    rules: dict[str, Rule] = {}
+    for move in solution.moves:
+        if move.before.blame and move.candidate.kind is not CandidateKind.KNOWN:
+            rule = _rule(move, move.before.blame)
+            rules[rule.id] = rule
+    return tuple(rules.values())
+
+
+def _rule(move: Move, blame: Blame) -> Rule:
+    packages = move.before.case.snapshot.packages
+    changed = versions.name_in(move.candidate.name)
+    when = {}
+    for name in (move.candidate.requirer, *blame.names, changed):
+        if name in packages:
+            when[name] = f"{name}=={packages[name].public_version}"
+
+    fix = move.fix
+    id_words = list(when)
+    absent: tuple[str, ...] = ()
+    if changed not in packages:
+        absent = (changed,)
+        id_words += ["without", changed]
+    elif fix.install:
+        # The bisection found the boundary. Beyond the installed release, nothing was tried.
+        good = fix.install[0].partition("==")[2]
+        bad = packages[changed].public_version
+        if versions.within(good, f"<{bad}"):
+            when[changed] = f"{changed}>{good},<={bad}"
+            fix = Fix(install=(f"{changed}<={good}",))
+        else:
+            when[changed] = f"{changed}>={bad},<{good}"
+            fix = Fix(install=(f"{changed}>={good}",))
+
+    symptom = _symptom(blame.raised.first_line, keep={*packages, changed})
     return Rule(
-        id="-".join([*when, *(["without", name] if name not in packages else []), "breaks"]),
-        breaks=f"It fails with {found.raised.kind}: {symptom}.",
+        id="-".join([*id_words, "breaks"]),
+        breaks=f"It fails with {blame.raised.kind}: {symptom}.",
         when=tuple(when.values()),
-        absent=(name,) if name not in packages else (),
+        absent=absent,
         symptom=(symptom,) if symptom else (),
         fixes=(fix,),
         known="run",
     )
 
 
-def _symptom(message: str, keep: set[str]) -> str:
-    """The message's first line, with `...` for each path and secret, since those differ elsewhere."""
-    line = redact_all(message.strip().partition("\n")[0], keep).replace(HIDDEN, "...")
-    return re.sub(r"\(?(?<![^\s('\"])/\S+", "...", escaped(line[:200])).strip(". ")
+def _symptom(line: str, keep: set[str]) -> str:
+    """Put `...` for each path and secret, since those differ on another machine."""
+    line = redact_all(line, keep).replace(HIDDEN, "...")
+    return _PATH.sub("...", escaped(line[:200])).strip(". ")

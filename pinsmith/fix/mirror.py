@@ -13,8 +13,9 @@ _SKIPPED = (STATE, "__pycache__")
 
 
 def mirror(site: str, root: str) -> str:
-    """Make a copy of `site` below `root`, or bring the copy up to date. Returns its path."""
-    original, copy = Path(site), Path(root, *Path(site).parts[-3:])
+    """Make a copy of `site` below `root`, or bring the copy up to date. Return its path."""
+    original = Path(site)
+    copy = Path(root, *original.parts[-3:])  # lib/python3.12/site-packages
     if not copy.exists():
         copy.mkdir(parents=True)
         # conda's compiled modules find their libraries at `../../..`, so the copy gets the same neighbours.
@@ -27,7 +28,7 @@ def mirror(site: str, root: str) -> str:
 
 
 def _update(source: str, copy: str, above: frozenset[str]) -> None:
-    """`above` holds the real paths of the parent folders, to stop at a loop of links."""
+    """Make `copy` equal to `source`. `above` holds the real paths of the parents, to stop a loop of links."""
     real = os.path.realpath(source)
     wanted = {} if real in above else _entries(source)
     present = _entries(copy)
@@ -56,8 +57,8 @@ def _is_current(copy: os.DirEntry[str], source: os.DirEntry[str]) -> bool:
         return os.readlink(copy) == source.path
     if copy.is_dir():
         return os.path.isdir(source)
-    now, original = copy.stat(), source.stat()
-    return (now.st_size, now.st_mtime_ns) == (original.st_size, original.st_mtime_ns)
+    copied, original = copy.stat(), source.stat()
+    return (copied.st_size, copied.st_mtime_ns) == (original.st_size, original.st_mtime_ns)
 
 
 def _delete(entry: os.DirEntry[str]) -> None:

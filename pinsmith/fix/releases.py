@@ -1,10 +1,10 @@
-"""Which releases a package has. uv is asked, so every index and setting of the user's counts."""
+"""Look up the releases of a package. uv is asked, so every index and setting of the user's counts."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import takewhile, zip_longest
+from itertools import zip_longest
 
 from packaging.version import Version
 
@@ -16,68 +16,103 @@ _CUTOFF = "--exclude-newer="
 
 
 class Releases:
-    """Only those with a wheel for the image: an old source release takes minutes to fail its build."""
+    """The releases that have a wheel for the image. An old source release takes minutes to fail its build."""
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
-        self._known: dict[tuple[str, ...], Pin | None] = {}
+        self._answers: dict[tuple[str, ...], Pin | None] = {}
 
     def newest(self, name: str, *clauses: str, before: datetime | None = None) -> Version | None:
-        flags = [_CUTOFF + (before + timedelta(seconds=1)).isoformat()] if before else []
-        return _version(self._find(name, clauses, flags))
+        """Return the newest release that meets the clauses, and that was uploaded by `before`."""
+        flags = []
+        if before:
+            flags.append(_CUTOFF + (before + timedelta(seconds=1)).isoformat())
+        return _final_version(self._find(name, clauses, flags))
 
     def oldest(self, name: str, *clauses: str) -> Version | None:
-        return _version(self._find(name, (">0", *clauses), ["--resolution=lowest"]))
+        """Return the oldest release that meets the clauses."""
+        return _final_version(self._find(name, (">0", *clauses), ["--resolution=lowest"]))
 
     def date(self, name: str, version: Version) -> datetime | None:
+        """Return when a release was uploaded, if the index says."""
         pin = self._find(name, (f"=={version}",), [])
-        return pin.file.uploaded if pin and pin.file else None
+        if pin is None or pin.file is None:
+            return None
+        return pin.file.uploaded
 
     def between(self, name: str, near: Version, far: Version) -> Version | None:
-        """A release strictly between the two, at the end of a series: breaks come with the first of one."""
+        """Return a release strictly between the two, about halfway, or None if they are neighbours.
+
+        uv gives no list of releases, so this halves the first digit in which the two differ.
+        From 1.2.3 and 1.8.0 it asks for a release beside 1.5, on the side of `far`.
+        If there is none, it asks beside the series nearest to `near`, and then for any release.
+        """
         low, high = sorted([near, far])
         inside = (f">{low}", f"<{high}")
-        shared = _shared(low, high)
-        below, above = ((*each.release[len(shared) :], 0)[0] for each in (low, high))
-        middle = (below + above + 1) // 2
-
-        def start(digit: int) -> str:
-            return ".".join(map(str, [*shared, digit]))
+        shared = _shared_digits(low, high)
+        low_digit, high_digit = _digit(low, len(shared)), _digit(high, len(shared))
+        middle_digit = (low_digit + high_digit + 1) // 2
 
         if far < near:
-            found = (self.newest(name, *inside, f"<{start(digit)}") for digit in (middle, above))
-            return next(filter(None, found), None) or self.oldest(name, *inside)
-        found = (self.oldest(name, *inside, f">={start(digit)}") for digit in (middle, below + 1))
-        return next(filter(None, found), None) or self.newest(name, *inside)
+            for digit in (middle_digit, high_digit):
+                release = self.newest(name, *inside, f"<{_dotted(*shared, digit)}")
+                if release:
+                    return release
+            return self.oldest(name, *inside)
+        for digit in (middle_digit, low_digit + 1):
+            release = self.oldest(name, *inside, f">={_dotted(*shared, digit)}")
+            if release:
+                return release
+        return self.newest(name, *inside)
 
-    def just_before(self, name: str, near: Version, far: Version) -> Version | None:
-        """The last release before `near`'s series, which is where most breaks came in."""
-        shared = _shared(far, near)
-        start = ".".join(map(str, near.release[: len(shared) + 1]))
-        return self.newest(name, f">{far}", f"<{start}") if far < near else None
+    def before_series(self, name: str, near: Version, far: Version) -> Version | None:
+        """Return the last release before `near`'s series, on the way down to `far`."""
+        if far >= near:
+            return None
+        series = near.release[: len(_shared_digits(far, near)) + 1]
+        return self.newest(name, f">{far}", f"<{_dotted(*series)}")
 
     def _find(self, name: str, clauses: tuple[str, ...], flags: list[str]) -> Pin | None:
-        requirement = name + ",".join(filter(None, clauses))
+        requirement = name + ",".join(clause for clause in clauses if clause)
         key = (requirement, *flags)
-        if key not in self._known:
-            resolver = self._resolver
-            has_cutoff = any(flag.startswith(_CUTOFF) for flag in flags)
-            kept = [flag for flag in resolver.uv.flags if not (has_cutoff and flag.startswith(_CUTOFF))]
-            uv = replace(resolver.uv, flags=(*kept, *flags, f"--only-binary={name}"))
-            try:
-                self._known[key] = (
-                    Resolver(uv, resolver.snapshot, resolver.scratch).alone([requirement]).get(name)
-                )
-            except Unsatisfiable:
-                self._known[key] = None
-        return self._known[key]
+        if key not in self._answers:
+            self._answers[key] = self._resolve(name, requirement, flags)
+        return self._answers[key]
+
+    def _resolve(self, name: str, requirement: str, flags: list[str]) -> Pin | None:
+        resolver = self._resolver
+        users_flags = list(resolver.uv.flags)
+        if any(flag.startswith(_CUTOFF) for flag in flags):  # uv refuses two cutoffs
+            users_flags = [flag for flag in users_flags if not flag.startswith(_CUTOFF)]
+        uv = replace(resolver.uv, flags=(*users_flags, *flags, f"--only-binary={name}"))
+        try:
+            return Resolver(uv, resolver.snapshot, resolver.scratch).alone([requirement]).get(name)
+        except Unsatisfiable:
+            return None
 
 
-def _version(pin: Pin | None) -> Version | None:
-    version = Version(pin.version) if pin else None
-    return Version(version.public) if version and not version.is_prerelease else None
+def _final_version(pin: Pin | None) -> Version | None:
+    """Return the pin's version without its build label. A pre-release counts as no release."""
+    if pin is None:
+        return None
+    version = Version(pin.version)
+    if version.is_prerelease:
+        return None
+    return Version(version.public)
 
 
-def _shared(one: Version, other: Version) -> list[int]:
-    pairs = zip_longest(one.release, other.release, fillvalue=0)
-    return [digit for digit, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+def _shared_digits(one: Version, other: Version) -> list[int]:
+    shared = []
+    for digit, other_digit in zip_longest(one.release, other.release, fillvalue=0):
+        if digit != other_digit:
+            break
+        shared.append(digit)
+    return shared
+
+
+def _digit(version: Version, position: int) -> int:
+    return version.release[position] if position < len(version.release) else 0
+
+
+def _dotted(*digits: int) -> str:
+    return ".".join(map(str, digits))

@@ -13,7 +13,7 @@ from pinsmith.base.errors import BadInput, NoPlan
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted, listed
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, NOTE, Finding
+from pinsmith.checks.finding import NOTE
 from pinsmith.fix import runner
 from pinsmith.fix.image_copy import ImageCopy
 from pinsmith.fix.runner import Run
@@ -28,11 +28,13 @@ from pinsmith.planner.plan import Plan
 from pinsmith.planner.requests import ChosenFix
 from pinsmith.session.context import Context, probe_again
 
-_FAILING = Finding("failing-command", ERROR, (), "the command fails without this")
+_REASON = "the command fails without this"  # the plan shows it beside each change
 
 
 @dataclass(frozen=True)
 class Budget:
+    """The limits of a search."""
+
     timeout: int  # seconds for one run of the command
     trials: int
     seconds: int  # for the whole search
@@ -44,12 +46,30 @@ class BudgetSpent(Exception):
 
 @dataclass(frozen=True)
 class Trial:
+    """One run of the command, with one change."""
+
     fix: Fix
     plan: Plan
     run: Run
 
+    @property
+    def description(self) -> str:
+        """The change in a few words. The packages that the fix names come first."""
+        named, others = [], []
+        for change in self.plan.changes:
+            words = f"{change.name} {change.after}" if change.after else f"no {change.name}"
+            if change.name in str(self.fix):
+                named.append(words)
+            else:
+                others.append(words)
+        for name, value in self.fix.env:
+            others.append(f"no {name}" if value is None else f"{name}={value}")
+        return listed(named + others, 4)
+
 
 class Sandbox:
+    """Tries changes within a budget. It remembers plans and trials, so that none is made twice."""
+
     def __init__(
         self,
         context: Context,
@@ -58,7 +78,10 @@ class Sandbox:
         budget: Budget,
         progress: Progress,
     ) -> None:
-        self.context, self.index_session, self.words, self.budget = context, index_session, words, budget
+        self.context = context
+        self.index_session = index_session
+        self.words = words
+        self.budget = budget
         self.trials: list[Trial] = []
         self.refusals: dict[Fix, str] = {}  # changes that were not tried, and why
         self._progress = progress
@@ -67,31 +90,32 @@ class Sandbox:
         self._arranged: Plan | None = None
         self._plans: dict[Fix, Plan | None] = {}
         self._deadline = time.monotonic() + budget.seconds
-        # What the gate objects to already is not this command's business, unless the failure points at it.
-        waived = (":".join(each.key) for each in context.check().findings if each.severity != NOTE)
-        goal = replace(context.case.goal, ignores=(*context.case.goal.ignores, *waived))
-        self.case = replace(context.case, goal=goal)
+        self.case = _with_findings_waived(context)
 
     def first_run(self) -> Run:
         """Run the command in a copy of the image as it is."""
         self._copy.arrange(os.path.join(self._scratch, "staged", "lib", "python", "nothing"), ())
-        return self._run(self._copy.command(self.words), Fix())
+        return self._run(Fix())
 
     def plan(self, fix: Fix) -> Plan | None:
-        if fix not in self._plans:
-            self._check_time()
-            try:
-                plan = planner.plan(self.case, self.index_session, (ChosenFix(_FAILING, fix),))
-                objection = _objection(plan, fix)
-            except (NoPlan, BuildFailed) as error:
-                objection = error.message.partition("\n")[0]
-            if objection:
-                self.refusals[fix] = objection
-            self._plans[fix] = None if objection else plan
-        return self._plans[fix]
+        """Return the plan for a fix. If there is no acceptable one, note why and return None."""
+        if fix in self._plans:
+            return self._plans[fix]
+        self._check_time()
+        try:
+            plan = planner.plan(self.case, self.index_session, (ChosenFix(_REASON, fix),))
+        except (NoPlan, BuildFailed) as error:
+            self._refuse(fix, error.message.partition("\n")[0])
+            return None
+        objection = _objection(plan, fix)
+        if objection:
+            self._refuse(fix, objection)
+            return None
+        self._plans[fix] = plan
+        return plan
 
     def attempt(self, fix: Fix) -> Trial | None:
-        """None where the planner has no acceptable way to make the change."""
+        """Run the command with a fix. Return None if there is no acceptable way to make the change."""
         plan = self.plan(fix)
         if plan is None:
             return None
@@ -104,27 +128,34 @@ class Sandbox:
         try:
             self._arrange(plan)
         except BuildFailed as error:
-            self._plans[fix], self.refusals[fix] = None, error.message
+            self._refuse(fix, error.message)
             return None
-        run = self._run(self._copy.command(self.words), fix)
+        run = self._run(fix)
         if not self._copy.was_used:
             raise BadInput(
                 f"the command does not start {self._copy.image_python}, or starts it by a path of its own",
                 "Have it call `python`, or name the interpreter that it uses with --python.",
             )
-        self.trials.append(Trial(fix, plan, run))
+        trial = Trial(fix, plan, run)
+        self.trials.append(trial)
         self._progress.tell(
-            f"Trial {len(self.trials)}: with {described(plan, fix)}, it {shortened(str(run), 160)}"
+            f"Trial {len(self.trials)}: with {trial.description}, it {shortened(str(run), 160)}"
         )
-        return self.trials[-1]
+        return trial
 
     def case_after(self, trial: Trial) -> Case:
-        """The copy as that trial had it. Its files are there until the next trial."""
+        """Probe the copy as that trial had it. Its files are there until the next trial."""
         self._arrange(trial.plan)
         snapshot = self.context.snapshot
         in_copy = replace(snapshot, python=replace(snapshot.python, executable=self._copy.python))
-        probed = probe_again(replace(self.context, case=replace(self.context.case, snapshot=in_copy)))
-        return replace(self.context.case, snapshot=replace(probed, env=probed.env | dict(trial.fix.env)))
+        case = self.context.case
+        probed = probe_again(replace(self.context, case=replace(case, snapshot=in_copy)))
+        with_variables = replace(probed, env=probed.env | dict(trial.fix.env))
+        return replace(case, snapshot=with_variables)
+
+    def _refuse(self, fix: Fix, reason: str) -> None:
+        self._plans[fix] = None
+        self.refusals[fix] = reason
 
     def _check_time(self) -> None:
         if time.monotonic() > self._deadline:
@@ -134,7 +165,8 @@ class Sandbox:
         if plan is self._arranged:
             return
         self._arranged = None
-        snapshot, prefix = self.context.snapshot, os.path.join(self._scratch, "staged")
+        snapshot = self.context.snapshot
+        prefix = os.path.join(self._scratch, "staged")
         shutil.rmtree(prefix, ignore_errors=True)
         uv = self.index_session.resolver.uv
         uv = replace(uv, flags=(*uv.flags, "--link-mode=copy"))  # or a trial could write into uv's cache
@@ -143,7 +175,7 @@ class Sandbox:
         self._copy.arrange(site, outgoing)
         self._arranged = plan
 
-    def _run(self, words: Sequence[str], fix: Fix) -> Run:
+    def _run(self, fix: Fix) -> Run:
         # Bytecode goes to the scratch folder, so the image gains none, and each file is compiled once.
         settings = {
             "PATH": os.pathsep.join([self._copy.bin, users_path()]),
@@ -153,26 +185,36 @@ class Sandbox:
         }
         env = environment(settings, dict(fix.env))
         timeout = min(self.budget.timeout, max(self._deadline - time.monotonic(), 1))
-        return runner.run(words, env, os.path.join(self._scratch, "command.log"), timeout)
+        command = self._copy.command(self.words)
+        return runner.run(command, env, os.path.join(self._scratch, "command.log"), timeout)
+
+
+def _with_findings_waived(context: Context) -> Case:
+    """Waive what the gate already objects to. `fix` repairs that only if the failure points at it."""
+    goal = context.case.goal
+    ignores = list(goal.ignores)
+    for finding in context.check().findings:
+        if finding.severity != NOTE:
+            ignores.append(":".join(finding.key))
+    return replace(context.case, goal=replace(goal, ignores=tuple(ignores)))
 
 
 def _objection(plan: Plan, fix: Fix) -> str | None:
-    if not (plan.changes or fix.env):
+    """Say why a plan must not be tried, or return None."""
+    installed = plan.before.packages
+    changed = {change.name for change in plan.changes}
+    if not changed and not fix.env:
         return "it changes nothing"
-    if TORCH in plan.before.packages and any(change.name == TORCH for change in plan.changes):
+    if TORCH in installed and TORCH in changed:
         return "it would replace torch"
     if plan.side_effects:
         return plan.side_effects[0].what
-    if building := [pin.name for pin in plan.pins if pin.needs_build and pin.name in plan.before.packages]:
-        return f"{listed(building)} would have to be built from source"
+    to_build = [pin.name for pin in plan.pins if pin.needs_build and pin.name in installed]
+    if to_build:
+        return f"{listed(to_build)} would have to be built from source"
     return None
 
 
 def _effect(plan: Plan, fix: Fix) -> object:
+    """Return a value that is equal for two fixes that give the same image."""
     return {change.name: change.after for change in plan.changes}, dict(fix.env)
-
-
-def described(plan: Plan, fix: Fix) -> str:
-    changes = [f"{c.name} {c.after}" if c.after else f"no {c.name}" for c in plan.changes]
-    changes.sort(key=lambda change: change.removeprefix("no ").split()[0] not in str(fix))
-    return listed([*changes, *(f"no {n}" if v is None else f"{n}={v}" for n, v in fix.env)], 4)

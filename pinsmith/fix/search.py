@@ -1,19 +1,31 @@
-"""The search of `fix`: best first through the candidates, following on where one fault hid another."""
+"""Search for the smallest change that makes a command pass.
+
+The idea is a best-first search:
+
+1. Diagnose the failure. Put a task for each candidate into a queue, ordered by `costs`.
+2. Take the cheapest task, and try it in the sandbox. A candidate either has a ready fix,
+   or names a package, for which `bisection` finds the nearest release that helps.
+3. If the command passes, that is a solution. Keep the smallest one.
+4. If it fails in a new way, one fault may have hidden another. Diagnose the new failure,
+   and queue its candidates, each on top of the moves so far.
+5. Go back to 2. Stop at a small solution, a few trials after a large one,
+   or when the queue is empty or the budget is spent.
+6. Try the solution without each move that a later move may have made needless.
+"""
 
 from __future__ import annotations
 
 import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import timedelta
+from dataclasses import replace
 from itertools import count
-
-from packaging.version import Version
 
 from pinsmith.base import versions
 from pinsmith.explain.blame import Blame
-from pinsmith.explain.messages import MODULE
-from pinsmith.fix.candidates import ADD, DATED, KNOWN, NEWER, Candidate, Diagnosis, diagnose
+from pinsmith.fix import costs
+from pinsmith.fix.bisection import Bisection
+from pinsmith.fix.candidates import Candidate, CandidateKind, Diagnosis, diagnose
+from pinsmith.fix.moves import Attempt, Move, Task, combined
 from pinsmith.fix.releases import Releases
 from pinsmith.fix.runner import Run
 from pinsmith.fix.sandbox import BudgetSpent, Sandbox, Trial
@@ -21,277 +33,197 @@ from pinsmith.knowledge.rules import Fix
 from pinsmith.modules.file_index import FileModuleIndex
 from pinsmith.planner.plan import Plan
 
-_MOST_FAULTS = 8
-_FURTHEST_BACK = timedelta(days=3 * 365)  # where no release of an asker gives a date
-_SUSPECT = 7  # the rank from which nothing but an import or a requirement points at a package
-_LAST_RESORT = 20
-_SECOND_THOUGHTS = 12  # trials spent on looking for a smaller change than a large one that passes
-
-
-@dataclass(frozen=True)
-class Move:
-    """One change, and the failure that it got past."""
-
-    candidate: Candidate
-    fix: Fix
-    before: Diagnosis
-
-
-@dataclass(frozen=True)
-class Solution:
-    trial: Trial
-    moves: tuple[Move, ...]
-
-
-@dataclass(frozen=True)
-class _Task:
-    moves: tuple[Move, ...]  # those that led to the diagnosis
-    diagnosis: Diagnosis
-    candidate: Candidate
-    is_put_off: bool = False  # once, as being large or unlikely
-    is_retry: bool = False  # its far end gave another failure
-    is_bound: bool = True  # within what the other installed packages accept
+_MOST_FAULTS = 8  # behind one another
+_TRIALS_FOR_SMALLER = 12  # spent on looking for a smaller change, once a large one passes
+_MOST_LIGHT_PACKAGES = 6
+_MOST_LIGHT_BYTES = 300_000_000
 
 
 class Search:
+    """One search. After `run`, `spent` and `reached` say how far it got."""
+
     def __init__(self, sandbox: Sandbox, allowed: Sequence[str]) -> None:
-        self.sandbox, self.allowed = sandbox, allowed
-        self.releases = Releases(sandbox.index_session.resolver)
-        self.best: Solution | None = None
+        self.sandbox = sandbox
+        self.allowed = allowed
         self.spent = ""  # the budget that ran out
-        self.reached: list[tuple[Trial, Diagnosis]] = []  # failures that lay behind the first
-        self._queue: list[tuple[float, int, _Task]] = []
-        self._order = count()
-        self._enough = sandbox.budget.trials
+        self.reached: list[tuple[Trial, Diagnosis]] = []  # failures that were hidden behind the first
+        self._releases = Releases(sandbox.index_session.resolver)
+        self._best: Attempt | None = None
+        self._queue: list[tuple[float, int, Task]] = []
+        self._arrival = count()  # of two tasks with one cost, the earlier goes first
+        self._enough_trials = sandbox.budget.trials
 
     def diagnose(self, run: Run, trial: Trial | None = None) -> Diagnosis:
-        words = list(self.sandbox.words)
-        script = words[words.index("-c") + 1] if "-c" in words[:-1] else ""
+        """Diagnose a failed run: in the image as it is, or as `trial` changed it."""
         case = self.sandbox.case_after(trial) if trial else self.sandbox.context.case
-        return diagnose(run, FileModuleIndex(case, script), self.allowed)
+        return diagnose(run, FileModuleIndex(case, _inline_script(self.sandbox.words)), self.allowed)
 
-    def run(self, start: Diagnosis) -> Solution | None:
-        self._expand((), start, 0)
+    def run(self, start: Diagnosis) -> Attempt | None:
+        """Return the smallest solution that was found, or None."""
+        self._queue_candidates(start, moves=(), cost_so_far=0)
         try:
-            while self._queue and not self._is_settled():
-                cost, _, task = heapq.heappop(self._queue)
-                self._work_on(task, cost)
-            self._drop_needless()
+            while self._queue and not self._is_finished():
+                _, _, task = heapq.heappop(self._queue)
+                attempt = self._try(task)
+                if attempt and _shows_next_failure(task, attempt.trial):
+                    self._go_on_from(task, attempt)
+            self._drop_needless_moves()
         except BudgetSpent as spent:
             self.spent = str(spent)
-        return self.best
+        return self._best
 
-    def _is_settled(self) -> bool:
-        return self.best is not None and (
-            _is_small(self.best.trial.plan) or len(self.sandbox.trials) >= self._enough
-        )
+    def _is_finished(self) -> bool:
+        if self._best is None:
+            return False
+        return self._best.is_small or len(self.sandbox.trials) >= self._enough_trials
 
-    def _push(self, cost: float, task: _Task) -> None:
-        heapq.heappush(self._queue, (cost, next(self._order), task))
+    def _push(self, task: Task) -> None:
+        heapq.heappush(self._queue, (task.cost, next(self._arrival), task))
 
-    def _expand(self, moves: tuple[Move, ...], diagnosis: Diagnosis, cost: float) -> None:
+    def _queue_candidates(self, diagnosis: Diagnosis, moves: tuple[Move, ...], cost_so_far: float) -> None:
         for candidate in diagnosis.candidates:
-            self._push(cost + candidate.rank, _Task(moves, diagnosis, candidate))
+            self._push(Task(cost_so_far + candidate.cost, moves, diagnosis, candidate))
 
-    def _work_on(self, task: _Task, cost: float) -> None:
-        candidate = task.candidate
-        result = self._try_fix(task, cost) if candidate.fix != Fix() else self._try_versions(task, cost)
-        if result is None or result[1].run.passed or result[1].run.code is None:
-            return
-        fix, trial = result
-        # A package that was missing may be there now, in a version that lacks the module.
-        ask = task.diagnosis.blame.ask if task.diagnosis.blame else None
-        is_present = candidate.kind == ADD and ask and ask.kind == MODULE
-        is_new = is_present or trial.run.signature != task.diagnosis.run.signature
-        is_circle = any(move.before.run.signature == trial.run.signature for move in task.moves[:-1])
-        if is_new and not is_circle and len(task.moves) < _MOST_FAULTS:
-            diagnosis = self.diagnose(trial.run, trial)
-            self.reached.append((trial, diagnosis))
-            # The next fault, or one of the change's own making?
-            doubt = 2.5 if _involves(diagnosis.blame, candidate.name) and candidate.kind != ADD else -1
-            doubt = _SUSPECT if candidate.is_optional else doubt
-            self._expand((*task.moves, Move(candidate, fix, task.diagnosis)), diagnosis, cost + doubt)
+    def _try(self, task: Task) -> Attempt | None:
+        """Step 2. Return the attempt to go on from, or None if the task gave nothing or was put off."""
+        kind = task.candidate.kind
+        if kind is CandidateKind.KNOWN:
+            return self._try_known_fix(task)
+        if kind is CandidateKind.ADD:
+            return self._try_addition(task)
+        if kind is CandidateKind.REMOVE:
+            return self._attempt(task, task.candidate.fix)
+        return Bisection(task, self._releases, self._attempt, self._push).run()
 
-    def _attempt(self, task: _Task, fix: Fix) -> Trial | None:
-        moves = (*task.moves, Move(task.candidate, fix, task.diagnosis))
-        trial = self.sandbox.attempt(_combined(moves))
-        if trial and trial.run.passed:
-            self._offer(Solution(trial, moves))
-        return trial
-
-    def _offer(self, solution: Solution) -> None:
-        """In a bisection, each release that passes is nearer than the last."""
-        best, plan = self.best, solution.trial.plan
-        if best is None:
-            self._enough = min(self._enough, len(self.sandbox.trials) + _SECOND_THOUGHTS)
-        elif best.moves[-1].candidate == solution.moves[-1].candidate:
-            if _size(plan) > _size(best.trial.plan) and not _is_small(plan):
-                return
-        elif _size(plan) >= _size(best.trial.plan):
-            return
-        self.best = solution
-
-    def _try_fix(self, task: _Task, cost: float) -> tuple[Fix, Trial] | None:
+    def _try_known_fix(self, task: Task) -> Attempt | None:
+        """Try the nearest release that the fix allows, and then the fix as it is written."""
         fix = task.candidate.fix
-        if task.candidate.kind == KNOWN:
-            nearest = replace(fix, install=tuple(self._nearest(task, each) for each in fix.install))
-            trial = self._attempt(task, nearest)
-            if trial and trial.run.signature != task.diagnosis.run.signature:
-                return nearest, trial
-        elif task.candidate.kind == ADD and not task.is_put_off:
-            plan = self.sandbox.plan(_combined([*task.moves, Move(task.candidate, fix, task.diagnosis)]))
-            if plan and not _is_light(plan, task.diagnosis):
-                self._push(cost + _LAST_RESORT, replace(task, is_put_off=True))
-                return None
-        trial = self._attempt(task, fix)
-        return (fix, trial) if trial else None
+        pins = tuple(self._nearest_pin(requirement, task.diagnosis) for requirement in fix.install)
+        attempt = self._attempt(task, replace(fix, install=pins))
+        if attempt and task.ends_differently(attempt.trial):
+            return attempt
+        return self._attempt(task, fix)
 
-    def _nearest(self, task: _Task, requirement: str) -> str:
-        """A resolver takes the newest in a range, which for `>=2.15` is the furthest."""
-        name, parsed = versions.name_in(requirement), versions.requirement(requirement)
-        installed = _version(task.diagnosis, name)
+    def _nearest_pin(self, requirement: str, diagnosis: Diagnosis) -> str:
+        """A resolver takes the newest release in a range. For `>=2.15` that is the largest change."""
+        name = versions.name_in(requirement)
+        parsed = versions.requirement(requirement)
+        installed = diagnosis.installed_version(name)
         if parsed is None or installed is None or versions.satisfies(str(installed), parsed.specifier):
             return requirement
-        above = self.releases.oldest(name, f">{installed}", str(parsed.specifier))
-        return f"{name}=={above}" if above and not parsed.extras else requirement
+        nearest = self._releases.oldest(name, f">{installed}", str(parsed.specifier))
+        if nearest is None or parsed.extras:
+            return requirement
+        return f"{name}=={nearest}"
 
-    def _try_versions(self, task: _Task, cost: float) -> tuple[Fix, Trial] | None:
-        """Try the far end; if that gets rid of the failure, bisect to the nearest release that does."""
-        name, failing = task.candidate.name, task.diagnosis.run.signature
-        near = _version(task.diagnosis, name)
-        far = self._far_end(task, near, cost) if near else None
-        if near is None or far is None or self._turns_back(task, near, far):
+    def _try_addition(self, task: Task) -> Attempt | None:
+        fix = task.candidate.fix
+        if not task.was_put_off:
+            plan = self.sandbox.plan(combined(task.moves_with(fix)))
+            if plan and not _is_light(plan, task.diagnosis):
+                self._push(replace(task, cost=task.cost + costs.DELAY_HEAVY_ADD, was_put_off=True))
+                return None
+        return self._attempt(task, fix)
+
+    def _attempt(self, task: Task, fix: Fix) -> Attempt | None:
+        """Run the command with the task's moves and `fix`. Return None if the planner refuses them."""
+        moves = task.moves_with(fix)
+        trial = self.sandbox.attempt(combined(moves))
+        if trial is None:
             return None
+        attempt = Attempt(trial, moves)
+        if trial.run.passed:
+            self._keep_if_best(attempt)
+        return attempt
 
-        def attempt(version: Version) -> Trial | None:
-            return self._attempt(task, Fix(install=(f"{name}=={version}",)))
+    def _keep_if_best(self, solution: Attempt) -> None:
+        """Step 3."""
+        if self._best is None:
+            self._enough_trials = min(self._enough_trials, len(self.sandbox.trials) + _TRIALS_FOR_SMALLER)
+            self._best = solution
+        elif _is_better(solution, self._best):
+            self._best = solution
 
-        def is_past(trial: Trial | None) -> bool:
-            return trial is not None and trial.run.code is not None and trial.run.signature != failing
+    def _go_on_from(self, task: Task, attempt: Attempt) -> None:
+        """Step 4."""
+        diagnosis = self.diagnose(attempt.trial.run, attempt.trial)
+        self.reached.append((attempt.trial, diagnosis))
+        cost = task.cost + _cost_of_going_on(task.candidate, diagnosis.blame)
+        self._queue_candidates(diagnosis, attempt.moves, cost)
 
-        is_prime = task.candidate.rank <= 4
-        if is_prime and (recent := self.releases.just_before(name, near, far)):
-            near, far = (near, recent) if is_past(attempt(recent)) else (recent, far)
-        trial = attempt(far)
-        for _ in range(4):  # the planner may accept a shorter step
-            if trial is None and (shorter := self.releases.between(name, near, far)):
-                far, trial = shorter, attempt(shorter)
-        if trial is None or not is_past(trial):
-            return None
-        if not trial.run.passed and not is_prime and not task.is_retry:
-            self._push(cost + 3, replace(task, is_retry=True))  # a far guess can break anything
-            return None
-        while middle := self.releases.between(name, near, far):
-            other = attempt(middle)
-            if other and (other.run.passed or (is_past(other) and not trial.run.passed)):
-                far, trial = middle, other
-            else:
-                near = middle
-        return Fix(install=(f"{name}=={far}",)), trial
-
-    def _far_end(self, task: _Task, near: Version, cost: float) -> Version | None:
-        candidate, releases = task.candidate, self.releases
-        name = candidate.name
-        requirer = _version(task.diagnosis, candidate.requirer)
-        if candidate.kind == NEWER:
-            far = releases.newest(name, f">{near}")
-        elif candidate.kind == DATED and requirer and (date := releases.date(candidate.requirer, requirer)):
-            # Releases of that time may have no wheel for this Python.
-            far = releases.newest(name, before=date) or releases.oldest(name, f"<{near}")
-        else:
-            date = releases.date(name, near)
-            far = releases.newest(name, f"<{near}", before=date - _FURTHEST_BACK) if date else None
-            far = far or releases.oldest(name, f"<{near}")
-        if far is None or far == near:
-            return None
-        bounds = _bounds(task.diagnosis, name)
-        if task.is_bound and not versions.satisfies(str(far), versions.specifier(bounds)):
-            self._push(cost + 6, replace(task, is_bound=False))  # which moves those that bind it
-            if far < near:
-                far = releases.oldest(name, f">={far}", f"<{near}", bounds)
-            else:
-                far = releases.newest(name, f">{near}", f"<={far}", bounds)
-        if far and candidate.rank >= _SUSPECT and not task.is_put_off and _series(far) == _series(near):
-            # Among mere suspects, those that have had a breaking release since go first.
-            self._push(cost + 1.5, replace(task, is_put_off=True))
-            return None
-        return far
-
-    def _turns_back(self, task: _Task, near: Version, far: Version) -> bool:
-        """An earlier move took the package to the nearest release that gets past an earlier failure."""
-        name = task.candidate.name
-        starts = (_version(move.before, name) for move in task.moves if move.candidate.name == name)
-        return any(start and (start < near) != (near < far) for start in starts)
-
-    def _drop_needless(self) -> None:
-        """A later move may have replaced the package that an earlier one was made for."""
-        for move in self.best.moves[:-1] if self.best else ():
-            assert self.best
-            rest = tuple(each for each in self.best.moves if each is not move)
-            touched = {
-                versions.name_in(text) for each in rest for text in (*each.fix.install, *each.fix.remove)
-            }
-            is_superseded = move.before.blame and touched.intersection(move.before.blame.callers)
-            trial = (
-                self.sandbox.attempt(_combined(rest)) if is_superseded or move.candidate.is_optional else None
-            )
-            if trial and trial.run.passed and _size(trial.plan) < _size(self.best.trial.plan):
-                self.best = Solution(trial, rest)
+    def _drop_needless_moves(self) -> None:
+        """Step 6. The last move is always needed: the command failed just before it."""
+        if self._best is None:
+            return
+        for move in self._best.moves[:-1]:
+            rest = tuple(other for other in self._best.moves if other is not move)
+            if not _may_be_needless(move, rest):
+                continue
+            trial = self.sandbox.attempt(combined(rest))
+            if trial and trial.run.passed:
+                shorter = Attempt(trial, rest)
+                if shorter.size < self._best.size:
+                    self._best = shorter
 
 
-def _combined(moves: Sequence[Move]) -> Fix:
-    """A later word on a package replaces an earlier one."""
-    install: dict[str, str] = {}
-    remove = tuple(dict.fromkeys(name for move in moves for name in move.fix.remove))
-    for move in moves:
-        install.update((versions.name_in(requirement), requirement) for requirement in move.fix.install)
-    return Fix(
-        tuple(requirement for name, requirement in install.items() if name not in remove),
-        remove,
-        tuple(name for move in moves for name in move.fix.reinstall),
-        tuple(pair for move in moves for pair in move.fix.env),
-    )
+def _inline_script(words: Sequence[str]) -> str:
+    """Return the code of `python -c CODE`. No file holds it, and blame reads the user's source."""
+    if "-c" not in words[:-1]:
+        return ""
+    return words[words.index("-c") + 1]
 
 
-def _version(diagnosis: Diagnosis, name: str) -> Version | None:
-    package = diagnosis.case.snapshot.packages.get(name)
-    return versions.version(package.version.partition("+")[0]) if package else None
+def _is_better(solution: Attempt, best: Attempt) -> bool:
+    if solution.moves[-1].candidate == best.moves[-1].candidate:
+        # In one bisection, each release that passes is nearer than the last. It wins unless it costs much.
+        return solution.is_small or solution.size <= best.size
+    return solution.size < best.size
 
 
-def _series(version: Version) -> tuple[int, ...]:
-    return version.release[: 1 if version.major else 2]
+def _shows_next_failure(task: Task, trial: Trial) -> bool:
+    """Return whether the trial failed in a new way, from which the search should go on."""
+    if trial.run.passed or trial.run.timed_out or len(task.moves) >= _MOST_FAULTS:
+        return False
+    for move in task.moves[:-1]:
+        if move.before.run.signature == trial.run.signature:
+            return False  # it has gone in a circle
+    blame = task.diagnosis.blame
+    if task.candidate.kind is CandidateKind.ADD and blame and blame.missing_module is not None:
+        return True  # the same words may mean that the package is there, in a version without the module
+    return task.ends_differently(trial)
 
 
-def _bounds(diagnosis: Diagnosis, name: str) -> str:
-    case = diagnosis.case
-    ranges = [
-        str(dependency.versions)
-        for dependency in case.all_dependencies
-        if dependency.name == name and case.graph.is_met(dependency)
-    ]
-    ranges += [
-        str(each.parsed.specifier) for each in (*case.asked, *case.goal.constraints) if each.name == name
-    ]
-    ranges += [case.goal.windows[name].versions] if name in case.goal.windows else []
-    return ",".join(filter(None, ranges))
+def _cost_of_going_on(candidate: Candidate, next_blame: Blame | None) -> float:
+    """Judge whether the new failure is the next fault, or one that the move itself made."""
+    if candidate.is_optional:
+        return costs.AFTER_OPTIONAL_ADD
+    if candidate.kind is CandidateKind.ADD:
+        return costs.AFTER_PROGRESS
+    if next_blame is None or candidate.name in next_blame.names:
+        return costs.AFTER_DOUBTFUL_MOVE
+    return costs.AFTER_PROGRESS
 
 
-def _involves(found: Blame | None, name: str) -> bool:
-    return found is None or name in found.names
-
-
-def _size(plan: Plan) -> int:
-    """Moving a package risks more than adding one."""
-    moved = sum(change.before is not None for change in plan.changes)
-    return 3 * moved + len(plan.changes) - moved
-
-
-def _is_small(plan: Plan) -> bool:
-    return _size(plan) <= 9
+def _may_be_needless(move: Move, other_moves: Sequence[Move]) -> bool:
+    """Return whether the move is optional, or another one changes a package that it was made for."""
+    if move.candidate.is_optional:
+        return True
+    if move.before.blame is None:
+        return False
+    for other in other_moves:
+        for requirement in (*other.fix.install, *other.fix.remove):
+            if versions.name_in(requirement) in move.before.blame.callers:
+                return True
+    return False
 
 
 def _is_light(plan: Plan, diagnosis: Diagnosis) -> bool:
-    """Whether adding a package moves no other, and brings little with it."""
-    packages = diagnosis.case.snapshot.packages
-    news = [c for c in plan.changes if c.name not in packages or packages[c.name].version != c.after]
-    return len(news) <= 6 and not any(change.name in packages for change in news) and plan.download_size < 3e8
+    """Return whether adding a package moves no other, and brings little with it."""
+    packages = diagnosis.case.snapshot.packages  # the earlier moves are already in these
+    added = 0
+    for change in plan.changes:
+        if change.name not in packages:
+            added += 1
+        elif packages[change.name].version != change.after:
+            return False
+    return added <= _MOST_LIGHT_PACKAGES and plan.download_size < _MOST_LIGHT_BYTES

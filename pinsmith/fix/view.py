@@ -1,13 +1,12 @@
-"""What `fix` found, for the terminal and as JSON."""
+"""Show what `fix` found, in the terminal or as JSON."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from pinsmith.base.advice import Command, Prose, advice
+from pinsmith.base.advice import Command, advice
 from pinsmith.fix.fixing import Result
-from pinsmith.fix.sandbox import described
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console, toml
@@ -16,17 +15,29 @@ from pinsmith.output.plan import plan_json
 
 
 def rules_toml(rules: Sequence[Rule]) -> str:
+    """Return the rules as the text of a file for `--rules`."""
     lines = list(toml.pairs({"format": FORMAT}))
     for rule in rules:
-        fixes = tuple((*fix.install, *(f"remove {name}" for name in fix.remove)) for fix in rule.fixes)
-        row = {key: getattr(rule, key) for key in ("id", "when", "absent", "breaks", "symptom", "known")}
-        lines += toml.section(
-            "[[rule]]", {key: value or None for key, value in {**row, "fixes": fixes}.items()}
-        )
+        row = {
+            "id": rule.id,
+            "when": rule.when,
+            "absent": rule.absent,
+            "breaks": rule.breaks,
+            "symptom": rule.symptom,
+            "known": rule.known,
+            "fixes": tuple(_fix_words(fix) for fix in rule.fixes),
+        }
+        lines += toml.section("[[rule]]", {key: value for key, value in row.items() if value})
     return "\n".join(lines) + "\n"
 
 
+def _fix_words(fix: Fix) -> tuple[str, ...]:
+    removals = [f"remove {name}" for name in fix.remove]
+    return (*fix.install, *removals)
+
+
 def as_json(result: Result) -> dict[str, Any]:
+    """Return the keys of `fix --json`."""
     winner = result.winner
     return {
         "image": result.image,
@@ -38,7 +49,7 @@ def as_json(result: Result) -> dict[str, Any]:
         "env": dict(winner.fix.env) if winner else {},
         "rules": rules_toml(result.rules) if result.rules else None,
         "trials": [
-            {"change": described(trial.plan, trial.fix), "passed": trial.run.passed, "result": str(trial.run)}
+            {"change": trial.description, "passed": trial.run.passed, "result": str(trial.run)}
             for trial in result.trials
         ],
         "skipped": [{"check": str(fix), "reason": reason} for fix, reason in result.refusals],
@@ -46,23 +57,32 @@ def as_json(result: Result) -> dict[str, Any]:
 
 
 def show(result: Result) -> None:
+    """Print the verdict, the state of the image, and the rules that were learned."""
     if not result.passes:
-        for trial in result.trials:
-            console.say(
-                f"{described(trial.plan, trial.fix)}: it {trial.run}", "dim", label="tried", indent=INDENT
-            )
-        for fix, reason in result.refusals:
-            console.say(f"{fix}: {reason}", "dim", label="skipped", indent=INDENT)
-    label, style = ("fixed" if result.applied else "ok", "ok") if result.passes else ("failed", "error")
-    console.say(result.summary, style, label=label, indent=INDENT)
+        _show_trials(result)
+        console.say(result.summary, "error", label="failed", indent=INDENT)
+    elif result.applied:
+        console.say(result.summary, "ok", label="fixed", indent=INDENT)
+    else:
+        console.say(result.summary, "ok", label="ok", indent=INDENT)
     if result.hint:
         console.say(result.hint, indent=INDENT)
-    if result.applied and result.winner and result.winner.fix.env:
-        console.say(f"Each start of this Python will now {Fix(env=result.winner.fix.env)}.", indent=INDENT)
-    ending: Prose = f"{result.image} is unchanged."
+
     if result.applied:
-        ending = advice("`", Command("undo"), f"` puts {result.image} back.")
-    console.say(ending, "dim", indent=INDENT)
+        if result.winner and result.winner.fix.env:
+            settings = Fix(env=result.winner.fix.env)
+            console.say(f"Each start of this Python will now {settings}.", indent=INDENT)
+        console.say(advice("`", Command("undo"), f"` puts {result.image} back."), "dim", indent=INDENT)
+    else:
+        console.say(f"{result.image} is unchanged.", "dim", indent=INDENT)
+
     if result.rules:
         console.say("\nTo have check and install know this, save it and pass --rules FILE:\n")
         console.write(rules_toml(result.rules))
+
+
+def _show_trials(result: Result) -> None:
+    for trial in result.trials:
+        console.say(f"{trial.description}: it {trial.run}", "dim", label="tried", indent=INDENT)
+    for fix, reason in result.refusals:
+        console.say(f"{fix}: {reason}", "dim", label="skipped", indent=INDENT)

@@ -41,8 +41,8 @@ def skipped(result):
 
 
 def verify(image, **options):
-    loaded = load_context(Options(python=str(image.python), **options))
-    return deep_check.verification(loaded.case, loaded.has_gpu_now(), {}).report
+    context = load_context(Options(python=str(image.python), **options))
+    return deep_check.verification(context.case, context.has_gpu_now(), {}).report
 
 
 def test_imports_run_in_order_with_the_profiles_variables_and_leave_nothing(image, profile, tmp_path):

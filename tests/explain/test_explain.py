@@ -2,6 +2,8 @@ import gzip
 
 import pytest
 
+from pinsmith.knowledge import symptoms
+
 
 @pytest.fixture
 def log(image):
@@ -24,7 +26,7 @@ def test_the_last_line_alone_finds_the_asker_in_the_source(image, log):
     assert result.json["causes"][0]["subjects"] == ["the-asker", "the-base"]
 
 
-def test_an_image_that_has_been_mended_since_does_not_confirm_it(image, log, write):
+def test_an_image_that_has_been_fixed_since_does_not_confirm_it(image, log, write):
     (image.site / "back/tools.py").write_text("def old_helper(): pass\n")
     result = image.pinsmith("explain", write("old.log", log))
     assert result.out.startswith("possibly")
@@ -59,3 +61,14 @@ def test_what_is_no_log_is_refused(image, tmp_path, name, words):
     result = image.pinsmith("explain", name)
     assert result.code == 2
     assert words in result.err
+
+
+def test_a_command_in_a_symptoms_fix_is_about_the_users_image(image):
+    result = image.pinsmith("explain", "--json", input="KeyError: 'qwen9'")
+    assert result.json["causes"][0]["fix"] == f"pinsmith install --python {image.python} --model MODEL"
+
+
+def test_each_symptom_keeps_its_command_out_of_its_text():
+    for trouble in symptoms.load().troubles:
+        assert "pinsmith " not in trouble.fix
+        assert trouble.fix.count("{command}") == (1 if trouble.command else 0)

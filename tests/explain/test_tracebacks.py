@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinsmith.explain import causes, tracebacks
+from pinsmith.explain import tracebacks
+from pinsmith.explain.failure import CRASH
 from tests.support.images import run
 
 CHAINED = """\
@@ -62,7 +63,7 @@ def test_a_launchers_report_comes_after_the_workers_own_failure():
         'Traceback (most recent call last):\n  File "/env/bin/torchrun", line 8, in <module>\n    main()\n'
         "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: \n====\ntrain.py FAILED\n"
     )
-    assert causes.ranked(tracebacks.failures(CHAINED + launcher))[0].chain[0].kind == "ImportError"
+    assert tracebacks.ranked_failures(CHAINED + launcher)[0].chain[0].kind == "ImportError"
 
 
 PRINTERS = {
@@ -80,7 +81,7 @@ def test_each_tools_own_way_of_printing_a_traceback_is_read(write, arguments):
     write("helper.py", "import json\n\ndef load():\n    return json.gone\n\nload()\n")
     write("test_job.py", "def test_it():\n    import job\n")
     printed = run(sys.executable, *arguments, env={"COLUMNS": "300"})
-    root, last = causes.ranked(tracebacks.failures(printed.out + printed.err))[0].chain
+    root, last = tracebacks.ranked_failures(printed.out + printed.err)[0].chain
     assert (root.kind, last.kind, last.incidental) == ("AttributeError", "KeyError", False)
     assert root.frames[-1].file.endswith("helper.py")
     assert root.frames[-1].source == "return json.gone"
@@ -102,7 +103,7 @@ def test_a_crash_has_the_frames_that_faulthandler_printed(write):
     write("native.py", "import ctypes\nctypes.string_at(0)\n")
     log = run(sys.executable, "-X", "faulthandler", "-c", "import native").err
     [[raised]] = (failure.chain for failure in tracebacks.failures(log))
-    assert (raised.kind, raised.frames[0].file) == (tracebacks.CRASH, "<string>")
+    assert (raised.kind, raised.frames[0].file) == (CRASH, "<string>")
     assert raised.frames[-2].file.endswith("native.py")
 
 

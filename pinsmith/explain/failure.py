@@ -1,0 +1,75 @@
+"""A failure that was read from a log: its exceptions, and their frames."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from pinsmith.base.credentials import redact_all
+
+CRASH = "Fatal error"  # the `kind` of a crash, which has no exception class
+_LONGEST_SHOWN = 240
+_CHANGING_PARTS = re.compile(r"\S*/\S*|\b0x\w+|\b\d[\w.+]*")  # paths, addresses and numbers
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One call in a traceback."""
+
+    file: str
+    function: str = ""
+    source: str = ""  # the line of code, if the log shows it
+
+
+@dataclass(frozen=True)
+class Raised:
+    """One exception, with its traceback."""
+
+    kind: str  # the exception's class, as printed
+    message: str
+    frames: tuple[Frame, ...] = ()  # outermost first
+    incidental: bool = False  # raised while the one before was handled, not because of it
+
+    @property
+    def first_line(self) -> str:
+        """The first line of the message."""
+        return self.message.strip().partition("\n")[0]
+
+    def __str__(self) -> str:
+        line = redact_all(self.first_line)
+        if len(line) > _LONGEST_SHOWN:
+            line = line[:_LONGEST_SHOWN] + "..."
+        if self.kind and line:
+            return f"{self.kind}: {line}"
+        return self.kind or line
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A chain of exceptions that Python printed together."""
+
+    chain: tuple[Raised, ...]  # the root first
+
+    @property
+    def root(self) -> Raised:
+        """The exception that was raised first."""
+        return self.chain[0]
+
+    @property
+    def last(self) -> Raised:
+        """The exception that ended the program."""
+        return self.chain[-1]
+
+    @property
+    def text(self) -> str:
+        """The class and the message of every exception, without frames."""
+        return "\n".join(f"{raised.kind}: {raised.message}" for raised in self.chain)
+
+    @property
+    def signature(self) -> tuple[str, ...]:
+        """The words that stay the same when the failure comes again with other paths and versions."""
+        lines = []
+        for raised in self.chain:
+            line = (raised.kind + raised.first_line).partition(". Did you mean")[0]
+            lines.append(_CHANGING_PARTS.sub("", line[:300]))
+        return tuple(lines)

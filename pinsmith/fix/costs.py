@@ -1,0 +1,40 @@
+"""The order in which `fix` tries things. The task with the lowest cost goes first.
+
+Costs add up. A candidate for a second failure costs what the way to that failure did, plus its own cost.
+So the gaps between the numbers matter, and not only their order. They are judgements, not measurements.
+
+"Of its time" means the release that was newest on the day that the package which uses it came out.
+"""
+
+# What a candidate costs.
+KNOWN_FIX = 0.0  # a rule or the gate names this very failure
+KNOWN_FIX_WITH_VARIABLE = 0.1  # a variable has to stay set for ever, so a package goes first
+ADD_MISSING = 1.0  # adding a package moves nothing that works
+PROVIDER_OF_ITS_TIME = 2.0  # the requirer's authors most likely tested with that release
+OTHER_PROVIDER_OF_ITS_TIME = 3.0  # the same, for blame's second choices
+ANY_PROVIDER_FOR_USER = 3.0  # no package asked, so there is no date to go by
+NEWER_REQUIRER = 4.0  # it may have caught up with the provider
+OLDER_REQUIRER_AS_ONLY_WAY = 4.5  # the provider cannot move (torch, Python), and nothing can be added
+CALLEE_OF_ITS_TIME = 5.0  # the mismatch may be at another call in the traceback
+ANY_PROVIDER = 6.0  # the date did not help, so try both directions
+DEPENDENCY_OF_ITS_TIME = 7.0  # only an import or a requirement of the requirer points at it
+PROVIDER_OF_OUTER_CALLERS_TIME = 8.0  # the requirer may only be passing on what its caller wants
+REMOVE_OPTIONAL = 9.0  # nothing requires it, but the user may want it
+OLDER_REQUIRER = 11.0  # it loses features, where moving the provider is possible
+NEWER_OUTER_CALLER = 12.0  # it is far from the error
+OUTER_DEPENDENCY_OF_ITS_TIME = 13.0  # further still: not even in the traceback
+
+# Two marks on that scale.
+LAST_STRONG_CLUE = NEWER_REQUIRER  # up to here, the error itself points at the package
+FIRST_MERE_SUSPECT = DEPENDENCY_OF_ITS_TIME
+
+# What is added when a change leads to another failure, and the search goes on from there.
+AFTER_PROGRESS = -1.0  # the first fault is gone, so finish this path before trying others
+AFTER_DOUBTFUL_MOVE = 2.5  # the moved package is blamed again, so the move may be the new fault
+AFTER_OPTIONAL_ADD = FIRST_MERE_SUSPECT  # the requirer should work without it, so try real suspects first
+
+# What is added when a task goes back into the queue.
+DELAY_SAME_SERIES = 1.5  # suspects that have had a breaking release since go first
+DELAY_WEAK_GUESS = 3.0  # it gave another failure, and a far guess can break anything
+DELAY_OUT_OF_BOUNDS = 6.0  # the packages that limit it would have to move too
+DELAY_HEAVY_ADD = 20.0  # it brings or moves many packages: after every other candidate
