@@ -44,7 +44,7 @@ def load_with(options: Options, lock: Lock | None) -> Context:
     return lock_context.load(options, lock)
 
 
-def gate(context: Context, _lock_path: str | None = None) -> Report:
+def gate(context: Context) -> Report:
     """Check the image against its Goal and its lock. A URL with no known name is listed as skipped."""
     report = context.check()
     if not context.requested.unnamed:
