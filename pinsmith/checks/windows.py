@@ -9,10 +9,10 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.checks.case import Case
 from pinsmith.checks.declared import MISSING
-from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped, installing
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, FindingKind, Skipped, installing
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.knowledge.profiles import Profile, Window
-from pinsmith.knowledge.requirement import Requirement
+from pinsmith.knowledge.requirement import OriginKind, Requirement
 
 OUTSIDE, UNMET, WRONG_PYTHON = "outside-window", "unmet-requirement", "python-version"
 PYTHON_NOT_KNOWN = "the list does not say which Python it is for; pass --python-version"
@@ -58,7 +58,8 @@ def _check_requirement(case: Case, requirement: Requirement) -> Iterator[Finding
         state = f"{requirement.name} is {package.version or 'another copy'}"
     text = strip_credentials(requirement.text)
     what = f"{requirement.origin} asks for {text}, but {state}"
-    yield Finding(UNMET, ERROR, (requirement.name,), what, fix=installing(text))
+    kind = FindingKind.MODEL if requirement.origin.kind is OriginKind.MODEL else FindingKind.OTHER
+    yield Finding(UNMET, ERROR, (requirement.name,), what, fix=installing(text), kind=kind)
 
 
 def _check_python(snapshot: Snapshot, profile: Profile) -> Iterator[Finding | Skipped]:

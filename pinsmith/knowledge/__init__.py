@@ -1,1 +1,1 @@
-"""TOML -> profiles, rules and hardware tables."""
+"""What pinsmith knows: the profiles, rules and tables in profiles/, read into typed values."""

@@ -12,31 +12,38 @@ from pinsmith.knowledge.profiles import Auto, Profile
 
 
 def choose(snapshot: Snapshot, floors: dict[str, str]) -> tuple[Profile, str]:
-    """The profile, and why. `floors` holds versions that the job needs, whatever is installed."""
-    gpu, reason = _judged_gpu(snapshot)
-    present = {name: package.version for name, package in snapshot.packages.items()}
+    """Return the shipped profile that suits the image, and the reason.
+
+    `floors` holds the oldest versions that the job needs, whatever is installed.
+    """
+    gpu, gpu_reason = _judged_gpu(snapshot)
+    job_versions = {name: package.version for name, package in snapshot.packages.items()}
     for name, floor in floors.items():
-        present[name] = max(floor, present.get(name, "0"), key=versions.numbers)
-    candidates = [(p.auto, p) for p in profiles.shipped() if p.auto and _fits(p.auto, gpu, present)]
+        job_versions[name] = max(floor, job_versions.get(name, "0"), key=versions.numbers)
+
+    candidates = []
+    for profile in profiles.shipped():
+        if profile.auto and _suits_gpu(profile.auto, gpu) and _suits_packages(profile.auto, job_versions):
+            candidates.append((profile.auto, profile))
     if not candidates:
-        raise BadInput(
-            f"no shipped profile is made for {gpu.name if gpu else 'a machine without a GPU'}",
-            advice("Name one with --profile; `", Command("profiles"), "` lists them."),
-        )
-    auto, profile = max(candidates, key=lambda pair: pair[0].priority)
-    reasons = [reason]
-    for name in map(versions.name_in, auto.when):
-        reasons.append(
-            f"the job needs {name} {floors[name]}"
-            if present[name] == floors.get(name)
-            else f"{name} is {present[name]}"
-        )
+        machine = gpu.name if gpu else "a machine without a GPU"
+        hint = advice("Name one with --profile; `", Command("profiles"), "` lists them.")
+        raise BadInput(f"no shipped profile is made for {machine}", hint)
+    conditions, profile = max(candidates, key=lambda candidate: candidate[0].priority)
+
+    reasons = [gpu_reason]
+    for name in map(versions.name_in, conditions.when):
+        if job_versions[name] == floors.get(name):
+            reasons.append(f"the job needs {name} {floors[name]}")
+        else:
+            reasons.append(f"{name} is {job_versions[name]}")
     return profile, listed(reasons)
 
 
 def _judged_gpu(snapshot: Snapshot) -> tuple[Gpu | None, str]:
-    """The card that the profile must suit, and how to say so."""
-    if device := torch.load().other_device(snapshot):
+    """Return the card that the profile must suit, which is the oldest that trains, and say which it is."""
+    device = torch.load().other_device(snapshot)
+    if device:
         # Only a profile for any GPU at all accepts capability 0.
         return Gpu(device, "0"), f"torch is built for {device}"
     table, gpus = machines.load(), snapshot.hardware.training_gpus
@@ -51,12 +58,16 @@ def _judged_gpu(snapshot: Snapshot) -> tuple[Gpu | None, str]:
     return gpu, f"the GPU is {gpu.name} (compute capability {gpu.capability})"
 
 
-def _fits(auto: Auto, gpu: Gpu | None, present: dict[str, str]) -> bool:
-    if (auto.gpu == "none") != (gpu is None):
-        return False
-    if gpu and not versions.within(gpu.capability or "", auto.gpu):
-        return False
-    wanted = filter(None, map(versions.requirement, auto.when))
-    return all(
-        versions.within(present.get(versions.name_in(each.name), ""), each.specifier) for each in wanted
-    )
+def _suits_gpu(conditions: Auto, gpu: Gpu | None) -> bool:
+    if gpu is None:
+        return conditions.gpu == "none"
+    return conditions.gpu != "none" and versions.within(gpu.capability or "", conditions.gpu)
+
+
+def _suits_packages(conditions: Auto, job_versions: dict[str, str]) -> bool:
+    for text in conditions.when:
+        requirement = versions.requirement(text)
+        version = job_versions.get(versions.name_in(text), "")
+        if requirement and not versions.within(version, requirement.specifier):
+            return False
+    return True

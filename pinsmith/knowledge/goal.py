@@ -24,39 +24,42 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Goal:
-    """The profile, and the user's last word."""
+    """What the image should be: a profile, and the user's own requirements and overrides."""
 
     profile: Profile | None = None
     requirements: tuple[Requirement, ...] = ()
     overrides: tuple[Requirement, ...] = ()  # beat any window or declared requirement
-    constraints: tuple[Requirement, ...] = ()  # bind what a plan installs, and ask for nothing
+    constraints: tuple[Requirement, ...] = ()  # limit the versions that a plan installs; add no package
     omits: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()  # findings that are waived: `ID` or `ID:SUBJECT`
 
     @cached_property
     def asked(self) -> tuple[Requirement, ...]:
         """What the user wants installed."""
-        kept = (requirement for requirement in self.requirements if requirement.name not in self.overridden)
-        return tuple(
-            requirement for requirement in (*kept, *self.overrides) if requirement.name not in self.omits
-        )
+        kept = [requirement for requirement in self.requirements if requirement.name not in self.overridden]
+        kept += self.overrides
+        return tuple(requirement for requirement in kept if requirement.name not in self.omits)
 
     @cached_property
     def overridden(self) -> frozenset[str]:
+        """The names of the packages that the user overrides."""
         return frozenset(requirement.name for requirement in self.overrides)
 
     @cached_property
     def windows(self) -> dict[str, Window]:
-        """The profile's, with torch's among them."""
+        """The profile's windows by package name, with torch's among them."""
         if self.profile is None:
             return {}
-        return ({TORCH: self.profile.torch} if self.profile.torch else {}) | self.profile.windows
+        if self.profile.torch is None:
+            return dict(self.profile.windows)
+        return {TORCH: self.profile.torch, **self.profile.windows}
 
     @cached_property
     def omitted(self) -> frozenset[str]:
-        """A package that is asked for by name beats the profile's omission."""
+        """The packages to leave out. Asking for a package by name beats the profile's `omit`."""
         by_profile = {name for name, window in self.windows.items() if window.omit}
-        return frozenset(by_profile - {requirement.name for requirement in self.asked} | set(self.omits))
+        asked_names = {requirement.name for requirement in self.asked}
+        return frozenset(by_profile - asked_names).union(self.omits)
 
     @property
     def profile_origin(self) -> Origin:
@@ -65,6 +68,7 @@ class Goal:
 
     @property
     def env(self) -> dict[str, str | None]:
+        """The variables that the profile sets. None unsets one."""
         return dict(self.profile.env) if self.profile else {}
 
 

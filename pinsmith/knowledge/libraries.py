@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
+from itertools import product
 from typing import NamedTuple
 
 from pinsmith.knowledge import toml
@@ -14,7 +15,7 @@ from pinsmith.knowledge.rules import SEVERITIES
 
 @dataclass(frozen=True)
 class Library:
-    """One whose names and keywords are checked. Its module and its package have the same name."""
+    """A library whose names and keywords are checked. Its module and its package have the same name."""
 
     name: str
     homes: tuple[str, ...]  # where to look, and one level below, for a name that has moved
@@ -33,7 +34,10 @@ class ApiChange:
     instead: str
 
     def covers(self, name: str, keyword: str = "") -> bool:
-        return (keyword in self.keywords if keyword else not self.keywords) and matches(name, self.names)
+        """Return whether this change is about the name or, if one is given, about that keyword of it."""
+        if keyword:
+            return keyword in self.keywords and matches(name, self.names)
+        return not self.keywords and matches(name, self.names)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Patch:
 
 @dataclass(frozen=True)
 class Patcher:
+    """A package that changes other libraries when it is imported, as unsloth does."""
+
     name: str
     before: dict[str, str]  # module -> the severity of importing that first
     breaks: str
@@ -65,6 +71,8 @@ class UnsavedEnd(NamedTuple):
 
 @dataclass(frozen=True)
 class Results:
+    """How a training script saves its results, and how it sends them elsewhere."""
+
     configs: tuple[str, ...]  # patterns of the classes that take an output_dir
     train: str  # the method that starts a run
     saves: tuple[str, ...]  # patterns of the functions that write to a folder
@@ -74,11 +82,14 @@ class Results:
     unsaved_ends: tuple[UnsavedEnd, ...]
 
     def copies_out(self, text: str) -> bool:
+        """Return whether the text holds a shell command that sends files elsewhere."""
         return bool(re.search(self.commands, text))
 
 
 @dataclass(frozen=True)
 class Bf16:
+    """How a script asks for bfloat16, and the compute capability that it needs."""
+
     capability: str
     flags: tuple[str, ...]
     dtypes: tuple[str, ...]  # keywords that take a dtype
@@ -87,6 +98,8 @@ class Bf16:
 
 @dataclass(frozen=True)
 class Libraries:
+    """The table in profiles/tables/libraries.toml."""
+
     libraries: dict[str, Library]
     changes: tuple[ApiChange, ...]
     patchers: tuple[Patcher, ...]
@@ -97,11 +110,12 @@ class Libraries:
 
     @cached_property
     def words(self) -> tuple[str, ...]:
-        """A file that has none of these makes no call of interest."""
+        """Words to search a file for. A file that has none of them makes no call that is checked."""
         methods = (pattern.strip("*") for pattern in self._methods)
         return (*self.libraries, *(patcher.name for patcher in self.patchers), *methods)
 
     def is_of_interest(self, call: str) -> bool:
+        """Return whether any check looks at a call of this dotted name."""
         return matches(call, self._calls)
 
     @cached_property
@@ -116,35 +130,50 @@ class Libraries:
 
 @cache
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    """`trl.SFTTrainer` also stands for `trl.trainer.SFTTrainer`, and a bare `train` for anything's."""
+    """Return whether a dotted name matches one of the patterns.
+
+    The pattern `trl.SFTTrainer` also matches `trl.trainer.SFTTrainer`, and `train` matches `anything.train`.
+    """
     last = name.rpartition(".")[2]
     spellings = (name, f"{name.partition('.')[0]}.{last}", last)
-    return any(fnmatchcase(each, pattern) for pattern in patterns for each in spellings)
+    return any(fnmatchcase(spelling, pattern) for spelling, pattern in product(spellings, patterns))
 
 
 @cache
 def load() -> Libraries:
+    """Read the shipped table."""
     table = toml.table_named("libraries")
-    results, bf16 = table.table("results"), table.table("bf16")
     return Libraries(
-        {
-            name: Library(name, row.texts("homes"), row.texts("gathers"), row.texts("unlisted"))
-            for name, row in table.table("libraries").tables()
-        },
-        tuple(map(_change, table.rows("change"))),
-        tuple(_patcher(name, row) for name, row in table.table("patchers").tables()),
-        Results(
-            results.texts("configs"),
-            results.required("train"),
-            results.texts("saves"),
-            results.texts("uploads"),
-            results.required("commands"),
-            results.get("default_save_steps", int, 0),
-            tuple(UnsavedEnd(row.texts("configs"), row.texts("when")) for row in results.rows("unsaved_end")),
-        ),
-        Bf16(bf16.required("capability"), bf16.texts("flags"), bf16.texts("dtypes"), bf16.texts("loaders")),
-        table.texts("plain_decorators"),
-        table.texts("renaming_decorators"),
+        libraries={name: _library(name, row) for name, row in table.table("libraries").tables()},
+        changes=tuple(_change(row) for row in table.rows("change")),
+        patchers=tuple(_patcher(name, row) for name, row in table.table("patchers").tables()),
+        results=_results(table.table("results")),
+        bf16=_bf16(table.table("bf16")),
+        plain_decorators=table.texts("plain_decorators"),
+        renaming_decorators=table.texts("renaming_decorators"),
+    )
+
+
+def _library(name: str, row: toml.Table) -> Library:
+    return Library(name, row.texts("homes"), row.texts("gathers"), row.texts("unlisted"))
+
+
+def _results(table: toml.Table) -> Results:
+    unsaved_ends = [UnsavedEnd(row.texts("configs"), row.texts("when")) for row in table.rows("unsaved_end")]
+    return Results(
+        configs=table.texts("configs"),
+        train=table.required("train"),
+        saves=table.texts("saves"),
+        uploads=table.texts("uploads"),
+        commands=table.required("commands"),
+        default_save_steps=table.get("default_save_steps", int, 0),
+        unsaved_ends=tuple(unsaved_ends),
+    )
+
+
+def _bf16(table: toml.Table) -> Bf16:
+    return Bf16(
+        table.required("capability"), table.texts("flags"), table.texts("dtypes"), table.texts("loaders")
     )
 
 
@@ -156,16 +185,17 @@ def _change(row: toml.Table) -> ApiChange:
 
 def _patcher(name: str, table: toml.Table) -> Patcher:
     before = table.table("before")
-    patches = tuple(
-        Patch(
-            row.range("versions"),
-            row.texts("names"),
-            row.texts("accepts"),
-            row.text("needs"),
-            row.flag("forwards"),
-            row.flag("drops"),
-        )
-        for row in table.rows("patch")
-    )
     severities = {module: before.choice(module, SEVERITIES, "") for module in before.data}
+    patches = tuple(_patch(row) for row in table.rows("patch"))
     return Patcher(name, severities, table.required("breaks"), patches)
+
+
+def _patch(row: toml.Table) -> Patch:
+    return Patch(
+        versions=row.range("versions"),
+        names=row.texts("names"),
+        accepts=row.texts("accepts"),
+        needs=row.text("needs"),
+        forwards=row.flag("forwards"),
+        drops=row.flag("drops"),
+    )

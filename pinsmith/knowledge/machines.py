@@ -12,6 +12,8 @@ from pinsmith.knowledge import toml
 
 
 class Platform(NamedTuple):
+    """A hosted platform, such as a Space or Colab."""
+
     name: str
     title: str
     variables: tuple[str, ...]  # it is this platform when all are set
@@ -25,6 +27,8 @@ class Platform(NamedTuple):
 
 
 class Machines(NamedTuple):
+    """The table in profiles/tables/machines.toml."""
+
     gpus: dict[str, str]  # name -> compute capability
     flavours: dict[str, str]  # a hosted platform's name for a machine -> its GPU, or "none"
     platforms: tuple[Platform, ...]  # the first that matches wins
@@ -35,53 +39,69 @@ class Machines(NamedTuple):
         name = self.flavours.get(text.lower(), text)
         if name.lower() == "none":
             return ()
-        if match := re.fullmatch(r"(\d{1,2})\.(\d)|sm_?(\d{1,2})(\d)a?", name.lower()):
-            return (Gpu("the stated GPU", ".".join(filter(None, match.groups()))),)
-        if capability := self.capability_of(name):
-            return (
-                Gpu(next((known for known in self.gpus if known.lower() == name.lower()), name), capability),
-            )
+        capability = _stated_capability(name.lower())
+        if capability:
+            return (Gpu("the stated GPU", capability),)
+        capability = self.capability_of(name)
+        if capability:
+            spellings = {known.lower(): known for known in self.gpus}
+            return (Gpu(spellings.get(name.lower(), name), capability),)
         hint = f"{suggest(text, [*self.gpus, *self.flavours])} A compute capability such as 8.9 also works."
         raise BadInput(f"unknown GPU {text!r}", hint)
 
     def capability_of(self, name: str) -> str | None:
-        """For a name as nvidia-smi or a person writes it: `Tesla T4`, `a100-80gb`, `RTX 4090`."""
+        """Return the compute capability for a name such as `Tesla T4`, `a100-80gb` or `RTX 4090`."""
         for known, capability in self.gpus.items():
-            if re.split(" |xx", known)[0].lower() not in name.lower():  # spares compiling its pattern
+            first_word = re.split(" |xx", known)[0]
+            if first_word.lower() not in name.lower():  # saves the gate from compiling every pattern
                 continue
+            # The table's "RTX 40xx" matches "rtx-4090".
             pattern = known.replace(" ", "[ _-]?").replace("xx", r"(\d\d|xx)")
             if re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", name, re.IGNORECASE):
                 return capability
         return None
 
     def platform_of(self, env: Mapping[str, str | None]) -> Platform | None:
-        return next((row for row in self.platforms if all(map(env.get, row.variables))), None)
+        """Return the hosted platform that these environment variables point to, if any."""
+        for platform in self.platforms:
+            if all(env.get(name) for name in platform.variables):
+                return platform
+        return None
 
     def platform(self, name: str | None) -> Platform | None:
-        return next((row for row in self.platforms if row.name == name), None)
+        """Return the hosted platform with this name, if there is one."""
+        for platform in self.platforms:
+            if platform.name == name:
+                return platform
+        return None
+
+
+def _stated_capability(text: str) -> str | None:
+    """Read `8.9` or `sm_89`. None for any other text."""
+    match = re.fullmatch(r"(\d{1,2})\.(\d)", text) or re.fullmatch(r"sm_?(\d{1,2})(\d)a?", text)
+    return f"{match[1]}.{match[2]}" if match else None
 
 
 def load() -> Machines:
+    """Read the shipped table."""
     table = toml.table_named("machines")
-    platforms = tuple(
-        Platform(
-            name,
-            row.required("title"),
-            row.texts("variables"),
-            row.flag("ephemeral"),
-            row.texts("keeps"),
-            row.texts("keeps_if_mounted"),
-            row.flag("gpu_on_demand"),
-            row.text("gpu"),
-            row.text("torch"),
-            row.texts("pythons"),
-        )
-        for name, row in table.table("platforms").tables()
-    )
-    flavours = table.table("flavours")
-    return Machines(
-        table.table("gpus").data,
-        {flavour: gpu for gpu in flavours.data for flavour in flavours.texts(gpu)},
-        platforms,
-        (*table.texts("variables"), *(name for row in platforms for name in row.variables)),
+    platforms = tuple(_platform(name, row) for name, row in table.table("platforms").tables())
+    variables = table.texts("variables")
+    for platform in platforms:
+        variables += platform.variables
+    return Machines(table.table("gpus").data, table.table("flavours").inverted(), platforms, variables)
+
+
+def _platform(name: str, row: toml.Table) -> Platform:
+    return Platform(
+        name=name,
+        title=row.required("title"),
+        variables=row.texts("variables"),
+        ephemeral=row.flag("ephemeral"),
+        keeps=row.texts("keeps"),
+        keeps_if_mounted=row.texts("keeps_if_mounted"),
+        gpu_on_demand=row.flag("gpu_on_demand"),
+        gpu=row.text("gpu"),
+        torch=row.text("torch"),
+        pythons=row.texts("pythons"),
     )

@@ -13,6 +13,8 @@ PATH = os.path.join(toml.SHIPPED, "tables", "models.toml")
 
 @dataclass(frozen=True)
 class Models:
+    """The table in profiles/tables/models.toml."""
+
     package: str
     registry: str  # the variable that lists the types
     modules: tuple[str, ...]  # where that is made
@@ -23,13 +25,13 @@ class Models:
 
 @cache
 def load() -> Models:
+    """Read the shipped table."""
     table = toml.load(PATH)
-    first = table.table("first")
     return Models(
-        table.required("package"),
-        table.required("registry"),
-        table.texts("modules"),
-        table.required("oldest"),
-        table.required("newest"),
-        {name: release for release in first.data for name in first.texts(release)},
+        package=table.required("package"),
+        registry=table.required("registry"),
+        modules=table.texts("modules"),
+        oldest=table.required("oldest"),
+        newest=table.required("newest"),
+        first=table.table("first").inverted(),
     )

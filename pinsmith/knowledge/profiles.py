@@ -41,6 +41,7 @@ class Window:
 
     @property
     def required(self) -> bool:
+        """Whether the image is at fault if it lacks the package."""
         return not (self.omit or self.only_if_installed or self.first)
 
 
@@ -54,6 +55,8 @@ class Auto(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
+    """A stack that is known to work, with its parents merged in."""
+
     name: str
     reference: str  # what --profile takes to load it again: its name, or an absolute path
     description: str = ""
@@ -70,16 +73,20 @@ class Profile:
     auto: Auto | None = None
 
     def __str__(self) -> str:
-        return f"profile {self.name}" + (f" (of {self.resolved})" if self.resolved else "")
+        if self.resolved:
+            return f"profile {self.name} (of {self.resolved})"
+        return f"profile {self.name}"
 
 
 @cache
 def shipped_names() -> tuple[str, ...]:
+    """Return the names of the shipped profiles, without reading them."""
     return tuple(os.path.basename(path).removesuffix(".toml") for path in toml.files_in(toml.SHIPPED))
 
 
 @cache
 def shipped() -> tuple[Profile, ...]:
+    """Read every shipped profile. Code that has a Case uses `knowledge.shipped_profiles`."""
     return tuple(map(load, shipped_names()))
 
 
@@ -100,31 +107,40 @@ def omitted_by_any(profiles: Iterable[Profile]) -> frozenset[str]:
 
 
 def is_path(reference: str) -> bool:
+    """Return whether a value of --profile is a path, and not a name."""
     return reference.lower().endswith(".toml") or os.sep in reference
 
 
 def load(reference: str) -> Profile:
-    """A shipped profile by name, or any by path."""
+    """Read a shipped profile by its name, or any profile by its path."""
     path = _locate(reference, "")
-    chain = _chain(path)
     merged: dict[str, Any] = {}
-    for table in reversed(chain):
-        _profile(table, "", "")  # so that a mistake is reported in the file that has it
+    rule_rows = {}
+    for table in reversed(_chain(path)):  # the oldest ancestor first, so that a child replaces its keys
+        _validate(table)
         inherited = {key: value for key, value in merged.items() if key not in _NOT_INHERITED}
         packages = {normalise(name): row for name, row in table.table("packages").data.items()}
         merged = _merge(inherited, {**table.data, "packages": packages})
-    merged["rule"] = list(
-        {row.data["id"]: row.data for t in reversed(chain) for row in t.rows("rule")}.values()
-    )
+        for row in table.rows("rule"):
+            rule_rows[row.data["id"]] = row.data
+    merged["rule"] = list(rule_rows.values())
+
     name = os.path.splitext(os.path.basename(path))[0]
-    return _profile(toml.Table(merged, path), name, os.path.abspath(path) if is_path(reference) else name)
+    lasting_reference = os.path.abspath(path) if is_path(reference) else name
+    return _profile(toml.Table(merged, path), name, lasting_reference)
+
+
+def _validate(table: toml.Table) -> None:
+    """Read one file by itself, so that a mistake is reported in the file that has it."""
+    _profile(table, name="", reference="")
 
 
 def _locate(reference: str, folder: str) -> str:
     if is_path(reference):
         return os.path.normpath(os.path.join(folder, os.path.expanduser(reference)))
     name = normalise(reference)
-    if folder and os.path.isfile(sibling := os.path.join(folder, f"{reference}.toml")):
+    sibling = os.path.join(folder, f"{reference}.toml")
+    if folder and os.path.isfile(sibling):
         return sibling
     if name not in shipped_names():
         hint = advice(suggest(name, shipped_names()), " `", Command("profiles"), "` lists them.")
@@ -132,16 +148,17 @@ def _locate(reference: str, folder: str) -> str:
     return os.path.join(toml.SHIPPED, f"{name}.toml")
 
 
-_load_shipped = cache(toml.load)
+_load_shipped = cache(toml.load)  # many shipped profiles extend the same one
 
 
 def _chain(path: str) -> list[toml.Table]:
-    """The profile's file, then its parent's, and so on."""
+    """Return the profile's file, then its parent's, and so on."""
     chain: list[toml.Table] = []
     while True:
         table = _load_shipped(path) if path.startswith(toml.SHIPPED) else toml.load(path)
         chain.append(table)
-        if not (parent := table.text("extends")):
+        parent = table.text("extends")
+        if not parent:
             return chain
         # By name, a shipped profile comes first, so that ./unsloth.toml can extend "unsloth".
         folder = "" if parent in shipped_names() else os.path.dirname(os.path.abspath(path))
@@ -156,8 +173,10 @@ def _chain(path: str) -> list[toml.Table]:
 def _merge(parent: dict[str, Any], child: dict[str, Any]) -> dict[str, Any]:
     merged = dict(parent)
     for key, value in child.items():
-        both_tables = isinstance(value, dict) and isinstance(parent.get(key), dict)
-        merged[key] = _merge(parent[key], value) if both_tables else value
+        if isinstance(value, dict) and isinstance(parent.get(key), dict):
+            merged[key] = _merge(parent[key], value)
+        else:
+            merged[key] = value
     return merged
 
 
@@ -165,11 +184,9 @@ def _profile(table: toml.Table, name: str, reference: str) -> Profile:
     table.allow(*_KEYS)
     torch = table.table("torch")
     torch.allow("accept", "install", "reason")
-    if (install := torch.text("install")) and versions.version(install) is None:
+    install = torch.text("install")
+    if install and versions.version(install) is None:
         torch.fail("install", f'"{install}" is not a version', 'Write it like "2.10.0+cu128".')
-    for entry in table.texts("imports"):
-        if not re.fullmatch(r"\w+(\.\w+)*(:\w+)?", entry):
-            table.fail("imports", f'"{entry}" is not an import', 'Write "trl" or "trl:GRPOTrainer".')
     gpu = table.text("gpu")
     return Profile(
         name=name,
@@ -179,7 +196,7 @@ def _profile(table: toml.Table, name: str, reference: str) -> Profile:
         trained=table.choice("trained", ("no", "cpu", "gpu"), "no"),
         gpu=None if gpu.lower() in ("", "none") else gpu,
         python=table.range("python"),
-        imports=table.texts("imports"),
+        imports=_imports(table),
         torch=Window("torch", torch.range("accept"), reason=torch.text("reason")) if torch.data else None,
         torch_install=install or None,
         windows=_windows(table.table("packages")),
@@ -187,6 +204,14 @@ def _profile(table: toml.Table, name: str, reference: str) -> Profile:
         rules=rules.read(table),
         auto=_auto(table.table("auto")),
     )
+
+
+def _imports(table: toml.Table) -> tuple[str, ...]:
+    entries = table.texts("imports")
+    for entry in entries:
+        if not re.fullmatch(r"\w+(\.\w+)*(:\w+)?", entry):
+            table.fail("imports", f'"{entry}" is not an import', 'Write "trl" or "trl:GRPOTrainer".')
+    return entries
 
 
 def _windows(packages: toml.Table) -> dict[str, Window]:
@@ -209,6 +234,8 @@ def _windows(packages: toml.Table) -> dict[str, Window]:
 
 
 def _auto(table: toml.Table) -> Auto | None:
+    if not table.data:
+        return None
     table.allow("gpu", "when", "priority")
     gpu = "none" if table.text("gpu") == "none" else table.range("gpu")
-    return Auto(gpu, table.texts("when"), table.get("priority", int, 0)) if table.data else None
+    return Auto(gpu, table.texts("when"), table.get("priority", int, 0))

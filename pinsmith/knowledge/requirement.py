@@ -62,10 +62,12 @@ class Requirement:
 
     @property
     def name(self) -> str:
+        """The normalised name of the package."""
         return versions.name_in(self.text)
 
     @property
     def parsed(self) -> ParsedRequirement:
+        """The requirement as `packaging` parses it. It is shared: do not change it."""
         parsed = versions.requirement(self.text)
         assert parsed is not None
         return parsed

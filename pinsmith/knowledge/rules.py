@@ -32,7 +32,7 @@ class Fix:
 
     @classmethod
     def parse(cls, actions: Iterable[str]) -> Fix:
-        """Each is a requirement, `remove NAME`, `reinstall NAME`, `set VAR=VALUE` or `unset VAR`."""
+        """Read actions: a requirement, `remove NAME`, `reinstall NAME`, `set VAR=VALUE` or `unset VAR`."""
         install, remove, reinstall = [], [], []
         env: list[tuple[str, str | None]] = []
         for action in actions:
@@ -41,9 +41,11 @@ class Fix:
                 remove.append(normalise(rest.strip()))
             elif verb == "reinstall":
                 reinstall.append(normalise(rest.strip()))
-            elif verb in ("set", "unset"):
+            elif verb == "set":
                 name, _, value = rest.strip().partition("=")
-                env.append((name, value if verb == "set" else None))
+                env.append((name, value))
+            elif verb == "unset":
+                env.append((rest.strip().partition("=")[0], None))
             else:
                 install.append(action)
         return cls(tuple(install), tuple(remove), tuple(reinstall), tuple(env))
@@ -58,13 +60,19 @@ class Fix:
         verbs = {"install": self.install, "remove": self.remove, "reinstall": self.reinstall}
         parts = [f"{verb} {shlex.join(names)}" for verb, names in verbs.items() if names]
         for name, value in self.env:
-            shown = HIDDEN if is_secret(name, value) else value
-            parts.append(f"unset {name}" if value is None else f"set {name}={shown}")
+            if value is None:
+                parts.append(f"unset {name}")
+            elif is_secret(name, value):
+                parts.append(f"set {name}={HIDDEN}")
+            else:
+                parts.append(f"set {name}={value}")
         return " and ".join(parts)
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One known break. It fires when all of its conditions hold."""
+
     id: str
     breaks: str
     when: tuple[str, ...] = ()  # requirements that installed packages match; the first is the one that breaks
@@ -81,24 +89,34 @@ class Rule:
     fixes: tuple[Fix, ...] = ()  # in order of preference
     advice: str = ""
     source: str = ""
-    known: str = "reported"
+    known: str = "reported"  # how it is known: "run", "wheels" or "reported"
 
     @property
     def subjects(self) -> tuple[str, ...]:
-        hardware = ["gpu"] * bool(self.gpu) + ["python"] * bool(self.python) + ["torch"] * bool(self.cuda)
-        return tuple(dict.fromkeys([*map(name_in, self.when), *self.absent, *self.env, *hardware]))
+        """The packages, variables and parts of the machine that the conditions name."""
+        names = [*map(name_in, self.when), *self.absent, *self.env]
+        if self.gpu:
+            names.append("gpu")
+        if self.python:
+            names.append("python")
+        if self.cuda:
+            names.append("torch")
+        return tuple(dict.fromkeys(names))
 
 
 def shipped() -> tuple[Rule, ...]:
-    """Their requirements are parsed only when needed, which keeps the gate fast; tests validate them."""
-    files = toml.files_in(os.path.join(toml.SHIPPED, "rules"))
-    return tuple(_rule(row) for path in files for row in toml.load(path).rows("rule"))
+    """Read the shipped rules. To keep the gate fast, only the tests validate their requirements."""
+    rules: list[Rule] = []
+    for path in toml.files_in(os.path.join(toml.SHIPPED, "rules")):
+        rules.extend(_rule(row) for row in toml.load(path).rows("rule"))
+    return tuple(rules)
 
 
 def load(path: str) -> tuple[Rule, ...]:
-    """The rules in a file, or in every .toml file of a folder, fully validated."""
+    """Read and validate the rules in a file, or in every .toml file of a folder."""
     rules: list[Rule] = []
-    for file in toml.files_in(path) if os.path.isdir(path) else [path]:
+    files = toml.files_in(path) if os.path.isdir(path) else [path]
+    for file in files:
         table = toml.load(file)
         table.allow("format", "rule")
         rules += read(table)
@@ -108,18 +126,19 @@ def load(path: str) -> tuple[Rule, ...]:
 
 
 def read(table: toml.Table) -> tuple[Rule, ...]:
+    """Read and validate the `[[rule]]` tables of one file."""
     rules: dict[str, Rule] = {}
     for row in table.rows("rule"):
         rule = _rule(row)
         _validate(rule, row)
-        if rules.setdefault(rule.id, rule) is not rule:
+        if rule.id in rules:
             row.fail("id", "is used twice", "Give each rule an id of its own.")
+        rules[rule.id] = rule
     return tuple(rules.values())
 
 
 def _rule(row: toml.Table) -> Rule:
     row.allow(*_KEYS)
-    fixes: list[object] = row.get("fixes", list, [])
     env = row.table("env")
     return Rule(
         id=row.required("id"),
@@ -135,13 +154,17 @@ def _rule(row: toml.Table) -> Rule:
         severity=row.choice("severity", SEVERITIES, "error"),
         quiet=row.flag("quiet"),
         symptom=row.texts("symptom"),
-        fixes=tuple(
-            Fix.parse(toml.Table({"fixes": fix}, row.source, row.prefix).texts("fixes")) for fix in fixes
-        ),
+        fixes=_fixes(row),
         advice=row.text("advice"),
         source=row.text("source"),
         known=row.choice("known", ("run", "wheels", "reported"), "reported"),
     )
+
+
+def _fixes(row: toml.Table) -> tuple[Fix, ...]:
+    """Each alternative is a list of actions, or one action by itself."""
+    alternatives: list[object] = row.get("fixes", list, [])
+    return tuple(Fix.parse(row.as_texts("fixes", actions)) for actions in alternatives)
 
 
 def _validate(rule: Rule, row: toml.Table) -> None:

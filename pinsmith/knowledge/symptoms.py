@@ -16,7 +16,7 @@ class Trouble:
 
     id: str
     symptom: tuple[str, ...]
-    findings: tuple[str, ...]  # the ids of the gate's findings that bear it out
+    findings: tuple[str, ...]  # the ids of the gate's findings that confirm it
     subjects: tuple[str, ...]
     what: str
     fix: str
@@ -27,62 +27,80 @@ class Trouble:
 
 @dataclass(frozen=True)
 class Symptoms:
+    """The table in profiles/tables/symptoms.toml."""
+
     troubles: tuple[Trouble, ...]
-    unrelated: tuple[str, ...]  # errors that no change of packages mends
+    unrelated: tuple[str, ...]  # errors that no change of packages fixes
     relayed: tuple[str, ...]  # errors that only report another process's
     names: dict[str, tuple[str, ...]]  # package -> patterns of its classes, functions and symbols
     folders: dict[str, str]  # a folder of generated code -> the package that wrote it
     spellings: dict[str, str]  # how prose writes a package, in lower case -> its module
 
     def home_of(self, name: str) -> list[str]:
-        """The packages that a class, a function or a compiled symbol may belong to, likeliest first."""
-        rows = self.names.items()
-        return [package for package, patterns in rows if any(fnmatchcase(name, each) for each in patterns)]
+        """Return the packages that a class, function or compiled symbol may belong to, likeliest first."""
+        packages = []
+        for package, patterns in self.names.items():
+            if any(fnmatchcase(name, pattern) for pattern in patterns):
+                packages.append(package)
+        return packages
 
 
 def shows(text: str, symptoms: Iterable[str]) -> bool:
-    """Whether a line of the text holds one of the symptoms. It takes linear time, as no regex would."""
-    return any(_shows(text, [part for part in symptom.split("...") if part]) for symptom in symptoms)
-
-
-def _shows(text: str, parts: list[str]) -> bool:
-    start = 0
-    while parts and (start := text.find(parts[0], start)) >= 0:
-        end = text.find("\n", start)
-        end = len(text) if end < 0 else end
-        for part in parts:
-            if (start := text.find(part, start, end)) < 0:
-                break
-            start += len(part)
-        else:
+    """Return whether a line of the text holds one of the symptoms. In a symptom, `...` means any text."""
+    for symptom in symptoms:
+        parts = [part for part in symptom.split("...") if part]
+        if parts and _some_line_holds(text, parts):
             return True
-        start = end + 1
     return False
+
+
+def _some_line_holds(text: str, parts: list[str]) -> bool:
+    """Each line is tried once, so the time is linear. A regex could take far longer on a long log."""
+    start = text.find(parts[0])
+    while start >= 0:
+        line_end = text.find("\n", start)
+        if line_end < 0:
+            line_end = len(text)
+        if _holds_in_order(text[start:line_end], parts):
+            return True
+        start = text.find(parts[0], line_end + 1)
+    return False
+
+
+def _holds_in_order(line: str, parts: list[str]) -> bool:
+    position = 0
+    for part in parts:
+        position = line.find(part, position)
+        if position < 0:
+            return False
+        position += len(part)
+    return True
 
 
 @cache
 def load() -> Symptoms:
+    """Read the shipped table."""
     table = toml.table_named("symptoms")
-    troubles = (
-        Trouble(
-            row.required("id"),
-            row.texts("symptom"),
-            row.texts("findings"),
-            row.texts("subjects"),
-            row.required("what"),
-            row.required("fix"),
-            row.texts("through"),
-            row.flag("without_gpu"),
-            row.texts("command"),
-        )
-        for row in table.rows("trouble")
-    )
     names = table.table("names")
     return Symptoms(
-        tuple(troubles),
-        table.texts("unrelated"),
-        table.texts("relayed"),
-        {package: names.texts(package) for package in names.data},
-        table.table("folders").data,
-        table.table("spellings").data,
+        troubles=tuple(_trouble(row) for row in table.rows("trouble")),
+        unrelated=table.texts("unrelated"),
+        relayed=table.texts("relayed"),
+        names={package: names.texts(package) for package in names.data},
+        folders=table.table("folders").data,
+        spellings=table.table("spellings").data,
+    )
+
+
+def _trouble(row: toml.Table) -> Trouble:
+    return Trouble(
+        id=row.required("id"),
+        symptom=row.texts("symptom"),
+        findings=row.texts("findings"),
+        subjects=row.texts("subjects"),
+        what=row.required("what"),
+        fix=row.required("fix"),
+        through=row.texts("through"),
+        without_gpu=row.flag("without_gpu"),
+        command=row.texts("command"),
     )

@@ -32,6 +32,7 @@ if not os.path.isdir(SHIPPED):
 
 
 def parse(text: str, source: str) -> dict[str, Any]:
+    """Parse TOML. `source` names the file in an error."""
     if sys.version_info >= (3, 11):  # here, since the gate seldom needs it
         import tomllib
     else:
@@ -44,23 +45,38 @@ def parse(text: str, source: str) -> dict[str, Any]:
 
 
 def files_in(folder: str) -> list[str]:
+    """Return the paths of the .toml files in a folder, sorted."""
     return [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name.endswith(".toml")]
 
 
 def table_named(name: str) -> Table:
-    """One of those in profiles/tables."""
+    """Read one of the shipped files in profiles/tables."""
     return load(os.path.join(SHIPPED, "tables", f"{name}.toml"))
 
 
 def load(path: str) -> Table:
-    """A versioned file of pinsmith's own: a profile, rules or a table."""
+    """Read one of pinsmith's own files, such as a profile or rules, and check its `format`."""
     text = read_text(path, 4 * MEGABYTE)
-    # hatch_build.py keeps the shipped files as JSON too, under a name that no edited file leads to.
-    stem = os.path.basename(path).removesuffix(".toml")
-    parsed = read(os.path.join(_PARSED, f"{stem}-{zlib.crc32(text.encode(errors='replace')):08x}.json"))
-    table = Table(json.loads(parsed, object_hook=_with_dates) if parsed else parse(text, path), path)
+    data = _parsed_at_build_time(path, text)
+    if data is None:
+        data = parse(text, path)
+    table = Table(data, path)
     table.check_format(FORMAT, f"Start the file with: format = {FORMAT}")
     return table
+
+
+def _parsed_at_build_time(path: str, text: str) -> dict[str, Any] | None:
+    """hatch_build.py saves each shipped file as JSON too, which the gate loads much faster than TOML.
+
+    The JSON file's name holds the checksum of the text, so an edited file is never read from there.
+    """
+    stem = os.path.basename(path).removesuffix(".toml")
+    checksum = zlib.crc32(text.encode(errors="replace"))
+    saved = read(os.path.join(_PARSED, f"{stem}-{checksum:08x}.json"))
+    if not saved:
+        return None
+    data: dict[str, Any] = json.loads(saved, object_hook=_with_dates)
+    return data
 
 
 def _with_dates(row: dict[str, Any]) -> object:
@@ -68,50 +84,81 @@ def _with_dates(row: dict[str, Any]) -> object:
 
 
 class Table:
+    """A TOML table. Each method returns a value of the right type, or raises BadInput that names the key."""
+
     def __init__(self, data: dict[str, Any], source: str, prefix: str = "") -> None:
-        self.data, self.source, self.prefix = data, source, prefix
+        self.data = data
+        self.source = source  # the file's path
+        self.prefix = prefix  # the keys that lead here, such as "packages.trl."
 
     def fail(self, key: str, problem: str, hint: Prose = "Correct that key.") -> NoReturn:
+        """Raise BadInput for a key of this table."""
         raise BadInput(f"{self.source}: {self.prefix}{key}: {problem}", hint)
 
     def allow(self, *keys: str) -> None:
+        """Fail if the table has any key but these."""
         for key in self.data:
             if key not in keys:
                 self.fail(key, "unknown key", suggest(key, keys))
 
     def get(self, key: str, kind: type[T], default: T) -> T:
+        """Return a value of this type, or the default if the key is absent."""
         value = self.data.get(key, default)
         if not isinstance(value, kind):
-            found = _KINDS.get(type(value), "a number") if key == "env" else repr(value)  # it may be a secret
-            self.fail(key, f"should be {_KINDS.get(kind, kind.__name__)}, not {found}")
+            shown = repr(value)
+            if key == "env":  # the value may be a secret
+                shown = _KINDS.get(type(value), "a number")
+            self.fail(key, f"should be {_KINDS.get(kind, kind.__name__)}, not {shown}")
         return value
 
     def text(self, key: str) -> str:
+        """Return a string, which is empty if the key is absent."""
         return self.get(key, str, "")
 
     def required(self, key: str) -> str:
-        return self.text(key) or self.fail(key, "is missing", f'Add: {key} = "..."')
+        """Return a string that must be there."""
+        value = self.text(key)
+        if not value:
+            self.fail(key, "is missing", f'Add: {key} = "..."')
+        return value
 
     def flag(self, key: str) -> bool:
+        """Return a boolean, which is false if the key is absent."""
         return self.get(key, bool, False)
 
     def choice(self, key: str, choices: Sequence[str], default: str) -> str:
+        """Return one of the choices, in lower case."""
         value = self.get(key, str, default).lower()
         if value not in choices:
             self.fail(key, f"cannot be {value!r}", suggest(value, choices))
         return value
 
     def texts(self, key: str) -> tuple[str, ...]:
-        """A list of strings; one string stands for a list of one."""
-        if (value := self.data.get(key)) is None:
+        """Return a list of strings. One string stands for a list of one."""
+        value = self.data.get(key)
+        if value is None:
             return ()
+        return self.as_texts(key, value)
+
+    def as_texts(self, key: str, value: object) -> tuple[str, ...]:
+        """As `texts`, for a value that lies deeper under the key, such as an item of a list."""
         items = [value] if isinstance(value, str) else value
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
             self.fail(key, f"should be a list of text in quotes, not {value!r}")
         return tuple(items)
 
+    def inverted(self) -> dict[str, str]:
+        """For a table whose values are lists of strings, map each string to the key that lists it."""
+        keys = {}
+        for key in self.data:
+            for text in self.texts(key):
+                keys[text] = key
+        return keys
+
     def range(self, key: str) -> str:
-        if not (value := self.text(key)):
+        """Return a valid version range, which is empty if the key is absent."""
+        value = self.text(key)
+        if not value:
             return value
         try:
             versions.specifier(value)
@@ -120,44 +167,57 @@ class Table:
         return value
 
     def check_format(self, newest: int, hint: Prose) -> None:
-        found = self.data.get("format")
-        if isinstance(found, int) and found > newest:
-            self.fail("format", f"is {found}, and this pinsmith reads {newest}", "Upgrade pinsmith.")
-        if found != newest:
+        """Fail unless `format` is the number that this pinsmith reads."""
+        number = self.data.get("format")
+        if isinstance(number, int) and number > newest:
+            self.fail("format", f"is {number}, and this pinsmith reads {newest}", "Upgrade pinsmith.")
+        if number != newest:
             self.fail("format", "is missing or wrong", hint)
 
     def requirements(self, key: str) -> tuple[str, ...]:
+        """Return a list of valid requirements."""
         for text in self.texts(key):
             self.check_requirement(key, text)
         return self.texts(key)
 
     def variables(self) -> dict[str, str | None]:
-        """The whole table as variables to set. false unsets."""
+        """Return the whole table as environment variables. `false` becomes None, which unsets one."""
+        variables: dict[str, str | None] = {}
         for name, value in self.data.items():
             self.check_variable(name, name)
-            if value is not False and (not isinstance(value, str) or "\0" in value):
-                hint = 'Write text in quotes, such as "0", or false to unset it.'
-                shown = "that value" if SECRET_NAME.search(name) and value is not True else repr(value)
-                self.fail(name, f"cannot be {shown}", hint)
-            remember_variable(name, value or "")
-        return {name: None if value is False else value for name, value in self.data.items()}
+            if value is False:
+                variables[name] = None
+            elif isinstance(value, str) and "\0" not in value:
+                remember_variable(name, value)
+                variables[name] = value
+            else:
+                may_be_secret = SECRET_NAME.search(name) and value is not True
+                shown = "that value" if may_be_secret else repr(value)
+                self.fail(
+                    name, f"cannot be {shown}", 'Write text in quotes, such as "0", or false to unset it.'
+                )
+        return variables
 
     def check_requirement(self, key: str, text: str) -> None:
+        """Fail unless the text is a requirement."""
         if versions.requirement(text) is None:
             self.fail(key, f'"{text}" is not a requirement', 'Write it like "trl>=0.18,<0.25".')
 
     def check_variable(self, key: str, name: str) -> None:
+        """Fail unless the name can be that of an environment variable."""
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             self.fail(key, f'"{name}" is not the name of a variable', "Use letters, digits and underscores.")
 
     def table(self, key: str) -> Table:
+        """Return a table inside this one, which is empty if the key is absent."""
         return Table(self.get(key, dict, {}), self.source, f"{self.prefix}{key}.")
 
     def tables(self) -> Iterator[tuple[str, Table]]:
+        """Yield each key with its table, where every value is a table."""
         return ((key, self.table(key)) for key in self.data)
 
     def rows(self, key: str) -> Iterator[Table]:
-        """The tables of a `[[key]]` array."""
+        """Yield the tables of a `[[key]]` array."""
         rows: list[Any] = self.get(key, list, [])
         for number, row in enumerate(rows, 1):
             if not isinstance(row, dict):

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pinsmith.base.versions import numbers, version, within
+from pinsmith.base.versions import numbers, split_label, within
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Build, Interpreter, Package, Snapshot
 from pinsmith.knowledge import toml
@@ -28,6 +28,8 @@ class Release(NamedTuple):
 
 
 class Companion(NamedTuple):
+    """A compiled package that works only with the torch that it was built for."""
+
     name: str
     breaks: str
     symptom: tuple[str, ...]
@@ -41,6 +43,8 @@ class Companion(NamedTuple):
 
 
 class Architectures(NamedTuple):
+    """The compute capabilities that some builds of torch have kernels for."""
+
     builds: tuple[str, ...]
     torch: str
     machine: str
@@ -49,6 +53,8 @@ class Architectures(NamedTuple):
 
 @dataclass(frozen=True)
 class TorchTable:
+    """The table in profiles/tables/torch.toml."""
+
     index: str  # with {build} for the label
     build_file: str
     releases: tuple[Release, ...]  # oldest first
@@ -58,7 +64,7 @@ class TorchTable:
     need_compiler: tuple[str, ...]  # packages that compile C at run time
     cuda_variables: dict[str, str]  # variable -> the package whose CUDA version it forces
     libraries: dict[str, str]  # a CUDA library -> the wheel that brings torch's copy
-    several_cuda_builds: tuple[str, ...]
+    several_cuda_builds: tuple[str, ...]  # packages that publish wheels for more than one CUDA
     device_plugins: dict[str, str]  # package -> the device that it lets torch use
     vendor_copies: dict[str, str]  # a vendor's package -> the package that has the same files
     cpu_by_default: dict[str, str]  # machine -> the releases for which the default index has a CPU build
@@ -70,106 +76,151 @@ class TorchTable:
     @property
     def family(self) -> set[str]:
         """torch, and the companions that come from its index, in its builds."""
-        return {TORCH, *(name for name, each in self.companions.items() if each.on_torch_index)}
+        return {TORCH, *(name for name, companion in self.companions.items() if companion.on_torch_index)}
 
     @property
     def build_files(self) -> dict[str, str]:
-        files = {name: companion.build_file for name, companion in self.companions.items()}
-        return {TORCH: self.build_file} | {name: file for name, file in files.items() if file}
+        """For each compiled package, the file in it that tells its build."""
+        files = {TORCH: self.build_file}
+        for name, companion in self.companions.items():
+            if companion.build_file:
+                files[name] = companion.build_file
+        return files
 
     def release(self, torch: str) -> Release | None:
-        return next((row for row in self.releases if numbers(row.minor) == numbers(torch)[:2]), None)
+        """Return the minor release that a version of torch belongs to, if the table has it."""
+        minor = numbers(torch)[:2]
+        for release in self.releases:
+            if numbers(release.minor) == minor:
+                return release
+        return None
 
     def pairing(self, name: str, torch: str) -> str | None:
-        """The versions of a companion that go with this torch, where the table says."""
+        """Return the range of a companion that goes with this version of torch, if the table has one."""
         release = self.release(torch)
         if release is None or name not in release.companions:
             return None
-        return release.companions[name].format(patch=(*numbers(torch.partition("+")[0]), 0)[2])
+        public, _ = split_label(torch)
+        parts = numbers(public)
+        patch = parts[2] if len(parts) > 2 else 0
+        return release.companions[name].format(patch=patch)
 
     def releases_for(self, companion: Package) -> list[Release]:
-        pairs = (
-            (row, self.pairing(companion.name, torch)) for row in self.releases for torch in row.versions
-        )
-        return [row for row, pairing in pairs if pairing and within(companion.version, pairing)]
+        """Return the releases of torch that this version of a companion goes with, oldest first."""
+        releases = []
+        for release in self.releases:
+            pairings = (self.pairing(companion.name, torch) for torch in release.versions)
+            if any(pairing and within(companion.version, pairing) for pairing in pairings):
+                releases.append(release)
+        return releases
 
     def build_of(self, package: Package, python: Interpreter) -> Build | None:
-        """What the probe read, or the name says, or else what PyPI's wheel of that version is."""
-        named = builds.from_name(package)
-        if package.build and not (named and package.build == Build()):
-            return package.build
-        if named or python.markers.get("sys_platform") != "linux":
-            return named
-        return builds.from_label(self._default_label(package, python.markers.get("platform_machine", "")))
+        """Return what a package was built for, or None if that is not known. The best source decides:
 
-    def _default_label(self, package: Package, machine: str) -> str | None:
-        """The build of the default index's wheel for this Linux machine."""
-        if machine not in self.cpu_by_default:
+        1. What the probe read from the package's files.
+        2. The label in its version, or in the name of its wheel.
+        3. The build of the default index's wheel of that version.
+        """
+        if package.build and package.build != Build():
+            return package.build
+        named = builds.from_name(package)
+        if named:
+            return named
+        if package.build:
+            return package.build  # its files name no build, so it is not the default index's wheel
+        machine = python.markers.get("platform_machine", "")
+        if python.markers.get("sys_platform") != "linux" or machine not in self.cpu_by_default:
             return None
         if package.name == TORCH:
-            release = self.release(package.version)
-            return self._label_of(release, machine) if release else None
+            label = self._default_label(self.release(package.version), machine)
+        else:
+            label = self._default_companion_label(package, machine)
+        return builds.from_label(label)
+
+    def _default_label(self, release: Release | None, machine: str) -> str | None:
+        """Return the build of the default index's torch for this Linux machine."""
+        if release is None:
+            return None
+        if within(release.minor, self.cpu_by_default[machine]):
+            return "cpu"
+        return release.default
+
+    def _default_companion_label(self, package: Package, machine: str) -> str | None:
         companion = self.companions.get(package.name)
         if companion is None:
             return None
         if not companion.on_torch_index and not _is_default_wheel(package, companion, machine):
             return None
-        for span, label in companion.default_builds.items():
-            if within(package.version, span):
+        for version_range, label in companion.default_builds.items():
+            if within(package.version, version_range):
                 return None if label == ANY_BUILD else label
-        releases = self.releases_for(package) if companion.on_torch_index else []
-        return self._label_of(releases[0], machine) if releases else None
-
-    def _label_of(self, release: Release, machine: str) -> str:
-        return "cpu" if within(release.minor, self.cpu_by_default[machine]) else release.default
+        if not companion.on_torch_index:
+            return None
+        # It has the same build as the torch that it goes with.
+        oldest_release = next(iter(self.releases_for(package)), None)
+        return self._default_label(oldest_release, machine)
 
     def other_device(self, snapshot: Snapshot) -> str | None:
-        """What the image's torch is for, if that is neither CUDA nor the CPU. pinsmith leaves it alone."""
+        """Return the device that the image's torch is for, if that is neither CUDA nor the CPU."""
         torch = snapshot.packages.get(TORCH)
         if torch is None:
             return None
-        build = self.build_of(torch, snapshot.python)
-        if build and (build.hip or (build.label or "").startswith("rocm")):
+        build = self.build_of(torch, snapshot.python) or Build()
+        label = build.label or ""
+        if build.hip or label.startswith("rocm"):
             return "ROCm"
-        if build and build.label == "xpu":
+        if label == "xpu":
             return "XPU"
-        if not snapshot.hardware.gpus:
-            for plugin, device in self.device_plugins.items():
-                if plugin in snapshot.packages:
-                    return device
-        if build and not build.cuda and not build.cpu_only:
-            return f"an unknown device ({build.label})"
+        device = self._plugin_device(snapshot)
+        if device:
+            return device
+        if build.cuda or build.cpu_only:
+            return None
+        return f"an unknown device ({label})"
+
+    def _plugin_device(self, snapshot: Snapshot) -> str | None:
+        """Return the device that an installed plugin gives torch, unless there is an NVIDIA card."""
+        if snapshot.hardware.gpus:
+            return None
+        for plugin, device in self.device_plugins.items():
+            if plugin in snapshot.packages:
+                return device
         return None
 
     def is_rebuild(self, wheel_name: str) -> bool:
-        """Whether this file is a fixed wheel of torch, such as `torch-2.10.0-3-cp312-...whl`."""
-        return any(wheel_name.startswith(f"{TORCH}-{v}-{tag}-") for v, tag in self.rebuilds.items())
+        """Return whether this file is a fixed wheel of torch, such as `torch-2.10.0-3-cp312-...whl`."""
+        prefixes = tuple(f"{TORCH}-{version}-{tag}-" for version, tag in self.rebuilds.items())
+        return wheel_name.startswith(prefixes)
 
     def runs_on(self, capability: str, built_for: tuple[str, ...], cuda: str) -> bool:
-        """Code for X.Y runs on the same major, from minor Y up. Before some CUDA, a Jetson needs its own."""
+        """Return whether a GPU can run code that was built for these compute capabilities.
+
+        Code for X.Y runs on the same major, from minor Y up. With an old CUDA, a Jetson needs its own code.
+        """
         if numbers(cuda) < numbers(self.jetsons.get(capability, "0")):
             return capability in built_for
         gpu = numbers(capability)
         return any(code[:1] == gpu[:1] and code <= gpu for code in map(numbers, built_for))
 
     def capabilities(self, torch: str, build: Build, machine: str) -> tuple[str, ...] | None:
-        """The compute capabilities that an official build has kernels for."""
+        """Return the compute capabilities that an official build has kernels for, if they are known."""
         for row in self.architectures:
             if build.label in row.builds and row.machine == machine and within(torch, row.torch):
                 return row.capabilities
         return None
 
     def is_old_driver(self, driver: str) -> bool:
-        """Whether some CUDA needs a newer driver. Only then can cuda-compat matter."""
+        """Return whether some CUDA needs a newer driver. Only then can cuda-compat matter."""
         return any(numbers(driver) < numbers(floor) for floor in self.driver_floors.values())
 
     def driver_floor(self, build: Build) -> str | None:
-        return self.driver_floors.get((build.cuda or "").partition(".")[0])
+        """Return the oldest driver that runs this build's CUDA, if that is known."""
+        return self.driver_floors.get(build.cuda_major)
 
 
 def is_official(package: Package) -> bool:
-    """False for nightlies and vendors' builds, about which the tables know nothing."""
-    parsed = version(package.version)
+    """Return False for nightlies and vendors' builds, about which the tables know nothing."""
+    parsed = package.parsed_version
     if parsed is None or parsed.is_prerelease:
         return False
     return parsed.local is None or bool(_OFFICIAL_LABEL.fullmatch(parsed.local))
@@ -184,55 +235,60 @@ def _is_default_wheel(package: Package, companion: Companion, machine: str) -> b
 
 
 def load() -> TorchTable:
+    """Read the shipped table."""
     table = toml.table_named("torch")
-    releases = (
-        Release(
-            minor,
-            row.texts("versions"),
-            row.required("python"),
-            row.required("default"),
-            row.texts("builds"),
-            row.table("companions").data,
-        )
-        for minor, row in table.table("releases").tables()
-    )
-    companions = (
-        Companion(
-            name,
-            row.required("breaks"),
-            row.texts("symptom"),
-            row.required("source"),
-            row.text("build_file"),
-            row.flag("on_torch_index"),
-            row.text("same_cuda_minor"),
-            row.table("default_builds").data,
-            row.texts("takes_down"),
-            row.flag("also_on_torch_index"),
-        )
-        for name, row in table.table("companions").tables()
-    )
-    architectures = (
-        Architectures(
-            row.texts("builds"), row.text("torch"), row.get("machine", str, "x86_64"), row.texts("sm")
-        )
-        for row in table.rows("architectures")
-    )
+    preloads = table.table("preloads")
     return TorchTable(
-        table.required("index"),
-        table.required("build_file"),
-        tuple(releases),
-        {companion.name: companion for companion in companions},
-        tuple(architectures),
-        table.table("driver_floors").data,
-        table.texts("need_compiler"),
-        table.table("cuda_variables").data,
-        table.table("libraries").data,
-        table.texts("several_cuda_builds"),
-        table.table("device_plugins").data,
-        table.table("vendor_copies").data,
-        table.table("cpu_by_default").data,
-        table.table("rebuilds").data,
-        table.table("preloads").required("torch"),
-        table.table("preloads").texts("libraries"),
-        table.table("jetsons").data,
+        index=table.required("index"),
+        build_file=table.required("build_file"),
+        releases=tuple(_release(minor, row) for minor, row in table.table("releases").tables()),
+        companions={name: _companion(name, row) for name, row in table.table("companions").tables()},
+        architectures=tuple(_architectures(row) for row in table.rows("architectures")),
+        driver_floors=table.table("driver_floors").data,
+        need_compiler=table.texts("need_compiler"),
+        cuda_variables=table.table("cuda_variables").data,
+        libraries=table.table("libraries").data,
+        several_cuda_builds=table.texts("several_cuda_builds"),
+        device_plugins=table.table("device_plugins").data,
+        vendor_copies=table.table("vendor_copies").data,
+        cpu_by_default=table.table("cpu_by_default").data,
+        rebuilds=table.table("rebuilds").data,
+        preloading_torch=preloads.required("torch"),
+        preloaded_libraries=preloads.texts("libraries"),
+        jetsons=table.table("jetsons").data,
+    )
+
+
+def _release(minor: str, row: toml.Table) -> Release:
+    return Release(
+        minor=minor,
+        versions=row.texts("versions"),
+        python=row.required("python"),
+        default=row.required("default"),
+        builds=row.texts("builds"),
+        companions=row.table("companions").data,
+    )
+
+
+def _companion(name: str, row: toml.Table) -> Companion:
+    return Companion(
+        name=name,
+        breaks=row.required("breaks"),
+        symptom=row.texts("symptom"),
+        source=row.required("source"),
+        build_file=row.text("build_file"),
+        on_torch_index=row.flag("on_torch_index"),
+        same_cuda_minor=row.text("same_cuda_minor"),
+        default_builds=row.table("default_builds").data,
+        takes_down=row.texts("takes_down"),
+        also_on_torch_index=row.flag("also_on_torch_index"),
+    )
+
+
+def _architectures(row: toml.Table) -> Architectures:
+    return Architectures(
+        builds=row.texts("builds"),
+        torch=row.text("torch"),
+        machine=row.get("machine", str, "x86_64"),
+        capabilities=row.texts("sm"),
     )

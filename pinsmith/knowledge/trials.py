@@ -16,6 +16,8 @@ _REFERENCE = re.compile(r"(?P<module>[^\W\d]\w*(?:\.[^\W\d]\w*)*)(?::(?P<name>[^
 
 @dataclass(frozen=True)
 class TrialStep:
+    """A piece of code that is run in the image, to see whether it works."""
+
     name: str
     kind: str
     code: str
@@ -29,6 +31,8 @@ class TrialStep:
 
 @dataclass(frozen=True)
 class Trials:
+    """The table in profiles/tables/trials.toml."""
+
     env: dict[str, str]
     env_without_gpu: dict[str, str]
     gpu_modules: dict[str, tuple[str, ...]]  # module -> requirements that let it load without a GPU
@@ -38,7 +42,7 @@ class Trials:
 
 
 def import_step(reference: str, when: tuple[str, ...] = (), binding: bool = False) -> TrialStep:
-    """From `module` or `module:name`."""
+    """Make the step that imports `module` or `module:name`."""
     match = _REFERENCE.fullmatch(reference)
     if match is None:
         raise BadInput(
@@ -51,29 +55,27 @@ def import_step(reference: str, when: tuple[str, ...] = (), binding: bool = Fals
 
 @cache
 def load() -> Trials:
+    """Read the shipped table."""
     table = toml.table_named("trials")
     imports, gpu_modules = table.table("imports"), table.table("gpu_modules")
     steps = [import_step(reference, imports.texts(reference)) for reference in imports.data]
     for kind in (DEVICE, OPERATOR, SMOKE):
         for row in table.rows(kind):
-            code, gpu = row.required("code"), row.flag("gpu")
-            if kind == SMOKE:
-                code = table.required("smoke_model") + code + table.required("smoke_verdict")
-            steps.append(
-                TrialStep(
-                    row.required("name"),
-                    kind,
-                    code,
-                    when=row.texts("when"),
-                    gpu=gpu,
-                    slow=gpu or kind == SMOKE,
-                )
-            )
+            steps.append(_step(kind, row, table))
     return Trials(
-        table.table("env").data,
-        table.table("env_without_gpu").data,
-        {module: gpu_modules.texts(module) for module in gpu_modules.data},
-        tuple(steps),
-        table.texts("unset"),
-        table.texts("host_troubles"),
+        env=table.table("env").data,
+        env_without_gpu=table.table("env_without_gpu").data,
+        gpu_modules={module: gpu_modules.texts(module) for module in gpu_modules.data},
+        steps=tuple(steps),
+        unset=table.texts("unset"),
+        host_troubles=table.texts("host_troubles"),
+    )
+
+
+def _step(kind: str, row: toml.Table, table: toml.Table) -> TrialStep:
+    code, gpu = row.required("code"), row.flag("gpu")
+    if kind == SMOKE:  # all smoke steps build the same tiny model, and judge their training alike
+        code = table.required("smoke_model") + code + table.required("smoke_verdict")
+    return TrialStep(
+        row.required("name"), kind, code, when=row.texts("when"), gpu=gpu, slow=gpu or kind == SMOKE
     )
