@@ -21,7 +21,6 @@ from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Uv
-from pinsmith.knowledge.goal import Goal
 from pinsmith.lock import drift, supply
 from pinsmith.lock.lock_context import LockContext
 from pinsmith.lock.model import Lock
@@ -50,7 +49,8 @@ def plan(context: LockContext, index_session: IndexSession, wheelhouse: str | No
     _refuse_misfit(case, lock, locked, differing)
     stale = _stale_pins(case, lock, differing)
 
-    pins, uv = supply.supply(lock, stale, index_session, wheelhouse, case.knowledge.torch.family)
+    family = case.knowledge.torch.family
+    pins, uv = supply.supply(lock, stale, index_session, wheelhouse, family)
     metadata = index_session.metadata.through(Resolver(uv, case.snapshot, index_session.resolver.scratch))
     added = [replace(package, build=locked[package.name].build) for package in metadata.of(pins)]
     # A lock has no version for a folder, but its metadata has.
@@ -58,7 +58,9 @@ def plan(context: LockContext, index_session: IndexSession, wheelhouse: str | No
 
     prediction = _predict(case, lock, added, locked)
     removals, report = prediction.removals, prediction.report
-    ordered = steps.ordered(replace(case, goal=Goal(lock.as_profile(()))), pins, removals, lock.unisolated)
+    ordered = steps.ordered_by(
+        pins, removals, first=lock.first, last=lock.last, family=family, unisolated=lock.unisolated
+    )
     lock_plan = Plan(
         before=context.snapshot,
         predicted=prediction.snapshot,

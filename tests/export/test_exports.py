@@ -127,7 +127,7 @@ def test_an_export_gives_the_list_that_install_gives_and_text_stays_text(
     assert (second.site / "helper-1.0.dist-info" / "INSTALLER").read_text().strip() == present
     assert done.out.splitlines()[-1] == f"{AWKWARD}|"
     assert not Path("ran").exists()
-    assert re.search(r"# - trainer 2.0 -> 1.0: (profile )?job asks for trainer>=1,<2", text)
+    assert "# - trainer 2.0 -> 1.0: profile job asks for trainer>=1,<2" in text
 
 
 @pytest.mark.parametrize("format", RUNNERS)
