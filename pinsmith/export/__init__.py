@@ -1,7 +1,7 @@
 """A Plan as text to commit or paste, which needs no pinsmith.
 
 To add a format, write a module with `render(export) -> list[str]`, and add one line to FORMATS.
-`plan --format` takes its choices from there.
+Add its name to `_EXPORTS` in cli/plan.py too. A test keeps the two lists equal.
 """
 
 from __future__ import annotations
