@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -18,11 +17,13 @@ from pinsmith.models import hub
 
 _CONFIG, _ADAPTER = "config.json", "adapter_config.json"
 _REPOSITORY = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_LONGEST_CHAIN = 5
+_MAX_ADAPTERS = 5  # an adapter may be built on another one
 
 
 @dataclass(frozen=True)
 class Model:
+    """What a model's config says about loading it."""
+
     name: str  # as the user gave it
     base: str = ""  # the model under it, if it is an adapter
     model_type: str = ""
@@ -32,70 +33,105 @@ class Model:
 
     @property
     def floor(self) -> str | None:
-        """For a type that is newer than the table, the release that saved it is the best guess."""
+        """The first release that loads it, or None if any does or nobody knows.
+
+        For a type that is newer than the table, the release that saved the model is the best guess.
+        """
         table = models.load()
-        if first := table.first.get(self.model_type):
-            return None if first == table.oldest else first
-        saved = ".".join(map(str, versions.numbers(self.saved_with)[:2]))
-        return saved if versions.numbers(saved) > versions.numbers(table.newest) else None
+        first = table.first.get(self.model_type)
+        if first == table.oldest:
+            return None
+        if first:
+            return first
+        saved_with = versions.numbers(self.saved_with)[:2]
+        if saved_with > versions.numbers(table.newest):
+            return ".".join(map(str, saved_with))
+        return None
 
 
-def floors(model: str) -> dict[str, str]:
-    """Empty if any release will do, and if the Hub cannot be asked: `find` then has the reason."""
-    found = find(model)
-    return {models.load().package: found.floor} if found.floor and not found.has_own_code else {}
+def floors(name: str) -> dict[str, str]:
+    """Return the oldest release that loads a model, by package.
+
+    It is empty if any release will do, or if the Hub cannot be asked. `find` then gives the reason.
+    """
+    model = find(name)
+    if model.floor is None or model.has_own_code:
+        return {}
+    return {models.load().package: model.floor}
 
 
 @cache
-def find(model: str) -> Model:
+def find(name: str) -> Model:
+    """Read the config of a model, given as an id on the Hub, a folder or a file."""
     try:
-        return replace(_follow(model, 0), name=model)
+        return replace(_read_model(name, 0), name=name)
     except OperationFailed as error:
-        return Model(model, problem=f"cannot read the config of {model}: {error.message}")
+        return Model(name, problem=f"cannot read the config of {name}: {error.message}")
 
 
-def _follow(model: str, depth: int) -> Model:
-    name, config = next(_configs(model), ("", {}))
-    if not name:
-        hint = "Give a model's id on the Hub, such as org/name, or its folder."
-        raise BadInput(f"{model} has no {_CONFIG} or {_ADAPTER}", hint)
-    if name == _ADAPTER:
-        base = config.get("base_model_name_or_path")
-        if not isinstance(base, str) or not base or depth > _LONGEST_CHAIN:
-            raise OperationFailed("the adapter does not lead to a base model")
-        try:
-            found = _follow(base, depth + 1)
-        except (BadInput, OperationFailed) as error:
-            reason = error.message if depth else f"its base model {base}: {error.message}"
-            raise OperationFailed(reason) from None
-        return replace(found, base=found.base or base)
+def _read_model(name: str, depth: int) -> Model:
+    file_name, config = _read_config(name)
+    if file_name == _ADAPTER:
+        return _read_base_model(config, depth)
     if not isinstance(config.get("model_type"), str):
         raise OperationFailed(f"its {_CONFIG} gives no model_type")
-    own_code = isinstance(config.get("auto_map"), dict) and "AutoConfig" in config["auto_map"]
-    return Model(model, "", config["model_type"], own_code, str(config.get("transformers_version") or ""))
+    auto_map = config.get("auto_map")
+    return Model(
+        name,
+        model_type=config["model_type"],
+        has_own_code=isinstance(auto_map, dict) and "AutoConfig" in auto_map,
+        saved_with=str(config.get("transformers_version") or ""),
+    )
 
 
-def _configs(model: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Lazily, the best first, so that the network is asked only if it must be."""
+def _read_base_model(adapter: dict[str, Any], depth: int) -> Model:
+    base = adapter.get("base_model_name_or_path")
+    if not isinstance(base, str) or not base or depth > _MAX_ADAPTERS:
+        raise OperationFailed("the adapter does not lead to a base model")
+    try:
+        model = _read_model(base, depth + 1)
+    except (BadInput, OperationFailed) as error:
+        if depth > 0:
+            raise OperationFailed(error.message) from None
+        raise OperationFailed(f"its base model {base}: {error.message}") from None
+    return replace(model, base=model.base or base)
+
+
+def _read_config(model: str) -> tuple[str, dict[str, Any]]:
+    """Which of the two config files the model has, and what that holds."""
     path = os.path.expanduser(model)
     if os.path.isfile(path):
         config = _parse(read_text(path, hub.LIMIT), path)
-        yield _ADAPTER if "base_model_name_or_path" in config else _CONFIG, config
-    elif os.path.isdir(path):
+        if "base_model_name_or_path" in config:
+            return _ADAPTER, config
+        return _CONFIG, config
+    if not os.path.isdir(path):
+        return _fetch_config(model)
+    for name in (_CONFIG, _ADAPTER):
+        file = os.path.join(path, name)
+        if os.path.isfile(file):
+            return name, _parse(read_text(file, hub.LIMIT), file)
+    raise _no_config(model)
+
+
+def _fetch_config(repository: str) -> tuple[str, dict[str, Any]]:
+    if not _REPOSITORY.fullmatch(repository) or ".." in repository:
+        raise BadInput(f"{repository} is neither a folder nor a model's id", "An id is written org/name.")
+    for fetch in (hub.cached, hub.download):  # the network is asked only if the cache has neither file
         for name in (_CONFIG, _ADAPTER):
-            if os.path.isfile(file := os.path.join(path, name)):
-                yield name, _parse(read_text(file, hub.LIMIT), file)
-    elif not _REPOSITORY.fullmatch(model) or ".." in model:
-        raise BadInput(f"{model} is neither a folder nor a model's id", "An id is written org/name.")
-    else:
-        for fetch in (hub.cached, hub.download):
-            for name in (_CONFIG, _ADAPTER):
-                if (data := fetch(model, name)) is not None:
-                    try:
-                        config = _parse(data, f"its {name}")
-                    except BadInput as error:  # such as a proxy's page
-                        raise OperationFailed(error.message) from None
-                    yield name, config
+            data = fetch(repository, name)
+            if data is None:
+                continue
+            try:
+                return name, _parse(data, f"its {name}")
+            except BadInput as error:  # such as a proxy's page
+                raise OperationFailed(error.message) from None
+    raise _no_config(repository)
+
+
+def _no_config(model: str) -> BadInput:
+    hint = "Give a model's id on the Hub, such as org/name, or its folder."
+    return BadInput(f"{model} has no {_CONFIG} or {_ADAPTER}", hint)
 
 
 def _parse(data: str | bytes, source: str) -> dict[str, Any]:

@@ -3,20 +3,40 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from pinsmith.base import syntax
 
 
 def model_types(sources: Iterable[str], variable: str) -> set[str]:
-    """The keys of every statement that makes or extends the registry."""
-    found: list[ast.expr | None] = []
-    for statement in (each for source in sources for each in syntax.parse(source).body):
-        nodes = (
-            list(ast.walk(statement)) if isinstance(statement, ast.Assign | ast.AnnAssign | ast.Expr) else []
-        )
-        names = [node for node in nodes if isinstance(node, ast.Name)]
-        if names and min(names, key=lambda name: (name.lineno, name.col_offset)).id == variable:
-            found += [node.elts[0] for node in nodes if isinstance(node, ast.Tuple) and node.elts]
-            found += [key for node in nodes if isinstance(node, ast.Dict) for key in node.keys]
-    return {key.value for key in found if isinstance(key, ast.Constant) and isinstance(key.value, str)}
+    """Return the keys of every statement that makes or extends the registry in `variable`."""
+    types: set[str] = set()
+    for source in sources:
+        for statement in syntax.parse(source).body:
+            if _is_about(statement, variable):
+                types.update(_keys(statement))
+    return types
+
+
+def _is_about(statement: ast.stmt, variable: str) -> bool:
+    """Whether it starts with the variable, as `NAMES = ...` and `NAMES.update(...)` do."""
+    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.Expr):
+        return False
+    names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+    if not names:
+        return False
+    first = min(names, key=lambda name: (name.lineno, name.col_offset))
+    return first.id == variable
+
+
+def _keys(statement: ast.stmt) -> Iterator[str]:
+    """The keys of its dicts, and the first item of each of its pairs."""
+    keys: list[ast.expr | None] = []
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Tuple):
+            keys += node.elts[:1]
+        elif isinstance(node, ast.Dict):
+            keys += node.keys
+    for key in keys:
+        if isinstance(key, ast.Constant) and isinstance(key.value, str):
+            yield key.value

@@ -1,238 +1,167 @@
-"""What an installed library offers: whether it has a name, and which keywords that takes."""
+"""Look up a name in an installed library: whether it is there, and which keywords it takes."""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from functools import partial
 
 from pinsmith.knowledge.libraries import Libraries
-from pinsmith.modules.source import Definition, Module, Source
+from pinsmith.modules.module import Definition, Module, is_placeholder
+from pinsmith.modules.signatures import Signatures, Symbol, Unsure
+from pinsmith.modules.source import Source
 
-_HARMLESS_BASES = ("object", "ABC", "abc.ABC", "Generic", "typing.Generic")
-_DEEPEST = 20
+_UNREADABLE = (Unsure, SyntaxError, ValueError, RecursionError)
 
 
 @dataclass(frozen=True)
 class SymbolInfo:
-    """The answer about one dotted name. With nothing set, it is there or nobody can tell."""
+    """What is known about one dotted name. With nothing set, it is there or nobody can tell."""
 
-    missing: str = ""  # as much of the name as it takes to fail
-    elsewhere: str = ""  # the module that has it now
-    siblings: tuple[str, ...] = ()  # what its module has instead
-    keywords: frozenset[str] | None = None  # None if it takes any
-
-
-class _Found(NamedTuple):
-    module: Module
-    definition: Definition | None = None
-
-
-class _Unsure(Exception):
-    """The source does not settle it."""
+    missing: str = ""  # the shortest start of the name that is not there
+    elsewhere: str = ""  # the module that has it instead
+    siblings: tuple[str, ...] = ()  # the other names in its module
+    keywords: frozenset[str] | None = None  # None if it may take any
 
 
 class Api:
-    def __init__(self, source: Source, known: Libraries) -> None:
-        self.source, self.known = source, known
+    """The names of the libraries in the table, as the image has them."""
 
-    def offer(self, dotted: str, is_called: bool) -> SymbolInfo:
+    def __init__(self, source: Source, table: Libraries) -> None:
+        self._source = source
+        self._libraries = table.libraries
+        self._signatures = Signatures(table, self._definition_of)
+
+    def look_up(self, dotted: str, with_keywords: bool) -> SymbolInfo:
+        """Describe a name such as `trl.SFTConfig`."""
         try:
-            found = self._resolve(dotted, is_called)
-            if isinstance(found, str):
-                return self._instead(found)
-            return SymbolInfo(keywords=self._keywords(found, 0)) if is_called else SymbolInfo()
-        except (_Unsure, SyntaxError, ValueError, RecursionError):
+            symbol = self._resolve(dotted, with_keywords)
+            if isinstance(symbol, str):
+                return self._describe_missing(symbol)
+            return SymbolInfo(keywords=self._signatures.keywords(symbol))
+        except _UNREADABLE:
             return SymbolInfo()
 
-    def _resolve(self, dotted: str, to_definition: bool = True) -> _Found | str:
-        """Where it is defined, or the part of it that is missing."""
-        top, *parts = dotted.split(".")
-        module = self.source.module(top) if top in self.known.libraries else None
+    def _resolve(self, dotted: str, to_definition: bool) -> Symbol | str:
+        """Return the definition of a name, or the start of the name that is missing.
+
+        1. Go down through the submodules that the name starts with.
+        2. Find the module that binds the next part. If there is none, the name is missing.
+        3. If that part is the last one, follow its imports to the definition.
+        """
+        library, *parts = dotted.split(".")
+        if library not in self._libraries:
+            raise Unsure
+        module = self._source.module(library)
         for number, part in enumerate(parts, 1):
             if module is None:
-                raise _Unsure
-            is_last, name = number == len(parts), f"{module.name}.{part}"
-            if self.source.exists(name) and not (is_last and to_definition):
-                module = self.source.module(name)
+                raise Unsure
+            name = f"{module.name}.{part}"
+            needs_definition = to_definition and number == len(parts)
+            if self._source.exists(name) and not needs_definition:
+                module = self._source.module(name)
                 continue
-            holder = self._holder(module, part, set()) or (self._gathered(top, part) if number == 1 else None)
-            if holder is None:
-                unlisted = self.known.libraries[top].unlisted
-                if self.source.exists(name) or any(fnmatchcase(name, pattern) for pattern in unlisted):
-                    raise _Unsure
-                return name
-            meaning = holder.bindings.get(part) if is_last and to_definition else None
-            if meaning is None:
-                raise _Unsure
-            return self._defined(meaning) if isinstance(meaning, str) else _Found(holder, meaning)
-        raise _Unsure
+            return self._resolve_in(module, part, needs_definition)
+        raise Unsure
 
-    def _defined(self, dotted: str) -> _Found:
-        found = self._resolve(dotted)
-        if isinstance(found, str):
-            raise _Unsure
-        return found
+    def _resolve_in(self, module: Module, name: str, to_definition: bool) -> Symbol | str:
+        holder = self._holder(module, name)
+        if holder is None and module.name in self._libraries:
+            holder = self._holder_in_subpackages(module.name, name)
+        if holder is None:
+            return self._confirm_missing(f"{module.name}.{name}")
+        if not to_definition:
+            raise Unsure
+        binding = holder.bindings.get(name)
+        if binding is None:
+            raise Unsure
+        if isinstance(binding, str):
+            return self._definition_of(binding)
+        return Symbol(holder, binding)
 
-    def _holder(self, module: Module, name: str, seen: set[str]) -> Module | None:
-        """The module that binds a name: this one, or one that it takes everything from."""
+    def _confirm_missing(self, dotted: str) -> str:
+        unlisted = self._libraries[dotted.partition(".")[0]].unlisted
+        if self._source.exists(dotted) or any(fnmatchcase(dotted, pattern) for pattern in unlisted):
+            raise Unsure
+        return dotted
+
+    def _definition_of(self, dotted: str) -> Symbol:
+        symbol = self._resolve(dotted, to_definition=True)
+        if isinstance(symbol, str):
+            raise Unsure
+        return symbol
+
+    def _holder(self, module: Module, name: str) -> Module | None:
+        """The module that binds a name: this one, or one that it imports with a star."""
+        if name.startswith("__"):
+            raise Unsure
+        if module.binds(name):
+            return module
+        if module.is_dynamic:
+            raise Unsure
+        return self._holder_by_stars(module, name, seen=set())
+
+    def _holder_by_stars(self, module: Module, name: str, seen: set[str]) -> Module | None:
         is_first = not seen
         seen.add(module.name)
-        if name.startswith("__") or (is_first and module.is_dynamic and not module.binds(name)):
-            raise _Unsure
-        if module.binds(name) if is_first else module.exports(name):
-            return module
         if module.is_package and f'"{name}"' in module.text:
             return module  # a lazy module lists it
-        # transformers has hundreds of these, and the likeliest is named like what is sought.
-        lowered = name.lower().replace("_", "")
-        for star in sorted(
-            module.stars, key=lambda each: -len(stem := _stem(each)) * lowered.startswith(stem)
-        ):
-            other = self.source.module(star)
-            if other is None and is_first and "dummy_" not in star:
-                raise _Unsure
-            if (
-                other
-                and star not in seen
-                and "dummy_" not in star
-                and (found := self._holder(other, name, seen))
-            ):
-                return found
+        for star in sorted(module.star_imports, key=partial(_likeness, name), reverse=True):
+            if is_placeholder(star):
+                continue
+            other = self._source.module(star)
+            if other is None and is_first:
+                raise Unsure  # a compiled module may have any name
+            if other is None or star in seen:
+                continue
+            if other.exports(name):
+                return other
+            holder = self._holder_by_stars(other, name, seen)
+            if holder:
+                return holder
         return None
 
-    def _gathered(self, library: str, name: str) -> Module | None:
-        """Its own list of imports, which is for type checkers, may lack some that work."""
-        packages = (
-            each for top in self.known.libraries[library].gathers for each in self.source.children(top)
-        )
-        modules = (self.source.module(each) for package in packages for each in self.source.children(package))
-        return next(
-            (each for each in modules if each and "__all__" in each.text and each.exports(name)), None
-        )
+    def _holder_in_subpackages(self, library: str, name: str) -> Module | None:
+        """A library's own list of imports is for type checkers, and may lack some names that work."""
+        for parent in self._libraries[library].gathers:
+            for package in self._source.children(parent):
+                for child in self._source.children(package):
+                    module = self._source.module(child)
+                    if module and "__all__" in module.text and module.exports(name):
+                        return module
+        return None
 
-    def _instead(self, missing: str) -> SymbolInfo:
+    def _describe_missing(self, missing: str) -> SymbolInfo:
         parent, _, name = missing.rpartition(".")
-        module = self.source.module(parent)
-        siblings = tuple(each for each in module.bindings if not each.startswith("_")) if module else ()
-        homes = self.known.libraries[missing.partition(".")[0]].homes
-        for candidate in (each for home in homes for each in (home, *self.source.children(home))):
-            other = self.source.module(candidate)
-            if other and name in other.text and name in other.bindings:
-                is_own = isinstance(other.bindings[name], Definition)
-                if is_own or other.is_package:
-                    return SymbolInfo(missing, candidate)
+        for home in self._libraries[missing.partition(".")[0]].homes:
+            for candidate in (home, *self._source.children(home)):
+                if self._is_home_of(candidate, name):
+                    return SymbolInfo(missing, elsewhere=candidate)
+        module = self._source.module(parent)
+        if module is None:
+            return SymbolInfo(missing)
+        siblings = tuple(sibling for sibling in module.bindings if not sibling.startswith("_"))
         return SymbolInfo(missing, siblings=siblings)
 
-    def _keywords(self, found: _Found, depth: int) -> frozenset[str]:
-        node = found.definition
-        if node is None or depth > _DEEPEST:
-            raise _Unsure
-        if isinstance(node, ast.FunctionDef):
-            if node.args.kwarg:
-                raise _Unsure
-            return self._parameters(node)
-        lineage = list(self._lineage(found, 0))
-        for number, (_, each) in enumerate(lineage):
-            assert isinstance(each, ast.ClassDef)
-            if init := _method(each, "__init__"):
-                if not init.args.kwarg:
-                    return self._parameters(init)
-                if not _only_forwards(init, init.args.kwarg.arg) or number + 1 == len(lineage):
-                    raise _Unsure
-                if len(each.bases) > 1:
-                    raise _Unsure
-                return self._parameters(init) | self._keywords(lineage[number + 1], depth + 1)
-            if _is_dataclass(each):
-                classes = [other.definition for other in lineage[number:]]
-                return frozenset(name for other in classes if other for name in _fields(other))
-        raise _Unsure
-
-    def _lineage(self, found: _Found, depth: int) -> Iterator[_Found]:
-        """A class and its bases, depth first. Unsure if any of them could change how it is called."""
-        module, node = found
-        if not isinstance(node, ast.ClassDef) or depth > _DEEPEST or node.keywords:
-            raise _Unsure
-        if _method(node, "__new__") or _method(node, "__init_subclass__"):
-            raise _Unsure
-        self._old_names(node)
-        yield found
-        for base in node.bases:
-            name = ast.unparse(base.value if isinstance(base, ast.Subscript) else base)
-            if name not in _HARMLESS_BASES:
-                head, dot, rest = name.partition(".")
-                meaning = module.bindings.get(head)
-                parent = (
-                    self._defined(meaning + dot + rest)
-                    if isinstance(meaning, str)
-                    else _Found(module, meaning)
-                )
-                yield from self._lineage(parent, depth + 1)
-
-    def _parameters(self, function: ast.FunctionDef) -> frozenset[str]:
-        names = {argument.arg for argument in (*function.args.args, *function.args.kwonlyargs)}
-        return frozenset(names - {"self"} | self._old_names(function))
-
-    def _old_names(self, node: Definition) -> set[str]:
-        """The keywords that its decorators rename. Unsure of a decorator that is not known."""
-        names = set()
-        for decorator in node.decorator_list:
-            name = _decorator_name(decorator)
-            if name in self.known.renaming_decorators:
-                texts = (each.value for each in ast.walk(decorator) if isinstance(each, ast.Constant))
-                names |= {text for text in texts if isinstance(text, str) and text.isidentifier()}
-            elif name != "dataclass" and name not in self.known.plain_decorators:
-                raise _Unsure
-        return names
+    def _is_home_of(self, candidate: str, name: str) -> bool:
+        """Whether users should import the name from this module. One that only uses it does not count."""
+        module = self._source.module(candidate)
+        if module is None or name not in module.text or name not in module.bindings:
+            return False
+        return module.is_package or isinstance(module.bindings[name], Definition)
 
 
 def config_of(trainer: str) -> str:
-    """The class that goes with a trainer: `trl.SFTConfig` for `trl.SFTTrainer`."""
+    """Return the class that goes with a trainer: `trl.SFTConfig` for `trl.SFTTrainer`."""
     module, _, name = trainer.rpartition(".")
     if not name.endswith("Trainer"):
         return trainer
     return f"{module.replace('_trainer', '_config')}.{name.removesuffix('Trainer')}Config"
 
 
-def _stem(module: str) -> str:
-    return module.rpartition(".")[2].replace("_", "")
-
-
-def _decorator_name(node: ast.expr) -> str:
-    return ast.unparse(node.func if isinstance(node, ast.Call) else node).rpartition(".")[2]
-
-
-def _is_dataclass(node: Definition) -> bool:
-    return "dataclass" in map(_decorator_name, node.decorator_list)
-
-
-def _method(node: ast.ClassDef, name: str) -> ast.FunctionDef | None:
-    methods = (each for each in reversed(node.body) if isinstance(each, ast.FunctionDef))
-    return next((method for method in methods if method.name == name), None)
-
-
-def _fields(node: Definition) -> Iterator[str]:
-    """Those under an `if` in the class's body too."""
-    statements = list(node.body) if _is_dataclass(node) else []
-    for statement in statements:
-        if isinstance(statement, ast.If):
-            statements += [*statement.body, *statement.orelse]
-        elif isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-            yield statement.target.id
-
-
-def _only_forwards(init: ast.FunctionDef, name: str) -> bool:
-    """Whether `**kwargs` goes to the base class, and nowhere else."""
-    uses = [node for node in ast.walk(init) if isinstance(node, ast.Name) and node.id == name]
-    forwarded = [
-        keyword.value
-        for node in ast.walk(init)
-        if isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Attribute)
-        and node.func.attr == "__init__"
-        for keyword in node.keywords
-        if keyword.arg is None and ast.unparse(node.func.value) == "super()"
-    ]
-    return len(uses) == 1 and uses == forwarded
+def _likeness(name: str, module: str) -> int:
+    """transformers has hundreds of star imports. `LlamaConfig` is most likely in the one called `llama`."""
+    stem = module.rpartition(".")[2].replace("_", "")
+    if name.lower().replace("_", "").startswith(stem):
+        return len(stem)
+    return 0

@@ -8,16 +8,18 @@ from collections.abc import Iterable
 from pinsmith.base.text import normalise
 from pinsmith.base.versions import name_in
 from pinsmith.checks.case import Case
-from pinsmith.knowledge import modules, symptoms
 
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(?!.*-packages/)(.+)")
-_PYTHONS_OWN = re.compile(r"^<frozen |^<__array_function|/lib(?:64)?/python3[.\d]*t?/|/Lib/|/Python3\d+/lib/")
+_STANDARD_LIBRARY = re.compile(
+    r"^<frozen |^<__array_function|/lib(?:64)?/python3[.\d]*t?/|/Lib/|/Python3\d+/lib/"
+)
 _LAUNCHERS = re.compile(r"/(?:bin|Scripts)/[^/.]+$")
 _VARIANT = re.compile(r"-(?:cu\d+|windows|cpu|gpu|headless|nightly)$")
+_CYTHON_SUFFIXES = (".pyx", ".pxi")
 
 
 class ModuleIndex:
-    """What names alone tell, which is all that a list offers. `trial.catalogue` reads the files too."""
+    """Answers from package names alone, as for a saved image. `FileModuleIndex` reads the files too."""
 
     def __init__(self, case: Case) -> None:
         self.case = case
@@ -28,65 +30,82 @@ class ModuleIndex:
                 self._variants.setdefault(spelling, []).append(name)
 
     def installed_as(self, name: str) -> list[str]:
-        """The package, or its variants: `nvidia-nccl` is installed as `nvidia-nccl-cu12`."""
+        """Return the package, or its variants: `nvidia-nccl` is installed as `nvidia-nccl-cu12`."""
         return self._variants.get(name, [])
 
     def provider_of(self, module: str) -> str | None:
-        """The installed package that holds the module, or would if it were another version."""
-        known = modules.distribution_of(module)
-        guesses = (known, known and _VARIANT.sub("", known), normalise(module.partition(".")[0]))
-        return next((name for guess in guesses if guess for name in self.installed_as(guess)), None)
+        """Return the installed package that holds the module, or that would in another version."""
+        guesses = []
+        distribution = self.case.knowledge.modules.distribution_of(module)
+        if distribution:
+            guesses += [distribution, _VARIANT.sub("", distribution)]
+        guesses.append(normalise(module.partition(".")[0]))
+        for guess in guesses:
+            names = self.installed_as(guess)
+            if names:
+                return names[0]
+        return None
 
     def owner_of(self, file: str) -> str | None:
-        """The package that a frame is in, installed here or not."""
-        for folder, package in symptoms.load().folders.items():
+        """Return the package that a traceback's file belongs to, even if it is not installed here."""
+        for folder, package in self.case.knowledge.symptoms.folders.items():
             if f"{folder}/" in file:
                 return package
-        if relative := self.relative(file):
+        relative = self.relative(file)
+        if relative:
             module = relative.partition(".")[0].replace("/", ".")
             top = normalise(module.partition(".")[0])
-            return self.provider_of(module) or modules.distribution_of(module) or top
-        # Cython prints paths as they were in the source tree.
-        return self.provider_of(file.partition("/")[0]) if file.endswith((".pyx", ".pxi")) else None
+            return self.provider_of(module) or self.case.knowledge.modules.distribution_of(module) or top
+        if file.endswith(_CYTHON_SUFFIXES):  # Cython prints paths as they were in the source tree
+            return self.provider_of(file.partition("/")[0])
+        return None
 
     def relative(self, file: str) -> str | None:
-        """A file's path within its folder of packages."""
-        return match[1] if (match := _INSTALLED.search(file)) else None
+        """Return a file's path below site-packages, or None if it lies elsewhere."""
+        match = _INSTALLED.search(file)
+        if match is None:
+            return None
+        return match[1]
 
     def is_users(self, file: str) -> bool:
-        is_neutral = _PYTHONS_OWN.search(file) or _LAUNCHERS.search(file) or file.endswith((".pyx", ".pxi"))
-        return not is_neutral and self.owner_of(file) is None
+        """Tell whether a file is the user's own code: not Python's, and not a package's."""
+        if _STANDARD_LIBRARY.search(file) or _LAUNCHERS.search(file) or file.endswith(_CYTHON_SUFFIXES):
+            return False
+        return self.owner_of(file) is None
 
     def dependants(self, name: str) -> list[str]:
-        return list(
-            dict.fromkeys(
-                dependency.requirer for dependency in self.case.all_dependencies if dependency.name == name
-            )
-        )
+        """Return the installed packages that require this one."""
+        requirers = [
+            dependency.requirer for dependency in self.case.all_dependencies if dependency.name == name
+        ]
+        return list(dict.fromkeys(requirers))
 
     def requirements(self, name: str) -> list[str]:
-        return [
-            dependency.name
-            for dependency in self.case.graph.dependencies(name)
-            if dependency.name in self.packages
-        ]
+        """Return the installed packages that this one requires."""
+        dependencies = self.case.graph.dependencies(name)
+        return [dependency.name for dependency in dependencies if dependency.name in self.packages]
 
     def declared(self, requirers: Iterable[str]) -> tuple[str, ...]:
-        """Every package that these name in their metadata, be it for an extra or another platform."""
-        installed = (self.packages[name] for name in requirers if name in self.packages)
-        return tuple(dict.fromkeys(name_in(line) for each in installed for line in each.requires or ()))
+        """Return every package that these name in their metadata, even for an extra or another platform."""
+        names: list[str] = []
+        for requirer in requirers:
+            package = self.packages.get(requirer)
+            if package and package.requires:
+                names += map(name_in, package.requires)
+        return tuple(dict.fromkeys(names))
 
     def source_of(self, file: str) -> str:
-        """The text of a frame's file as it is in this image; empty where that is not known."""
+        """Return the text of a traceback's file as it is in this image. It is empty if that is not known."""
         return ""
 
     def holding(self, pattern: str, among: Iterable[str]) -> list[str]:
-        """Those of the packages whose source matches the regular expression."""
+        """Return the packages in `among` whose source matches the regular expression."""
         return []
 
     def has_source(self, name: str) -> bool:
+        """Tell whether the package's Python source can be searched."""
         return bool(self.holding(r"(?:class|def|import) \w", [name]))
 
     def lacks(self, module: str) -> bool:
-        """Whether the image is known to have no such module."""
+        """Tell whether the image is known to have no such module."""
         return False

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pinsmith.base.advice import Prose
 from pinsmith.modules.api import SymbolInfo
-from pinsmith.project.script import Import, Script
+from pinsmith.project.script import Call, Import, Script
 from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.space import Space
@@ -28,22 +29,35 @@ class RequirementsFile:
 
 
 class Unreadable(NamedTuple):
+    """A file or a folder that could not be read, and why."""
+
     path: str
     message: str
-    hint: str
+    hint: Prose
     is_main: bool
 
 
 @dataclass
 class Project:
+    """The user's files, and what a live image has of the things that they use."""
+
     requirements_files: list[RequirementsFile] = field(default_factory=list)
     scripts: dict[str, Script] = field(default_factory=dict)
-    local: dict[tuple[str, Import], tuple[str, ...]] = field(default_factory=dict)  # -> the scripts it runs
+    # For a script's path and one of its imports: the project's own scripts that the import runs.
+    local: dict[tuple[str, Import], tuple[str, ...]] = field(default_factory=dict)
     modules: set[str] = field(default_factory=set)  # names that its own code might be imported by
     space: Space | None = None
     copies_out: bool = False  # one of its shell scripts moves files elsewhere
     unreadable: list[Unreadable] = field(default_factory=list)
     # From a live image only.
     absent: frozenset[str] | None = None  # imported modules that it lacks
-    offers: dict[str, SymbolInfo] | None = None  # what its libraries say to each name that is used
-    real_paths: dict[str, str] = field(default_factory=dict)  # where the folders that are written to lie
+    symbols: dict[str, SymbolInfo] | None = None  # each library name that the scripts use
+    real_paths: dict[str, str] = field(default_factory=dict)  # output folders, with links resolved
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls of all the scripts."""
+        calls = []
+        for script in self.scripts.values():
+            calls += script.calls
+        return calls

@@ -12,7 +12,7 @@ from pinsmith.project.facts import Unreadable
 from pinsmith.requirements import kinds
 
 MOST_ENTRIES = 200_000
-_NEVER = re.compile(
+_NEVER_CODE = re.compile(
     r"\..*|__pycache__|node_modules|(site|dist)-packages|.*\.egg-info|unsloth_compiled_cache|checkpoint-\d+"
 )
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -45,8 +45,7 @@ def walk(root: str, modules: set[str], unreadable: list[Unreadable] | None = Non
         absolute = os.path.abspath(folder)
         rules = rules + gitignore.read(absolute)
         for entry in entries:
-            if entry.name.lower().endswith((".py", ".so", ".pyx")):
-                modules.update([entry.name.partition(".")[0], *os.path.relpath(folder, root).split(os.sep)])
+            modules.update(_importable_names(entry, root))
             is_folder = entry.is_dir(follow_symlinks=False)
             if not _is_wanted(entry, is_folder, os.path.basename(absolute)):
                 continue
@@ -56,6 +55,14 @@ def walk(root: str, modules: set[str], unreadable: list[Unreadable] | None = Non
                 pending.append((entry.path, rules))
             else:
                 yield os.path.normpath(entry.path)
+
+
+def _importable_names(entry: os.DirEntry[str], root: str) -> list[str]:
+    """A module's own name, and those of the folders above it. Any of them may be on `sys.path`."""
+    if not entry.name.lower().endswith((".py", ".so", ".pyx")):
+        return []
+    folders = os.path.relpath(os.path.dirname(entry.path), root).split(os.sep)
+    return [entry.name.partition(".")[0], *folders]
 
 
 def _entries(folder: str, root: str, unreadable: list[Unreadable]) -> list[os.DirEntry[str]]:
@@ -75,18 +82,23 @@ def _entries(folder: str, root: str, unreadable: list[Unreadable]) -> list[os.Di
 
 def _is_wanted(entry: os.DirEntry[str], is_folder: bool, parent: str) -> bool:
     name = entry.name.lower()
-    if _NEVER.fullmatch(name) or _NOT_THE_JOB.fullmatch(f"{name}/" if is_folder else name):
+    if _NEVER_CODE.fullmatch(name):
         return False
     if is_folder:
-        return True
-    if not _is_readable(parent, name):
+        return not _NOT_THE_JOB.fullmatch(f"{name}/")
+    if _NOT_THE_JOB.fullmatch(name) or not _is_known_format(parent, name):
         return False
     # A FIFO would block, so it is left out. A link that is broken, or loops, is kept to be reported.
     return os.path.isfile(entry.path) or not os.path.exists(entry.path)
 
 
-def _is_readable(folder: str, name: str) -> bool:
+def _is_known_format(folder: str, name: str) -> bool:
+    """Any text, Markdown or TOML file has a kind. In a folder, only the usual names are read."""
     kind = kinds.kind_of(name)
-    if kind == kinds.PIP:
-        return bool(_REQUIREMENTS.fullmatch(f"{folder}/{name}" if folder == "requirements" else name))
-    return name in ("readme.md", "pyproject.toml") or kind not in (kinds.README, kinds.PYPROJECT)
+    if kind in (kinds.README, kinds.PYPROJECT):
+        return name in ("readme.md", "pyproject.toml")
+    if kind != kinds.PIP:
+        return True
+    if folder == "requirements":
+        name = f"{folder}/{name}"
+    return bool(_REQUIREMENTS.fullmatch(name))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 # pathspec makes a regular expression of each line, and each star multiplies the time that one can take.
-_MOST_STARS = 2
+_MAX_STARS = 2
 
 Matcher = Callable[[str], bool | None]  # True: ignored. False: brought back by `!`. None: no line matches
 
@@ -31,19 +31,19 @@ class Rules(NamedTuple):
 
 
 def inherited(folder: str) -> list[Rules]:
-    """The rules of the folders above this absolute one, as far as the top of the repository."""
-    found: list[Rules] = []
+    """Read the rules of the folders above this absolute one, as far as the top of the repository."""
+    rules: list[Rules] = []
     while not os.path.exists(os.path.join(folder, ".git")):
         parent = os.path.dirname(folder)
         if parent == folder:
             return []
         folder = parent
-        found = read(folder) + found
-    return found
+        rules = read(folder) + rules
+    return rules
 
 
 def read(folder: str) -> list[Rules]:
-    """The rules of this absolute folder's own .gitignore. Like git, it skips one that it cannot read."""
+    """Read the .gitignore of this absolute folder. As git does, skip one that cannot be read."""
     path = os.path.join(folder, ".gitignore")
     if not os.path.isfile(path):
         return []
@@ -62,7 +62,7 @@ def read(folder: str) -> list[Rules]:
 
 
 def is_ignored(path: str, is_folder: bool, rules: list[Rules]) -> bool:
-    """Whether an absolute path is ignored. The last line that matches decides."""
+    """Tell whether an absolute path is ignored. The last line that matches decides."""
     if is_folder:
         path += "/"
     for folder, match in reversed(rules):
@@ -73,7 +73,7 @@ def is_ignored(path: str, is_folder: bool, rules: list[Rules]) -> bool:
 
 
 def _has_many_stars(line: str) -> bool:
-    return line.replace("**/", "*/").count("*") > _MOST_STARS
+    return line.replace("**/", "*/").count("*") > _MAX_STARS
 
 
 def _with_pathspec(lines: list[str]) -> Matcher:
@@ -103,20 +103,24 @@ def _match_by_parts(line: str, path: str) -> bool | None:
     pattern = line.rstrip().removeprefix("!")
     if pattern.endswith("/") and not path.endswith("/"):
         return None
-    pattern = pattern.rstrip("/")
-    if "/" not in pattern:
-        pattern = f"**/{pattern}"
-    if pattern.endswith("/**"):
-        pattern += "/*"
     names = path.rstrip("/").split("/")
-    reached = {0}  # how many names the parts so far can have matched
-    for part in pattern.removeprefix("/").split("/"):
+    matched = {0}  # how many of the names the parts so far can have matched
+    for part in _parts(pattern):
         if part == "**":
-            reached = set(range(min(reached), len(names) + 1))
+            matched = set(range(min(matched), len(names) + 1))
         else:
-            reached = {n + 1 for n in reached if n < len(names) and fnmatchcase(names[n], part)}
-        if not reached:
+            matched = {n + 1 for n in matched if n < len(names) and fnmatchcase(names[n], part)}
+        if not matched:
             return None
-    if len(names) not in reached:
+    if len(names) not in matched:
         return None
     return not line.startswith("!")
+
+
+def _parts(pattern: str) -> list[str]:
+    pattern = pattern.rstrip("/")
+    if "/" not in pattern:
+        pattern = f"**/{pattern}"  # it matches at any depth
+    if pattern.endswith("/**"):
+        pattern += "/*"  # it matches what is inside the folder, but not the folder
+    return pattern.removeprefix("/").split("/")

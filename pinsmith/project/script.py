@@ -9,11 +9,14 @@ from pinsmith.requirements.place import Place
 
 
 class Reach(NamedTuple):
-    """What stands between the start of the program and a statement."""
+    """How sure it is that a statement runs. Of two reaches, the smaller one is the surer."""
 
     guarded: bool = False  # the author expects that it may fail here, or it never runs
-    branch: bool = False  # a condition
-    deferred: bool = False  # a function that is not seen to be called
+    branch: bool = False  # it is under a condition
+    deferred: bool = False  # it is in a function that is not seen to be called
+
+
+CERTAIN = Reach()
 
 
 class Dotted(NamedTuple):
@@ -25,9 +28,6 @@ class Dotted(NamedTuple):
 class Unknown:
     """A value that only a run can tell."""
 
-    def __reduce__(self) -> str:
-        return "UNKNOWN"  # it stays the one object when it comes back from another process
-
 
 UNKNOWN = Unknown()
 Value = str | int | float | None | Dotted | Unknown
@@ -35,12 +35,19 @@ Value = str | int | float | None | Dotted | Unknown
 
 @dataclass(frozen=True)
 class Import:
+    """One imported module, with the names that are taken from it."""
+
     module: str  # a relative one starts with its dots
     names: tuple[str, ...]
     place: Place
     reach: Reach
     function: int  # which function it is in; 0 at the top of the file
     position: tuple[int, int]  # the cell and the line, for comparing
+
+    @property
+    def top(self) -> str:
+        """The top-level module: `torch` of `torch.nn`. It is empty for a relative import."""
+        return self.module.partition(".")[0]
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,8 @@ class Use:
 
 @dataclass(frozen=True)
 class Call:
+    """A call that a check may be interested in."""
+
     name: str  # dotted from its module where it was imported; else `.method`
     first: Value  # its first positional argument; None without one
     keywords: dict[str, Value]
@@ -64,11 +73,14 @@ class Call:
 
     @property
     def last_name(self) -> str:
+        """The name without its module: `SFTConfig` of `trl.SFTConfig`."""
         return self.name.rpartition(".")[2]
 
 
 @dataclass
 class Script:
+    """All that was read from one script or notebook."""
+
     path: str
     imports: list[Import] = field(default_factory=list)  # in the order that they run
     uses: list[Use] = field(default_factory=list)

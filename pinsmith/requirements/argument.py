@@ -4,41 +4,55 @@ from __future__ import annotations
 
 import os
 import re
+from typing import TYPE_CHECKING
 
 from pinsmith.base import credentials, versions
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 
+if TYPE_CHECKING:
+    from pinsmith.requirements.locations import Location
+
 _LOCATION = re.compile(r"[\w+]+://|[.~/]|file:|[^\s@;]*/|[^@;]*\.(?:whl|zip|tar\.gz|tgz)\b", re.IGNORECASE)
 _TORCH_INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cu\d+|cpu|xpu|rocm[\d.]+)\b")
 
 
-def add(text: str, origin: Origin | Place, into: RequirementSet, editable: bool = False) -> None:
-    """One requirement, as on pip's command line: a name with a range, a URL, or a path."""
-    source = Origin(OriginKind.FILE, str(origin)) if isinstance(origin, Place) else origin
+def add(text: str, where: Origin | Place, into: RequirementSet, editable: bool = False) -> None:
+    """Add one requirement: a name with a range, a URL, or a path."""
+    if isinstance(where, Place):
+        origin, folder = Origin(OriginKind.FILE, str(where)), os.path.dirname(where.file)
+    else:
+        origin, folder = where, ""
     text = credentials.remember(text.strip())
     if editable or _LOCATION.match(text) or "@" in text:
-        from pinsmith.requirements import locations
+        from pinsmith.requirements import locations  # here, since the gate seldom needs it
 
-        folder = os.path.dirname(origin.file) if isinstance(origin, Place) else ""
-        name, url, marker = locations.parse(text, str(origin), folder)
+        location = locations.parse(text, str(origin), folder)
         if editable:
-            into.editable.add(url)
-        if not versions.name_in(name):
-            if name or marker:
-                reason = "an extra or a marker on a URL that has no name; write it as `name[extra] @ URL`"
-                into.skipped.append((str(origin), reason))
-            if not marker:
-                into.unnamed.append((url, source))
+            into.editable.add(location.url)
+        if not versions.name_in(location.name):
+            _add_unnamed(location, origin, into)
             return
-        text = f"{name} @ {url}" + (f" ; {marker}" if marker else "")
-    requirement = Requirement(text if versions.requirement(text) else credentials.redact_all(text), source)
+        text = str(location)
+    if versions.requirement(text) is None:
+        text = credentials.redact_all(text)  # the error below quotes it
+    requirement = Requirement(text, origin)
     into.required.append(requirement)
-    if isinstance(origin, Place):
-        into.places[requirement] = origin
+    if isinstance(where, Place):
+        into.places[requirement] = where
+
+
+def _add_unnamed(location: Location, origin: Origin, into: RequirementSet) -> None:
+    if location.name or location.marker:
+        into.skip(origin, "an extra or a marker on a URL that has no name; write it as `name[extra] @ URL`")
+    if not location.marker:
+        into.unnamed.append((location.url, origin))
 
 
 def torch_build(url: str) -> str | None:
-    """`cu121`, for the address of that build's index or of a mirror of it."""
-    return match[1] if (match := _TORCH_INDEX.search(url)) else None
+    """Return a label such as `cu121` if the URL is the index of that torch build, or a mirror of it."""
+    match = _TORCH_INDEX.search(url)
+    if match is None:
+        return None
+    return match[1]

@@ -1,4 +1,7 @@
-"""What kind of file a name stands for, and how large one of that kind may be."""
+"""The kinds of file that pinsmith reads, and how each is recognised and decoded.
+
+To add a format, give it a name and a suffix here, and a reader in `reader.py`. Nothing else needs to change.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +10,14 @@ import os
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import MEGABYTE, read_bytes, read_requirements, read_text
 
-PIP, PYPROJECT, SCRIPT, NOTEBOOK, DOCKERFILE, SHELL, README = (
-    "requirements file",
-    "pyproject.toml",
-    "script",
-    "notebook",
-    "Dockerfile",
-    "shell script",
-    "README",
-)
+PIP = "requirements file"
+PYPROJECT = "pyproject.toml"
+SCRIPT = "script"
+NOTEBOOK = "notebook"
+DOCKERFILE = "Dockerfile"
+SHELL = "shell script"
+README = "README"
+
 _BY_SUFFIX = {
     ".toml": PYPROJECT,
     ".py": SCRIPT,
@@ -30,12 +32,13 @@ _BY_SUFFIX = {
 
 
 def kind_of(path: str) -> str:
-    """Anything unfamiliar is in pip's format, as it is for `pip install -r`."""
+    """Return a file's kind, by its name. Any other name is in pip's format, as for `pip install -r`."""
     stem, suffix = os.path.splitext(os.path.basename(path).lower())
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
-    is_docker = stem.startswith(("dockerfile", "containerfile")) and suffix != ".dockerignore"
-    return DOCKERFILE if is_docker else PIP
+    if stem.startswith(("dockerfile", "containerfile")) and suffix != ".dockerignore":
+        return DOCKERFILE
+    return PIP
 
 
 def read(path: str) -> str:

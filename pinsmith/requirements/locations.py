@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from pinsmith.base import versions
@@ -20,16 +21,23 @@ _WHEEL = re.compile(r"([\w.]+)-\d[^/]*\.whl")
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 
-def parse(text: str, origin: str, folder: str) -> tuple[str, str, str]:
-    """Its name with any extras, its URL, and its marker. The name is there if no build is needed to tell."""
+class Location(NamedTuple):
+    """A requirement with a URL. It prints as `name[extras] @ URL ; marker`."""
+
+    name: str  # with its extras; only the extras, or nothing, if it takes a build to learn the name
+    url: str
+    marker: str
+
+    def __str__(self) -> str:
+        if self.marker:
+            return f"{self.name} @ {self.url} ; {self.marker}"
+        return f"{self.name} @ {self.url}"
+
+
+def parse(text: str, origin: str, folder: str) -> Location:
+    """Take a URL or a path apart. A relative path starts at the working folder, or else at `folder`."""
     text, marker = versions.split_marker(text)
-    name, extras, location = "", "", text.strip()
-    if named := _NAMED.fullmatch(location):
-        name, location = named[1].strip(), named[2]
-    elif egg := _EGG.search(location):
-        name, location = egg[1] + (egg[2] or ""), _EGG.sub("", location).rstrip("#&")
-    elif match := _EXTRAS.fullmatch(location):
-        location, extras = match[1], match[2] or ""
+    name, extras, location = _split(text.strip())
     if "://" not in location:
         path = find(location.removeprefix("file:"), ["", folder])
         if path is None:
@@ -37,13 +45,36 @@ def parse(text: str, origin: str, folder: str) -> tuple[str, str, str]:
                 f"{origin}: {shortened(text, 200)!r} is not a requirement, a URL, or the path of a package",
                 "A path leads to a wheel, an archive, or a folder with a pyproject.toml or setup.py.",
             )
-        name, location = name or _project_name(path), Path(path).as_uri()
-    wheel = _WHEEL.fullmatch(unquote(re.split("[#?]", location)[0].rpartition("/")[2]))
-    return (name or (wheel[1] if wheel else "")) + extras, location, marker
+        name = name or _project_name(path)
+        location = Path(path).as_uri()
+    name = name or _wheel_name(location)
+    return Location(name + extras, location, marker)
+
+
+def _split(text: str) -> tuple[str, str, str]:
+    """The name, any extras that stand after the location, and the location."""
+    named = _NAMED.fullmatch(text)
+    if named:
+        return named[1].strip(), "", named[2]
+    egg = _EGG.search(text)
+    if egg:
+        return egg[1] + (egg[2] or ""), "", _EGG.sub("", text).rstrip("#&")
+    plain = _EXTRAS.fullmatch(text)
+    if plain:
+        return "", plain[2] or "", plain[1]
+    return "", "", text
+
+
+def _wheel_name(url: str) -> str:
+    file_name = re.split("[#?]", url)[0].rpartition("/")[2]
+    wheel = _WHEEL.fullmatch(unquote(file_name))
+    if wheel is None:
+        return ""
+    return wheel[1]
 
 
 def find(location: str, folders: list[str]) -> str | None:
-    """The absolute path of an archive or a project, in the first of these folders that has it."""
+    """Return the absolute path of an archive or a project, in the first of these folders that has it."""
     for folder in folders:
         path = os.path.abspath(os.path.join(folder, os.path.expanduser(location)))
         if os.path.isfile(path) or any(os.path.isfile(os.path.join(path, name)) for name in _PROJECT_FILES):

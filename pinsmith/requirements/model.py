@@ -11,6 +11,8 @@ from pinsmith.requirements.place import Place
 
 @dataclass
 class RequirementSet:
+    """The requirements, constraints and options that were read from files and the command line."""
+
     required: list[Requirement] = field(default_factory=list)
     constraints: list[Requirement] = field(default_factory=list)
     unnamed: list[tuple[str, Origin]] = field(default_factory=list)  # URLs: only a build tells the name
@@ -29,6 +31,15 @@ class RequirementSet:
     pythons: list[tuple[str, Place]] = field(default_factory=list)  # ranges of Python versions
     is_open: bool = False  # its commands install something that has no name here
     files: set[str] = field(default_factory=set)  # the real paths of all that was read
+
+    def skip(self, where: Place | Origin, what: str) -> None:
+        """Record something that was left out, so that the report can say so."""
+        self.skipped.append((str(where), what))
+
+    def make_constraints(self, start: int) -> None:
+        """Turn the requirements from this position on into constraints."""
+        self.constraints += self.required[start:]
+        del self.required[start:]
 
 
 # Reads a file that another one names: its path, where to add it, and whether it holds constraints.

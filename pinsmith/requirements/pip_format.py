@@ -20,8 +20,15 @@ _WITH_VALUE = (*SHORT_OPTIONS.values(), *_INDEX_VALUES, "use-feature")
 _OPTIONS = {*_WITH_VALUE, *_INDEX_FLAGS, "prefer-binary", "require-hashes"}
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-_OPTION = re.compile(r"""(?:--([\w-]+)=?|-(\w))\s*(?:"([^"]*)"|'([^']*)'|((?!-).*?))(?:\s+(?=-)|$)|""")
-_OWN_OPTIONS = re.compile(r"\s--(?:hash|config-settings|global-option|install-option)\b|\s-C\s")
+_OPTION = re.compile(
+    r"""
+    (?: --(?P<long>[\w-]+)=? | -(?P<short>\w) ) \s*
+    (?: "(?P<double>[^"]*)" | '(?P<single>[^']*)' | (?P<bare>(?!-).*?) )  # the value, which may be empty
+    (?: \s+(?=-) | $ )  # up to the next option
+    """,
+    re.VERBOSE,
+)
+_PER_REQUIREMENT_OPTIONS = re.compile(r"\s--(?:hash|config-settings|global-option|install-option)\b|\s-C\s")
 
 
 def read(path: str, into: RequirementSet, include: Include) -> None:
@@ -31,58 +38,77 @@ def read(path: str, into: RequirementSet, include: Include) -> None:
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Continuations joined, comments dropped and `${VARIABLES}` filled in, each with its first line."""
+    """Each line and its number, with continuations joined, comments dropped and `${NAME}` filled in."""
     parts: list[str] = []
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         line = _COMMENT.sub("", raw).rstrip()
         parts.append(line.removesuffix("\\"))
-        if not line.endswith("\\"):
-            if joined := " ".join("".join(parts).split()):
-                yield number - len(parts) + 1, credentials.expand(joined)
-            parts = []
+        if line.endswith("\\"):
+            continue
+        words = "".join(parts).split()
+        if words:
+            yield number - len(parts) + 1, credentials.expand(" ".join(words))
+        parts = []
 
 
 def _read_line(line: str, place: Place, into: RequirementSet, include: Include) -> None:
-    if not line.startswith("-"):
-        add(_OWN_OPTIONS.split(line, maxsplit=1)[0], place, into)
-        if " --hash" in line and not into.has_hashes:
-            into.has_hashes = True
-            into.skipped.append((str(place), "hashes, which pinsmith checks only in its own lock files"))
+    text = _PER_REQUIREMENT_OPTIONS.split(line, maxsplit=1)[0]
+    if line.startswith("-"):
+        for name, value in _options(text, place):
+            _read_option(name, value, place, into, include)
         return
-    for name, value in _options(_OWN_OPTIONS.split(line, maxsplit=1)[0], place):
-        credentials.remember(value)
-        nearby = os.path.normpath(os.path.join(os.path.dirname(place.file), os.path.expanduser(value)))
-        if name in ("requirement", "constraint"):
-            if "://" in value:
-                into.skipped.append((str(place), "a file on the network; download it and include that"))
-            elif not os.path.exists(nearby):
-                raise BadInput(f"{place}: there is no file {nearby}", "Correct the path on that line.")
-            else:
-                include(nearby, into, name == "constraint")
-        elif name == "editable":
-            add(value, place, into, editable=True)
-        elif name in (*_INDEX_VALUES, *_INDEX_FLAGS):
-            is_folder = name == "find-links" and os.path.exists(nearby)
-            option = (name, os.path.abspath(nearby) if is_folder else value)
-            into.index_options.append(option)
-            into.index_origins[option] = str(place)
-            if build := torch_build(value):
-                into.torch_builds.append((build, place))
+    add(text, place, into)
+    if " --hash" in line and not into.has_hashes:
+        into.has_hashes = True
+        into.skip(place, "hashes, which pinsmith checks only in its own lock files")
+
+
+def _read_option(name: str, value: str, place: Place, into: RequirementSet, include: Include) -> None:
+    credentials.remember(value)
+    path = os.path.normpath(os.path.join(os.path.dirname(place.file), os.path.expanduser(value)))
+    if name in ("requirement", "constraint"):
+        if "://" in value:
+            into.skip(place, "a file on the network; download it and include that")
+        elif os.path.exists(path):
+            include(path, into, name == "constraint")
+        else:
+            raise BadInput(f"{place}: there is no file {path}", "Correct the path on that line.")
+    elif name == "editable":
+        add(value, place, into, editable=True)
+    elif name in (*_INDEX_VALUES, *_INDEX_FLAGS):
+        option = (name, value)
+        if name == "find-links" and os.path.exists(path):
+            option = (name, os.path.abspath(path))
+        into.index_options.append(option)
+        into.index_origins[option] = str(place)
+        build = torch_build(value)
+        if build:
+            into.torch_builds.append((build, place))
 
 
 def _options(line: str, place: Place) -> Iterator[tuple[str, str]]:
     position = 0
     while position < len(line):
         match = _OPTION.match(line, position)
-        assert match is not None
-        name = (match[1] or SHORT_OPTIONS.get(match[2], "")).lower()
-        if name not in _OPTIONS:
-            hint = suggest(f"--{name}", [f"--{option}" for option in _OPTIONS])
-            word = credentials.shortened(line[position:], 80).partition(" ")[0]
-            raise BadInput(f"{place}: {word!r} is not an option of a requirements file", hint)
-        value = match[3] or match[4] or match[5] or ""
+        if match is None or _long_name(match) not in _OPTIONS:
+            raise _unknown_option(line[position:], match, place)
+        name = _long_name(match)
+        value = match["double"] or match["single"] or match["bare"] or ""
         if bool(value) != (name in _WITH_VALUE):
             problem = "takes no value" if value else "needs a value"
             raise BadInput(f"{place}: --{name} {problem}", "Put each option on a line of its own.")
         yield name, value
         position = match.end()
+
+
+def _long_name(option: re.Match[str]) -> str:
+    if option["long"]:
+        return option["long"].lower()
+    return SHORT_OPTIONS.get(option["short"], "")
+
+
+def _unknown_option(text: str, option: re.Match[str] | None, place: Place) -> BadInput:
+    name = _long_name(option) if option else ""
+    hint = suggest(f"--{name}", [f"--{known}" for known in _OPTIONS])
+    word = credentials.shortened(text, 80).partition(" ")[0]
+    return BadInput(f"{place}: {word!r} is not an option of a requirements file", hint)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 
 class Place(NamedTuple):
+    """A line of a file. It prints as `train.py:3`."""
+
     file: str
     line: int
-    cell: str = ""  # "cell 3, line 2": how a notebook's reader finds that line of its JSON
+    cell: str = ""  # "cell 3, line 2": what Jupyter shows for that line of a notebook's JSON
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

@@ -1,4 +1,7 @@
-"""Read the requirements in a file of any kind. A new file format is added here and in `kinds`."""
+"""Read the requirements in a file of any kind.
+
+To add a format, give it a name and a suffix in `kinds.py`, and a branch in `_read_other` here.
+"""
 
 from __future__ import annotations
 
@@ -8,39 +11,43 @@ from pinsmith.base.errors import BadInput
 from pinsmith.requirements import kinds, pip_format
 from pinsmith.requirements.model import Include, RequirementSet
 
-_DEEPEST_INCLUDE = 50
+_MAX_INCLUDE_DEPTH = 50
 
 
 def read_file(
     path: str, into: RequirementSet, constraints: bool = False, parents: tuple[str, ...] = ()
 ) -> None:
-    """Add what the file asks for, and what the files that it includes do."""
+    """Add the requirements of a file, and of the files that it includes. `parents` included this one."""
     real = os.path.realpath(path)
     if real in map(os.path.realpath, parents):
         cycle = " -> ".join((*parents, path))
         raise BadInput(f"{path} includes itself: {cycle}", "Remove the -r or -c line that leads back to it.")
-    if len(parents) > _DEEPEST_INCLUDE:
-        raise BadInput(f"{path} is more than {_DEEPEST_INCLUDE} includes deep", "Include it directly.")
+    if len(parents) > _MAX_INCLUDE_DEPTH:
+        raise BadInput(f"{path} is more than {_MAX_INCLUDE_DEPTH} includes deep", "Include it directly.")
     key = f"-c {real}" if constraints else real
     if key in into.files:
         return
 
-    def include(other: str, target: RequirementSet, as_constraints: bool) -> None:
-        read_file(other, target, as_constraints or (constraints and kind == kinds.PIP), (*parents, path))
+    kind = kinds.kind_of(path)
 
-    kind, before = kinds.kind_of(path), len(into.required)
+    def include(other: str, target: RequirementSet, as_constraints: bool) -> None:
+        if constraints and kind == kinds.PIP:
+            as_constraints = True  # all that a constraints file includes is constraints too
+        read_file(other, target, as_constraints, (*parents, path))
+
+    start = len(into.required)
     if kind == kinds.PIP:
         pip_format.read(path, into, include)
     else:
         _read_other(kind, kinds.read(path), path, into, include)
     into.files.add(key)
     if constraints:
-        into.constraints += into.required[before:]
-        del into.required[before:]
+        into.make_constraints(start)
 
 
 def _read_other(kind: str, text: str, path: str, into: RequirementSet, include: Include) -> None:
-    from pinsmith.requirements import notebook, pip_commands, shell, space, toml_formats
+    # Imported here, so that the gate does not load them for a plain requirements file.
+    from pinsmith.requirements import dockerfile, notebook, pip_commands, shell, space, toml_formats
 
     if kind == kinds.PYPROJECT:
         toml_formats.read_pyproject(text, path, into, include)
@@ -50,6 +57,9 @@ def _read_other(kind: str, text: str, path: str, into: RequirementSet, include: 
         space.add_requirements(space.parse(text, path), into)
     elif kind == kinds.NOTEBOOK:
         pip_commands.read(notebook.parse(text, path).commands, into, include)
+    elif kind == kinds.DOCKERFILE:
+        pip_commands.read(dockerfile.commands(text, path), into, include)
+    elif kind == kinds.SHELL:
+        pip_commands.read(shell.script_commands(text, path), into, include)
     else:
-        split = shell.dockerfile_commands if kind == kinds.DOCKERFILE else shell.script_commands
-        pip_commands.read(split(text, path), into, include)
+        raise AssertionError(f"there is no reader for a {kind}")

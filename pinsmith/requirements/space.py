@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
@@ -15,62 +16,89 @@ from pinsmith.requirements.place import Place
 _KEYS = ("sdk", "sdk_version", "python_version", "suggested_hardware")
 _NOT_PACKAGES = ("docker", "static")  # every other SDK is the package of that name
 _SETTING = re.compile(r"""(\s*)["']?([\w-]+)["']?\s*:(.*)""")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+
+
+class Setting(NamedTuple):
+    """One value of the front matter. It stays text, so Python 3.10 is not the number 3.1."""
+
+    value: str
+    place: Place
 
 
 @dataclass(frozen=True)
 class Space:
-    settings: dict[str, tuple[str, Place]]
+    """The settings of a Space that pinsmith checks, by key. `sdk` is always there."""
+
+    settings: dict[str, Setting]
 
 
 def parse(text: str, path: str) -> Space | None:
-    """None for an ordinary README. Values stay text, so Python 3.10 is not the number 3.1."""
+    """Read a README's front matter. Return None for a README that is not a Space's."""
     rows = [row.rstrip() for row in text.split("\n")]
     fences = [number for number, row in enumerate(rows) if row.strip() == "---"]
     if not fences:
         return None
-    settings: dict[str, tuple[str, Place]] = {}
-    margin = None
-    for number in range(fences[0] + 1, (*fences, len(rows))[1]):
-        if not (match := _SETTING.fullmatch(rows[number])):
-            continue
-        margin = len(match[1]) if margin is None else min(margin, len(match[1]))
-        key, place = match[2].lower(), Place(path, number + 1)
-        value = re.sub(r"(?:^|\s)#.*", "", match[3]).strip().strip("'\"").strip().lower()
-        is_wanted = key in _KEYS and value and len(match[1]) == margin
-        if is_wanted and settings.setdefault(key, (value, place))[0] != value:
-            raise BadInput(f"{place}: {key} is set twice", "Keep one of the two lines.")
-    if "sdk" not in settings and "sdk_version" not in settings:
-        return None
-    opening = Place(path, fences[0] + 1)
-    if any(row.strip() for row in rows[: fences[0]]):
-        if any(row.lstrip().startswith(("```", "~~~")) for row in rows[: fences[0]]):
-            return None  # an example in the documentation
+    is_closed = len(fences) > 1
+    start = fences[0]
+    end = fences[1] if is_closed else len(rows)
+    settings = _settings(rows, range(start + 1, end), path)
+    if settings.keys().isdisjoint(["sdk", "sdk_version"]) or _has_code_block(rows[:start]):
+        return None  # after a code block's start, it is an example in the documentation
+    opening = Place(path, start + 1)
+    if any(rows[:start]):
         raise BadInput(f"{opening}: there is text above the front matter", "Start the file with its `---`.")
-    if len(fences) < 2:
+    if not is_closed:
         raise BadInput(f"{opening}: the front matter is not closed", "End it with a line of `---`.")
     if "sdk" not in settings:
-        raise BadInput(f"{settings['sdk_version'][1]}: sdk_version is given without sdk", "Add: sdk: gradio")
+        place = settings["sdk_version"].place
+        raise BadInput(f"{place}: sdk_version is given without sdk", "Add: sdk: gradio")
     return Space(settings)
 
 
 def add_requirements(space: Space | None, into: RequirementSet) -> None:
-    if space is None or space.settings["sdk"][0] in _NOT_PACKAGES:
+    """Add the SDK and the Python version that a Space asks for."""
+    if space is None or space.settings["sdk"].value in _NOT_PACKAGES:
         return  # such a Space ignores the versions
-    sdk, place = space.settings["sdk"]
-    pin = ""
+    requirement, place = space.settings["sdk"]
     if "sdk_version" in space.settings:
         version, place = _version(space, "sdk_version")
-        pin = f"=={version}"
-    argument.add(sdk + pin, place, into)
+        requirement += f"=={version}"
+    argument.add(requirement, place, into)
     if "python_version" in space.settings:
         version, place = _version(space, "python_version")
-        into.pythons.append((f"=={'.'.join(version.split('.')[:2])}.*", place))
+        minor = ".".join(version.split(".")[:2])
+        into.pythons.append((f"=={minor}.*", place))
 
 
-def _version(space: Space, key: str) -> tuple[str, Place]:
-    value, place = space.settings[key]
-    if versions.version(value) is None:
-        raise BadInput(
-            f"{place}: {key} is {shortened(value, 80)!r}, which is not a version", "Write it like 3.10."
-        )
-    return value, place
+def _has_code_block(rows: list[str]) -> bool:
+    return any(row.lstrip().startswith(("```", "~~~")) for row in rows)
+
+
+def _settings(rows: list[str], numbers: range, path: str) -> dict[str, Setting]:
+    settings: dict[str, Setting] = {}
+    margin = None  # the smallest indent so far; a key with more belongs to a nested table
+    for number in numbers:
+        match = _SETTING.fullmatch(rows[number])
+        if match is None:
+            continue
+        indent = len(match[1])
+        if margin is not None and indent > margin:
+            continue
+        margin = indent
+        key = match[2].lower()
+        value = _COMMENT.sub("", match[3]).strip().strip("'\"").strip().lower()
+        if key not in _KEYS or not value:
+            continue
+        place = Place(path, number + 1)
+        if settings.setdefault(key, Setting(value, place)).value != value:
+            raise BadInput(f"{place}: {key} is set twice", "Keep one of the two lines.")
+    return settings
+
+
+def _version(space: Space, key: str) -> Setting:
+    setting = space.settings[key]
+    if versions.version(setting.value) is None:
+        message = f"{setting.place}: {key} is {shortened(setting.value, 80)!r}, which is not a version"
+        raise BadInput(message, "Write it like 3.10.")
+    return setting

@@ -42,9 +42,12 @@ def _of_folder(folder: str) -> str | None:
     }
     for file, reader in readers.items():
         path = os.path.join(folder, file)
+        if not os.path.isfile(path):
+            continue
         # A file that cannot be understood is for the build to report.
         with suppress(BadInput, SyntaxError, ValueError, RecursionError, MemoryError, configparser.Error):
-            if os.path.isfile(path) and (name := reader(kinds.read(path))):
+            name = reader(kinds.read(path))
+            if name:
                 return canonicalize_name(name, validate=True)
     return None
 

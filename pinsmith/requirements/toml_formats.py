@@ -7,6 +7,8 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 
+from packaging.requirements import Requirement as ParsedRequirement
+
 from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise
@@ -19,7 +21,7 @@ _QUOTE = re.compile("['\"]")
 
 
 def read_pyproject(text: str, path: str, into: RequirementSet, include: Include) -> None:
-    """Its dependencies. Extras and groups are asked for by name, as in `.[train]`."""
+    """Add a project's dependencies. Extras and groups are left out: users name them, as in `.[train]`."""
     root = toml.Table(toml.parse(text, path), path)
     if "lock-version" in root.data:
         raise BadInput(f"{path} is a lock, not a list of requirements", "Pass it with --lock.")
@@ -31,30 +33,32 @@ def read_pyproject(text: str, path: str, into: RequirementSet, include: Include)
         for name in files:
             include(os.path.join(os.path.dirname(path), name), into, False)
         if not files:
-            into.skipped.append((str(lines.place(r"^\s*dynamic")), "dependencies that a build computes"))
+            into.skip(lines.place(r"^\s*dynamic"), "dependencies that a build computes")
     elif "dependencies" in tool.table("poetry").data and "dependencies" not in project.data:
         reason = "Poetry's own table of dependencies; pass the output of `poetry export`"
-        into.skipped.append((str(lines.place(r"tool\.poetry")), reason))
+        into.skip(lines.place(r"tool\.poetry"), reason)
 
 
 def read_script(text: str, path: str, into: RequirementSet) -> None:
-    head = text[: text.rfind("# ///") + len("# ///")] if "# /// script" in text else ""
-    rows = [row.rstrip() for row in text.split("\n", head.count("\n") + 1)]
+    """Add the dependencies in a script's `# /// script` block, if it has one."""
+    rows = [row.rstrip() for row in text.split("\n")]
     if "# /// script" not in rows:
         return
-    start = end = rows.index("# /// script")
-    for number in range(start + 1, len(rows)):
-        if rows[number] and not rows[number].startswith("#"):
-            break
-        if rows[number] == "# ///":
-            end = number
-            break
-    if end == start:
-        raise BadInput(f"{path}:{start + 1}: the `# /// script` block is not closed", "End it with `# ///`.")
+    start = rows.index("# /// script")
+    end = _end_of_block(rows, start, path)
     # Blank lines stand in for what is above, so that TOML's line numbers are the script's.
     block = "\n" * (start + 1) + "\n".join(row[1:] for row in rows[start + 1 : end])
     root = toml.Table(toml.parse(block, f"the script block of {path}"), path)
     _read(root, root.table("tool").table("uv"), _Lines(block, path), start, into)
+
+
+def _end_of_block(rows: list[str], start: int, path: str) -> int:
+    for number in range(start + 1, len(rows)):
+        if rows[number] == "# ///":
+            return number
+        if rows[number] and not rows[number].startswith("#"):
+            break
+    raise BadInput(f"{path}:{start + 1}: the `# /// script` block is not closed", "End it with `# ///`.")
 
 
 class _Lines:
@@ -70,52 +74,78 @@ class _Lines:
 
     def find(self, pattern: str, start: int = 0) -> int:
         search = re.compile(pattern).search
-        return next((n for n in range(start, len(self.rows)) if search(self.rows[n])), start)
+        for number in range(start, len(self.rows)):
+            if search(self.rows[number]):
+                return number
+        return start
 
     def place(self, pattern: str, start: int = 0) -> Place:
         return Place(self.path, self.find(pattern, start) + 1)
 
     def items(self, table: toml.Table, key: str, start: int) -> list[tuple[str, Place]]:
-        row, found = self.find(rf"(?<![\w-]){key}\W*=", start), []
+        row = self.find(rf"(?<![\w-]){key}\W*=", start)
+        items = []
         for item in table.texts(key):
             rows = self.strings[_QUOTE.split(item)[0]]
             following = bisect_left(rows, row)
             if following < len(rows):
                 row = rows[following]
-            found.append((item, Place(self.path, row + 1)))
-        return found
+            items.append((item, Place(self.path, row + 1)))
+        return items
 
 
 def _read(table: toml.Table, uv: toml.Table, lines: _Lines, start: int, into: RequirementSet) -> None:
-    if python := table.range("requires-python"):
+    python = table.range("requires-python")
+    if python:
         into.pythons.append((python, lines.place("requires-python", start)))
     sources = {normalise(name): source for name, source in uv.table("sources").data.items()}
     for text, place in lines.items(table, "dependencies", start):
-        source = sources.get(versions.name_in(text))
-        wanted = versions.requirement(text)
-        if wanted and isinstance(source, dict) and (location := _location(source, place)):
-            extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
-            marker = f" ; {wanted.marker}" if wanted.marker else ""
-            text = f"{wanted.name}{extras} @ {location}{marker}"
-            argument.add(text, place, into, editable=source.get("editable") is True)
-            continue
-        if source is not None:
-            into.skipped.append((str(place), f"where [tool.uv.sources] takes {text} from"))
-        argument.add(text, place, into)
-    before = len(into.required)
+        _add_dependency(text, sources.get(versions.name_in(text)), place, into)
+    first_constraint = len(into.required)
     for text, place in lines.items(uv, "constraint-dependencies", 0):
         argument.add(text, place, into)
-    into.constraints += into.required[before:]
-    del into.required[before:]
+    into.make_constraints(first_constraint)
+
+
+def _add_dependency(text: str, source: object, place: Place, into: RequirementSet) -> None:
+    """`source` is the dependency's entry in `[tool.uv.sources]`, or None."""
+    requirement = versions.requirement(text)
+    if requirement and isinstance(source, dict):
+        location = _location(source, place)
+        if location:
+            editable = source.get("editable") is True
+            argument.add(_with_location(requirement, location), place, into, editable)
+            return
+    if source is not None:
+        into.skip(place, f"where [tool.uv.sources] takes {text} from")
+    argument.add(text, place, into)
+
+
+def _with_location(requirement: ParsedRequirement, location: str) -> str:
+    text = requirement.name
+    if requirement.extras:
+        text += f"[{','.join(sorted(requirement.extras))}]"
+    text += f" @ {location}"
+    if requirement.marker:
+        text += f" ; {requirement.marker}"
+    return text
 
 
 def _location(source: dict[str, object], place: Place) -> str | None:
+    """The path or the URL of a uv source. None for any other, such as an index."""
     if "marker" in source:
         return None
     if "path" in source:
         return os.path.abspath(os.path.join(os.path.dirname(place.file), str(source["path"])))
-    fragment = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
     if "git" in source:
+        url = "git+" + str(source["git"]).removeprefix("git+")
         revision = source.get("rev") or source.get("tag") or source.get("branch")
-        return f"git+{str(source['git']).removeprefix('git+')}{f'@{revision}' if revision else ''}{fragment}"
-    return f"{source['url']}{fragment}" if "url" in source else None
+        if revision:
+            url += f"@{revision}"
+    elif "url" in source:
+        url = str(source["url"])
+    else:
+        return None
+    if "subdirectory" in source:
+        url += f"#subdirectory={source['subdirectory']}"
+    return url

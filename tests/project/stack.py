@@ -90,6 +90,6 @@ class Checked:
         loaded = load_context(Options(**where, no_rules=True, **{"gpu": "none", **options}))
         results = project_check.examine(loaded.case, paths, loaded.options.model)
         self.findings = [each for each in results if isinstance(each, Finding)]
-        self.skipped = " | ".join(each.reason for each in results if isinstance(each, Skipped))
+        self.skipped = " | ".join(str(each.reason) for each in results if isinstance(each, Skipped))
         self.rows = [(each.id, each.severity, f"{each.file}:{each.line}") for each in self.findings]
-        self.fixes = [each.fix for each in self.findings]
+        self.fixes = [str(each.fix) for each in self.findings]

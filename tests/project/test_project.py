@@ -59,7 +59,7 @@ def test_arguments_that_the_trainer_lost(check, write):
 
 
 @pytest.mark.parametrize(
-    ("asker", "needs", "pin"),
+    ("requirer", "needs", "pin"),
     [
         ("gradio==4.43.0", "fastapi<0.113.0", "fastapi==0.115.5"),
         ("openenv-core==0.2.2", "httpx>=0.28.1", "httpx==0.27.2"),

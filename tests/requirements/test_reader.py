@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pinsmith.base.errors import BadInput
 from pinsmith.knowledge.requirement import COMMAND_LINE
-from pinsmith.requirements import pip_commands, shell
+from pinsmith.requirements import dockerfile, pip_commands, shell
 from pinsmith.requirements.argument import add
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.reader import read_file
@@ -252,6 +252,6 @@ PIECES = [
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_any_shell_text_gives_only_lines_that_it_has(text):
-    for split in (shell.script_commands, shell.dockerfile_commands):
+    for split in (shell.script_commands, dockerfile.commands):
         pip_commands.read(split(text, "f"), found := RequirementSet(), ())
         assert all(1 <= place.line <= text.count("\n") + 1 for place in found.places.values())

@@ -1,85 +1,91 @@
-"""Names and keywords that the installed libraries do not have."""
+"""Find names and keywords that the installed libraries do not have."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from pinsmith.base import versions
 from pinsmith.base.text import listed
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
 from pinsmith.image.snapshot import Package
-from pinsmith.knowledge import libraries
 from pinsmith.knowledge.libraries import ApiChange, Patch, Patcher, matches
 from pinsmith.modules.api import SymbolInfo, config_of
 from pinsmith.project.checks import order
 from pinsmith.project.checks.review import Review, at
 from pinsmith.project.script import Call, Reach, Script, Use
 
-UNKNOWN_NAME, UNKNOWN_KEYWORD = "unknown-name", "unknown-keyword"
+UNKNOWN_NAME = "unknown-name"
+UNKNOWN_KEYWORD = "unknown-keyword"
 _Patches = list[tuple[Patcher, Patch]]
 
 
 def check(review: Review) -> Iterator[Finding | Skipped]:
-    known, project = libraries.load(), review.project
-    patched = {patcher.name: order.patched(project, patcher) for patcher in known.patchers}
-    assigned = {name for script in project.scripts.values() for name in script.assigned if "." in name}
+    """Check each script's use of the libraries, unless it installs other releases of them first."""
+    project = review.project
+    patched = {patcher.name: order.patched(project, patcher) for patcher in review.libraries.patchers}
+    assigned = _assigned_names(review)
     for script in project.scripts.values():
         if not script.uses:
             continue
-        if project.offers is None:
-            yield Skipped(
-                UNKNOWN_KEYWORD, "a saved image has no source to read, so only known changes were sought"
-            )
-        packages, changing = _packages(review, script)
-        if changing:
-            yield Skipped(
-                UNKNOWN_KEYWORD, f"{script.path} runs with another {listed(changing)} than the image's"
-            )
-        patches = [
-            (patcher, patch)
-            for patcher in known.patchers
-            if script.path in patched[patcher.name]
-            for patch in patcher.patches
-            if _is_installed(review, script, patcher, patch)
-        ]
-        is_upgraded = any(
-            known.libraries.keys() & each.requirements.upgraded for each in review.installers(script.path)
-        )
-        for finding in _findings(review, script, packages, assigned, patches):
+        if project.symbols is None:
+            reason = "a saved image has no source to read, so only known changes were sought"
+            yield Skipped(UNKNOWN_KEYWORD, reason)
+        packages = _used_packages(review, script)
+        changing = _changing_packages(review, script, packages)
+        if changing:  # the libraries take arguments from one another, so a change to one changes all
+            reason = f"{script.path} runs with another {listed(changing)} than the image's"
+            yield Skipped(UNKNOWN_KEYWORD, reason)
+            continue
+        patches = _patches(review, script, patched)
+        findings = _ScriptCheck(review, packages, assigned, patches).run(script)
+        if _is_upgraded(review, script):
             why = "The release that `pip install --upgrade` brings may differ."
-            yield replace(finding, severity=WARNING, why=why) if is_upgraded else finding
+            findings = [replace(finding, severity=WARNING, why=why) for finding in findings]
+        yield from findings
 
 
-def _findings(
-    review: Review, script: Script, packages: dict[str, Package], assigned: set[str], patches: _Patches
-) -> Iterator[Finding]:
-    missing: set[str] = set()
-    for use in script.uses:
-        package = _package_of(use, packages, assigned)
-        if package and use.name not in missing and (finding := _name(review, use, package)):
-            missing.add(use.name)
-            yield finding
-    for call in script.calls:
-        if (package := _package_of(call, packages, assigned)) and call.name not in missing:
-            yield from _keywords(review, call, package, patches)
+def _assigned_names(review: Review) -> set[str]:
+    """The library names that the project sets itself, as in `trl.SFTTrainer = Mine`."""
+    names: set[str] = set()
+    for script in review.project.scripts.values():
+        names.update(name for name in script.assigned if "." in name)
+    return names
 
 
-def _packages(review: Review, script: Script) -> tuple[dict[str, Package], list[str]]:
-    """The libraries that it uses as they are installed, and those that it replaces first."""
-    installed, known = review.case.snapshot.packages, libraries.load().libraries
-    own = {
-        each.module.partition(".")[0]
-        for each in script.imports
-        if (script.path, each) in review.project.local
-    }
-    used = {use.name.partition(".")[0] for use in script.uses} & installed.keys() - own
-    # They take arguments from one another, so a change to one changes all.
-    changing = sorted(
-        known.keys() & installed.keys() & review.will_change(script.path) or (used if script.installs else ())
-    )
-    return ({}, changing) if changing else ({name: installed[name] for name in used}, [])
+def _used_packages(review: Review, script: Script) -> dict[str, Package]:
+    """The installed libraries that a script uses. A local module of the same name hides one."""
+    used = {use.name.partition(".")[0] for use in script.uses}
+    for statement in script.imports:
+        if (script.path, statement) in review.project.local:
+            used.discard(statement.top)
+    installed = review.case.snapshot.packages
+    return {name: installed[name] for name in used if name in installed}
+
+
+def _changing_packages(review: Review, script: Script, used: Collection[str]) -> list[str]:
+    installed = review.libraries.libraries.keys() & review.case.snapshot.packages.keys()
+    changing = installed & review.will_change(script.path)
+    if not changing and script.installs:
+        return sorted(used)
+    return sorted(changing)
+
+
+def _is_upgraded(review: Review, script: Script) -> bool:
+    libraries = review.libraries.libraries.keys()
+    return any(libraries & file.requirements.upgraded for file in review.installers(script.path))
+
+
+def _patches(review: Review, script: Script, patched: dict[str, set[str]]) -> _Patches:
+    """The patches that are in place when the script runs."""
+    patches = []
+    for patcher in review.libraries.patchers:
+        if script.path in patched[patcher.name]:
+            for patch in patcher.patches:
+                if _is_installed(review, script, patcher, patch):
+                    patches.append((patcher, patch))
+    return patches
 
 
 def _is_installed(review: Review, script: Script, patcher: Patcher, patch: Patch) -> bool:
@@ -90,91 +96,133 @@ def _is_installed(review: Review, script: Script, patcher: Patcher, patch: Patch
     return versions.within(package.version, patch.versions)
 
 
-def _package_of(use: Use | Call, packages: dict[str, Package], assigned: set[str]) -> Package | None:
-    """None if the author has seen to it, with a guard or a patch of their own."""
-    if use.reach.guarded or any(
-        f"{name}.".startswith(f"{use.name}.") or use.name.startswith(f"{name}.") for name in assigned
-    ):
+@dataclass
+class _ScriptCheck:
+    """Checks one script. A live image's source decides; for a saved image, the table of changes does."""
+
+    review: Review
+    packages: dict[str, Package]
+    assigned: set[str]
+    patches: _Patches
+
+    def run(self, script: Script) -> list[Finding]:
+        missing: dict[str, Finding] = {}
+        for use in script.uses:
+            package = self._package_of(use)
+            if package and use.name not in missing:
+                finding = self._check_name(use, package)
+                if finding:
+                    missing[use.name] = finding
+        findings = list(missing.values())
+        for call in script.calls:
+            package = self._package_of(call)
+            if package and call.name not in missing:
+                findings += self._check_keywords(call, package)
+        return findings
+
+    def _package_of(self, use: Use | Call) -> Package | None:
+        """None if the author has handled it, with a guard or with a patch of their own."""
+        if use.reach.guarded:
+            return None
+        for name in self.assigned:
+            if f"{name}.".startswith(f"{use.name}.") or use.name.startswith(f"{name}."):
+                return None
+        return self.packages.get(use.name.partition(".")[0])
+
+    def _known_change(self, name: str, keyword: str = "") -> ApiChange | None:
+        for change in self.review.libraries.changes:
+            package = self.review.case.snapshot.packages.get(change.package)
+            if change.covers(name, keyword) and package and versions.within(package.version, change.lacking):
+                return change
         return None
-    return packages.get(use.name.partition(".")[0])
+
+    def _symbol(self, name: str) -> SymbolInfo:
+        symbols = self.review.project.symbols
+        if symbols is not None:
+            return symbols.get(name, SymbolInfo())
+        if name.count(".") == 1 and self._known_change(name):
+            return SymbolInfo(missing=name)
+        return SymbolInfo()
+
+    def _check_name(self, use: Use, package: Package) -> Finding | None:
+        symbol = self._symbol(use.name)
+        if not symbol.missing:
+            return None
+        module, _, name = symbol.missing.rpartition(".")
+        what = f"{package} has no {name}"
+        if "." in module:
+            what += f" in {module}"
+        change = self._known_change(symbol.missing)
+        if symbol.elsewhere:
+            fix = f"write `from {symbol.elsewhere} import {name}`"
+        elif change:
+            fix = _replacement(change, name)
+        else:
+            fix = _did_you_mean(name, symbol.siblings, f"remove it, or install a {package.name} that has it")
+        return at(use.place, Finding(UNKNOWN_NAME, _severity(use.reach), (package.name,), what, fix=fix))
+
+    def _check_keywords(self, call: Call, package: Package) -> Iterator[Finding]:
+        for keyword in call.keywords:
+            if self._library_takes(call, keyword) or self._patch_takes(call, keyword):
+                continue
+            what = f"{call.last_name} of {package} takes no {keyword}="
+            fix = self._keyword_fix(call, keyword)
+            droppers = [patcher.name for patcher, patch in self._active_patches(call) if patch.drops]
+            if droppers:
+                why = f"{droppers[0]} lets the call pass, but the value may have no effect."
+                finding = Finding("ignored-keyword", WARNING, (package.name, droppers[0]), what, why, fix)
+            else:
+                why = "The call raises TypeError."
+                finding = Finding(UNKNOWN_KEYWORD, _severity(call.reach), (package.name,), what, why, fix)
+            yield at(call.places[keyword], finding)
+
+    def _library_takes(self, call: Call, keyword: str) -> bool:
+        if self.review.project.symbols is None:
+            return self._known_change(call.name, keyword) is None
+        keywords = self._symbol(call.name).keywords
+        return keywords is None or keyword in keywords
+
+    def _config_takes(self, call: Call, keyword: str) -> bool:
+        keywords = self._symbol(config_of(call.name)).keywords
+        return keywords is not None and keyword in keywords
+
+    def _patch_takes(self, call: Call, keyword: str) -> bool:
+        for _, patch in self.patches:
+            if matches(call.name, patch.names) and keyword in patch.accepts:
+                return True
+        if any(patch.forwards for _, patch in self._active_patches(call)):
+            return self.review.project.symbols is None or self._config_takes(call, keyword)
+        return False
+
+    def _active_patches(self, call: Call) -> _Patches:
+        """The patches of this call that have the keyword they need, and so may forward or drop others."""
+        active = []
+        for patcher, patch in self.patches:
+            has_what_it_needs = not patch.needs or patch.needs in call.keywords or call.spreads
+            if has_what_it_needs and matches(call.name, patch.names):
+                active.append((patcher, patch))
+        return active
+
+    def _keyword_fix(self, call: Call, keyword: str) -> str:
+        if self._config_takes(call, keyword):
+            config = config_of(call.name).rpartition(".")[2]
+            return f"pass {keyword} to {config}, and that as args="
+        change = self._known_change(call.name, keyword)
+        if change:
+            return _replacement(change, keyword)
+        return _did_you_mean(keyword, self._symbol(call.name).keywords or (), f"remove {keyword}")
 
 
 def _severity(reach: Reach) -> str:
     return WARNING if reach.branch else ERROR
 
 
-def _change(review: Review, name: str, keyword: str = "") -> ApiChange | None:
-    for change in libraries.load().changes:
-        package = review.case.snapshot.packages.get(change.package)
-        if change.covers(name, keyword) and package and versions.within(package.version, change.lacking):
-            return change
-    return None
-
-
-def _name(review: Review, use: Use, package: Package) -> Finding | None:
-    offers = review.project.offers
-    if offers is None:
-        change = _change(review, use.name) if use.name.count(".") == 1 else None
-        offer = SymbolInfo(use.name if change else "")
-    else:
-        offer = offers[use.name]
-        change = _change(review, offer.missing) if offer.missing else None
-    if not offer.missing:
-        return None
-    module, _, name = offer.missing.rpartition(".")
-    if offer.elsewhere:
-        fix = f"write `from {offer.elsewhere} import {name}`"
-    elif change:
-        fix = _instead(change, name)
-    else:
-        fix = _closest(name, offer.siblings) or f"remove it, or install a {package.name} that has it"
-    what = f"{package} has no {name}" + (f" in {module}" if "." in module else "")
-    return at(use.place, Finding(UNKNOWN_NAME, _severity(use.reach), (package.name,), what, fix=fix))
-
-
-def _keywords(review: Review, call: Call, package: Package, patches: _Patches) -> Iterator[Finding]:
-    offers, config = review.project.offers, config_of(call.name)
-    taken = offers[call.name].keywords if offers and call.keywords else None
-    in_config = (offers[config].keywords or ()) if offers and config in offers else ()
-    patches = [pair for pair in patches if matches(call.name, pair[1].names)]
-    for keyword in call.keywords:
-        is_taken = (
-            (taken is None or keyword in taken)
-            if offers is not None
-            else not _change(review, call.name, keyword)
-        )
-        active = [
-            pair for pair in patches if not pair[1].needs or pair[1].needs in call.keywords or call.spreads
-        ]
-        if is_taken or any(keyword in patch.accepts for _, patch in patches):
-            continue
-        if any(patch.forwards for _, patch in active) and (offers is None or keyword in in_config):
-            continue
-        if keyword in in_config:
-            fix = f"pass {keyword} to {config.rpartition('.')[2]}, and that as args="
-        elif change := _change(review, call.name, keyword):
-            fix = _instead(change, keyword)
-        else:
-            fix = _closest(keyword, [*(taken or ())]) or f"remove {keyword}"
-        what = f"{call.last_name} of {package} takes no {keyword}="
-        if dropper := next((patcher for patcher, patch in active if patch.drops), None):
-            why = f"{dropper.name} lets the call pass, but the value may have no effect."
-            finding = Finding("ignored-keyword", WARNING, (package.name, dropper.name), what, why, fix)
-        else:
-            finding = Finding(
-                UNKNOWN_KEYWORD,
-                _severity(call.reach),
-                (package.name,),
-                what,
-                "The call raises TypeError.",
-                fix,
-            )
-        yield at(call.places[keyword], finding)
-
-
-def _instead(change: ApiChange, name: str) -> str:
+def _replacement(change: ApiChange, name: str) -> str:
     return change.instead.replace("{name}", name)
 
 
-def _closest(name: str, choices: list[str] | tuple[str, ...]) -> str:
-    return next((f"did you mean {each}?" for each in get_close_matches(name, sorted(choices), 1, 0.8)), "")
+def _did_you_mean(name: str, choices: Collection[str], otherwise: str) -> str:
+    closest = get_close_matches(name, sorted(choices), n=1, cutoff=0.8)
+    if closest:
+        return f"did you mean {closest[0]}?"
+    return otherwise

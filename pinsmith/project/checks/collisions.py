@@ -9,7 +9,7 @@ from packaging.version import Version
 from pinsmith.base import ranges, versions
 from pinsmith.knowledge.requirement import Requirement
 
-_FIRST_LINES = 4  # a line is held against these, however many follow
+_FIRST_LINES = 4  # a line is compared with these, however many follow
 
 
 def among(requirements: Iterable[Requirement]) -> Iterator[tuple[Requirement, Requirement]]:

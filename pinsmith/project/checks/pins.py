@@ -1,4 +1,4 @@
-"""What the project asks for, against itself, the profile and the image."""
+"""Check the project's requirements against one another, the profile and the image."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from enum import IntEnum
 
 from pinsmith.base import ranges, urls, versions
 from pinsmith.base.advice import Command, advice
@@ -15,167 +16,182 @@ from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
 from pinsmith.checks.windows import UNMET
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.project.checks import collisions
-from pinsmith.project.checks.review import Review, at
+from pinsmith.project.checks.review import Line, Review, at
 from pinsmith.project.facts import RequirementsFile
 from pinsmith.requirements import kinds, static_name
 
 COLLIDING = "colliding-pins"
-_Pin = tuple[Requirement, RequirementsFile]
+_UNCHECKED = "project-requirements"
+_Pins = dict[Requirement, RequirementsFile]  # the lines that limit one package
+
+
+class _Relation(IntEnum):
+    """How near a line is to a finding of the gate. The finding is shown at the nearest line."""
+
+    NAMES_IT = 0
+    DEPENDS_ON_IT = 1
+    UNRELATED = 2
 
 
 def check(review: Review) -> Iterator[Finding | Skipped]:
-    requirements_files = review.project.requirements_files
-    together = [
-        each for each in requirements_files if each.is_binding or (each.kind == kinds.README and each.is_main)
-    ]
-    settled: set[Requirement] = set()  # one line, one finding
-    for group in (together, *([each] for each in requirements_files if each not in together)):
-        yield from _collisions(review, group, settled)
-        for requirements_file in group:
-            for requirement in review.applying(requirements_file.requirements.required):
-                if requirement not in settled and (
-                    finding := _against_goal(review, requirement, requirements_file)
-                ):
-                    yield at(requirements_file.requirements.places[requirement], finding)
-                settled.add(requirement)
-    yield from _closure(review)
-    for requirements_file in requirements_files:
-        yield from _unchecked(review, requirements_file)
-    if asking_files := [each.path for each in requirements_files if each.requirements.required]:
-        files = [each.path for each in together if each.requirements.required] or asking_files[:1]
-        command = Command("plan", tuple(word for file in files for word in ("-r", file)))
-        yield Skipped(
-            COLLIDING,
-            advice("only the index knows whether all the pins resolve together; run `", command, "`"),
-        )
+    """Check every requirement of the project. Each line gets one finding at most."""
+    files = review.project.requirements_files
+    main_files = [file for file in files if _is_in_main_install(file)]
+    groups = [main_files]  # the files of a group are installed together
+    groups += [[file] for file in files if not _is_in_main_install(file)]
+    done: set[Requirement] = set()
+    for group in groups:
+        yield from _collisions(review, group, done)
+        for file in group:
+            yield from _against_goal(review, file, done)
+    yield from _new_gate_findings(review)
+    for file in files:
+        yield from _unchecked(review, file)
+    yield from _unresolved(main_files, files)
 
 
-def _collisions(
-    review: Review, group: list[RequirementsFile], settled: set[Requirement]
-) -> Iterator[Finding]:
-    """Those that the files and the installed metadata already show."""
-    pins: dict[str, dict[Requirement, RequirementsFile]] = defaultdict(dict)
-    for requirements_file in group:
-        for requirement in review.applying(
-            [*requirements_file.requirements.required, *requirements_file.requirements.constraints]
-        ):
-            if requirement.parsed.specifier and requirement not in settled:
-                pins[requirement.name].setdefault(requirement, requirements_file)
-    for name, found in pins.items():
-        for first, second in collisions.among(found):
-            settled.update((first, second))
+def _is_in_main_install(file: RequirementsFile) -> bool:
+    """A Space installs the SDK in its README together with its requirements."""
+    return file.is_binding or (file.is_main and file.kind == kinds.README)
+
+
+def _collisions(review: Review, group: list[RequirementsFile], done: set[Requirement]) -> Iterator[Finding]:
+    """The collisions that the files and the installed metadata show without an index."""
+    pins: dict[str, _Pins] = defaultdict(dict)
+    for file in group:
+        for requirement in review.applying([*file.requirements.required, *file.requirements.constraints]):
+            if requirement.parsed.specifier and requirement not in done:
+                pins[requirement.name].setdefault(requirement, file)
+    for name, lines in pins.items():
+        for first, second in collisions.among(lines):
+            done.update((first, second))
             what = f"{second.text} collides with {first}"
-            yield _collision((second, found[second]), (name,), what, "keep one of the two lines")
-    for name, found in pins.items():
-        package = review.case.snapshot.packages.get(name)
-        exact = (
-            each
-            for each in found
-            if any(c.operator == "==" and "*" not in c.version for c in each.parsed.specifier)
-        )
-        pin = next(exact, None)
-        if pin is None or package is None or not review.is_met(pin):
-            continue
-        for dependency in (
-            dependency
-            for extra in ("", *pin.parsed.extras)
-            for dependency in review.case.graph.dependencies(name, extra)
-        ):
-            for other, requirements_file in pins.get(dependency.name, {}).items():
-                if other not in settled and not ranges.overlap(other.parsed.specifier, dependency.versions):
-                    settled.add(other)
-                    what = f"{other.text} collides with {pin}, which needs {dependency}"
-                    fix = f"write {dependency} here, or loosen {pin.text}"
-                    yield _collision((other, requirements_file), (dependency.name, name), what, fix)
+            yield _collision(Line(second, lines[second]), (name,), what, "keep one of the two lines")
+    for lines in pins.values():
+        pin = _first_exact(lines)
+        if pin and review.is_met(pin):  # then the installed metadata is that of the pinned release
+            yield from _collisions_through(review, pin, pins, done)
 
 
-def _collision(pin: _Pin, subjects: tuple[str, ...], what: str, fix: str) -> Finding:
-    requirement, requirements_file = pin
+def _first_exact(pins: _Pins) -> Requirement | None:
+    for pin in pins:
+        for clause in pin.parsed.specifier:
+            if clause.operator == "==" and "*" not in clause.version:
+                return pin
+    return None
+
+
+def _collisions_through(
+    review: Review, pin: Requirement, pins: dict[str, _Pins], done: set[Requirement]
+) -> Iterator[Finding]:
+    """The lines that exclude what this pin depends on."""
+    for extra in ("", *pin.parsed.extras):
+        for dependency in review.case.graph.dependencies(pin.name, extra):
+            for other, file in pins.get(dependency.name, {}).items():
+                if other in done or ranges.overlap(other.parsed.specifier, dependency.versions):
+                    continue
+                done.add(other)
+                what = f"{other.text} collides with {pin}, which needs {dependency}"
+                fix = f"write {dependency} here, or loosen {pin.text}"
+                yield _collision(Line(other, file), (dependency.name, pin.name), what, fix)
+
+
+def _collision(line: Line, subjects: tuple[str, ...], what: str, fix: str) -> Finding:
     # Separate pip commands each succeed, though they leave the conflict behind.
-    is_fatal = requirements_file.is_main and requirements_file.kind in (
-        kinds.PIP,
-        kinds.PYPROJECT,
-        kinds.README,
-    )
-    finding = Finding(
-        COLLIDING, ERROR if is_fatal else WARNING, subjects, what, "No install can meet both.", fix
-    )
-    return at(requirements_file.requirements.places[requirement], finding)
+    severity = ERROR if _is_in_main_install(line.file) else WARNING
+    return at(line.place, Finding(COLLIDING, severity, subjects, what, "No install can meet both.", fix))
 
 
-def _against_goal(
-    review: Review, requirement: Requirement, requirements_file: RequirementsFile
-) -> Finding | None:
-    name, text, goal = requirement.name, strip_credentials(requirement.text), review.case.goal
-    window = goal.windows.get(name)
-    if window and not ranges.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
-        return Finding(
-            "pin-outside-window",
-            ERROR if requirements_file.is_main or requirements_file.kind != kinds.PIP else WARNING,
-            (name,),
-            f"{text} is outside {window.versions}, the window of {goal.profile}",
-            window.reason,
-            f"write {name}{window.versions}, or pass --override {shlex.quote(text)}",
-        )
-    if review.is_met(requirement):
-        return None
-    package = review.case.snapshot.packages.get(name)
-    state = f"{name} is {package.version or 'another copy'}" if package else "it is not installed"
-    if package and requirement.parsed.url:
-        state += ", from another source"
-    return Finding(
-        UNMET,
-        ERROR if requirements_file.is_binding else WARNING,
-        (name,),
-        f"the project asks for {text}, but {state}",
-        ""
-        if requirements_file.is_binding
-        else "Once that is installed, the image is no longer the one that was checked.",
-        _install(requirements_file),
-    )
-
-
-def _install(requirements_file: RequirementsFile) -> Command:
-    return Command("install", ("-r", requirements_file.path))
-
-
-def _closure(review: Review) -> Iterator[Finding]:
-    """What the project asks for is part of the job, so faults in what that needs are now errors."""
-    case = review.case
-    pins = [
-        (requirement, requirements_file)
-        for requirements_file in review.project.requirements_files
-        if requirements_file.is_binding
-        for requirement in review.applying(requirements_file.requirements.required)
-        if review.is_met(requirement)
-    ]
-    if not pins:
-        return
-    goal = replace(case.goal, requirements=(*case.goal.requirements, *(pin for pin, _ in pins)), ignores=())
-    before = {
-        (each.key, each.severity)
-        for each in gate.check(replace(case, goal=replace(case.goal, ignores=()))).findings
-    }
-    for finding in gate.check(replace(case, goal=goal)).findings:
-        if finding.severity == NOTE or finding.id == UNMET or (finding.key, finding.severity) in before:
+def _against_goal(review: Review, file: RequirementsFile, done: set[Requirement]) -> Iterator[Finding]:
+    for requirement in review.applying(file.requirements.required):
+        if requirement in done:
             continue
-        requirement, requirements_file = min(pins, key=lambda pin: _distance(review, pin[0], finding))
-        yield at(requirements_file.requirements.places[requirement], finding)
+        done.add(requirement)
+        line = Line(requirement, file)
+        outside_window = _outside_window(review, line)
+        if outside_window:
+            yield outside_window
+        elif not review.is_met(requirement):
+            yield _unmet(review, line)
 
 
-def _distance(review: Review, requirement: Requirement, finding: Finding) -> int:
+def _outside_window(review: Review, line: Line) -> Finding | None:
+    requirement, file = line
+    name, goal = requirement.name, review.case.goal
+    window = goal.windows.get(name)
+    if window is None or ranges.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
+        return None
+    severity = ERROR
+    if file.kind == kinds.PIP and not file.is_main:  # the job may never install this file
+        severity = WARNING
+    text = strip_credentials(requirement.text)
+    what = f"{text} is outside {window.versions}, the window of {goal.profile}"
+    fix = f"write {name}{window.versions}, or pass --override {shlex.quote(text)}"
+    return at(line.place, Finding("pin-outside-window", severity, (name,), what, window.reason, fix))
+
+
+def _unmet(review: Review, line: Line) -> Finding:
+    requirement, file = line
+    package = review.case.snapshot.packages.get(requirement.name)
+    state = "it is not installed"
+    if package:
+        state = f"{requirement.name} is {package.version or 'another copy'}"
+        if requirement.parsed.url:
+            state += ", from another source"
+    what = f"the project asks for {strip_credentials(requirement.text)}, but {state}"
+    severity, why = ERROR, ""
+    if not file.is_binding:
+        severity, why = WARNING, "Once that is installed, the image is no longer the one that was checked."
+    fix = Command("install", ("-r", file.path))
+    return at(line.place, Finding(UNMET, severity, (requirement.name,), what, why, fix))
+
+
+def _new_gate_findings(review: Review) -> Iterator[Finding]:
+    """The project's requirements are part of the job, so run the gate again with them."""
+    lines = [line for line in review.binding_pins if review.is_met(line.requirement)]
+    if not lines:
+        return
+    goal = replace(review.case.goal, ignores=())
+    before = gate.check(replace(review.case, goal=goal))
+    known = {(finding.key, finding.severity) for finding in before.findings}
+
+    requirements = (*goal.requirements, *(line.requirement for line in lines))
+    after = gate.check(replace(review.case, goal=replace(goal, requirements=requirements)))
+    for finding in after.findings:
+        if finding.severity == NOTE or finding.id == UNMET or (finding.key, finding.severity) in known:
+            continue
+        nearest = min(lines, key=lambda line: _relation(review, line.requirement, finding))
+        yield at(nearest.place, finding)
+
+
+def _relation(review: Review, requirement: Requirement, finding: Finding) -> _Relation:
     if requirement.name in finding.subjects:
-        return 0
-    dependencies = review.case.graph.walk(
-        (requirement.name, extra) for extra in ("", *requirement.parsed.extras)
-    )
-    return 1 if any(dependency.name in finding.subjects for dependency in dependencies) else 2
+        return _Relation.NAMES_IT
+    roots = [(requirement.name, extra) for extra in ("", *requirement.parsed.extras)]
+    if any(dependency.name in finding.subjects for dependency in review.case.graph.walk(roots)):
+        return _Relation.DEPENDS_ON_IT
+    return _Relation.UNRELATED
 
 
-def _unchecked(review: Review, requirements_file: RequirementsFile) -> Iterator[Skipped]:
-    for origin, what in requirements_file.requirements.skipped:
-        yield Skipped("project-requirements", f"{origin}: {what}")
-    installed = [package.url for package in review.case.snapshot.packages.values() if package.url]
-    for url, source in requirements_file.requirements.unnamed:
-        if not any(urls.same_source(url, each) for each in installed):
-            yield Skipped("project-requirements", static_name.why_skipped(url, str(source)))
+def _unchecked(review: Review, file: RequirementsFile) -> Iterator[Skipped]:
+    for where, what in file.requirements.skipped:
+        yield Skipped(_UNCHECKED, f"{where}: {what}")
+    installed_urls = [package.url for package in review.case.snapshot.packages.values() if package.url]
+    for url, origin in file.requirements.unnamed:
+        if not any(urls.same_source(url, installed) for installed in installed_urls):
+            yield Skipped(_UNCHECKED, static_name.why_skipped(url, str(origin)))
+
+
+def _unresolved(main_files: list[RequirementsFile], files: list[RequirementsFile]) -> Iterator[Skipped]:
+    """Say how to find the collisions that only an index shows."""
+    to_plan = [file for file in main_files if file.requirements.required]
+    if not to_plan:
+        to_plan = [file for file in files if file.requirements.required][:1]
+    if not to_plan:
+        return
+    arguments = []
+    for file in to_plan:
+        arguments += ["-r", file.path]
+    command = Command("plan", tuple(arguments))
+    reason = advice("only the index knows whether all the pins resolve together; run `", command, "`")
+    yield Skipped(COLLIDING, reason)

@@ -1,4 +1,4 @@
-"""Whether what a script trains is still there afterwards."""
+"""Check that what a script trains is still there afterwards."""
 
 from __future__ import annotations
 
@@ -7,113 +7,129 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from pinsmith.checks.finding import WARNING, Finding
-from pinsmith.knowledge import libraries
 from pinsmith.knowledge.libraries import matches
 from pinsmith.knowledge.machines import Platform
 from pinsmith.project.checks.review import Review, at
 from pinsmith.project.script import Call, Script, Value
 
-_OF_A_README = "spaces"  # the platform that reads a README's front matter
+_SPACES = "spaces"  # the platform that reads a README's front matter
+_SAVE_SETTINGS = ("save_", "output_dir", "push_to_hub", "max_steps")
 
 
 def check(review: Review) -> Iterator[Finding]:
-    table, project = libraries.load().results, review.project
-    scripts = project.scripts.values()
-    calls = [call for script in scripts for call in script.calls]
-    saves = [call for call in calls if matches(call.name, table.saves)]
-    uploads = any(matches(call.name, table.uploads) for call in calls)
-    name = review.case.snapshot.platform or (_OF_A_README if project.space else None)
-    platform = review.case.knowledge.machines.platform(name)
-    is_safe = (
-        platform is None
-        or not platform.ephemeral
-        or uploads
-        or project.copies_out
-        or any(script.copies_out for script in scripts)
-        or any(_may_survive(review, platform, _target(call)) for call in saves if _target(call) is not None)
-    )
-    for script in scripts:
-        if _edits_config(script):
+    """Report a run that saves nothing, or that saves only to a disk that gets wiped."""
+    table, project = review.libraries.results, review.project
+    if any(matches(call.name, table.uploads) for call in project.calls):
+        return
+    saves = [call for call in project.calls if matches(call.name, table.saves)]
+    platform = _wiping_platform(review)
+    if platform and _keeps_a_copy(review, platform, saves):
+        platform = None
+    for script in project.scripts.values():
+        yield from _check_script(review, script, platform, is_saved=bool(saves))
+
+
+def _check_script(
+    review: Review, script: Script, wiping_platform: Platform | None, is_saved: bool
+) -> Iterator[Finding]:
+    table = review.libraries.results
+    if any(name.startswith(_SAVE_SETTINGS) for name in script.assigned):
+        return  # it changes its config after making it
+    trains = any(call.last_name == table.train for call in script.calls)
+    for call in script.calls:
+        if not matches(call.name, table.configs) or call.spreads or call.keywords.get("push_to_hub"):
             continue
-        trains = any(call.last_name == table.train for call in script.calls)
-        for call in script.calls:
-            if not _is_settled(call):
-                continue
-            if platform and not is_safe:
-                yield from _ephemeral(review, platform, call)
-            if trains and not saves and not uploads:
-                yield from _unsaved(review, call)
+        if wiping_platform:
+            yield from _ephemeral(review, wiping_platform, call)
+        if trains and not is_saved:
+            yield from _unsaved(review, call)
 
 
-def _edits_config(script: Script) -> bool:
-    settings = ("save_", "output_dir", "push_to_hub", "max_steps")
-    return any(name.startswith(settings) for name in script.assigned)
+def _wiping_platform(review: Review) -> Platform | None:
+    """The platform that the job runs on, if it wipes its disk."""
+    name = review.case.snapshot.platform
+    if not name and review.project.space:
+        name = _SPACES
+    platform = review.case.knowledge.machines.platform(name)
+    if platform and platform.ephemeral:
+        return platform
+    return None
 
 
-def _is_settled(call: Call) -> bool:
-    """Whether this is a trainer's config whose arguments are all to be seen."""
-    is_config = matches(call.name, libraries.load().results.configs)
-    return is_config and not (call.spreads or call.keywords.get("push_to_hub"))
+def _keeps_a_copy(review: Review, platform: Platform, saves: list[Call]) -> bool:
+    project = review.project
+    if project.copies_out or any(script.copies_out for script in project.scripts.values()):
+        return True
+    folders = [_target(call) for call in saves]
+    return any(_may_survive(review, platform, folder) for folder in folders if folder is not None)
 
 
 def _target(call: Call) -> Value:
-    """The folder that it writes to; None for the trainer's own."""
-    folders = (value for key, value in call.keywords.items() if fnmatchcase(key, "*_dir*"))
-    return next(folders, None) if call.first is None else call.first
+    """The folder that it writes to. None stands for the trainer's own."""
+    if call.first is not None:
+        return call.first
+    for keyword, value in call.keywords.items():
+        if fnmatchcase(keyword, "*_dir*"):
+            return value
+    return None
 
 
 def _may_survive(review: Review, platform: Platform, folder: Value) -> bool:
-    if not isinstance(folder, str):
+    if not isinstance(folder, str) or "://" in folder:
         return True
     snapshot = review.case.snapshot
-    is_here = snapshot.platform == platform.name
-    path = review.project.real_paths.get(folder, folder) if is_here else folder
-    if not path.startswith("/"):
-        return bool(platform.keeps) or "://" in folder
-    mounts = snapshot.host.mounts if is_here and snapshot.host else ()
-    kept = platform.keeps or mounts  # where nothing is kept by default, any mount is a volume
-    paths = (posixpath.normpath(path), posixpath.normpath(folder))
-    return "://" in folder or any(f"{each}/".startswith(f"{top}/") for top in kept for each in paths)
+    real_path, kept = folder, platform.keeps
+    if snapshot.platform == platform.name:
+        real_path = review.project.real_paths.get(folder, folder)
+        if not kept and snapshot.host:  # where nothing is kept by default, any mount is a volume
+            kept = tuple(snapshot.host.mounts)
+    if not real_path.startswith("/"):
+        return bool(platform.keeps)
+    return _is_under(real_path, kept) or _is_under(folder, kept)
+
+
+def _is_under(path: str, folders: tuple[str, ...]) -> bool:
+    path = posixpath.normpath(path) + "/"
+    return any(path.startswith(f"{folder}/") for folder in folders)
 
 
 def _ephemeral(review: Review, platform: Platform, call: Call) -> Iterator[Finding]:
     folder = call.keywords.get("output_dir", call.first)
-    if not isinstance(folder, str) or _may_survive(review, platform, folder):
+    if _may_survive(review, platform, folder):
         return
-    ways = ["pass push_to_hub=True and hub_model_id=..."]
-    ways += [f"write under {top}" for top in platform.keeps[:1]]
-    ways += [f"mount a bucket at {top} and write there" for top in platform.keeps_if_mounted[:1]]
-    is_seen = review.case.snapshot.platform == platform.name
-    finding = Finding(
-        "ephemeral-output",
-        WARNING,
-        (call.name.partition(".")[0],),
-        f"output_dir {folder} is on a disk that gets wiped ({platform.title}), and nothing uploads it",
-        "A restart loses the results" + ("." if is_seen else ", unless a bucket is mounted there."),
-        ", or ".join(ways),
-    )
+    what = f"output_dir {folder} is on a disk that gets wiped ({platform.title}), and nothing uploads it"
+    why = "A restart loses the results, unless a bucket is mounted there."
+    if review.case.snapshot.platform == platform.name:  # then its mounts were checked
+        why = "A restart loses the results."
+    fix = "pass push_to_hub=True and hub_model_id=..."
+    if platform.keeps:
+        fix += f", or write under {platform.keeps[0]}"
+    if platform.keeps_if_mounted:
+        fix += f", or mount a bucket at {platform.keeps_if_mounted[0]} and write there"
+    finding = Finding("ephemeral-output", WARNING, (call.name.partition(".")[0],), what, why, fix)
     yield at(call.places.get("output_dir", call.place), finding)
 
 
 def _unsaved(review: Review, call: Call) -> Iterator[Finding]:
-    table, given = libraries.load().results, call.keywords
-    strategy = given.get("save_strategy", "steps")
-    steps, every = given.get("max_steps"), given.get("save_steps", table.default_save_steps)
+    strategy = call.keywords.get("save_strategy", "steps")
+    max_steps = call.keywords.get("max_steps")
+    save_steps = call.keywords.get("save_steps", review.libraries.results.default_save_steps)
+    ends_early = isinstance(max_steps, int) and isinstance(save_steps, int) and 0 < max_steps < save_steps
     if strategy == "no":
-        keyword, what = "save_strategy", 'save_strategy is "no"'
-    elif strategy == "steps" and isinstance(steps, int) and isinstance(every, int) and 0 < steps < every:
-        rows = (when for configs, when in table.unsaved_ends if matches(call.name, configs))
-        if not any(all(map(review.case.matches, when)) for when in rows):
-            return
-        keyword, what = "max_steps", f"max_steps={steps} ends before save_steps={every}"
+        keyword, cause = "save_strategy", 'save_strategy is "no"'
+    elif strategy == "steps" and ends_early and not _saves_last_step(review, call):
+        keyword, cause = "max_steps", f"max_steps={max_steps} ends before save_steps={save_steps}"
     else:
         return
-    finding = Finding(
-        "nothing-saved",
-        WARNING,
-        (call.name.partition(".")[0],),
-        f"{what}, and nothing saves the model afterwards",
-        "The run leaves no checkpoint.",
-        "call trainer.save_model() after trainer.train()",
-    )
+    what = f"{cause}, and nothing saves the model afterwards"
+    why = "The run leaves no checkpoint."
+    fix = "call trainer.save_model() after trainer.train()"
+    finding = Finding("nothing-saved", WARNING, (call.name.partition(".")[0],), what, why, fix)
     yield at(call.places[keyword], finding)
+
+
+def _saves_last_step(review: Review, call: Call) -> bool:
+    for configs, releases in review.libraries.results.unsaved_ends:
+        if matches(call.name, configs) and all(map(review.case.matches, releases)):
+            return False
+    return True

@@ -2,89 +2,119 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from pinsmith.base import urls
 from pinsmith.checks import windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
-from pinsmith.image.snapshot import Gpu
+from pinsmith.knowledge.libraries import Libraries
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.project.facts import Project, RequirementsFile
 from pinsmith.requirements import kinds
 from pinsmith.requirements.place import Place
 
+_COMMIT = re.compile(r"[0-9a-f]{7,}")
+
 
 def at(place: Place, finding: Finding) -> Finding:
-    what = f"{place.cell}: {finding.what}" if place.cell else finding.what
-    return replace(finding, what=what, file=place.file, line=place.line)
+    """Return the finding with its file and line. In a notebook, its message starts with the cell."""
+    if place.cell:
+        finding = replace(finding, what=f"{place.cell}: {finding.what}")
+    return replace(finding, file=place.file, line=place.line)
+
+
+class Line(NamedTuple):
+    """A requirement, and the project's file that asks for it."""
+
+    requirement: Requirement
+    file: RequirementsFile
+
+    @property
+    def place(self) -> Place:
+        """Where it is written. That may be in a file that `file` includes."""
+        return self.file.requirements.places[self.requirement]
 
 
 @dataclass(frozen=True)
 class Review:
-    """One project, held against one Case."""
+    """One project, and the image and goal that it is checked against."""
 
     case: Case
     project: Project
-    _changed_by_file: dict[str, set[str]] = field(default_factory=dict, init=False)
+
+    @property
+    def libraries(self) -> Libraries:
+        """The table of what scripts do with the training libraries."""
+        return self.case.knowledge.libraries
+
+    @cached_property
+    def binding_pins(self) -> list[Line]:
+        """The lines that the image must meet already."""
+        lines = []
+        for file in self.project.requirements_files:
+            if file.is_binding:
+                for requirement in self.applying(file.requirements.required):
+                    lines.append(Line(requirement, file))
+        return lines
 
     def applying(self, requirements: Iterable[Requirement]) -> list[Requirement]:
-        """Those whose markers hold here, and that the user's last word has not overruled."""
+        """Return the requirements whose markers hold here, and that the user did not override or omit."""
         overruled = {*self.case.goal.overridden, *self.case.goal.omits}
-        applies = self.case.graph.applies
-        return [each for each in requirements if each.name not in overruled and applies(each.parsed)]
+        applying = []
+        for requirement in requirements:
+            if requirement.name not in overruled and self.case.graph.applies(requirement.parsed):
+                applying.append(requirement)
+        return applying
 
     def is_met(self, requirement: Requirement) -> bool:
-        """Offline, any commit of the right repository passes for a branch."""
+        """Tell whether the image meets a requirement. Offline, any commit passes for a branch or a tag."""
         package = self.case.snapshot.packages.get(requirement.name)
-        if package and (url := requirement.parsed.url):
-            is_commit = len(revision := urls.split(url)[1]) >= 7 and not revision.strip("0123456789abcdef")
-            return urls.provides(package.url, url, any_commit=not is_commit)
-        return package is not None and windows.is_met(requirement, package, self.case)
+        if package is None:
+            return False
+        url = requirement.parsed.url
+        if url:
+            revision = urls.split(url)[1]
+            return urls.provides(package.url, url, any_commit=not _COMMIT.fullmatch(revision))
+        return windows.is_met(requirement, package, self.case)
 
     def installers(self, path: str) -> list[RequirementsFile]:
-        """The files whose installs may run before this script does: itself, and any shell script."""
-        return [*self._shell_scripts, *([self._askings[path]] if path in self._askings else [])]
+        """Return the files whose installs may run before this script: every shell script, and itself."""
+        files = list(self._shell_scripts)
+        if path in self._files_by_path:
+            files.append(self._files_by_path[path])
+        return files
 
     def will_change(self, path: str) -> set[str]:
-        """The packages that will be others, or there at last, by the time that this script runs."""
-        if path not in self._askings:
-            return self._changed_by_shell
-        if path not in self._changed_by_file:
-            self._changed_by_file[path] = self._changed_by_shell | self._unmet(self._askings[path])
-        return self._changed_by_file[path]
+        """Return the packages that are installed or replaced before this script's code runs."""
+        if path in self._unmet_by_script:
+            return self._unmet_by_shell | self._unmet_by_script[path]
+        return self._unmet_by_shell
 
-    def _unmet(self, requirements_file: RequirementsFile) -> set[str]:
-        requirements = self.applying(
-            [*requirements_file.requirements.required, *requirements_file.requirements.conditional]
-        )
+    def _unmet(self, file: RequirementsFile) -> set[str]:
+        requirements = self.applying([*file.requirements.required, *file.requirements.conditional])
         return {requirement.name for requirement in requirements if not self.is_met(requirement)}
 
     @cached_property
-    def _askings(self) -> dict[str, RequirementsFile]:
-        return {
-            requirements_file.path: requirements_file for requirements_file in self.project.requirements_files
-        }
+    def _files_by_path(self) -> dict[str, RequirementsFile]:
+        return {file.path: file for file in self.project.requirements_files}
 
     @cached_property
     def _shell_scripts(self) -> list[RequirementsFile]:
-        return [
-            requirements_file
-            for requirements_file in self.project.requirements_files
-            if requirements_file.kind == kinds.SHELL
-        ]
+        return [file for file in self.project.requirements_files if file.kind == kinds.SHELL]
 
     @cached_property
-    def _changed_by_shell(self) -> set[str]:
-        return {name for requirements_file in self._shell_scripts for name in self._unmet(requirements_file)}
+    def _unmet_by_script(self) -> dict[str, set[str]]:
+        paths = self.project.scripts.keys() & self._files_by_path.keys()
+        return {path: self._unmet(self._files_by_path[path]) for path in paths}
 
     @cached_property
-    def suggested_gpu(self) -> tuple[Gpu, Place] | None:
-        """From a Space's README."""
-        setting = self.project.space and self.project.space.settings.get("suggested_hardware")
-        machines = self.case.knowledge.machines
-        if not setting or setting[0] not in machines.flavours:
-            return None
-        return next(((gpu, setting[1]) for gpu in machines.gpus_named(setting[0])), None)
+    def _unmet_by_shell(self) -> set[str]:
+        names: set[str] = set()
+        for file in self._shell_scripts:
+            names |= self._unmet(file)
+        return names
