@@ -20,6 +20,7 @@ from tools.mine.survey import Survey
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Print proposed rules or, with --find, the ranges of releases that hold some text."""
     parser = argparse.ArgumentParser(prog="python -m tools.mine", description=__doc__)
     parser.add_argument("packages", nargs="*", type=normalise, help="default: those in packages.toml")
     parser.add_argument("--since", type=date.fromisoformat, default=date.today() - timedelta(days=730))
@@ -30,13 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     settings = toml.load(str(Path(__file__).with_name("packages.toml")))
     shelf, url = Shelf(args.shelf), index.default_index()
-    releases = {}
-    for name in args.packages or settings.texts("packages"):
-        wheels = [wheel for wheel in index.wheels(url, name) if (wheel.date or "9") >= str(args.since)]
-        print(f"{name}: {len(wheels)} releases", file=sys.stderr)
-        shelf.add(name, wheels)
-        wanted = {wheel.version for wheel in wheels}
-        releases[name] = [release for release in shelf.releases(name) if release.version in wanted]
+    names = args.packages or settings.texts("packages")
+    releases = {name: _fetch_releases(shelf, url, name, args.since) for name in names}
 
     if args.find:
         for name, every in releases.items():
@@ -53,7 +49,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _fetch_releases(shelf: Shelf, url: str, name: str, since: date) -> list[Release]:
+    """Put a package's recent releases on the shelf, and return them. One with no date counts as recent."""
+    wheels = [wheel for wheel in index.wheels(url, name) if not wheel.date or wheel.date >= str(since)]
+    print(f"{name}: {len(wheels)} releases", file=sys.stderr)
+    shelf.add(name, wheels)
+    wanted = {wheel.version for wheel in wheels}
+    return [release for release in shelf.releases(name) if release.version in wanted]
+
+
 def holding(shelf: Shelf, releases: Sequence[Release], pattern: str, text: str) -> set[Release]:
+    """Return the releases in which a file that matches the pattern holds the text."""
     holds = cache(lambda key: bool(key) and text.encode() in shelf.read(key))
     return {
         release

@@ -7,7 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, product
 
 from packaging.specifiers import SpecifierSet
 
@@ -15,10 +15,12 @@ from pinsmith.base.versions import name_in, requirement
 from tools.mine.shelf import Release
 from tools.mine.survey import Borrowing, Survey
 
+Run = tuple[Release, ...]  # releases of one package that follow one another
+
 
 @dataclass(frozen=True)
 class Break:
-    """Each release in `askers` imports something that each in `lackers` does not have."""
+    """Each release in `requirers` imports something that each in `lackers` does not have."""
 
     requirers: tuple[Release, ...]
     lackers: tuple[Release, ...]
@@ -30,31 +32,49 @@ class Break:
 def find(
     survey: Survey, releases: Mapping[str, Sequence[Release]], requirer: str, skip: tuple[str, ...] = ()
 ) -> list[Break]:
-    """The breaks that at least one pair of releases has with its declared ranges satisfied."""
+    """Return the breaks of `requirer` between releases whose declared ranges accept each other."""
     providers = {name.replace("-", "_"): name for name in releases if name != requirer}
     asked: dict[tuple[str, str, bool], dict[Release, Borrowing]] = defaultdict(dict)
     for release in releases[requirer]:
         for borrowing in survey.borrowings(release, providers, skip):
             asked[borrowing.module, borrowing.name, borrowing.on_import].setdefault(release, borrowing)
 
-    grouped: dict[tuple[tuple[Release, ...], tuple[Release, ...], bool], set[tuple[str, str]]] = {}
+    # Imports that fail for the same releases make one break. Each adds its file and its error.
+    grouped: dict[tuple[Run, Run, bool], set[tuple[str, str]]] = defaultdict(set)
     for (module, name, on_import), borrowings in asked.items():
         provider = releases[providers[module.partition(".")[0]]]
-        errors = {release: error for release in provider if (error := survey.lack(release, module, name))}
+        errors = _errors(survey, provider, module, name)
         if len(errors) == len(provider):
             continue  # never there: dead code, or made at run time
-        for requirers in runs(releases[requirer], borrowings):
-            for lackers in runs(provider, errors):
-                if any(_accepts(a, b) and _accepts(b, a) for a in requirers for b in lackers):
-                    found = grouped.setdefault((requirers, lackers, on_import), set())
-                    found.update((borrowings[requirers[-1]].path, errors[release]) for release in lackers)
-    return [
-        Break(*key, tuple(sorted({path for path, _ in found})), tuple(sorted({text for _, text in found})))
-        for key, found in grouped.items()
-    ]
+        for requirers, lackers in product(runs(releases[requirer], borrowings), runs(provider, errors)):
+            if _can_be_installed_together(requirers, lackers):
+                path = borrowings[requirers[-1]].path
+                grouped[requirers, lackers, on_import].update((path, errors[lacker]) for lacker in lackers)
+    return [_break(*key, failures) for key, failures in grouped.items()]
 
 
-def runs(releases: Sequence[Release], chosen: Collection[Release]) -> Iterator[tuple[Release, ...]]:
+def _errors(survey: Survey, provider: Sequence[Release], module: str, name: str) -> dict[Release, str]:
+    """Map each release that lacks the name to the error that importing it gives."""
+    errors = {}
+    for release in provider:
+        error = survey.lack(release, module, name)
+        if error:
+            errors[release] = error
+    return errors
+
+
+def _can_be_installed_together(requirers: Run, lackers: Run) -> bool:
+    return any(_accepts(one, other) and _accepts(other, one) for one, other in product(requirers, lackers))
+
+
+def _break(requirers: Run, lackers: Run, on_import: bool, failures: set[tuple[str, str]]) -> Break:
+    paths = sorted({path for path, _ in failures})
+    errors = sorted({error for _, error in failures})
+    return Break(requirers, lackers, on_import, tuple(paths), tuple(errors))
+
+
+def runs(releases: Sequence[Release], chosen: Collection[Release]) -> Iterator[Run]:
+    """Yield each group of chosen releases that follow one another."""
     return (tuple(run) for inside, run in groupby(releases, key=chosen.__contains__) if inside)
 
 
