@@ -53,18 +53,3 @@ def load() -> Modules:
     for module, row in table.table("retired").tables():
         retired_modules[module] = Retired(row.required("python"), row.text("distribution") or None)
     return Modules(distributions, retired_modules)
-
-
-def well_known() -> dict[str, str]:
-    """Return `Modules.well_known` of the shipped table."""
-    return load().well_known
-
-
-def distribution_of(module: str) -> str | None:
-    """Call `Modules.distribution_of` on the shipped table."""
-    return load().distribution_of(module)
-
-
-def retired(module: str) -> Retired | None:
-    """Call `Modules.retired` on the shipped table."""
-    return load().retired(module)
