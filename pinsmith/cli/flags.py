@@ -48,6 +48,8 @@ REQUIREMENT_FLAGS = (
     _yours("--constraint", "limits only", "FILE", short="-c", dest="constraint_files", repeats=True),
     _yours("--model", "a model that must load", "ID|PATH"),
 )
+PROJECT = _job("--project", "your script or folder: what it imports is part of the job", "PATH", repeats=True)
+ALLOW = _job("--allow", "a package that may supply a missing module", "NAME", repeats=True)
 REQUIREMENTS = (
     _yours("requirements", "a requirement, a git URL or a wheel", "REQ", nargs="*"),
     *REQUIREMENT_FLAGS,
@@ -62,7 +64,7 @@ RESOLVING = (
 )
 
 # All that a plan depends on, besides the image.
-PLANNING = (*JOB, *REQUIREMENTS, *RESOLVING)
+PLANNING = (*JOB, PROJECT, ALLOW, *REQUIREMENTS, *RESOLVING)
 
 _applying = partial(Flag, section="applying")
 APPLYING = (

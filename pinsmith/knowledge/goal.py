@@ -15,6 +15,7 @@ from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH, TorchTable
 
 if TYPE_CHECKING:
+    from pinsmith.knowledge.job import JobImport
     from pinsmith.knowledge.libraries import Libraries
     from pinsmith.knowledge.models import Models
     from pinsmith.knowledge.modules import Modules
@@ -32,6 +33,7 @@ class Goal:
     constraints: tuple[Requirement, ...] = ()  # limit the versions that a plan installs; add no package
     omits: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()  # findings that are waived: `ID` or `ID:SUBJECT`
+    imports: tuple[JobImport, ...] = ()  # the project's third-party imports, in the order that they run
 
     @cached_property
     def asked(self) -> tuple[Requirement, ...]:

@@ -34,6 +34,7 @@ class Context:
     case: Case
     requested: RequirementSet  # from the command line and its files
     notes: tuple[str, ...]  # what was assumed, chosen or remembered, for the user to see
+    project_root: str | None = None  # the folder that holds the project's requirements
 
     @property
     def snapshot(self) -> Snapshot:

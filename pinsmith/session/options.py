@@ -27,6 +27,9 @@ class Options:
     omits: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()
     model: str | None = None
+    project: tuple[str, ...] = ()  # the paths of the user's files and folders
+    program: tuple[str, ...] = ()  # the command of `run` and `fix`, which may name a script
+    allow: tuple[str, ...] = ()  # packages that may be added for an import, though nothing declares them
     forget: bool = False  # skip the choices that `install` recorded
     strict: bool = False
     # How to resolve
