@@ -53,10 +53,15 @@ class Candidate:
 class Diagnosis:
     """One failed run, and what might fix it."""
 
-    case: Case  # the image in which it failed
+    module_index: ModuleIndex  # of the image in which it failed; its files last until the next trial
     run: Run
     blame: Blame | None
     candidates: tuple[Candidate, ...]
+
+    @property
+    def case(self) -> Case:
+        """The image in which it failed."""
+        return self.module_index.case
 
     def installed_version(self, name: str) -> Version | None:
         """Return a package's version in that image, without its build label."""
@@ -70,7 +75,7 @@ def diagnose(run: Run, module_index: ModuleIndex, allowed: Sequence[str]) -> Dia
     explanation = causes.explain(run.log, module_index, gate.check(case))
     blame = explanation.blame if run.failure else None
     if run.timed_out and not (blame and blame.is_loading):
-        return Diagnosis(case, run, None, ())  # it may only be slow
+        return Diagnosis(module_index, run, None, ())  # it may only be slow
 
     candidates = list(_known_fixes(explanation.causes))
     if blame and blame.is_about_packages:
@@ -79,7 +84,7 @@ def diagnose(run: Run, module_index: ModuleIndex, allowed: Sequence[str]) -> Dia
         for guess in _guesses(blame, module_index, can_add=bool(additions)):
             if _may_move(guess.name, case):
                 candidates.append(guess)
-    return Diagnosis(case, run, blame, _cheapest_first(candidates))
+    return Diagnosis(module_index, run, blame, _cheapest_first(candidates))
 
 
 def _cheapest_first(candidates: list[Candidate]) -> tuple[Candidate, ...]:

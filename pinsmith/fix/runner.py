@@ -66,5 +66,10 @@ def run(command: Sequence[str], env: Mapping[str, str], log: str, timeout: float
         raise BadInput(f"cannot start {command[0]}: {error.strerror}", hint) from None
     text = "" if code == 0 else logs.excerpt(log)
     os.unlink(log)
-    failures = tracebacks.ranked_failures(text)
-    return Run(code, text[-_LONGEST_KEPT:], failures[0] if failures else None)
+    return run_of(code, text)
+
+
+def run_of(code: int | None, log: str) -> Run:
+    """Describe a run that ended with this exit code, and printed the text `log`."""
+    failures = [] if code == 0 else tracebacks.ranked_failures(log)
+    return Run(code, log[-_LONGEST_KEPT:], failures[0] if failures else None)

@@ -47,7 +47,8 @@ class Search:
         self.allowed = allowed
         self.spent = ""  # the budget that ran out
         self.reached: list[tuple[Trial, Diagnosis]] = []  # failures that were hidden behind the first
-        self._releases = Releases(sandbox.index_session.resolver)
+        self.edits: list[str] = []  # what the user could change in their own pin, lock or torch
+        self.releases = Releases(sandbox.index_session.resolver)
         self._best: Attempt | None = None
         self._queue: list[tuple[float, int, Task]] = []
         self._arrival = count()  # of two tasks with one cost, the earlier goes first
@@ -55,7 +56,7 @@ class Search:
 
     def diagnose(self, run: Run, trial: Trial | None = None) -> Diagnosis:
         """Diagnose a failed run: in the image as it is, or as `trial` changed it."""
-        case = self.sandbox.case_after(trial) if trial else self.sandbox.context.case
+        case = self.sandbox.bench.case_after(trial) if trial else self.sandbox.first_case(run)
         return diagnose(run, FileModuleIndex(case, _inline_script(self.sandbox.words)), self.allowed)
 
     def run(self, start: Diagnosis) -> Attempt | None:
@@ -75,6 +76,8 @@ class Search:
     def _is_finished(self) -> bool:
         if self._best is None:
             return False
+        if self.sandbox.bench.is_real:
+            return True
         return self._best.is_small or len(self.sandbox.trials) >= self._enough_trials
 
     def _push(self, task: Task) -> None:
@@ -93,7 +96,7 @@ class Search:
             return self._try_addition(task)
         if kind is CandidateKind.REMOVE:
             return self._attempt(task, task.candidate.fix)
-        return Bisection(task, self._releases, self._attempt, self._push).run()
+        return Bisection(task, self.releases, self._attempt, self._push).run()
 
     def _try_known_fix(self, task: Task) -> Attempt | None:
         """Try the nearest release that the fix allows, and then the fix as it is written."""
@@ -111,7 +114,7 @@ class Search:
         installed = diagnosis.installed_version(name)
         if parsed is None or installed is None or versions.satisfies(str(installed), parsed.specifier):
             return requirement
-        nearest = self._releases.oldest(name, f">{installed}", str(parsed.specifier))
+        nearest = self.releases.oldest(name, f">{installed}", str(parsed.specifier))
         if nearest is None or parsed.extras:
             return requirement
         return f"{name}=={nearest}"
