@@ -7,7 +7,7 @@ import re
 import shutil
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pinsmith.base.errors import PinsmithError
 from pinsmith.image.target import environment, users_path
@@ -18,20 +18,28 @@ CANNOT_START = 126
 NOT_FOUND = 127
 
 
-def replace_process(
-    program: list[str], variables: Mapping[str, str | None], python: str | None, python_was_named: bool
-) -> int:
-    """Start the program with `exec`, so that signals and the exit code are its own.
-
-    `python` is the interpreter that was checked. This returns, with an exit code, only if `exec` fails.
-    """
+def prepare(
+    command: Sequence[str], variables: Mapping[str, str | None], python: str | None, python_was_named: bool
+) -> tuple[list[str], dict[str, str]]:
+    """Return the command to start and all its variables. `python` is the interpreter that was checked."""
+    program = list(command)
     path = users_path()
     if python:
         # `python` and `torchrun`, here or in a script, must be those of the image that was checked.
         if python_was_named or not _is_same_python(shutil.which("python", path=path), python):
             path = os.pathsep.join([os.path.dirname(python), path])
-        program = [_choose_executable(program[0], python, path), *program[1:]]
-    env = environment({"PATH": path}, variables)
+        program[0] = _choose_executable(program[0], python, path)
+    return program, environment({"PATH": path}, variables)
+
+
+def replace_process(
+    program: list[str], variables: Mapping[str, str | None], python: str | None, python_was_named: bool
+) -> int:
+    """Start the program with `exec`, so that signals and the exit code are its own.
+
+    This returns, with an exit code, only if `exec` fails.
+    """
+    program, env = prepare(program, variables, python, python_was_named)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
         signal.signal(number, signal.SIG_DFL)
     try:

@@ -25,11 +25,28 @@ def find_python(given: str | None) -> str:
     given = os.path.expanduser(given)
     command = given
     if os.path.isdir(given):
-        command = os.path.join(given, "Scripts/python.exe" if os.name == "nt" else "bin/python")
+        command = python_in(given)
     python = shutil.which(command)
     if python is None:
         raise BadInput(f"there is no Python interpreter at {given}", _HINT)
     return os.path.abspath(python)
+
+
+def python_in(environment: str) -> str:
+    """Return where a virtual environment has its interpreter."""
+    return os.path.join(environment, "Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def active_environment() -> str | None:
+    """Return the environment that the user activated. conda's `base` is active without being chosen."""
+    venv = os.environ.get("VIRTUAL_ENV")
+    if venv:
+        is_own = os.path.realpath(venv) == os.path.realpath(sys.prefix)
+        if not (is_own and _is_tool_environment()):
+            return venv
+    if os.environ.get("CONDA_DEFAULT_ENV", "base") != "base":
+        return os.environ.get("CONDA_PREFIX")
+    return None
 
 
 def _is_tool_environment() -> bool:

@@ -1,0 +1,77 @@
+"""Take a `uv run ...` command apart. Standard library only."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+# The options of `uv run` that take a value. Any other option is a switch.
+_WITH_VALUE = """
+    --allow-insecure-host --cache-dir --color --config-file --config-setting --config-settings
+    --config-settings-package --default-index --directory --env-file --exclude-newer --exclude-newer-package
+    --extra --extra-index-url --find-links --fork-strategy --group --index --index-strategy --index-url
+    --keyring-provider --link-mode --no-binary-package --no-build-isolation-package --no-build-package
+    --no-editable-package --no-extra --no-group --no-sources-package --only-group --package --prerelease
+    --prerelease-package --preview-features --project --python --python-platform --python-preference
+    --refresh-package --reinstall-package --resolution --trusted-host --upgrade-group --upgrade-package
+    --with --with-editable --with-requirements -C -P -f -i -p -w
+"""
+_KINDS_OF_PROGRAM = ("-m", "--module", "-s", "--script", "--gui-script")
+
+
+@dataclass(frozen=True)
+class UvRun:
+    """The parts of `uv run OPTIONS PROGRAM`."""
+
+    uv: str
+    options: tuple[tuple[str, str | None], ...]  # a switch has no value
+    program: tuple[str, ...]
+
+    def has(self, *names: str) -> bool:
+        """Return whether one of these options is given."""
+        return any(name in names for name, _ in self.options)
+
+    def value(self, name: str) -> str | None:
+        """Return the value of an option, if it is given."""
+        return dict(self.options).get(name)
+
+    def with_program(self, *program: str) -> list[str]:
+        """Return the command that runs another program in the same environment."""
+        words = [self.uv, "run"]
+        for name, value in self.options:
+            if value is not None:
+                words.append(f"{name}={value}")
+            elif name not in _KINDS_OF_PROGRAM:
+                words.append(name)
+        return [*words, *program]
+
+
+def parse(command: Sequence[str]) -> UvRun | None:
+    """Return the parts of a `uv run` command, or None for any other command."""
+    if not command or os.path.basename(command[0]) not in ("uv", "uv.exe"):
+        return None
+    words = list(command[1:])
+    options = _take_options(words)
+    if words[:1] != ["run"]:
+        return None
+    del words[0]
+    options += _take_options(words)
+    return UvRun(command[0], tuple(options), tuple(words))
+
+
+def _take_options(words: list[str]) -> list[tuple[str, str | None]]:
+    """Remove the options from the start of the list, and return them."""
+    options: list[tuple[str, str | None]] = []
+    while words and words[0].startswith("-") and words[0] != "-":
+        word = words.pop(0)
+        if word == "--":
+            break
+        name, equals, value = word.partition("=")
+        if equals and name.startswith("--"):
+            options.append((name, value))
+        elif word in _WITH_VALUE.split() and words:
+            options.append((word, words.pop(0)))
+        else:
+            options.append((word, None))
+    return options
