@@ -19,7 +19,14 @@ _DEFAULT_TIMEOUT = 120
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
-def examine(case: Case, has_gpu: bool, report: Report, smoke: bool, progress: Progress) -> Report:
+def examine(
+    case: Case,
+    has_gpu: bool,
+    report: Report,
+    smoke: bool,
+    progress: Progress,
+    project_root: str | None = None,
+) -> Report:
     """Run the steps. Return `report` with what failed, what was skipped, and notes of what passed."""
     if case.snapshot.origin:
         hint = "Drop --from, and run it in the image itself."

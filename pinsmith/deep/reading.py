@@ -101,7 +101,7 @@ class OutcomeReader:
                 break
         for step in self._passed:
             if step.kind == SMOKE:
-                what = f"passed: {step.name} trained {how}, and the LoRA weights moved"
+                what = f"passed: {step.name} {step.shows.format(how=how)}"
                 self._results.append(Finding(f"{step.name}-passed", NOTE, (self._subject(step),), what))
 
     def _add_failed_step(self, failed: FailedStep) -> None:

@@ -27,6 +27,7 @@ class TrialStep:
     gpu: bool = False
     slow: bool = False  # it compiles or trains
     binding: bool = False  # the profile itself asks for it
+    shows: str = ""  # what a smoke step proves; `{how}` is where it ran
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,14 @@ def load() -> Trials:
 def _step(kind: str, row: toml.Table, table: toml.Table) -> TrialStep:
     code, gpu = row.required("code"), row.flag("gpu")
     if kind == SMOKE:  # all smoke steps build the same tiny model, and judge their training alike
-        code = table.required("smoke_model") + code + table.required("smoke_verdict")
+        code = table.required("smoke_model") + code + table.required("smoke_verdict") + row.text("then")
     return TrialStep(
-        row.required("name"), kind, code, when=row.texts("when"), gpu=gpu, slow=gpu or kind == SMOKE
+        row.required("name"),
+        kind,
+        code,
+        when=row.texts("when"),
+        after=row.texts("after"),
+        gpu=gpu,
+        slow=gpu or kind == SMOKE,
+        shows=row.text("shows"),
     )

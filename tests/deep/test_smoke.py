@@ -26,8 +26,22 @@ class SFTTrainer:
         weight.float().abs().sum().item.return_value = max(updates, 0)
         self.model.named_parameters.return_value = [("lora_B", weight)]
 
+    def evaluate(self):
+        return {"eval_loss": float(os.environ.get("LOSS", 1))}
+
+    def save_model(self, folder):
+        assert "SAVE_FAILS" not in os.environ, "cannot save"
+
 GRPOConfig, GRPOTrainer = SFTConfig, SFTTrainer
 """
+
+
+def add_stack(image):
+    for name in ("peft", "datasets", "transformers", "tokenizers"):
+        image.add(name, "1.0", files={f"{name}/__init__.py": ANYTHING})
+    equal = "import os\nequal = lambda *_: 'MERGE_IS_LOST' in os.environ\n"
+    image.add("torch", "2.10.0+cu128", files={"torch/__init__.py": ANYTHING + equal})
+    image.add("trl", "1.20.0", files={"trl.py": TRL})
 
 
 @pytest.mark.parametrize(
@@ -43,8 +57,23 @@ GRPOConfig, GRPOTrainer = SFTConfig, SFTTrainer
 )
 def test_the_smoke_step_trains_on_one_gpu_until_the_weights_move(image, nvidia_smi, env):
     nvidia_smi("echo '0, Tesla T4, GPU-1, 570.1, 15360, 7.5'; echo '1, Tesla T4, GPU-2, 570.1, 15360, 7.5'")
-    for name in ("torch", "peft", "datasets", "transformers", "tokenizers"):
-        image.add(name, "2.10.0+cu128" if name == "torch" else "1.0", files={f"{name}/__init__.py": ANYTHING})
-    image.add("trl", "1.20.0", files={"trl.py": TRL})
+    add_stack(image)
     result = image.pinsmith("check", "--smoke", "--json", "--no-rules", env=env)
     assert {("smoke-sft-passed", "trl"), ("smoke-grpo-passed", "trl")} <= result.findings.keys(), result.out
+    assert ("smoke-save-passed", "trl") in result.findings
+
+
+@pytest.mark.parametrize(
+    ("env", "said"),
+    [
+        ({"LOSS": "nan"}, "loss is nan"),
+        ({"SAVE_FAILS": "1"}, "cannot save"),
+        ({"MERGE_IS_LOST": "1"}, "has lost"),
+    ],
+)
+def test_a_run_that_trains_and_fails_at_its_end_is_an_error(image, env, said):
+    add_stack(image)
+    result = image.pinsmith("check", "--smoke", "--json", "--no-rules", env=env)
+    (error,) = [finding for finding in result.json["findings"] if "smoke-save" in finding["message"]]
+    assert (error["severity"], said in error["message"]) == ("error", True)
+    assert ("smoke-sft-passed", "trl") in result.findings
