@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from pinsmith.explain.clues import unique
 from pinsmith.explain.failure import Raised
 from pinsmith.explain.messages import Request, RequestKind
+from pinsmith.explain.way import Way
+from pinsmith.knowledge.symptoms import SystemLibrary
 
 PYTHON = "python"  # the provider of the standard library, and of Python's own compiled symbols
 
@@ -24,6 +25,7 @@ class BlameKind(Enum):
     MENTIONED = auto()  # an error with no traceback names a package, or uses its words
     UNCLEAR = auto()  # it failed in a package, perhaps rightly
     OWN_CODE = auto()  # it failed in the user's code
+    SYSTEM_LIBRARY = auto()  # a library or program that pip does not install is missing
     UNRELATED = auto()  # memory, disk, network
 
 
@@ -40,11 +42,14 @@ class Blame:
     callers: tuple[str, ...] = ()  # the packages in the traceback, innermost first
     by_user: bool = False  # the user's own code asked
     is_loading: bool = False  # a package was being imported
+    is_override: bool = False  # the requirer subclasses or patches the provider, and may be in no frame
+    way: Way | None = None  # where the provider's version has to go
+    system_library: SystemLibrary | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
         """The requirer and the provider, as far as they are known."""
-        return unique([self.requirer, self.provider])
+        return tuple(dict.fromkeys(name for name in (self.requirer, self.provider) if name))
 
     @property
     def touched(self) -> set[str]:
@@ -60,7 +65,7 @@ class Blame:
     @property
     def is_about_packages(self) -> bool:
         """Whether a change of packages could help at all."""
-        return self.kind not in (BlameKind.OWN_CODE, BlameKind.UNRELATED)
+        return self.kind not in (BlameKind.OWN_CODE, BlameKind.SYSTEM_LIBRARY, BlameKind.UNRELATED)
 
     @property
     def missing_module(self) -> str | None:

@@ -3,29 +3,33 @@
 The idea:
 
 1. A failure of memory, disk or network is no package's fault. Stop there.
-2. Blame each exception of the chain on its own:
+2. Blame each exception of the chain on its own. Unless it names a missing system library:
    a. The innermost frame says who asked: a package (the requirer), or the user's code.
    b. The message says what was asked for (the request).
    c. The request says who should have provided it. `providers` has one function for each kind.
 3. Keep the clearest of these blames, since the last exception often only wraps the real one.
    Of two that are equally clear, keep the one nearer the root.
 4. The packages that the other exceptions point at stay as further suspects.
+5. Find which way the provider's version has to go.
 """
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from enum import IntEnum, auto
 
-from pinsmith.explain import clues, messages, providers
+from pinsmith.explain import clues, direction, messages, providers
 from pinsmith.explain.blame import Blame, BlameKind
 from pinsmith.explain.clues import unique
 from pinsmith.explain.failure import Failure, Frame, Raised
-from pinsmith.explain.messages import RequestKind
+from pinsmith.explain.messages import Request, RequestKind
 from pinsmith.knowledge import symptoms
 from pinsmith.modules.module_index import ModuleIndex
 
 _LAZY_LOADERS = ("__getattr__", "__getattribute__", "_get_module")
+_FORWARDS = re.compile(r"\((?:\w+, )?\*\w+, \*\*\w+\)")  # as in `return function(*args, **kwargs)`
+_MOST_WRAPPERS = 6
 _KIND_FOR_REQUEST = {
     RequestKind.MODULE: BlameKind.MISSING_MODULE,
     RequestKind.NAME: BlameKind.MISSING_NAME,
@@ -44,8 +48,8 @@ class _Clarity(IntEnum):
     NO_PACKAGE = auto()  # the user's code, which may only be passing a package's error on
 
 
-def blame_failure(failure: Failure, module_index: ModuleIndex) -> Blame:
-    """Return the blame for a chain of exceptions. The module's docstring gives the steps."""
+def blame_failure(failure: Failure, module_index: ModuleIndex, log: str = "") -> Blame:
+    """Return the blame for a chain of exceptions in a log. The module's docstring gives the steps."""
     if symptoms.shows(failure.text, module_index.case.knowledge.symptoms.unrelated):
         return Blame(BlameKind.UNRELATED, failure.last)
 
@@ -66,7 +70,8 @@ def blame_failure(failure: Failure, module_index: ModuleIndex) -> Blame:
         callers += blame.callers
         suspects.append(blame.provider)
     others = tuple(name for name in unique(suspects) if name not in clearest.names)
-    return replace(clearest, callers=unique(callers), others=others)
+    way = clearest.way or direction.find_way(clearest, failure, log, module_index)
+    return replace(clearest, callers=unique(callers), others=others, way=way)
 
 
 def _clarity(blame: Blame) -> _Clarity:
@@ -89,7 +94,12 @@ def _is_only_a_lookup(raised: Raised) -> bool:
 
 
 def _blame_exception(raised: Raised, module_index: ModuleIndex) -> Blame:
-    blame = _find_provider(_read_traceback(raised, module_index), module_index)
+    blame = _read_traceback(raised, module_index)
+    library = module_index.case.knowledge.symptoms.system_library_in(raised.message)
+    # A loader may try several files. One that was found, and does not fit, is the real fault.
+    if library and "undefined symbol" not in raised.message:
+        return replace(blame, kind=BlameKind.SYSTEM_LIBRARY, system_library=library)
+    blame = _find_provider(blame, module_index)
     if blame.by_user and not blame.provider and blame.kind is not BlameKind.MISSING_MODULE:
         return replace(blame, kind=BlameKind.OWN_CODE)
     if blame.requirer or clues.known_frames(raised, module_index):
@@ -116,12 +126,29 @@ def _read_traceback(raised: Raised, module_index: ModuleIndex) -> Blame:
     # `<string>` is the user's `python -c`, but also code that a package generates.
     while callers and len(frames) > 1 and frames[-1].file == "<string>":
         frames.pop()
+    if request and request.kind is RequestKind.SIGNATURE:
+        frames = _up_to_the_call(frames, request, module_index)
 
     requirer = module_index.owner_of(frames[-1].file)
     is_loading = any(_is_package_import(frame, module_index) for frame in frames)
     return Blame(
         kind, raised, request, requirer, callers=callers, by_user=not requirer, is_loading=is_loading
     )
+
+
+def _up_to_the_call(frames: list[Frame], request: Request, module_index: ModuleIndex) -> list[Frame]:
+    """Drop the frames of decorators and wrappers, which only pass on their caller's arguments."""
+    # 1. Go outwards, past each line that passes on all that it was given.
+    end = len(frames)
+    while end > 1 and _FORWARDS.search(frames[end - 1].source):
+        end -= 1
+    # 2. If that file never writes the keyword, look for the nearest one that does.
+    if request.name and module_index.source_of(frames[end - 1].file):
+        keyword = re.compile(rf"\b{request.name}(?:=|['\"])")
+        for outer_end in range(end, max(end - _MOST_WRAPPERS, 0), -1):
+            if keyword.search(module_index.source_of(frames[outer_end - 1].file)):
+                return frames[:outer_end]
+    return frames[:end]
 
 
 def _is_package_import(frame: Frame, module_index: ModuleIndex) -> bool:

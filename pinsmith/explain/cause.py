@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from pinsmith.checks.finding import Finding
+from pinsmith.explain.blame import Blame
 
 
 class Evidence(IntEnum):
@@ -26,6 +27,7 @@ class Cause:
     finding: Finding
     confirmed: bool  # the image shows it too
     evidence: Evidence
+    blame: Blame | None = None  # if the finding is a blame put into words
 
     @property
     def is_certain(self) -> bool:

@@ -8,9 +8,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from pinsmith.checks.finding import Report
+from pinsmith.checks.finding import FindingKind, Report
 from pinsmith.explain import by_gate, by_symptom, tracebacks, wording
 from pinsmith.explain.blame import Blame, BlameKind
 from pinsmith.explain.blaming import blame_failure
@@ -32,18 +33,28 @@ class Explanation:
     blame: Blame | None  # for the failure that most likely ended the run
 
 
-def explain(log: str, module_index: ModuleIndex, report: Report) -> Explanation:
-    """Explain a log. `report` is the gate's report on the image of `module_index`."""
+def explain(
+    log: str, module_index: ModuleIndex, report: Report, look_up: Callable[[Blame], Blame] | None = None
+) -> Explanation:
+    """Explain a log. `report` is the gate's report on the image of `module_index`.
+
+    `look_up` adds what an index knows to the main blame.
+    """
     text = tracebacks.plain(log)
     failures = tracebacks.ranked_failures(text)[:_MOST_FAILURES] or _as_pasted_message(text)
     if not failures:
         return Explanation(_merged([_in_whole_log(text, module_index, report)]), None)
 
-    blames, groups = [], []
+    blames: list[Blame] = []
+    groups = []
     for failure in failures:
-        blame = blame_failure(failure, module_index)
+        blame = blame_failure(failure, module_index, text)
+        if not blames and look_up:
+            blame = look_up(blame)
         blames.append(blame)
         groups.append(causes_of(failure, blame, module_index, report))
+        if blames[0].kind is BlameKind.SYSTEM_LIBRARY:
+            break  # the other failures are those of its wrappers
 
     main_failure, main_blame = failures[0], blames[0]
     # A log is full of warnings. They do not explain a failure that is plainly something else.
@@ -62,13 +73,25 @@ def causes_of(failure: Failure, blame: Blame, module_index: ModuleIndex, report:
     if blame.kind is BlameKind.UNRELATED:
         return []
     causes = by_symptom.causes(failure.text, blame, module_index, report)
+    if blame.kind is BlameKind.SYSTEM_LIBRARY:
+        return _of_system_library(blame, causes, module_index)
     if blame.kind is not BlameKind.OWN_CODE:
         causes += by_gate.causes(blame, report)
     finding = wording.as_finding(blame, module_index)
     if finding and not any(cause.is_certain for cause in causes):
         evidence = Evidence.NEARBY if blame.kind is BlameKind.MENTIONED else Evidence.TRACEBACK
-        causes.append(Cause(finding, is_confirmed(blame, module_index), evidence))
+        causes.append(Cause(finding, is_confirmed(blame, module_index), evidence, blame))
     return _strongest(causes)
+
+
+def _of_system_library(blame: Blame, known: list[Cause], module_index: ModuleIndex) -> list[Cause]:
+    """Name the library first. A wrapper's guesses about versions count only if the image confirms them."""
+    finding = wording.of_system_library(blame, module_index)
+    for cause in known:
+        if cause.finding.kind is FindingKind.OTHER and not cause.is_certain:
+            finding = cause.finding  # a trouble, which knows a better fix for this package
+    missing = Cause(finding, is_confirmed(blame, module_index), Evidence.SYMPTOM)
+    return [missing, *(cause for cause in known if cause.is_certain)]
 
 
 def _as_pasted_message(text: str) -> list[Failure]:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import keyword
 import re
 from collections.abc import Iterable
 
 from pinsmith.explain import messages
+from pinsmith.explain.blame import Blame
 from pinsmith.explain.failure import Frame, Raised
 from pinsmith.explain.messages import Request, RequestKind
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.modules.module_index import ModuleIndex
 
-_IMPORT = re.compile(r"(?:^|;) *(?:from|import) +(\w[\w.]*)([^;\n]*)", re.MULTILINE)
+_IMPORT = re.compile(r"(?:^|;) *(?:from|import) +(\w[\w.]*)( import \([^)]{0,4000}|[^;\n]*)", re.MULTILINE)
+_FURTHER_MODULE = re.compile(r", *(\w[\w.]*)")  # as in `import os, torch`
 _LOOKS_LIKE_CODE = re.compile("[a-z][A-Z]|[A-Za-z]_|[A-Z]{3}")  # a plain word such as "Client" is anybody's
 _MOST_FILES_READ = 4
 
@@ -68,7 +71,8 @@ def used_by_failing_line(raised: Raised, module_index: ModuleIndex) -> tuple[str
     """Return the packages that the failing line uses, under whatever name its file imports them."""
     if not raised.frames:
         return ()
-    used = set(re.findall(r"\w+", raised.frames[-1].source))
+    frames = known_frames(raised, module_index) or raised.frames
+    used = set(re.findall(r"(?<![\w.])\w+", frames[-1].source)) - set(keyword.kwlist)
     names = []
     for module, rest in _IMPORT.findall(last_source(raised, module_index)):
         if used.intersection(re.findall(r"\w+", f"{module} {rest}")):
@@ -93,8 +97,32 @@ def imported_nearby(raised: Raised, module_index: ModuleIndex) -> tuple[str, ...
     """Return the packages that the traceback's last few files import."""
     files = unique(frame.file for frame in reversed(known_frames(raised, module_index)))
     source = "\n".join(module_index.source_of(file) for file in files[:_MOST_FILES_READ])
-    modules = unique(module for module, _ in _IMPORT.findall(source))
-    return unique(module_index.provider_of(module) for module in modules)
+    return imported_by(source, module_index)
+
+
+def imported_by(source: str, module_index: ModuleIndex) -> tuple[str, ...]:
+    """Return the installed packages that some code imports."""
+    modules = []
+    for module, rest in _IMPORT.findall(source):
+        modules.append(module)
+        if not rest.startswith(" import"):
+            modules += _FURTHER_MODULE.findall(rest)
+    return unique(module_index.provider_of(module) for module in unique(modules))
+
+
+def users_source(raised: Raised, module_index: ModuleIndex) -> str:
+    """Return the user's own code in the traceback: whole files where they are here, else the lines shown."""
+    frames = [frame for frame in raised.frames if module_index.is_users(frame.file)]
+    files = unique(frame.file for frame in reversed(frames))[:_MOST_FILES_READ]
+    return "\n".join([*map(module_index.source_of, files), *(frame.source for frame in frames)])
+
+
+def source_asking(blame: Blame, module_index: ModuleIndex) -> str:
+    """Return the source of the requirer's innermost file in the traceback."""
+    for frame in reversed(blame.raised.frames):
+        if blame.requirer and module_index.owner_of(frame.file) == blame.requirer:
+            return module_index.source_of(frame.file)
+    return ""
 
 
 def who_requests(request: Request, provider: str, module_index: ModuleIndex) -> str | None:

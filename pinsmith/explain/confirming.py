@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pinsmith.base import versions
+from pinsmith.explain import messages
 from pinsmith.explain.blame import PYTHON, Blame, BlameKind
 from pinsmith.explain.messages import Request, RequestKind
 from pinsmith.modules.module_index import ModuleIndex
@@ -27,7 +28,9 @@ def package_to_add(blame: Blame, module_index: ModuleIndex) -> str | None:
 def is_confirmed(blame: Blame, module_index: ModuleIndex) -> bool:
     """Return whether, in this image, the requirer still asks and the provider still cannot give."""
     request, provider = blame.request, blame.provider
-    if request is None or not _still_asks(blame, module_index):
+    if _is_of_this_image(blame, module_index):
+        return not _is_repaired(blame, module_index)
+    if request is None or blame.is_override or not _still_asks(blame, module_index):
         return False
     if provider == PYTHON:
         return _has_left_python(request.module, module_index) and bool(package_to_add(blame, module_index))
@@ -36,6 +39,42 @@ def is_confirmed(blame: Blame, module_index: ModuleIndex) -> bool:
     if provider and blame.kind in (BlameKind.MISSING_NAME, BlameKind.CHANGED_SIGNATURE):
         return _lacks(provider, request, module_index)
     return False
+
+
+def _is_of_this_image(blame: Blame, module_index: ModuleIndex) -> bool:
+    """Return whether the traceback ran in this image's own files, and they still have its lines."""
+    frames = [frame for frame in blame.raised.frames if module_index.relative(frame.file)]
+    if not frames:  # the user's line failed by itself, but an ImportError gives the module's path
+        return any(module_index.is_here(path) for path in messages.paths(blame.raised))
+    for frame in frames:
+        if not module_index.is_here(frame.file) or frame.source not in module_index.source_of(frame.file):
+            return False
+    return True
+
+
+def _is_repaired(blame: Blame, module_index: ModuleIndex) -> bool:
+    """Return whether the provider has been changed since, and has what was asked for."""
+    request, provider = blame.request, module_index.packages.get(blame.provider or "")
+    if request is None or provider is None or blame.is_override:
+        return False
+    if blame.kind is BlameKind.MISSING_MODULE:
+        return True
+    if request.kind is RequestKind.MODULE:
+        return not module_index.lacks(request.module)
+    if request.kind is RequestKind.NAME and request.module and request.name:
+        # Only at the start of a line: a name that is bound under a test may still be missing.
+        binding = rf"^(?:(?:def|class) |from \S+ import (?:\([^)]*?|.*?))?\b{request.name}\b"
+        return bool(re.search(binding, module_index.source_of_module(request.module), re.MULTILINE))
+    if request.kind is RequestKind.SIGNATURE and request.name:
+        return bool(module_index.holding(_taking_keyword(request), [provider.name]))
+    return False
+
+
+def _taking_keyword(request: Request) -> str:
+    """Return a pattern for the holder's definition, if that has the keyword among its parameters."""
+    *classes, function = map(re.escape, request.holder.split("."))
+    in_class = rf"class {classes[-1]}\b(?:(?!\nclass )[\s\S])*?" if classes else ""
+    return rf"{in_class}def {function}\((?:(?!\) *(?::|->))[\s\S])*?\b{request.name}\b"
 
 
 def _still_asks(blame: Blame, module_index: ModuleIndex) -> bool:

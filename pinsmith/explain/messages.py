@@ -43,6 +43,10 @@ _PATTERNS = tuple(
         ),
         (RequestKind.NAME, rf"'(?P<holder>{_DOTTED})' (?:object )?has no attribute '(?P<name>{_WORD})'"),
         (RequestKind.NAME, rf"\b(?P<holder>[A-Z]{_WORD}) has no attribute (?P<name>{_WORD})"),
+        (
+            RequestKind.NAME,
+            rf"abstract class (?P<holder>{_WORD}) with[a-z ]{{0,40}} methods? '?(?P<name>{_WORD})",
+        ),
         (RequestKind.NAME, rf"property '(?P<name>{_WORD})' of '(?P<holder>{_WORD})' object has no setter"),
         (RequestKind.NAME, rf"`(?P<holder>{_WORD})\.(?P<name>{_WORD})` was removed"),
         (RequestKind.NAME, rf"Could not import module '(?P<holder>(?P<name>{_WORD}))'"),
@@ -98,9 +102,34 @@ class Request:
         return parent or self.name or self.symbol[:80] or self.library
 
 
+def readable(raised: Raised) -> str:
+    """Return as much of the message as patterns may see."""
+    return raised.message[:_LONGEST_READ]
+
+
+def is_about_abstract_class(raised: Raised) -> bool:
+    """Return whether a class could not be instantiated, because it lacks an abstract method."""
+    return "instantiate abstract class" in raised.first_line
+
+
+def lacks_arguments(raised: Raised) -> bool:
+    """Return whether a call passed too few arguments."""
+    return bool(re.search(r"\(\) missing \d+ required", raised.first_line))
+
+
+def is_about_unpacking(raised: Raised) -> bool:
+    """Return whether a call returned another number of values than its caller expects."""
+    return "values to unpack (expected" in raised.first_line
+
+
+def quotes_a_value(raised: Raised) -> bool:
+    """Return whether the message shows a name, a number or a path, as one about bad input does."""
+    return bool(re.search(r"[\d'\"`/<\[{:=]", readable(raised)))
+
+
 def request_in(raised: Raised) -> Request | None:
     """Return what the message says was missing, or None if it says nothing of that kind."""
-    message = raised.message[:_LONGEST_READ]
+    message = readable(raised)
     for kind, pattern in _PATTERNS:
         match = pattern.search(message)
         if match:
@@ -113,7 +142,7 @@ def request_in(raised: Raised) -> Request | None:
 
 def advised(raised: Raised) -> list[str]:
     """Return the names that the message may be telling its reader to install."""
-    message = raised.message[:_LONGEST_READ]
+    message = readable(raised)
     names = [name.rstrip(".") for name in _ADVISED.findall(message)]
     if raised.kind.endswith("ImportError") and "install" in message.lower():
         # A word with `-` or `_` in it is not English, so it may be a package.
@@ -123,14 +152,14 @@ def advised(raised: Raised) -> list[str]:
 
 def words(raised: Raised) -> list[str]:
     """Return the words that could name a package or a class. URLs and paths are skipped."""
-    text = re.sub(r"(?<!\S)\S*/\S*", " ", raised.message[:_LONGEST_READ])
+    text = re.sub(r"(?<!\S)\S*/\S*", " ", readable(raised))
     return list(dict.fromkeys(re.findall(r"[A-Za-z_]\w*(?:-[A-Za-z]\w*)*", text)))
 
 
 def paths(raised: Raised) -> list[str]:
     """Return the file paths in the message."""
     file_paths = []
-    for word in raised.message[:_LONGEST_READ].split():
+    for word in readable(raised).split():
         if "/" in word and "://" not in word:
             file_paths.append(word.strip("'\"(),:"))
     return file_paths

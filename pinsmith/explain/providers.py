@@ -12,12 +12,13 @@ import sys
 from dataclasses import replace
 
 from pinsmith.base.text import normalise
-from pinsmith.explain import clues, messages
+from pinsmith.explain import clues, guards, messages, subclasses
 from pinsmith.explain.blame import PYTHON, Blame, BlameKind
 from pinsmith.explain.clues import unique
 from pinsmith.explain.failure import CRASH
 from pinsmith.explain.messages import Request, RequestKind
 from pinsmith.knowledge.torch import TORCH
+from pinsmith.modules import lineage
 from pinsmith.modules.module_index import ModuleIndex
 
 # What code raises when it has a wrong idea of other code.
@@ -59,8 +60,9 @@ def by_module(blame: Blame, request: Request, module_index: ModuleIndex) -> Blam
 
 
 def _declared_packages(blame: Blame, module_index: ModuleIndex) -> tuple[str, ...]:
-    """Return what the callers require, extras included. With no caller, any package's word counts."""
-    return module_index.declared(blame.callers or module_index.packages)
+    """Return what the user and the callers require, extras included. With no caller, any package counts."""
+    asked = [requirement.name for requirement in module_index.case.asked]
+    return (*module_index.declared(blame.callers or module_index.packages), *asked)
 
 
 def _declared_as(module: str, blame: Blame, module_index: ModuleIndex) -> str | None:
@@ -79,16 +81,61 @@ def _declared_as(module: str, blame: Blame, module_index: ModuleIndex) -> str | 
 def by_class_or_function(blame: Blame, request: Request, module_index: ModuleIndex) -> Blame:
     """Blame the package that defines the class or function that the message names."""
     raised = blame.raised
-    if raised.kind == "NameError" and request.holder == request.name and raised.frames:
-        return by_place(blame, module_index)  # an undefined name is not asked of anybody
+    if request.holder == request.name and "is not defined" in raised.first_line and raised.frames:
+        return _by_undefined_name(blame, request.name, module_index)
     if blame.by_user and re.search(_definition_pattern(request), clues.last_source(raised, module_index)):
         return blame  # the user's own file defines it
+    inherited = _by_inheritance(blame, request, module_index)
+    if inherited:
+        return inherited
 
     # A package agrees with itself. If its own class fails it, the class has inherited the fault.
     definers = unique(name for name in _definers(blame, request, module_index) if name != blame.requirer)
     if not definers:
         return by_place(blame, module_index)
     return replace(blame, provider=definers[0], others=definers[1:])
+
+
+def _by_undefined_name(blame: Blame, name: str, module_index: ModuleIndex) -> Blame:
+    """An undefined name is not asked of anybody, unless an import that did not run should have bound it."""
+    guarded = None if blame.by_user else guards.find_import(blame, name, module_index)
+    if guarded is None:
+        return by_place(blame, module_index)
+    tested = guards.by_test(blame, guarded, module_index)
+    if tested:
+        return tested
+    provider = module_index.provider_of(guarded.module)
+    if not guarded.module or provider == guarded.owner:
+        return by_place(blame, module_index)
+
+    blame = replace(blame, requirer=guarded.owner)
+    if provider is None:
+        request = Request(RequestKind.MODULE, module=guarded.module)
+        return by_module(
+            replace(blame, kind=BlameKind.MISSING_MODULE, request=request), request, module_index
+        )
+    if guarded.test:  # TYPE_CHECKING: the provider may well have the name
+        return replace(blame, kind=BlameKind.INSIDE, provider=provider)
+    request = Request(RequestKind.NAME, module=guarded.module, name=guarded.name)
+    return replace(blame, request=request, provider=provider)
+
+
+def _by_inheritance(blame: Blame, request: Request, module_index: ModuleIndex) -> Blame | None:
+    """Return the blame if the fault lies between a class and its base."""
+    if request.holder == "super":
+        return subclasses.by_super(blame, module_index)
+    if messages.is_about_abstract_class(blame.raised):
+        return subclasses.by_abstract_class(blame, request.holder, module_index)
+    definition = _definition_pattern(request)
+    is_call = request.kind is RequestKind.SIGNATURE
+    # The user's own object may lack a name by the user's own mistake, and a built-in type is nobody's.
+    is_users = re.search(definition, clues.users_source(blame.raised, module_index))
+    if not is_call and (is_users or request.holder.islower() or request.holder == "NoneType"):
+        return None
+    if not is_call and blame.requirer and module_index.holding(definition, [blame.requirer]):
+        owners = lineage.base_owners(request.holder, blame.requirer, module_index)
+        return replace(blame, provider=owners[0], others=owners[1:]) if owners else None
+    return subclasses.by_override(blame, definition, module_index)
 
 
 def _holder_parts(request: Request) -> list[str]:
@@ -98,6 +145,8 @@ def _holder_parts(request: Request) -> list[str]:
 
 def _definition_pattern(request: Request) -> str:
     parts = _holder_parts(request)
+    if request.kind is RequestKind.SIGNATURE and len(parts) == 2:  # many packages have a class of one name
+        return rf"(?:class|def) {re.escape(parts[0])}\b[\s\S]*?def {re.escape(parts[1])}\b"
     name = parts[0] if parts else request.holder
     return rf"(?:class|def) {re.escape(name)}\b"
 
@@ -225,18 +274,46 @@ def by_place(blame: Blame, module_index: ModuleIndex) -> Blame:
     kind = BlameKind.UNCLEAR
     if blame.is_loading or _is_coding_error(blame):
         kind = BlameKind.INSIDE
+    used = [name for name in clues.used_by_failing_line(raised, module_index) if name != blame.requirer]
     others = unique(
         [
             *clues.named_in_message(raised, module_index),
-            *clues.used_by_failing_line(raised, module_index),
+            *used,
             *clues.homes_of_mentioned_code(raised, module_index),
         ]
     )
+    blame = replace(blame, kind=kind, others=others)
     # An undefined name or a crash is the fault of the innermost package, whoever called it.
-    if len(blame.callers) < 2 or raised.kind in ("NameError", CRASH):
-        return replace(blame, kind=kind, others=others)
+    if raised.kind in ("NameError", CRASH):
+        return blame
+    if used and _misuses_a_package(blame):
+        return replace(blame, kind=BlameKind.INSIDE, provider=used[0], others=(*others, *blame.callers[1:2]))
+    if len(blame.callers) < 2:
+        return replace(blame, others=unique([*others, *subclasses.instance_owners(blame, module_index)]))
+    if _is_stray_error(blame, module_index):
+        helper, inner, outer = blame.callers[:3]
+        return replace(blame, kind=BlameKind.INSIDE, requirer=outer, provider=inner, others=(helper, *others))
     inner, outer = blame.callers[:2]
-    return replace(blame, kind=kind, requirer=outer, provider=inner, others=others)
+    return replace(blame, requirer=outer, provider=inner)
+
+
+def _misuses_a_package(blame: Blame) -> bool:
+    """Return whether the failing line, and not its caller, has a wrong idea of a package that it uses."""
+    if blame.is_deliberate:
+        return False
+    return blame.raised.frames[-1].function == "<module>" or messages.is_about_unpacking(blame.raised)
+
+
+def _is_stray_error(blame: Blame, module_index: ModuleIndex) -> bool:
+    """Return whether a library let its helper's own exception escape, to a caller that does not know it.
+
+    An error about the user's input would quote that input.
+    """
+    if len(blame.callers) < 3 or messages.quotes_a_value(blame.raised):
+        return False
+    helper, _, outer = blame.callers[:3]
+    is_helpers_own = "." in blame.raised.kind and module_index.provider_of(blame.raised.kind) == helper
+    return is_helpers_own and helper not in module_index.requirements(outer)
 
 
 def _is_coding_error(blame: Blame) -> bool:

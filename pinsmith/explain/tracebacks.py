@@ -14,6 +14,8 @@ from pinsmith.knowledge import symptoms
 _WIDEST = 2000  # patterns see no more of a line, so that none can be slow
 _MESSAGE_LINES = 12
 _LATE_MESSAGE_LINES = 2  # for a lone error line whose message starts on the next line
+_LONGEST_WRAPPED_MESSAGE = 40  # lines
+_NOT_FOUND, _NOT_FITTING = "cannot open shared object", "undefined symbol"  # the words of the loader
 _FRAMES_AT_EACH_END = 100  # runaway recursion prints thousands
 _EXCEPTIONS_AT_EACH_END = 10
 _ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|\^\[|␛|�)\[[0-9;?]{0,40}[A-Za-z]")
@@ -67,7 +69,21 @@ def failures(text: str) -> list[Failure]:
         later = distinct.setdefault(failure.signature, failure)
         if failure.last.frames and not later.last.frames:  # a summary repeats only the last line
             distinct[failure.signature] = failure
-    return list(reversed(distinct.values()))
+    return _without_summaries(list(reversed(distinct.values())))
+
+
+def _without_summaries(found: list[Failure]) -> list[Failure]:
+    """Drop the lone lines that repeat a traceback's error, cut off with `...` as in pytest's summary."""
+    whole = "\n".join(
+        f"{failure.last.kind}: {failure.last.first_line}" for failure in found if failure.last.frames
+    )
+    kept = []
+    for failure in found:
+        line = f"{failure.last.kind}: {failure.last.first_line}"
+        is_summary = not failure.last.frames and line.endswith("...") and line.removesuffix("...") in whole
+        if not is_summary:
+            kept.append(failure)
+    return kept
 
 
 def ranked_failures(text: str) -> list[Failure]:
@@ -77,13 +93,16 @@ def ranked_failures(text: str) -> list[Failure]:
     and a launcher's report that a worker died goes last.
     """
     relayed = symptoms.load().relayed
+    latest_first = failures(text)[::-1]
+    # A loader may try one file for each release of a library. Only the one that it found matters.
+    unfit_at = {failure.last.frames for failure in latest_first if _NOT_FITTING in failure.text}
 
-    def order(failure: Failure) -> tuple[bool, bool]:
+    def order(failure: Failure) -> tuple[bool, bool, bool]:
         is_from_launcher = symptoms.shows(str(failure.root), relayed)
         is_lone_line = not failure.last.frames
-        return is_from_launcher, is_lone_line
+        is_other_try = failure.last.frames in unfit_at and _NOT_FITTING not in failure.text
+        return is_from_launcher, is_lone_line, is_other_try and _NOT_FOUND in failure.text
 
-    latest_first = failures(text)[::-1]
     return sorted(latest_first, key=order)
 
 
@@ -131,6 +150,8 @@ class _Stream:
         elif text and self.message_lines_left:
             self.chain[-1] = replace(self.chain[-1], message=f"{self.chain[-1].message}\n{text}")
             self.message_lines_left -= 1
+        elif self._is_late_loader_line(number, text):
+            self.chain[-1] = replace(self.chain[-1], message=f"{self.chain[-1].message}\n{text}")
 
     def end_chain(self) -> None:
         """Finish the failure that is being read, if there is one."""
@@ -142,6 +163,12 @@ class _Stream:
     @property
     def _is_in_crash(self) -> bool:
         return bool(self.chain) and self.chain[-1].kind == CRASH
+
+    def _is_late_loader_line(self, number: int, text: str) -> bool:
+        """A wrapper may put the loader's own words below a long message."""
+        if not self.chain or self.frames or number - self.ended_at > _LONGEST_WRAPPED_MESSAGE:
+            return False
+        return _NOT_FOUND in text or _NOT_FITTING in text
 
     def _read_heading(self, number: int, line: str) -> bool:
         """Take a line that starts a traceback or joins two. Return whether it was one."""

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from pinsmith.base.text import listed
 from pinsmith.checks.finding import ERROR, Finding
+from pinsmith.explain import remedy
 from pinsmith.explain.blame import PYTHON, Blame, BlameKind
 from pinsmith.explain.clues import unique
 from pinsmith.explain.confirming import package_to_add
 from pinsmith.explain.failure import CRASH
+from pinsmith.explain.messages import RequestKind
 from pinsmith.knowledge.rules import Fix
 from pinsmith.modules.module_index import ModuleIndex
 
@@ -20,6 +24,7 @@ _FINDING_IDS = {
     BlameKind.INSIDE: "fails-inside",
     BlameKind.MENTIONED: "mentions-package",
 }
+SYSTEM_LIBRARY = "missing-system-library"
 _MOST_SUBJECTS = 4
 
 
@@ -47,7 +52,10 @@ def as_finding(blame: Blame, module_index: ModuleIndex) -> Finding | None:
 
     absent = package_to_add(blame, module_index)
     if not absent:
-        return Finding(finding_id, ERROR, shown, what, why, _advice(blame))
+        if blame.way:
+            why = f"{blame.way.reason} {why}"
+        fixes = remedy.fixes(blame, module_index)
+        return Finding(finding_id, ERROR, shown, what, why, remedy.in_words(blame, module_index), fixes=fixes)
     if blame.is_loading and blame.requirer and absent in module_index.declared([blame.requirer]):
         why += (
             f". It is optional for {blame.requirer}, so the real fault may be a version that misjudges that"
@@ -56,12 +64,33 @@ def as_finding(blame: Blame, module_index: ModuleIndex) -> Finding | None:
     return Finding(finding_id, ERROR, shown, what, why, str(fix), fixes=(fix,))
 
 
+def of_system_library(blame: Blame, module_index: ModuleIndex) -> Finding:
+    """Return the finding for a missing system library, with the command that installs it."""
+    library = blame.system_library
+    assert library is not None
+    loaders = module_index.case.knowledge.symptoms.loaders
+    wanting = [name for name in blame.callers if name not in loaders]
+    if wanting:
+        blame = replace(blame, requirer=wanting[0])
+    return Finding(
+        SYSTEM_LIBRARY,
+        ERROR,
+        (library.name.lower(),),
+        what=f"{_requirer_title(blame, module_index)} needs {library.name}, which the system lacks",
+        why=f"No Python package is at fault. The root error is {blame.raised}",
+        fix=f"apt-get update && apt-get install -y {library.apt}",
+    )
+
+
 def why_unblamed(blame: Blame | None) -> str:
     """Say why no package is blamed."""
     if blame is None:
         return "it holds no traceback, and no error that pinsmith knows"
     if blame.kind is BlameKind.OWN_CODE:
         return f"the failure is in your own code ({blame.raised})"
+    if blame.system_library:
+        library = blame.system_library
+        return f"the system lacks {library.name} (apt-get update && apt-get install -y {library.apt})"
     if blame.kind is BlameKind.UNRELATED:
         return f"no change of packages fixes this ({blame.raised})"
     if blame.kind is BlameKind.MISSING_MODULE:
@@ -107,6 +136,8 @@ def _what(blame: Blame, module_index: ModuleIndex) -> str:
         return f"the compiled code of {requirer} does not fit {provider or 'this image'}"
     if not provider or blame.requirer == blame.provider:
         return f"{requirer} fails in its own code"
+    if blame.is_override:
+        return _what_of_override(blame, requirer, provider)
     sentences = {
         BlameKind.MISSING_NAME: f"{requirer} asks for {blame.request}, which {provider} does not have",
         BlameKind.CHANGED_SIGNATURE: f"{requirer} calls {blame.request}, which {provider} does not accept",
@@ -116,17 +147,9 @@ def _what(blame: Blame, module_index: ModuleIndex) -> str:
     return sentences[blame.kind]
 
 
-def _advice(blame: Blame) -> str:
-    if blame.kind is BlameKind.MISSING_MODULE and not blame.provider:
-        return f"install the package that provides {blame.request}"
-    if blame.kind is BlameKind.MENTIONED:
-        return f"if the same code used to work, install another version of {blame.provider}"
-    if blame.requirer == blame.provider:
-        return f"restart Python if {blame.requirer} was changed while it ran; else reinstall it"
-    packages = [name for name in reversed(blame.names) if name != PYTHON]
-    change = "use another Python"
-    if packages:
-        change = f"install another version of {' or of '.join(packages)}"
-    if blame.by_user:
-        return f"update your code, or {change}"
-    return change
+def _what_of_override(blame: Blame, requirer: str, provider: str) -> str:
+    request = blame.request
+    assert request is not None
+    if request.kind is RequestKind.SIGNATURE:
+        return f"{requirer} defines {request.holder}(), which {provider} calls with other arguments"
+    return f"a class of {requirer} lacks {request.name}, which {provider} expects of it"

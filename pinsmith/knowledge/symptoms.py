@@ -26,6 +26,21 @@ class Trouble:
 
 
 @dataclass(frozen=True)
+class SystemLibrary:
+    """A library or a program that comes from the system's package manager."""
+
+    name: str  # as people write it
+    files: tuple[str, ...]  # how the names of its shared objects start
+    symptom: tuple[str, ...]  # what wrappers say in place of the loader's message
+    apt: str  # its packages on Debian and Ubuntu
+
+    def is_missing_in(self, message: str) -> bool:
+        """Return whether an error says that it is missing."""
+        from_loader = [f"{file}...cannot open shared object" for file in self.files]
+        return shows(message, [*from_loader, *self.symptom])
+
+
+@dataclass(frozen=True)
 class Symptoms:
     """The table in profiles/tables/symptoms.toml."""
 
@@ -35,6 +50,15 @@ class Symptoms:
     names: dict[str, tuple[str, ...]]  # package -> patterns of its classes, functions and symbols
     folders: dict[str, str]  # a folder of generated code -> the package that wrote it
     spellings: dict[str, str]  # how prose writes a package, in lower case -> its module
+    system_libraries: tuple[SystemLibrary, ...] = ()
+    loaders: tuple[str, ...] = ()  # packages that load shared objects for other packages
+
+    def system_library_in(self, message: str) -> SystemLibrary | None:
+        """Return the system library that an error says is missing."""
+        for library in self.system_libraries:
+            if library.is_missing_in(message):
+                return library
+        return None
 
     def home_of(self, name: str) -> list[str]:
         """Return the packages that a class, function or compiled symbol may belong to, likeliest first."""
@@ -89,7 +113,13 @@ def load() -> Symptoms:
         names={package: names.texts(package) for package in names.data},
         folders=table.table("folders").data,
         spellings=table.table("spellings").data,
+        system_libraries=tuple(_system_library(row) for row in table.rows("system_library")),
+        loaders=table.texts("loaders"),
     )
+
+
+def _system_library(row: toml.Table) -> SystemLibrary:
+    return SystemLibrary(row.required("name"), row.texts("files"), row.texts("symptom"), row.required("apt"))
 
 
 def _trouble(row: toml.Table) -> Trouble:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
 from functools import cached_property
 
 from pinsmith.base.text import read
@@ -106,22 +106,27 @@ class FileModuleIndex(ModuleIndex):
                 return read(path) or ""
         return ""
 
-    def holding(self, pattern: str, among: Iterable[str]) -> list[str]:
-        """Return the packages in `among` whose source matches the regular expression."""
-        compiled = re.compile(pattern)
-        return [name for name in dict.fromkeys(among) if self._holds(name, compiled)]
+    def is_here(self, file: str) -> bool:
+        """Tell whether a traceback's file lies in one of this image's own folders of packages."""
+        relative = self.relative(file)
+        if relative is None:
+            return False
+        folder = os.path.realpath(file.removesuffix(relative))
+        return folder in map(os.path.realpath, self._folders)
 
-    def _holds(self, name: str, pattern: re.Pattern[str]) -> bool:
+    def matches(self, pattern: str, name: str) -> Iterator[re.Match[str]]:
+        """Yield the first match of the regular expression in each source file of a package."""
+        compiled = re.compile(pattern)
         for file in self._files.get(name, ()):
             if self._searched >= _MAX_SEARCHED:
-                break
+                return
             if not file.endswith(".py") or "/tests/" in file:
                 continue
             text = read(os.path.join(self.packages[name].location or "", file)) or ""
             self._searched += len(text)
-            if pattern.search(text):
-                return True
-        return False
+            match = compiled.search(text)
+            if match:
+                yield match
 
     def lacks(self, module: str) -> bool:
         """Tell whether the package that should hold the module lists no file for it."""

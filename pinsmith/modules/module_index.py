@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from pinsmith.base.text import normalise
 from pinsmith.base.versions import name_in
@@ -45,6 +45,18 @@ class ModuleIndex:
             if names:
                 return names[0]
         return None
+
+    def spellings_of(self, name: str) -> list[str]:
+        """Return the ways in which a message may write a package: `scikit-learn` is `sklearn` too."""
+        knowledge = self.case.knowledge
+        spellings = [name, _VARIANT.sub("", name)]
+        for table in (knowledge.modules.well_known, knowledge.symptoms.spellings):
+            spellings += [word for word, meaning in table.items() if normalise(meaning) == name]
+        return list(dict.fromkeys(spellings))
+
+    def is_known(self, name: str) -> bool:
+        """Tell whether a package is installed or well known. Any other name is a guess from a module's."""
+        return name in self.packages or name in self.case.knowledge.modules.well_known.values()
 
     def owner_of(self, file: str) -> str | None:
         """Return the package that a traceback's file belongs to, even if it is not installed here."""
@@ -98,9 +110,24 @@ class ModuleIndex:
         """Return the text of a traceback's file as it is in this image. It is empty if that is not known."""
         return ""
 
+    def source_of_module(self, module: str) -> str:
+        """Return the text of an installed module. It is empty if that is not known."""
+        path = module.replace(".", "/")
+        return self.source_of(f"site-packages/{path}/__init__.py") or self.source_of(
+            f"site-packages/{path}.py"
+        )
+
+    def is_here(self, file: str) -> bool:
+        """Tell whether a traceback's file lies in one of this image's own folders of packages."""
+        return False
+
+    def matches(self, pattern: str, name: str) -> Iterator[re.Match[str]]:
+        """Yield the first match of the regular expression in each source file of a package."""
+        return iter(())
+
     def holding(self, pattern: str, among: Iterable[str]) -> list[str]:
         """Return the packages in `among` whose source matches the regular expression."""
-        return []
+        return [name for name in dict.fromkeys(among) if any(self.matches(pattern, name))]
 
     def has_source(self, name: str) -> bool:
         """Tell whether the package's Python source can be searched."""
