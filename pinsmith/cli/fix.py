@@ -9,11 +9,15 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.cli import arguments, flags
+from pinsmith.cli.save_flag import SAVE
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
 if TYPE_CHECKING:
+    from pinsmith.fix.fixing import Result
+    from pinsmith.fix.keeping import Kept
     from pinsmith.planner.plan import Plan
+    from pinsmith.session.options import Options
 
 _MOST_DIGITS = 9  # a longer time overflows the system's timers
 
@@ -29,10 +33,10 @@ SYNTAX = Syntax(
     examples=(
         'pinsmith fix -- python -c "from trl import GRPOTrainer"',
         "pinsmith fix --timeout 600 -- python train.py --max-steps 1",
+        "pinsmith fix --save -- uv run train.py",
         "pinsmith fix --dry-run --allow math-verify -- pytest -x",
     ),
     flags=(
-        Flag("--allow", "a package that may supply a missing module", "NAME", repeats=True, default=[]),
         Flag("--timeout", "seconds for one run (%(default)s)", "S", type=_positive, default=300),
         Flag("--max-trials", "changes to try (%(default)s)", "N", type=_positive, default=40),
         Flag("--max-time", "seconds for the search (%(default)s)", "S", type=_positive, default=1800),
@@ -40,8 +44,12 @@ SYNTAX = Syntax(
         flags.JSON,
         *flags.LIVE_IMAGE,
         *flags.JOB,
+        flags.PROJECT,
+        flags.ALLOW,
+        *flags.REQUIREMENT_FLAGS,
         *flags.RESOLVING,
         *flags.APPLYING,
+        SAVE,
     ),
 )
 
@@ -51,6 +59,8 @@ def run(args: Namespace) -> int:
     if not args.program:
         example = Command("fix", program=("python", "train.py"))
         raise BadInput("there is no command to fix", advice("Put it after two dashes: ", example))
+    if args.save and args.dry_run:
+        raise BadInput("--save changes a file, and --dry-run changes nothing", "Pass one of them.")
     from pinsmith.fix import fixing, view
     from pinsmith.fix.sandbox import Budget
     from pinsmith.output import plan as plan_view
@@ -62,9 +72,24 @@ def run(args: Namespace) -> int:
     budget = Budget(args.timeout, args.max_trials, args.max_time)
     options = arguments.options(args)
     install_options = arguments.install_options(args)
-    result = fixing.run(options, install_options, args.program, args.allow, budget, console, show_plan)
+    result = fixing.run(options, install_options, args.program, options.allow, budget, console, show_plan)
+    kept = _keep(result, options, args.save)
     if args.json:
-        console.emit(view.as_json(result))
+        console.emit(view.as_json(result, kept))
     else:
-        view.show(result)
+        view.show(result, kept)
     return 0 if result.passes else 1
+
+
+def _keep(result: Result, options: Options, save: bool) -> Kept:
+    from pinsmith.fix import keeping
+    from pinsmith.session.context import load_context
+
+    if result.winner:
+        return keeping.record(result.winner.plan, result.winner.fix, load_context(options), save)
+    if save and result.passes:
+        note = advice(
+            "There is nothing to save. To save an earlier repair, run `", Command("undo"), "` first."
+        )
+        return keeping.Kept(notes=(note,))
+    return keeping.Kept()

@@ -7,6 +7,7 @@ from typing import Any
 
 from pinsmith.base.advice import Command, advice
 from pinsmith.fix.fixing import Result
+from pinsmith.fix.keeping import Kept
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console, toml
@@ -36,7 +37,7 @@ def _fix_words(fix: Fix) -> tuple[str, ...]:
     return (*fix.install, *removals)
 
 
-def as_json(result: Result) -> dict[str, Any]:
+def as_json(result: Result, kept: Kept) -> dict[str, Any]:
     """Return the keys of `fix --json`."""
     winner = result.winner
     return {
@@ -47,6 +48,9 @@ def as_json(result: Result) -> dict[str, Any]:
         "hint": result.hint,
         "changes": plan_json(winner.plan)["changes"] if winner else [],
         "env": dict(winner.fix.env) if winner else {},
+        "keep": list(kept.lines),
+        "saved": list(kept.files),
+        "notes": [*kept.warnings, *kept.notes],
         "rules": rules_toml(result.rules) if result.rules else None,
         "trials": [
             {"change": trial.description, "passed": trial.run.passed, "result": str(trial.run)}
@@ -56,8 +60,8 @@ def as_json(result: Result) -> dict[str, Any]:
     }
 
 
-def show(result: Result) -> None:
-    """Print the verdict, the state of the image, and the rules that were learned."""
+def show(result: Result, kept: Kept) -> None:
+    """Print the verdict, the state of the image, the lines to keep, and the rules that were learned."""
     if not result.passes:
         _show_trials(result)
         console.say(result.summary, "error", label="failed", indent=INDENT)
@@ -76,9 +80,17 @@ def show(result: Result) -> None:
     else:
         console.say(f"{result.image} is unchanged.", "dim", indent=INDENT)
 
+    _show_kept(kept)
     if result.rules:
         console.say("\nTo have check and install know this, save it and pass --rules FILE:\n")
         console.write(rules_toml(result.rules))
+
+
+def _show_kept(kept: Kept) -> None:
+    for note in kept.notes:
+        console.say(note, indent=INDENT)
+    for warning in kept.warnings:
+        console.say(warning, "warning", label="warning", indent=INDENT)
 
 
 def _show_trials(result: Result) -> None:

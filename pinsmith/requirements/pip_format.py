@@ -33,11 +33,11 @@ _PER_REQUIREMENT_OPTIONS = re.compile(r"\s--(?:hash|config-settings|global-optio
 
 def read(path: str, into: RequirementSet, include: Include) -> None:
     """Add what each line of the file asks for."""
-    for number, line in _logical_lines(read_requirements(path, MEGABYTE)):
+    for number, line in logical_lines(read_requirements(path, MEGABYTE)):
         _read_line(line, Place(path, number), into, include)
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """Each line and its number, with continuations joined, comments dropped and `${NAME}` filled in."""
     parts: list[str] = []
     for number, raw in enumerate([*text.split("\n"), ""], 1):
@@ -51,8 +51,13 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
         parts = []
 
 
+def without_options(line: str) -> str:
+    """Return a line without the options that follow its requirement, such as `--hash`."""
+    return _PER_REQUIREMENT_OPTIONS.split(line, maxsplit=1)[0]
+
+
 def _read_line(line: str, place: Place, into: RequirementSet, include: Include) -> None:
-    text = _PER_REQUIREMENT_OPTIONS.split(line, maxsplit=1)[0]
+    text = without_options(line)
     if line.startswith("-"):
         for name, value in _options(text, place):
             _read_option(name, value, place, into, include)

@@ -13,7 +13,7 @@ from pinsmith.requirements import argument
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 
-_KEYS = ("sdk", "sdk_version", "python_version", "suggested_hardware")
+_KEYS = ("sdk", "sdk_version", "python_version", "suggested_hardware", "app_file")
 _NOT_PACKAGES = ("docker", "static")  # every other SDK is the package of that name
 _SETTING = re.compile(r"""(\s*)["']?([\w-]+)["']?\s*:(.*)""")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
@@ -87,9 +87,11 @@ def _settings(rows: list[str], numbers: range, path: str) -> dict[str, Setting]:
             continue
         margin = indent
         key = match[2].lower()
-        value = _COMMENT.sub("", match[3]).strip().strip("'\"").strip().lower()
+        value = _COMMENT.sub("", match[3]).strip().strip("'\"").strip()
         if key not in _KEYS or not value:
             continue
+        if key != "app_file":  # the letter case of a path matters
+            value = value.lower()
         place = Place(path, number + 1)
         if settings.setdefault(key, Setting(value, place)).value != value:
             raise BadInput(f"{place}: {key} is set twice", "Keep one of the two lines.")

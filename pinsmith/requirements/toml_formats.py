@@ -11,7 +11,7 @@ from packaging.requirements import Requirement as ParsedRequirement
 
 from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
-from pinsmith.base.text import normalise
+from pinsmith.base.text import normalise, read_text
 from pinsmith.knowledge import toml
 from pinsmith.requirements import argument
 from pinsmith.requirements.model import Include, RequirementSet
@@ -37,6 +37,31 @@ def read_pyproject(text: str, path: str, into: RequirementSet, include: Include)
     elif "dependencies" in tool.table("poetry").data and "dependencies" not in project.data:
         reason = "Poetry's own table of dependencies; pass the output of `poetry export`"
         into.skip(lines.place(r"tool\.poetry"), reason)
+
+
+def add_optional_limits(path: str, into: RequirementSet) -> None:
+    """Add a project's extras, its groups and uv's overrides, as constraints. uv locks them all together."""
+    text = read_text(path)
+    root = toml.Table(toml.parse(text, path), path)
+    uv = root.table("tool").table("uv")
+    lists = [*root.table("project").table("optional-dependencies").data.items()]
+    lists += root.table("dependency-groups").data.items()
+    lists += [(key, uv.data.get(key)) for key in ("dev-dependencies", "override-dependencies")]
+    lines = _Lines(text, path)
+    start = len(into.required)
+    for key, items in lists:
+        if not isinstance(items, list):
+            continue
+        for item in items:
+            if isinstance(item, str):  # a group may also include another group
+                argument.add(item, lines.place(rf"(?<![\w-]){re.escape(key)}\W*="), into)
+    into.make_constraints(start)
+
+
+def takes_dependencies(text: str, path: str) -> bool:
+    """Return whether a pyproject.toml has a `[project]` whose dependencies no build computes."""
+    project = toml.Table(toml.parse(text, path), path).table("project")
+    return bool(project.data) and "dependencies" not in project.texts("dynamic")
 
 
 def read_script(text: str, path: str, into: RequirementSet) -> None:

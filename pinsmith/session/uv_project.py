@@ -5,13 +5,14 @@ Its imports are all from the standard library, since `undo` must work when pinsm
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from pathlib import Path
 
+from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read
 from pinsmith.session import uv_command
 from pinsmith.session.uv_command import UvRun
@@ -37,6 +38,10 @@ class UvProject:
     def has_lock(self) -> bool:
         """Whether uv has written its lock file."""
         return os.path.isfile(self.root / "uv.lock")
+
+    def pyprojects(self) -> list[Path]:
+        """Return the pyproject.toml of the root, and that of each member of its workspace."""
+        return [folder / "pyproject.toml" for folder in dict.fromkeys([self.root, *_members(self.root)])]
 
     def owns(self, python: str | None) -> bool:
         """Return whether an interpreter is that of the project's environment."""
@@ -118,25 +123,32 @@ def _nearest(path: str) -> UvProject | None:
 def _workspace_root(folder: Path) -> Path:
     """uv looks only at the next pyproject.toml above a project."""
     for parent in folder.parents:
-        text = _text_in(parent)
-        if not text:
-            continue
-        if "workspace" in text and _is_member(folder, parent, text):
-            return parent
-        break
+        if os.path.isfile(parent / "pyproject.toml"):
+            return parent if folder in _members(parent) else folder
     return folder
 
 
-def _is_member(folder: Path, root: Path, text: str) -> bool:
+def _members(root: Path) -> list[Path]:
+    text = _text_in(root)
+    if "workspace" not in text:
+        return []
     from pinsmith.knowledge import toml  # here, since few projects are in a workspace
 
     path = str(root / "pyproject.toml")
-    workspace = toml.Table(toml.parse(text, path), path).table("tool").table("uv").table("workspace")
+    try:
+        workspace = toml.Table(toml.parse(text, path), path).table("tool").table("uv").table("workspace")
+        members = _matching(root, workspace.texts("members")) - _matching(root, workspace.texts("exclude"))
+    except BadInput:  # uv reports that itself
+        return []
+    return sorted(folder for folder in members if os.path.isfile(folder / "pyproject.toml"))
 
-    def is_listed(key: str) -> bool:
-        return any(fnmatch(str(folder), os.path.normpath(root / glob)) for glob in workspace.texts(key))
 
-    return is_listed("members") and not is_listed("exclude")
+def _matching(root: Path, patterns: Sequence[str]) -> set[Path]:
+    folders = set()
+    for pattern in patterns:
+        for name in glob.glob(pattern, root_dir=root, recursive=True):
+            folders.add(Path(os.path.normpath(root / name)))
+    return folders
 
 
 def _text_in(folder: Path) -> str:
