@@ -12,15 +12,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from pinsmith.base.errors import BadInput, OperationFailed
-from pinsmith.base.text import read
 from pinsmith.image import target
 from pinsmith.image.collector import OPEN_JOURNAL
 from pinsmith.output import console
 from pinsmith.session import uv_command, uv_project
 from pinsmith.session.uv_command import UvRun
-from pinsmith.session.uv_project import UvProject
+from pinsmith.session.uv_project import UvProject, shown
 
 _WITHOUT_DEFAULT_IMAGE = ("diff", "profiles")
+_NEED_THE_ENVIRONMENT = ("check", "plan", "install", "undo", "lock")
 _MAKE_IT = "Run `uv sync` to make it, or name another image with --python."
 
 
@@ -31,37 +31,39 @@ def choose(command_name: str, args: Namespace) -> None:
     uv_run = uv_command.parse(args.program)
     if uv_run:
         _choose_behind_uv_run(args, uv_run)
-        return
-    if args.python or getattr(args, "venv", None):
-        return
+    elif not args.python and not getattr(args, "venv", None):
+        _choose_in_project(command_name, args)
+
+
+def _choose_in_project(command_name: str, args: Namespace) -> None:
     paths = getattr(args, "paths", None) or getattr(args, "project", None) or ()
     project = uv_project.of_job(args.program, paths)
     if project is None or _starts_another_python(args.program, project):
         return
     active = target.active_environment()
     if active and os.path.realpath(active) != os.path.realpath(project.environment):
-        _tell(args, f"Not using the uv project's {_shown(project.environment)}, because {active} is active.")
+        _tell(args, f"Not using the uv project's {shown(project.environment)}, because {active} is active.")
     elif _exists(project.environment):
         _take(args, project.environment)
-    elif project.has_lock and not args.program:
+    elif project.has_lock and command_name in _NEED_THE_ENVIRONMENT:
         raise _not_made_yet(project)
     else:  # a command such as `python app.py` runs without it
-        _tell(args, f"Not using the uv project's {_shown(project.environment)}: `uv sync` has not made it.")
+        _tell(args, f"Not using the uv project's {shown(project.environment)}: `uv sync` has not made it.")
 
 
 def _choose_behind_uv_run(args: Namespace, uv_run: UvRun) -> None:
     """`uv run` ignores an active environment, and syncs the project's own before it starts the program."""
-    if _has_own_environment(uv_run):
+    if uv_run.has_own_environment():
         _warn("This `uv run` makes an environment of its own, which pinsmith does not check or repair.")
         return
     project = uv_project.of_uv_run(uv_run)
-    if project is None or (uv_run.has("--active") and os.environ.get("VIRTUAL_ENV")):
+    if project is None:
         environment = _environment_without_project(uv_run)
         if environment and not args.python:
             _take(args, environment)
         return
     if args.python and not _is_named(args.python, project):
-        _warn(f"`uv run` uses {_shown(project.environment)}, but --python names {args.python}.")
+        _warn(f"`uv run` uses {shown(project.environment)}, but --python names {args.python}.")
         return
 
     if getattr(args, "dry_run", False):
@@ -89,24 +91,12 @@ def _sync(uv_run: UvRun) -> None:
         raise OperationFailed("uv could not sync the project's environment", hint)
 
 
-def _has_own_environment(uv_run: UvRun) -> bool:
-    """Whether uv runs the program outside the project, as it does a script that lists its dependencies."""
-    if uv_run.has("--isolated"):
-        return True
-    if not uv_run.program:
-        return False
-    script = os.path.join(uv_project.working_folder(uv_run), uv_run.program[0])
-    if not (script.endswith(".py") or uv_run.has("-s", "--script")) or not os.path.isfile(script):
-        return False
-    return "# /// script" in (read(script) or "").splitlines()
-
-
 def _environment_without_project(uv_run: UvRun) -> Path | None:
     """uv then takes the active environment, or the nearest `.venv`."""
     active = target.active_environment()
     if active:
         return Path(active)
-    start = Path(os.path.abspath(uv_project.working_folder(uv_run)))
+    start = Path(os.path.abspath(uv_run.working_folder))
     for folder in (start, *start.parents):
         if _exists(folder / ".venv"):
             return folder / ".venv"
@@ -140,19 +130,12 @@ def _has_open_journal(environment: Path) -> bool:
 
 
 def _not_made_yet(project: UvProject) -> BadInput:
-    return BadInput(f"the uv project's environment, {_shown(project.environment)}, does not exist", _MAKE_IT)
+    return BadInput(f"the uv project's environment, {shown(project.environment)}, does not exist", _MAKE_IT)
 
 
 def _take(args: Namespace, environment: Path) -> None:
     args.python = str(environment)
-    _tell(args, f"The image is {_shown(environment)}, which `uv run` uses (--python names another).")
-
-
-def _shown(path: Path) -> str:
-    """A path below the working folder is shown from there."""
-    if path.is_relative_to(Path.cwd()):
-        return os.path.relpath(path)
-    return str(path)
+    _tell(args, f"The image is {shown(environment)}, which `uv run` uses (--python names another).")
 
 
 def _tell(args: Namespace, text: str) -> None:

@@ -10,7 +10,7 @@ from pinsmith.requirements import reader, toml_formats
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.session import uv_project
 from pinsmith.session.context import Context
-from pinsmith.session.uv_project import UvProject
+from pinsmith.session.uv_project import UvProject, shown
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,3 @@ def _file_that_names(names: Collection[str], context: Context) -> str:
         if requirement.name in names and place.file in paths:
             return place.file
     return paths[0]
-
-
-def shown(path: str | os.PathLike[str]) -> str:
-    """Return a path from the working folder, if it is below that."""
-    relative = os.path.relpath(path)
-    return os.path.abspath(path) if relative.startswith("..") else relative

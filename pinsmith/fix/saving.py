@@ -16,13 +16,14 @@ from packaging.requirements import Requirement as ParsedRequirement
 from pinsmith.base import ranges, versions
 from pinsmith.base.errors import BadInput
 from pinsmith.checks.graph import Graph
-from pinsmith.fix.project_file import ProjectFile, shown
+from pinsmith.fix.project_file import ProjectFile
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.planner.plan import Plan
 from pinsmith.requirements import kinds, pip_editing, toml_editing, toml_formats, verbatim
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.narrowing import CannotEdit
 from pinsmith.requirements.verbatim import Verbatim
+from pinsmith.session.uv_project import shown
 
 _CONSTRAINTS = ("tool", "uv", "constraint-dependencies")
 _DEPENDENCIES = ("project", "dependencies")

@@ -6,6 +6,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pinsmith.base.text import read
+
 # The options of `uv run` that take a value. Any other option is a switch.
 _WITH_VALUE = """
     --allow-insecure-host --cache-dir --color --config-file --config-setting --config-settings
@@ -35,6 +37,28 @@ class UvRun:
     def value(self, name: str) -> str | None:
         """Return the value of an option, if it is given."""
         return dict(self.options).get(name)
+
+    @property
+    def working_folder(self) -> str:
+        """The folder that uv changes to before it does anything else."""
+        return self.value("--directory") or os.environ.get("UV_WORKING_DIR") or "."
+
+    def has_own_environment(self) -> bool:
+        """Return whether uv makes an environment for this run, as for a script that lists its needs."""
+        if self.has("--isolated"):
+            return True
+        if not self.program:
+            return False
+        script = os.path.join(self.working_folder, self.program[0])
+        if not (script.endswith(".py") or self.has("-s", "--script")) or not os.path.isfile(script):
+            return False
+        return "# /// script" in (read(script) or "").splitlines()
+
+    def brings_packages(self) -> bool:
+        """Return whether the program can import packages that the image does not have."""
+        if any(name.startswith(("--with", "-w")) for name, _ in self.options):
+            return True
+        return self.has_own_environment()
 
     def with_program(self, *program: str) -> list[str]:
         """Return the command that runs another program in the same environment."""

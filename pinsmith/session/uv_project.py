@@ -9,7 +9,7 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinsmith.base.errors import BadInput
@@ -28,11 +28,12 @@ class UvProject:
 
     folder: Path
     root: Path  # of its workspace, or else the folder itself
+    active: Path | None = None  # the environment that `uv run --active` takes instead
 
     @property
     def environment(self) -> Path:
         """The virtual environment that `uv run` uses. It may not exist yet."""
-        return self.root / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
+        return self.active or self.root / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
 
     @property
     def has_lock(self) -> bool:
@@ -67,10 +68,12 @@ def of_uv_run(uv_run: UvRun) -> UvProject | None:
     if uv_run.has("--no-project"):
         return None
     named = uv_run.value("--project") or os.environ.get("UV_PROJECT") or ""
-    project = _nearest(os.path.join(working_folder(uv_run), named))
-    if project and re.search(_PROJECT_TABLE, _text_in(project.root)):
-        return project
-    return None
+    project = _nearest(os.path.join(uv_run.working_folder, named))
+    if project is None or not re.search(_PROJECT_TABLE, _text_in(project.root)):
+        return None
+    if uv_run.has("--active") and os.environ.get("VIRTUAL_ENV"):
+        return replace(project, active=Path(os.path.abspath(os.environ["VIRTUAL_ENV"])))
+    return project
 
 
 def of_job(command: Sequence[str], paths: Sequence[str] = ()) -> UvProject | None:
@@ -81,11 +84,6 @@ def of_job(command: Sequence[str], paths: Sequence[str] = ()) -> UvProject | Non
     if paths:
         return find(paths[0])
     return find(os.environ.get("UV_PROJECT") or ".")
-
-
-def working_folder(uv_run: UvRun) -> str:
-    """Return the folder that uv changes to before it does anything else."""
-    return uv_run.value("--directory") or os.environ.get("UV_WORKING_DIR") or "."
 
 
 def restart_variables(command: Sequence[str], python: str | None) -> dict[str, str]:
@@ -105,6 +103,15 @@ def trial_variables(command: Sequence[str], python: str | None, copy: str) -> di
     if variables:
         variables["UV_PROJECT_ENVIRONMENT"] = copy
     return variables
+
+
+def shown(path: str | os.PathLike[str]) -> str:
+    """Return a path for a message: from the working folder, if it is below that."""
+    try:
+        relative = os.path.relpath(path)
+    except FileNotFoundError:  # the working folder was deleted
+        return str(path)
+    return os.path.abspath(path) if relative.startswith("..") else relative
 
 
 def _nearest(path: str) -> UvProject | None:
