@@ -10,7 +10,7 @@ from pinsmith.cli import run as run_command
 from pinsmith.cli.syntax import Syntax
 from pinsmith.output.suggestions import render
 
-SYNTAX = Syntax(usage="", examples=(), flags=(*run_command.SYNTAX.flags, flags.JSON))
+SYNTAX = Syntax(usage="", examples=(), flags=(*run_command.GATE_FLAGS, flags.JSON))
 
 
 def run(args: Namespace) -> int:

@@ -14,7 +14,7 @@ from typing import NoReturn
 from pinsmith import __version__
 from pinsmith.base import credentials
 from pinsmith.base.errors import BadInput, NoPlan, suggest
-from pinsmith.cli import carried_flags, commands, failures
+from pinsmith.cli import carried_flags, commands, failures, project_image
 from pinsmith.cli.commands import COMMANDS, REQUIRE
 from pinsmith.cli.syntax import build_parser
 from pinsmith.output import console, settings, streams
@@ -95,6 +95,7 @@ def _parse_and_run(name: str, words: list[str], program: list[str]) -> int:
         args = parser.parse_intermixed_args(words, Namespace(program=program))
     except SystemExit:  # argparse has printed the help
         return 0
+    project_image.choose(name, args)
     add_flags = partial(carried_flags.add_to, given=carried_flags.collect(syntax, args))
     settings.use(settings.Settings(quiet=args.quiet, add_flags=add_flags))
     return commands.run(name, args)

@@ -4,47 +4,117 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from pinsmith.base.advice import Command, advice
-from pinsmith.base.errors import BadInput
+from pinsmith.base.advice import Command, Prose, advice
+from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.cli import arguments, flags, launch
 from pinsmith.cli.failures import RUN_STOPPED
+from pinsmith.cli.numbers import positive
+from pinsmith.cli.save_flag import SAVE
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.install import startup
 from pinsmith.install.startup import Verdict
 from pinsmith.output import console
+from pinsmith.session import uv_project
+from pinsmith.supervisor import marks
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
 
+# `pinsmith.require()` takes these too.
+GATE_FLAGS = (
+    Flag("--install", "repair the image if it fails the check"),
+    Flag("--strict", "stop on warnings too"),
+    *flags.FROM_LOCK,
+    *flags.LIVE_IMAGE,
+    *flags.PLANNING,
+    *flags.APPLYING,
+)
+_limit = partial(Flag, section="with --fix", type=positive)
 SYNTAX = Syntax(
     usage="[options] [REQ...] -- COMMAND",
     examples=(
         "pinsmith run --profile unsloth-l4 -- python train.py",
         "pinsmith run --profile auto --install -r requirements.txt -- python app.py",
+        "pinsmith run --fix -- python train.py",
     ),
     flags=(
-        Flag("--install", "repair the image if it fails the check"),
-        Flag("--strict", "stop on warnings too"),
-        *flags.FROM_LOCK,
-        *flags.LIVE_IMAGE,
-        *flags.PLANNING,
-        *flags.APPLYING,
+        Flag("--fix", "also repair a version fight that the command dies of, and start it again"),
+        *GATE_FLAGS,
+        SAVE,
+        _limit("--restart-within", "restart only after a failure this early (%(default)s)", "S", default=300),
+        _limit("--max-restarts", "how often to start the command again (%(default)s)", "N", default=10),
+        _limit("--max-time", "seconds for the search (%(default)s)", "S", default=1800),
     ),
 )
 
 
 def run(args: Namespace) -> int:
-    """Replace this process with the user's command. It returns only if that is not started."""
+    """Pass the gate, and start the user's command: in this process's place, or with `--fix` as its child."""
     if not args.program or not args.program[0]:
         example = Command("run", program=("python", "train.py"))
         raise BadInput("there is no command to run", advice("Put it after `--`, as in: ", example))
+    if args.fix:
+        args.install = True
+        _refuse_to_install_under_another_job(args)
     verdict = pass_gate(args)
     if not verdict.report.ok:
         return RUN_STOPPED
-    python = verdict.context.snapshot.python.executable
-    return launch.replace_process(args.program, verdict.env, python, python_was_named=bool(args.python))
+
+    python = verdict.context.snapshot.python
+    variables = verdict.env | {marks.MARK: marks.mark(python.target or "")}
+    if verdict.changes:
+        variables |= uv_project.restart_variables(args.program, python.executable)
+    if not args.fix:
+        return launch.replace_process(args.program, variables, python.executable, bool(args.python))
+    command, env = launch.prepare(args.program, variables, python.executable, bool(args.python))
+    return _supervise(command, env, verdict, args)
+
+
+def _refuse_to_install_under_another_job(args: Namespace) -> None:
+    if not marks.any_running():
+        return
+    verdict = startup.judge(arguments.options(args), args.lock)
+    reason = marks.why_image_is_busy(verdict.context.snapshot.python.target or "")
+    if reason and verdict.needs_install:
+        _show_failed(verdict, tried_install=True)
+        raise OperationFailed(
+            f"the image needs a repair, but {reason}", "Run it again when that job has ended."
+        )
+
+
+def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: Namespace) -> int:
+    """Run the command as a child. What a repair needs is imported only after a failure."""
+    from pinsmith.supervisor.job import Job, Limits
+    from pinsmith.supervisor.start import exit_like
+
+    python = verdict.context.snapshot.python
+    job = Job(
+        command, env, python.target or "", Limits(args.restart_within, args.max_restarts, args.max_time)
+    )
+    try:
+        job.start()
+    except OSError as error:
+        hint = "Check the command after `--`."
+        console.fail(OperationFailed(f"cannot start {command[0]}: {error.strerror}", hint), as_json=False)
+        return launch.NOT_FOUND if isinstance(error, FileNotFoundError) else launch.CANNOT_START
+    if job.may_be_repairable:
+        from pinsmith.supervisor.changes import Changes
+        from pinsmith.supervisor.repairing import Repairer
+
+        install_options = arguments.install_options(args, ask=False)
+        changes = Changes(python.executable or "", install_options, bool(verdict.changes), console)
+        context = replace(verdict.context, options=arguments.options(args))
+        Repairer(job, context, install_options, changes, args.save, console, _warn).run()
+    return exit_like(job.ended.code)
+
+
+def _warn(text: Prose) -> None:
+    """What the user must learn even with --quiet."""
+    console.say(advice("pinsmith: ", text), "bold", stream=sys.stderr)
 
 
 def pass_gate(args: Namespace) -> Verdict:

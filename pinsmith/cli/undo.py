@@ -22,9 +22,7 @@ def run(args: Namespace) -> int:
     """Undo the last change, and say what was put back."""
     with lock_image(args.python, console) as image_lock:
         # Taking the lock restores an interrupted install. Then that was the change to undo.
-        entry = image_lock.recovered
-        if entry is None:
-            entry = undo.undo(image_lock.state)
+        entry = undo.undo(image_lock.state, image_lock.recovered)
     site = image_lock.state.site
 
     if entry is None:

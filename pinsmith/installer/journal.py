@@ -53,6 +53,7 @@ class Journal:
     digests: dict[str, str] = field(default_factory=dict)  # incoming file -> its hash, as in a RECORD
     claims: dict[str, tuple[int, ...]] = field(default_factory=dict)  # .dist-info -> its outgoing files
     installed: dict[str, tuple[str, ...]] | None = None  # site folder -> the .dist-infos that it had before
+    joins_previous: bool = False  # one `undo` takes back this transaction and the one before it
 
 
 @dataclass(frozen=True)

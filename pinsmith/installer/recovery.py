@@ -30,6 +30,7 @@ class Restored:
 
     packages: tuple[Replacement, ...]  # those that are as they were before
     notes: tuple[str, ...] = ()  # what was left as it is, and why
+    joins_previous: bool = False  # the transaction before it belongs to the same command
 
 
 def roll_back(state: State, later: LaterWork | None = None) -> Restored | None:
@@ -79,7 +80,8 @@ def _restore(later: LaterWork, state: State) -> Restored:
     moves.put_back(stored, list(filter(stored.is_set_aside, returning)))
 
     packages = tuple(package for package in stored.journal.packages if package.name not in staying)
-    return Restored(packages, tuple(_notes(later, sorted(kept), reasons_to_keep, saved)))
+    notes = tuple(_notes(later, sorted(kept), reasons_to_keep, saved))
+    return Restored(packages, notes, stored.journal.joins_previous)
 
 
 def _whole_new_packages(later: LaterWork) -> dict[str, list[str]]:

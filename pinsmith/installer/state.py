@@ -19,6 +19,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 
 from pinsmith.base.errors import OperationFailed
 from pinsmith.image.collector import JOURNAL, STATE
@@ -30,6 +31,14 @@ _SHORT_SCRATCH = re.compile(r"scratch-\w{8}")  # format 1 allows these too, so t
 _PREVIOUS = "previous"  # a link in a journal's folder, to the transaction that `undo` takes back next
 
 
+class Stacking(Enum):
+    """What a new transaction does with the backup of the last one."""
+
+    REPLACE = auto()
+    KEEP = auto()  # it is there again once the new one is undone
+    JOIN = auto()  # the same, and the user's `undo` takes back both
+
+
 class State:
     """The state of one site folder. `prefix` holds its scripts, and `markers` describe its Python."""
 
@@ -38,6 +47,7 @@ class State:
         self.folder = os.path.join(site, STATE)
         self.open = os.path.join(self.folder, "open")
         self.last = os.path.join(self.folder, "last")
+        self.stacking = Stacking.REPLACE
         self._lock = os.path.join(self.folder, "lock")
 
     @property
@@ -49,6 +59,11 @@ class State:
     def has_last(self) -> bool:
         """Whether there is a finished transaction to undo."""
         return _has_journal(self.last)
+
+    @property
+    def last_id(self) -> str | None:
+        """A value that tells the last transaction from every other, or None if there is none."""
+        return os.path.realpath(self.last) if self.has_last else None
 
     def new_folder(self, kind: str = "scratch") -> str:
         """Make a folder on the packages' file system. None is reused: a killed run's uv may still write."""

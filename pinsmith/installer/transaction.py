@@ -35,7 +35,7 @@ from pinsmith.installer import (
 from pinsmith.installer.files import Departure
 from pinsmith.installer.journal import Journal, Replacement, StoredJournal, relative
 from pinsmith.installer.later_work import fingerprint
-from pinsmith.installer.state import State
+from pinsmith.installer.state import Stacking, State
 from pinsmith.planner.plan import Plan, Step
 
 
@@ -90,7 +90,9 @@ def applied(prepared: Prepared, state: State, keep_backup: bool) -> Iterator[Non
 
 def _finish(entry: Journal, state: State, keep_backup: bool) -> None:
     """Only a change of packages replaces the backup of the last one."""
-    if entry.packages:
+    if state.stacking is not Stacking.REPLACE:
+        state.commit(keep_last=True)
+    elif entry.packages:
         state.commit()
         if not keep_backup:
             state.forget_last()
@@ -122,6 +124,7 @@ def _journal(
         digests=_digests(plan, staged_site, incoming, site),
         claims=_claims(departure, outgoing, site),
         installed={relative(folder, site): _infos(folder) for folder in python.removable},
+        joins_previous=state.stacking is Stacking.JOIN,
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import filecmp
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import Unfit
@@ -15,8 +16,30 @@ from pinsmith.installer.recovery import Restored
 from pinsmith.installer.state import State
 
 
-def undo(state: State) -> Restored | None:
-    """Undo the last transaction. Returns None if there is nothing to undo."""
+def undo(state: State, recovered: Restored | None = None) -> Restored | None:
+    """Undo the last command that changed the image. Returns None if there is nothing to undo.
+
+    `recovered` is an unfinished transaction that was just rolled back; it counts as the last one.
+    `run --fix` makes several transactions, which are undone together.
+    """
+    restored = recovered or _undo_one(state)
+    while restored and restored.joins_previous:
+        earlier = _undo_one(state)
+        if earlier is None:
+            break
+        restored = _combined(earlier, restored)
+    return restored
+
+
+def _combined(earlier: Restored, later: Restored) -> Restored:
+    packages = {package.name: package for package in earlier.packages}
+    for package in later.packages:
+        first = packages.get(package.name, package)
+        packages[package.name] = replace(package, before=first.before)
+    return Restored(tuple(packages.values()), later.notes + earlier.notes, earlier.joins_previous)
+
+
+def _undo_one(state: State) -> Restored | None:
     if not state.has_last:
         return None
     later = recovery.look_at(state.last, state)
