@@ -57,7 +57,7 @@ def save(lines: Sequence[Line], plan: Plan, file: ProjectFile) -> list[str]:
     try:
         written = file.read()
         _refuse_to_overrule(written, lines, plan, graph)
-        texts = _new_texts(lines, file, written, graph)
+        texts = _new_texts(lines, file, graph)
         changed = [original for original, text in texts.items() if text != original.text]
         if changed and written.has_hashes:
             raise CannotEdit("it has hashes, so compile it again with the line in its source file")
@@ -100,14 +100,11 @@ def _refuse_if_unmet(requirement: Requirement, plan: Plan) -> None:
         )
 
 
-def _new_texts(
-    lines: Sequence[Line], file: ProjectFile, written: RequirementSet, graph: Graph
-) -> dict[Verbatim, str]:
+def _new_texts(lines: Sequence[Line], file: ProjectFile, graph: Graph) -> dict[Verbatim, str]:
     """Step 2."""
-    declared = {requirement.name for requirement in written.required if graph.applies(requirement.parsed)}
     texts: dict[Verbatim, str] = {}
     for line in lines:
-        path, key = _place_for(line, file, declared)
+        path, key = _place_for(line, file)
         original = verbatim.read(path)
         text = texts.get(original, original.text)
         if key is None:
@@ -119,10 +116,10 @@ def _new_texts(
     return texts
 
 
-def _place_for(line: Line, file: ProjectFile, declared: set[str]) -> tuple[str, toml_editing.Key | None]:
+def _place_for(line: Line, file: ProjectFile) -> tuple[str, toml_editing.Key | None]:
     """Return the file for a line and, in TOML, the key of its list."""
     if file.uv is None:
         return file.path, None
-    if line.parsed.extras or (line.is_addition and line.name not in declared):
+    if line.parsed.extras or line.is_addition:
         return shown(file.uv.folder / "pyproject.toml"), _DEPENDENCIES
     return shown(file.uv.root / "pyproject.toml"), _CONSTRAINTS  # uv reads no member's constraints

@@ -43,7 +43,7 @@ class _Statement:
 
 def with_requirement(text: str, key: Key, wanted: ParsedRequirement, applies: Applies) -> str:
     """Narrow the package's item in the list at `key`, or add an item if it has none."""
-    expected = _parse(text)
+    expected = toml.parse(text, "it")
     items = _list_at(expected, key)
     positions = [number for number, item in enumerate(items) if narrowing.is_about(item, wanted, applies)]
     if any(narrowing.implies(items[number], wanted) for number in positions):
@@ -61,20 +61,17 @@ def with_requirement(text: str, key: Key, wanted: ParsedRequirement, applies: Ap
         edited = _with_new_item(text, statement, str(wanted))
         items.append(str(wanted))
 
-    if _parse(edited) != expected:
+    try:
+        is_right = toml.parse(edited, "it") == expected
+    except BadInput:  # nothing can be added to a `{ ... }` table from outside it
+        is_right = False
+    if not is_right:
         raise _unusual(key)
     return edited
 
 
-def _parse(text: str) -> dict[str, Any]:
-    try:
-        return toml.parse(text, "it")
-    except BadInput:
-        raise CannotEdit("the edit would not be valid TOML, as happens inside a `{ ... }` table") from None
-
-
 def _unusual(key: Key) -> CannotEdit:
-    return CannotEdit(f"its {'.'.join(key)} has an unusual form")
+    return CannotEdit(f"{'.'.join(key)} is in an inline table, or is not a plain list")
 
 
 def _list_at(data: dict[str, Any], key: Key) -> list[str]:
@@ -116,7 +113,7 @@ def _tokens_by_statement(text: str) -> list[list[Token]]:
 
 def _key_of(words: list[str]) -> Key:
     """Have the parser read a key, which may have dots and quotes."""
-    value: Any = _parse("".join(words) + " = 0")
+    value: Any = toml.parse("".join(words) + " = 0", "it")
     names = []
     while isinstance(value, dict):
         name, value = value.popitem()

@@ -100,5 +100,6 @@ def test_in_a_workspace_the_root_gets_the_constraint_and_the_member_the_addition
     assert "apps/other/pyproject.toml:2 asks for base>=2" in record().warnings[0]
     other.unlink()
     record()
+    assert "already keeps" in record().notes[0]
     assert root.read_text() == workspace + '\n[tool.uv]\nconstraint-dependencies = ["base<=1.2"]\n'
     assert member.read_text() == UV_PROJECT.replace('"asker"', '"asker", "extra==3.0"')
