@@ -12,7 +12,7 @@ from pinsmith.checks.graph import Dependency, Graph
 from pinsmith.image.snapshot import Build, Package, Snapshot
 from pinsmith.knowledge.goal import Goal, Knowledge
 from pinsmith.knowledge.machines import Platform
-from pinsmith.knowledge.profiles import omitted_by_any, required_by_any
+from pinsmith.knowledge.profiles import omissions, required_by_any
 from pinsmith.knowledge.requirement import Requirement
 
 
@@ -57,31 +57,59 @@ class Case:
 
     @cached_property
     def omitted(self) -> frozenset[str]:
-        """The packages that the job leaves out. With no profile, those that any shipped profile omits."""
-        if self.goal.profile:
-            return self.goal.omitted
-        asked_names = {requirement.name for requirement in self.asked}
-        return self.goal.omitted | (omitted_by_any(self.knowledge.shipped_profiles) - asked_names)
+        """The packages that the job leaves out.
+
+        Unless the user named a profile, an omission holds only for the packages of the profile that makes it.
+        """
+        goal = self.goal
+        omitted = set(goal.omitted)
+        if goal.named_profile is None:
+            omitted = set(goal.omits)
+            profiles = [goal.profile] if goal.profile else self.knowledge.shipped_profiles
+            for name, do_without in omissions(profiles).items():
+                if not self._needs_after_all(name, do_without):
+                    omitted.add(name)
+        return frozenset(omitted)
+
+    def _needs_after_all(self, name: str, do_without: set[str]) -> bool:
+        """Return whether an omitted package is needed by another than those known to do without it."""
+        requested = {root for root, _ in self._requests}
+        to_install = (requested - self.snapshot.packages.keys()) & self.knowledge.stack
+        if name in requested or to_install - do_without:
+            return True
+        in_job = {each.requirer for each in self.graph.walk(self._requests, [name]) if each.name == name}
+        if in_job:
+            return not in_job <= do_without
+        installed = [(package, "") for package in self.snapshot.packages]
+        return any(
+            each.name == name and each.requirer not in do_without for each in self.graph.walk(installed)
+        )
 
     @cached_property
     def roots(self) -> list[tuple[str, str]]:
         """The (package, extra) pairs that the job asks for by name. The extra "" is the package itself."""
+        return [(name, extra) for name, extra in self._requests if name not in self.omitted]
+
+    @cached_property
+    def _requests(self) -> list[tuple[str, str]]:
         requests = self._profile_requests()
         for requirement in self.asked:
             requests.append((requirement.name, requirement.parsed.extras))
-        roots = []
+        for name in sorted(self.goal.project_packages or ()):
+            requests.append((name, ()))
+        pairs = []
         for name, extras in requests:
-            if name in self.omitted:
-                continue
             for extra in ("", *extras):
-                roots.append((name, normalise(extra)))
-        return roots
+                pairs.append((name, normalise(extra)))
+        return list(dict.fromkeys(pairs))
 
     def _profile_requests(self) -> list[tuple[str, Iterable[str]]]:
         """Return the packages that the profile asks for, each with its extras."""
         installed = self.snapshot.packages
+        if self.goal.has_project and self.goal.named_profile is None:
+            return []
         if self.goal.profile is None:
-            # Without a profile, the job is every installed package that a shipped profile requires.
+            # With no profile or project, the job is every installed package that a shipped profile requires.
             stack = required_by_any(self.knowledge.shipped_profiles)
             return [(name, ()) for name in sorted(stack & installed.keys())]
         requests: list[tuple[str, Iterable[str]]] = []
@@ -92,8 +120,8 @@ class Case:
 
     @property
     def has_job(self) -> bool:
-        """Whether there is more to check than torch: a profile, a requirement, or a training package."""
-        if self.goal.profile or self.asked:
+        """Whether there is more to check than torch: a profile, a request, a project or a stack."""
+        if self.goal.profile or self.asked or self.goal.has_project:
             return True
         return any(name not in self.knowledge.torch.family for name, _ in self.roots)
 

@@ -21,6 +21,9 @@ class FindingKind(Enum):
     COMPANION = auto()  # a compiled package that was built for another torch
     TORCH_BUILD = auto()  # another release or build of torch fixes it
     MODEL = auto()  # what `--model` needs
+    GUESSED = auto()  # what the profile that `auto` guessed asks for
+    IMPLIED = auto()  # the project needs a package, which a plan installs
+    IN_CODE = auto()  # a fault in the project that no plan repairs; an edit or a search may
     OTHER = auto()
 
 
@@ -40,6 +43,7 @@ class Finding:
     file: str | None = None  # for a finding in the user's project
     line: int | None = None
     kind: FindingKind = FindingKind.OTHER
+    may_still_run: bool = False  # an error for `check`, but too unsure to stop a job
 
     @property
     def message(self) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from pinsmith.checks import companions, copies, declared, hardware, host, rules, variables, windows
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, LOCK_UNFIT, NOTE, WARNING, Finding, Report, Skipped
+from pinsmith.checks.finding import ERROR, LOCK_UNFIT, NOTE, WARNING, Finding, FindingKind, Report, Skipped
 
 # The more specific checks come first. Where two findings describe one cause, the earlier one is kept.
 _CHECKS = (copies, hardware, companions, windows, rules, declared, variables, host)
@@ -30,10 +30,13 @@ def check(case: Case) -> Report:
 
 
 def is_repairable(finding: Finding) -> bool:
-    """Return whether a plan tries to repair this finding of the gate."""
+    """Return whether a plan tries to repair this finding."""
+    if finding.kind is FindingKind.IN_CODE:
+        return False
     if finding.severity == ERROR:
         return finding.id not in _NOT_REPAIRABLE
-    return finding.severity == WARNING and bool(finding.fixes) and not finding.bystander
+    has_fix = bool(finding.fixes) or finding.kind is FindingKind.GUESSED
+    return finding.severity == WARNING and has_fix and not finding.bystander
 
 
 def _is_repeat(later: Finding, by_subject: dict[str, list[Finding]]) -> bool:

@@ -22,6 +22,16 @@ _KERNELS_SOURCE = "https://github.com/pytorch/pytorch/issues/182250"
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
     """Check torch's build against the GPUs, the driver and the hosted platform."""
+    goal = case.goal
+    is_unused = goal.has_project and goal.named_profile is None and TORCH not in case.closure
+    for result in _check_torch(case):
+        if is_unused and isinstance(result, Finding) and result.severity == ERROR:
+            why = f"{result.why} The job is not seen to use torch.".strip()
+            result = replace(result, severity=WARNING, why=why, bystander=True)
+        yield result
+
+
+def _check_torch(case: Case) -> Iterator[Finding | Skipped]:
     if case.other_device:
         yield from _check_other_device(case)
         return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pinsmith.base import urls, versions
 from pinsmith.base.advice import Command, advice
@@ -20,17 +21,33 @@ PYTHON_NOT_KNOWN = "the list does not say which Python it is for; pass --python-
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
     """Yield a finding for each window of the profile, and each requirement of the user, that is not met."""
-    profile = case.goal.profile
-    if profile:
-        yield from _check_python(case.snapshot, profile)
-        for window in case.goal.windows.values():
-            package = case.snapshot.packages.get(window.name)
-            if package:
-                yield from _check_window(case, profile, window, package)
-            elif window.required:
-                yield _missing_finding(case, profile, window)
+    if case.goal.profile:
+        for result in _check_profile(case, case.goal.profile):
+            if case.goal.is_profile_guessed and isinstance(result, Finding) and result.severity == ERROR:
+                result = _as_advice(case, result)
+            yield result
     for requirement in case.asked:
         yield from _check_requirement(case, requirement)
+
+
+def _check_profile(case: Case, profile: Profile) -> Iterator[Finding | Skipped]:
+    yield from _check_python(case.snapshot, profile)
+    roots = {name for name, _ in case.roots}
+    is_whole = not (case.goal.is_profile_guessed and case.goal.has_project)
+    for window in case.goal.all_windows.values():
+        package = case.snapshot.packages.get(window.name)
+        if package:
+            yield from _check_window(case, profile, window, package)
+        elif window.required and (is_whole or window.name in roots):
+            yield _missing_finding(case, profile, window)
+
+
+def _as_advice(case: Case, finding: Finding) -> Finding:
+    """A guessed profile is no part of the job. What is not marked as a bystander, a plan still repairs."""
+    name = finding.subjects[0]
+    is_planned = name in case.goal.windows and name in case.closure
+    why = f"{finding.why} --profile auto only guessed that profile.".strip()
+    return replace(finding, severity=WARNING, why=why, bystander=not is_planned, kind=FindingKind.GUESSED)
 
 
 def is_met(requirement: Requirement, package: Package, case: Case) -> bool:
@@ -58,7 +75,11 @@ def _check_requirement(case: Case, requirement: Requirement) -> Iterator[Finding
         state = f"{requirement.name} is {package.version or 'another copy'}"
     text = strip_credentials(requirement.text)
     what = f"{requirement.origin} asks for {text}, but {state}"
-    kind = FindingKind.MODEL if requirement.origin.kind is OriginKind.MODEL else FindingKind.OTHER
+    kind = FindingKind.OTHER
+    if requirement.origin.kind is OriginKind.MODEL:
+        kind = FindingKind.MODEL
+    elif requirement in case.goal.implied:
+        kind = FindingKind.IMPLIED
     yield Finding(UNMET, ERROR, (requirement.name,), what, fix=installing(text), kind=kind)
 
 

@@ -17,6 +17,7 @@ from pinsmith.cli.syntax import Flag, Syntax
 # A flag's name, and the values that the user gave it. A switch has no values.
 Given = Mapping[str, tuple[str, ...]]
 
+_PROGRAM = "--"  # the key of the command that `run` or `fix` was given
 _NEEDS_INSTALL = ("--lock", "--venv", "--files")  # what these ask for cannot be planned for a saved image
 
 
@@ -35,6 +36,10 @@ def collect(syntax: Syntax, args: Namespace) -> Given:
             given[flag.name] = (value,)
     if getattr(args, "venv", None):  # from here on, the image is the new environment
         given[flags.PYTHON.name] = (args.venv,)
+    if getattr(args, "paths", None):
+        given[flags.PROJECT.name] = tuple(args.paths)
+    if getattr(args, "program", None):
+        given[_PROGRAM] = tuple(args.program)
     return given
 
 
@@ -46,11 +51,26 @@ def add_to(command: Command, given: Given) -> Command:
     if name == "install" and _is_for_saved_image(command, given):
         name = "plan"  # a saved image cannot be changed
     syntax = commands.syntax_of(name)
+    if flags.PROJECT in syntax.flags and not command.program:
+        given = _with_script_as_project(given)
     words = []
     for flag in _in_reading_order(syntax.flags):
         if flag.carried and flag.name in given and flag not in syntax.suggested_without:
             words += _missing_words(flag, given[flag.name], command.arguments)
     return Command(name, (*words, *command.arguments), command.program)
+
+
+def _with_script_as_project(given: Given) -> Given:
+    """A command that starts no program must be told of the script that the user's command starts."""
+    if _PROGRAM not in given:
+        return given
+    from pinsmith.session import program  # here, since it needs more than the standard library
+
+    started = program.find(given[_PROGRAM], python=None)
+    if started is None or not started.script.endswith(".py"):
+        return given
+    paths = (*given.get(flags.PROJECT.name, ()), started.script)
+    return {**given, flags.PROJECT.name: tuple(dict.fromkeys(paths))}
 
 
 def _is_for_saved_image(command: Command, given: Given) -> bool:

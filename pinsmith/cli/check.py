@@ -32,6 +32,7 @@ SYNTAX = Syntax(
         flags.JSON,
         *flags.ANY_IMAGE,
         *flags.JOB,
+        flags.ALLOW,
         *flags.REQUIREMENT_FLAGS,
     ),
 )
@@ -39,7 +40,7 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Check the image, and print the report. Return 1 if the image fails."""
-    options = replace(arguments.options(args), offline=True)
+    options = replace(arguments.options(args), offline=True, project=tuple(args.paths))
     context = entry.load(options, args.lock)
     gate_report = entry.gate(context)
     for note in context.notes:
@@ -53,19 +54,20 @@ def run(args: Namespace) -> int:
     else:
         findings.show_verdict(report, context.snapshot.title)
         findings.suggest_repair(report, gate_report)
-        had_something_to_check = context.case.has_job or args.paths or args.lock
+        had_something_to_check = context.case.has_job or args.lock
         if report.ok and not had_something_to_check and not args.quiet:
             findings.show_no_job("auto")
     return 0 if report.ok else 1
 
 
 def _run_extra_checks(context: Context, report: Report, args: Namespace) -> Report:
-    if args.paths or args.model:
-        from pinsmith.project import project_check
+    if args.model:
+        from pinsmith.models import model_check, model_lookup
 
-        report = project_check.extend(context.case, report, args.paths, args.model)
+        report = model_check.extend(context.case, report, model_lookup.find(args.model))
     if args.deep or args.smoke:
         from pinsmith.deep import deep_check
 
-        report = deep_check.examine(context.case, context.has_gpu_now(), report, args.smoke, console)
+        has_gpu = context.has_gpu_now()
+        report = deep_check.examine(context.case, has_gpu, report, args.smoke, console, context.project_root)
     return report

@@ -166,6 +166,8 @@ class Choices:
     omits: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()
     persisted_env: dict[str, str | None] = field(default_factory=dict)
+    # A requirement -> the files that asked for it. One that was typed, or stored without this key, has none.
+    origins: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from pinsmith.base.errors import NotRestored, PinsmithError
 from pinsmith.base.progress import Progress
 from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.install import installing
@@ -37,8 +38,24 @@ class Verdict:
 
     @property
     def needs_install(self) -> bool:
-        """Whether the check failed, or a requested URL matched no installed package."""
-        return not self.report.ok or bool(self.context.requested.unnamed)
+        """Whether the job must wait for an install, or a requested URL matched no installed package."""
+        return not (self.report.ok or self.has_only_errors_in_code) or bool(self.context.requested.unnamed)
+
+    @property
+    def would_gain_by_install(self) -> bool:
+        """Whether a plan would add what the job probably needs, though its absence stops nothing."""
+        from pinsmith.checks.finding import FindingKind
+
+        kinds = (FindingKind.GUESSED, FindingKind.IMPLIED)
+        return any(warning.kind in kinds and not warning.bystander for warning in self.report.warnings)
+
+    @property
+    def has_only_errors_in_code(self) -> bool:
+        """Whether there are errors, and no plan repairs any of them. A search on the real job may."""
+        from pinsmith.checks.finding import FindingKind
+
+        errors = self.report.errors
+        return bool(errors) and all(error.kind is FindingKind.IN_CODE for error in errors)
 
 
 def judge(options: Options, lock_path: str | None = None) -> Verdict:
@@ -58,7 +75,7 @@ def judge_or_repair(
 
     lock = entry.read_lock(install_options.lock, options)
     verdict = _judge(options, lock)
-    if not verdict.needs_install:
+    if not (verdict.needs_install or verdict.would_gain_by_install):
         return verdict
     with lock_image(options.python, progress) as image_lock:
         return _repair_if_needed(options, lock, image_lock.state, install_options, progress, show)
@@ -73,8 +90,20 @@ def _judge(options: Options, lock: Lock | None) -> Verdict:
         report = entry.gate(replace(context, case=replace(context.case, snapshot=snapshot)))
         more = _variables_that_fix(report, env)
         if not more:
-            return Verdict(context, env, report)
+            return Verdict(context, env, _with_unsure_errors_as_warnings(report))
         env |= more
+
+
+def _with_unsure_errors_as_warnings(report: Report) -> Report:
+    """A job is stopped only by what is known to stop it."""
+    from pinsmith.checks.finding import ERROR, WARNING
+
+    findings = []
+    for finding in report.findings:
+        if finding.severity == ERROR and finding.may_still_run:
+            finding = replace(finding, severity=WARNING)
+        findings.append(finding)
+    return replace(report, findings=()).extended(findings)
 
 
 def _variables_that_fix(report: Report, env: Mapping[str, str | None]) -> dict[str, str | None]:
@@ -96,10 +125,16 @@ def _repair_if_needed(
     show: Callable[[Plan], None],
 ) -> Verdict:
     verdict = _judge(options, lock)
-    if not verdict.needs_install:  # another process repaired it while this one waited
-        return verdict
+    if not (verdict.needs_install or verdict.would_gain_by_install):
+        return verdict  # another process repaired it while this one waited
     context = entry.load_with(options, lock)  # online: it may build a package to learn its name
-    outcome = installing.repair(context, state, install_options, progress, show)
+    try:
+        outcome = installing.repair(context, state, install_options, progress, show)
+    except PinsmithError as error:
+        if verdict.needs_install or isinstance(error, NotRestored):
+            raise
+        progress.tell(f"The job starts on the image as it is, since the install failed: {error.message}")
+        return verdict
     verdict = _judge(options, lock)
     return replace(verdict, report=_with_failed_steps(verdict.report, outcome), changes=outcome.plan.changes)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pinsmith.base import versions
+from pinsmith.base import ranges, versions
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed
@@ -11,10 +11,13 @@ from pinsmith.knowledge import machines, profiles, torch
 from pinsmith.knowledge.profiles import Auto, Profile
 
 
-def choose(snapshot: Snapshot, floors: dict[str, str]) -> tuple[Profile, str]:
+def choose(
+    snapshot: Snapshot, floors: dict[str, str], used: frozenset[str] | None = None
+) -> tuple[Profile, str]:
     """Return the shipped profile that suits the image, and the reason.
 
     `floors` holds the oldest versions that the job needs, whatever is installed.
+    `used` holds the packages that the project uses. It is None if there is no project.
     """
     gpu, gpu_reason = _judged_gpu(snapshot)
     job_versions = {name: package.version for name, package in snapshot.packages.items()}
@@ -29,15 +32,46 @@ def choose(snapshot: Snapshot, floors: dict[str, str]) -> tuple[Profile, str]:
         machine = gpu.name if gpu else "a machine without a GPU"
         hint = advice("Name one with --profile; `", Command("profiles"), "` lists them.")
         raise BadInput(f"no shipped profile is made for {machine}", hint)
-    conditions, profile = max(candidates, key=lambda candidate: candidate[0].priority)
+
+    def rank(candidate: tuple[Auto, Profile]) -> tuple[bool, bool, bool, int]:
+        conditions, profile = candidate
+        is_used = used is None or used.issuperset(conditions.uses)
+        is_called_for = bool(used and conditions.uses)
+        return is_used, is_called_for, _reaches(profile, floors), conditions.priority
+
+    conditions, profile = max(candidates, key=rank)
+    usual = max(candidates, key=lambda candidate: candidate[0].priority)[0]
 
     reasons = [gpu_reason]
+    if used is not None and conditions.uses:
+        reasons.append(f"the project imports {listed(conditions.uses)}")
+    elif used is not None and usual.uses:
+        reasons.append(f"the project does not need {listed(usual.uses)}")
+    elif conditions != usual:
+        reasons += [f"the job needs {name} {floor}" for name, floor in floors.items()]
+    return profile, listed([*reasons, *_version_reasons(conditions, job_versions, floors)])
+
+
+def _version_reasons(conditions: Auto, job_versions: dict[str, str], floors: dict[str, str]) -> list[str]:
+    reasons = []
     for name in map(versions.name_in, conditions.when):
         if job_versions[name] == floors.get(name):
             reasons.append(f"the job needs {name} {floors[name]}")
         else:
             reasons.append(f"{name} is {job_versions[name]}")
-    return profile, listed(reasons)
+    return reasons
+
+
+def _reaches(profile: Profile, floors: dict[str, str]) -> bool:
+    """Whether the profile accepts, and was tested with, releases that are new enough."""
+    for name, floor in floors.items():
+        window = profile.windows.get(name)
+        if window is None:
+            continue
+        accepted = versions.specifier(window.versions) & versions.specifier(window.tested)
+        if not ranges.overlap(accepted, versions.specifier(f">={floor}")):
+            return False
+    return True
 
 
 def _judged_gpu(snapshot: Snapshot) -> tuple[Gpu | None, str]:

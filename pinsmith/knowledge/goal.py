@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -19,13 +19,14 @@ if TYPE_CHECKING:
     from pinsmith.knowledge.libraries import Libraries
     from pinsmith.knowledge.models import Models
     from pinsmith.knowledge.modules import Modules
+    from pinsmith.knowledge.options import OptionTable
     from pinsmith.knowledge.symptoms import Symptoms
     from pinsmith.knowledge.trials import Trials
 
 
 @dataclass(frozen=True)
 class Goal:
-    """What the image should be: a profile, and the user's own requirements and overrides."""
+    """What the image should be: a profile, the user's own choices, and what the project implies."""
 
     profile: Profile | None = None
     requirements: tuple[Requirement, ...] = ()
@@ -33,12 +34,34 @@ class Goal:
     constraints: tuple[Requirement, ...] = ()  # limit the versions that a plan installs; add no package
     omits: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()  # findings that are waived: `ID` or `ID:SUBJECT`
-    imports: tuple[JobImport, ...] = ()  # the project's third-party imports, in the order that they run
+    origins: dict[str, tuple[str, ...]] = field(default_factory=dict)  # as in `Choices`
+    is_profile_guessed: bool = False  # `--profile auto` chose it, so it is no part of the job
+    unbound: frozenset[str] = frozenset()  # the guessed profile's windows that do not bind a plan
+    # From the project. None of this is recorded as a choice.
+    imports: tuple[JobImport, ...] = ()  # its third-party imports, in the order that they run
+    project_packages: frozenset[str] | None = None  # what its code uses; None if there is no project
+    implied: tuple[Requirement, ...] = ()  # its requirements, missing packages, and the floors of its options
+
+    @property
+    def has_project(self) -> bool:
+        """Whether the user's code is known, and so says what the job is."""
+        return self.project_packages is not None
+
+    @property
+    def named_profile(self) -> Profile | None:
+        """The profile, if the user named it."""
+        return None if self.is_profile_guessed else self.profile
+
+    @property
+    def lasting_profile(self) -> Profile | None:
+        """The profile to record. One that was guessed from a project says nothing of the next job."""
+        return self.named_profile if self.has_project else self.profile
 
     @cached_property
     def asked(self) -> tuple[Requirement, ...]:
-        """What the user wants installed."""
-        kept = [requirement for requirement in self.requirements if requirement.name not in self.overridden]
+        """What the user and the project want installed."""
+        wanted = (*self.requirements, *self.implied)
+        kept = [requirement for requirement in wanted if requirement.name not in self.overridden]
         kept += self.overrides
         return tuple(requirement for requirement in kept if requirement.name not in self.omits)
 
@@ -49,6 +72,11 @@ class Goal:
 
     @cached_property
     def windows(self) -> dict[str, Window]:
+        """The windows that a plan keeps to, by package name."""
+        return {name: window for name, window in self.all_windows.items() if name not in self.unbound}
+
+    @cached_property
+    def all_windows(self) -> dict[str, Window]:
         """The profile's windows by package name, with torch's among them."""
         if self.profile is None:
             return {}
@@ -116,6 +144,13 @@ class Knowledge:
         from pinsmith.knowledge import modules
 
         return modules.load()
+
+    @cached_property
+    def options(self) -> OptionTable:
+        """What a script needs, though it does not import it."""
+        from pinsmith.knowledge import options
+
+        return options.load()
 
     @cached_property
     def symptoms(self) -> Symptoms:

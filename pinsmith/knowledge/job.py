@@ -13,3 +13,16 @@ class JobImport:
     names: tuple[str, ...]  # those of `from module import a, b`
     place: str  # such as "train.py:3"
     is_certain: bool  # False under `try` or `if`, and in a function that is not seen to be called
+
+
+@dataclass(frozen=True)
+class Program:
+    """The Python code that a command starts. One of `script`, `module` and `code` is set."""
+
+    script: str = ""  # its path from the working folder
+    module: str = ""  # of `python -m`
+    code: str = ""  # of `python -c`
+    folder: str = "."  # where the command runs it
+    libraries: tuple[str, ...] = ()  # the modules of its launchers, such as torch for torchrun
+    has_more_modules: bool = False  # the command gives it modules that the image does not show
+    is_run_by_uv: bool = False  # uv installs what the script's PEP 723 block lists

@@ -21,6 +21,7 @@ class Platform(NamedTuple):
     keeps: tuple[str, ...]  # folders that always survive
     keeps_if_mounted: tuple[str, ...]
     gpu_on_demand: bool  # no GPU is visible until the program asks for one
+    is_space: bool  # a README in the working folder says which app it starts
     gpu: str = ""  # the card that it then attaches
     torch: str = ""  # the releases of torch that it runs
     pythons: tuple[str, ...] = ()  # the Pythons that it supports, as "3.12"
@@ -101,6 +102,7 @@ def _platform(name: str, row: toml.Table) -> Platform:
         keeps=row.texts("keeps"),
         keeps_if_mounted=row.texts("keeps_if_mounted"),
         gpu_on_demand=row.flag("gpu_on_demand"),
+        is_space=row.flag("is_space"),
         gpu=row.text("gpu"),
         torch=row.text("torch"),
         pythons=row.texts("pythons"),

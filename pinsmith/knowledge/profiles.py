@@ -51,6 +51,7 @@ class Auto(NamedTuple):
     gpu: str = ""  # a range of compute capabilities, or "none"
     when: tuple[str, ...] = ()  # requirements that installed packages match
     priority: int = 0
+    uses: tuple[str, ...] = ()  # packages that the project, if there is one, must use
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,14 @@ def required_by_any(profiles: Iterable[Profile]) -> frozenset[str]:
     return frozenset(names)
 
 
-def omitted_by_any(profiles: Iterable[Profile]) -> frozenset[str]:
-    """Return every package that one of these profiles omits."""
-    names: set[str] = set()
+def omissions(profiles: Iterable[Profile]) -> dict[str, set[str]]:
+    """Map each package that a profile omits to that profile's packages, which are known to do without it."""
+    do_without: dict[str, set[str]] = {}
     for profile in profiles:
-        names.update(window.name for window in profile.windows.values() if window.omit)
-    return frozenset(names)
+        for window in profile.windows.values():
+            if window.omit:
+                do_without.setdefault(window.name, {"torch"}).update(profile.windows)
+    return do_without
 
 
 def is_path(reference: str) -> bool:
@@ -236,6 +239,6 @@ def _windows(packages: toml.Table) -> dict[str, Window]:
 def _auto(table: toml.Table) -> Auto | None:
     if not table.data:
         return None
-    table.allow("gpu", "when", "priority")
+    table.allow("gpu", "when", "priority", "uses")
     gpu = "none" if table.text("gpu") == "none" else table.range("gpu")
-    return Auto(gpu, table.texts("when"), table.get("priority", int, 0))
+    return Auto(gpu, table.texts("when"), table.get("priority", int, 0), table.texts("uses"))

@@ -19,6 +19,7 @@ class OriginKind(Enum):
     FILE = auto()  # a requirements file, or `[tool.pinsmith]`
     RECORDED = auto()  # the choices that an earlier install stored
     MODEL = auto()  # `--model`
+    PROJECT = auto()  # an import or an option in the user's code
     LOCK = auto()
     PROFILE = auto()  # one of the profile's windows
     TESTED = auto()  # the newest version that the profile was tested with

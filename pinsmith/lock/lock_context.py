@@ -33,7 +33,7 @@ def load(options: Options, lock: Lock) -> LockContext:
     """Load the image, with the lock's profile, choices and variables in its Goal."""
     if lock.choices is None:  # another tool's lock says nothing of the job
         context = load_context(options)
-        return LockContext(context.options, context.case, context.requested, context.notes, lock)
+        return _with_lock(context, lock)
 
     notes = []
     reference = options.profile or lock.choices.profile
@@ -57,7 +57,12 @@ def load(options: Options, lock: Lock) -> LockContext:
         variables = live.variables(lock.env, snapshot.choices.persisted_env)
         snapshot = replace(snapshot, env=snapshot.env | variables)
     case = replace(context.case, snapshot=snapshot, goal=goal)
-    return LockContext(context.options, case, context.requested, (*notes, *context.notes), lock)
+    return _with_lock(replace(context, case=case, notes=(*notes, *context.notes)), lock)
+
+
+def _with_lock(context: Context, lock: Lock) -> LockContext:
+    options, case = context.options, context.case
+    return LockContext(options, case, context.requested, context.notes, lock, project=context.project)
 
 
 def _with_choices(goal: Goal, locked: Choices, lock_path: str) -> Goal:

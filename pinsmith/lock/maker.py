@@ -183,7 +183,7 @@ def _choices(case: Case) -> Choices:
     # The profile's omissions are needed too: the lock must pass the check without its profile.
     omits = {*goal.omits, *(case.omitted & missing)}
     return Choices(
-        profile=goal.profile.reference if goal.profile else None,
+        profile=goal.lasting_profile.reference if goal.lasting_profile else None,
         requirements=_texts(case, goal.requirements),
         overrides=_texts(case, goal.overrides),
         omits=tuple(sorted(omits)),

@@ -11,7 +11,7 @@ from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, installing
+from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Report, Skipped, installing
 from pinsmith.image.snapshot import Hardware, Package
 from pinsmith.knowledge import auto
 from pinsmith.knowledge.profiles import Profile
@@ -20,6 +20,12 @@ from pinsmith.models.model_lookup import Model
 from pinsmith.modules.source import Source
 
 UNSUPPORTED = "unsupported-model"
+
+
+def extend(case: Case, report: Report, model: Model) -> Report:
+    """Add the model's finding to a report. It replaces the gate's finding about the model's floor."""
+    kept = tuple(finding for finding in report.findings if finding.kind is not FindingKind.MODEL)
+    return replace(report, findings=kept).extended(check(case, model), case.goal.ignores)
 
 
 def check(case: Case, model: Model) -> Iterator[Finding | Skipped]:

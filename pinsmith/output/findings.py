@@ -129,7 +129,7 @@ def suggest_repair(report: Report, gate_report: Report, stream: TextIO | None = 
     gate_keys = {finding.key for finding in gate_report.findings}
     severities = set()
     for finding in report.findings:
-        if finding.key in gate_keys and not finding.file and is_repairable(finding):
+        if finding.key in gate_keys and is_repairable(finding):
             severities.add(finding.severity)
     if not severities:
         return

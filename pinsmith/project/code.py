@@ -19,13 +19,14 @@ _PATH_WORDS = ("sys.path", "sys.modules[", "sys.meta_path", "os.chdir", "addsite
 _PATH_COMMANDS = ("cd", "git", "wget", "curl", "unzip", "tar", "run", "writefile", "file", "conda", "cp")
 _SPAWN_WORDS = ("subprocess", "os.system", "get_ipython")
 _PIP_INSTALL = re.compile(r"""pip3?["',\s]+install""")
+_SCRIPT_NAME = re.compile(r"""(?<=[\s"'])[\w./-]{1,200}\.py(?=[\s"'])""")
 
 _Source = tuple[str, Callable[[int], Place]]  # code, and the place of each of its lines
 
 
-def read(text: str, path: str, table: Libraries) -> Script:
+def read(text: str, path: str, table: Libraries, is_imported: bool = False) -> Script:
     """Return what a script or a notebook imports, and how it uses the libraries in the table."""
-    script = Script(path)
+    script = Script(path, is_imported=is_imported)
     sources: list[_Source] = [(text, partial(Place, path))]
     if kinds.kind_of(path) == kinds.NOTEBOOK:
         sources = _read_notebook(text, script, table)
@@ -36,6 +37,7 @@ def read(text: str, path: str, table: Libraries) -> Script:
     if any(word in all_code for word in _SPAWN_WORDS):
         script.installs = bool(_PIP_INSTALL.search(all_code))
         script.copies_out |= table.results.copies_out(all_code)
+        script.may_start = _SCRIPT_NAME.findall(all_code)
 
     cells = _parse(sources, script)
     names = Names()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pinsmith.base.advice import Prose
+from pinsmith.knowledge.job import Program
 from pinsmith.modules.api import SymbolInfo
 from pinsmith.project.script import Call, Import, Script
 from pinsmith.requirements import kinds
@@ -41,6 +42,13 @@ class Unreadable(NamedTuple):
 class Project:
     """The user's files, and what a live image has of the things that they use."""
 
+    root: str = "."  # the folder that holds its requirements
+    program: Program | None = None  # what the command starts
+    allowed: tuple[str, ...] = ()  # the packages of `--allow`
+    # The scripts that may be started. True for one that was named, False for one found in a folder.
+    entries: dict[str, bool] = field(default_factory=dict)
+    # Requirements that nobody named, but that lie with the code. They are not checked.
+    nearby_files: list[RequirementsFile] = field(default_factory=list)
     requirements_files: list[RequirementsFile] = field(default_factory=list)
     scripts: dict[str, Script] = field(default_factory=dict)
     # For a script's path and one of its imports: the project's own scripts that the import runs.

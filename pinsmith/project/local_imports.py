@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from pinsmith.project.script import Import
@@ -18,6 +19,14 @@ class LocalImports:
         self._modules = modules
         self._listing = cache(_listing)
         self._search_path = cache(self._find_search_path)
+        self._first_folder: str | None = None
+        self._is_installed: Callable[[str], bool] = lambda _: False
+
+    def start_in(self, folder: str, is_installed: Callable[[str], bool]) -> None:
+        """Say which folder Python puts first on `sys.path`. Only a file there hides an installed module."""
+        self._first_folder = folder
+        self._is_installed = is_installed
+        self._modules.update(entry.partition(".")[0] for entry in self._listing(folder) if _may_load(entry))
 
     def files_of(self, path: str, statement: Import) -> list[str] | None:
         """Return the files that an import in the script at `path` runs. None if it is not the project's."""
@@ -30,7 +39,7 @@ class LocalImports:
             return _module_files(package, parts, statement.names)
 
         top = parts[0]
-        for root in self._search_path(folder):
+        for root in self._roots(folder, top):
             if self._listing(root).isdisjoint([top, f"{top}.py"]):
                 continue
             files = _module_files(root, parts, statement.names)
@@ -40,6 +49,13 @@ class LocalImports:
             if any(entry.endswith(".py") for entry in self._listing(os.path.join(root, top))):
                 self._modules.add(top)
         return None
+
+    def _roots(self, folder: str, top: str) -> list[str]:
+        if self._first_folder is None:
+            return self._search_path(folder)
+        if top in sys.stdlib_module_names or self._is_installed(top):
+            return [self._first_folder]
+        return [self._first_folder, *self._search_path(folder)]
 
     def _find_search_path(self, folder: str) -> list[str]:
         """Where a script's imports may come from: beside it, or the top of its package or its project."""
@@ -54,6 +70,19 @@ class LocalImports:
                 roots += [parent, os.path.join(parent, "src")]
                 break
         return list(dict.fromkeys([*roots, "."]))
+
+
+def root_of(folder: str) -> str:
+    """Return the top of the project that a folder is in: the nearest with requirements or a repository."""
+    for parent in _with_parents(folder):
+        if any(os.path.exists(os.path.join(parent, mark)) for mark in _PROJECT_ROOT_MARKS):
+            return parent
+    return folder
+
+
+def _may_load(entry: str) -> bool:
+    """A folder may be a namespace package."""
+    return "." not in entry or entry.endswith((".py", ".pyc", ".so", ".pyd"))
 
 
 def _module_files(root: str, parts: list[str], names: tuple[str, ...]) -> list[str]:

@@ -47,6 +47,10 @@ class Names:
             return UNKNOWN
         if isinstance(node, ast.Constant):
             return node.value if isinstance(node.value, str | int | float | None) else UNKNOWN
+        if isinstance(node, ast.List | ast.Tuple):
+            return self._texts(node.elts, depth)
+        if isinstance(node, ast.Dict):
+            return self._texts([key for key in node.keys if key], depth)
         dotted = self.dotted(node)
         if dotted:
             return Dotted(dotted)
@@ -54,6 +58,11 @@ class Names:
         if assigned:
             return self.value(assigned, depth + 1)
         return self._built_text(node, depth)
+
+    def _texts(self, nodes: list[ast.expr], depth: int) -> Value:
+        values = [self.value(node, depth + 4) for node in nodes[:_MAX_PARTS]]
+        texts = frozenset(value for value in values if isinstance(value, str))
+        return texts if texts or not nodes else UNKNOWN
 
     def _meaning_of(self, node: ast.expr) -> _Meaning:
         if isinstance(node, ast.Name):

@@ -1,50 +1,56 @@
-"""`check PATH...` and `check --model`: read the user's files and the model, then run the checks on them."""
+"""Run the checks on a project, and merge their findings with the gate's."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pinsmith.checks import declared, windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Report, Skipped
-from pinsmith.models import model_check, model_lookup
 from pinsmith.project import reading
-from pinsmith.project.checks import calls, imports, installs, machine, order, pins, results
+from pinsmith.project.checks import calls, imports, installs, machine, options, order, pins, results
 from pinsmith.project.checks.review import Review
 from pinsmith.project.facts import Project
+from pinsmith.project.script import CERTAIN
 from pinsmith.requirements import kinds
 
 # To add a check, write a module in `checks/` with a function `check(review)`, and list it here.
-_CHECKS = (pins, installs, machine, imports, order, calls, results)
+_CHECKS = (pins, installs, machine, imports, options, order, calls, results)
+_NEEDS_A_PACKAGE = (windows.UNMET, imports.MISSING_IMPORT, options.UNMET_OPTION)
 
 
-def extend(case: Case, report: Report, paths: Sequence[str], model_name: str | None) -> Report:
+def extend(case: Case, report: Report, project: Project) -> Report:
     """Add the project's findings to the gate's report. Drop the gate's findings that they repeat."""
-    outcomes = examine(case, paths, model_name)
+    outcomes = [_with_kind(outcome, report) for outcome in judge(case, project)]
     findings = _findings_in(outcomes)
     repeated = {finding.key for finding in findings if finding.severity == ERROR}
     repeated |= _explained_conflicts(findings)
+    said = {(finding.key, finding.what) for finding in findings}
     kept = []
     for finding in report.findings:
-        is_model_floor = finding.id == windows.UNMET and finding.kind is FindingKind.MODEL
-        if finding.key not in repeated and not is_model_floor:
+        is_repeat = finding.key in repeated or (finding.key, finding.what) in said
+        if not is_repeat and finding.kind is not FindingKind.IMPLIED:  # the project's own has the line
             kept.append(finding)
     return replace(report, findings=tuple(kept)).extended(outcomes, case.goal.ignores)
 
 
-def examine(case: Case, paths: Sequence[str], model_name: str | None) -> list[Finding | Skipped]:
-    """Read and check the model and the project."""
-    outcomes: list[Finding | Skipped] = []
-    if model_name:
-        outcomes += model_check.check(case, model_lookup.find(model_name))
-    if paths:
-        outcomes += judge(case, reading.read(paths, case))
-    return outcomes
+def _with_kind(outcome: Finding | Skipped, gate_report: Report) -> Finding | Skipped:
+    """Mark whether a plan repairs a finding. It does if the gate sees the same fault."""
+    if isinstance(outcome, Skipped):
+        return outcome
+    for finding in gate_report.findings:
+        is_unmet = finding.id == windows.UNMET and outcome.id in _NEEDS_A_PACKAGE
+        if is_unmet and finding.subjects[0] == outcome.subjects[0]:
+            return replace(outcome, kind=FindingKind.IMPLIED)
+        if finding.key == outcome.key:
+            return outcome
+    return replace(outcome, kind=FindingKind.IN_CODE)
 
 
 def judge(case: Case, project: Project) -> list[Finding | Skipped]:
     """Run every check on a project. Findings come first, by file and line; then what was skipped."""
+    reading.look_up_symbols(project, case)
     review = Review(case, project)
     outcomes = list(_unreadable(project))
     for module in _CHECKS:
@@ -53,10 +59,20 @@ def judge(case: Case, project: Project) -> list[Finding | Skipped]:
 
     findings = _findings_in(outcomes)
     explained = _explained_conflicts(findings)
-    findings = [finding for finding in findings if finding.key not in explained]
+    findings = [_by_reach(review, finding) for finding in findings if finding.key not in explained]
     findings.sort(key=lambda finding: (finding.file or "", finding.line or 0))
     skipped = [outcome for outcome in outcomes if isinstance(outcome, Skipped)]
     return [*findings, *skipped]
+
+
+def _by_reach(review: Review, finding: Finding) -> Finding:
+    """An error in a module that may never be imported is a warning."""
+    reach = review.running.files.get(finding.file or "", CERTAIN)
+    if finding.severity == ERROR and reach != CERTAIN:
+        return replace(finding, severity=WARNING, why=f"{finding.why} This file may not run.".strip())
+    if review.runs_pip or (review.project.program and review.project.program.has_more_modules):
+        return replace(finding, may_still_run=True)  # it may get other releases than the image's
+    return finding
 
 
 def _findings_in(outcomes: Iterable[Finding | Skipped]) -> list[Finding]:

@@ -1,88 +1,184 @@
-"""Read the files and folders that the user named into a Project."""
+"""Read the user's files and folders, and the code that a command starts, into a Project."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from pinsmith.base.errors import BadInput
 from pinsmith.checks.case import Case
+from pinsmith.image.snapshot import Snapshot
+from pinsmith.knowledge.goal import Knowledge
+from pinsmith.knowledge.job import Program
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.modules.api import Api, SymbolInfo, config_of
 from pinsmith.modules.source import Source
-from pinsmith.project import code, files
+from pinsmith.project import code, files, local_imports
 from pinsmith.project.facts import Project, RequirementsFile, Unreadable
 from pinsmith.project.local_imports import LocalImports
+from pinsmith.project.script import CERTAIN, Import, Script
 from pinsmith.requirements import kinds, reader, space
 from pinsmith.requirements.model import RequirementSet
+from pinsmith.requirements.place import Place
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
+_NEARBY_FILES = ("requirements.txt", "constraints.txt", "pyproject.toml")
+_NOT_PYTHON_SDKS = ("docker", "static")
+_USUAL_APP = "app.py"
+_COMMAND = "<command>"  # stands for the file of code that is on the command line
 _MAX_PATH_LENGTH = 4096
 
 
-def read(paths: Sequence[str], case: Case) -> Project:
-    """Read a project, and look up what it uses in the image if that is live.
+def read(
+    paths: Sequence[str], snapshot: Snapshot, knowledge: Knowledge, program: Program | None = None
+) -> Project:
+    """Read the named paths, the code that a command starts, and the local modules that they import.
 
-    A named file that cannot be read raises BadInput. One in a folder goes to `Project.unreadable`.
+    A named file that cannot be read raises BadInput. Any other goes to `Project.unreadable`.
     """
-    table = case.knowledge.libraries
-    project = _Reader(table).read(paths)
-    if case.snapshot.origin is None:
-        source = Source(case.snapshot)
-        project.absent = _absent_modules(project, source)
-        project.symbols = _symbols(project, source, table)
-        project.real_paths = _real_paths(project)
+    source = Source(snapshot) if snapshot.origin is None else None
+    project_reader = _Reader(knowledge.libraries)
+    if program:
+        project_reader.add_program(program, source)
+    project = project_reader.read(paths)
+    if source:
+        project.absent = _absent_modules(project, source, knowledge)
     return project
+
+
+def look_up_symbols(project: Project, case: Case) -> None:
+    """Look up, once, what the project uses in a live image's source. Only the checks need this."""
+    if case.snapshot.origin is None and project.symbols is None:
+        project.symbols = _symbols(project, Source(case.snapshot), case.knowledge.libraries)
+        project.real_paths = _real_paths(project)
 
 
 class _Reader:
     def __init__(self, table: Libraries) -> None:
         self.table = table
         self.project = Project()
+        self.local_imports = LocalImports(self.project.modules)
         self.first_paths: dict[str, str] = {}  # real path -> the path that first led to the file
 
     def read(self, paths: Sequence[str]) -> Project:
         for path in paths:
             if not os.path.isdir(path):
                 self._add(os.path.normpath(path), is_main=True)
+                self._mark_entry(path, is_named=True)
         for path in paths:
             if os.path.isdir(path):
                 self._add_folder(path)
+        self._add_space_app()
         self._follow_imports()
+        self.project.root = _root(paths, self.project.program)
+        self._add_nearby_files()
         return self.project
+
+    def add_program(self, program: Program, source: Source | None) -> None:
+        """Read what a command starts. If that cannot be read or parsed, Python will say why."""
+        self.project.program = program
+        folder = program.folder
+        if program.script:
+            is_link = os.path.islink(program.script)
+            folder = os.path.dirname(os.path.realpath(program.script) if is_link else program.script) or "."
+        self.local_imports.start_in(folder, source.provides if source else lambda _: False)
+
+        scripts = [program.script] if program.script else []
+        text = program.code
+        if program.module:
+            scripts = self._files_of_module(program)
+            text = "" if scripts else f"import {program.module.partition('.')[0]}"
+        if text:
+            self._add_entry(code.read(text, os.path.normpath(os.path.join(folder, _COMMAND)), self.table))
+        for path in scripts:
+            with suppress(BadInput):
+                self._add_started_script(path, program, is_imported=path != scripts[-1])
+
+    def _files_of_module(self, program: Program) -> list[str]:
+        """The project's files that `python -m` runs: each parent package, and then the module."""
+        place = Place(os.path.join(program.folder, _COMMAND), 1)
+        statement = Import(program.module, ("__main__",), place, CERTAIN, 0, (0, 0))
+        return self.local_imports.files_of(place.file, statement) or []
+
+    def _add_started_script(self, path: str, program: Program, is_imported: bool) -> None:
+        text = kinds.read(path)
+        if not self._add_entry(code.read(text, path, self.table, is_imported)):
+            return
+        self.first_paths[os.path.realpath(path)] = path
+        if "/// script" in text and program.is_run_by_uv:
+            self.project.program = replace(program, has_more_modules=True)
+        elif "/// script" in text and kinds.kind_of(path) == kinds.SCRIPT:
+            self.project.nearby_files.append(_requirements_file(path, is_main=True))
+
+    def _add_entry(self, script: Script) -> bool:
+        if script.syntax_errors:
+            return False
+        self.project.scripts[script.path] = script
+        self.project.entries[script.path] = True
+        return True
+
+    def _mark_entry(self, path: str, is_named: bool) -> None:
+        first_path = self.first_paths[os.path.realpath(path)]
+        if first_path in self.project.scripts:
+            self.project.entries[first_path] = is_named or self.project.entries.get(first_path, False)
 
     def _add_folder(self, root: str) -> None:
         paths = list(files.walk(root, self.project.modules, self.project.unreadable))  # a limit fails first
         for path in paths:
             self._try_to_add(path, is_main=os.path.relpath(path, root).lower() in _MAIN_FILES)
+            self._mark_entry(path, is_named=False)
+
+    def _add_space_app(self) -> None:
+        """A Space imports its SDK, and starts its `app_file`."""
+        settings = self.project.space.settings if self.project.space else {}
+        if "sdk" not in settings or settings["sdk"].value in _NOT_PYTHON_SDKS:
+            return
+        sdk, place = settings["sdk"]
+        sdk_import = Import(sdk, (), place, CERTAIN, 0, (0, 0))
+        self._add_entry(Script(place.file, imports=[sdk_import]))
+        name = settings["app_file"].value if "app_file" in settings else _USUAL_APP
+        path = os.path.normpath(os.path.join(os.path.dirname(place.file), name))
+        if os.path.isfile(path):
+            self._try_to_add(path, is_main=False)
+            self._mark_entry(path, is_named=True)
+
+    def _add_nearby_files(self) -> None:
+        """Read the usual requirements at the project's top. One that cannot be read is left out."""
+        for name in _NEARBY_FILES:
+            path = os.path.normpath(os.path.join(self.project.root, name))
+            if os.path.isfile(path) and os.path.realpath(path) not in self.first_paths:
+                with suppress(BadInput):
+                    self.project.nearby_files.append(_requirements_file(path, is_main=True))
 
     def _follow_imports(self) -> None:
-        """Read the local modules that the scripts import, and those that they import in turn."""
+        """Read the local modules that the scripts import or may start, and theirs in turn."""
         scripts = self.project.scripts
-        local_imports = LocalImports(self.project.modules)
         queue = list(scripts)
         for path in queue:
             for statement in scripts[path].imports:
-                targets = local_imports.files_of(path, statement)
+                targets = self.local_imports.files_of(path, statement)
                 if targets is None:
                     continue
-                imported = []
-                for target in targets:
-                    if self._try_to_add(target, is_main=False):
-                        queue.append(target)
-                    first_path = self.first_paths[os.path.realpath(target)]
-                    if first_path in scripts:
-                        imported.append(first_path)
-                self.project.local[path, statement] = tuple(imported)
+                queue += self._add_new_scripts(targets, is_imported=True)
+                first_paths = [self.first_paths[os.path.realpath(target)] for target in targets]
+                self.project.local[path, statement] = tuple(each for each in first_paths if each in scripts)
+            named = [os.path.join(os.path.dirname(path), name) for name in scripts[path].may_start]
+            started = [os.path.normpath(each) for each in named if os.path.isfile(each)]
+            queue += self._add_new_scripts(started, is_imported=False)
 
-    def _try_to_add(self, path: str, is_main: bool) -> bool:
+    def _add_new_scripts(self, paths: list[str], is_imported: bool) -> list[str]:
+        return [path for path in paths if self._try_to_add(path, is_main=False, is_imported=is_imported)]
+
+    def _try_to_add(self, path: str, is_main: bool, is_imported: bool = False) -> bool:
         try:
-            return self._add(path, is_main)
+            return self._add(path, is_main, is_imported)
         except BadInput as error:
             self.project.unreadable.append(Unreadable(path, error.message, error.advice, is_main))
             return False
 
-    def _add(self, path: str, is_main: bool) -> bool:
+    def _add(self, path: str, is_main: bool, is_imported: bool = False) -> bool:
         """Read one file. Return False if it was read before."""
         real_path = os.path.realpath(path)
         if real_path in self.first_paths:
@@ -92,28 +188,41 @@ class _Reader:
         project = self.project
         kind = kinds.kind_of(path)
         if kind == kinds.PIP:  # it may be a pipe, which can be read only once
-            self._add_requirements(path, kind, is_main)
+            project.requirements_files.append(_requirements_file(path, is_main))
             return True
         text = kinds.read(path)
         if kind != kinds.SCRIPT or "/// script" in text:
-            self._add_requirements(path, kind, is_main)
+            project.requirements_files.append(_requirements_file(path, is_main))
         if kind in (kinds.SCRIPT, kinds.NOTEBOOK):
-            project.scripts[path] = code.read(text, path, self.table)
+            project.scripts[path] = code.read(text, path, self.table, is_imported)
         elif kind == kinds.README and is_main and project.space is None:
             project.space = space.parse(text, path)
         elif kind in (kinds.SHELL, kinds.DOCKERFILE):
             project.copies_out |= self.table.results.copies_out(text)
         return True
 
-    def _add_requirements(self, path: str, kind: str, is_main: bool) -> None:
-        requirements = RequirementSet()
-        is_constraints = kind == kinds.PIP and "constraint" in os.path.basename(path).lower()
-        reader.read_file(path, requirements, constraints=is_constraints)
-        self.project.requirements_files.append(RequirementsFile(path, kind, requirements, is_main))
+
+def _requirements_file(path: str, is_main: bool) -> RequirementsFile:
+    kind, requirements = kinds.kind_of(path), RequirementSet()
+    is_constraints = kind == kinds.PIP and "constraint" in os.path.basename(path).lower()
+    reader.read_file(path, requirements, constraints=is_constraints)
+    return RequirementsFile(path, kind, requirements, is_main)
 
 
-def _absent_modules(project: Project, source: Source) -> frozenset[str]:
-    imported: set[str] = set()
+def _root(paths: Sequence[str], program: Program | None) -> str:
+    """A folder that the user named is the project's top. For a file, it is sought from there up."""
+    if paths and os.path.isdir(paths[0]):
+        return os.path.normpath(paths[0])
+    if program and not paths and not program.script:
+        return local_imports.root_of(program.folder)
+    file = program.script if program and not paths else paths[0]
+    return local_imports.root_of(os.path.dirname(file) or ".")
+
+
+def _absent_modules(project: Project, source: Source, knowledge: Knowledge) -> frozenset[str]:
+    imported = {option.imports for option in knowledge.options.options}
+    if project.program:
+        imported.update(project.program.libraries)
     for script in project.scripts.values():
         imported.update(statement.module for statement in script.imports)
     absolute = [module for module in imported if not module.startswith(".")]

@@ -15,6 +15,12 @@ class Reach(NamedTuple):
     branch: bool = False  # it is under a condition
     deferred: bool = False  # it is in a function that is not seen to be called
 
+    def within(self, outer: Reach) -> Reach:
+        """Return the reach of this statement in a file that is itself reached in the `outer` way."""
+        return Reach(
+            self.guarded or outer.guarded, self.branch or outer.branch, self.deferred or outer.deferred
+        )
+
 
 CERTAIN = Reach()
 
@@ -30,7 +36,8 @@ class Unknown:
 
 
 UNKNOWN = Unknown()
-Value = str | int | float | None | Dotted | Unknown
+# A list, a tuple or a dict is the set of the texts in it, or of its keys.
+Value = str | int | float | None | frozenset[str] | Dotted | Unknown
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,8 @@ class Script:
     syntax_errors: list[tuple[Place, str]] = field(default_factory=list)
     assigned: set[str] = field(default_factory=set)  # attributes that it sets: dotted if imported, else bare
     is_program: bool = False  # it tests for `__main__`
+    is_imported: bool = False  # it is read as a module of another script, so `__main__` is not its name
+    may_start: list[str] = field(default_factory=list)  # scripts that it names, if it starts processes
     extends_path: bool = False  # it may find modules in places of its own
     installs: bool = False  # it runs pip in a way that is not followed
     copies_out: bool = False  # a shell command of its own moves files elsewhere

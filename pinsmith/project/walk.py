@@ -84,23 +84,44 @@ class Walk:
         if isinstance(node, ast.Import | ast.ImportFrom):
             self._import(node, reach)
         elif isinstance(node, _Function):
-            self._waiting[node] = _Waiting(self._cell, reach)
-            self._functions[node.name] = node
+            self._define(node, reach)
         elif isinstance(node, _TRY_STATEMENTS):
             self._try(node, reach)
         elif isinstance(node, ast.Match):
+            self._evaluate([node.subject], reach)
             for case in node.cases:
                 self._block(case.body, reach._replace(branch=True))
         elif isinstance(node, ast.With | ast.AsyncWith):
             self._with(node, reach)
         elif isinstance(node, ast.For | ast.AsyncFor | ast.While):
-            self._block([*node.body, *node.orelse], reach)
+            self._loop(node, reach)
         elif isinstance(node, ast.ClassDef):
-            for base in node.bases:
-                self._expression(base, reach)
+            self._evaluate([*node.decorator_list, *node.bases], reach)
             self._block(node.body, reach)
         else:
             self._simple_statement(node, reach)
+
+    def _evaluate(self, nodes: Sequence[ast.expr], reach: Reach) -> None:
+        for node in nodes:
+            self._follow_call(node, reach)
+            self._expression(node, reach)
+
+    def _define(self, node: _Function, reach: Reach) -> None:
+        """A `def` runs its decorators and its defaults at once, but not its body."""
+        defaults = [default for default in (*node.args.defaults, *node.args.kw_defaults) if default]
+        self._evaluate([*node.decorator_list, *defaults], reach)
+        self._waiting[node] = _Waiting(self._cell, reach)
+        self._functions[node.name] = node
+
+    def _loop(self, node: ast.For | ast.AsyncFor | ast.While, reach: Reach) -> None:
+        if isinstance(node, ast.While):
+            under_test = guards.under_condition(node.test, reach)
+            if under_test.guarded:
+                reach = under_test
+            self._evaluate([node.test], reach)
+        else:
+            self._evaluate([node.iter], reach)
+        self._block([*node.body, *node.orelse], reach)
 
     def _simple_statement(self, node: ast.stmt, reach: Reach) -> None:
         if isinstance(node, ast.Raise):
@@ -127,7 +148,7 @@ class Walk:
         """Walk an `if`, and return the reach of the statements after it."""
         if guards.is_main_test(node.test):
             self._script.is_program = True
-            self._block(node.body, reach)
+            self._block(node.body, reach._replace(guarded=True) if self._script.is_imported else reach)
             self._block(node.orelse, reach._replace(branch=True))
             return reach
         if isinstance(node.test, ast.Constant):

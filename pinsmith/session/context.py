@@ -4,14 +4,16 @@
 2. Load the knowledge: the rules and the tables.
 3. Take the Snapshot from the probe, or from the file that `--from` names. Apply `--gpu` and the like.
 4. Build the Goal from the flags, `[tool.pinsmith]` and the recorded choices.
-5. Add what depends on the Goal: the profile's own rules, and the variables that matter.
+5. Read the project, and add what it implies. Then let `--profile auto` choose.
+6. Add what depends on the Goal: the profile's own rules, and the variables that matter.
 
 `planning.py` goes on from the Case to a Plan.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import os
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from pinsmith.session import probing
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from pinsmith.checks.finding import Report
     from pinsmith.image.snapshot import Snapshot
     from pinsmith.knowledge.goal import Knowledge
+    from pinsmith.project.facts import Project
     from pinsmith.requirements.model import RequirementSet
     from pinsmith.session.tool_settings import Settings
 
@@ -34,7 +37,12 @@ class Context:
     case: Case
     requested: RequirementSet  # from the command line and its files
     notes: tuple[str, ...]  # what was assumed, chosen or remembered, for the user to see
-    project_root: str | None = None  # the folder that holds the project's requirements
+    project: Project | None = field(default=None, kw_only=True)
+
+    @property
+    def project_root(self) -> str | None:
+        """The folder that holds the project's requirements. None if there is no project."""
+        return os.path.abspath(self.project.root) if self.project else None
 
     @property
     def snapshot(self) -> Snapshot:
@@ -51,10 +59,15 @@ class Context:
         return gpus != ()
 
     def check(self) -> Report:
-        """Check the image against the Goal, without running any of its code."""
+        """Check the image and the project against the Goal, without running any of their code."""
         from pinsmith.checks.gate import check
 
-        return replace(check(self.case), strict=self.options.strict)
+        report = check(self.case)
+        if self.project:
+            from pinsmith.project import project_check
+
+            report = project_check.extend(self.case, report, self.project)
+        return replace(report, strict=self.options.strict)
 
 
 def load_context(options: Options) -> Context:
@@ -64,12 +77,14 @@ def load_context(options: Options) -> Context:
     # These imports are slow, so they come after the probe has started.
     from pinsmith.checks.case import Case
     from pinsmith.image import live
-    from pinsmith.session import goals, tool_settings
+    from pinsmith.session import goals, job, tool_settings
 
-    project = tool_settings.find(".")
-    knowledge = _load_knowledge(options, project)
+    settings = tool_settings.find(".")
+    knowledge = _load_knowledge(options, settings)
     snapshot = probing.finish(probe, options, knowledge)
-    goal, requested, notes = goals.build_goal(options, project, snapshot)
+    goal, requested, notes = goals.build_goal(options, settings, snapshot)
+    project = job.read_project(options, snapshot, knowledge)
+    goal = job.complete_goal(Case(snapshot, goal, knowledge), project, requested, notes)
 
     if goal.profile and goal.profile.rules:
         by_id = {rule.id: rule for rule in (*knowledge.rules, *goal.profile.rules)}
@@ -77,7 +92,7 @@ def load_context(options: Options) -> Context:
     if probe:
         env = live.variables(knowledge.variables(goal), snapshot.choices.persisted_env)
         snapshot = replace(snapshot, env=env)
-    return Context(options, Case(snapshot, goal, knowledge), requested, tuple(notes))
+    return Context(options, Case(snapshot, goal, knowledge), requested, tuple(notes), project=project)
 
 
 def probe_again(context: Context) -> Snapshot:
@@ -85,13 +100,13 @@ def probe_again(context: Context) -> Snapshot:
     return probing.refresh(context.snapshot, context.case.knowledge)
 
 
-def _load_knowledge(options: Options, project: Settings | None) -> Knowledge:
+def _load_knowledge(options: Options, settings: Settings | None) -> Knowledge:
     from pinsmith.knowledge import rules
     from pinsmith.knowledge.goal import load_knowledge
 
     paths = options.rules
-    if project:
-        paths = (*project.rules, *paths)
+    if settings:
+        paths = (*settings.rules, *paths)
     own_rules: list[rules.Rule] = []
     for path in paths:
         own_rules += rules.load(path)

@@ -1,6 +1,7 @@
 """Build the Goal from three layers of choices. A later layer beats an earlier one.
 
 1. The choices that the last `install` recorded in the image, unless `--forget` is given.
+   A line that was deleted from its file since then is left out.
 2. `[tool.pinsmith]` in the nearest pyproject.toml.
 3. The command line, with its requirements files and what `--model` needs.
 
@@ -13,6 +14,7 @@ The profile is that of the last layer that names one. Ignores add up. For one pa
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -23,7 +25,6 @@ from pinsmith.base.text import listed, normalise
 from pinsmith.image.snapshot import Choices, Snapshot
 from pinsmith.knowledge import profiles
 from pinsmith.knowledge.goal import Goal
-from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.requirement import COMMAND_LINE, RECORDED, Origin, OriginKind, Requirement
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
@@ -34,9 +35,12 @@ from pinsmith.session.tool_settings import Settings
 def build_goal(
     options: Options, project: Settings | None, snapshot: Snapshot
 ) -> tuple[Goal, RequirementSet, list[str]]:
-    """Return the Goal, the command line's requirements, and notes on what was assumed."""
-    recorded = Choices() if options.forget else snapshot.choices
-    requested = read_requested(options, snapshot)
+    """Return the Goal, the command line's requirements, and notes on what was assumed.
+
+    For `--profile auto` the Goal has no profile yet, since that choice depends on the project.
+    """
+    recorded = _recorded_choices(options, snapshot)
+    requested, files_of = read_requested(options, snapshot)
     notes = [f"Skipped {origin}: {what}." for origin, what in requested.skipped]
     floors = _model_floors(options.model, notes)
 
@@ -60,24 +64,62 @@ def build_goal(
     if remembered:
         notes.append(f"Using {listed(remembered)} from the last install (--forget drops that).")
 
+    goal = replace(goal, origins=_origins(goal, recorded, project, files_of))
+    goal = replace(goal, constraints=tuple(requested.constraints))
+    if reference is None or reference.lower() == "none":
+        return goal, requested, notes
+    if reference.lower() == "auto":
+        return replace(goal, is_profile_guessed=True), requested, notes
     try:
-        profile = _load_profile(reference, snapshot, floors, notes)
+        profile = profiles.load(reference)
     except BadInput as error:
         if not is_profile_recorded:
             raise
         raise BadInput(error.message, "The last install recorded it. Pass --profile, or --forget.") from None
-    return replace(goal, profile=profile, constraints=tuple(requested.constraints)), requested, notes
+    return replace(goal, profile=profile), requested, notes
+
+
+def _recorded_choices(options: Options, snapshot: Snapshot) -> Choices:
+    if options.forget:
+        return Choices()
+    if snapshot.origin or not snapshot.choices.origins:  # a saved image's files are on another machine
+        return snapshot.choices
+    from pinsmith.session import forgetting  # here, since the gate seldom needs it
+
+    return forgetting.without_deleted_lines(snapshot.choices)
+
+
+def _origins(
+    goal: Goal, recorded: Choices, project: Settings | None, files_of: dict[Requirement, str]
+) -> dict[str, tuple[str, ...]]:
+    """The files that ask for each requirement. One that the user also typed has none, and so it stays."""
+    files_by_text: dict[str, set[str]] = {}
+    lasting = set()
+    for requirement in goal.requirements:
+        text = strip_credentials(requirement.text)
+        files: tuple[str, ...] = ()
+        if requirement in files_of:
+            files = (files_of[requirement], *recorded.origins.get(text, ()))
+        elif requirement.origin.kind is OriginKind.RECORDED:
+            files = recorded.origins.get(text, ())
+        elif project and requirement.origin.text == project.path and os.path.isfile(project.path):
+            files = (project.path,)
+        files_by_text.setdefault(text, set()).update(files)
+        if not files:
+            lasting.add(text)
+    return {text: tuple(sorted(paths)) for text, paths in files_by_text.items() if text not in lasting}
 
 
 def choices_of(goal: Goal, persisted_env: dict[str, str | None]) -> Choices:
     """Turn a Goal into the choices that `install` records in the image."""
     return Choices(
-        profile=goal.profile.reference if goal.profile else None,
+        profile=goal.lasting_profile.reference if goal.lasting_profile else None,
         requirements=_texts(goal.requirements),
         overrides=_texts(goal.overrides),
         omits=tuple(sorted(goal.omits)),
         ignores=tuple(sorted(goal.ignores)),
         persisted_env=persisted_env,
+        origins=goal.origins,
     )
 
 
@@ -146,17 +188,3 @@ def _model_floors(model: str | None, notes: list[str]) -> dict[str, str]:
     if problem:
         notes.append(f"What the model needs is not known: {problem}.")
     return model_lookup.floors(model)
-
-
-def _load_profile(
-    reference: str | None, snapshot: Snapshot, floors: dict[str, str], notes: list[str]
-) -> Profile | None:
-    if reference is None or reference.lower() == "none":
-        return None
-    if reference.lower() != "auto":
-        return profiles.load(reference)
-    from pinsmith.knowledge import auto  # here, since the gate seldom needs it
-
-    profile, why = auto.choose(snapshot, floors)
-    notes.append(f"Chose --profile {profile.name}, because {why}.")
-    return profile

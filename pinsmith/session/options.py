@@ -50,6 +50,7 @@ class InstallOptions:
     backup: bool = True
     bytecode: bool = True
     persist_env: bool = False
+    save: bool = False  # write the lines that keep a repair into the project
     break_system_packages: bool = False
     venv: str | None = None
     lock: str | None = None  # the path of a pylock.toml

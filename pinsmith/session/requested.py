@@ -8,22 +8,29 @@ import shlex
 from pinsmith.base import urls
 from pinsmith.base.errors import BadInput
 from pinsmith.image.snapshot import Snapshot
-from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement
+from pinsmith.knowledge.requirement import COMMAND_LINE, Origin, Requirement
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
 
 _FILE_ENDINGS = (".in", ".toml", ".py", ".ipynb")  # a package's name may end like this too
 
 
-def read_requested(options: Options, snapshot: Snapshot) -> RequirementSet:
-    """Read the requirements, and give each bare URL the name of its package if that can be known."""
+def read_requested(options: Options, snapshot: Snapshot) -> tuple[RequirementSet, dict[Requirement, str]]:
+    """Read the requirements, and give each bare URL the name of its package if that can be known.
+
+    Also return, for each requirement from a file that can be read again, the file that `-r` named.
+    """
     requested = RequirementSet()
     if not (options.requirement_files or options.constraint_files or options.requirements):
-        return requested
+        return requested, {}
     from pinsmith.requirements import argument, reader  # here, since the gate seldom needs them
 
+    files: dict[Origin, str] = {}
     for path in options.requirement_files:
         reader.read_file(path, requested)
+        origins = [line.origin for line in requested.required] + [origin for _, origin in requested.unnamed]
+        for origin in origins:
+            files.setdefault(origin, _lasting_path(path))
     for path in options.constraint_files:
         reader.read_file(path, requested, constraints=True)
     for text in options.requirements:
@@ -39,7 +46,15 @@ def read_requested(options: Options, snapshot: Snapshot) -> RequirementSet:
         else:
             still_unnamed.append((url, origin))
     requested.unnamed = still_unnamed
-    return requested
+    return requested, {line: files[line.origin] for line in requested.required if files.get(line.origin)}
+
+
+def _lasting_path(path: str) -> str:
+    """The absolute path of a file. It is empty for a pipe, or for standard input."""
+    path = os.path.abspath(path)
+    if not os.path.isfile(path) or path.startswith(("/dev/std", "/dev/fd/", "/proc/")):
+        return ""
+    return path
 
 
 def _is_file(argument: str) -> bool:

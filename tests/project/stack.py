@@ -3,6 +3,7 @@
 from textwrap import dedent
 
 from pinsmith.checks.finding import Finding, Skipped
+from pinsmith.models import model_check, model_lookup
 from pinsmith.project import project_check
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
@@ -87,8 +88,10 @@ class Checked:
 
     def __init__(self, image, *paths, **options):
         where = {"source": image} if isinstance(image, str) else {"python": str(image.python)}
-        loaded = load_context(Options(**where, no_rules=True, **{"gpu": "none", **options}))
-        results = project_check.examine(loaded.case, paths, loaded.options.model)
+        loaded = load_context(Options(**where, project=paths, no_rules=True, **{"gpu": "none", **options}))
+        results = project_check.judge(loaded.case, loaded.project) if paths else []
+        if loaded.options.model:
+            results += model_check.check(loaded.case, model_lookup.find(loaded.options.model))
         self.findings = [each for each in results if isinstance(each, Finding)]
         self.skipped = " | ".join(str(each.reason) for each in results if isinstance(each, Skipped))
         self.rows = [(each.id, each.severity, f"{each.file}:{each.line}") for each in self.findings]

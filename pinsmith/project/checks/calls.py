@@ -159,7 +159,7 @@ class _ScriptCheck:
             fix = _replacement(change, name)
         else:
             fix = _did_you_mean(name, symbol.siblings, f"remove it, or install a {package.name} that has it")
-        return at(use.place, Finding(UNKNOWN_NAME, _severity(use.reach), (package.name,), what, fix=fix))
+        return at(use.place, _finding(UNKNOWN_NAME, use.reach, package, what, "", fix))
 
     def _check_keywords(self, call: Call, package: Package) -> Iterator[Finding]:
         for keyword in call.keywords:
@@ -173,7 +173,7 @@ class _ScriptCheck:
                 finding = Finding("ignored-keyword", WARNING, (package.name, droppers[0]), what, why, fix)
             else:
                 why = "The call raises TypeError."
-                finding = Finding(UNKNOWN_KEYWORD, _severity(call.reach), (package.name,), what, why, fix)
+                finding = _finding(UNKNOWN_KEYWORD, call.reach, package, what, why, fix)
             yield at(call.places[keyword], finding)
 
     def _library_takes(self, call: Call, keyword: str) -> bool:
@@ -213,8 +213,9 @@ class _ScriptCheck:
         return _did_you_mean(keyword, self._symbol(call.name).keywords or (), f"remove {keyword}")
 
 
-def _severity(reach: Reach) -> str:
-    return WARNING if reach.branch else ERROR
+def _finding(id: str, reach: Reach, package: Package, what: str, why: str, fix: str) -> Finding:
+    severity = WARNING if reach.branch else ERROR
+    return Finding(id, severity, (package.name,), what, why, fix, may_still_run=reach.deferred)
 
 
 def _replacement(change: ApiChange, name: str) -> str:

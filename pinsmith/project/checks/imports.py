@@ -7,8 +7,10 @@ import sys
 from collections.abc import Iterator
 
 from pinsmith.base import versions
+from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.text import listed, normalise
-from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
+from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, installing
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.project.checks.review import Review, at
 from pinsmith.project.script import Import, Script
 
@@ -21,7 +23,8 @@ def check(review: Review) -> Iterator[Finding | Skipped]:
     if review.project.scripts and review.project.absent is None:
         yield Skipped(MISSING_IMPORT, "a saved image tells only of the modules of well-known packages")
     # These are reported as unmet requirements already.
-    reported = {pin.name for pin, _ in review.binding_pins} - review.case.snapshot.packages.keys()
+    asked = [*(pin for pin, _ in review.binding_pins), *review.applying(review.case.goal.requirements)]
+    reported = {requirement.name for requirement in asked} - review.case.snapshot.packages.keys()
     for script in review.project.scripts.values():
         yield from _syntax_errors(review, script)
         yield from _missing_imports(review, script, reported)
@@ -43,57 +46,65 @@ def _syntax_errors(review: Review, script: Script) -> Iterator[Finding | Skipped
 
 
 def _missing_imports(review: Review, script: Script, reported: set[str]) -> Iterator[Finding | Skipped]:
+    if review.running.files[script.path].guarded:
+        return
     unsure = []
-    may_install = _may_install(review, script)
-    for statement in _unprovided(review, script, reported):
-        package = _package_of(review, statement.module)
-        if may_install or (script.extends_path and package is None):
-            unsure.append(statement.top)
+    for statement in _unprovided(review, script):
+        requirement = review.providers.requirement_for(statement.module, str(statement.place))
+        if requirement and requirement.name in reported:
+            continue
+        if is_missing(review, script, statement):
+            yield _finding(review, statement, requirement)
         else:
-            yield _finding(statement, package)
+            unsure.append(statement.top)
     if unsure:
         reason = f"{script.path} may get {listed(unsure)} from what is installed or fetched as it runs"
         yield Skipped(MISSING_IMPORT, reason)
 
 
-def _unprovided(review: Review, script: Script, reported: set[str]) -> Iterator[Import]:
+def _unprovided(review: Review, script: Script) -> Iterator[Import]:
     """For each top-level module that neither the image nor the project has, the import that fails first."""
     seen = set()
     for statement in sorted(script.imports, key=lambda statement: statement.reach.deferred):
         if statement.reach.guarded or statement.reach.branch or statement.top in seen:
             continue
-        if not _is_absent(review, statement):
-            continue
-        package = _package_of(review, statement.module)
-        name = package or normalise(statement.top)
-        if name not in reported and not _is_local(review, script, statement, package):
+        if is_absent(review, statement.module) and not is_local(review, script, statement):
             seen.add(statement.top)
             yield statement
 
 
-def _finding(statement: Import, package: str | None) -> Finding:
+def _finding(review: Review, statement: Import, requirement: Requirement | None) -> Finding:
     shown = ".".join(statement.module.split(".")[:2])  # the first part may be a namespace that is there
     what = f"nothing installed provides the module {shown}"
     severity, why = ERROR, ""
     if statement.reach.deferred:
         severity, why = WARNING, "The function that imports it will fail when it is called."
-    if package:
-        subject, fix = package, f"install {package}"
+    if requirement is None and review.providers.allowed:
+        requirement = review.providers.allowed[0]
+    if requirement:
+        subject, fix = requirement.name, installing(strip_credentials(requirement.text))
     else:
         subject, fix = normalise(statement.top), f"install the package that has {shown}, or correct the name"
-    return at(statement.place, Finding(MISSING_IMPORT, severity, (subject,), what, why, fix))
+    finding = Finding(MISSING_IMPORT, severity, (subject,), what, why, fix, may_still_run=review.extends_path)
+    return at(statement.place, finding)
 
 
-def _package_of(review: Review, module: str) -> str | None:
-    """The package to install for a well-known module, or for one that Python has removed."""
-    modules = review.case.knowledge.modules
-    retired = modules.retired(module)
-    if retired:
-        return retired.distribution
-    return modules.distribution_of(module)
+def is_missing(review: Review, script: Script, statement: Import) -> bool:
+    """Return whether an import finds no module: not in the image, not in the project, and none to come."""
+    if not is_absent(review, statement.module) or is_local(review, script, statement):
+        return False
+    if may_install(review, script):
+        return False
+    return not script.extends_path or review.providers.listed_for(statement.module) is not None
 
 
-def _is_local(review: Review, script: Script, statement: Import, package: str | None) -> bool:
+def may_find_more(review: Review, script: Script) -> bool:
+    """Return whether a script may find modules that pinsmith does not see."""
+    return review.extends_path or may_install(review, script)
+
+
+def is_local(review: Review, script: Script, statement: Import) -> bool:
+    """Return whether an import is of the project's own code."""
     project = review.project
     if (script.path, statement) in project.local:
         return True
@@ -101,35 +112,46 @@ def _is_local(review: Review, script: Script, statement: Import, package: str | 
         return False
     # A file called `evaluate.py` in some other folder does not provide the library of that name.
     beside = os.path.join(os.path.dirname(script.path), f"{statement.top}.py")
-    return package is None or script.extends_path or beside in project.scripts
+    is_listed = review.providers.listed_for(statement.module) is not None
+    return not is_listed or script.extends_path or beside in project.scripts
 
 
-def _is_absent(review: Review, statement: Import) -> bool:
+def is_standard(module: str) -> bool:
+    """Return whether Python itself has the module."""
+    top = module.partition(".")[0]
+    return top in ("", "__main__") or top in sys.stdlib_module_names
+
+
+def is_absent(review: Review, module: str) -> bool:
+    """Return whether the image is known to lack a module."""
     snapshot, absent = review.case.snapshot, review.project.absent
-    if absent is not None and statement.module not in absent:
+    if absent is not None and module not in absent:
         return False
-    retired = review.case.knowledge.modules.retired(statement.module)
+    retired = review.case.knowledge.modules.retired(module)
     if retired:
         is_removed = versions.within(snapshot.python.version or "", f">={retired.python}")
         return is_removed and retired.distribution not in snapshot.packages
-    if statement.top in ("", "__main__") or statement.top in sys.stdlib_module_names:
+    if is_standard(module):
         return False
     if absent is not None:
         return True
-    return _saved_image_lacks(review, statement)
+    return _saved_image_lacks(review, module)
 
 
-def _saved_image_lacks(review: Review, statement: Import) -> bool:
-    package = review.case.knowledge.modules.distribution_of(statement.module)
+def _saved_image_lacks(review: Review, module: str) -> bool:
+    package = review.case.knowledge.modules.distribution_of(module)
     if not package:
-        return False
+        return review.providers.is_declared_and_missing(module)
     # Forks and variants, such as opencv-python-headless, share a word with the package or the module.
-    words = {package.partition("-")[0], normalise(statement.top)}
+    words = {package.partition("-")[0], normalise(module.partition(".")[0])}
     return all(words.isdisjoint(name.split("-")) for name in review.case.snapshot.packages)
 
 
-def _may_install(review: Review, script: Script) -> bool:
-    """Whether something is still to be installed, which may bring any module along."""
-    if script.installs or review.will_change(script.path):
+def may_install(review: Review, script: Script) -> bool:
+    """Return whether something is still to be installed, which may bring any module along."""
+    program = review.project.program
+    if script.installs or review.runs_pip or (program and program.has_more_modules):
+        return True
+    if review.will_change(script.path):
         return True
     return any(file.requirements.is_open for file in review.installers(script.path))

@@ -35,7 +35,7 @@ def check(review: Review) -> Iterator[Finding | Skipped]:
 
 
 def _python(case: Case, file: RequirementsFile, wanted: str, place: Place) -> Iterator[Finding | Skipped]:
-    python, profile = case.snapshot.python.version, case.goal.profile
+    python, profile = case.snapshot.python.version, case.goal.named_profile
     if profile and not ranges.overlap(versions.specifier(wanted), versions.specifier(profile.python)):
         severity, problem = ERROR, f"{profile} needs {profile.python}"
     elif python is None:
@@ -49,7 +49,7 @@ def _python(case: Case, file: RequirementsFile, wanted: str, place: Place) -> It
         severity, problem = WARNING, f"this is {python}"
     what = f"the project asks for Python {wanted}, but {problem}"
     fix = "change that line, or check an image with that Python"
-    yield at(place, Finding("project-python", severity, ("python",), what, fix=fix))
+    yield at(place, Finding("project-python", severity, ("python",), what, fix=fix, may_still_run=True))
 
 
 def _flavour_setting(review: Review) -> Setting | None:
@@ -96,7 +96,8 @@ def _hardware_warning(place: Place, what: str, why: str, fix: Prose) -> Finding:
 def _errors_on(gpu: Gpu, case: Case) -> Iterator[Finding]:
     """What would go wrong if the image ran on this GPU."""
     snapshot = replace(case.snapshot, hardware=Hardware((gpu,)))
-    for outcome in hardware.check(replace(case, snapshot=snapshot)):
+    goal = replace(case.goal, project_packages=None)  # a project that suggests a GPU is taken to use torch
+    for outcome in hardware.check(replace(case, snapshot=snapshot, goal=goal)):
         if isinstance(outcome, Finding) and outcome.severity == ERROR:
             yield outcome
 
@@ -143,4 +144,5 @@ def _no_bf16(call: Call, keyword: str, gpu: Gpu) -> Finding:
         severity, fix = WARNING, f"write {keyword}=torch.float16"
     what = f"{keyword} asks for bf16, which {gpu.name} (compute capability {gpu.capability}) lacks"
     why = "Depending on the libraries, training is refused or runs in slow emulation."
-    return at(call.places[keyword], Finding(NO_BF16, severity, ("gpu",), what, why, fix))
+    finding = Finding(NO_BF16, severity, ("gpu",), what, why, fix, may_still_run=True)
+    return at(call.places[keyword], finding)

@@ -59,7 +59,8 @@ def _finding(patcher: Patcher, run: _Run) -> Finding:
     where = "this file" if late.place.file == run.path else run.path
     fix = f"make `import {patcher.name}` the first import of {where}"
     subjects = (patcher.name, *modules)
-    return at(late.place, Finding("import-order", severity, subjects, what, patcher.breaks, fix))
+    finding = Finding("import-order", severity, subjects, what, patcher.breaks, fix, may_still_run=True)
+    return at(late.place, finding)
 
 
 def _reachable(starts: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:

@@ -14,7 +14,7 @@ from pinsmith.base.credentials import strip_credentials
 from pinsmith.checks import gate
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
 from pinsmith.checks.windows import UNMET
-from pinsmith.knowledge.requirement import Requirement
+from pinsmith.knowledge.requirement import OriginKind, Requirement
 from pinsmith.project.checks import collisions
 from pinsmith.project.checks.review import Line, Review, at
 from pinsmith.project.facts import RequirementsFile
@@ -119,7 +119,9 @@ def _outside_window(review: Review, line: Line) -> Finding | None:
     requirement, file = line
     name, goal = requirement.name, review.case.goal
     window = goal.windows.get(name)
-    if window is None or ranges.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
+    if window is None or goal.is_profile_guessed:
+        return None
+    if ranges.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
         return None
     severity = ERROR
     if file.kind == kinds.PIP and not file.is_main:  # the job may never install this file
@@ -147,16 +149,16 @@ def _unmet(review: Review, line: Line) -> Finding:
 
 
 def _new_gate_findings(review: Review) -> Iterator[Finding]:
-    """The project's requirements are part of the job, so run the gate again with them."""
+    """The project's requirements are part of the job, so show at a line what the gate finds through it."""
     lines = [line for line in review.binding_pins if review.is_met(line.requirement)]
     if not lines:
         return
     goal = replace(review.case.goal, ignores=())
-    before = gate.check(replace(review.case, goal=goal))
+    from_code = tuple(each for each in goal.implied if each.origin.kind is not OriginKind.FILE)
+    before = gate.check(replace(review.case, goal=replace(goal, implied=from_code)))
     known = {(finding.key, finding.severity) for finding in before.findings}
 
-    requirements = (*goal.requirements, *(line.requirement for line in lines))
-    after = gate.check(replace(review.case, goal=replace(goal, requirements=requirements)))
+    after = gate.check(replace(review.case, goal=goal))
     for finding in after.findings:
         if finding.severity == NOTE or finding.id == UNMET or (finding.key, finding.severity) in known:
             continue

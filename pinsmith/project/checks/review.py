@@ -14,7 +14,10 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.knowledge.requirement import Requirement
+from pinsmith.project import running
 from pinsmith.project.facts import Project, RequirementsFile
+from pinsmith.project.providers import Providers
+from pinsmith.project.running import Running
 from pinsmith.requirements import kinds
 from pinsmith.requirements.place import Place
 
@@ -51,6 +54,28 @@ class Review:
     def libraries(self) -> Libraries:
         """The table of what scripts do with the training libraries."""
         return self.case.knowledge.libraries
+
+    @cached_property
+    def running(self) -> Running:
+        """The imports in the order that they run, and how sure it is that each script runs."""
+        return running.follow(self.project)
+
+    @cached_property
+    def providers(self) -> Providers:
+        """The packages behind the modules."""
+        return Providers(self.case, self.project)
+
+    @cached_property
+    def extends_path(self) -> bool:
+        """Whether any script changes where modules are found. That holds for the whole process."""
+        return any(script.extends_path for script in self.project.scripts.values())
+
+    @cached_property
+    def runs_pip(self) -> bool:
+        """Whether the command's code installs packages as it runs."""
+        return self.project.program is not None and any(
+            each.installs for each in self.project.scripts.values()
+        )
 
     @cached_property
     def binding_pins(self) -> list[Line]:

@@ -16,7 +16,7 @@ def on(write):
         write("t.py", HEAD + code)
         made = case({"trl==0.24.0": [], "torch==2.10.0": []}, platform=platform, host=Host(mounts=mounts))
         made = replace(made, snapshot=replace(made.snapshot, origin="saved"))
-        results = project_check.judge(made, reading.read(["t.py"], made))
+        results = project_check.judge(made, reading.read(["t.py"], made.snapshot, made.knowledge))
         return [each.id for each in results if hasattr(each, "id")]
 
     return judge
