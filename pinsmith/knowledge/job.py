@@ -25,4 +25,4 @@ class Program:
     folder: str = "."  # where the command runs it
     libraries: tuple[str, ...] = ()  # the modules of its launchers, such as torch for torchrun
     has_more_modules: bool = False  # the command gives it modules that the image does not show
-    is_run_by_uv: bool = False  # uv installs what the script's PEP 723 block lists
+    has_own_packages: bool = False  # uv installs packages for this run alone, and those hide the image's

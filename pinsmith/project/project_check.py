@@ -69,7 +69,9 @@ def _by_reach(review: Review, finding: Finding) -> Finding:
     """An error in a module that may never be imported is a warning."""
     reach = review.running.files.get(finding.file or "", CERTAIN)
     if finding.severity == ERROR and reach != CERTAIN:
-        return replace(finding, severity=WARNING, why=f"{finding.why} This file may not run.".strip())
+        return replace(
+            finding, severity=WARNING, why=f"{finding.why} This file may not run in this image.".strip()
+        )
     if review.runs_pip or (review.project.program and review.project.program.has_more_modules):
         return replace(finding, may_still_run=True)  # it may get other releases than the image's
     return finding

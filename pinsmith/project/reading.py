@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from pinsmith.base.errors import BadInput
 from pinsmith.checks.case import Case
@@ -94,7 +93,7 @@ class _Reader:
             self._add_entry(code.read(text, os.path.normpath(os.path.join(folder, _COMMAND)), self.table))
         for path in scripts:
             with suppress(BadInput):
-                self._add_started_script(path, program, is_imported=path != scripts[-1])
+                self._add_started_script(path, is_imported=path != scripts[-1])
 
     def _files_of_module(self, program: Program) -> list[str]:
         """The project's files that `python -m` runs: each parent package, and then the module."""
@@ -102,14 +101,12 @@ class _Reader:
         statement = Import(program.module, ("__main__",), place, CERTAIN, 0, (0, 0))
         return self.local_imports.files_of(place.file, statement) or []
 
-    def _add_started_script(self, path: str, program: Program, is_imported: bool) -> None:
+    def _add_started_script(self, path: str, is_imported: bool) -> None:
         text = kinds.read(path)
         if not self._add_entry(code.read(text, path, self.table, is_imported)):
             return
         self.first_paths[os.path.realpath(path)] = path
-        if "/// script" in text and program.is_run_by_uv:
-            self.project.program = replace(program, has_more_modules=True)
-        elif "/// script" in text and kinds.kind_of(path) == kinds.SCRIPT:
+        if "/// script" in text and kinds.kind_of(path) == kinds.SCRIPT:
             self.project.nearby_files.append(_requirements_file(path, is_main=True))
 
     def _add_entry(self, script: Script) -> bool:

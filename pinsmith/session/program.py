@@ -26,7 +26,6 @@ _PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
 _PYTHON_OPTION = re.compile(r"-[bBdEiIOPqRsSuvx]*(?:(?P<letter>[cmWX])(?P<value>.*))?", re.DOTALL)
 _MODULE = re.compile(r"[^\W\d]\w*(\.\w+)*")
 _ASSIGNMENT = re.compile(r"(\w+)=")
-_UV_ADDS_PACKAGES = ("--with", "-w", "--with-editable", "--with-requirements", "--isolated", "--env-file")
 _MOST_LAUNCHERS = 10  # a script may name itself as its interpreter
 _LONGEST_SHEBANG = 256
 
@@ -106,10 +105,9 @@ class _Reader:
 
     def _behind_uv(self, uv_run: UvRun) -> list[str]:
         words = list(uv_run.program)
-        folder = self._path(uv_run.value("--directory") or ".")
-        self.program = replace(self.program, folder=folder, is_run_by_uv=True)
-        if uv_run.has(*_UV_ADDS_PACKAGES):
-            self.program = replace(self.program, has_more_modules=True)
+        self.program = replace(self.program, folder=self._path(uv_run.working_folder))
+        if uv_run.brings_packages():
+            self.program = replace(self.program, has_more_modules=True, has_own_packages=True)
         if uv_run.has("-m", "--module"):
             return ["python", "-m", *words]
         if uv_run.has("-s", "--script") or (words and words[0].endswith(".py")):

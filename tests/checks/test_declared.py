@@ -67,3 +67,10 @@ def test_ranges_that_exclude_each_other_are_not_offered_as_a_fix(installed):
     (finding,) = check(case(packages)).errors
     assert "trl 1.2 needs datasets>=4.7" in finding.what and "unsloth 1 needs datasets<4.4" in finding.why
     assert str(finding.fix) == "pinsmith install"
+
+
+def test_without_a_profile_an_omission_holds_only_for_that_profiles_packages():
+    unsloth, vllm, other = ({f"{name}==1": ["xformers"]} for name in ("unsloth", "vllm", "other"))
+    assert findings(unsloth) == findings(unsloth | other) == {("omitted-package", "xformers"): "note"}
+    assert findings(vllm) == findings(unsloth | vllm) == {("missing-package", "xformers"): "error"}
+    assert findings(other) == {("missing-package", "xformers"): "warning"}

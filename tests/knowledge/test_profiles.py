@@ -67,6 +67,7 @@ def test_a_shipped_profile_has_floors_reasons_and_a_date(profile):
         ("B200", {}, {}, "unsloth-blackwell"),
         ("L4", {"transformers==5.5.0": []}, {}, "unsloth-transformers5"),
         ("L4", {"transformers==4.57.6": []}, {"transformers": "5.2"}, "unsloth-transformers5"),
+        ("L4", {}, {"transformers": "5.27"}, "trl"),
         ("P100", {}, {}, "trl"),
         ("none", {"transformers==5.5.0": []}, {}, "cpu"),
     ],
