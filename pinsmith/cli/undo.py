@@ -9,7 +9,7 @@ from pinsmith.cli import flags
 from pinsmith.cli.syntax import Syntax
 from pinsmith.installer import undo
 from pinsmith.output import console
-from pinsmith.session.image_lock import lock_image
+from pinsmith.session.holding import hold_image
 
 SYNTAX = Syntax(
     usage="[options]",
@@ -20,10 +20,10 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Undo the last change, and say what was put back."""
-    with lock_image(args.python, console) as image_lock:
+    with hold_image(args.python, console) as held:
         # Taking the lock restores an interrupted install. Then that was the change to undo.
-        entry = undo.undo(image_lock.state, image_lock.recovered)
-    site = image_lock.state.site
+        entry = undo.undo(held.state, held.recovered)
+    site = held.state.site
 
     if entry is None:
         if args.json:

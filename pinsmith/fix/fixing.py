@@ -22,7 +22,7 @@ from pinsmith.planner.plan import Plan
 from pinsmith.session import planning
 from pinsmith.session.apply import apply, refuse_if_protected
 from pinsmith.session.context import Context, load_context, probe_again
-from pinsmith.session.image_lock import lock_image
+from pinsmith.session.holding import hold_image
 from pinsmith.session.options import InstallOptions, Options
 
 _SHORTEN = "Make it stop early, as with max_steps=1, or raise --timeout."
@@ -129,11 +129,11 @@ def _apply(winner: Trial, sandbox: Sandbox, install_options: InstallOptions, pro
     # The pins are not recorded as choices, which would hold them for ever. A variable has to be recorded.
     choices = context.snapshot.choices
     choices = replace(choices, persisted_env=choices.persisted_env | dict(winner.fix.env))
-    with lock_image(context.options.python, progress) as image_lock:
+    with hold_image(context.options.python, progress) as held:
         if probe_again(context).packages != context.snapshot.packages:
             hint = advice("Run `", Command("fix"), "` again.")
             raise OperationFailed("the image's packages changed during the search", hint)
-        apply(context, winner.plan, uv, image_lock.state, install_options, choices, progress)
+        apply(context, winner.plan, uv, held.state, install_options, choices, progress)
 
 
 def _why_not_fixed(start: Diagnosis, search: Search) -> tuple[str, str]:

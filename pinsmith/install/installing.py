@@ -22,7 +22,7 @@ from pinsmith.base.progress import Progress
 from pinsmith.installer.state import State
 from pinsmith.lock import entry
 from pinsmith.session.context import Context
-from pinsmith.session.image_lock import lock_image
+from pinsmith.session.holding import hold_image
 from pinsmith.session.options import InstallOptions, Options
 
 if TYPE_CHECKING:
@@ -46,10 +46,10 @@ def install(
         context = entry.load(options, install_options.lock)
         return repair(context, None, install_options, progress, show)
 
-    with lock_image(options.python, progress) as image_lock:
-        _refuse_other_python(options.python_version, image_lock.python_version)
+    with hold_image(options.python, progress) as held:
+        _refuse_other_python(options.python_version, held.python_version)
         context = entry.load(options, install_options.lock)
-        return repair(context, image_lock.state, install_options, progress, show)
+        return repair(context, held.state, install_options, progress, show)
 
 
 def repair(

@@ -16,7 +16,7 @@ from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.install import installing
 from pinsmith.lock import entry
 from pinsmith.session.context import Context
-from pinsmith.session.image_lock import lock_image
+from pinsmith.session.holding import hold_image
 from pinsmith.session.options import InstallOptions, Options
 
 if TYPE_CHECKING:
@@ -69,16 +69,16 @@ def judge_or_repair(
     """Check the image offline, and install only if it needs that."""
     if first_holding(sys.path, OPEN_JOURNAL):
         # pinsmith's own environment is half changed. Nothing can be trusted to load until it is restored.
-        with lock_image(options.python, progress) as image_lock:
+        with hold_image(options.python, progress) as held:
             lock = entry.read_lock(install_options.lock, options)
-            return _repair_if_needed(options, lock, image_lock.state, install_options, progress, show)
+            return _repair_if_needed(options, lock, held.state, install_options, progress, show)
 
     lock = entry.read_lock(install_options.lock, options)
     verdict = _judge(options, lock)
     if not (verdict.needs_install or verdict.would_gain_by_install):
         return verdict
-    with lock_image(options.python, progress) as image_lock:
-        return _repair_if_needed(options, lock, image_lock.state, install_options, progress, show)
+    with hold_image(options.python, progress) as held:
+        return _repair_if_needed(options, lock, held.state, install_options, progress, show)
 
 
 def _judge(options: Options, lock: Lock | None) -> Verdict:

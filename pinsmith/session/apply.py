@@ -50,7 +50,7 @@ def apply(
 ) -> Outcome:
     """Change the image, and put it back if the change brings a fault.
 
-    Call it inside `lock_image`. `choices` is what the image should remember afterwards.
+    Call it inside `hold_image`. `choices` is what the image should remember afterwards.
     """
     refuse_if_protected(context.snapshot, install_options)
     files = own_files.differing(context.snapshot.choices, choices)

@@ -19,7 +19,7 @@ from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
 from pinsmith.session.apply import apply
 from pinsmith.session.context import Context, probe_again
-from pinsmith.session.image_lock import lock_image
+from pinsmith.session.holding import hold_image
 from pinsmith.session.options import InstallOptions
 from pinsmith.supervisor.marks import why_image_is_busy
 
@@ -51,10 +51,10 @@ class Changes:
         if self._state:
             yield self._state
             return
-        with lock_image(self._python, self._progress) as image_lock:
-            self._state = image_lock.state
+        with hold_image(self._python, self._progress) as held:
+            self._state = held.state
             try:
-                yield image_lock.state
+                yield held.state
             finally:
                 self._state = None
 

@@ -17,7 +17,7 @@ from pinsmith.installer.state import State
 
 
 @dataclass(frozen=True)
-class ImageLock:
+class HeldImage:
     """An image that only this process may change."""
 
     state: State
@@ -26,7 +26,7 @@ class ImageLock:
 
 
 @contextmanager
-def lock_image(python: str | None, progress: Progress) -> Iterator[ImageLock]:
+def hold_image(python: str | None, progress: Progress) -> Iterator[HeldImage]:
     """Hold the image's mutex, and roll back an unfinished install if there is one.
 
     Probe inside this block, not before it: another pinsmith may have been changing the image.
@@ -48,7 +48,7 @@ def lock_image(python: str | None, progress: Progress) -> Iterator[ImageLock]:
             advice("Run `", Command("undo"), "` as the owner of that folder."),
         )
     if not facts["writable"]:
-        yield ImageLock(state, version, None)  # nothing can change, so there is nothing to guard
+        yield HeldImage(state, version, None)  # nothing can change, so there is nothing to guard
         return
 
     with state.mutex(lambda: progress.tell("Waiting for another pinsmith to finish with this image.")):
@@ -56,4 +56,4 @@ def lock_image(python: str | None, progress: Progress) -> Iterator[ImageLock]:
         if recovered:
             outcome = " ".join(recovered.notes) or "The image is back as it was before that."
             progress.tell(f"An earlier install was interrupted. {outcome}")
-        yield ImageLock(state, version, recovered)
+        yield HeldImage(state, version, recovered)
