@@ -8,7 +8,7 @@ from pinsmith.base.text import counted, listed, printable, size
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
-from pinsmith.planner.plan import Change, Plan, Step
+from pinsmith.planner.plan import Change, HeldBack, Plan, Step
 
 _WIDEST_LABEL = 38  # one very long version must not push every reason to the right
 _MARGIN = "  "
@@ -22,6 +22,7 @@ def plan_json(plan: Plan) -> dict[str, Any]:
         "steps": [_step_json(step) for step in plan.steps],
         "env": plan.env,
         "side_effects": [findings.finding_json(finding) for finding in plan.side_effects],
+        "held_back": [_held_back_json(held) for held in plan.held_back],
         "skipped": findings.skipped_json(plan.skipped),
         "download_bytes": plan.download_size,
         "notes": list(plan.notes),
@@ -30,6 +31,10 @@ def plan_json(plan: Plan) -> dict[str, Any]:
 
 def _change_json(change: Change) -> dict[str, Any]:
     return {"name": change.name, "from": change.before, "to": change.after, "reason": change.reason}
+
+
+def _held_back_json(held: HeldBack) -> dict[str, str]:
+    return {"name": held.name, "version": held.version, "newest": held.newest, "reason": held.reason}
 
 
 def _step_json(step: Step) -> dict[str, Any]:
@@ -49,6 +54,7 @@ def show(plan: Plan, stream: TextIO | None = None) -> None:
     if plan.env:
         console.say(f"Variables: {Fix(env=tuple(plan.env.items()))}", "bold", stream=stream)
     _show_steps(plan, stream)
+    _show_held_back(plan, stream)
     if plan.side_effects:
         console.say("Side effects:", "bold", stream=stream)
     job_warnings = [warning for warning in plan.report.warnings if not warning.bystander]
@@ -71,6 +77,14 @@ def _show_steps(plan: Plan, stream: TextIO | None) -> None:
             change = changes[name]
             label = f"{_MARGIN}{printable(_label(change))} "
             console.say(change.reason, label=label, indent=indent, stream=stream)
+
+
+def _show_held_back(plan: Plan, stream: TextIO | None) -> None:
+    if plan.held_back:
+        console.say("Held back:", "bold", stream=stream)
+    for held in plan.held_back:
+        text = f"{held.name} {held.version} (the newest is {held.newest}): {held.reason}"
+        console.say(text, label=_MARGIN, indent=2 * len(_MARGIN), stream=stream)
 
 
 def _label(change: Change) -> str:

@@ -21,6 +21,16 @@ class Change:
 
 
 @dataclass(frozen=True)
+class HeldBack:
+    """A package that the plan adds or moves, in a version that is not the newest."""
+
+    name: str
+    version: str  # the one in the plan
+    newest: str
+    reason: str  # what holds it back, as a clause: "app 2 needs torch==2.11, and the image has torch 2.10"
+
+
+@dataclass(frozen=True)
 class Step:
     """Packages to install or remove together. The pins are complete, so no dependency is resolved again."""
 
@@ -55,6 +65,7 @@ class Plan:
     report: Report = field(default_factory=Report)  # the check of the predicted Snapshot
     skipped: tuple[Skipped, ...] = ()
     notes: tuple[str, ...] = ()
+    held_back: tuple[HeldBack, ...] = ()  # at most one for each name
 
     @property
     def pins(self) -> list[Pin]:
