@@ -32,6 +32,7 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Print the likely causes. Return 1 if none is known."""
+    from pinsmith.cli.explain_index import with_index
     from pinsmith.explain import causes, view
     from pinsmith.modules.file_index import module_index_of
     from pinsmith.session.context import load_context
@@ -41,7 +42,10 @@ def run(args: Namespace) -> int:
     for note in context.notes:
         console.tell(note)
     report = context.check()
-    explanation = causes.explain(log, module_index_of(context.case), report)
+    module_index = module_index_of(context.case)
+    explanation = causes.explain(
+        log, module_index, report, lambda blame: with_index(blame, context, module_index)
+    )
     if args.json:
         console.emit({"image": context.snapshot.title, **view.as_json(explanation, report)})
     else:

@@ -49,10 +49,13 @@ def explain(
     groups = []
     for failure in failures:
         blame = blame_failure(failure, module_index, text)
-        if not blames and look_up:
+        causes = causes_of(failure, blame, module_index, report)
+        # The index is asked only about the main failure, and only if no rule explains it.
+        if look_up and not blames and causes and causes[0].blame:
             blame = look_up(blame)
+            causes = causes_of(failure, blame, module_index, report)
         blames.append(blame)
-        groups.append(causes_of(failure, blame, module_index, report))
+        groups.append(causes)
         if blames[0].kind is BlameKind.SYSTEM_LIBRARY:
             break  # the other failures are those of its wrappers
 

@@ -30,6 +30,8 @@ def is_confirmed(blame: Blame, module_index: ModuleIndex) -> bool:
     request, provider = blame.request, blame.provider
     if _is_of_this_image(blame, module_index):
         return not _is_repaired(blame, module_index)
+    if request and blame.is_override and messages.is_about_abstract_class(blame.raised):
+        return _lacks_abstract_method(blame, request, module_index)
     if request is None or blame.is_override or not _still_asks(blame, module_index):
         return False
     if provider == PYTHON:
@@ -75,6 +77,14 @@ def _taking_keyword(request: Request) -> str:
     *classes, function = map(re.escape, request.holder.split("."))
     in_class = rf"class {classes[-1]}\b(?:(?!\nclass )[\s\S])*?" if classes else ""
     return rf"{in_class}def {function}\((?:(?!\) *(?::|->))[\s\S])*?\b{request.name}\b"
+
+
+def _lacks_abstract_method(blame: Blame, request: Request, module_index: ModuleIndex) -> bool:
+    """Return whether the base still wants the method, and the subclass still does not define it."""
+    abstract = rf"abstractmethod\s+(?:async )?def {request.name}\b"
+    defined = rf"class {request.holder}\b(?:(?!\nclass )[\s\S])*?def {request.name}\b"
+    is_wanted = module_index.holding(abstract, [blame.provider or ""])
+    return bool(is_wanted) and not module_index.holding(defined, [blame.requirer or ""])
 
 
 def _still_asks(blame: Blame, module_index: ModuleIndex) -> bool:

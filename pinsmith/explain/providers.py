@@ -12,7 +12,7 @@ import sys
 from dataclasses import replace
 
 from pinsmith.base.text import normalise
-from pinsmith.explain import clues, guards, messages, subclasses
+from pinsmith.explain import clues, guards, messages, stated, subclasses
 from pinsmith.explain.blame import PYTHON, Blame, BlameKind
 from pinsmith.explain.clues import unique
 from pinsmith.explain.failure import CRASH
@@ -157,6 +157,8 @@ def _definers(blame: Blame, request: Request, module_index: ModuleIndex) -> list
     for name in (request.holder, *_holder_parts(request)):
         homes += module_index.case.knowledge.symptoms.home_of(name)
         installed_homes += clues.installed_homes(name, module_index)
+    if stated.says_gone(blame.raised.first_line):  # "`numpy.float_` was removed" names a module
+        installed_homes += unique([module_index.provider_of(request.holder)])
 
     # 1. Packages whose source has the definition.
     nearby = [

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
+
 from pinsmith.explain.blame import PYTHON, Blame, BlameKind
 from pinsmith.explain.way import Direction, Way
 from pinsmith.knowledge.rules import Fix
+from pinsmith.knowledge.torch import TORCH
 from pinsmith.modules.module_index import ModuleIndex
 
 _A_VERSION = {Direction.OLDER: "an older", Direction.NEWER: "a newer"}
@@ -33,19 +36,18 @@ def in_words(blame: Blame, module_index: ModuleIndex) -> str:
 
 
 def _along(way: Way, blame: Blame, module_index: ModuleIndex) -> str:
+    move = f"{_A_VERSION[way.direction]} {blame.provider}"
     if way.specifier:
-        move = str(Fix(install=(f"{blame.provider}{way.specifier}",)))
-    else:
-        move = f"install {_A_VERSION[way.direction]} {blame.provider}"
-    moves_torch = _moves_torch(blame, module_index)
-    if moves_torch and blame.provider in module_index.case.knowledge.torch.companions:
+        move = shlex.quote(f"{blame.provider}{way.specifier}")
+    if blame.provider in module_index.case.knowledge.torch.family - {TORCH}:
         move += " with the torch that it was built for"
-    if blame.requirer not in module_index.packages or not way.requirer_can_move:
-        return move
-    other_move = f"install {_A_VERSION[way.direction.opposite]} {blame.requirer}"
-    if moves_torch:  # the image's torch should stay
-        return f"{other_move}, or {move}"
-    return f"{move}, or {other_move}"
+    moves = [move]
+    if blame.requirer in module_index.packages and way.requirer_can_move:
+        moves.append(f"{_A_VERSION[way.direction.opposite]} {blame.requirer}")
+    if _moves_torch(blame, module_index):  # the image's torch should stay
+        moves.reverse()
+    verb = "install" if way.is_sure else "try"
+    return f"{verb} {', or '.join(moves)}"
 
 
 def _any_other_version(blame: Blame, module_index: ModuleIndex) -> str:

@@ -97,13 +97,16 @@ def ranked_failures(text: str) -> list[Failure]:
     # A loader may try one file for each release of a library. Only the one that it found matters.
     unfit_at = {failure.last.frames for failure in latest_first if _NOT_FITTING in failure.text}
 
-    def order(failure: Failure) -> tuple[bool, bool, bool]:
+    def is_other_try(failure: Failure) -> bool:
+        is_not_found = _NOT_FOUND in failure.text and _NOT_FITTING not in failure.text
+        return is_not_found and failure.last.frames in unfit_at
+
+    def order(failure: Failure) -> tuple[bool, bool]:
         is_from_launcher = symptoms.shows(str(failure.root), relayed)
         is_lone_line = not failure.last.frames
-        is_other_try = failure.last.frames in unfit_at and _NOT_FITTING not in failure.text
-        return is_from_launcher, is_lone_line, is_other_try and _NOT_FOUND in failure.text
+        return is_from_launcher, is_lone_line
 
-    return sorted(latest_first, key=order)
+    return sorted((failure for failure in latest_first if not is_other_try(failure)), key=order)
 
 
 def _lines(text: str) -> Iterator[str]:

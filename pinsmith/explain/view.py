@@ -24,8 +24,18 @@ def as_json(explanation: Explanation, report: Report) -> dict[str, Any]:
     causes = []
     for cause in explanation.causes:
         row = findings.finding_json(cause.finding)
-        causes.append({**row, "confirmed": cause.confirmed, "command": _command_for(cause, report)})
+        command = _command_for(cause, report)
+        causes.append(
+            {**row, "confirmed": cause.confirmed, "command": command, "move": _move_json(cause.blame)}
+        )
     return {"causes": causes}
+
+
+def _move_json(blame: Blame | None) -> dict[str, Any] | None:
+    if blame is None or blame.way is None:
+        return None
+    way = blame.way
+    return {"package": blame.provider, "direction": way.direction.value, "versions": way.specifier or None}
 
 
 def show(explanation: Explanation, report: Report, title: str) -> None:

@@ -53,7 +53,7 @@ def test_without_a_rule_the_traceback_of_an_import_names_both_packages():
 
 def test_pytests_report_names_both_packages():
     packages = {"flask==2.2.5": ["werkzeug"], "werkzeug==3.1.3": []}
-    cause = explain_without_rules("flask-werkzeug-pytest.txt", packages).causes[0]
+    [cause] = explain_without_rules("flask-werkzeug-pytest.txt", packages).causes
     assert (
         cause.finding.what == "flask 2.2.5 asks for werkzeug.__version__, which werkzeug 3.1.3 does not have"
     )
