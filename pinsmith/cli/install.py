@@ -6,6 +6,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from pinsmith.cli import arguments, flags
+from pinsmith.cli.save_flag import SAVE
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
@@ -29,6 +30,7 @@ SYNTAX = Syntax(
         *flags.LIVE_IMAGE,
         *flags.PLANNING,
         *flags.APPLYING,
+        SAVE,
     ),
 )
 

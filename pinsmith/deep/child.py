@@ -14,6 +14,7 @@ import faulthandler
 import json
 import os
 import traceback
+from typing import Any
 
 
 class Heartbeat:
@@ -25,6 +26,68 @@ class Heartbeat:
     def find_spec(self, *_: object, **__: object) -> None:
         """Write an empty line, as a sign of life."""
         os.write(self.results, b"\n")
+
+
+class OwnCodeGuard:
+    """An import finder that refuses the user's own modules. `own_code.py` says where they are."""
+
+    def __init__(self, own_code: dict[str, list[str]]) -> None:
+        self.folders = own_code["folders"]
+        self.modules = own_code["modules"]
+        standard_library = os.path.dirname(os.path.realpath(os.__file__))
+        self.other_folders = [*own_code["package_folders"], standard_library, os.getcwd()]
+        self.finders = list(sys.meta_path)  # those that packages add later may not like to be asked twice
+        self.refused = ""  # the last file
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        """Raise ModuleNotFoundError for a module of the user's. Leave any other to the next finder."""
+        is_in_package = path is not None and not any(map(self.is_own, path))
+        if is_in_package and name not in self.modules:
+            return
+        file = self.file_of(name, path)
+        if file and (name in self.modules or self.is_own(file)):
+            self.refused = file
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+    def file_of(self, name: str, path: Any) -> str | None:
+        """Return the file that the import would run."""
+        for finder in self.finders:
+            spec = finder.find_spec(name, path) if hasattr(finder, "find_spec") else None
+            if spec:
+                return spec.origin if spec.has_location else None
+        return None
+
+    def is_own(self, path: str) -> bool:
+        """The innermost folder decides, since a project often holds its virtual environment."""
+        own = depth_in(self.folders, path)
+        return own > 0 and own > depth_in(self.other_folders, path)
+
+
+def depth_in(folders: list[str], path: str) -> int:
+    """Return the length of the longest folder that holds the path, or 0."""
+    path = os.path.realpath(path) + os.sep
+    return max((len(folder) for folder in folders if path.startswith(os.path.join(folder, ""))), default=0)
+
+
+def guard(own_code: dict[str, list[str]]) -> OwnCodeGuard:
+    """Keep the user's own modules from being imported."""
+    finder = OwnCodeGuard(own_code)
+    if finder.folders:
+        sys.meta_path.insert(0, finder)
+    return finder
+
+
+def isolate(settings_path: str) -> None:
+    """Give a `python -c` the folder, the variables and the guard that the steps have."""
+    with open(settings_path, encoding="utf-8") as file:
+        settings = json.load(file)
+    os.chdir(os.path.dirname(settings_path))
+    for name, value in settings["env"].items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    guard(settings["own_code"])
 
 
 def attempt(code: str, name: str) -> str | None:
@@ -47,18 +110,22 @@ def main(steps_path: str, results_path: str) -> None:
     """Run the steps in order. A step is not run if one in its `after` did not pass."""
     faulthandler.enable(all_threads=False)
     with open(steps_path, encoding="utf-8") as file:
-        steps = json.load(file)
+        settings = json.load(file)
+    del sys.argv[1:]  # some packages read the arguments as they load
+    own_code_guard = guard(settings["own_code"])
     results = os.open(results_path, os.O_WRONLY | os.O_APPEND)
     sys.meta_path.insert(0, Heartbeat(results))
     passed = set()
-    for number, step in enumerate(steps):
+    for number, step in enumerate(settings["steps"]):
         lacks = [name for name in step["after"] if name not in passed]
         error = None
+        own_code_guard.refused = ""
         if not lacks:
             error = attempt(step["code"], str(number))
             if error is None:
                 passed.add(step["name"])
-        os.write(results, json.dumps({"error": error, "lacks": lacks}).encode() + b"\n")
+        row = {"error": error, "lacks": lacks, "own_code": own_code_guard.refused}
+        os.write(results, json.dumps(row).encode() + b"\n")
     os._exit(0)  # unloading torch takes a second, and a stray thread could take for ever
 
 

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pinsmith.base import versions
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Skipped
+from pinsmith.deep import job_steps
 from pinsmith.knowledge import trials
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.knowledge.trials import DEVICE, IMPORT, SMOKE, TrialStep
+from pinsmith.knowledge.trials import DEVICE, IMPORT, SMOKE, AskedBy, TrialStep
 
 NO_GPU = "it needs a GPU, and none is visible"
 
 
-def choose_steps(case: Case, smoke: bool, has_gpu: bool) -> tuple[list[TrialStep], list[Skipped]]:
-    """Return the steps to run, in order, and those that are skipped."""
+def choose_steps(
+    wanted: Sequence[TrialStep], case: Case, has_gpu: bool
+) -> tuple[list[TrialStep], list[Skipped]]:
+    """Return those of the wanted steps that can run here, and those that are skipped."""
     device_step = next(step for step in case.knowledge.trials.steps if step.kind == DEVICE)
     chosen, skipped = [], []
-    for step in _all_steps(case, smoke):
+    for step in wanted:
         lacking = [requirement for requirement in step.when if not case.matches(requirement)]
         if lacking:
             if step.kind == SMOKE:  # the user asked for this one
@@ -35,21 +39,37 @@ def choose_steps(case: Case, smoke: bool, has_gpu: bool) -> tuple[list[TrialStep
     return chosen, skipped
 
 
-def _all_steps(case: Case, smoke: bool) -> list[TrialStep]:
-    """Return the table's steps. A profile's own imports take the place of the table's."""
-    steps = list(case.knowledge.trials.steps)
-    if not smoke:
-        steps = [step for step in steps if step.kind != SMOKE]
+def all_steps(case: Case, smoke: bool) -> list[TrialStep]:
+    """Return every step for this job. The project's imports come first, as they do in the real run."""
+    table = case.knowledge.trials.steps
+    imports = [*job_steps.of_project(case), *_stack_imports(case), *job_steps.of_named_packages(case)]
+    others = [step for step in table if step.kind != IMPORT and (smoke or step.kind != SMOKE)]
+    return _each_once(imports) + others
+
+
+def _stack_imports(case: Case) -> list[TrialStep]:
+    """A profile's own imports take the place of the table's."""
     profile = case.goal.profile
-    if not profile or not profile.imports:
-        return steps
-    imports = [trials.import_step(reference, binding=True) for reference in dict.fromkeys(profile.imports)]
-    return imports + [step for step in steps if step.kind != IMPORT]
+    if profile and profile.imports:
+        return [trials.import_step(reference, asked_by=AskedBy.PROFILE) for reference in profile.imports]
+    table_imports = [step for step in case.knowledge.trials.steps if step.kind == IMPORT]
+    return [step for step in table_imports if all(map(case.matches, step.when))]
+
+
+def _each_once(imports: list[TrialStep]) -> list[TrialStep]:
+    """Keep an import where it first comes, in the name of whoever is surest to need it."""
+    by_name: dict[str, TrialStep] = {}
+    for step in imports:
+        earlier = by_name.get(step.name)
+        is_weak = earlier is not None and (not earlier.is_certain or earlier.asked_by is AskedBy.TABLE)
+        if earlier is None or (is_weak and step.is_certain):
+            by_name[step.name] = step
+    return list(by_name.values())
 
 
 def _why_skipped(step: TrialStep, case: Case, has_gpu: bool) -> str | None:
     top_module = step.module.partition(".")[0]
-    if versions.name_in(top_module) in case.goal.omits:
+    if step.asked_by is not AskedBy.PROJECT and versions.name_in(top_module) in case.goal.omits:
         return "you leave that package out"
     if step.gpu or step.kind == DEVICE:
         reason = _why_not_on_cuda(step, case)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report, Skipped
-from pinsmith.deep import steps
-from pinsmith.deep.choosing import choose_steps
-from pinsmith.deep.faults import Verification
+from pinsmith.deep import own_code, steps
+from pinsmith.deep.choosing import all_steps, choose_steps
+from pinsmith.deep.faults import Fault, Verification
 from pinsmith.deep.reading import OutcomeReader
+from pinsmith.deep.scope import Scope
+from pinsmith.knowledge.trials import DEVICE, AskedBy, TrialStep
 
 TIMEOUT = "PINSMITH_IMPORT_TIMEOUT"
 _DEFAULT_TIMEOUT = 120
@@ -32,26 +35,75 @@ def examine(
         hint = "Drop --from, and run it in the image itself."
         raise BadInput("--deep and --smoke run code, which a saved image cannot", hint)
     title = "Running the imports and a training step" if smoke else "Running the imports"
+    scope = Scope(case, project_root)
+    wanted = [step for step in all_steps(case, smoke) if scope.touches(step) or _starts_smoke(step, smoke)]
     with progress.working(title):
-        return _run(case, has_gpu, report, {}, smoke, verifying=False).report
+        return _run(wanted, scope, has_gpu, report, _setting(scope, has_gpu, {}, smoke)).report
 
 
-def verification(case: Case, has_gpu: bool, env: Mapping[str, str | None]) -> Verification:
+def verification(
+    case: Case, has_gpu: bool, env: Mapping[str, str | None], project_root: str | None = None
+) -> Verification:
     """Run the imports and operators with a plan's variables set, and say how each step went."""
-    return _run(case, has_gpu, Report(), env, smoke=False, verifying=True)
+    scope = Scope(case, project_root)
+    wanted = all_steps(case, smoke=False)
+    setting = _setting(scope, has_gpu, env)
+    seen = _run(wanted, scope, has_gpu, None, setting)
+    to_keep = tuple(step for step in wanted if _is_to_keep(step, seen, scope))
+    return replace(seen, to_keep=to_keep, setting=setting)
+
+
+def script_for_repair(seen: Verification, to_repair: Sequence[Fault], scratch: str) -> str:
+    """Return code that passes once these faults are repaired, and the steps that passed still pass."""
+    assert seen.setting is not None
+    tolerated = seen.faults.keys() - {fault.step for fault in to_repair}
+    return steps.as_script(
+        [step for step in seen.to_keep if step.name not in tolerated], seen.setting, scratch
+    )
+
+
+def _is_to_keep(step: TrialStep, seen: Verification, scope: Scope) -> bool:
+    if step.gpu or step.kind == DEVICE:  # Triton reads a kernel from its file, and `python -c` has none
+        return False
+    if step.name in seen.blocked:
+        return scope.demands(step)
+    if step.name in seen.passed:
+        # An uncertain import of the project counts too, since it may patch what comes after it.
+        return scope.protects(step) or step.asked_by is AskedBy.PROJECT
+    return step.name in seen.faults
+
+
+def _starts_smoke(step: TrialStep, smoke: bool) -> bool:
+    """The training steps say whether they ran on the GPU, which the device's step tells."""
+    return smoke and step.kind == DEVICE
 
 
 def _run(
-    case: Case, has_gpu: bool, report: Report, env: Mapping[str, str | None], smoke: bool, verifying: bool
+    wanted: Sequence[TrialStep],
+    scope: Scope,
+    has_gpu: bool,
+    gate_report: Report | None,
+    setting: steps.Setting,
 ) -> Verification:
-    todo, skipped = choose_steps(case, smoke, has_gpu)
-    report = report.extended(skipped)
+    """Run the steps that can run. An install's verification has no `gate_report` to add to."""
+    todo, skipped = choose_steps(wanted, scope.case, has_gpu)
+    report = (gate_report or Report()).extended(skipped)
     if not todo:
-        nothing = Skipped("imports", "no package that pinsmith knows is installed; pass --profile")
+        nothing = Skipped("imports", "there is nothing to import; name your script, a package or a --profile")
         return Verification(report.extended([nothing]))
-    variables = _variables(case, env, has_gpu, smoke)
-    outcomes = steps.run(case.snapshot.python.executable or "", todo, variables, _timeout())
-    return OutcomeReader(case, report, outcomes, verifying).read()
+    return OutcomeReader(scope, report, steps.run(todo, setting), verifying=gate_report is None).read()
+
+
+def _setting(
+    scope: Scope, has_gpu: bool, env: Mapping[str, str | None], smoke: bool = False
+) -> steps.Setting:
+    snapshot = scope.case.snapshot
+    return steps.Setting(
+        snapshot.python.executable or "",
+        _variables(scope.case, env, has_gpu, smoke),
+        own_code.find(snapshot, scope.project_root),
+        _timeout(),
+    )
 
 
 def _variables(

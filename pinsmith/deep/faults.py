@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Report
-from pinsmith.knowledge.trials import OPERATOR
+from pinsmith.deep.steps import Setting
+from pinsmith.knowledge.trials import OPERATOR, TrialStep
 from pinsmith.planner.plan import Change
 
 
 @dataclass(frozen=True)
 class Fault:
-    """The failure of a step that the job needs."""
+    """The failure of a step that an install must not break."""
 
     step: str
     kind: str  # of the step
@@ -21,6 +22,10 @@ class Fault:
     signature: tuple[str, ...]  # the same when the same error comes again
     packages: frozenset[str]  # those that the step names, or that its traceback does
     of_host: bool  # the machine lacks something, such as a compiler
+    is_demanded: bool  # an install must make the step pass, even if it failed before
+    needs_gpu: bool
+    summary: str  # the step and its error, in one line
+    unknown_module: str | None  # a missing module whose package is not known
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Verification:
     passed: frozenset[str] = frozenset()
     faults: Mapping[str, Fault] = field(default_factory=dict)  # by step
     blocked: frozenset[str] = frozenset()  # steps that did not run because another failed
+    to_keep: tuple[TrialStep, ...] = ()  # in order: the steps that a repair must leave passing, or make pass
+    setting: Setting | None = None  # how the steps were run
 
 
 def is_surely_the_hosts(fault: Fault, changes: Sequence[Change], foreseen: Report) -> bool:

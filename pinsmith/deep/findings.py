@@ -9,8 +9,8 @@ from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.text import listed, normalise
 from pinsmith.checks.finding import ERROR, Finding, Report
 from pinsmith.deep.steps import State, StepOutcome
-from pinsmith.explain import causes, tracebacks, wording
-from pinsmith.explain.blame import PYTHON, Blame
+from pinsmith.explain import causes, remedy, tracebacks, wording
+from pinsmith.explain.blame import PYTHON, Blame, BlameKind
 from pinsmith.explain.blaming import blame_failure
 from pinsmith.explain.clues import unique
 from pinsmith.explain.failure import CRASH, Failure, Raised
@@ -37,6 +37,13 @@ class FailedStep:
         """Whether it ended with an exception, and not with a crash or a hang."""
         return self.outcome.state is State.FAILED
 
+    @property
+    def summary(self) -> str:
+        """The step and how it ended, in one line."""
+        if self.has_exception:
+            return f"{title_of(self.step)} fails with {self.blame.raised}".rstrip(".")
+        return f"Python {self.outcome.detail} in {title_of(self.step)}"
+
 
 def subject_of(step: TrialStep, module_index: ModuleIndex) -> str:
     """Return the package that a step tries out."""
@@ -48,6 +55,16 @@ def subject_of(step: TrialStep, module_index: ModuleIndex) -> str:
 def title_of(step: TrialStep) -> str:
     """Return the step's name for a message. An import is named by its code."""
     return f"`{step.name}`" if step.kind == IMPORT else step.name
+
+
+def at_place(finding: Finding, step: TrialStep) -> Finding:
+    """Give the finding the file and the line of the project's import, if the step is one."""
+    if not step.place:
+        return finding
+    file, _, line = step.place.rpartition(":")
+    if line.isdecimal():
+        return replace(finding, file=file, line=int(line))
+    return replace(finding, file=step.place)
 
 
 def read_failed_step(outcome: StepOutcome, module_index: ModuleIndex) -> FailedStep:
@@ -100,7 +117,10 @@ def of_exception(failed: FailedStep, module_index: ModuleIndex, gate_report: Rep
     if blamed and blame.requirer:
         return replace(blamed, why=seen, fix=_with_search(blamed.fix, step))
     finding = _of_step(failed, module_index)
-    if blamed and blamed.fixes:
+    if blame.kind is BlameKind.MISSING_MODULE and not blame.callers:
+        what = f"nothing installed provides the module {blame.missing_module}"
+        return replace(finding, what=what, fix=blamed.fix if blamed else remedy.in_words(blame, module_index))
+    if blamed and (blamed.fixes or blame.way):
         return replace(finding, fix=_with_search(blamed.fix, step))
     return replace(finding, fix=_with_search(finding.fix, step))
 

@@ -18,19 +18,15 @@ from functools import cached_property
 from pinsmith.base import versions
 from pinsmith.base.text import listed
 from pinsmith.checks import gate
-from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
-from pinsmith.deep import findings
-from pinsmith.deep.choosing import NO_GPU
+from pinsmith.deep import excuses, findings
 from pinsmith.deep.faults import Fault, Verification
-from pinsmith.deep.findings import FailedStep, subject_of, title_of
+from pinsmith.deep.findings import FailedStep, title_of
+from pinsmith.deep.scope import Scope
 from pinsmith.deep.steps import State, StepOutcome
-from pinsmith.explain.blame import Blame, BlameKind
+from pinsmith.explain.blame import BlameKind
 from pinsmith.explain.clues import unique
-from pinsmith.explain.messages import RequestKind
-from pinsmith.knowledge.symptoms import Trouble, shows
-from pinsmith.knowledge.trials import DEVICE, IMPORT, OPERATOR, SMOKE, TrialStep
-from pinsmith.modules.file_index import FileModuleIndex
+from pinsmith.knowledge.trials import DEVICE, IMPORT, OPERATOR, SMOKE
 
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
 
@@ -38,12 +34,15 @@ _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
 class OutcomeReader:
     """Adds the outcomes to a report. With `verifying`, they are those of an install's verification."""
 
-    def __init__(self, case: Case, report: Report, outcomes: Sequence[StepOutcome], verifying: bool) -> None:
-        self._case = case
+    def __init__(
+        self, scope: Scope, report: Report, outcomes: Sequence[StepOutcome], verifying: bool
+    ) -> None:
+        self._scope = scope
+        self._case = scope.case
         self._report = report
         self._outcomes = outcomes
         self._verifying = verifying
-        self._module_index = FileModuleIndex(case)
+        self._module_index = scope.module_index
         self._passed = [outcome.step for outcome in outcomes if outcome.state is State.PASSED]
         self._has_gpu = any(step.kind == DEVICE for step in self._passed)
 
@@ -56,7 +55,8 @@ class OutcomeReader:
     def read(self) -> Verification:
         """Read every outcome. Call it once."""
         blocked = set()
-        for outcome in self._outcomes:
+        # The needed steps go first. A cause that they share with another step is then an error.
+        for outcome in sorted(self._outcomes, key=lambda outcome: not self._scope.needs(outcome.step)):
             if outcome.state is State.NOT_RUN:
                 blocked.add(outcome.step.name)
                 self._results.append(Skipped(outcome.step.name, self._why_not_run(outcome)))
@@ -77,9 +77,6 @@ class OutcomeReader:
         """A verification starts from an empty report, and runs the gate only if a step fails."""
         return gate.check(self._case) if self._verifying else self._report
 
-    def _subject(self, step: TrialStep) -> str:
-        return subject_of(step, self._module_index)
-
     def _why_not_run(self, outcome: StepOutcome) -> str:
         for other in self._outcomes:
             if other.step.name == outcome.detail and other.step.kind == DEVICE:
@@ -89,7 +86,7 @@ class OutcomeReader:
     def _note_passed(self, kind: str, finding_id: str) -> None:
         steps = [step for step in self._passed if step.kind == kind]
         if steps:
-            subjects = unique(self._subject(step) for step in steps)
+            subjects = unique(self._scope.subject_of(step) for step in steps)
             titles = listed(map(title_of, steps), len(steps))
             self._results.append(Finding(finding_id, NOTE, subjects, f"passed: {titles}"))
 
@@ -102,12 +99,14 @@ class OutcomeReader:
         for step in self._passed:
             if step.kind == SMOKE:
                 what = f"passed: {step.name} {step.shows.format(how=how)}"
-                self._results.append(Finding(f"{step.name}-passed", NOTE, (self._subject(step),), what))
+                self._results.append(
+                    Finding(f"{step.name}-passed", NOTE, (self._scope.subject_of(step),), what)
+                )
 
     def _add_failed_step(self, failed: FailedStep) -> None:
         """Take the steps in the module's docstring."""
         name = failed.step.name
-        excuse = self._excuse(failed)
+        excuse = excuses.excuse(failed, self._case, self._has_gpu)
         if excuse:
             self._results.append(Skipped(name, excuse))
             return
@@ -119,33 +118,12 @@ class OutcomeReader:
             self._results.append(Skipped(name, f"it fails as `{first_step}` does"))
             return
 
-        if finding.severity == ERROR:
+        if finding.severity == ERROR or failed.step.kind == IMPORT:
             for key in _cause_keys(failed, finding):
                 self._first_with_cause[key] = name
             if failed.blame.requirer and failed.blame.is_loading:
                 self._half_loaded[failed.blame.requirer] = name
         self._add_finding(finding)
-
-    def _excuse(self, failed: FailedStep) -> str | None:
-        """Say why a failure is no fault of the image's, or return None."""
-        if not failed.has_exception:
-            return None
-        step = failed.step
-        lacks_api = _step_lacks_api(failed.blame)
-        if step.kind == DEVICE:
-            if self._case.snapshot.hardware.gpus and not lacks_api:
-                return None
-            return f"torch can use no GPU ({failed.failure.root})"
-        if not self._has_gpu and any(trouble.without_gpu for trouble in self._troubles_in(failed)):
-            return NO_GPU
-        is_asked_for = step.binding or (step.kind == SMOKE and not self._verifying)
-        if lacks_api and not is_asked_for:
-            return f"this {failed.subject} does not offer what the step uses"
-        return None
-
-    def _troubles_in(self, failed: FailedStep) -> list[Trouble]:
-        text = failed.failure.text
-        return [trouble for trouble in self._case.knowledge.symptoms.troubles if shows(text, trouble.symptom)]
 
     def _finding(self, failed: FailedStep) -> Finding:
         """Return the step's finding. It is an error only if the job will meet it."""
@@ -153,16 +131,13 @@ class OutcomeReader:
             finding = findings.of_exception(failed, self._module_index, self._gate_report)
         else:
             finding = findings.of_crash_or_hang(failed, self._module_index)
+        finding = findings.at_place(finding, failed.step)
         if failed.step.kind == DEVICE and failed.has_exception and not any(map(os.path.exists, _GPU_DEVICES)):
             # nvidia-smi can name a GPU that this process has no device for, and that the job will get.
             return replace(finding, severity=WARNING)
-        if failed.step.kind == OPERATOR and not self._job_uses(failed.subject):
+        if not self._scope.needs(failed.step):
             return replace(finding, severity=WARNING, bystander=True)
         return replace(finding, severity=ERROR, bystander=False)
-
-    def _job_uses(self, name: str) -> bool:
-        companion = self._case.knowledge.torch.companions.get(name)
-        return self._case.job_uses(name, companion.takes_down if companion else ())
 
     def _earlier_step_with_same_cause(self, failed: FailedStep, finding: Finding) -> str | None:
         for key in _cause_keys(failed, finding):
@@ -176,8 +151,8 @@ class OutcomeReader:
         return None
 
     def _record_fault(self, failed: FailedStep, finding: Finding, same_as: str | None) -> None:
-        """Keep the failure as a fault, unless the job can do without the step."""
-        if finding.bystander or finding.is_waived(self._case.goal.ignores):
+        """Keep the failure as a fault, unless an install may leave the step broken."""
+        if not self._scope.protects(failed.step) or finding.is_waived(self._case.goal.ignores):
             return
         step, blame = failed.step, failed.blame
         required = [versions.name_in(requirement) for requirement in step.when]
@@ -185,34 +160,43 @@ class OutcomeReader:
         of_host = self._is_of_host(failed)
         if same_as in self._faults and self._faults[same_as].of_host:
             of_host = True
+        is_unknown = blame.kind is BlameKind.MISSING_MODULE and not blame.provider
         self._faults[step.name] = Fault(
-            step.name, step.kind, failed.subject, finding, failed.failure.signature, packages, of_host
+            step.name,
+            step.kind,
+            failed.subject,
+            finding,
+            failed.failure.signature,
+            packages,
+            of_host,
+            is_demanded=self._scope.demands(step) and not of_host,
+            needs_gpu=step.gpu,
+            summary=failed.summary,
+            unknown_module=blame.missing_module if is_unknown else None,
         )
 
     def _is_of_host(self, failed: FailedStep) -> bool:
-        if failed.step.kind == DEVICE or failed.blame.kind is BlameKind.UNRELATED:
+        if failed.step.kind == DEVICE or failed.blame.kind in (BlameKind.UNRELATED, BlameKind.SYSTEM_LIBRARY):
             return True
         host_troubles = self._case.knowledge.trials.host_troubles
-        return any(trouble.id in host_troubles for trouble in self._troubles_in(failed))
+        return any(trouble.id in host_troubles for trouble in excuses.troubles_in(failed, self._case))
 
     def _add_finding(self, finding: Finding) -> None:
         """Add the finding. If the gate foresaw it, give the evidence to the gate's finding instead."""
         for number, earlier in enumerate(self._earlier_findings):
-            if earlier.key == finding.key:
-                is_decided = earlier.severity == ERROR or earlier.is_waived(self._case.goal.ignores)
+            is_decided = earlier.severity == ERROR or earlier.is_waived(self._case.goal.ignores)
+            if earlier.key == finding.key or (is_decided and _is_of_same_import(earlier, finding)):
                 severity = earlier.severity if is_decided else finding.severity
                 self._earlier_findings[number] = replace(earlier, severity=severity, why=finding.why)
                 return
         self._results.append(finding)
 
 
+def _is_of_same_import(one: Finding, other: Finding) -> bool:
+    is_same_line = one.file is not None and (one.file, one.line) == (other.file, other.line)
+    return is_same_line and not set(one.subjects).isdisjoint(other.subjects)
+
+
 def _cause_keys(failed: FailedStep, finding: Finding) -> list[tuple[str, ...]]:
     """Two steps have one cause if they give the same finding, or have the same root error."""
     return [finding.key, failed.failure.signature[:1]]
-
-
-def _step_lacks_api(blame: Blame) -> bool:
-    """Return whether the step's own line, and no package, asked for a module or a name that is missing."""
-    if blame.callers or blame.request is None:
-        return False
-    return blame.request.kind in (RequestKind.MODULE, RequestKind.NAME)

@@ -6,13 +6,15 @@ import json
 import os
 import subprocess
 import tempfile
+import textwrap
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from pinsmith.base import process
+from pinsmith.deep.own_code import OwnCode
 from pinsmith.explain import logs
 from pinsmith.image.target import environment
 from pinsmith.knowledge.trials import TrialStep
@@ -42,26 +44,72 @@ class StepOutcome:
     state: State
     log: str = ""  # its traceback
     detail: str = ""  # how it ended; for one that was not run, the step that it lacks
+    own_code: str = ""  # the user's file that a failed step was kept from importing
 
 
-def run(
-    python: str, steps: Sequence[TrialStep], env: Mapping[str, str | None], timeout: float
-) -> list[StepOutcome]:
+@dataclass(frozen=True)
+class Setting:
+    """Where and how steps run."""
+
+    python: str
+    env: Mapping[str, str | None]  # None unsets; `{scratch}` is a temporary folder
+    own_code: OwnCode
+    timeout: float  # a step hangs if it loads no module for this many seconds
+
+
+def run(steps: Sequence[TrialStep], setting: Setting) -> list[StepOutcome]:
     """Run the steps, and return an outcome for each.
 
-    A step hangs if it loads no module for `timeout` seconds. In `env`, `{scratch}` is a temporary folder.
+    The job may never run an uncertain step. So if one ends the child, the others run again without it.
     """
+    remaining = list(steps)
+    by_name = {}
+    while remaining:
+        outcomes = _run_in_one_child(remaining, setting)
+        by_name.update({outcome.step.name: outcome for outcome in outcomes})
+        stuck = [outcome.step for outcome in outcomes if outcome.state in (State.CRASHED, State.HUNG)]
+        if not stuck or stuck[0].is_certain:
+            break
+        remaining.remove(stuck[0])
+    return [by_name[step.name] for step in steps]
+
+
+def as_script(steps: Sequence[TrialStep], setting: Setting, scratch: str) -> str:
+    """Return code for `python -c` that runs the steps, and fails at the first certain one that fails.
+
+    It reads a file that is written below `scratch`, the folder that also holds the copy of the image.
+    """
+    folder = tempfile.mkdtemp(prefix="steps-", dir=scratch)
+    settings_path = os.path.join(folder, "settings.json")
+    package_folders = (*setting.own_code.package_folders, os.path.realpath(scratch))
+    own_code = replace(setting.own_code, package_folders=package_folders)
+    settings = {"env": _with_scratch(setting.env, folder), "own_code": asdict(own_code)}
+    Path(settings_path).write_text(json.dumps(settings), encoding="utf-8")
+    lines = [
+        "import sys; sys.path[:] = filter(None, sys.path)",  # the empty entry is the user's working folder
+        f"import runpy; runpy.run_path({_CHILD!a})['isolate']({settings_path!a})",
+    ]
+    for step in steps:
+        if step.is_certain:
+            lines.append(step.code)
+        else:
+            lines += ["try:", textwrap.indent(step.code, "    "), "except Exception:", "    pass"]
+    return "\n".join(lines)
+
+
+def _run_in_one_child(steps: Sequence[TrialStep], setting: Setting) -> list[StepOutcome]:
     with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
         steps_path = os.path.join(scratch, "steps.json")
         results_path = os.path.join(scratch, "results")
         log_path = os.path.join(scratch, "log")
         rows = [{"name": step.name, "code": step.code, "after": step.after} for step in steps]
-        Path(steps_path).write_text(json.dumps(rows), encoding="utf-8")
+        settings = {"steps": rows, "own_code": asdict(setting.own_code)}
+        Path(steps_path).write_text(json.dumps(settings), encoding="utf-8")
         Path(results_path).touch()
 
-        command = [python, _CHILD, steps_path, results_path]
-        with process.started(command, _environment(env, scratch), log_path, scratch) as child:
-            outcomes, hung_for = _watch(child, steps, results_path, timeout)
+        command = [setting.python, _CHILD, steps_path, results_path]
+        with process.started(command, _environment(setting.env, scratch), log_path, scratch) as child:
+            outcomes, hung_for = _watch(child, steps, results_path, setting.timeout)
             if hung_for:
                 process.dump_stack(child)
         if len(outcomes) == len(steps):
@@ -78,12 +126,16 @@ def run(
     return outcomes
 
 
-def _environment(env: Mapping[str, str | None], scratch: str) -> dict[str, str]:
+def _with_scratch(env: Mapping[str, str | None], scratch: str) -> dict[str, str | None]:
     changes = dict(env)
     for name, value in env.items():
         if value:
             changes[name] = value.replace("{scratch}", scratch)
-    variables = environment(changes)
+    return changes
+
+
+def _environment(env: Mapping[str, str | None], scratch: str) -> dict[str, str]:
+    variables = environment(_with_scratch(env, scratch))
     if "PYTHONPATH" in variables:  # the child has another working directory
         folders = variables["PYTHONPATH"].split(os.pathsep)
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
@@ -124,5 +176,5 @@ def _outcome(step: TrialStep, row: Mapping[str, str]) -> StepOutcome:
     if row["lacks"]:
         return StepOutcome(step, State.NOT_RUN, detail=row["lacks"][0])
     if row["error"]:
-        return StepOutcome(step, State.FAILED, row["error"])
+        return StepOutcome(step, State.FAILED, row["error"], own_code=row["own_code"])
     return StepOutcome(step, State.PASSED)

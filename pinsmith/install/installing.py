@@ -4,8 +4,9 @@
 2. Lock the image against other pinsmiths, and roll back any unfinished install.
 3. Probe the image, and build the Goal (session/context.py).
 4. Plan (session/planning.py), or take the plan from `--lock` (lock/lock_planner.py). Show it.
-5. Stop if this is a dry run, or there is nothing to do. Otherwise ask the user.
-6. Apply the plan, and verify the result (session/apply.py).
+5. Stop if this is a dry run. Otherwise ask the user.
+6. Apply the plan, and verify the result (applying.py). If no package changes, verify the job as it is.
+7. If the verification rejects it, search for a repair (repairing.py), and take steps 5 and 6 with that.
 
 pinsmith may live in the image that it changes. So it imports only the standard library until step 2 is done.
 """
@@ -16,8 +17,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pinsmith.base.credentials import without_secrets
-from pinsmith.base.errors import BadInput, Unfit
+from pinsmith.base.errors import BadInput
 from pinsmith.base.progress import Progress
 from pinsmith.installer.state import State
 from pinsmith.lock import entry
@@ -26,7 +26,6 @@ from pinsmith.session.holding import hold_image
 from pinsmith.session.options import InstallOptions, Options
 
 if TYPE_CHECKING:
-    from pinsmith.image.snapshot import Choices, Snapshot
     from pinsmith.planner.plan import Plan
     from pinsmith.session.apply import Outcome
 
@@ -59,34 +58,17 @@ def repair(
     progress: Progress,
     show: Callable[[Plan], None],
 ) -> Outcome:
-    """Plan, ask and apply: steps 4 to 6. Without the `state` of a locked image, only show the plan."""
-    from pinsmith.session import goals, planning
-    from pinsmith.session.apply import Outcome, apply, refuse_if_protected
+    """Plan, ask and apply: steps 4 to 7. Without the `state` of a locked image, only show the plan."""
+    from pinsmith.install.applying import Installation
+    from pinsmith.session import planning
+    from pinsmith.session.apply import Outcome
 
-    snapshot = context.snapshot
     with planning.index_session(context, progress) as index_session:
         plan, uv = entry.plan(context, index_session, install_options.wheelhouse, progress)
         show(plan)
-
-        persisted_env = snapshot.choices.persisted_env
-        if install_options.persist_env:
-            persisted_env = without_secrets(plan.env)
-        choices = goals.choices_of(context.case.goal, persisted_env)
-        if state is None or not _has_work(plan, choices, snapshot):
+        if state is None:
             return Outcome(plan, applied=False, report=plan.report)
-
-        refuse_if_protected(snapshot, install_options)  # before the question, which would be in vain
-        if install_options.ask and plan.changes and not progress.confirm("Apply this plan?"):
-            raise Unfit("nothing was changed", "Pass --yes to apply the plan without being asked.")
-        return apply(context, plan, uv, state, install_options, choices, progress)
-
-
-def _has_work(plan: Plan, choices: Choices, snapshot: Snapshot) -> bool:
-    if plan.changes or choices.persisted_env != snapshot.choices.persisted_env:
-        return True
-    # Only the choices are left to record. That is no reason to refuse a healthy image that is protected.
-    can_record = snapshot.python.writable and not snapshot.python.externally_managed
-    return can_record and choices != snapshot.choices
+        return Installation(context, index_session, uv, state, install_options, progress, show).run(plan)
 
 
 def _refuse_other_python(stated: str | None, actual: str) -> None:

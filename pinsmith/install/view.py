@@ -19,21 +19,33 @@ _EVAL_ENV = advice('eval "$(', Command("env"), ')"')
 
 def outcome_json(outcome: Outcome) -> dict[str, Any]:
     """Return the object that `install --json` prints."""
-    return {**plan_json(outcome.plan), **findings.report_json(outcome.report), "applied": outcome.applied}
+    return {
+        **plan_json(outcome.plan),
+        **findings.report_json(outcome.report),
+        "applied": outcome.applied,
+        "keep": list(outcome.lines_to_keep),
+    }
 
 
 def show(outcome: Outcome, persisted: bool) -> None:
     """Print the result, and how to set the job's variables. `persisted` is `--persist-env`."""
+    _show_verification(outcome)
     if outcome.plan.changes:
-        _show_result(outcome)
+        _show_summary(outcome)
     _show_variables(outcome.plan, persisted)
 
 
-def _show_result(outcome: Outcome) -> None:
+def _show_verification(outcome: Outcome) -> None:
     """The plan was shown before, so its findings are not repeated."""
     plan, report = outcome.plan, outcome.report
     findings.show_findings(warning for warning in report.warnings if warning not in plan.report.findings)
     findings.show_skipped(skipped for skipped in report.skipped if skipped not in plan.skipped)
+    for note in outcome.repair_notes:
+        console.say(note)
+
+
+def _show_summary(outcome: Outcome) -> None:
+    plan, report = outcome.plan, outcome.report
     summary = f"{counted(len(plan.changes), 'change')} applied; {findings.tally(report)} left"
     console.conclude(True, f"{summary} in {plan.before.title}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cache
 
 from pinsmith.base.credentials import shortened
@@ -12,6 +13,15 @@ from pinsmith.knowledge import toml
 
 IMPORT, DEVICE, OPERATOR, SMOKE = "import", "device", "operator", "smoke"
 _REFERENCE = re.compile(r"(?P<module>[^\W\d]\w*(?:\.[^\W\d]\w*)*)(?::(?P<name>[^\W\d]\w*))?")
+
+
+class AskedBy(Enum):
+    """Who wants a step to pass."""
+
+    TABLE = auto()  # trials.toml, for any image that has the package
+    PROFILE = auto()
+    REQUIREMENT = auto()  # the user named the package
+    PROJECT = auto()  # the user's code has this import
 
 
 @dataclass(frozen=True)
@@ -26,7 +36,9 @@ class TrialStep:
     after: tuple[str, ...] = ()  # steps that must have passed
     gpu: bool = False
     slow: bool = False  # it compiles or trains
-    binding: bool = False  # the profile itself asks for it
+    asked_by: AskedBy = AskedBy.TABLE
+    is_certain: bool = True  # False for an import that the job may never run
+    place: str = ""  # of the project's import, such as "train.py:3"
     shows: str = ""  # what a smoke step proves; `{how}` is where it ran
 
 
@@ -40,9 +52,11 @@ class Trials:
     steps: tuple[TrialStep, ...]
     unset: tuple[str, ...]  # variables that the steps must not see
     host_troubles: tuple[str, ...]  # ids of symptoms.toml that are faults of the machine
+    offline_errors: tuple[str, ...]  # what an import says when it cannot download
+    stray_modules: tuple[str, ...]  # top-level names that are no part of a package's API
 
 
-def import_step(reference: str, when: tuple[str, ...] = (), binding: bool = False) -> TrialStep:
+def import_step(reference: str, when: tuple[str, ...] = (), asked_by: AskedBy = AskedBy.TABLE) -> TrialStep:
     """Make the step that imports `module` or `module:name`."""
     match = _REFERENCE.fullmatch(reference)
     if match is None:
@@ -51,7 +65,7 @@ def import_step(reference: str, when: tuple[str, ...] = (), binding: bool = Fals
         )
     module, name = match["module"], match["name"]
     code = f"from {module} import {name}" if name else f"import {module}"
-    return TrialStep(code, IMPORT, code, module, when, binding=binding)
+    return TrialStep(code, IMPORT, code, module, when, asked_by=asked_by)
 
 
 @cache
@@ -70,6 +84,8 @@ def load() -> Trials:
         steps=tuple(steps),
         unset=table.texts("unset"),
         host_troubles=table.texts("host_troubles"),
+        offline_errors=table.texts("offline_errors"),
+        stray_modules=table.texts("stray_modules"),
     )
 
 

@@ -6,6 +6,7 @@
 4. Run the verification steps: the real imports and operators. Most installs end here.
 5. If a step fails, roll back and run the same steps on the old image.
 6. If the old image has the fault too, or the host is to blame, apply the plan again. If not, fail.
+   For `install`, the job's own imports must pass even if they failed before.
 
 Any error inside the transaction rolls it back.
 """
@@ -37,6 +38,8 @@ class Outcome:
     plan: Plan
     applied: bool  # False if there was nothing to do, or the plan was only shown
     report: Report  # of the image as it now is, with the plan's variables set
+    repair_notes: tuple[str, ...] = ()  # what a repair held back or added, and why
+    lines_to_keep: tuple[str, ...] = ()  # the requirements that make the same repair
 
 
 def apply(
@@ -47,10 +50,12 @@ def apply(
     install_options: InstallOptions,
     choices: Choices,
     progress: Progress,
+    job_must_import: bool = False,
 ) -> Outcome:
     """Change the image, and put it back if the change brings a fault.
 
     Call it inside `hold_image`. `choices` is what the image should remember afterwards.
+    A failed step raises `verifying.Rejected`.
     """
     refuse_if_protected(context.snapshot, install_options)
     files = own_files.differing(context.snapshot.choices, choices)
@@ -71,8 +76,8 @@ def apply(
     except verifying.StepsFailed as failure:
         failed_steps = failure.verification
 
-    with progress.working("A step failed. Running the steps on the image as it was"):
-        verifying.refuse_new_faults(context, plan, failed_steps)
+    with progress.working("A step failed. Comparing with the image as it was"):
+        verifying.refuse_faults(context, plan, failed_steps, job_must_import)
     report = change_image(run_steps=False)
     return Outcome(plan, applied=True, report=verifying.with_steps(report, failed_steps))
 

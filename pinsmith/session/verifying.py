@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pinsmith.base.advice import Command, Prose, advice
@@ -11,7 +12,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report
 from pinsmith.checks.gate import check
 from pinsmith.deep import deep_check, faults
-from pinsmith.deep.faults import Verification
+from pinsmith.deep.faults import Fault, Verification
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner.plan import Plan
@@ -23,6 +24,22 @@ class StepsFailed(Exception):
 
     def __init__(self, verification: Verification) -> None:
         self.verification = verification
+
+
+class Rejected(OperationFailed):
+    """Steps failed in a way that an install may not leave. The image is as it was, and a repair may exist."""
+
+    def __init__(self, verification: Verification, to_repair: Sequence[Fault]) -> None:
+        first = to_repair[0]
+        message = (
+            f"the image failed its imports: {first.finding.message.rstrip('.')}. The image is as it was."
+        )
+        hint = advice(
+            "Pass --no-verify to keep the change anyway; `", Command("fix"), "` can then search for a repair."
+        )
+        super().__init__(message, hint)
+        self.verification = verification
+        self.faults = to_repair
 
 
 def verify(context: Context, plan: Plan, run_steps: bool) -> Report:
@@ -46,24 +63,44 @@ def verify(context: Context, plan: Plan, run_steps: bool) -> Report:
         return report
 
     on_real_hardware = replace(case, snapshot=replace(snapshot, hardware=probed.hardware))
-    verification = deep_check.verification(on_real_hardware, context.has_gpu_now(), plan.env)
+    verification = deep_check.verification(
+        on_real_hardware, context.has_gpu_now(), plan.env, context.project_root
+    )
     for fault in verification.faults.values():
         if not faults.is_surely_the_hosts(fault, plan.changes, report):
             raise StepsFailed(verification)
     return with_steps(report, verification)
 
 
-def refuse_new_faults(context: Context, plan: Plan, after: Verification) -> None:
-    """Run the steps on the restored image. Raise an error if the plan brought a fault that it lacks."""
-    before = deep_check.verification(context.case, context.has_gpu_now(), plan.env)
+def verify_unchanged(context: Context, plan: Plan) -> Report:
+    """Run the steps for a plan that changes no package. Raise Rejected if the job does not import."""
+    verification = _run_on_old_image(context, plan)
+    demanded = [fault for fault in verification.faults.values() if fault.is_demanded]
+    if demanded:
+        raise Rejected(verification, demanded)
+    return with_steps(plan.report, verification)
+
+
+def refuse_faults(context: Context, plan: Plan, after: Verification, job_must_import: bool) -> None:
+    """Raise Rejected for the faults that the plan brought. Call it once the old image is back.
+
+    With `job_must_import`, an old fault in the job's own imports is refused too.
+    """
+    before = None
+    refused = []
     for fault in after.faults.values():
-        if faults.is_new(fault, before, plan.changes):
-            hint = advice(
-                "Pass --no-verify to keep the change anyway; `",
-                Command("fix"),
-                "` can then search for a repair.",
-            )
-            raise _failed(f"the changed image failed its imports: {fault.finding.message}", hint)
+        if job_must_import and fault.is_demanded:
+            refused.append(fault)
+        elif not faults.is_surely_the_hosts(fault, plan.changes, plan.report):
+            before = before or _run_on_old_image(context, plan)
+            if faults.is_new(fault, before, plan.changes):
+                refused.append(fault)
+    if refused:
+        raise Rejected(after, refused)
+
+
+def _run_on_old_image(context: Context, plan: Plan) -> Verification:
+    return deep_check.verification(context.case, context.has_gpu_now(), plan.env, context.project_root)
 
 
 def with_steps(report: Report, verification: Verification) -> Report:
