@@ -7,9 +7,11 @@
                              ^ the answer
 
 1. Choose the far end from the candidate's kind. Keep it within what other packages accept.
-2. With a strong clue, first try the last release before the installed series. Most breaks start a series.
-3. Try the far end. If the planner refuses it, try a shorter step. If the failure stays, give up.
-4. Try a release between the two, and move `near` or `far` to it, until they are neighbours.
+2. Look at its source. If that shows no change that matters, put the task off, or drop it.
+3. If its plan is refused or large, bring it nearer, to the furthest release with a small plan.
+4. With a strong clue, first try the last release before the installed series. Most breaks start a series.
+5. Try the far end. If the failure stays, give up.
+6. Try a release between the two, and move `near` or `far` to it, until they are neighbours.
 
 A task that looks unlikely on the way goes back into the queue, at a higher cost.
 """
@@ -17,8 +19,8 @@ A task that looks unlikely on the way goes back into the queue, at a higher cost
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
 from packaging.version import Version
 
@@ -26,12 +28,17 @@ from pinsmith.base import versions
 from pinsmith.checks.case import Case
 from pinsmith.fix import costs
 from pinsmith.fix.candidates import CandidateKind
-from pinsmith.fix.moves import Attempt, Task
-from pinsmith.fix.releases import Releases
+from pinsmith.fix.looks import finding, offers
+from pinsmith.fix.looks.building import wanted_name
+from pinsmith.fix.looks.look import LookKind
+from pinsmith.fix.moves import Attempt, Task, combined
+from pinsmith.fix.releases import Releases, series
+from pinsmith.fix.sandbox import Sandbox
+from pinsmith.fix.sizes import Size
 from pinsmith.knowledge.rules import Fix
 
-_FURTHEST_BACK = timedelta(days=3 * 365)  # where no release of a requirer gives a date
 _MOST_SHORTER_STEPS = 4
+_MOST_REAL_NARROWINGS = 2  # on a real bench, each is a restart of the job
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Bisection:
 
     task: Task
     releases: Releases
+    sandbox: Sandbox
     attempt: Callable[[Task, Fix], Attempt | None]  # gives None if the planner refuses the fix
     requeue: Callable[[Task], None]
 
@@ -50,17 +58,19 @@ class Bisection:
         if near is None:
             return None
         far = self._choose_far_end(near)
-        if far is None or self._turns_back(near, far):
+        if far is None or task.turns_back(far) or not self._is_worth_trying(far):
+            return None
+        far = self._within_reach(near, far)
+        if far is None:
             return None
 
-        has_strong_clue = task.candidate.cost <= costs.LAST_STRONG_CLUE
-        if has_strong_clue:
+        if self._has_strong_clue:
             near, far = self._split_at_series(near, far)
 
-        far, at_far = self._try_far_end(near, far)
+        at_far = self._try(far)
         if at_far is None or not self._gets_past(at_far):
             return None
-        if not at_far.trial.run.passed and not has_strong_clue and not task.is_retry:
+        if not at_far.trial.run.passed and not self._has_strong_clue and not task.is_retry:
             self.requeue(replace(task, cost=task.cost + costs.DELAY_WEAK_GUESS, is_retry=True))
             return None
 
@@ -70,8 +80,22 @@ class Bisection:
     def _name(self) -> str:
         return self.task.candidate.name
 
+    @property
+    def _has_strong_clue(self) -> bool:
+        return self.task.candidate.cost <= costs.LAST_STRONG_CLUE
+
+    def _size(self, version: Version) -> Size | None:
+        return self.sandbox.size(combined(self.task.moves_with(self.task.fix_for(version))))
+
+    def _is_in_reach(self, version: Version) -> bool:
+        size = self._size(version)
+        return size is not None and (size.is_small or not self.task.stays_small)
+
     def _try(self, version: Version) -> Attempt | None:
-        return self.attempt(self.task, Fix(install=(f"{self._name}=={version}",)))
+        """Return None if the release is not worth a trial."""
+        if self._seems_to_lack_it(version) or not self._is_in_reach(version):
+            return None
+        return self.attempt(self.task, self.task.fix_for(version))
 
     def _gets_past(self, attempt: Attempt) -> bool:
         """Return whether the command passed, or failed in another way."""
@@ -88,34 +112,25 @@ class Bisection:
         if far is None:
             return None
         is_mere_suspect = task.candidate.cost >= costs.FIRST_MERE_SUSPECT
-        if is_mere_suspect and not task.was_put_off and _series(far) == _series(near):
+        if is_mere_suspect and not task.was_put_off and series(far) == series(near):
             self.requeue(replace(task, cost=task.cost + costs.DELAY_SAME_SERIES, was_put_off=True))
             return None
         return far
 
     def _furthest(self, near: Version) -> Version | None:
-        if self.task.candidate.kind is CandidateKind.NEWER:
-            return self.releases.newest(self._name, f">{near}")
-        # Releases of that time may have no wheel for this Python. Then take the oldest that has one.
-        return self._of_an_earlier_time(near) or self.releases.oldest(self._name, f"<{near}")
-
-    def _of_an_earlier_time(self, near: Version) -> Version | None:
-        """Return the newest release on the requirer's date, or else some years before the installed one."""
         candidate = self.task.candidate
-        requirer_version = self.task.diagnosis.installed_version(candidate.requirer)
-        if candidate.kind is CandidateKind.DATED and requirer_version:
-            date = self.releases.date(candidate.requirer, requirer_version)
+        if candidate.kind is CandidateKind.DATED:
+            date = self.task.diagnosis.release_date(candidate.requirer, self.releases)
             if date:
-                return self.releases.newest(self._name, before=date)
-        date = self.releases.date(self._name, near)
-        if date is None:
-            return None
-        return self.releases.newest(self._name, f"<{near}", before=date - _FURTHEST_BACK)
+                # Releases of that time may have no wheel for this Python. Then take the oldest that has one.
+                dated = self.releases.newest(self._name, before=date)
+                return dated or self.releases.oldest(self._name, f"<{near}")
+        return finding.far_end(self._name, near, candidate.kind is CandidateKind.NEWER, self.releases)
 
     def _within_bounds(self, near: Version, far: Version) -> Version | None:
         """Return the furthest release that other packages accept. The whole way is tried later."""
         task = self.task
-        bounds = _bounds(task.diagnosis.case, self._name)
+        bounds = _bounds(replace(task.diagnosis.case, goal=self.sandbox.case.goal), self._name)
         if versions.satisfies(str(far), versions.specifier(bounds)):
             return far
         self.requeue(replace(task, cost=task.cost + costs.DELAY_OUT_OF_BOUNDS, keeps_bounds=False))
@@ -123,22 +138,62 @@ class Bisection:
             return self.releases.oldest(self._name, f">={far}", f"<{near}", bounds)
         return self.releases.newest(self._name, f">{near}", f"<={far}", bounds)
 
-    def _turns_back(self, near: Version, far: Version) -> bool:
-        """Return whether an earlier move took the package the other way. Its failure would come back."""
-        goes_up = near < far
-        for move in self.task.moves:
-            if move.candidate.name != self._name:
-                continue
-            start = move.before.installed_version(self._name)
-            if start is None:
-                continue
-            went_up = start < near
-            if went_up != goes_up:
-                return True
+    def _is_worth_trying(self, far: Version) -> bool:
+        """Step 2."""
+        task = self.task
+        if not task.heeds_looks:
+            return True
+        looks = task.diagnosis.request_looks(self._name)
+        looks = looks or task.diagnosis.looks_of(self._name, LookKind.OTHER_PATH)
+        if not finding.all_fail(looks, far, self.releases):
+            return True
+        if not self._cannot_have_it(far):
+            self.requeue(replace(task, cost=task.cost + costs.DELAY_LOOKS_THE_SAME, heeds_looks=False))
         return False
 
+    def _seems_to_lack_it(self, version: Version) -> bool:
+        looks = self.task.diagnosis.looks_of(self._name, LookKind.OFFERS)
+        return self.task.heeds_looks and finding.all_fail(looks, version, self.releases)
+
+    def _cannot_have_it(self, version: Version) -> bool:
+        """Return whether the release had to offer a name, and nothing in its wheel has that name."""
+        diagnosis = self.task.diagnosis
+        blame = diagnosis.blame
+        if (
+            blame is None
+            or blame.provider != self._name
+            or not diagnosis.looks_of(self._name, LookKind.OFFERS)
+        ):
+            return False
+        contents = self.releases.contents(self._name, version)
+        with suppress(OSError):
+            if contents and not contents.is_large:
+                return not offers.could_have(wanted_name(blame.request), contents)
+        return False
+
+    def _within_reach(self, near: Version, far: Version) -> Version | None:
+        """Step 3. A large change is tried later."""
+        task = self.task
+        if self._is_in_reach(far):
+            return far
+        if self._size(far):
+            self.requeue(replace(task, cost=task.cost + costs.DELAY_LARGE_GUESS, stays_small=False))
+        elif self._has_strong_clue:
+            self.sandbox.note_edit(self._name, far, is_seen=False)
+
+        furthest = None
+        for _ in range(_MOST_SHORTER_STEPS):
+            middle = self.releases.between(self._name, near, far)
+            if middle is None:
+                break
+            if self._is_in_reach(middle):
+                near = furthest = middle
+            else:
+                far = middle
+        return furthest
+
     def _split_at_series(self, near: Version, far: Version) -> tuple[Version, Version]:
-        """Step 2. Return the new `near` and `far`."""
+        """Step 4. Return the new `near` and `far`."""
         previous = self.releases.before_series(self._name, near, far)
         if previous is None:
             return near, far
@@ -147,43 +202,31 @@ class Bisection:
             return near, previous
         return previous, far
 
-    def _try_far_end(self, near: Version, far: Version) -> tuple[Version, Attempt | None]:
-        """Step 3. Return the release that was tried last, and its attempt."""
-        attempt = self._try(far)
-        for _ in range(_MOST_SHORTER_STEPS):
-            if attempt:
-                break
-            shorter = self.releases.between(self._name, near, far)
-            if shorter is None:
-                break
-            far = shorter
-            attempt = self._try(far)
-        return far, attempt
-
     def _narrow(self, near: Version, far: Version, at_far: Attempt) -> Attempt:
-        """Step 4."""
-        while True:
+        """Step 6."""
+        trials_before = len(self.sandbox.trials)
+        while not self._is_near_enough(at_far, len(self.sandbox.trials) - trials_before):
             middle = self.releases.between(self._name, near, far)
             if middle is None:
-                return at_far
+                break
             at_middle = self._try(middle)
             if at_middle and self._is_as_good(at_middle, at_far):
                 far, at_far = middle, at_middle
             else:
                 near = middle
+        return at_far
+
+    def _is_near_enough(self, at_far: Attempt, narrowings: int) -> bool:
+        """On a real bench, a start that passes is the user's real run."""
+        if not self.sandbox.bench.is_real:
+            return False
+        return at_far.trial.run.passed or narrowings >= _MOST_REAL_NARROWINGS
 
     def _is_as_good(self, attempt: Attempt, at_far: Attempt) -> bool:
         """Once a release passes, a nearer one has to pass too. Until then, getting past is enough."""
         if attempt.trial.run.passed:
             return True
         return not at_far.trial.run.passed and self._gets_past(attempt)
-
-
-def _series(version: Version) -> tuple[int, ...]:
-    """Return the digits that change in a breaking release: 2 of 2.3.1, but 0.18 of 0.18.2."""
-    if version.major == 0:
-        return version.release[:2]
-    return version.release[:1]
 
 
 def _bounds(case: Case, name: str) -> str:

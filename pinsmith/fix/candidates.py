@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum, auto
 from itertools import pairwise
 
@@ -18,6 +19,9 @@ from pinsmith.explain.cause import Cause
 from pinsmith.explain.clues import imported_nearby, unique
 from pinsmith.explain.confirming import package_to_add
 from pinsmith.fix import costs
+from pinsmith.fix.looks.building import looks_for
+from pinsmith.fix.looks.look import Look, LookKind
+from pinsmith.fix.releases import Releases
 from pinsmith.fix.runner import Run
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
@@ -27,14 +31,29 @@ _MOST_REQUIREMENTS = 25  # of one package, to keep the queue short
 
 
 class CandidateKind(Enum):
-    """What a candidate does. The first three come with a `Fix`; for the others, a version is searched."""
+    """What a candidate does."""
 
+    # These come with a `Fix`.
     KNOWN = auto()  # the fix of a rule, or of one of the gate's findings
     ADD = auto()
     REMOVE = auto()
+    # For these, `leads` finds one release, without any trial.
+    STATED = auto()  # the nearest release in the range that the error states
+    FITTING_NEWER = auto()  # the nearest release that passes a look
+    FITTING_OLDER = auto()
+    PREVIOUS = auto()  # the release before the newest
+    # For these, `bisection` finds a release by trials.
     DATED = auto()  # the package as it was when the requirer was released
     NEWER = auto()
     OLDER = auto()
+
+
+LEAD_KINDS = (
+    CandidateKind.STATED,
+    CandidateKind.FITTING_NEWER,
+    CandidateKind.FITTING_OLDER,
+    CandidateKind.PREVIOUS,
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +65,7 @@ class Candidate:
     name: str = ""
     requirer: str = ""  # for DATED
     fix: Fix = field(default_factory=Fix)  # for KNOWN, ADD and REMOVE
+    specifier: str = ""  # for STATED
     is_optional: bool = False  # an ADD that the requirer should work without, so the fault may be elsewhere
 
 
@@ -57,6 +77,7 @@ class Diagnosis:
     run: Run
     blame: Blame | None
     candidates: tuple[Candidate, ...]
+    looks: tuple[Look, ...] = ()
 
     @property
     def case(self) -> Case:
@@ -68,6 +89,19 @@ class Diagnosis:
         package = self.case.snapshot.packages.get(name)
         return versions.version(package.public_version) if package else None
 
+    def release_date(self, name: str, releases: Releases) -> datetime | None:
+        """Return when the installed release of a package came out, if the index says."""
+        version = self.installed_version(name)
+        return releases.date(name, version) if version else None
+
+    def looks_of(self, name: str, *kinds: LookKind) -> list[Look]:
+        """Return the looks of these kinds at one package."""
+        return [look for look in self.looks if look.package == name and look.kind in kinds]
+
+    def request_looks(self, name: str) -> list[Look]:
+        """Return the looks at one package that test for the very name in the error."""
+        return [look for look in self.looks if look.package == name and look.is_about_request]
+
 
 def diagnose(run: Run, module_index: ModuleIndex, allowed: Sequence[str]) -> Diagnosis:
     """Explain a failed run, and list its candidates. `allowed` holds the values of `--allow`."""
@@ -78,13 +112,19 @@ def diagnose(run: Run, module_index: ModuleIndex, allowed: Sequence[str]) -> Dia
         return Diagnosis(module_index, run, None, ())  # it may only be slow
 
     candidates = list(_known_fixes(explanation.causes))
+    looks: tuple[Look, ...] = ()
     if blame and blame.is_about_packages:
+        looks = looks_for(blame, module_index)
+        for lead in _leads(blame, looks):
+            # torch never moves, but the user should hear which torch would help.
+            if _may_move(lead.name, case) or (lead.name == TORCH and lead.kind is not CandidateKind.PREVIOUS):
+                candidates.append(lead)
         additions = list(_additions(blame, module_index, allowed))
         candidates += additions
         for guess in _guesses(blame, module_index, can_add=bool(additions)):
             if _may_move(guess.name, case):
                 candidates.append(guess)
-    return Diagnosis(module_index, run, blame, _cheapest_first(candidates))
+    return Diagnosis(module_index, run, blame, _cheapest_first(candidates), looks)
 
 
 def _cheapest_first(candidates: list[Candidate]) -> tuple[Candidate, ...]:
@@ -136,6 +176,30 @@ def _addition(name: str, blame: Blame, module_index: ModuleIndex) -> Candidate:
     return Candidate(
         costs.ADD_MISSING, CandidateKind.ADD, name, fix=fix, is_optional=is_extra and blame.is_loading
     )
+
+
+def _leads(blame: Blame, looks: Sequence[Look]) -> Iterator[Candidate]:
+    """Yield the changes for which the error, or a look into a wheel, can give the exact release."""
+    way = blame.way
+    if way and way.specifier and blame.provider:
+        cost = costs.STATED_VERSION if way.is_sure else costs.SUGGESTED_VERSION
+        yield Candidate(cost, CandidateKind.STATED, blame.provider, specifier=way.specifier)
+
+    for name in unique(look.package for look in looks if look.is_about_request):
+        older, newer = costs.OTHER_THAT_FITS, costs.OTHER_THAT_FITS
+        if name == blame.provider:
+            older, newer = costs.PROVIDER_THAT_FITS, costs.PROVIDER_THAT_FITS
+        elif name == blame.requirer or name in blame.callers:
+            older, newer = costs.OLDER_REQUIRER_THAT_FITS, costs.NEWER_REQUIRER_THAT_FITS
+        yield Candidate(older, CandidateKind.FITTING_OLDER, name)
+        yield Candidate(newer, CandidateKind.FITTING_NEWER, name)
+
+    is_refusing_user = len(blame.callers) == 1 and blame.is_deliberate and not blame.is_loading
+    redefined = [look.package for look in looks if look.kind is LookKind.OTHER_DEFINITION]
+    if not blame.by_user:
+        cost = costs.NEWER_REQUIRER if is_refusing_user else costs.BEFORE_NEWEST
+        for name in unique([*blame.callers[:1], blame.provider, *redefined]):
+            yield Candidate(cost, CandidateKind.PREVIOUS, name)
 
 
 def _guesses(blame: Blame, module_index: ModuleIndex, can_add: bool) -> Iterator[Candidate]:

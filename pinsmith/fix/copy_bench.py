@@ -19,6 +19,7 @@ from pinsmith.index.resolver import Resolver
 from pinsmith.installer import files, staging
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
+from pinsmith.session import uv_project
 from pinsmith.session.context import Context, probe_again
 
 
@@ -62,7 +63,8 @@ class CopyBench:
             "VIRTUAL_ENV": self._copy.root,
         }
         plan_variables = self._arranged.env if self._arranged else {}
-        env = environment(settings, plan_variables, dict(fix.env))
+        for_uv_run = uv_project.trial_variables(self._words, self._copy.image_python, self._copy.root)
+        env = environment(settings, for_uv_run, plan_variables, dict(fix.env))
         timeout = min(self._timeout, max(self._deadline - time.monotonic(), 1))
         command = self._copy.command(self._words)
         run = runner.run(command, env, os.path.join(self._scratch, "command.log"), timeout)

@@ -10,6 +10,13 @@ So the gaps between the numbers matter, and not only their order. They are judge
 KNOWN_FIX = 0.0  # a rule or the gate names this very failure
 KNOWN_FIX_WITH_VARIABLE = 0.1  # a variable has to stay set for ever, so a package goes first
 ADD_MISSING = 1.0  # adding a package moves nothing that works
+STATED_VERSION = 1.1  # the error says which version it wants
+SUGGESTED_VERSION = 1.15  # the requirer states a range elsewhere, as for one of its extras
+PROVIDER_THAT_FITS = 1.2  # a look shows that this release has what was missing
+NEWER_REQUIRER_THAT_FITS = 1.3  # a look shows that it has caught up
+BEFORE_NEWEST = 1.4  # a look shows that the newest release brought the failing code
+OTHER_THAT_FITS = 1.6  # a look at a package that blame does not name
+OLDER_REQUIRER_THAT_FITS = 1.8  # it does not ask yet, but it may lack more than that
 PROVIDER_OF_ITS_TIME = 2.0  # the requirer's authors most likely tested with that release
 OTHER_PROVIDER_OF_ITS_TIME = 3.0  # the same, for blame's second choices
 ANY_PROVIDER_FOR_USER = 3.0  # no package asked, so there is no date to go by
@@ -33,8 +40,16 @@ AFTER_PROGRESS = -1.0  # the first fault is gone, so finish this path before try
 AFTER_DOUBTFUL_MOVE = 2.5  # the moved package is blamed again, so the move may be the new fault
 AFTER_OPTIONAL_ADD = FIRST_MERE_SUSPECT  # the requirer should work without it, so try real suspects first
 
+# What is added once a lead's plan is known, so that the smaller of two leads is tried first.
+PER_FURTHER_MOVED = 0.25
+PER_ADDED = 0.03
+FOR_LARGE_LEAD = 2.5  # after the strong guesses, which may find a small change
+FOR_UNSEEN_LEAD = 1.0  # only its date speaks for it
+
 # What is added when a task goes back into the queue.
 DELAY_SAME_SERIES = 1.5  # suspects that have had a breaking release since go first
 DELAY_WEAK_GUESS = 3.0  # it gave another failure, and a far guess can break anything
 DELAY_OUT_OF_BOUNDS = 6.0  # the packages that limit it would have to move too
+DELAY_LOOKS_THE_SAME = 6.0  # its source shows no change that matters, but source does not show all
+DELAY_LARGE_GUESS = 8.0  # it moves many packages, and nothing shows that it helps
 DELAY_HEAVY_ADD = 20.0  # it brings or moves many packages: after every other candidate

@@ -14,8 +14,9 @@ from pinsmith.explain import wording
 from pinsmith.explain.blame import Blame, BlameKind
 from pinsmith.fix.candidates import Diagnosis
 from pinsmith.fix.learned_rules import learned
-from pinsmith.fix.sandbox import Budget, Sandbox, Trial
+from pinsmith.fix.sandbox import Sandbox
 from pinsmith.fix.search import Search
+from pinsmith.fix.trial import Budget, Trial
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.planner.plan import Plan
@@ -41,6 +42,7 @@ class Result:
     rules: tuple[Rule, ...] = ()
     trials: tuple[Trial, ...] = ()
     refusals: tuple[tuple[Fix, str], ...] = ()
+    edits: tuple[str, ...] = ()  # what the user could change in their own pin, lock or torch
 
 
 def run(
@@ -74,7 +76,9 @@ def run(
         trials, refusals = tuple(sandbox.trials), tuple(sandbox.refusals.items())
         if solution is None:
             summary, hint = _why_not_fixed(start, search)
-            return Result(title, False, summary, hint, trials=trials, refusals=refusals)
+            edits = tuple(sandbox.edits)
+            hint = " ".join(edits) or hint
+            return Result(title, False, summary, hint, trials=trials, refusals=refusals, edits=edits)
 
         winner = solution.trial
         show(winner.plan)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pinsmith.base.progress import Progress
+from pinsmith.checks.case import Case
 from pinsmith.fix.moves import Attempt
 from pinsmith.fix.sandbox import Sandbox
 from pinsmith.fix.search import Search
@@ -26,6 +27,7 @@ class ImportRepair:
     edits: tuple[str, ...] = ()  # what the user would have to change in their own pin, lock or torch
     trials: tuple[Trial, ...] = ()
     spent: str = ""  # the budget that ran out
+    case: Case | None = None  # what the plans were made for; verify the solution against it
 
 
 def repair_imports(
@@ -58,4 +60,5 @@ def repair_imports(
         edits=tuple(search.edits),
         trials=tuple(sandbox.trials),
         spent=search.spent,
+        case=sandbox.case,
     )

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from packaging.version import Version
+
 from pinsmith.base import versions
 from pinsmith.explain.clues import unique
 from pinsmith.fix.candidates import Candidate, Diagnosis
-from pinsmith.fix.sandbox import Trial
+from pinsmith.fix.sizes import Size
+from pinsmith.fix.trial import Trial
 from pinsmith.knowledge.rules import Fix
-
-_SIZE_OF_ADDED = 1
-_SIZE_OF_MOVED = 3  # moving or removing a package risks more than adding one
-_LARGEST_SMALL = 3 * _SIZE_OF_MOVED
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,27 @@ class Task:
     was_put_off: bool = False  # for being heavy or unlikely; that happens only once
     is_retry: bool = False  # its far end gave another failure
     keeps_bounds: bool = True  # it stays within what the other installed packages accept
+    heeds_looks: bool = True  # it skips releases whose source shows no change that matters
+    stays_small: bool = True  # it skips releases that would move many packages
+    lead: Version | None = None  # the release to try, once `leads` has found it
 
     def moves_with(self, fix: Fix) -> tuple[Move, ...]:
         """Return the moves so far, and this task's candidate, made with `fix`."""
         return (*self.moves, Move(self.candidate, fix, self.diagnosis))
+
+    def fix_for(self, version: Version) -> Fix:
+        """Return the fix that puts the candidate's package at this version."""
+        return Fix(install=(f"{self.candidate.name}=={version}",))
+
+    def turns_back(self, far: Version) -> bool:
+        """Return whether an earlier move took the package the other way. Its failure would come back."""
+        name = self.candidate.name
+        near = self.diagnosis.installed_version(name)
+        for move in self.moves:
+            start = move.before.installed_version(name)
+            if move.candidate.name == name and start and near and (start < near) != (near < far):
+                return True
+        return False
 
     def ends_differently(self, trial: Trial) -> bool:
         """Return whether the trial ended in another way than the failure that this task is for."""
@@ -52,19 +68,7 @@ class Attempt:
 
     trial: Trial
     moves: tuple[Move, ...]
-
-    @property
-    def size(self) -> int:
-        """How much it changes in the image."""
-        size = 0
-        for change in self.trial.plan.changes:
-            size += _SIZE_OF_ADDED if change.before is None else _SIZE_OF_MOVED
-        return size
-
-    @property
-    def is_small(self) -> bool:
-        """Whether it is not worth looking for a smaller change."""
-        return self.size <= _LARGEST_SMALL
+    size: Size
 
 
 def combined(moves: Sequence[Move]) -> Fix:

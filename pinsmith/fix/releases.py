@@ -8,18 +8,26 @@ from itertools import zip_longest
 
 from packaging.version import Version
 
+from pinsmith.index import contents
+from pinsmith.index.contents import Contents
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.uv import Unsatisfiable
+from pinsmith.index.web import Web
 
 _CUTOFF = "--exclude-newer="
+_MOST_OPEN_WHEELS = 16  # each may be held in memory
 
 
 class Releases:
     """The releases that have a wheel for the image. An old source release takes minutes to fail its build."""
 
-    def __init__(self, resolver: Resolver) -> None:
+    def __init__(self, resolver: Resolver, web: Web | None = None) -> None:
+        """Without `web`, no release's files can be read."""
         self._resolver = resolver
+        self._web = web
+        self._pins: dict[tuple[str, Version], Pin] = {}  # every release that uv has named
+        self._contents: dict[tuple[str, Version], Contents | None] = {}
         self._answers: dict[tuple[str, ...], Pin | None] = {}
 
     def newest(self, name: str, *clauses: str, before: datetime | None = None) -> Version | None:
@@ -35,10 +43,19 @@ class Releases:
 
     def date(self, name: str, version: Version) -> datetime | None:
         """Return when a release was uploaded, if the index says."""
-        pin = self._find(name, (f"=={version}",), [])
+        pin = self._pin(name, version)
         if pin is None or pin.file is None:
             return None
         return pin.file.uploaded
+
+    def contents(self, name: str, version: Version) -> Contents | None:
+        """Return the files in a release's wheel, or None if it cannot be opened."""
+        key = (name, version)
+        if key not in self._contents:
+            if len(self._contents) >= _MOST_OPEN_WHEELS:
+                del self._contents[next(iter(self._contents))]
+            self._contents[key] = self._open(name, version)
+        return self._contents[key]
 
     def between(self, name: str, near: Version, far: Version) -> Version | None:
         """Return a release strictly between the two, about halfway, or None if they are neighbours.
@@ -69,14 +86,29 @@ class Releases:
         """Return the last release before `near`'s series, on the way down to `far`."""
         if far >= near:
             return None
-        series = near.release[: len(_shared_digits(far, near)) + 1]
-        return self.newest(name, f">{far}", f"<{_dotted(*series)}")
+        digits = near.release[: len(_shared_digits(far, near)) + 1]
+        return self.newest(name, f">{far}", f"<{_dotted(*digits)}")
+
+    def _open(self, name: str, version: Version) -> Contents | None:
+        pin = self._pin(name, version)
+        if pin is None or not pin.wheels or self._web is None:
+            return None
+        try:
+            return contents.of_wheel(pin.wheels[0], self._web)
+        except OSError:
+            return None
+
+    def _pin(self, name: str, version: Version) -> Pin | None:
+        return self._pins.get((name, version)) or self._find(name, (f"=={version}",), [])
 
     def _find(self, name: str, clauses: tuple[str, ...], flags: list[str]) -> Pin | None:
         requirement = name + ",".join(clause for clause in clauses if clause)
         key = (requirement, *flags)
         if key not in self._answers:
-            self._answers[key] = self._resolve(name, requirement, flags)
+            pin = self._answers[key] = self._resolve(name, requirement, flags)
+            version = _final_version(pin)
+            if pin and version:
+                self._pins.setdefault((name, version), pin)
         return self._answers[key]
 
     def _resolve(self, name: str, requirement: str, flags: list[str]) -> Pin | None:
@@ -89,6 +121,13 @@ class Releases:
             return Resolver(uv, resolver.snapshot, resolver.scratch).alone([requirement]).get(name)
         except Unsatisfiable:
             return None
+
+
+def series(version: Version) -> tuple[int, ...]:
+    """Return the digits that change in a breaking release: 2 of 2.3.1, but 0.18 of 0.18.2."""
+    if version.major == 0:
+        return version.release[:2]
+    return version.release[:1]
 
 
 def _final_version(pin: Pin | None) -> Version | None:

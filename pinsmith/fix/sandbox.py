@@ -6,15 +6,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from packaging.version import Version
+
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import NOTE
-from pinsmith.fix import objections
+from pinsmith.fix import edits, objections
 from pinsmith.fix.copy_bench import CopyBench
 from pinsmith.fix.runner import Run
+from pinsmith.fix.sizes import Size, size_of
 from pinsmith.fix.trial import Bench, Budget, BudgetSpent, Trial
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.session import IndexSession
@@ -56,6 +59,7 @@ class Sandbox:
         self.case = context.case if base_plan else _with_findings_waived(context)
         self.trials: list[Trial] = []
         self.refusals: dict[Fix, str] = {}  # changes that were not tried, and why
+        self._edits: dict[str, str] = {}
         self._progress = progress
         self._planning_session = _with_wheels_only(index_session, self.base_plan)
         self._plans: dict[Fix, Plan | None] = {}
@@ -112,6 +116,23 @@ class Sandbox:
             f"Trial {len(self.trials)}: with {trial.description}, it {shortened(str(run), 160)}"
         )
         return trial
+
+    def size(self, fix: Fix) -> Size | None:
+        """Plan a fix, and return its size. Return None if there is no acceptable plan."""
+        plan = self.plan(fix)
+        return size_of(plan, self.base_plan) if plan else None
+
+    def note_edit(self, name: str, version: Version, is_seen: bool) -> None:
+        """For a release that was refused, note what the user could change. One edit a package is enough."""
+        if name not in self._edits:
+            edit = edits.for_refused(name, str(version), is_seen, self.case, self._planning_session)
+            if edit:
+                self._edits[name] = edit
+
+    @property
+    def edits(self) -> list[str]:
+        """What the user could change in their own pin, lock or torch, the most promising first."""
+        return list(self._edits.values())
 
     def check_time(self) -> None:
         """Raise BudgetSpent if the time for the search is over."""

@@ -3,13 +3,16 @@
 The idea is a best-first search:
 
 1. Diagnose the failure. Put a task for each candidate into a queue, ordered by `costs`.
-2. Take the cheapest task, and try it in the sandbox. A candidate either has a ready fix,
-   or names a package, for which `bisection` finds the nearest release that helps.
+2. Take the cheapest task. There are three sorts:
+   a. It has a ready fix. Try that in the sandbox.
+   b. `leads` can find its release without a trial. Plan that release, and queue it again,
+      at a cost that grows with the plan. So of several leads, the smallest is tried first.
+   c. It is a guess. `bisection` finds the nearest release that helps, by trials.
 3. If the command passes, that is a solution. Keep the smallest one.
 4. If it fails in a new way, one fault may have hidden another. Diagnose the new failure,
    and queue its candidates, each on top of the moves so far.
 5. Go back to 2. Stop at a small solution, a few trials after a large one,
-   or when the queue is empty or the budget is spent.
+   or when the queue is empty or the budget is spent. On a real bench, stop at the first solution.
 6. Try the solution without each move that a later move may have made needless.
 """
 
@@ -22,19 +25,23 @@ from itertools import count
 
 from pinsmith.base import versions
 from pinsmith.explain.blame import Blame
-from pinsmith.fix import costs
+from pinsmith.fix import costs, leads
 from pinsmith.fix.bisection import Bisection
-from pinsmith.fix.candidates import Candidate, CandidateKind, Diagnosis, diagnose
+from pinsmith.fix.candidates import LEAD_KINDS, Candidate, CandidateKind, Diagnosis, diagnose
+from pinsmith.fix.leads import Lead
 from pinsmith.fix.moves import Attempt, Move, Task, combined
 from pinsmith.fix.releases import Releases
 from pinsmith.fix.runner import Run
-from pinsmith.fix.sandbox import BudgetSpent, Sandbox, Trial
+from pinsmith.fix.sandbox import Sandbox
+from pinsmith.fix.sizes import Size
+from pinsmith.fix.trial import BudgetSpent, Trial
 from pinsmith.knowledge.rules import Fix
+from pinsmith.knowledge.torch import TORCH
 from pinsmith.modules.file_index import FileModuleIndex
 from pinsmith.planner.plan import Plan
 
 _MOST_FAULTS = 8  # behind one another
-_TRIALS_FOR_SMALLER = 12  # spent on looking for a smaller change, once a large one passes
+_TRIALS_FOR_SMALLER = 6  # spent on looking for a smaller change, once a large one passes
 _MOST_LIGHT_PACKAGES = 6
 _MOST_LIGHT_BYTES = 300_000_000
 
@@ -47,12 +54,16 @@ class Search:
         self.allowed = allowed
         self.spent = ""  # the budget that ran out
         self.reached: list[tuple[Trial, Diagnosis]] = []  # failures that were hidden behind the first
-        self.edits: list[str] = []  # what the user could change in their own pin, lock or torch
-        self.releases = Releases(sandbox.index_session.resolver)
+        self.releases = Releases(sandbox.index_session.resolver, sandbox.index_session.web)
         self._best: Attempt | None = None
         self._queue: list[tuple[float, int, Task]] = []
         self._arrival = count()  # of two tasks with one cost, the earlier goes first
         self._enough_trials = sandbox.budget.trials
+
+    @property
+    def edits(self) -> list[str]:
+        """What the user could change in their own pin, lock or torch."""
+        return self.sandbox.edits
 
     def diagnose(self, run: Run, trial: Trial | None = None) -> Diagnosis:
         """Diagnose a failed run: in the image as it is, or as `trial` changed it."""
@@ -64,6 +75,7 @@ class Search:
         self._queue_candidates(start, moves=(), cost_so_far=0)
         try:
             while self._queue and not self._is_finished():
+                self.sandbox.check_time()
                 _, _, task = heapq.heappop(self._queue)
                 attempt = self._try(task)
                 if attempt and _shows_next_failure(task, attempt.trial):
@@ -78,7 +90,7 @@ class Search:
             return False
         if self.sandbox.bench.is_real:
             return True
-        return self._best.is_small or len(self.sandbox.trials) >= self._enough_trials
+        return self._best.size.is_small or len(self.sandbox.trials) >= self._enough_trials
 
     def _push(self, task: Task) -> None:
         heapq.heappush(self._queue, (task.cost, next(self._arrival), task))
@@ -96,7 +108,29 @@ class Search:
             return self._try_addition(task)
         if kind is CandidateKind.REMOVE:
             return self._attempt(task, task.candidate.fix)
-        return Bisection(task, self.releases, self._attempt, self._push).run()
+        if task.lead:
+            return self._attempt(task, task.fix_for(task.lead))
+        if kind in LEAD_KINDS:
+            self._queue_lead(task)
+            return None
+        return Bisection(task, self.releases, self.sandbox, self._attempt, self._push).run()
+
+    def _queue_lead(self, task: Task) -> None:
+        """Step 2b."""
+        name = task.candidate.name
+        if name == TORCH and self._queue and not task.was_put_off:  # it only gives an edit, so it can wait
+            self._push(replace(task, cost=task.cost + costs.FIRST_MERE_SUSPECT, was_put_off=True))
+            return
+        lead = leads.find(task.candidate, task.diagnosis, self.releases, self.sandbox.check_time)
+        if lead is None or task.turns_back(lead.version):
+            return
+        size = None
+        if name != TORCH:
+            size = self.sandbox.size(combined(task.moves_with(task.fix_for(lead.version))))
+        if size:
+            self._push(replace(task, cost=task.cost + _cost_of_lead(lead, size), lead=lead.version))
+        elif lead.is_seen:
+            self.sandbox.note_edit(name, lead.version, is_seen=True)
 
     def _try_known_fix(self, task: Task) -> Attempt | None:
         """Try the nearest release that the fix allows, and then the fix as it is written."""
@@ -129,15 +163,21 @@ class Search:
         return self._attempt(task, fix)
 
     def _attempt(self, task: Task, fix: Fix) -> Attempt | None:
-        """Run the command with the task's moves and `fix`. Return None if the planner refuses them."""
-        moves = task.moves_with(fix)
-        trial = self.sandbox.attempt(combined(moves))
-        if trial is None:
-            return None
-        attempt = Attempt(trial, moves)
-        if trial.run.passed:
+        """Run the command with the task's moves and `fix`. Return None if they are not worth a trial."""
+        attempt = self._attempt_moves(task.moves_with(fix))
+        if attempt and attempt.trial.run.passed:
             self._keep_if_best(attempt)
         return attempt
+
+    def _attempt_moves(self, moves: tuple[Move, ...]) -> Attempt | None:
+        fix = combined(moves)
+        size = self.sandbox.size(fix)
+        if size is None:
+            return None
+        if self._best and not size.is_small and size.weight > self._best.size.weight:
+            return None  # it could not win
+        trial = self.sandbox.attempt(fix)
+        return Attempt(trial, moves, size) if trial else None
 
     def _keep_if_best(self, solution: Attempt) -> None:
         """Step 3."""
@@ -156,17 +196,15 @@ class Search:
 
     def _drop_needless_moves(self) -> None:
         """Step 6. The last move is always needed: the command failed just before it."""
-        if self._best is None:
+        if self._best is None or self.sandbox.bench.is_real:
             return
         for move in self._best.moves[:-1]:
             rest = tuple(other for other in self._best.moves if other is not move)
             if not _may_be_needless(move, rest):
                 continue
-            trial = self.sandbox.attempt(combined(rest))
-            if trial and trial.run.passed:
-                shorter = Attempt(trial, rest)
-                if shorter.size < self._best.size:
-                    self._best = shorter
+            shorter = self._attempt_moves(rest)
+            if shorter and shorter.trial.run.passed and shorter.size.weight < self._best.size.weight:
+                self._best = shorter
 
 
 def _inline_script(words: Sequence[str]) -> str:
@@ -179,8 +217,17 @@ def _inline_script(words: Sequence[str]) -> str:
 def _is_better(solution: Attempt, best: Attempt) -> bool:
     if solution.moves[-1].candidate == best.moves[-1].candidate:
         # In one bisection, each release that passes is nearer than the last. It wins unless it costs much.
-        return solution.is_small or solution.size <= best.size
-    return solution.size < best.size
+        return solution.size.is_small or solution.size.weight <= best.size.weight
+    return solution.size.weight < best.size.weight
+
+
+def _cost_of_lead(lead: Lead, size: Size) -> float:
+    cost = costs.PER_FURTHER_MOVED * max(size.moved - 1, 0) + costs.PER_ADDED * size.added
+    if not size.is_small:
+        cost += costs.FOR_LARGE_LEAD
+    if not lead.is_seen:
+        cost += costs.FOR_UNSEEN_LEAD
+    return cost
 
 
 def _shows_next_failure(task: Task, trial: Trial) -> bool:

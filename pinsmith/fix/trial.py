@@ -16,9 +16,9 @@ from pinsmith.planner.plan import Plan
 class Budget:
     """The limits of a search."""
 
-    timeout: int  # seconds for one run of the command
-    trials: int
-    seconds: int  # for the whole search
+    timeout: int = 300  # seconds for one run of the command
+    trials: int = 40
+    seconds: int = 1800  # for the whole search
 
 
 class BudgetSpent(Exception):

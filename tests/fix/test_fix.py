@@ -153,7 +153,8 @@ def test_a_command_that_passes_is_left_alone(image, index):
 
 
 def test_it_stops_at_its_budget_and_says_what_it_tried(image, publish):
-    publish("base", {"1.0": (1, LACKS), "1.1": (3, LACKS), "2.0": (4, LACKS)}, "2.0")
+    stays_broken = HAS + "del globals()['helper']"
+    publish("base", {"1.0": (1, stays_broken), "1.1": (3, stays_broken), "2.0": (4, LACKS)}, "2.0")
     publish("asker", {"1.0": (2, ASKS)}, "1.0", ["base"])
     result = fix(image, "import asker", "--max-trials", "1")
     assert (result.code, [trial["change"] for trial in result.json["trials"]]) == (1, ["base 1.1"])
