@@ -10,10 +10,12 @@ from pinsmith.base import versions
 from pinsmith.base.text import normalise
 from pinsmith.checks.graph import Dependency, Graph
 from pinsmith.image.snapshot import Build, Package, Snapshot
+from pinsmith.knowledge import stacks
 from pinsmith.knowledge.goal import Goal, Knowledge
 from pinsmith.knowledge.machines import Platform
-from pinsmith.knowledge.profiles import omissions, required_by_any
+from pinsmith.knowledge.profiles import Profile, omissions
 from pinsmith.knowledge.requirement import Requirement
+from pinsmith.knowledge.stacks import Stack
 
 
 @dataclass(frozen=True)
@@ -56,16 +58,42 @@ class Case:
         return [requirement for requirement in self.goal.asked if self.graph.applies(requirement.parsed)]
 
     @cached_property
+    def asked_stacks(self) -> tuple[Stack, ...]:
+        """The stacks that the user's requirements or the project's imports point to. The first leads."""
+        if not stacks.marked_by(self._asked_names):
+            return ()
+        return stacks.of_job(self._asked_names, () if self.goal.has_project else self.snapshot.packages)
+
+    @cached_property
+    def stacks(self) -> tuple[Stack, ...]:
+        """The job's stacks: the profile's, else `asked_stacks`, else the installed ones. The first leads."""
+        of_profile = stacks.of_profile(self.goal.profile) if self.goal.profile else ()
+        return of_profile or self.asked_stacks or stacks.of_job(self._asked_names, self.snapshot.packages)
+
+    @cached_property
+    def stack_profiles(self) -> tuple[Profile, ...]:
+        """The shipped profiles that speak for this job: those of its stacks, or else of the usual ones."""
+        return stacks.profiles_of(self.stacks or stacks.usual())
+
+    @cached_property
+    def _asked_names(self) -> frozenset[str]:
+        return frozenset(requirement.name for requirement in self.asked).union(
+            self.goal.project_packages or ()
+        )
+
+    @cached_property
     def omitted(self) -> frozenset[str]:
         """The packages that the job leaves out.
 
-        Unless the user named a profile, an omission holds only for the packages of the profile that makes it.
+        Unless the user named a profile, an omission holds only where the stack that makes it is installed or
+        asked for, and only for that stack's packages.
         """
         goal = self.goal
         omitted = set(goal.omitted)
         if goal.named_profile is None:
             omitted = set(goal.omits)
-            profiles = [goal.profile] if goal.profile else self.knowledge.shipped_profiles
+            present = stacks.marked_by(self._asked_names.union(self.snapshot.packages))
+            profiles = [goal.profile] if goal.profile else stacks.profiles_of(present)
             for name, do_without in omissions(profiles).items():
                 if not self._needs_after_all(name, do_without):
                     omitted.add(name)
@@ -109,8 +137,8 @@ class Case:
         if self.goal.has_project and self.goal.named_profile is None:
             return []
         if self.goal.profile is None:
-            # With no profile or project, the job is every installed package that a shipped profile requires.
-            stack = required_by_any(self.knowledge.shipped_profiles)
+            # With no profile or project, the job is what is installed of the usual stacks and of its own.
+            stack = self.knowledge.usual_packages.union(*(each.marks for each in self.stacks))
             return [(name, ()) for name in sorted(stack & installed.keys())]
         requests: list[tuple[str, Iterable[str]]] = []
         for window in self.goal.windows.values():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pinsmith.knowledge import machines, profiles, rules, torch
+from pinsmith.knowledge import machines, profiles, rules, stacks, torch
 from pinsmith.knowledge.machines import Machines
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
@@ -121,8 +121,13 @@ class Knowledge:
 
     @cached_property
     def stack(self) -> frozenset[str]:
-        """The packages that any of `shipped_profiles` requires."""
-        return profiles.required_by_any(self.shipped_profiles)
+        """The packages that matter for training: those of the usual stacks, and the marks of the others."""
+        return self.usual_packages.union(*(stack.marks for stack in stacks.shipped()))
+
+    @cached_property
+    def usual_packages(self) -> frozenset[str]:
+        """The packages that the profiles of the usual stacks require."""
+        return profiles.required_by_any(stacks.profiles_of(stacks.usual()))
 
     @cached_property
     def libraries(self) -> Libraries:

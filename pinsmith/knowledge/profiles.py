@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache
 from typing import Any, NamedTuple
@@ -72,6 +72,7 @@ class Profile:
     env: dict[str, str | None] = field(default_factory=dict)  # None unsets
     rules: tuple[Rule, ...] = ()
     auto: Auto | None = None
+    files: tuple[str, ...] = ()  # the absolute path of its file, then its parent's, and so on
 
     def __str__(self) -> str:
         if self.resolved:
@@ -119,7 +120,8 @@ def load(reference: str) -> Profile:
     path = _locate(reference, "")
     merged: dict[str, Any] = {}
     rule_rows = {}
-    for table in reversed(_chain(path)):  # the oldest ancestor first, so that a child replaces its keys
+    chain = _chain(path)
+    for table in reversed(chain):  # the oldest ancestor first, so that a child replaces its keys
         _validate(table)
         inherited = {key: value for key, value in merged.items() if key not in _NOT_INHERITED}
         packages = {normalise(name): row for name, row in table.table("packages").data.items()}
@@ -130,7 +132,8 @@ def load(reference: str) -> Profile:
 
     name = os.path.splitext(os.path.basename(path))[0]
     lasting_reference = os.path.abspath(path) if is_path(reference) else name
-    return _profile(toml.Table(merged, path), name, lasting_reference)
+    files = tuple(os.path.abspath(table.source) for table in chain)
+    return replace(_profile(toml.Table(merged, path), name, lasting_reference), files=files)
 
 
 def _validate(table: toml.Table) -> None:
