@@ -10,18 +10,16 @@ from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Skipped
 from pinsmith.deep import job_steps
-from pinsmith.knowledge import trials
+from pinsmith.knowledge import step_table
+from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, AskedBy, Step
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.knowledge.trials import DEVICE, IMPORT, SMOKE, AskedBy, TrialStep
 
 NO_GPU = "it needs a GPU, and none is visible"
 
 
-def choose_steps(
-    wanted: Sequence[TrialStep], case: Case, has_gpu: bool
-) -> tuple[list[TrialStep], list[Skipped]]:
+def choose_steps(wanted: Sequence[Step], case: Case, has_gpu: bool) -> tuple[list[Step], list[Skipped]]:
     """Return those of the wanted steps that can run here, and those that are skipped."""
-    device_step = next(step for step in case.knowledge.trials.steps if step.kind == DEVICE)
+    device_step = next(step for step in case.knowledge.step_table.steps if step.kind == DEVICE)
     chosen, skipped = [], []
     for step in wanted:
         lacking = [requirement for requirement in step.when if not case.matches(requirement)]
@@ -39,26 +37,26 @@ def choose_steps(
     return chosen, skipped
 
 
-def all_steps(case: Case, smoke: bool) -> list[TrialStep]:
+def all_steps(case: Case, smoke: bool) -> list[Step]:
     """Return every step for this job. The project's imports come first, as they do in the real run."""
-    table = case.knowledge.trials.steps
+    table = case.knowledge.step_table.steps
     imports = [*job_steps.of_project(case), *_stack_imports(case), *job_steps.of_named_packages(case)]
     others = [step for step in table if step.kind != IMPORT and (smoke or step.kind != SMOKE)]
     return _each_once(imports) + others
 
 
-def _stack_imports(case: Case) -> list[TrialStep]:
+def _stack_imports(case: Case) -> list[Step]:
     """A profile's own imports take the place of the table's."""
     profile = case.goal.profile
     if profile and profile.imports:
-        return [trials.import_step(reference, asked_by=AskedBy.PROFILE) for reference in profile.imports]
-    table_imports = [step for step in case.knowledge.trials.steps if step.kind == IMPORT]
+        return [step_table.import_step(reference, asked_by=AskedBy.PROFILE) for reference in profile.imports]
+    table_imports = [step for step in case.knowledge.step_table.steps if step.kind == IMPORT]
     return [step for step in table_imports if all(map(case.matches, step.when))]
 
 
-def _each_once(imports: list[TrialStep]) -> list[TrialStep]:
+def _each_once(imports: list[Step]) -> list[Step]:
     """Keep an import where it first comes, in the name of whoever is surest to need it."""
-    by_name: dict[str, TrialStep] = {}
+    by_name: dict[str, Step] = {}
     for step in imports:
         earlier = by_name.get(step.name)
         is_weak = earlier is not None and (not earlier.is_certain or earlier.asked_by is AskedBy.TABLE)
@@ -67,7 +65,7 @@ def _each_once(imports: list[TrialStep]) -> list[TrialStep]:
     return list(by_name.values())
 
 
-def _why_skipped(step: TrialStep, case: Case, has_gpu: bool) -> str | None:
+def _why_skipped(step: Step, case: Case, has_gpu: bool) -> str | None:
     top_module = step.module.partition(".")[0]
     if step.asked_by is not AskedBy.PROJECT and versions.name_in(top_module) in case.goal.omits:
         return "you leave that package out"
@@ -80,7 +78,7 @@ def _why_skipped(step: TrialStep, case: Case, has_gpu: bool) -> str | None:
     return None
 
 
-def _why_not_on_cuda(step: TrialStep, case: Case) -> str | None:
+def _why_not_on_cuda(step: Step, case: Case) -> str | None:
     """Say why a kernel cannot run with these builds. It is the gate that judges the builds."""
     if case.other_device:
         return f"it needs CUDA, and torch is built for {case.other_device}"
@@ -92,5 +90,5 @@ def _why_not_on_cuda(step: TrialStep, case: Case) -> str | None:
 
 
 def _loads_without_gpu(module: str, case: Case) -> bool:
-    requirements = case.knowledge.trials.gpu_modules.get(module, ())
+    requirements = case.knowledge.step_table.gpu_modules.get(module, ())
     return all(case.matches(requirement) for requirement in requirements)

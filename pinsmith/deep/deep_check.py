@@ -15,7 +15,7 @@ from pinsmith.deep.choosing import all_steps, choose_steps
 from pinsmith.deep.faults import Fault, Verification
 from pinsmith.deep.reading import OutcomeReader
 from pinsmith.deep.scope import Scope
-from pinsmith.knowledge.trials import DEVICE, AskedBy, TrialStep
+from pinsmith.knowledge.step_table import DEVICE, AskedBy, Step
 
 TIMEOUT = "PINSMITH_IMPORT_TIMEOUT"
 _DEFAULT_TIMEOUT = 120
@@ -62,7 +62,7 @@ def script_for_repair(seen: Verification, to_repair: Sequence[Fault], scratch: s
     )
 
 
-def _is_to_keep(step: TrialStep, seen: Verification, scope: Scope) -> bool:
+def _is_to_keep(step: Step, seen: Verification, scope: Scope) -> bool:
     if step.gpu or step.kind == DEVICE:  # Triton reads a kernel from its file, and `python -c` has none
         return False
     if step.name in seen.blocked:
@@ -73,13 +73,13 @@ def _is_to_keep(step: TrialStep, seen: Verification, scope: Scope) -> bool:
     return step.name in seen.faults
 
 
-def _starts_smoke(step: TrialStep, smoke: bool) -> bool:
+def _starts_smoke(step: Step, smoke: bool) -> bool:
     """The training steps say whether they ran on the GPU, which the device's step tells."""
     return smoke and step.kind == DEVICE
 
 
 def _run(
-    wanted: Sequence[TrialStep],
+    wanted: Sequence[Step],
     scope: Scope,
     has_gpu: bool,
     gate_report: Report | None,
@@ -110,7 +110,7 @@ def _variables(
     case: Case, of_plan: Mapping[str, str | None], has_gpu: bool, smoke: bool
 ) -> dict[str, str | None]:
     """Return what to change in the environment of the steps. None unsets a variable."""
-    table = case.knowledge.trials
+    table = case.knowledge.step_table
     variables: dict[str, str | None] = {}
     if not has_gpu:
         variables.update(table.env_without_gpu)

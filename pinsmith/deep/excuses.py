@@ -11,8 +11,8 @@ from pinsmith.deep.choosing import NO_GPU
 from pinsmith.deep.findings import FailedStep
 from pinsmith.explain.blame import Blame, BlameKind
 from pinsmith.explain.messages import RequestKind
+from pinsmith.knowledge.step_table import DEVICE, SMOKE, AskedBy
 from pinsmith.knowledge.symptoms import Trouble, shows
-from pinsmith.knowledge.trials import DEVICE, SMOKE, AskedBy
 
 _NAME_WITH_EXTRA = re.compile(r"(?<![\w.-])([\w.-]+)\[\w[\w,.-]*\]")
 
@@ -29,7 +29,7 @@ def excuse(failed: FailedStep, case: Case, has_gpu: bool) -> str | None:
         return f"torch can use no GPU ({failed.failure.root})"
     if not has_gpu and any(trouble.without_gpu for trouble in troubles_in(failed, case)):
         return NO_GPU
-    if failed.step.kind != SMOKE and shows(failed.failure.text, case.knowledge.trials.offline_errors):
+    if failed.step.kind != SMOKE and shows(failed.failure.text, case.knowledge.step_table.offline_errors):
         return "it needs the network, and the steps run offline"
     return _optional_part(failed, case)
 

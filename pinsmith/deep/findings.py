@@ -14,7 +14,7 @@ from pinsmith.explain.blame import PYTHON, Blame, BlameKind
 from pinsmith.explain.blaming import blame_failure
 from pinsmith.explain.clues import unique
 from pinsmith.explain.failure import CRASH, Failure, Raised
-from pinsmith.knowledge.trials import DEVICE, IMPORT, TrialStep
+from pinsmith.knowledge.step_table import DEVICE, IMPORT, Step
 from pinsmith.modules.module_index import ModuleIndex
 
 
@@ -28,7 +28,7 @@ class FailedStep:
     blame: Blame
 
     @property
-    def step(self) -> TrialStep:
+    def step(self) -> Step:
         """The step that was run."""
         return self.outcome.step
 
@@ -45,19 +45,19 @@ class FailedStep:
         return f"Python {self.outcome.detail} in {title_of(self.step)}"
 
 
-def subject_of(step: TrialStep, module_index: ModuleIndex) -> str:
+def subject_of(step: Step, module_index: ModuleIndex) -> str:
     """Return the package that a step tries out."""
     if step.when:
         return versions.name_in(step.when[0])
     return module_index.provider_of(step.module) or normalise(step.module.partition(".")[0])
 
 
-def title_of(step: TrialStep) -> str:
+def title_of(step: Step) -> str:
     """Return the step's name for a message. An import is named by its code."""
     return f"`{step.name}`" if step.kind == IMPORT else step.name
 
 
-def at_place(finding: Finding, step: TrialStep) -> Finding:
+def at_place(finding: Finding, step: Step) -> Finding:
     """Give the finding the file and the line of the project's import, if the step is one."""
     if not step.place:
         return finding
@@ -139,7 +139,7 @@ def _of_step(failed: FailedStep, module_index: ModuleIndex) -> Finding:
     )
 
 
-def _with_search(fix: Prose, step: TrialStep) -> Prose:
+def _with_search(fix: Prose, step: Step) -> Prose:
     """Add the command that searches for a repair. Only an import is short enough to type."""
     if step.kind != IMPORT:
         return fix

@@ -8,19 +8,19 @@ from pinsmith.deep.own_code import source_folder
 from pinsmith.deep.top_modules import top_modules
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.requirement import OriginKind
-from pinsmith.knowledge.trials import IMPORT, AskedBy, TrialStep
+from pinsmith.knowledge.step_table import IMPORT, AskedBy, Step
 
 _BY_THE_USER = (OriginKind.COMMAND_LINE, OriginKind.FILE, OriginKind.RECORDED)
 
 
-def of_project(case: Case) -> list[TrialStep]:
+def of_project(case: Case) -> list[Step]:
     """Return a step for each third-party import of the project, in the order in which they run."""
     steps = []
     for statement in case.goal.imports:
         code = f"import {statement.module}"
         if statement.names:
             code = f"from {statement.module} import {', '.join(statement.names)}"
-        step = TrialStep(
+        step = Step(
             code,
             IMPORT,
             code,
@@ -33,16 +33,16 @@ def of_project(case: Case) -> list[TrialStep]:
     return steps
 
 
-def of_named_packages(case: Case) -> list[TrialStep]:
+def of_named_packages(case: Case) -> list[Step]:
     """Return a step for each top-level module of each package that the user asked for by name."""
     steps = []
     for package in named_packages(case):
-        modules = top_modules(package, case.knowledge.trials.stray_modules)
+        modules = top_modules(package, case.knowledge.step_table.stray_modules)
         for module in modules:
             code = f"import {module}"
             # A package whose own folder has no `__init__.py` loads nothing. Its users pick among its parts.
             is_one_of_many_parts = len(modules) > 1 and _is_part_of_own_folder(module, package)
-            step = TrialStep(
+            step = Step(
                 code,
                 IMPORT,
                 code,

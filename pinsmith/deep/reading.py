@@ -26,7 +26,7 @@ from pinsmith.deep.scope import Scope
 from pinsmith.deep.steps import State, StepOutcome
 from pinsmith.explain.blame import BlameKind
 from pinsmith.explain.clues import unique
-from pinsmith.knowledge.trials import DEVICE, IMPORT, OPERATOR, SMOKE
+from pinsmith.knowledge.step_table import DEVICE, IMPORT, OPERATOR, SMOKE
 
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
 
@@ -93,7 +93,9 @@ class OutcomeReader:
     def _note_training(self) -> None:
         how = "on the GPU" if self._has_gpu else "on the CPU"
         for step in self._passed:
-            if step.module in self._case.knowledge.trials.gpu_modules:  # it patches the trainers as it loads
+            if (
+                step.module in self._case.knowledge.step_table.gpu_modules
+            ):  # it patches the trainers as it loads
                 how += f", through {step.module}"
                 break
         for step in self._passed:
@@ -178,7 +180,7 @@ class OutcomeReader:
     def _is_of_host(self, failed: FailedStep) -> bool:
         if failed.step.kind == DEVICE or failed.blame.kind in (BlameKind.UNRELATED, BlameKind.SYSTEM_LIBRARY):
             return True
-        host_troubles = self._case.knowledge.trials.host_troubles
+        host_troubles = self._case.knowledge.step_table.host_troubles
         return any(trouble.id in host_troubles for trouble in excuses.troubles_in(failed, self._case))
 
     def _add_finding(self, finding: Finding) -> None:

@@ -7,8 +7,8 @@ from functools import cached_property
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
 from pinsmith.deep.findings import subject_of
+from pinsmith.knowledge.step_table import IMPORT, OPERATOR, SMOKE, AskedBy, Step
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.knowledge.trials import IMPORT, OPERATOR, SMOKE, AskedBy, TrialStep
 from pinsmith.modules.file_index import FileModuleIndex
 
 
@@ -22,7 +22,7 @@ class Scope:
         has_project = project_root is not None or bool(case.goal.imports)
         self._is_only_the_project = has_project and not case.goal.profile
 
-    def needs(self, step: TrialStep) -> bool:
+    def needs(self, step: Step) -> bool:
         """Return whether the job will fail if this step fails."""
         if not self._is_only_the_project or step.kind == SMOKE:
             return self.protects(step)
@@ -37,7 +37,7 @@ class Scope:
                 return False
         return True
 
-    def protects(self, step: TrialStep) -> bool:
+    def protects(self, step: Step) -> bool:
         """Return whether an install must not break this step, even if the project does not use it."""
         if step.kind != OPERATOR:
             return step.is_certain
@@ -45,7 +45,7 @@ class Scope:
         companion = self.case.knowledge.torch.companions.get(name)
         return name in self._direct or self.case.job_uses(name, companion.takes_down if companion else ())
 
-    def demands(self, step: TrialStep) -> bool:
+    def demands(self, step: Step) -> bool:
         """Return whether an install must make this step pass, even if it failed before."""
         if step.kind != IMPORT or step.asked_by is AskedBy.TABLE or not self.needs(step):
             return False
@@ -53,15 +53,15 @@ class Scope:
             return self.subject_of(step) in self.case.closure
         return True
 
-    def touches(self, step: TrialStep) -> bool:
+    def touches(self, step: Step) -> bool:
         """Return whether the step tells anything about the job, so that `check` should run it."""
         return self.needs(step) or not self._is_only_the_project or self._is_of_used_package(step)
 
-    def subject_of(self, step: TrialStep) -> str:
+    def subject_of(self, step: Step) -> str:
         """Return the package that a step tries out."""
         return subject_of(step, self.module_index)
 
-    def _is_of_used_package(self, step: TrialStep) -> bool:
+    def _is_of_used_package(self, step: Step) -> bool:
         return step.asked_by in (AskedBy.PROJECT, AskedBy.REQUIREMENT) or self.subject_of(step) in self._used
 
     @cached_property

@@ -17,7 +17,7 @@ from pinsmith.base import process
 from pinsmith.deep.own_code import OwnCode
 from pinsmith.explain import logs
 from pinsmith.image.target import environment
-from pinsmith.knowledge.trials import TrialStep
+from pinsmith.knowledge.step_table import Step
 
 _CHILD = os.path.join(os.path.dirname(__file__), "child.py")
 _SLOW = 5  # a step that compiles or trains gets this many times the timeout
@@ -40,7 +40,7 @@ class State(Enum):
 class StepOutcome:
     """What one step did."""
 
-    step: TrialStep
+    step: Step
     state: State
     log: str = ""  # its traceback
     detail: str = ""  # how it ended; for one that was not run, the step that it lacks
@@ -57,7 +57,7 @@ class Setting:
     timeout: float  # a step hangs if it loads no module for this many seconds
 
 
-def run(steps: Sequence[TrialStep], setting: Setting) -> list[StepOutcome]:
+def run(steps: Sequence[Step], setting: Setting) -> list[StepOutcome]:
     """Run the steps, and return an outcome for each.
 
     The job may never run an uncertain step. So if one ends the child, the others run again without it.
@@ -74,7 +74,7 @@ def run(steps: Sequence[TrialStep], setting: Setting) -> list[StepOutcome]:
     return [by_name[step.name] for step in steps]
 
 
-def as_script(steps: Sequence[TrialStep], setting: Setting, scratch: str) -> str:
+def as_script(steps: Sequence[Step], setting: Setting, scratch: str) -> str:
     """Return code for `python -c` that runs the steps, and fails at the first certain one that fails.
 
     It reads a file that is written below `scratch`, the folder that also holds the copy of the image.
@@ -97,7 +97,7 @@ def as_script(steps: Sequence[TrialStep], setting: Setting, scratch: str) -> str
     return "\n".join(lines)
 
 
-def _run_in_one_child(steps: Sequence[TrialStep], setting: Setting) -> list[StepOutcome]:
+def _run_in_one_child(steps: Sequence[Step], setting: Setting) -> list[StepOutcome]:
     with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
         steps_path = os.path.join(scratch, "steps.json")
         results_path = os.path.join(scratch, "results")
@@ -143,7 +143,7 @@ def _environment(env: Mapping[str, str | None], scratch: str) -> dict[str, str]:
 
 
 def _watch(
-    child: subprocess.Popen[bytes], steps: Sequence[TrialStep], results_path: str, timeout: float
+    child: subprocess.Popen[bytes], steps: Sequence[Step], results_path: str, timeout: float
 ) -> tuple[list[StepOutcome], float]:
     """Return the outcomes that the child reported, and the seconds for which it then hung, or 0."""
     outcomes: list[StepOutcome] = []
@@ -172,7 +172,7 @@ def _watch(
                 return outcomes, limit
 
 
-def _outcome(step: TrialStep, row: Mapping[str, str]) -> StepOutcome:
+def _outcome(step: Step, row: Mapping[str, str]) -> StepOutcome:
     if row["lacks"]:
         return StepOutcome(step, State.NOT_RUN, detail=row["lacks"][0])
     if row["error"]:

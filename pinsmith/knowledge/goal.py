@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from pinsmith.knowledge.models import Models
     from pinsmith.knowledge.modules import Modules
     from pinsmith.knowledge.options import OptionTable
+    from pinsmith.knowledge.step_table import StepTable
     from pinsmith.knowledge.symptoms import Symptoms
-    from pinsmith.knowledge.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -165,11 +165,11 @@ class Knowledge:
         return symptoms.load()
 
     @cached_property
-    def trials(self) -> Trials:
+    def step_table(self) -> StepTable:
         """The steps that `check --deep` and `--smoke` run."""
-        from pinsmith.knowledge import trials
+        from pinsmith.knowledge import step_table
 
-        return trials.load()
+        return step_table.load()
 
     def variables(self, goal: Goal) -> set[str]:
         """Return the names of the environment variables that a Snapshot records for this goal."""

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from pinsmith.deep import deep_check
-from pinsmith.knowledge import trials
+from pinsmith.knowledge import step_table
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 from tests.support.images import PINSMITH, pinsmith
@@ -163,5 +163,5 @@ def test_a_saved_image_cannot_be_run():
 
 
 def test_every_shipped_step_is_valid_python_with_a_name_of_its_own():
-    steps = trials.load().steps
+    steps = step_table.load().steps
     assert len({compile(step.code, step.name, "exec").co_filename for step in steps}) == len(steps)

@@ -2,7 +2,7 @@ import pytest
 
 from pinsmith.deep.top_modules import top_modules
 from pinsmith.image.snapshot import Package
-from pinsmith.knowledge import trials
+from pinsmith.knowledge import step_table
 
 
 @pytest.mark.parametrize(
@@ -26,4 +26,4 @@ def test_a_package_stands_for_its_public_top_level_modules(image, name, files, m
     image.add(name, "1.0", files=dict.fromkeys(files.split(), ""))
     (info,) = image.site.glob("*.dist-info")
     package = Package(name, "1.0", location=str(image.site), info=info.name)
-    assert top_modules(package, trials.load().stray_modules) == modules.split()
+    assert top_modules(package, step_table.load().stray_modules) == modules.split()

@@ -1,4 +1,4 @@
-"""What `check --deep` and `--smoke` run: profiles/tables/trials.toml."""
+"""What `check --deep` and `--smoke` run: profiles/tables/steps.toml."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ _REFERENCE = re.compile(r"(?P<module>[^\W\d]\w*(?:\.[^\W\d]\w*)*)(?::(?P<name>[^
 class AskedBy(Enum):
     """Who wants a step to pass."""
 
-    TABLE = auto()  # trials.toml, for any image that has the package
+    TABLE = auto()  # steps.toml, for any image that has the package
     PROFILE = auto()
     REQUIREMENT = auto()  # the user named the package
     PROJECT = auto()  # the user's code has this import
 
 
 @dataclass(frozen=True)
-class TrialStep:
+class Step:
     """A piece of code that is run in the image, to see whether it works."""
 
     name: str
@@ -43,20 +43,20 @@ class TrialStep:
 
 
 @dataclass(frozen=True)
-class Trials:
-    """The table in profiles/tables/trials.toml."""
+class StepTable:
+    """The table in profiles/tables/steps.toml."""
 
     env: dict[str, str]
     env_without_gpu: dict[str, str]
     gpu_modules: dict[str, tuple[str, ...]]  # module -> requirements that let it load without a GPU
-    steps: tuple[TrialStep, ...]
+    steps: tuple[Step, ...]
     unset: tuple[str, ...]  # variables that the steps must not see
     host_troubles: tuple[str, ...]  # ids of symptoms.toml that are faults of the machine
     offline_errors: tuple[str, ...]  # what an import says when it cannot download
     stray_modules: tuple[str, ...]  # top-level names that are no part of a package's API
 
 
-def import_step(reference: str, when: tuple[str, ...] = (), asked_by: AskedBy = AskedBy.TABLE) -> TrialStep:
+def import_step(reference: str, when: tuple[str, ...] = (), asked_by: AskedBy = AskedBy.TABLE) -> Step:
     """Make the step that imports `module` or `module:name`."""
     match = _REFERENCE.fullmatch(reference)
     if match is None:
@@ -65,19 +65,19 @@ def import_step(reference: str, when: tuple[str, ...] = (), asked_by: AskedBy = 
         )
     module, name = match["module"], match["name"]
     code = f"from {module} import {name}" if name else f"import {module}"
-    return TrialStep(code, IMPORT, code, module, when, asked_by=asked_by)
+    return Step(code, IMPORT, code, module, when, asked_by=asked_by)
 
 
 @cache
-def load() -> Trials:
+def load() -> StepTable:
     """Read the shipped table."""
-    table = toml.table_named("trials")
+    table = toml.table_named("steps")
     imports, gpu_modules = table.table("imports"), table.table("gpu_modules")
     steps = [import_step(reference, imports.texts(reference)) for reference in imports.data]
     for kind in (DEVICE, OPERATOR, SMOKE):
         for row in table.rows(kind):
             steps.append(_step(kind, row, table))
-    return Trials(
+    return StepTable(
         env=table.table("env").data,
         env_without_gpu=table.table("env_without_gpu").data,
         gpu_modules={module: gpu_modules.texts(module) for module in gpu_modules.data},
@@ -89,11 +89,11 @@ def load() -> Trials:
     )
 
 
-def _step(kind: str, row: toml.Table, table: toml.Table) -> TrialStep:
+def _step(kind: str, row: toml.Table, table: toml.Table) -> Step:
     code, gpu = row.required("code"), row.flag("gpu")
     if kind == SMOKE:  # all smoke steps build the same tiny model, and judge their training alike
         code = table.required("smoke_model") + code + table.required("smoke_verdict") + row.text("then")
-    return TrialStep(
+    return Step(
         row.required("name"),
         kind,
         code,
