@@ -15,6 +15,8 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from urllib.parse import quote, unquote
 
+from pinsmith.base import confinement
+
 HIDDEN = "***"
 SET = "(set)"
 REFERENCE = r"\$\{([A-Z0-9_]+)\}"  # a variable, as pip reads it in a requirements file
@@ -118,7 +120,7 @@ def remember_variable(name: str, value: str) -> None:
 
 def expand(text: str) -> str:
     """Fill in each `${NAME}` as pip does, and note those in URLs, so that they can be put back."""
-    if "${" not in text:
+    if "${" not in text or confinement.is_confined():
         return text
     text = re.sub(REFERENCE, _filled_if_url, text)  # for `${SERVER}/${TOKEN}/simple`
     for url in re.findall(_URL, text):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
+from pinsmith.base import confinement
 from pinsmith.base.credentials import redact
 from pinsmith.base.errors import BadInput
 
@@ -34,6 +35,8 @@ def encoding_of(start: bytes) -> str:
 
 def read_bytes(path: str | os.PathLike[str], limit: int = 16 * MEGABYTE) -> bytes:
     """Read a user's file. Raises BadInput if it cannot be read, or is larger than the limit."""
+    if not confinement.allows(path):
+        raise BadInput(f"{path} is not a file of the project", "Pass --trust to read it.")
     reader = _read_start if os.path.isfile(path) else _read_pipe
     try:
         data = reader(os.fspath(path), limit + 1)

@@ -19,6 +19,7 @@ class IndexedUv(Uv):
     indexes: Indexes = field(kw_only=True)
     only: Index | None = None  # ask this index and no other; the caller judges its failures
     fallback: str | None = None  # a page of links to the same files, for when an index fails an install
+    more_settings: str = ""  # lines for uv's settings file
 
     def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> Report:
         """Run `uv pip`. With an `index`, that one is asked first, and alone for any package that it has."""
@@ -51,7 +52,7 @@ class IndexedUv(Uv):
         while True:
             dead_before = len(self.indexes.dead)
             try:
-                with self.indexes.config_file(first, self.only) as config:
+                with self.indexes.config_file(first, self.only, self.more_settings) as config:
                     return super().pip(command, [*arguments, f"--config-file={config}"])
             except IndexFailed as failure:
                 if self.only:

@@ -48,7 +48,9 @@ class Indexes:
         self.undated: set[str] = set()  # packages with files that --as-of left out for want of a date
 
     @contextmanager
-    def config_file(self, first: Index | None = None, only: Index | None = None) -> Iterator[str]:
+    def config_file(
+        self, first: Index | None = None, only: Index | None = None, more: str = ""
+    ) -> Iterator[str]:
         """A settings file for one run of uv. It may hold passwords, so it is private and short-lived."""
         if only:
             rows = [_row(only, default=True)]
@@ -57,7 +59,7 @@ class Indexes:
             rows = self._rows(first)
             links = [index.url for index in self._alive(self._settings.links)]
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._scratch, suffix=".toml") as file:
-            file.write(f"index = {_toml(rows)}\nfind-links = {_toml(links)}\n")
+            file.write(f"index = {_toml(rows)}\nfind-links = {_toml(links)}\n{more}")
             file.flush()
             yield file.name
 

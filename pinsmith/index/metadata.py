@@ -57,6 +57,16 @@ class Metadata:
             self._packages[pin] = _package(pin, text or self._by_installing(pin))
         return [self._packages[pin] for pin in pins]
 
+    def of_wheels(self, pins: Iterable[Pin]) -> dict[Pin, Package]:
+        """As `of`, for the pins whose metadata can be read with no build and no whole download."""
+        pins = list(pins)
+        unread = [pin for pin in pins if pin not in self._packages]
+        with ThreadPoolExecutor(10) as pool:
+            for pin, text in zip(unread, pool.map(self._from_wheel, unread), strict=True):
+                if text:
+                    self._packages[pin] = _package(pin, text)
+        return {pin: self._packages[pin] for pin in pins if pin in self._packages}
+
     def _from_wheel(self, pin: Pin) -> str | None:
         if not pin.wheels:
             return None

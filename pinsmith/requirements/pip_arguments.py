@@ -12,7 +12,7 @@ from pinsmith.requirements.shell_words import UNKNOWN, Word
 
 POSITIONAL = ""  # the option name of a plain requirement
 
-_PIP = re.compile(r"(?:.*/)?pip[\d.]*(?:\.exe)?")
+_PIP = re.compile(r"(?:.*/|-m)?pip[\d.]*(?:\.exe)?")
 _SHORT_OPTIONS = {
     **pip_format.SHORT_OPTIONS,
     "t": "target",
@@ -51,6 +51,7 @@ class PipCommand(NamedTuple):
 
     verb: str
     arguments: list[Argument]
+    before: tuple[str, ...] = ()  # the words that start it, as far as `pip`: `python -m pip`
 
     @property
     def options(self) -> set[str]:
@@ -63,13 +64,15 @@ def parse(command: ShellCommand) -> PipCommand | None:
     if command.program in _PRINTERS:
         return None
     words = iter(command.words)
+    before = []
     for word in words:
+        before.append(word.text)
         if _PIP.fullmatch(word.text):
             break
     may_be_value = False
     for word in words:
         if word.text in ("install", "uninstall"):
-            return PipCommand(word.text, list(_arguments(words)))
+            return PipCommand(word.text, list(arguments_in(words)), tuple(before))
         is_option = word.text.startswith("-")
         if not is_option and not may_be_value:
             break  # another subcommand, as in `pip help install`
@@ -77,7 +80,8 @@ def parse(command: ShellCommand) -> PipCommand | None:
     return None
 
 
-def _arguments(words: Iterable[Word]) -> Iterator[Argument]:
+def arguments_in(words: Iterable[Word]) -> Iterator[Argument]:
+    """Yield the options of pip or uv, each with its value, and the other arguments."""
     remaining = iter(words)
     for word in remaining:
         if not word.text.startswith("-"):
@@ -101,5 +105,7 @@ def _options_in(text: str) -> Iterator[tuple[str, str]]:
     flags = text[: with_value.start()] if with_value else text
     if "U" in flags:
         yield "upgrade", ""
+    if "I" in flags:
+        yield "ignore-installed", ""
     if with_value:
         yield _SHORT_OPTIONS[with_value[0]], text[with_value.end() :]

@@ -59,7 +59,7 @@ def without_options(line: str) -> str:
 def _read_line(line: str, place: Place, into: RequirementSet, include: Include) -> None:
     text = without_options(line)
     if line.startswith("-"):
-        for name, value in _options(text, place):
+        for name, value in options_in(text, place):
             _read_option(name, value, place, into, include)
         return
     add(text, place, into)
@@ -91,7 +91,8 @@ def _read_option(name: str, value: str, place: Place, into: RequirementSet, incl
             into.torch_builds.append((build, place))
 
 
-def _options(line: str, place: Place) -> Iterator[tuple[str, str]]:
+def options_in(line: str, place: Place) -> Iterator[tuple[str, str]]:
+    """Yield the long name and the value of each option on a line. Raises BadInput for one that pip lacks."""
     position = 0
     while position < len(line):
         match = _OPTION.match(line, position)

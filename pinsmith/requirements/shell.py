@@ -14,7 +14,7 @@ _OPENERS = ("if", "case", "for", "while", "until", "{")
 _CLOSERS = ("fi", "esac", "done", "}")
 _KEYWORDS = frozenset((*_OPENERS, *_CLOSERS, "then", "else", "elif", "do", "!"))
 _TESTS = ("[", "[[", "test", "command", "which", "type", "grep")  # what follows their `&&` may not run
-_MAX_VALUE_LENGTH = 10_000  # `A=$A$A` doubles with each line
+MAX_VALUE_LENGTH = 10_000  # `A=$A$A` doubles with each line
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class ShellCommand:
 
     words: tuple[Word, ...]
     conditional: bool  # it does not run every time
+    may_fail: bool = False  # `||` follows it
 
     @property
     def program(self) -> str:
@@ -55,7 +56,7 @@ def commands(
             continue  # a line may end after `&&`
         is_conditional = conditional or depth > 0 or is_branch
         if words and not assign(words, variables, is_conditional):
-            yield ShellCommand(tuple(words), is_conditional)
+            yield ShellCommand(tuple(words), is_conditional, may_fail=operator == "||")
         is_branch = _starts_branch(words, operator, is_branch)
 
 
@@ -70,7 +71,7 @@ def assign(words: list[Word], variables: Variables, conditional: bool) -> bool:
             return False
         assignments.append((match[1], match[2]))
     for name, value in assignments:
-        if conditional or len(value) > _MAX_VALUE_LENGTH:
+        if conditional or len(value) > MAX_VALUE_LENGTH:
             value = UNKNOWN
         variables[name] = value
     return True

@@ -27,7 +27,9 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _WORD_PART = re.compile(rf"\\.|{_QUOTED}|{_EXPANSION}|\$\w+|[\w./=-]+|.", re.DOTALL)
-_VARIABLE = re.compile(rf"\$\{{(\w+)\}}|\$(\w+)|{_EXPANSION}|\$.?")
+_VARIABLE = re.compile(
+    rf"\$\{{(?P<braced>\w+)(?::?-(?P<default>[^{{}}$`]*))?\}}|\$(?P<bare>\w+)|{_EXPANSION}|\$.?"
+)
 _ESCAPE_IN_QUOTES = re.compile(r'\\(["\\])|\\\n')
 _ASSIGNMENT_START = re.compile(r"[A-Za-z_]\w*=")
 _VERSION_START = re.compile(r"=?\d+\.|=\d")
@@ -99,7 +101,10 @@ def _expand(word: str, variables: Variables) -> list[str]:
     """Remove the quotes and fill in the variables. A variable outside quotes may hold several words."""
 
     def value_of(match: re.Match[str]) -> str:
-        return variables.get(match[1] or match[2], UNKNOWN)
+        name = match["braced"] or match["bare"]
+        if match["default"] is not None:
+            return variables.get(name) or match["default"].strip("'\"")
+        return variables.get(name, UNKNOWN)
 
     words = [""]
     is_assignment = _ASSIGNMENT_START.match(word)

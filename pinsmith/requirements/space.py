@@ -16,6 +16,7 @@ from pinsmith.requirements.place import Place
 _KEYS = ("sdk", "sdk_version", "python_version", "suggested_hardware", "app_file")
 _NOT_PACKAGES = ("docker", "static")  # every other SDK is the package of that name
 _SETTING = re.compile(r"""(\s*)["']?([\w-]+)["']?\s*:(.*)""")
+_QUOTED = re.compile(r""":\s*["']""")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 
 
@@ -31,6 +32,7 @@ class Space:
     """The settings of a Space that pinsmith checks, by key. `sdk` is always there."""
 
     settings: dict[str, Setting]
+    unquoted: frozenset[str] = frozenset()  # the keys whose values YAML may take for numbers
 
 
 def parse(text: str, path: str) -> Space | None:
@@ -53,7 +55,8 @@ def parse(text: str, path: str) -> Space | None:
     if "sdk" not in settings:
         place = settings["sdk_version"].place
         raise BadInput(f"{place}: sdk_version is given without sdk", "Add: sdk: gradio")
-    return Space(settings)
+    unquoted = [key for key, setting in settings.items() if not _QUOTED.search(rows[setting.place.line - 1])]
+    return Space(settings, frozenset(unquoted))
 
 
 def add_requirements(space: Space | None, into: RequirementSet) -> None:
@@ -62,11 +65,11 @@ def add_requirements(space: Space | None, into: RequirementSet) -> None:
         return  # such a Space ignores the versions
     requirement, place = space.settings["sdk"]
     if "sdk_version" in space.settings:
-        version, place = _version(space, "sdk_version")
+        version, place = version_of(space, "sdk_version")
         requirement += f"=={version}"
     argument.add(requirement, place, into)
     if "python_version" in space.settings:
-        version, place = _version(space, "python_version")
+        version, place = version_of(space, "python_version")
         minor = ".".join(version.split(".")[:2])
         into.pythons.append((f"=={minor}.*", place))
 
@@ -98,9 +101,10 @@ def _settings(rows: list[str], numbers: range, path: str) -> dict[str, Setting]:
     return settings
 
 
-def _version(space: Space, key: str) -> Setting:
+def version_of(space: Space, key: str) -> Setting:
+    """Return a setting that must be a version."""
     setting = space.settings[key]
     if versions.version(setting.value) is None:
         message = f"{setting.place}: {key} is {shortened(setting.value, 80)!r}, which is not a version"
-        raise BadInput(message, "Write it like 3.10.")
+        raise BadInput(message, 'Write it like "3.10", with the quotes.')
     return setting
