@@ -38,7 +38,8 @@ class Audit:
 def audit(reference: str, options: Options, progress: Progress) -> Audit:
     """Resolve a profile for an empty image, and compare its windows with the newest releases."""
     python = options.python_version or _USUAL_PYTHON
-    context = load_context(replace(options, source="empty", profile=reference, python_version=python))
+    options = replace(options, source="empty", profile=reference, python_version=python, upgrade=True)
+    context = load_context(options)
     profile, windows = context.case.goal.profile, context.case.goal.windows
     assert profile
     progress.tell(f"Auditing {profile.name} for Python {python}.")

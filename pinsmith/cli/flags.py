@@ -57,6 +57,15 @@ REQUIREMENTS = (
 
 _resolving = partial(Flag, section="resolving", carried=True)
 RESOLVING = (
+    _resolving("--upgrade", "take the newest releases, not the proven or installed ones", short="-U"),
+    _resolving(
+        "--upgrade-package",
+        "the same for one package",
+        "NAME",
+        short="-P",
+        dest="upgrade_packages",
+        repeats=True,
+    ),
     _resolving("--as-of", "resolve as of this day, such as 2026-04-25", "DATE"),
     _resolving("--torch-index", "a mirror of PyTorch's index, or `default` to use none", "URL"),
     _resolving("--no-cache", "leave no download cache behind", carried=False),

@@ -53,6 +53,7 @@ class ResolveRequest:
     overrides: tuple[Requirement, ...] = ()  # replace whatever else is required of a package
     excludes: tuple[str, ...] = ()  # are left out, whatever requires them
     held: tuple[Held, ...] = ()
+    upgrades: tuple[str, ...] = ()  # their installed versions are not preferred
 
     @property
     def held_names(self) -> frozenset[str]:
@@ -136,6 +137,7 @@ class Resolver:
 
     def _resolve(self, request: ResolveRequest) -> Resolution:
         flags = [f"--find-links={self._stub_folder}"]
+        flags += [f"--upgrade-package={name}" for name in request.upgrades]
         resolution = self._compile(self._input_files(request), flags, self._preferences, request.held_names)
 
         from_indexes = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.metadata import Metadata
@@ -24,6 +25,9 @@ class IndexSession:
     torch_index: str | None  # with {build} for the label; None to use the default index alone
     editable: frozenset[str] = frozenset()  # the URLs that the user gave with -e
     no_build_isolation: frozenset[str] = frozenset()
+    upgrade: bool = False
+    upgrade_packages: frozenset[str] = frozenset()
+    as_of: date | None = None
 
     @property
     def uv(self) -> IndexedUv:

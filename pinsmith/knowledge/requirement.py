@@ -23,6 +23,7 @@ class OriginKind(Enum):
     LOCK = auto()
     PROFILE = auto()  # one of the profile's windows
     TESTED = auto()  # the newest version that the profile was tested with
+    PROVEN = auto()  # the version in a proven set
     FLOOR = auto()  # the oldest version that any shipped profile accepts
     INSTALLED = auto()  # an installed package, or what it declares
     TORCH = auto()  # the torch that a compiled package must match

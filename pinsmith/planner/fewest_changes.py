@@ -90,12 +90,13 @@ def _has_worse_pin(case: Case, request: ResolveRequest, trial: Resolution, first
         needed_build = first_pin is not None and first_pin.needs_build
         if pin.needs_build and not needed_build:
             return True
-        if first_pin and _is_much_older(pin, first_pin) and not _has_floor(request, name):
+        if first_pin and is_much_older(pin, first_pin) and not _has_floor(request, name):
             return True
     return False
 
 
-def _is_much_older(pin: Pin, other: Pin) -> bool:
+def is_much_older(pin: Pin, other: Pin) -> bool:
+    """Whether the pin was uploaded over a year before the other."""
     if pin.file and pin.file.uploaded and other.file and other.file.uploaded:
         return other.file.uploaded - pin.file.uploaded > _MAX_STEP_BACK
     return False

@@ -21,7 +21,7 @@ from pinsmith.checks.gate import check
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.requirement import OriginKind
 from pinsmith.knowledge.rules import Fix
-from pinsmith.planner import collision, prediction, reasons, steps
+from pinsmith.planner import collision, prediction, proven, reasons, steps
 from pinsmith.planner.attempt import Attempt, AttemptMaker
 from pinsmith.planner.collision import Unfixable
 from pinsmith.planner.plan import Plan
@@ -52,6 +52,7 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
     pins = best.pins.values()
     ordered = steps.ordered(case, pins, best.removed, index_session.no_build_isolation)
     reason_for = reasons.for_changes(case, best, index_session)
+    proven_notes = proven.notes(case, best.job.request, best.job.resolution, best.pins, index_session)
     return Plan(
         before=given.snapshot,
         predicted=best.predicted.snapshot,
@@ -62,7 +63,13 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
         side_effects=_side_effects(best.report, old_findings),
         report=best.report,
         skipped=(*best.report.skipped, *index_session.settings.skipped, *search.skipped),
-        notes=(*hardware_notes, *_build_notes(case, best), *best.notes, *index_session.notes(pins)),
+        notes=(
+            *hardware_notes,
+            *_build_notes(case, best),
+            *best.notes,
+            *proven_notes,
+            *index_session.notes(pins),
+        ),
     )
 
 

@@ -102,7 +102,7 @@ def _deciding_requirement(attempt: Attempt, name: str, old: Package | None) -> R
     request = attempt.job.request
     candidates = list(request.requirements)
     if old:  # a constraint can replace a package, but it cannot add one
-        candidates += request.constraints
+        candidates += [each for each in request.constraints if each.origin.kind is not OriginKind.PROVEN]
     for requirement in candidates:
         is_from_fix = requirement.origin.kind is OriginKind.FIX
         if requirement.name == name and not is_from_fix and _needs_change(requirement, old):

@@ -2,7 +2,7 @@
 
 1. Choose torch, and each companion that is installed or known to be needed. uv must keep them as given.
 2. If the image already meets the request, stop. No index is asked.
-3. Let uv resolve, with as few changes as can be found (see `bystanders`).
+3. Let uv resolve, with as few changes as can be found (see `proven` and `bystanders`).
 4. If uv brought in torch or a companion that step 1 did not know of, note it and go back to step 1.
 5. If uv took a companion in a build that does not suit torch, choose its build and go back to step 1.
 
@@ -24,9 +24,10 @@ from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Unsatisfiable
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.planner import bystanders, constraints, listed_packages, requests
+from pinsmith.planner import constraints, listed_packages, requests
 from pinsmith.planner.build_search import TorchChoice
 from pinsmith.planner.collision import Collision
+from pinsmith.planner.proven import Preference
 from pinsmith.planner.torch_family import TorchFamily
 
 
@@ -47,6 +48,7 @@ class JobResolver:
         self._case = case
         self._index_session = index_session
         self._family = TorchFamily(case, index_session)
+        self._preference = Preference(case, index_session)
 
     def resolve(
         self, requirements: Sequence[Requirement], removed: frozenset[str], reinstall: frozenset[str]
@@ -61,12 +63,13 @@ class JobResolver:
             request = requests.build_request(case, requirements, choices, removed)
 
             replaced = {name for name, choice in choices.items() if choice.pin}
-            if replaced <= removed and not reinstall and _is_met(case, request):
+            wants_change = bool(reinstall) or self._preference.wants_newer
+            if replaced <= removed and not wants_change and _is_met(case, request):
                 return ResolvedJob(request, choices, {})
 
             # Bootstrap packages alone are no reason to change an image, so they are added only here.
             request = request.plus(requirements=_bootstrap_requirements(case))
-            resolution, notes = self._resolve_above_floors(request, removed | replaced)
+            resolution, caps, notes = self._resolve_above_floors(request, removed | replaced)
 
             unchosen = (case.knowledge.torch.family & resolution.keys()) - choices.keys()
             is_first_torch = TORCH in unchosen and not uv_torch
@@ -78,21 +81,21 @@ class JobResolver:
 
             better_builds = self._family.better_builds(resolution, choices, reinstall)
             if not better_builds:
-                return ResolvedJob(request, choices, resolution, notes)
+                return ResolvedJob(request.plus(constraints=caps), choices, resolution, notes)
             other_builds |= better_builds
 
     def _resolve_above_floors(
         self, request: ResolveRequest, leaving: frozenset[str]
-    ) -> tuple[Resolution, tuple[str, ...]]:
+    ) -> tuple[Resolution, list[Requirement], tuple[str, ...]]:
         """Go below the floors of the shipped profiles only if nothing else resolves, and then say so."""
-        case, resolver = self._case, self._index_session.resolver
+        case = self._case
         floors = constraints.floors(case)
         listed_packages.add_missing_stubs(case, request, self._index_session)
         with suppress(Unsatisfiable):
-            return bystanders.resolve_around(case, request.plus(constraints=floors), resolver, leaving), ()
+            return *self._preference.resolve(request.plus(constraints=floors), leaving), ()
 
         try:
-            resolution = bystanders.resolve_around(case, request, resolver, leaving)
+            resolution, caps = self._preference.resolve(request, leaving)
         except Unsatisfiable as error:
             raise Collision(request, error) from None
         too_old = []
@@ -101,9 +104,11 @@ class JobResolver:
             if pin and not versions.satisfies(pin.version, floor.parsed.specifier):
                 too_old.append(str(pin))
         if not too_old:
-            return resolution, ()
-        return resolution, (
-            f"{listed(too_old)}: older than any shipped profile accepts, but nothing newer fits.",
+            return resolution, caps, ()
+        return (
+            resolution,
+            caps,
+            (f"{listed(too_old)}: older than any shipped profile accepts, but nothing newer fits.",),
         )
 
 

@@ -34,6 +34,8 @@ class Options:
     strict: bool = False
     # How to resolve
     offline: bool = False  # fetch and build nothing, even to learn the name of a package
+    upgrade: bool = False  # take the newest releases, and not the proven or the installed ones
+    upgrade_packages: tuple[str, ...] = ()
     as_of: str | None = None
     torch_index: str | None = None
     no_cache: bool = False

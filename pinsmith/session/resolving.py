@@ -6,9 +6,10 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, timedelta
 
-from pinsmith.base import folders
+from pinsmith.base import folders, versions
 from pinsmith.base.errors import BadInput, NoPlan
 from pinsmith.base.text import normalise
 from pinsmith.image.collector import can_write
@@ -58,9 +59,24 @@ def open_index_session(
         torch_url = torch_index.url if torch_index else None
         editable = frozenset(requested.editable)
         try:
-            yield IndexSession(resolver, metadata, web, index_settings, torch_url, editable, unisolated)
+            session = IndexSession(resolver, metadata, web, index_settings, torch_url, editable, unisolated)
+            yield _with_preferences(session, options)
         except NoPlan as error:
             raise indexes.explained(error) from None
+
+
+def _with_preferences(session: IndexSession, options: Options) -> IndexSession:
+    """Add the options that say how far a plan follows the proven sets."""
+    for text in options.upgrade_packages:
+        name = versions.name_in(text)
+        if not name or name != normalise(text):
+            hint = (
+                f"Write: --upgrade-package {name or 'NAME'}. To choose a version, give it as a requirement."
+            )
+            raise BadInput(f"--upgrade-package takes a name, not {text!r}", hint)
+    names = frozenset(map(normalise, options.upgrade_packages))
+    as_of = date.fromisoformat(options.as_of) if options.as_of else None
+    return replace(session, upgrade=options.upgrade, upgrade_packages=names, as_of=as_of)
 
 
 def _uv_flags(unisolated: frozenset[str], as_of: str | None) -> list[str]:

@@ -24,7 +24,7 @@ class Index:
         self.ranges = True
         self.credentials = None  # "user:password"
         self.cut_off = set()  # names whose whole-file downloads die half way
-        self.yanked = {}  # name -> the reason
+        self.yanked = {}  # the name of a package or of a file -> the reason
         self.fault = lambda path: None  # returns (status, body, headers) to answer with, or None
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"index": self}))
         self.url = f"http://127.0.0.1:{self.server.server_port}/simple"
@@ -109,7 +109,11 @@ class _Handler(BaseHTTPRequestHandler):
         for file, date in self.index.files[name].items():
             data = (self.index.folder / name / file).read_bytes()
             hashes = {"sha256": hashlib.sha256(data).hexdigest()}
-            details = {"hashes": hashes, "size": len(data), "yanked": self.index.yanked.get(name, False)}
+            details = {
+                "hashes": hashes,
+                "size": len(data),
+                "yanked": self.index.yanked.get(file) or self.index.yanked.get(name, False),
+            }
             if date:
                 details["upload-time"] = f"{date}T00:00:00Z"
             files.append({"filename": file, "url": f"/files/{name}/{quote(file)}", **details})

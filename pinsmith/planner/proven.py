@@ -1,0 +1,195 @@
+"""Resolve so that no package is added or moved beyond its proven version, unless it has to be.
+
+1. Give each proven package a cap: `name<=version`. A newer version that is installed is its own cap.
+2. Resolve with all the caps. If that gives only proven and installed versions, go to step 5.
+3. Resolve with no cap. Only the caps that this free resolution breaks can be in the way.
+4. Put those back, half of them at a time. A cap stays out if nothing resolves with it, or if it brings a
+   source build or a much older release of something.
+5. Resolve around the bystanders, with the caps that hold.
+6. If a newer installed version had to move, lower its cap to the proven version. Go back to step 2.
+
+`--upgrade` and `--upgrade-package` take caps away, and let uv replace the installed version too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from pinsmith.base import versions
+from pinsmith.base.text import listed
+from pinsmith.checks.case import Case
+from pinsmith.index.pins import Pin
+from pinsmith.index.resolver import Resolution, ResolveRequest
+from pinsmith.index.session import IndexSession
+from pinsmith.index.uv import BuildFailed
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
+from pinsmith.planner import bystanders, proven_sets
+from pinsmith.planner.fewest_changes import is_much_older, is_same
+from pinsmith.planner.proven_sets import Proven, public
+
+
+class Preference:
+    """The preference of one case for its proven versions."""
+
+    def __init__(self, case: Case, index_session: IndexSession) -> None:
+        self._case = case
+        self._index_session = index_session
+        self._resolver = index_session.resolver
+        self._installed = case.snapshot.packages
+
+    @property
+    def wants_newer(self) -> bool:
+        """Whether the index must be asked even if the image already meets the request."""
+        session = self._index_session
+        return session.upgrade or not session.upgrade_packages.isdisjoint(self._installed)
+
+    @cached_property
+    def _proven(self) -> dict[str, Proven]:
+        return proven_sets.proven_versions(self._case, self._index_session)
+
+    def resolve(
+        self, request: ResolveRequest, leaving: Collection[str]
+    ) -> tuple[Resolution, list[Requirement]]:
+        """Follow the steps at the top of this file, or raise Unsatisfiable.
+
+        Return the resolution, and the constraints that explain it: the caps that held, and the upgrades.
+        """
+        request = replace(request, upgrades=self._upgrades(request))
+        names = sorted(self._proven.keys() - decided_names(request))
+        moved: set[str] = set()
+        while True:
+            caps = self._caps_that_hold(request, [self._cap(name, name in moved) for name in names])
+            capped = request.plus(constraints=caps)
+            resolution = bystanders.resolve_around(
+                self._case, capped, self._resolver, {*leaving, *request.upgrades}
+            )
+            newly_moved = {cap.name for cap in caps if self._can_go_lower(cap.name, resolution)} - moved
+            if not newly_moved:
+                return resolution, [*caps, *self._upgrade_floors(request, resolution)]
+            moved |= newly_moved
+
+    def _cap(self, name: str, is_moved: bool) -> Requirement:
+        proven = self._proven[name]
+        highest = proven.version
+        if name in self._installed and not is_moved:
+            highest = max(highest, public(self._installed[name].version))
+        return Requirement(f"{name}<={highest}", Origin(OriginKind.PROVEN, str(proven.source)))
+
+    def _caps_that_hold(self, request: ResolveRequest, caps: list[Requirement]) -> list[Requirement]:
+        """Steps 2 to 4."""
+        if not caps:
+            return caps
+        capped = self._try(request, caps)
+        if capped is not None and all(self._is_settled(pin, request) for pin in capped.values()):
+            return caps
+        free = self._resolver.resolve(request) if capped is None else self._try(request, [])
+        if free is None:
+            return caps
+        in_the_way = [cap for cap in caps if _breaks(free, cap)]
+        harmless = [cap for cap in caps if not _breaks(free, cap)]
+        return self._put_back(request, harmless, in_the_way, free)
+
+    def _put_back(
+        self, request: ResolveRequest, holding: list[Requirement], more: list[Requirement], free: Resolution
+    ) -> list[Requirement]:
+        """Return the caps in `holding`, and as many of `more` as can hold beside them."""
+        if not more:
+            return holding
+        caps = sorted([*holding, *more], key=lambda cap: cap.name)  # one order, so the resolver's cache helps
+        trial = self._try(request, caps)
+        if trial is not None and not any(self._is_worse(pin, free, request) for pin in trial.values()):
+            return caps
+        if len(more) == 1:
+            return holding
+        half = len(more) // 2
+        holding = self._put_back(request, holding, more[:half], free)
+        return self._put_back(request, holding, more[half:], free)
+
+    def _try(self, request: ResolveRequest, caps: Sequence[Requirement]) -> Resolution | None:
+        try:
+            return self._resolver.try_resolve(request.plus(constraints=caps))
+        except BuildFailed:  # caps can send uv back to a release that no longer builds
+            return None
+
+    def _is_settled(self, pin: Pin, request: ResolveRequest) -> bool:
+        """Whether nothing could be better than this pin: it is installed, or it is what was proven."""
+        if pin.name in self._index_session.upgrade_packages:
+            return False
+        if pin.name in request.held_names or is_same(self._installed.get(pin.name), pin):
+            return True
+        proven = self._proven.get(pin.name)
+        if proven is None or public(pin.version) != proven.version:
+            return False
+        # A source build was proven only for the set's own Python.
+        return not pin.needs_build or proven.source.has_python(self._case.snapshot.python.version)
+
+    def _is_worse(self, pin: Pin, free: Resolution, request: ResolveRequest) -> bool:
+        """Whether the caps cost this package too much, compared with the free resolution."""
+        other = free.get(pin.name)
+        if other is None or self._is_settled(pin, request) or public(pin.version) >= public(other.version):
+            return False
+        if pin.name in self._index_session.upgrade_packages or (pin.needs_build and not other.needs_build):
+            return True
+        is_proven = pin.name in self._proven and public(pin.version) == self._proven[pin.name].version
+        return not is_proven and is_much_older(pin, other)
+
+    def _can_go_lower(self, name: str, resolution: Resolution) -> bool:
+        """Whether the package moved to a version beyond the proven one, and no bystander needs that."""
+        pin, proven = resolution.get(name), self._proven[name].version
+        if pin is None or is_same(self._installed.get(name), pin) or public(pin.version) <= proven:
+            return False
+        for dependency in self._case.all_dependencies:
+            if dependency.name != name or dependency.requirer in resolution:
+                continue
+            accepts_planned = versions.satisfies(pin.version, dependency.versions)
+            if accepts_planned and not versions.satisfies(str(proven), dependency.versions):
+                return False
+        return True
+
+    def _upgrades(self, request: ResolveRequest) -> tuple[str, ...]:
+        """Name the installed packages of the job that the user wants newer."""
+        if not self.wants_newer:
+            return ()
+        names = (self._resolver.resolve(request).keys() & self._installed.keys()) - decided_names(request)
+        if not self._index_session.upgrade:
+            names &= self._index_session.upgrade_packages
+        return tuple(sorted(names))
+
+    def _upgrade_floors(self, request: ResolveRequest, resolution: Resolution) -> list[Requirement]:
+        """Write each upgrade as a constraint, from which its change takes its reason."""
+        flag = "--upgrade" if self._index_session.upgrade else "--upgrade-package"
+        floors = []
+        for name in request.upgrades:
+            old = public(self._installed[name].version)
+            if name in resolution and public(resolution[name].version) > old:
+                text = f"{name}>={public(resolution[name].version)}"
+                floors.append(Requirement(text, Origin(OriginKind.COMMAND_LINE, flag)))
+        return floors
+
+
+def decided_names(request: ResolveRequest) -> set[str]:
+    """Name the packages whose version is not uv's to choose: those that are held, or given by a URL."""
+    by_url = {each.name for each in (*request.requirements, *request.overrides) if each.parsed.url}
+    return by_url | request.held_names
+
+
+def notes(
+    case: Case, request: ResolveRequest, resolution: Resolution, pins: Resolution, session: IndexSession
+) -> list[str]:
+    """Say how the changes in `pins` follow the proven sets, and which `--upgrade-package` had no effect."""
+    decided = decided_names(request)
+    lines = proven_sets.notes(case, pins, decided, session)
+    kept = sorted(session.upgrade_packages & decided - pins.keys())
+    if kept:
+        lines.append(f"--upgrade-package does not move {listed(kept)}. To move it, ask for a version.")
+    outside = sorted(session.upgrade_packages - resolution.keys() - decided)
+    if outside:
+        lines.append(f"--upgrade-package has no effect on {listed(outside)}, which the job does not need.")
+    return lines
+
+
+def _breaks(resolution: Resolution, cap: Requirement) -> bool:
+    pin = resolution.get(cap.name)
+    return pin is not None and not versions.satisfies(pin.version, cap.parsed.specifier)
