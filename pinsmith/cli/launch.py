@@ -46,9 +46,14 @@ def replace_process(
         os.execvpe(program[0], program, env)
     except OSError as error:
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # or a closed pipe would change the exit code
-        message = f"cannot start {program[0]}: {error.strerror}"
-        console.fail(PinsmithError(message, "Check the command after `--`."), as_json=False)
-        return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_START
+        return cannot_start(program[0], error)
+
+
+def cannot_start(name: str, error: OSError) -> int:
+    """Say that the command cannot be started, and return the exit code for that."""
+    message = f"cannot start {name}: {error.strerror}"
+    console.fail(PinsmithError(message, "Check the command after `--`."), as_json=False)
+    return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_START
 
 
 def _choose_executable(name: str, checked: str, path: str) -> str:

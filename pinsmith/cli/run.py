@@ -60,6 +60,8 @@ def run(args: Namespace) -> int:
     if args.fix:
         args.install = True
         _refuse_to_install_under_another_job(args)
+        args.verify = args.verify and not _start_can_verify(args)
+    args.bytecode = False  # the job compiles what it imports, which is a small part of each package
     verdict = pass_gate(args)
     if not verdict.report.ok:
         return RUN_STOPPED
@@ -72,6 +74,16 @@ def run(args: Namespace) -> int:
         return launch.replace_process(args.program, variables, python.executable, bool(args.python))
     command, env = launch.prepare(args.program, variables, python.executable, bool(args.python))
     return _supervise(command, env, verdict, args)
+
+
+def _start_can_verify(args: Namespace) -> bool:
+    """Whether the command's start will run the job's imports, and can be repeated if one fails."""
+    from pinsmith.session import program
+    from pinsmith.supervisor.stdin_watch import is_pipe
+
+    if marks.is_one_rank_of_many() or is_pipe():
+        return False
+    return program.find(args.program, python=None) is not None
 
 
 def _refuse_to_install_under_another_job(args: Namespace) -> None:
@@ -98,9 +110,7 @@ def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: 
     try:
         job.start()
     except OSError as error:
-        hint = "Check the command after `--`."
-        console.fail(OperationFailed(f"cannot start {command[0]}: {error.strerror}", hint), as_json=False)
-        return launch.NOT_FOUND if isinstance(error, FileNotFoundError) else launch.CANNOT_START
+        return launch.cannot_start(command[0], error)
     if job.may_be_repairable:
         from pinsmith.supervisor.changes import Changes
         from pinsmith.supervisor.repairing import Repairer

@@ -22,7 +22,7 @@ class StdinWatch:
 
     def __init__(self) -> None:
         mode = _mode()
-        self._is_pipe = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+        self._is_pipe = is_pipe()
         self._position = os.lseek(_STDIN, 0, os.SEEK_CUR) if stat.S_ISREG(mode) else None
         self._was_written = False
         if self._is_pipe:
@@ -46,6 +46,12 @@ class StdinWatch:
     def _on_write(self, _number: int, _frame: object) -> None:
         self._was_written = True
         _report_writes(False)  # once is enough, and there may be gigabytes
+
+
+def is_pipe() -> bool:
+    """Whether standard input is a pipe or a socket, which cannot be read twice."""
+    mode = _mode()
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
 
 def _mode() -> int:

@@ -138,3 +138,13 @@ def test_ranks_repair_once_and_exit_for_the_launcher(job, image, fight):
     assert (1 in launch(), job.starts, image.versions()["base"]) == (True, 3, "1.2")
     assert launch() == [0, 0, 0]
     assert (image.pinsmith("undo").code, image.tree()) == (0, fight)
+
+
+@pytest.mark.parametrize(("given", "imports"), [({}, 1), ({"input": ""}, 2)])
+def test_the_jobs_own_start_verifies_the_install_if_it_can_be_repeated(
+    job, image, index, tmp_path, given, imports
+):
+    counter = tmp_path / "imports"
+    index.add("app", "1", files={"app.py": f"open({str(counter)!r}, 'a').write('x')", "unused.py": ""})
+    assert job.run("import app", "app", **given).returncode == 0
+    assert len(counter.read_text()) == imports
