@@ -1,6 +1,10 @@
 """Find and repair the version fights in a GPU image, keeping its torch.
 
-These four functions and `PinsmithError` are the whole Python API. Their keywords mean what the
+Three words recur. The *image* is the Python environment that is examined, with its machine. The *job* is
+what must run in it: a profile, requirements, and what the user's code imports. The *gate* is the quick,
+offline check of an image against a job.
+
+These functions and `PinsmithError` are the whole Python API. Their keywords mean what the
 command line's flags do, and `probe`, `check` and `plan` return what `--json` prints.
 """
 
@@ -13,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-__all__ = ["PinsmithError", "check", "plan", "probe", "require"]
+__all__ = ["PinsmithError", "check", "explain", "plan", "probe", "require"]
 __version__ = "0.1.0"
 
 
@@ -39,14 +43,26 @@ def plan(profile: str | None = None, requirements: Sequence[str] = (), **flags: 
 
 
 def require(
-    profile: str | None = None, requirements: Sequence[str] = (), *, install: bool = False, **flags: Any
+    profile: str | None = None,
+    requirements: Sequence[str] = (),
+    *,
+    install: bool = False,
+    fix: bool = False,
+    **flags: Any,
 ) -> None:
     """Make sure that the image suits the job. Call this first in a training script or notebook.
 
-    It sets the profile's variables in this process, and raises `PinsmithError` if the image has
-    errors, or if a module that is already imported is no longer the installed version. With
-    `install=True` it repairs the image first.
+    It sets the profile's variables in this process. It raises `PinsmithError` if the image has errors, or
+    if the job would use code that was imported before it changed on disk. With `install=True` it repairs
+    the image first. With `fix=True` it starts this script again, under `pinsmith run --fix`.
     """
     from pinsmith import _api
 
-    _api.require(requirements, {"profile": profile, "install": install, **flags})
+    _api.require(requirements, {"profile": profile, "install": install, **flags}, fix)
+
+
+def explain(error: BaseException | None = None, **flags: Any) -> None:
+    """Show the cause of an error, and the repair. Call it with no argument after a notebook's cell fails."""
+    from pinsmith import _api
+
+    _api.explain(error, flags)

@@ -19,11 +19,16 @@ class Command:
     arguments: tuple[str, ...] = ()
     program: tuple[str, ...] = ()  # the user's own command, after `--`
 
-    def __str__(self) -> str:
-        words = ["pinsmith", self.name, *self.arguments]
+    @property
+    def words(self) -> list[str]:
+        """What follows `pinsmith` on the command line."""
+        words = [self.name, *self.arguments]
         if self.program:
             words += ["--", *self.program]
-        return shlex.join(words)
+        return words
+
+    def __str__(self) -> str:
+        return shlex.join(["pinsmith", *self.words])
 
 
 @dataclass(frozen=True)

@@ -20,16 +20,21 @@ def run(args: Namespace) -> int:
     from pinsmith.checks.gate import is_repairable  # not before a half-changed image is restored
 
     case, errors = verdict.context.case, verdict.report.errors
-    job = {}
+    asked = {name for name, _ in case.roots}
+    packages = {}
     for name, package in case.snapshot.packages.items():
-        if name in case.closure:
-            job[name] = {"version": package.public_version, "metadata": f"{package.location}/{package.info}"}
+        packages[name] = {
+            "version": package.public_version,
+            "metadata": f"{package.location}/{package.info}",
+            "in_job": name in case.closure or not case.has_job,
+            "asked": name in asked,
+        }
     answer = {
         "errors": [f"{finding.what} (fix: {render(finding.fix)})" for finding in errors],
         "repairable": any(is_repairable(finding) for finding in errors),
         "env": verdict.env,
-        "replaced": [change.name for change in verdict.changes if change.before],
-        "job": job,
+        "removed": [change.name for change in verdict.changes if not change.after],
+        "packages": packages,
     }
     print(json.dumps(answer))  # not `console.emit`: the parent needs the real value of a secret variable
     return 0

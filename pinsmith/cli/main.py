@@ -8,13 +8,14 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NoReturn
 
 from pinsmith import __version__
 from pinsmith.base import credentials
 from pinsmith.base.errors import BadInput, NoPlan, suggest
-from pinsmith.cli import carried_flags, commands, failures, project_image
+from pinsmith.cli import carried_flags, commands, failures, project_image, spelling
 from pinsmith.cli.commands import COMMANDS, REQUIRE
 from pinsmith.cli.syntax import build_parser
 from pinsmith.output import console, settings, streams
@@ -28,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line, and return its exit code."""
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
     streams.protect()
+    settings.use(spelling.settings_for_caller())
     words = list(sys.argv[1:] if argv is None else argv)
     for word in words:
         if "://" in word:
@@ -97,7 +99,7 @@ def _parse_and_run(name: str, words: list[str], program: list[str]) -> int:
         return 0
     project_image.choose(name, args)
     add_flags = partial(carried_flags.add_to, given=carried_flags.collect(syntax, args))
-    settings.use(settings.Settings(quiet=args.quiet, add_flags=add_flags))
+    settings.use(replace(settings.current(), quiet=args.quiet, add_flags=add_flags))
     return commands.run(name, args)
 
 

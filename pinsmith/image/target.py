@@ -21,7 +21,7 @@ _TIMEOUT = 120
 def find_python(given: str | None) -> str:
     """Return the path of the interpreter to examine. Links are not followed: a venv's python is one."""
     if given is None:
-        return _users_python() if _is_tool_environment() else sys.executable
+        return _users_python() if is_tool_environment() else sys.executable
     given = os.path.expanduser(given)
     command = given
     if os.path.isdir(given):
@@ -42,14 +42,14 @@ def active_environment() -> str | None:
     venv = os.environ.get("VIRTUAL_ENV")
     if venv:
         is_own = os.path.realpath(venv) == os.path.realpath(sys.prefix)
-        if not (is_own and _is_tool_environment()):
+        if not (is_own and is_tool_environment()):
             return venv
     if os.environ.get("CONDA_DEFAULT_ENV", "base") != "base":
         return os.environ.get("CONDA_PREFIX")
     return None
 
 
-def _is_tool_environment() -> bool:
+def is_tool_environment() -> bool:
     """Whether pinsmith lives in an environment of its own, made by uvx, `uv tool` or pipx."""
     prefix = os.path.realpath(sys.prefix)
     bucket = os.path.dirname(prefix)
@@ -62,7 +62,7 @@ def _is_tool_environment() -> bool:
 def users_path() -> str:
     """Return PATH as the user's shell has it. uvx puts the tool's own environment in front."""
     folders = os.get_exec_path()
-    if _is_tool_environment():
+    if is_tool_environment():
         own = os.path.realpath(os.path.dirname(sys.executable))
         folders = [folder for folder in folders if os.path.realpath(folder) != own]
     return os.pathsep.join(folders)

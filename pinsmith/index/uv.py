@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from pinsmith.base import credentials
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed
 from pinsmith.base.text import normalise
+from pinsmith.index.uv_progress import UvProgress
 
-_BUILDING = re.compile(r"\s*Building (.+)")
-_LARGE_DOWNLOAD = re.compile(r"\s*Downloading \S+ \((\d{3,}\.\dMiB|[\d.]+GiB)\)")
 # How uv marks an error and its causes differs between its releases.
 _ERROR_START = re.compile(r"error:|\s*\u00d7")
 _DECORATION = re.compile(r"^\W*((error|cause|Caused by):)?\s*")
@@ -109,6 +108,7 @@ class Uv:
     def run(self, arguments: Sequence[str], **env: str) -> Report:
         """Run uv, and raise one of pinsmith's errors if it fails."""
         lines = []
+        progress = UvProgress(self.tell)
         with subprocess.Popen(
             [self.program, "--color=never", *arguments],
             env={**self.env, "UV_NO_WRAP": "1", **env},
@@ -122,7 +122,7 @@ class Uv:
                 for raw_line in child.stderr or ():
                     line = credentials.redact(raw_line)
                     lines.append(line.rstrip())
-                    self._show_progress(line)
+                    progress.read(line)
                 child.wait()
             except BaseException:
                 child.kill()
@@ -134,14 +134,6 @@ class Uv:
                 error.undated = report.undated
             raise error
         return report
-
-    def _show_progress(self, line: str) -> None:
-        """Tell the user only of slow work: a source build, or a large download."""
-        building = _BUILDING.match(line)
-        if building:
-            self.tell(f"Building {building[1]} from source, which can take a long time.")
-        elif _LARGE_DOWNLOAD.match(line):
-            self.tell(line.strip())
 
 
 def missing_packages(explanation: str) -> set[str]:

@@ -8,9 +8,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
+from pinsmith.base import stages
 from pinsmith.base.advice import Prose
 from pinsmith.base.credentials import redact, strip_credentials
 from pinsmith.base.errors import PinsmithError
@@ -20,7 +21,8 @@ from pinsmith.output.json_text import to_json
 from pinsmith.output.suggestions import render
 
 INDENT = 9  # room for the longest label of a finding
-PULSE = 30.0  # seconds between the lines that long work prints where there is no spinner
+PULSE = 15.0  # seconds between the lines that long work prints where there is no spinner
+_REDRAW = 0.5  # seconds between the changes of a spinner's text
 _ERROR_INDENT = len("error: ")
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
 
@@ -61,7 +63,7 @@ def say(
         label = _paint(label, style, stream)
     else:
         body = _paint(body, style, stream)
-    print(label + margin + body, file=stream, flush=True)
+    print(f"{label}{margin}{body}\n", end="", file=stream, flush=True)  # one write: a thread may print too
 
 
 def _paint(text: str, style: str, stream: TextIO) -> str:
@@ -135,34 +137,60 @@ def confirm(question: str) -> bool:
 
 @contextmanager
 def working(title: str) -> Iterator[None]:
-    """Show that long work goes on: a spinner with a clock at a terminal, or else a line now and then."""
-    if is_quiet() or not is_terminal(sys.stderr):
-        tell(f"{title}...")
-        with _every(PULSE, lambda seconds: tell(f"{title}... ({seconds:.0f} s)")):
-            yield
+    """Show that long work goes on, and how far it is.
+
+    A terminal gets a spinner, a notebook one line that changes, and a log a plain line now and then.
+    """
+    is_outermost = stages.current() is None
+    with ExitStack() as stack:
+        stack.enter_context(stages.opened(title))
+        is_log = not (is_terminal(sys.stderr) or settings.current().in_notebook)
+        if is_log:
+            tell(f"{title}...")
+        if is_outermost and not is_quiet():
+            display = _every(PULSE, lambda: tell(_stage_text())) if is_log else _changing_line()
+            stack.enter_context(display)
+        yield
+
+
+def _stage_text() -> str:
+    return printable(str(stages.current())).replace("\n", " ")
+
+
+@contextmanager
+def _changing_line() -> Iterator[None]:
+    if settings.current().in_notebook:
+        try:
+            with _every(_REDRAW, lambda: _send_status(_stage_text())):
+                yield
+        finally:
+            _send_status("")
         return
     from rich.console import Console
     from rich.text import Text
 
-    with (
-        Console(stderr=True).status(Text(printable(title))) as status,
-        _every(1, lambda seconds: status.update(Text(printable(f"{title} ({seconds:.0f} s)")))),
-    ):
+    def line() -> Text:
+        return Text(_stage_text(), no_wrap=True, overflow="ellipsis")
+
+    with Console(stderr=True).status(line()) as status, _every(_REDRAW, lambda: status.update(line())):
         yield
 
 
-@contextmanager
-def _every(interval: float, report: Callable[[float], None]) -> Iterator[None]:
-    """While the block runs, call `report` at each interval with the seconds that have passed."""
-    import threading
-    import time
+def _send_status(text: str) -> None:
+    """Send the line that `_api` shows in a notebook. One write, so that no other line cuts into it."""
+    sys.stderr.write(f"{settings.STATUS}{text}\n")
 
-    began = time.monotonic()
+
+@contextmanager
+def _every(interval: float, report: Callable[[], None]) -> Iterator[None]:
+    """While the block runs, call `report` at each interval."""
+    import threading
+
     done = threading.Event()
 
     def keep_reporting() -> None:
         while not done.wait(interval):
-            report(time.monotonic() - began)
+            report()
 
     thread = threading.Thread(target=keep_reporting, daemon=True)
     thread.start()

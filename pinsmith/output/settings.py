@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from pinsmith.base.advice import Command
 
+NOTEBOOK = "_PINSMITH_NOTEBOOK"  # `_api` sets this variable for a child whose messages go into a cell
+STATUS = "\x1f"  # for a notebook, a line that starts with this replaces the last such line
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -14,6 +17,8 @@ class Settings:
 
     quiet: bool = False  # no progress, and no notes
     add_flags: Callable[[Command], Command] | None = None  # puts the user's flags into a suggested command
+    spell: Callable[[Command], str] = str  # writes a suggested command as this user can type it
+    in_notebook: bool = False  # `_api` shows standard error in a notebook's cell
 
 
 _current = Settings()

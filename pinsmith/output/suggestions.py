@@ -18,7 +18,7 @@ def render(prose: Prose) -> str:
 def _render_part(part: str | Command) -> str:
     if isinstance(part, str):
         return part
-    add_flags = settings.current().add_flags
-    if add_flags is None or isinstance(part, ExactCommand):
-        return str(part)
-    return str(add_flags(part))
+    current = settings.current()
+    if current.add_flags and not isinstance(part, ExactCommand):
+        part = current.add_flags(part)
+    return current.spell(part)

@@ -1,26 +1,13 @@
 import os
-import re
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support.images import PINSMITH, run
+from tests.support.recipes import SHOW, documented
 
 AWKWARD = "a b 'c' \"d\" $(touch pwned) `x` \\ \u00e9"
-SHOW = "import app, os; print(app.__version__, os.environ['SWITCH'], os.environ.get('GONE'))"
-DOC = Path(__file__).parents[2] / "docs" / "startup.md"
-
-
-@pytest.fixture
-def profile(write, index):
-    index.add("app", "2")
-    text = (
-        'format = 1\nimports = ["app"]\n[packages.app]\nversions = ">=2"\n[env]\nSWITCH = "0"\nGONE = false\n'
-    )
-    return write("stack.toml", text)
 
 
 def test_a_healthy_image_costs_one_line_and_no_network(image, index, profile):
@@ -146,81 +133,11 @@ def test_install_asks_at_a_terminal_but_never_under_a_kernel(image, profile, ans
     assert image.versions() == ({"app": "2"} if installed else {})
 
 
-def documented(heading, profile):
-    """The first code block under a heading of the manual, less the line that installs pinsmith itself."""
-    block = re.search(rf"## {heading}\n.*?```\w+\n(.*?)```", DOC.read_text(), re.DOTALL)[1]
-    lines = [line for line in block.splitlines() if "pip install" not in line]
-    return "\n".join(lines).replace("unsloth-l4", str(profile)).replace('"auto"', repr(str(profile)))
-
-
 def test_the_documented_start_script(image, profile, home_of_pinsmith, write):
     image.add("app", "1")
     write("app.py", "import sys; del sys.path[0]; " + SHOW)
     write("requirements.txt", "app\n")
     assert (
-        run("bash", write("start.sh", documented("A Space", profile)), env=home_of_pinsmith).out
+        run("bash", write("start.sh", documented("A Docker Space", profile)), env=home_of_pinsmith).out
         == "2 0 None\n"
     )
-
-
-def test_require_raises_on_errors_and_otherwise_sets_the_variables(image, profile, home_of_pinsmith):
-    image.add("app", "1")
-    refused = image.run(f"import pinsmith; pinsmith.require({str(profile)!r})")
-    assert refused.code == 1 and "outside >=2" in refused.err and "install=True" in refused.err
-    image.pinsmith("install", "--profile", profile)
-    passed = image.run(f"import pinsmith; pinsmith.require({str(profile)!r}); {SHOW}", env={"GONE": "1"})
-    assert (passed.out, len(passed.err.splitlines())) == ("2 0 None\n", 1)
-
-
-def test_require_offers_no_install_for_a_missing_gpu(write):
-    import pinsmith
-
-    with pytest.raises(pinsmith.PinsmithError, match="needs a GPU") as raised:
-        pinsmith.require(str(write("gpu.toml", 'format = 1\ngpu = "L4"\n')), no_rules=True)
-    assert "install=True" not in str(raised.value)
-
-
-def test_the_api_returns_what_json_prints(image, profile):
-    import pinsmith
-
-    image.add("app", "1")
-    assert pinsmith.probe(python=image.python)["packages"]["app"]["version"] == "1"
-    assert pinsmith.check(str(profile), python=image.python)["ok"] is False
-    assert pinsmith.plan(str(profile), python=image.python)["changes"][0]["to"] == "2"
-    with pytest.raises(pinsmith.PinsmithError, match="no profile named"):
-        pinsmith.check("no-such-profile")
-
-
-def test_the_documented_cell_in_a_real_kernel(image, profile, home_of_pinsmith):
-    from jupyter_client import KernelManager
-
-    image.add("app", "1")
-    # The kernel's own packages come from the test environment, behind the image's.
-    outer = next(path for path in sys.path if path.endswith("site-packages"))
-    launch = f"import sys; sys.path.append({outer!r}); from ipykernel.kernelapp import main; main()"
-
-    def execute(*cells):
-        """The status and text of each cell, in a new kernel."""
-        manager = KernelManager(ip="127.0.0.1")
-        manager.kernel_spec.argv = [str(image.python), "-c", launch, "-f", "{connection_file}"]
-        manager.start_kernel()
-        client = manager.blocking_client()
-        client.start_channels()
-        try:
-            client.wait_for_ready(120)
-            for cell in cells:
-                said = []
-                reply = client.execute_interactive(cell, timeout=120, output_hook=said.append)["content"]
-                text = "".join(reply.get("traceback") or (m["content"].get("text", "") for m in said))
-                yield reply["status"], text
-        finally:
-            client.stop_channels()
-            manager.shutdown_kernel(now=True)
-
-    cell = documented("A notebook", profile)
-    _, repaired, rerun = execute("import app", cell, cell)
-    assert repaired[0] == rerun[0] == "error"
-    assert "Restart the kernel" in repaired[1] and "Restart the kernel" in rerun[1]
-    assert repaired[1].startswith("PinsmithError: app changed on disk") and "_api.py" not in repaired[1]
-    gate, shown = execute(cell, SHOW)
-    assert (gate[0], len(gate[1].splitlines()), shown) == ("ok", 1, ("ok", "2 0 None\n"))

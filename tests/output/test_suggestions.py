@@ -109,7 +109,7 @@ def test_an_image_without_a_stack_is_pointed_to_a_profile(image):
         (Command("install", ("--profile", "q")), "pinsmith install --python /v -r a.txt --profile q"),
         (
             Command("fix", program=("x", "--python", "y")),
-            "pinsmith fix --profile p --python /v -- x --python y",
+            "pinsmith fix --profile p --python /v -r a.txt -- x --python y",
         ),
         (Command("profiles"), "pinsmith profiles"),
         (ExactCommand("undo"), "pinsmith undo"),

@@ -1,0 +1,98 @@
+"""Start pinsmith's command line with the keywords of a Python call."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from pinsmith._api.display import Display, notebook_shell
+from pinsmith.base import errors
+from pinsmith.output import settings
+
+# The child must not import from the working folder, and must find this very copy of pinsmith.
+_START = (
+    "import sys; del sys.path[0]; sys.path.append({!r}); from pinsmith.cli.main import main; sys.exit(main())"
+)
+_ERROR_BY_EXIT_CODE = {1: errors.Unfit, 2: errors.BadInput, 4: errors.NotRestored}
+
+
+def call(
+    command: str, words: Sequence[str], flags: Mapping[str, Any], display: Display | None = None
+) -> dict[str, Any]:
+    """Run a command with `--json`, and return what it prints. A failure raises `PinsmithError`."""
+    line = [*command_line(command, words, flags), "--json"]
+    exit_code, output = run(line, display or Display(), is_prose=display is not None)
+    try:
+        start = output.index("{")  # a `.pth` file in the image may print something first
+        answer: dict[str, Any] = json.loads(output[start:])
+    except ValueError:
+        fail(exit_code, f"pinsmith ended with code {exit_code}", "Run it again.")
+    if "error" in answer:
+        fail(exit_code, answer["error"]["message"], answer["error"]["hint"])
+    return answer
+
+
+def fail(exit_code: int, message: str, hint: str) -> NoReturn:
+    """Raise the error that a child's exit code stands for."""
+    raise _ERROR_BY_EXIT_CODE.get(exit_code, errors.OperationFailed)(message, hint) from None
+
+
+def command_line(command: str, words: Sequence[str], flags: Mapping[str, Any]) -> list[str]:
+    """Return the whole command line. The image is the caller's own, unless a keyword names another."""
+    if isinstance(words, str):
+        words = [words]
+    if not flags.get("source"):
+        flags = {"python": sys.executable, **flags}
+    package = os.path.dirname(os.path.dirname(__file__))
+    start = _START.format(os.path.dirname(package))
+    return [sys.executable, "-c", start, command, *_as_arguments(flags), *map(os.fspath, words)]
+
+
+def _as_arguments(flags: Mapping[str, Any]) -> list[str]:
+    """Spell keywords as flags: `omit=["a", "b"]` becomes `--omit=a --omit=b`."""
+    arguments = []
+    for keyword, given in flags.items():
+        flag = "--from" if keyword == "source" else "--" + keyword.replace("_", "-")
+        values = given if isinstance(given, list | tuple) else [given]
+        for value in values:
+            if value is True:
+                arguments.append(flag)
+            elif value is not None and value is not False:
+                arguments.append(f"{flag}={value}")
+    return arguments
+
+
+def run(line: Sequence[str], display: Display, is_prose: bool) -> tuple[int, str]:
+    """Run pinsmith and show its standard error. Return its exit code and its standard output.
+
+    `is_prose` says that a person will read the result. In a notebook, commands are then written for a cell.
+    """
+    env = dict(os.environ)
+    if is_prose and notebook_shell():
+        env[settings.NOTEBOOK] = "1"
+    with tempfile.TemporaryFile() as output:
+        with subprocess.Popen(
+            line,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+        ) as child:
+            try:
+                for text in child.stderr or ():
+                    display.add(text)
+            except KeyboardInterrupt:
+                child.terminate()
+                child.communicate()  # it restores the image before it exits
+                raise
+            finally:
+                display.finish()
+        output.seek(0)
+        return child.returncode, output.read().decode(errors="replace")
