@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test test-oldest test-newest test-stack lint prove bench
+.PHONY: setup demo test test-oldest test-newest test-stack lint prove certify bench
 
 setup: $(VENV)/.ready
 
@@ -45,6 +45,16 @@ lint: setup
 
 prove: setup
 	$(BIN)/python -m tools.prove $(RULES)
+
+# COLAB= names a clone of Google's lists that you have already. PROFILES= names some profiles.
+COLAB ?= build/colab
+
+certify: setup
+ifeq ($(COLAB),build/colab)
+	rm -rf build/colab
+	git clone --quiet --depth 1 https://github.com/googlecolab/backend-info $(COLAB)
+endif
+	$(BIN)/python -m tools.certify --colab $(COLAB) $(PROFILES)
 
 bench: setup
 	$(BIN)/python -m tools.bench $(BENCH)

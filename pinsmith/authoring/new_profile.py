@@ -12,7 +12,7 @@ from pinsmith.base.errors import BadInput, Unfit
 from pinsmith.base.text import normalise
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Package
-from pinsmith.knowledge import profiles
+from pinsmith.knowledge import profiles, stacks
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.torch import TORCH, is_official
 from pinsmith.session.context import Context
@@ -73,8 +73,8 @@ def _window(package: Package) -> Window:
 def _imports(names: Collection[str]) -> tuple[str, ...]:
     """Pick the imports that the shipped profiles try for these packages."""
     imports = []
-    # In reverse order of name, Unsloth's profiles come first. It must be imported before transformers.
-    for profile in sorted(profiles.shipped(), key=lambda profile: profile.name, reverse=True):
+    # A stack comes before those that it builds on, as it must: unsloth patches trl while that loads.
+    for profile in stacks.profiles_of(stacks.marked_by(names) or stacks.usual()):
         for entry in profile.imports:
             module = entry.partition(":")[0]
             top_level = module.partition(".")[0]

@@ -6,8 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from pinsmith.authoring import set_view
 from pinsmith.base.advice import advice
 from pinsmith.base.credentials import without_secrets
+from pinsmith.base.text import listed
+from pinsmith.knowledge import proven
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console, toml
@@ -16,16 +19,36 @@ from pinsmith.output.suggestions import ExactCommand
 
 if TYPE_CHECKING:
     from pinsmith.authoring.audit import Audit
+    from pinsmith.authoring.certify import Certificate
 
-_TRAINED = {"no": "never trained", "cpu": "trained on a CPU", "gpu": "trained on a GPU"}
 _NAME_WIDTH = 23  # room for the longest name of a shipped profile
 
 
 def show_list(profiles: Iterable[Profile]) -> None:
-    """Print each profile's name, its description, and how well it was tested."""
+    """Print each profile's name, its description, and when and on what it was proven."""
     for profile in profiles:
-        status = f"Resolved {profile.resolved}; {_TRAINED[profile.trained]}."
-        console.say(f"{profile.description} {status}", "bold", label=profile.name, indent=_NAME_WIDTH)
+        lines = [f"Proven {set_view.summary(each)}." for each in proven.own_sets(profile)]
+        text = "\n".join([profile.description, *(lines or ["Not proven."])])
+        console.say(text, "bold", label=profile.name, indent=_NAME_WIDTH)
+
+
+def show_certificate(certificate: Certificate) -> None:
+    """Print the set that was written, or the failure and the release that caused it."""
+    if certificate.proven:
+        console.conclude(True, f"{certificate.profile}: proven {set_view.summary(certificate.proven)}")
+        console.tell(f"Wrote {certificate.path}.")
+        return
+    cause = f" is broken by {listed(certificate.broken_by)}" if certificate.broken_by else ""
+    console.conclude(False, f"{certificate.profile} from {certificate.start}{cause}: {certificate.failure}")
+    console.say(f"No set was written. To go on: {certificate.hint}", indent=console.INDENT)
+
+
+def certificates_json(certificates: Sequence[Certificate]) -> dict[str, Any]:
+    """Return the certificates as `--json` prints them."""
+    rows = []
+    for each in certificates:
+        rows.append({**asdict(each), "proven": set_view.as_json(each.proven) if each.proven else None})
+    return {"ok": all(each.proven for each in certificates), "certified": rows}
 
 
 def show_saved(path: str) -> None:
@@ -55,7 +78,8 @@ def show_audits(audits: Iterable[Audit]) -> None:
 def profile_json(profile: Profile) -> dict[str, Any]:
     """Return a profile as `--json` prints it."""
     resolved = str(profile.resolved) if profile.resolved else None
-    return {"name": profile.name, **_table(profile), "resolved": resolved}
+    sets = [set_view.as_json(each) for each in proven.own_sets(profile)] if profile.files else []
+    return {"name": profile.name, **_table(profile), "resolved": resolved, "proven": sets}
 
 
 def as_toml(profile: Profile) -> str:

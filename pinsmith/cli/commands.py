@@ -22,6 +22,7 @@ class Entry:
 
     summary: str
     takes_program: bool = False  # the user's own command follows `--`
+    may_take_program: bool = False  # the same, but it usually has none
     makes_changes: bool = False  # its result is a change on disk, and not what it prints
 
 
@@ -39,7 +40,7 @@ COMMANDS = {
     ),
     "lock": Entry("write a pylock.toml for `install --lock`", makes_changes=True),
     "diff": Entry("compare images"),
-    "profiles": Entry("list, show, validate, write and audit profiles"),
+    "profiles": Entry("list, show, validate, write, audit and certify profiles", may_take_program=True),
 }
 REQUIRE = "_require"  # the child process of `pinsmith.require()`, which the help does not list
 

@@ -53,7 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _split_off_program(words: list[str]) -> tuple[list[str], list[str]]:
     """Separate pinsmith's own words from the user's command, which follows `--`."""
-    if "--" not in words or not commands.entry_of(words[0]).takes_program:
+    if "--" not in words:
+        return words, []
+    entry = commands.entry_of(words[0])
+    if not entry.takes_program and not entry.may_take_program:
         return words, []
     dashes = words.index("--")
     return words[:dashes], words[dashes + 1 :]

@@ -1,4 +1,4 @@
-"""`pinsmith profiles`: list, show, validate, write and audit profiles."""
+"""`pinsmith profiles`: list, show, validate, write, audit and certify profiles."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from pinsmith.session.context import load_context
 
 def run(args: Namespace) -> int:
     """Run the action that was named."""
+    if args.program and args.action != "certify":
+        args.names += args.program  # only `certify` takes a command, so here `--` just ends the options
     return _ACTIONS[args.action](args)
 
 
@@ -79,17 +81,47 @@ def _audit(args: Namespace) -> int:
     return 1 if any(result.failure for result in audits) else 0
 
 
-_ACTIONS = {"list": _list, "show": _show, "validate": _validate, "new": _new, "audit": _audit}
+def _certify(args: Namespace) -> int:
+    from pinsmith.authoring import building
+    from pinsmith.authoring.certify import certify
+
+    names = args.names or ([args.profile] if args.profile else [])
+    if not names:
+        hint = "Such as: pinsmith profiles certify my-profile.toml -- python train.py"
+        raise BadInput("`profiles certify` needs a profile", hint)
+    for name in names:
+        profiles.load(name)  # a mistake in the last name must not wait for the first one's job
+    options = arguments.options(args)
+    start = building.read_start(options.source)
+    certificates = []
+    for name in names:
+        certificates.append(certify(name, start, options, console))
+        if not args.json:
+            view.show_certificate(certificates[-1])
+    if args.json:
+        console.emit(view.certificates_json(certificates))
+    return 0 if all(certificate.proven for certificate in certificates) else 1
+
+
+_ACTIONS = {
+    "list": _list,
+    "show": _show,
+    "validate": _validate,
+    "new": _new,
+    "audit": _audit,
+    "certify": _certify,
+}
 _SHARED_FLAGS = (*flags.ANY_IMAGE, *flags.JOB, *flags.RESOLVING)
 
 SYNTAX = Syntax(
-    usage="[ACTION] [NAME...] [options]",
+    usage="[ACTION] [NAME...] [options] [-- COMMAND]",
     examples=(
         "pinsmith profiles",
         "pinsmith profiles show unsloth-l4",
         "pinsmith profiles validate my-profile.toml my-rules.toml",
         "pinsmith profiles new --output my-profile.toml",
         "pinsmith profiles audit unsloth-l4 --python-version 3.12",
+        "pinsmith profiles certify my-profile.toml -- python train.py --max-steps 2",
     ),
     flags=(
         Flag("action", ", ".join(_ACTIONS), "ACTION", nargs="?", choices=tuple(_ACTIONS), default="list"),

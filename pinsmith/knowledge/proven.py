@@ -35,7 +35,7 @@ class ProvenSet:
     device: str  # "CPU", or the name of the GPU
     packages: dict[str, str]  # the job's packages, without those in `torch`
     torch: dict[str, str]  # torch and the libraries that it pins, which follow the image's torch
-    loaded: tuple[str, ...] = ()  # the imports and operators that passed
+    loaded: tuple[str, ...] = ()  # the packages whose imports or operators passed
     jobs: tuple[str, ...] = ()  # the real steps that passed: smoke steps, and a team's own command
     skipped: tuple[tuple[str, str], ...] = ()  # each step that did not run, with the reason
     torch_stands_in_for: str = ""  # the build that was wanted, if only another could be had
@@ -72,12 +72,19 @@ def usable_sets(profile: Profile) -> list[ProvenSet]:
     return []
 
 
-def _beside(profile_path: str) -> list[ProvenSet]:
+def neighbours(profile: Profile) -> list[ProvenSet]:
+    """Read the sets of the other profiles in the same folder."""
+    return [load(path) for path in _files_beside(profile.files[0]) if _names_in(path)[0] != profile.name]
+
+
+def _files_beside(profile_path: str) -> list[str]:
     folder = os.path.join(os.path.dirname(profile_path), _FOLDER)
+    return toml.files_in(folder) if os.path.isdir(folder) else []
+
+
+def _beside(profile_path: str) -> list[ProvenSet]:
     name = os.path.splitext(os.path.basename(profile_path))[0]
-    if not os.path.isdir(folder):
-        return []
-    sets = [load(path) for path in toml.files_in(folder) if _names_in(path)[0] == name]
+    sets = [load(path) for path in _files_beside(profile_path) if _names_in(path)[0] == name]
     return sorted(sets, key=lambda proven: proven.start != EMPTY)
 
 

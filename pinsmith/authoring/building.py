@@ -1,0 +1,172 @@
+"""Build the image in which a profile is certified: a new virtual environment, with the profile installed.
+
+A package list has hundreds of packages, and most have nothing to do with the job. So from a list:
+
+1. Install its torch and torch's companions. If their build cannot be had, the default index's stands in.
+2. Install the listed version of each package that the job is known to need, until none is missing.
+3. Plan the profile. If the plan would add a listed package, install that one, and go back to step 2.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from pinsmith.base import versions
+from pinsmith.base.errors import BadInput
+from pinsmith.base.progress import Progress
+from pinsmith.checks.case import Case
+from pinsmith.image import saved
+from pinsmith.image.snapshot import Package, Snapshot
+from pinsmith.install import installing, venv
+from pinsmith.knowledge.profiles import Profile, Window
+from pinsmith.knowledge.proven import EMPTY
+from pinsmith.knowledge.torch import TORCH
+from pinsmith.planner.plan import Plan
+from pinsmith.session import planning
+from pinsmith.session.context import Context, load_context
+from pinsmith.session.holding import hold_image
+from pinsmith.session.options import InstallOptions, Options
+
+# The job is run afterwards, once. A repair would hide the release that breaks it.
+_UNVERIFIED = InstallOptions(verify=False, backup=False, bytecode=False)
+
+
+@dataclass(frozen=True)
+class Start:
+    """The image before the profile is installed."""
+
+    name: str = EMPTY
+    listed: Snapshot | None = None
+    folder: str | None = None  # where to build it, emptied before and after; None for a temporary folder
+
+
+@dataclass(frozen=True)
+class Built:
+    """An environment that has the profile."""
+
+    folder: str
+    context: Context  # as it is now
+    plan: Plan  # the one that installed the profile
+
+
+def read_start(path: str | None, name: str | None = None) -> Start:
+    """Read the image that `--from` names. Its set is named after the file, unless a name is given."""
+    if path in (None, EMPTY):
+        return Start()
+    stem = re.sub(r"[^\w-]+", "-", os.path.splitext(os.path.basename(path))[0])
+    return Start(name or (stem if stem != EMPTY else "list"), saved.load(path))
+
+
+@contextmanager
+def built(options: Options, start: Start, follows_sets: bool, progress: Progress) -> Iterator[Built]:
+    """Install the profile in a temporary environment. Without `follows_sets`, it gets the newest releases."""
+    options = replace(options, source=None, forget=True, python_version=_python_version(options, start))
+    with (
+        _scratch(start.folder) as scratch,
+        venv.fresh(options, InstallOptions(venv=os.path.join(scratch, "venv")), progress) as folder,
+    ):
+        builder = _Builder(replace(options, python=folder, python_version=None), follows_sets, progress)
+        if start.listed:
+            builder.install_start(start.listed)
+        plan = builder.install_profile()
+        yield Built(folder, builder.context(), plan)
+
+
+@contextmanager
+def _scratch(folder: str | None) -> Iterator[str]:
+    folder = folder or tempfile.mkdtemp(prefix="pinsmith-")
+    shutil.rmtree(os.path.join(folder, "venv"), ignore_errors=True)  # what a killed run has left
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _python_version(options: Options, start: Start) -> str | None:
+    if options.python_version or start.listed is None:
+        return options.python_version
+    if start.listed.python.version is None:
+        raise BadInput(
+            f"{start.listed.title} does not say which Python it is for", "Pass --python-version X.Y."
+        )
+    return ".".join(start.listed.python.version.split(".")[:2])
+
+
+@dataclass(frozen=True)
+class _Builder:
+    options: Options
+    follows_sets: bool
+    progress: Progress
+
+    def context(self) -> Context:
+        context = load_context(self.options)
+        profile = context.case.goal.profile
+        if self.follows_sets or profile is None:
+            return context
+        return _with_profile(context, replace(profile, files=()))  # sets are found beside a profile's files
+
+    def install_profile(self) -> Plan:
+        return self._install(self.context())
+
+    def install_start(self, listed: Snapshot) -> None:
+        """Follow the steps at the top of this file."""
+        left = {name: package for name, package in listed.packages.items() if package.parsed_version}
+        context = self.context()
+        table = context.case.knowledge.torch
+        if TORCH in left:
+            companions = [name for name, companion in table.companions.items() if companion.on_torch_index]
+            self._install_torch(left.pop(TORCH), [left.pop(name) for name in companions if name in left])
+        while True:
+            context = self.context()
+            names = context.case.closure & left.keys() or self._would_add(context) & left.keys()
+            if not names:
+                return
+            packages = [left.pop(name) for name in sorted(names)]
+            self._copy(context, [package for package in packages if _suits_torch(context.case, package)])
+
+    def _install(self, context: Context) -> Plan:
+        with hold_image(self.options.python, self.progress) as held:
+            return installing.repair(context, held.state, _UNVERIFIED, self.progress, lambda _: None).plan
+
+    def _install_torch(self, torch: Package, companions: Iterable[Package]) -> None:
+        """Ask for the build as a profile does. A requirement would accept no other in its place."""
+        options = replace(self.options, profile="none", gpu=None, requirements=tuple(map(_exact, companions)))
+        window = Window(TORCH, f"=={torch.public_version}")
+        profile = Profile("the list", reference="", torch=window, torch_install=torch.version)
+        self._install(_with_profile(load_context(options), profile))
+
+    def _would_add(self, context: Context) -> set[str]:
+        with planning.index_session(context, self.progress) as index_session:
+            return {pin.name for pin in planning.make(context, index_session, self.progress).pins}
+
+    def _copy(self, context: Context, packages: list[Package]) -> None:
+        """Install exactly these versions, also where they conflict. The listed image has them so."""
+        if packages:
+            arguments = [
+                f"--python={context.snapshot.python.executable}",
+                "--no-deps",
+                *map(_exact, packages),
+            ]
+            with planning.index_session(context, self.progress) as index_session:
+                index_session.uv.pip("install", arguments)
+
+
+def _with_profile(context: Context, profile: Profile) -> Context:
+    goal = replace(context.case.goal, profile=profile)
+    return replace(context, case=replace(context.case, goal=goal))
+
+
+def _exact(package: Package) -> str:
+    return f"{package.name}=={package.public_version}"
+
+
+def _suits_torch(case: Case, package: Package) -> bool:
+    """Whether torch accepts this version. A build that stands in has other CUDA libraries than the list."""
+    needs = [each for each in case.graph.walk([(TORCH, "")]) if each.name == package.name]
+    return all(versions.satisfies(package.version, each.versions) for each in needs)

@@ -1,0 +1,1 @@
+"""Certify every shipped profile: `make certify`."""
