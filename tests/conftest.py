@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 from uv import find_uv_bin
 
+from tests.support import warm
 from tests.support.images import Image
 from tests.support.index import Index
 from tests.support.systems import copy_pinsmith
@@ -28,6 +29,7 @@ def isolated(request, tmp_path, monkeypatch):
         ):
             monkeypatch.delenv(name)
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    warm.prepare()
     for folder in ("home", "bin", "temp"):
         (tmp_path / folder).mkdir()
     environment = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from pinsmith.base.errors import BadInput, suggest
@@ -83,6 +84,7 @@ def _stated_capability(text: str) -> str | None:
     return f"{match[1]}.{match[2]}" if match else None
 
 
+@cache
 def load() -> Machines:
     """Read the shipped table."""
     table = toml.table_named("machines")

@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 
 from pinsmith.base.credentials import HIDDEN, is_secret
 from pinsmith.base.errors import BadInput
@@ -104,6 +105,7 @@ class Rule:
         return tuple(dict.fromkeys(names))
 
 
+@cache
 def shipped() -> tuple[Rule, ...]:
     """Read the shipped rules. To keep the gate fast, only the tests validate their requirements."""
     rules: list[Rule] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from pinsmith.base.versions import numbers, split_label, within
@@ -234,6 +235,7 @@ def _is_default_wheel(package: Package, companion: Companion, machine: str) -> b
     return package.requires is not None or companion.also_on_torch_index
 
 
+@cache
 def load() -> TorchTable:
     """Read the shipped table."""
     table = toml.table_named("torch")

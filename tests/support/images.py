@@ -10,6 +10,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from tests.support import warm
 from tests.support.wheels import build_wheel, wheel_files
 
 PINSMITH = (sys.executable, "-m", "pinsmith")
@@ -43,13 +44,21 @@ def run(*command, env=None, **more):
 
 
 def pinsmith(*arguments, **more):
-    result = run(*PINSMITH, *arguments, **more)
+    result = _forked(arguments, more) or run(*PINSMITH, *arguments, **more)
     assert "fault in pinsmith" not in result.err, result.err
     if result.out.startswith('{\n  "schema"'):
         _assert_says_what_to_do(result.json)
     elif result.err.startswith("error: ") or "\nerror: " in result.err:
         assert "\nhint: " in result.err, result.err
     return result
+
+
+def _forked(arguments, more):
+    if more.keys() - {"env"} or sys.platform != "linux":
+        return None
+    env = {name: str(value) for name, value in {**os.environ, **(more.get("env") or {})}.items()}
+    done = warm.run(list(map(str, arguments)), env)
+    return done and Result(*done)
 
 
 def _assert_says_what_to_do(report):
