@@ -11,6 +11,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Skipped
 from pinsmith.deep import job_steps
 from pinsmith.knowledge import step_table
+from pinsmith.knowledge.smoke import jobs_for
 from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, AskedBy, Step
 from pinsmith.knowledge.torch import TORCH
 
@@ -41,7 +42,9 @@ def all_steps(case: Case, smoke: bool) -> list[Step]:
     """Return every step for this job. The project's imports come first, as they do in the real run."""
     table = case.knowledge.step_table.steps
     imports = [*job_steps.of_project(case), *_stack_imports(case), *job_steps.of_named_packages(case)]
-    others = [step for step in table if step.kind != IMPORT and (smoke or step.kind != SMOKE)]
+    others = [step for step in table if step.kind != IMPORT]
+    if smoke:
+        others += [step for job in jobs_for(case.stacks) for step in job.on_tiny_model()]
     return _each_once(imports) + others
 
 

@@ -53,6 +53,17 @@ def verification(
     return replace(seen, to_keep=to_keep, setting=setting)
 
 
+def run_steps(case: Case, has_gpu: bool, wanted: Sequence[Step]) -> Report:
+    """Run these steps as `--smoke` would, and report on them alone."""
+    scope = Scope(case, None)
+    return _run(wanted, scope, has_gpu, Report(), _setting(scope, has_gpu, {}, smoke=True)).report
+
+
+def online_setting(case: Case) -> steps.Setting:
+    """Return the setting for a step that downloads. It has the variables of the user and of the profile."""
+    return replace(_setting(Scope(case, None), True, {}), env=case.goal.env)
+
+
 def script_for_repair(seen: Verification, to_repair: Sequence[Fault], scratch: str) -> str:
     """Return code that passes once these faults are repaired, and the steps that passed still pass."""
     assert seen.setting is not None

@@ -1,4 +1,4 @@
-"""What `check --deep` and `--smoke` run: profiles/tables/steps.toml."""
+"""What `check --deep` runs: profiles/tables/steps.toml. The steps that `--smoke` adds are in smoke.py."""
 
 from __future__ import annotations
 
@@ -54,6 +54,7 @@ class StepTable:
     host_troubles: tuple[str, ...]  # ids of symptoms.toml that are faults of the machine
     offline_errors: tuple[str, ...]  # what an import says when it cannot download
     stray_modules: tuple[str, ...]  # top-level names that are no part of a package's API
+    download: str  # code that makes `link` lead to the files of `model`
 
 
 def import_step(reference: str, when: tuple[str, ...] = (), asked_by: AskedBy = AskedBy.TABLE) -> Step:
@@ -74,9 +75,9 @@ def load() -> StepTable:
     table = toml.table_named("steps")
     imports, gpu_modules = table.table("imports"), table.table("gpu_modules")
     steps = [import_step(reference, imports.texts(reference)) for reference in imports.data]
-    for kind in (DEVICE, OPERATOR, SMOKE):
+    for kind in (DEVICE, OPERATOR):
         for row in table.rows(kind):
-            steps.append(_step(kind, row, table))
+            steps.append(_step(kind, row))
     return StepTable(
         env=table.table("env").data,
         env_without_gpu=table.table("env_without_gpu").data,
@@ -86,20 +87,10 @@ def load() -> StepTable:
         host_troubles=table.texts("host_troubles"),
         offline_errors=table.texts("offline_errors"),
         stray_modules=table.texts("stray_modules"),
+        download=table.required("download"),
     )
 
 
-def _step(kind: str, row: toml.Table, table: toml.Table) -> Step:
-    code, gpu = row.required("code"), row.flag("gpu")
-    if kind == SMOKE:  # all smoke steps build the same tiny model, and judge their training alike
-        code = table.required("smoke_model") + code + table.required("smoke_verdict") + row.text("then")
-    return Step(
-        row.required("name"),
-        kind,
-        code,
-        when=row.texts("when"),
-        after=row.texts("after"),
-        gpu=gpu,
-        slow=gpu or kind == SMOKE,
-        shows=row.text("shows"),
-    )
+def _step(kind: str, row: toml.Table) -> Step:
+    gpu = row.flag("gpu")
+    return Step(row.required("name"), kind, row.required("code"), when=row.texts("when"), gpu=gpu, slow=gpu)
