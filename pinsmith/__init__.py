@@ -5,7 +5,7 @@ what must run in it: a profile, requirements, and what the user's code imports. 
 offline check of an image against a job.
 
 These functions and `PinsmithError` are the whole Python API. Their keywords mean what the
-command line's flags do, and `probe`, `check` and `plan` return what `--json` prints.
+command line's flags do, and `probe`, `check`, `preflight` and `plan` return what `--json` prints.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-__all__ = ["PinsmithError", "check", "explain", "plan", "probe", "require"]
+__all__ = ["PinsmithError", "check", "explain", "plan", "preflight", "probe", "require"]
 __version__ = "0.1.0"
 
 
@@ -33,6 +33,13 @@ def check(profile: str | None = None, *paths: str, **flags: Any) -> dict[str, An
     from pinsmith import _api
 
     return _api.call("check", paths, {"profile": profile, **flags})
+
+
+def preflight(*paths: str, **flags: Any) -> dict[str, Any]:
+    """Say whether a project will build and start. Its errors do not raise: look at the answer's `ok`."""
+    from pinsmith import _api
+
+    return _api.call("preflight", paths, {"python": None, **flags})  # it looks at no live image
 
 
 def plan(profile: str | None = None, requirements: Sequence[str] = (), **flags: Any) -> dict[str, Any]:

@@ -29,6 +29,7 @@ class Entry:
 COMMANDS = {
     "probe": Entry("show the image and its conflicts"),
     "check": Entry("say what will break; exit 1 if anything will"),
+    "preflight": Entry("say whether a project will build and start, before you push it"),
     "plan": Entry("show the repair, or export it"),
     "install": Entry("repair the image, all or nothing", makes_changes=True),
     "run": Entry("check or repair, set the variables, then start a command", takes_program=True),

@@ -187,7 +187,7 @@ class Resolver:
                 arguments.append(f"--{option}")
             arguments.append(str(path))
         self._run_uv(arguments, held)
-        return _read_resolution(output)
+        return read_resolution(output)
 
     def _run_uv(self, arguments: list[str], held: Collection[str]) -> None:
         if not isinstance(self.uv, IndexedUv):
@@ -249,7 +249,8 @@ def _with_given_sources(resolution: Resolution, request: ResolveRequest) -> Reso
     return resolution
 
 
-def _read_resolution(path: Path) -> Resolution:
+def read_resolution(path: Path) -> Resolution:
+    """Read the pylock.toml that uv wrote."""
     source = "uv's answer"
     table = toml.Table(toml.parse(path.read_text(encoding="utf-8"), source), source)
     reader = SourceReader(str(path.parent))

@@ -25,7 +25,7 @@ def add(text: str, where: Origin | Place, into: RequirementSet, editable: bool =
     else:
         origin, folder = where, ""
     text = credentials.remember(text.strip())
-    if editable or _LOCATION.match(text) or "@" in text:
+    if editable or is_location(text):
         from pinsmith.requirements import locations  # here, since the gate seldom needs it
 
         location = locations.parse(text, str(origin), folder)
@@ -41,6 +41,11 @@ def add(text: str, where: Origin | Place, into: RequirementSet, editable: bool =
     into.required.append(requirement)
     if isinstance(where, Place):
         into.places[requirement] = where
+
+
+def is_location(text: str) -> bool:
+    """Return whether a requirement names a URL or a path."""
+    return bool(_LOCATION.match(text)) or "@" in text
 
 
 def _add_unnamed(location: Location, origin: Origin, into: RequirementSet) -> None:

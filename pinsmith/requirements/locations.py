@@ -37,7 +37,7 @@ class Location(NamedTuple):
 def parse(text: str, origin: str, folder: str) -> Location:
     """Take a URL or a path apart. A relative path starts at the working folder, or else at `folder`."""
     text, marker = versions.split_marker(text)
-    name, extras, location = _split(text.strip())
+    name, extras, location = split(text.strip())
     if "://" not in location:
         path = find(location.removeprefix("file:"), ["", folder])
         if path is None:
@@ -47,12 +47,12 @@ def parse(text: str, origin: str, folder: str) -> Location:
             )
         name = name or _project_name(path)
         location = Path(path).as_uri()
-    name = name or _wheel_name(location)
+    name = name or wheel_name(location)
     return Location(name + extras, location, marker)
 
 
-def _split(text: str) -> tuple[str, str, str]:
-    """The name, any extras that stand after the location, and the location."""
+def split(text: str) -> tuple[str, str, str]:
+    """Return the name, any extras that stand after the location, and the location."""
     named = _NAMED.fullmatch(text)
     if named:
         return named[1].strip(), "", named[2]
@@ -65,7 +65,8 @@ def _split(text: str) -> tuple[str, str, str]:
     return "", "", text
 
 
-def _wheel_name(url: str) -> str:
+def wheel_name(url: str) -> str:
+    """Return the name in the URL of a wheel. It is empty for any other URL."""
     file_name = re.split("[#?]", url)[0].rpartition("/")[2]
     wheel = _WHEEL.fullmatch(unquote(file_name))
     if wheel is None:

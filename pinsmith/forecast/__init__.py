@@ -1,0 +1,1 @@
+"""`preflight`: work out the image that a project will get, and check the project against it."""

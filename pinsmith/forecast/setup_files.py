@@ -1,0 +1,108 @@
+"""What a project's setup.py, setup.cfg or pyproject.toml declares. They are parsed, never run."""
+
+from __future__ import annotations
+
+import ast
+import configparser
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from pinsmith.base import syntax, versions
+from pinsmith.base.text import normalise
+from pinsmith.knowledge import toml
+from pinsmith.requirements import kinds, toml_formats
+from pinsmith.requirements.place import Place
+
+
+class Declared(NamedTuple):
+    """The dependencies of a folder."""
+
+    requirements: list[tuple[str, Place]]
+    files: list[str]  # that hold more of them
+
+
+def of_folder(folder: str, extras: tuple[str, ...]) -> Declared | None:
+    """Return what a folder depends on, or None if only a build can tell."""
+    pyproject, setup = (
+        os.path.normpath(os.path.join(folder, name)) for name in ("pyproject.toml", "setup.py")
+    )
+    if os.path.isfile(pyproject):
+        text = kinds.read(pyproject)
+        if toml_formats.takes_dependencies(text, pyproject) or not os.path.isfile(setup):
+            return Declared([], [pyproject])
+    if not os.path.isfile(setup) or extras:
+        return None
+    code = kinds.read(setup)
+    requirements = install_requires(code)
+    if requirements is not None and not os.path.isfile(os.path.join(folder, "setup.cfg")):
+        return Declared([(text, Place(setup, line)) for text, line in requirements], [])
+    return None
+
+
+def of_extras(path: str, extras: tuple[str, ...]) -> Iterator[str]:
+    """Yield the requirements of some extras of a pyproject.toml. An extra may name the project's others."""
+    if not extras:
+        return
+    project = toml.Table(toml.parse(kinds.read(path), path), path).table("project")
+    table = project.table("optional-dependencies")
+    by_name = {normalise(extra): table.texts(extra) for extra in table.data}
+    pending = list(map(normalise, extras))
+    for extra in pending:
+        for text in by_name.pop(extra, ()):
+            parsed = versions.requirement(text)
+            if parsed and normalise(parsed.name) == normalise(project.text("name")):
+                pending += map(normalise, parsed.extras)
+            else:
+                yield text
+
+
+def parse(code: str) -> ast.Module | None:
+    """Return the syntax tree of a setup.py, or None if it is not this Python's."""
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        return syntax.parse(code)
+    return None
+
+
+def install_requires(code: str) -> list[tuple[str, int]] | None:
+    """Return each requirement in `setup(install_requires=[...])` with its line. None if it is computed."""
+    tree = parse(code)
+    calls = [node for node in ast.walk(tree) if _is_setup_call(node)] if tree else []
+    if tree is None or len(calls) != 1:
+        return None
+    assert isinstance(calls[0], ast.Call)
+    keywords = {keyword.arg: keyword.value for keyword in calls[0].keywords}
+    if "install_requires" not in keywords:
+        return None if None in keywords else []
+    value = _followed(keywords["install_requires"], tree)
+    if not isinstance(value, ast.List | ast.Tuple):
+        return None
+    texts = [item for item in value.elts if isinstance(item, ast.Constant) and isinstance(item.value, str)]
+    return [(str(item.value), item.lineno) for item in texts] if len(texts) == len(value.elts) else None
+
+
+def in_setup_cfg(text: str) -> list[str]:
+    """Return the `install_requires` of a setup.cfg."""
+    parser = configparser.ConfigParser(interpolation=None)
+    with suppress(configparser.Error):
+        parser.read_string(text)
+    lines = parser.get("options", "install_requires", fallback="").splitlines()
+    return [line.strip() for line in lines if versions.requirement(line.strip())]
+
+
+def _is_setup_call(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    return getattr(node.func, "id", None) == "setup" or getattr(node.func, "attr", None) == "setup"
+
+
+def _followed(value: ast.expr, tree: ast.Module) -> ast.expr:
+    """The value of a name that is assigned once, and used once."""
+    if not isinstance(value, ast.Name):
+        return value
+    uses = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == value.id]
+    for statement in tree.body:
+        if isinstance(statement, ast.Assign) and len(uses) == 2 and statement.targets[0] in uses:
+            return statement.value
+    return value
