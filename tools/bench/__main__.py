@@ -2,9 +2,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools.bench import gate, images, repair
+from tools.bench import cold_start, gate, images, repair
 
-PARTS = {"gate": gate.run, "repair": repair.run}
+PARTS = {
+    "gate": gate.run,
+    "run": cold_start.run_when_healthy,
+    "start": cold_start.run,
+    "download": cold_start.run_without_cache,
+    "plan": repair.run_plans,
+    "repair": repair.run_installs,
+}
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():
     sys.exit(f"unknown benchmark {unknown.pop()}; choose from: {', '.join(PARTS)}")

@@ -13,12 +13,15 @@ _WANTED = ("unsloth", "trl")
 _RUNS = 3
 
 
-def run(pinsmith: Path, scratch: Path) -> None:
-    image = images.broken(scratch / "image")
-    ours: Command = [f"--python={image}", *L4]
+def _commands(image: Path) -> tuple[Command, Command, Command]:
+    """pinsmith's flags, and what a user would type for uv and for pip."""
     uv: Command = [UV, "pip", "install", f"--python={image}", *_WANTED]
     pip: Command = [image / "bin" / "python", "-m", "pip", "install", *_WANTED]
+    return [f"--python={image}", *L4], uv, pip
 
+
+def run_plans(pinsmith: Path, scratch: Path) -> None:
+    ours, uv, pip = _commands(images.broken(scratch / "image"))
     header("Planning", "Time", "Memory")
     plans: dict[str, Command] = {
         "pinsmith plan": [pinsmith, "plan", *ours],
@@ -28,6 +31,10 @@ def run(pinsmith: Path, scratch: Path) -> None:
     for title, cost in side_by_side(plans, _RUNS).items():
         row(f"`{title}`", f"{cost.seconds:.1f} s", f"{cost.megabytes:.0f} MB")
 
+
+def run_installs(pinsmith: Path, scratch: Path) -> None:
+    image = scratch / "image"
+    ours, uv, pip = _commands(image)
     header("Installing", "Time", "Memory", "Added", "Moved", "GRPO trains")
     installs: dict[str, Command] = {
         "pinsmith install": [pinsmith, "install", *ours],
