@@ -246,3 +246,16 @@ def test_run_without_a_project_loads_no_reader_of_projects(image):
     command = (sys.executable, "-X", "importtime", "-m", "pinsmith", "run", "--python", image.python, "--")
     assert "pinsmith.project" not in run(*command, "true").err
     assert "pinsmith.project" in run(*command, "python", "-c", "pass").err
+
+
+def test_a_floor_that_one_feature_needs_binds_only_a_project_that_uses_it(image, write):
+    image.add("trl", "1.20.0", files=OPEN_TRL).add("transformers", "4.57.6")
+    write("sft.py", "import trl\ntrl.SFTTrainer(model)")
+    write("grpo.py", "import trl\ntrl.GRPOTrainer(environment_factory=Env)")
+    assert "error" not in gate(image, "python", "sft.py", profile="auto").values()
+    assert gate(image, "python", "grpo.py", profile="auto")["unmet-option", "transformers"] == "error"
+
+
+def test_auto_takes_a_profile_that_reaches_the_model(image, write):
+    write("model/config.json", '{"model_type": "cohere_asr_v2"}')  # from transformers 5.27
+    assert context(image, profile="auto", gpu="L4", model="model").case.goal.profile.name == "trl"
