@@ -31,7 +31,7 @@ def excuse(failed: FailedStep, case: Case, has_gpu: bool) -> str | None:
         return NO_GPU
     if failed.step.kind != SMOKE and shows(failed.failure.text, case.knowledge.step_table.offline_errors):
         return "it needs the network, and the steps run offline"
-    return _optional_part(failed, case)
+    return _repaired_by_project(failed, case) or _optional_part(failed, case)
 
 
 def troubles_in(failed: FailedStep, case: Case) -> list[Trouble]:
@@ -45,6 +45,20 @@ def step_lacks_api(blame: Blame) -> bool:
     if blame.callers or blame.request is None:
         return False
     return blame.request.kind in (RequestKind.MODULE, RequestKind.NAME)
+
+
+def _repaired_by_project(failed: FailedStep, case: Case) -> str | None:
+    """Excuse a step for the very fault that the project repairs as it runs."""
+    repairs, request = case.goal.self_repairs, failed.blame.request
+    if repairs is None:
+        return None
+    for name in sorted(repairs.patched):
+        if request and name in (str(request), request.name):
+            return f"your code supplies {name} itself, and the steps do not run your code"
+    for name in failed.blame.names:
+        if name in repairs.installed:
+            return f"your code installs {name} itself, and the steps do not run your code"
+    return None
 
 
 def _optional_part(failed: FailedStep, case: Case) -> str | None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pinsmith.base.text import normalise
 from pinsmith.checks.case import Case
 from pinsmith.deep.own_code import source_folder
 from pinsmith.deep.top_modules import top_modules
 from pinsmith.image.snapshot import Package
+from pinsmith.knowledge.job import Variable
 from pinsmith.knowledge.requirement import OriginKind
 from pinsmith.knowledge.step_table import IMPORT, AskedBy, Step
 
@@ -23,7 +26,7 @@ def of_project(case: Case) -> list[Step]:
         step = Step(
             code,
             IMPORT,
-            code,
+            _setting(statement.variables, case) + code,
             statement.module,
             asked_by=AskedBy.PROJECT,
             is_certain=statement.is_certain,
@@ -31,6 +34,20 @@ def of_project(case: Case) -> list[Step]:
         )
         steps.append(step)
     return steps
+
+
+def _setting(variables: Sequence[Variable], case: Case) -> str:
+    """Return code that sets the project's variables. Those that keep the steps offline and alone stay."""
+    table = case.knowledge.step_table
+    statements = []
+    for variable in variables:
+        if variable.name in table.env or variable.name in table.unset:
+            continue
+        if variable.is_default:
+            statements.append(f'os.environ.setdefault("{variable.name}", "{variable.value}"); ')
+        else:
+            statements.append(f'os.environ["{variable.name}"] = "{variable.value}"; ')
+    return "".join(["import os; ", *statements]) if statements else ""
 
 
 def of_named_packages(case: Case) -> list[Step]:

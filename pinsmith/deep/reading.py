@@ -29,6 +29,7 @@ from pinsmith.explain.clues import unique
 from pinsmith.knowledge.step_table import DEVICE, IMPORT, OPERATOR, SMOKE
 
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
+_MOST_TITLES = 20  # of the steps that passed
 
 
 class OutcomeReader:
@@ -87,15 +88,14 @@ class OutcomeReader:
         steps = [step for step in self._passed if step.kind == kind]
         if steps:
             subjects = unique(self._scope.subject_of(step) for step in steps)
-            titles = listed(map(title_of, steps), len(steps))
+            titles = listed(map(title_of, steps), _MOST_TITLES)
             self._results.append(Finding(finding_id, NOTE, subjects, f"passed: {titles}"))
 
     def _note_training(self) -> None:
         how = "on the GPU" if self._has_gpu else "on the CPU"
         for step in self._passed:
-            if (
-                step.module in self._case.knowledge.step_table.gpu_modules
-            ):  # it patches the trainers as it loads
+            # Such a module patches the trainers as it loads.
+            if step.module in self._case.knowledge.step_table.gpu_modules:
                 how += f", through {step.module}"
                 break
         for step in self._passed:

@@ -13,7 +13,8 @@ from dataclasses import asdict, dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from pinsmith.base import process
+from pinsmith.base import process, stages
+from pinsmith.base.credentials import shortened
 from pinsmith.deep.own_code import OwnCode
 from pinsmith.explain import logs
 from pinsmith.image.target import environment
@@ -167,7 +168,9 @@ def _watch(
             if len(outcomes) == len(steps):
                 return outcomes, 0
 
-            limit = timeout * _SLOW if steps[len(outcomes)].slow else timeout
+            current = steps[len(outcomes)]
+            stages.report(f"{shortened(current.name, 60)}, {len(outcomes) + 1} of {len(steps)}")
+            limit = timeout * _SLOW if current.slow else timeout
             if now - last_heard > limit or now - step_started > timeout * _LONGEST:
                 return outcomes, limit
 

@@ -1,1 +1,4 @@
-"""`install` and `run --install`: plan a repair and apply it."""
+"""The `install` command, and the gate of `run`: plan, ask, verify and repair.
+
+It decides what to do. `installer/` is the layer below, which moves the files.
+"""

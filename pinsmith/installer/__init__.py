@@ -1,1 +1,4 @@
-"""Plan -> changed image, all or nothing."""
+"""Move a Plan's files into an image, all or nothing; undo that; recover after a kill.
+
+It decides nothing. `install/`, `fix/` and `supervisor/` choose the Plan, and call it through `session/apply.py`.
+"""

@@ -15,7 +15,7 @@ from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH, TorchTable
 
 if TYPE_CHECKING:
-    from pinsmith.knowledge.job import JobImport
+    from pinsmith.knowledge.job import JobImport, SelfRepairs
     from pinsmith.knowledge.libraries import Libraries
     from pinsmith.knowledge.models import Models
     from pinsmith.knowledge.modules import Modules
@@ -39,6 +39,7 @@ class Goal:
     unbound: frozenset[str] = frozenset()  # the guessed profile's windows that do not bind a plan
     # From the project. None of this is recorded as a choice.
     imports: tuple[JobImport, ...] = ()  # its third-party imports, in the order that they run
+    self_repairs: SelfRepairs | None = None
     project_packages: frozenset[str] | None = None  # what its code uses; None if there is no project
     implied: tuple[Requirement, ...] = ()  # its requirements, missing packages, and the floors of its options
 

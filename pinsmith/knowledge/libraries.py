@@ -108,12 +108,6 @@ class Libraries:
     plain_decorators: tuple[str, ...]
     renaming_decorators: tuple[str, ...]
 
-    @cached_property
-    def words(self) -> tuple[str, ...]:
-        """Words to search a file for. A file that has none of them makes no call that is checked."""
-        methods = (pattern.strip("*") for pattern in self._methods)
-        return (*self.libraries, *(patcher.name for patcher in self.patchers), *methods)
-
     def is_of_interest(self, call: str) -> bool:
         """Return whether any check looks at a call of this dotted name."""
         return matches(call, self._calls)

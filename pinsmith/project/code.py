@@ -8,6 +8,7 @@ from functools import partial
 
 from pinsmith.base import syntax
 from pinsmith.knowledge.libraries import Libraries
+from pinsmith.project import preparations
 from pinsmith.project.names import Names
 from pinsmith.project.script import Script
 from pinsmith.project.walk import Cell, Walk
@@ -40,10 +41,10 @@ def read(text: str, path: str, table: Libraries, is_imported: bool = False) -> S
         script.may_start = _SCRIPT_NAME.findall(all_code)
 
     cells = _parse(sources, script)
-    names = Names()
-    if any(word in all_code for word in table.words):  # else only its imports matter
-        names = Names(cell.tree for cell in cells)
+    names = Names(cell.tree for cell in cells)
     script.assigned = names.assigned
+    script.patched = preparations.patched_in(all_code, names)
+    script.pip_words = preparations.installed_in(all_code) if script.installs else set()
     try:
         Walk(script, names, cells, table).run()
     except RecursionError:

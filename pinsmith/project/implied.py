@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from pinsmith.checks.case import Case
 from pinsmith.knowledge.goal import Goal
-from pinsmith.knowledge.job import JobImport
+from pinsmith.knowledge.job import JobImport, SelfRepairs
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.project.checks import imports, options
 from pinsmith.project.checks.review import Review
@@ -47,6 +47,7 @@ def of(case: Case, project: Project, requested: RequirementSet) -> Implied:
     goal = replace(
         case.goal,
         imports=job_imports,
+        self_repairs=_self_repairs(project),
         project_packages=frozenset(used),
         implied=tuple(implied),
         constraints=tuple(dict.fromkeys([*case.goal.constraints, *_constraints(review)])),
@@ -67,14 +68,22 @@ def _job_imports(review: Review) -> Iterator[JobImport]:
             is_certain = is_certain and not imports.may_find_more(review, script)
         elif not _installed_for(review, statement.module):
             continue  # the standard library, or the user's own code on PYTHONPATH
-        names = tuple(name for name in statement.names if name != "*")
-        yield JobImport(statement.module, names, str(statement.place), is_certain)
+        variables = review.running.variables[statement]
+        yield JobImport(statement.module, statement.names, str(statement.place), is_certain, variables)
     for script in project.scripts.values():
         yield from _lazy_names(review, script)
     for need in options.needs(review):
         module = options.module_of(review, need)
         if module and (options.unmet(review, need) or not imports.is_absent(review, module)):
             yield JobImport(module, (), str(need.place), need.is_certain)
+
+
+def _self_repairs(project: Project) -> SelfRepairs:
+    scripts = project.scripts.values()
+    return SelfRepairs(
+        patched=frozenset(name for script in scripts for name in script.patched),
+        installed=frozenset(word for script in scripts for word in script.pip_words),
+    )
 
 
 def _installed_for(review: Review, module: str) -> str | None:
@@ -90,10 +99,9 @@ def _lazy_names(review: Review, script: Script) -> Iterator[JobImport]:
     }
     seen = {f"{statement.module}.{name}" for statement in script.imports for name in statement.names}
     seen |= script.assigned
-    for use in script.uses:
+    for use in script.classes:
         module, _, name = use.name.partition(".")
-        is_class = name.isidentifier() and name[0].isupper()
-        if not is_class or use.name in seen or module in local:
+        if use.name in seen or module in local:
             continue
         if use.reach.within(review.running.files[script.path]) == CERTAIN and _installed_for(review, module):
             seen.add(use.name)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pinsmith.knowledge.job import Variable
 from pinsmith.project.facts import Project
-from pinsmith.project.script import CERTAIN, Import, Reach
+from pinsmith.project.script import CERTAIN, Import, Reach, Script
+
+_MOST_VARIABLES = 100
 
 
 class Step(NamedTuple):
@@ -21,11 +24,12 @@ class Running(NamedTuple):
 
     steps: list[Step]
     files: dict[str, Reach]  # the surest way in which each script is reached
+    variables: dict[Import, tuple[Variable, ...]]  # for each step, those that the code has set by then
 
 
 def follow(project: Project) -> Running:
     """Start at each entry, and then at the scripts that the code may start as processes."""
-    running = Running([], {})
+    running = Running([], {}, {})
     first = CERTAIN
     if project.program and project.program.has_own_packages:
         first = Reach(guarded=True)  # the code runs, but perhaps on none of the image's packages
@@ -52,15 +56,28 @@ def _starts(project: Project) -> Iterator[str]:
 
 def _visit(project: Project, start: str, reach: Reach, running: Running) -> None:
     """Depth first, with a stack. A file is entered again only if that is by a surer way."""
-    stack: list[tuple[str | Import, Reach]] = [(start, reach)]
+    stack: list[tuple[str | Import | Variable, Reach]] = [(start, reach)]
+    variables: tuple[Variable, ...] = ()
     while stack:
         item, reach = stack.pop()
         if isinstance(item, str):
             if item not in running.files or reach < running.files[item]:
                 running.files[item] = reach
-                imports = reversed(project.scripts[item].imports)
-                stack += [(statement, statement.reach.within(reach)) for statement in imports]
+                stack += reversed(list(_in_order(project.scripts[item], reach)))
+        elif isinstance(item, Variable):
+            variables = (*variables, item)[-_MOST_VARIABLES:]
         elif (item.place.file, item) in project.local:
             stack += [(target, reach) for target in reversed(project.local[item.place.file, item])]
         else:
             running.steps.append(Step(item, reach))
+            running.variables[item] = variables
+
+
+def _in_order(script: Script, reach: Reach) -> Iterator[tuple[Import | Variable, Reach]]:
+    """Yield a script's imports, and between them the variables that it sets."""
+    for number in range(len(script.imports) + 1):
+        for variable in script.variables.get(number, ()):
+            yield variable, reach
+        if number < len(script.imports):
+            statement = script.imports[number]
+            yield statement, statement.reach.within(reach)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pinsmith.knowledge.job import Variable
 from pinsmith.requirements.place import Place
 
 
@@ -90,7 +91,12 @@ class Script:
 
     path: str
     imports: list[Import] = field(default_factory=list)  # in the order that they run
+    # The variables that it sets, by the number of imports that have run by then.
+    variables: dict[int, list[Variable]] = field(default_factory=dict)
+    patched: set[str] = field(default_factory=set)  # see `preparations.py`
+    pip_words: set[str] = field(default_factory=set)
     uses: list[Use] = field(default_factory=list)
+    classes: list[Use] = field(default_factory=list)  # each `module.Class`, of any module
     calls: list[Call] = field(default_factory=list)
     syntax_errors: list[tuple[Place, str]] = field(default_factory=list)
     assigned: set[str] = field(default_factory=set)  # attributes that it sets: dotted if imported, else bare

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pinsmith.knowledge.libraries import Libraries
-from pinsmith.project import guards
+from pinsmith.project import guards, preparations
 from pinsmith.project.names import Names
 from pinsmith.project.script import CERTAIN, Call, Import, Reach, Script, Use
 from pinsmith.requirements.place import Place
@@ -124,6 +124,9 @@ class Walk:
         self._block([*node.body, *node.orelse], reach)
 
     def _simple_statement(self, node: ast.stmt, reach: Reach) -> None:
+        variable = preparations.variable_set_by(node, self._names)
+        if variable and not reach.deferred:
+            self._script.variables.setdefault(len(self._script.imports), []).append(variable)
         if isinstance(node, ast.Raise):
             self._follow_call(node.exc, reach)
         else:
@@ -215,6 +218,7 @@ class Walk:
         name = self._names.dotted(node)
         if name and isinstance(node.ctx, ast.Load):
             self._record_use(name, node, reach)
+            self._record_class(name, node, reach)
         return bool(name)
 
     def _record_import(self, module: str, names: tuple[str, ...], node: ast.stmt, reach: Reach) -> None:
@@ -224,6 +228,12 @@ class Walk:
     def _record_use(self, name: str, node: ast.expr | ast.alias, reach: Reach) -> None:
         if name.partition(".")[0] in self._table.libraries:
             self._script.uses.append(Use(name, self._place(node), reach))
+
+    def _record_class(self, name: str, node: ast.Attribute, reach: Reach) -> None:
+        """Record `diffusers.FluxPipeline` for `diffusers.FluxPipeline.from_pretrained`."""
+        module, *attributes = name.split(".")
+        if attributes[0][0].isupper():
+            self._script.classes.append(Use(f"{module}.{attributes[0]}", self._place(node), reach))
 
     def _record_call(self, node: ast.Call, reach: Reach) -> None:
         name = self._names.dotted(node.func) or f".{_last_name(node.func)}"

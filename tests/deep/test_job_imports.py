@@ -123,3 +123,54 @@ def test_an_install_of_the_project_itself_is_never_run(image, deep, write, tmp_p
     write("wanted.txt", "mine\n")
     result = deep("import mine\nimport plugin_host\n", "-r", "wanted.txt")
     assert (result.code, "your own code" in skipped(result)["import plugin_host"]) == (0, True)
+
+
+def test_a_class_that_is_read_from_a_lazy_module_is_loaded_and_so_is_a_star(image, deep):
+    image.add(
+        "lazy", "1.0", files={"lazy/__init__.py": "__all__ = ['Model']" + LAZY, "lazy/model.py": BROKEN}
+    )
+    assert deep("import lazy as z\nz.Model.load()\n").code == 1
+    assert deep("from lazy import *\n").code == 1
+    assert deep("import lazy\nif hasattr(lazy, 'Model'):\n    lazy.Model\n").code == 0
+
+
+@pytest.mark.parametrize(
+    ("script", "code"),
+    [
+        ("import os\nos.environ['BACKEND'] = 'plain'\nimport app", 0),
+        ("from os import environ\nenviron.setdefault('BACKEND', 'plain')\nimport app", 0),
+        ("import settings\nimport app", 0),
+        ("import os\nimport app\nos.environ['BACKEND'] = 'plain'", 1),
+        ("import os\n# os.environ['BACKEND'] = 'plain'\nimport app", 1),
+    ],
+)
+def test_an_import_gets_the_variables_that_the_code_has_set_by_then(image, deep, write, script, code):
+    image.add("app", "1.0", files={"app.py": f"import os\nif os.getenv('BACKEND') != 'plain':\n    {BROKEN}"})
+    write("settings.py", f"{TRIPWIRE}os.environ['BACKEND'] = 'plain'\n")
+    assert deep(script).code == code
+
+
+def test_the_code_cannot_give_the_steps_a_path_or_take_them_online(image, deep):
+    checks = "import os\nassert os.environ['HF_HUB_OFFLINE'] == '1' and 'HOOK' not in os.environ\n"
+    image.add("app", "1.0", files={"app.py": checks})
+    assert (
+        deep("import os\nos.environ['HF_HUB_OFFLINE'] = '0'\nos.environ['HOOK'] = '/a/b'\nimport app").code
+        == 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "repair", "code"),
+    [
+        (BROKEN, "import base\nbase.gone = None", 0),
+        (BROKEN, "import base\nsetattr(base, 'gone', None)", 0),
+        ("import base.old", "import sys\nsys.modules['base.old'] = sys", 0),
+        (BROKEN, "import os\nos.system('pip install base==1.0')", 0),
+        (BROKEN, "import base\nbase.other = None", 1),
+        (BROKEN, "import os\nos.system('pip install other')", 1),
+    ],
+)
+def test_only_a_fault_that_the_code_repairs_itself_is_skipped(image, deep, fault, repair, code):
+    image.add("app", "1.0", files={"app.py": fault})
+    result = deep(f"{repair}\nimport app\n")
+    assert (result.code, "your code" in skipped(result).get("import app", "")) == (code, code == 0)
