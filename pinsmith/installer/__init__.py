@@ -1,4 +1,5 @@
 """Move a Plan's files into an image, all or nothing; undo that; recover after a kill.
 
-It decides nothing. `install/`, `fix/` and `supervisor/` choose the Plan, and call it through `session/apply.py`.
+It decides nothing. `install/`, `fix/` and `supervisor/` choose the Plan.
+They call it through `session/apply.py`.
 """
