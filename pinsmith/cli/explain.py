@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
 
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
@@ -19,6 +20,7 @@ SYNTAX = Syntax(
     examples=(
         "pinsmith explain train.log",
         "python train.py 2>&1 | pinsmith explain -",
+        "pip install -r requirements.txt 2>&1 | pinsmith explain -",
         "pinsmith explain space.log --from freeze.txt --gpu L4",
     ),
     flags=(
@@ -33,7 +35,8 @@ SYNTAX = Syntax(
 def run(args: Namespace) -> int:
     """Print the likely causes. Return 1 if none is known."""
     from pinsmith.cli.explain_index import with_index
-    from pinsmith.explain import causes, view
+    from pinsmith.explain import causes, log_python, view
+    from pinsmith.image import saved
     from pinsmith.modules.file_index import module_index_of
     from pinsmith.session.context import load_context
 
@@ -41,15 +44,23 @@ def run(args: Namespace) -> int:
     context = load_context(arguments.options(args))
     for note in context.notes:
         console.tell(note)
+    title = context.snapshot.title
+    other_python = log_python.other_python(log, context.case)
+    has_own_python = context.snapshot.python.version is not None  # a list of packages has none
+    if other_python:
+        snapshot = saved.with_python_version(context.snapshot, other_python)
+        context = replace(context, case=replace(context.case, snapshot=snapshot))
     report = context.check()
     module_index = module_index_of(context.case)
     explanation = causes.explain(
         log, module_index, report, lambda blame: with_index(blame, context, module_index)
     )
+    if other_python and has_own_python:
+        explanation = explanation.of_another_image(other_python)
     if args.json:
-        console.emit({"image": context.snapshot.title, **view.as_json(explanation, report)})
+        console.emit({"image": title, **view.as_json(explanation, report)})
     else:
-        view.show(explanation, report, context.snapshot.title)
+        view.show(explanation, report, title)
     return 0 if explanation.causes else 1
 
 

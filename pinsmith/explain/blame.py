@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from pinsmith.explain.failure import Raised
+from pinsmith.explain.failure import Frame, Raised
 from pinsmith.explain.messages import Request, RequestKind
 from pinsmith.explain.way import Way
 from pinsmith.knowledge.symptoms import SystemLibrary
@@ -41,10 +41,12 @@ class Blame:
     others: tuple[str, ...] = ()  # packages that may have been the provider instead
     callers: tuple[str, ...] = ()  # the packages in the traceback, innermost first
     by_user: bool = False  # the user's own code asked
+    asked_at: Frame | None = None  # the line that asked, past any wrappers
     is_loading: bool = False  # a package was being imported
     is_override: bool = False  # the requirer subclasses or patches the provider, and may be in no frame
     way: Way | None = None  # where the provider's version has to go
     system_library: SystemLibrary | None = None
+    instead: str = ""  # what the user's code should use in place of what it asked for
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ import re
 from dataclasses import replace
 from enum import IntEnum, auto
 
-from pinsmith.explain import clues, direction, messages, providers
+from pinsmith.explain import clues, direction, messages, providers, replacements
 from pinsmith.explain.blame import Blame, BlameKind
 from pinsmith.explain.clues import unique
 from pinsmith.explain.failure import Failure, Frame, Raised
@@ -99,7 +99,7 @@ def _blame_exception(raised: Raised, module_index: ModuleIndex) -> Blame:
     # A loader may try several files. One that was found, and does not fit, is the real fault.
     if library and "undefined symbol" not in raised.message:
         return replace(blame, kind=BlameKind.SYSTEM_LIBRARY, system_library=library)
-    blame = _find_provider(blame, module_index)
+    blame = replacements.with_replacement(_find_provider(blame, module_index), module_index)
     if blame.by_user and not blame.provider and blame.kind is not BlameKind.MISSING_MODULE:
         return replace(blame, kind=BlameKind.OWN_CODE)
     if blame.requirer or clues.known_frames(raised, module_index):
@@ -132,7 +132,14 @@ def _read_traceback(raised: Raised, module_index: ModuleIndex) -> Blame:
     requirer = module_index.owner_of(frames[-1].file)
     is_loading = any(_is_package_import(frame, module_index) for frame in frames)
     return Blame(
-        kind, raised, request, requirer, callers=callers, by_user=not requirer, is_loading=is_loading
+        kind,
+        raised,
+        request,
+        requirer,
+        callers=callers,
+        by_user=not requirer,
+        is_loading=is_loading,
+        asked_at=frames[-1],
     )
 
 

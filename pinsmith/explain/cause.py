@@ -12,6 +12,7 @@ from pinsmith.explain.blame import Blame
 class Evidence(IntEnum):
     """What speaks for a cause, the strongest first. Causes are shown in this order."""
 
+    INSTALLER = auto()  # pip or uv reports it, so the image has no say
     CONFIRMED_SYMPTOM = auto()  # the text is its known symptom, and the image has the fault
     GATE_AGREES = auto()  # the gate objects to the very packages that are blamed
     SYMPTOM = auto()  # the text is its known symptom, but the image cannot say
@@ -33,6 +34,11 @@ class Cause:
     def is_certain(self) -> bool:
         """Whether both the log and the gate's knowledge of this image point at it."""
         return self.evidence <= Evidence.GATE_AGREES
+
+    @property
+    def is_installers(self) -> bool:
+        """Whether it is read from the report of pip or uv."""
+        return self.evidence is Evidence.INSTALLER
 
     @property
     def is_guess(self) -> bool:

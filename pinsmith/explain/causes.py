@@ -1,25 +1,29 @@
 """From the text of a log to its causes, the likeliest first.
 
-1. Read the failures, starting with the one that most likely ended the run.
-2. For each failure, collect causes from known symptoms, from the gate's report, and from blame.
-3. Look for symptoms in the rest of the log too, since some are only warnings.
-4. Move hints, and causes that are ruled out, to the end. Drop repeats.
+1. If an install failed, read why (`build_logs`). The tracebacks of its builds are not the job's.
+2. Read the job's failures, starting with the one that most likely ended the run.
+3. For each failure, collect causes from known symptoms, from the gate's report, and from blame.
+4. Look for symptoms in the rest of the log too, since some are only warnings.
+5. Move hints, and causes that are ruled out, to the end. Drop repeats.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
-from pinsmith.checks.finding import FindingKind, Report
+from pinsmith.checks.finding import Finding, FindingKind, Report
 from pinsmith.explain import by_gate, by_symptom, tracebacks, wording
 from pinsmith.explain.blame import Blame, BlameKind
 from pinsmith.explain.blaming import blame_failure
+from pinsmith.explain.build_logs import conflicts, reading
+from pinsmith.explain.build_logs.log import BuildLog, Stop
 from pinsmith.explain.cause import Cause, Evidence
 from pinsmith.explain.confirming import is_confirmed
 from pinsmith.explain.failure import Failure, Raised
 from pinsmith.modules.module_index import ModuleIndex
 
+_LookUp = Callable[[Blame], Blame]
 _MOST_FAILURES = 12
 _MOST_CAUSES = 5
 _MOST_MESSAGE_LINES = 3  # a longer text with no exception in it is a log, not a pasted message
@@ -31,23 +35,60 @@ class Explanation:
 
     causes: tuple[Cause, ...]
     blame: Blame | None  # for the failure that most likely ended the run
+    other_python: str | None = None  # the log's Python, if the image has another
+
+    def of_another_image(self, python: str) -> Explanation:
+        """Return it for a log that another Python wrote. The image then confirms nothing."""
+        causes = [replace(cause, confirmed=cause.confirmed and cause.is_installers) for cause in self.causes]
+        return replace(self, causes=tuple(causes), other_python=python)
 
 
-def explain(
-    log: str, module_index: ModuleIndex, report: Report, look_up: Callable[[Blame], Blame] | None = None
-) -> Explanation:
+def explain(log: str, module_index: ModuleIndex, report: Report, look_up: _LookUp | None = None) -> Explanation:
     """Explain a log. `report` is the gate's report on the image of `module_index`.
 
     `look_up` adds what an index knows to the main blame.
     """
     text = tracebacks.plain(log)
-    failures = tracebacks.ranked_failures(text)[:_MOST_FAILURES] or _as_pasted_message(text)
+    build_log = BuildLog(text, module_index.case.knowledge)
+    stops = reading.stops_in(build_log)
+    if stops:
+        failures = reading.failures_after(stops, build_log)
+        of_job = _of_job(failures, text, module_index, report, look_up) if failures else None
+        return _with_failed_install(of_job, stops)
+
+    failures = tracebacks.ranked_failures(text)
+    of_job = _of_job(failures or _as_pasted_message(text), text, module_index, report, look_up)
+    if failures or any(not cause.is_guess for cause in of_job.causes):
+        return of_job
+    return replace(of_job, causes=_merged([_of_installer(conflicts.left_broken(build_log)), list(of_job.causes)]))
+
+
+def _with_failed_install(of_job: Explanation | None, stops: list[Stop]) -> Explanation:
+    """The install comes first, unless the job went on and failed for another reason than a missing module."""
+    of_install = _of_installer(stops)
+    if of_job is None or of_job.blame is None:
+        return Explanation(_merged([of_install]), None)
+    if not of_job.blame.is_about_packages:
+        return of_job
+    groups = [list(of_job.causes), of_install]
+    if of_job.blame.missing_module:
+        groups.reverse()
+    return Explanation(_merged(groups), of_job.blame)
+
+
+def _of_installer(stops: Iterable[Stop]) -> list[Cause]:
+    return [Cause(stop.finding, stop.is_certain, Evidence.INSTALLER) for stop in stops]
+
+
+def _of_job(
+    failures: list[Failure], text: str, module_index: ModuleIndex, report: Report, look_up: _LookUp | None
+) -> Explanation:
     if not failures:
         return Explanation(_merged([_in_whole_log(text, module_index, report)]), None)
 
     blames: list[Blame] = []
     groups = []
-    for failure in failures:
+    for failure in failures[:_MOST_FAILURES]:
         blame = blame_failure(failure, module_index, text)
         causes = causes_of(failure, blame, module_index, report)
         # The index is asked only about the main failure, and only if no rule explains it.
@@ -83,8 +124,16 @@ def causes_of(failure: Failure, blame: Blame, module_index: ModuleIndex, report:
     finding = wording.as_finding(blame, module_index)
     if finding and not any(cause.is_certain for cause in causes):
         evidence = Evidence.NEARBY if blame.kind is BlameKind.MENTIONED else Evidence.TRACEBACK
-        causes.append(Cause(finding, is_confirmed(blame, module_index), evidence, blame))
+        confirmed = is_confirmed(blame, module_index)
+        causes.append(Cause(_at_users_line(finding, blame), confirmed, evidence, blame))
     return _strongest(causes)
+
+
+def _at_users_line(finding: Finding, blame: Blame) -> Finding:
+    frame = blame.asked_at
+    if not blame.by_user or blame.is_override or frame is None or not frame.file.endswith(".py"):
+        return finding
+    return replace(finding, file=frame.file, line=frame.line)
 
 
 def _of_system_library(blame: Blame, known: list[Cause], module_index: ModuleIndex) -> list[Cause]:

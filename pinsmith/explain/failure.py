@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pinsmith.base.credentials import redact_all
 
@@ -19,6 +19,7 @@ class Frame:
     file: str
     function: str = ""
     source: str = ""  # the line of code, if the log shows it
+    line: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

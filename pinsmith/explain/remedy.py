@@ -16,7 +16,7 @@ _A_VERSION = {Direction.OLDER: "an older", Direction.NEWER: "a newer"}
 def fixes(blame: Blame, module_index: ModuleIndex) -> tuple[Fix, ...]:
     """Return the change that the error or the source states, if there is one."""
     way = blame.way
-    if way is None or not way.is_sure or not way.specifier or _moves_torch(blame, module_index):
+    if blame.instead or way is None or not way.is_sure or not way.specifier or _moves_torch(blame, module_index):
         return ()
     return (Fix(install=(f"{blame.provider}{way.specifier}",)),)
 
@@ -25,6 +25,8 @@ def in_words(blame: Blame, module_index: ModuleIndex) -> str:
     """Return the advice for a blame that adds no package."""
     if blame.kind is BlameKind.MISSING_MODULE and not blame.provider:
         return f"install the package that provides {blame.request}"
+    if blame.instead:
+        return blame.instead
     if blame.requirer == blame.provider:
         return f"restart Python if {blame.requirer} was changed while it ran; else reinstall it"
     change = _along(blame.way, blame, module_index) if blame.way else _any_other_version(blame, module_index)

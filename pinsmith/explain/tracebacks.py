@@ -22,12 +22,13 @@ _ESCAPES = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|\^\[|␛|�)\[[0-9;?]{0,40}
 _HEADER = "Traceback (most recent call last)"
 _WORKER = re.compile(r"\[(?:rank|default)\d{1,5}\]|\bpid=\d{1,9}")
 _BORDERS = " \t│|"
-_FRAME = re.compile(r'File "(?P<file>[^"]{1,500})", line \d+(?:,? in (?P<function>\S+))?')
+_FRAME = re.compile(r'File "(?P<file>[^"]{1,500})", line (?P<line>\d{1,9})(?:,? in (?P<function>\S+))?')
 _OTHER_FRAMES = tuple(
     re.compile(pattern)
     for pattern in (
-        r"(?:File )?(?P<file>\S{1,500}\.(?:py|pyx|pxi))(?::\d+)?[,:]?\s+in\s+(?P<function><module>|[\w.]+)",
-        r"File (?P<file>\S{1,500}):\d+(?:, in (?P<function>\S+))?",
+        r"(?:File )?(?P<file>\S{1,500}\.(?:py|pyx|pxi))(?::(?P<line>\d{1,9}))?[,:]?"
+        r"\s+in\s+(?P<function><module>|[\w.]+)",
+        r"File (?P<file>\S{1,500}):(?P<line>\d{1,9})(?:, in (?P<function>\S+))?",
         r"(?P<file>Cell In ?\[\d*\]|Input In \[\d*\]|<ipython-input-[\w-]+>|<cell line: \d+>)",
     )
 )
@@ -318,4 +319,5 @@ def _parse_frame(text: str) -> Frame | None:
 
 
 def _frame_of(match: re.Match[str]) -> Frame:
-    return Frame(match["file"].replace("\\", "/"), match.groupdict().get("function") or "")
+    function, line = match.groupdict().get("function"), match.groupdict().get("line")
+    return Frame(match["file"].replace("\\", "/"), function or "", line=int(line) if line else None)

@@ -20,7 +20,7 @@ _SEARCH = Command("fix", program=("COMMAND",))
 def as_json(explanation: Explanation, report: Report) -> dict[str, Any]:
     """Return the keys of `explain --json`. `report` is the gate's."""
     if not explanation.causes:
-        return {"causes": [], "reason": why_unblamed(explanation.blame)}
+        return {"causes": [], "reason": why_unblamed(explanation.blame), "log_python": explanation.other_python}
     causes = []
     for cause in explanation.causes:
         row = findings.finding_json(cause.finding)
@@ -28,7 +28,7 @@ def as_json(explanation: Explanation, report: Report) -> dict[str, Any]:
         causes.append(
             {**row, "confirmed": cause.confirmed, "command": command, "move": _move_json(cause.blame)}
         )
-    return {"causes": causes}
+    return {"causes": causes, "log_python": explanation.other_python}
 
 
 def _move_json(blame: Blame | None) -> dict[str, Any] | None:
@@ -45,16 +45,24 @@ def show(explanation: Explanation, report: Report, title: str) -> None:
         return
     for cause in explanation.causes:
         _show_cause(cause, report)
+    console.say(_basis(explanation, title), "dim", indent=_INDENT)
+
+
+def _basis(explanation: Explanation, title: str) -> str:
+    """Say what the causes rest on."""
+    if all(cause.is_installers for cause in explanation.causes):
+        return "Read from the log alone."
+    if explanation.other_python:
+        hint = "Name its image with --python or --from."
+        return f"The log's paths say Python {explanation.other_python}, so it is not of {title}. {hint}"
     if any(cause.confirmed for cause in explanation.causes):
-        console.say(f"Compared with {title}.", "dim", indent=_INDENT)
-    else:
-        hint = "If the log is of another image, name that with --python or --from."
-        console.say(f"Not confirmed by {title}. {hint}", "dim", indent=_INDENT)
+        return f"Compared with {title}."
+    return f"Not confirmed by {title}. If the log is of another image, name that with --python or --from."
 
 
 def _show_cause(cause: Cause, report: Report) -> None:
     finding = cause.finding
-    heading = f"{finding.what} [{finding.id}]"
+    heading = findings.headline(finding)
     if cause.evidence is Evidence.RULED_OUT:
         console.say(heading, "dim", label="ruled out", indent=_INDENT)
         return
@@ -83,7 +91,7 @@ def _show_unknown(blame: Blame | None, title: str) -> None:
 def _command_for(cause: Cause, report: Report) -> Prose | None:
     """Return what to type, or None if no one command helps."""
     finding = cause.finding
-    if cause.evidence is Evidence.RULED_OUT:
+    if cause.evidence is Evidence.RULED_OUT or (cause.blame and cause.blame.instead):
         return None
     if cause.confirmed and _plain_install_fixes(finding, report):
         return Command("install")

@@ -44,14 +44,17 @@ def report_json(report: Report) -> dict[str, Any]:
     return {"ok": report.ok, "findings": findings, "skipped": skipped_json(report.skipped)}
 
 
+def headline(finding: Finding) -> str:
+    """Return a finding's first line: where it is, what is wrong, and its id."""
+    text = f"{finding.what} [{finding.id}]"
+    if finding.file and finding.line:
+        return f"{finding.file}:{finding.line}: {text}"
+    return f"{finding.file}: {text}" if finding.file else text
+
+
 def show_finding(finding: Finding, stream: TextIO | None = None) -> None:
     """Print what is wrong, why it matters, and what to type."""
-    headline = f"{finding.what} [{finding.id}]"
-    if finding.file and finding.line:
-        headline = f"{finding.file}:{finding.line}: {headline}"
-    elif finding.file:
-        headline = f"{finding.file}: {headline}"
-    console.say(headline, finding.severity, label=finding.severity, indent=INDENT, stream=stream)
+    console.say(headline(finding), finding.severity, label=finding.severity, indent=INDENT, stream=stream)
     if finding.why and finding.severity != NOTE:
         console.say(finding.why, indent=INDENT, stream=stream)
     if finding.fix:

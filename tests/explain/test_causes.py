@@ -212,3 +212,28 @@ def test_an_unrelated_error_has_no_cause_even_in_a_broken_image(log):
 )
 def test_a_symptom_is_literal_text_within_one_line(text, shown):
     assert symptoms.shows(text, ["a (...b"]) is shown
+
+
+THROUGH_A_DECORATOR = """Traceback (most recent call last):
+  File "/work/job.py", line 12, in <module>
+    {0}(model, {1}=8)
+  File "/env/site-packages/transformers/utils/deprecation.py", line 172, in wrapped_func
+    return func(*args, **kwargs)
+TypeError: {0}.__init__() got an unexpected keyword argument '{1}'
+"""
+
+
+@pytest.mark.parametrize(
+    ("packages", "fix"),
+    [({}, "pass max_length to SFTConfig"), ({"trl==0.15.0": []}, "pass max_seq_length to SFTConfig")],
+)
+def test_a_changed_keyword_is_traced_through_a_decorator_to_the_users_line(packages, fix):
+    [cause] = explain(THROUGH_A_DECORATOR.format("SFTTrainer", "max_seq_length"), packages).causes
+    finding = cause.finding
+    assert (finding.subjects, finding.file, finding.line) == (("trl",), "/work/job.py", 12)
+    assert finding.fix.startswith(fix)
+
+
+def test_a_removed_name_gets_its_replacement():
+    log = traceback("ImportError: cannot import name 'AdamW' from 'transformers' (/a/b.py)")
+    assert explain(log, {"transformers==5.0": []}).causes[0].finding.fix == "use torch.optim.AdamW"

@@ -72,3 +72,15 @@ def test_each_symptom_keeps_its_command_out_of_its_text():
     for trouble in symptoms.load().troubles:
         assert "pinsmith " not in trouble.fix
         assert trouble.fix.count("{command}") == (1 if trouble.command else 0)
+
+
+def test_a_log_is_judged_by_the_python_that_its_paths_name(image):
+    image.add("pydub", "0.25.1")
+    log = (
+        'Traceback (most recent call last):\n  File "/usr/lib/python3.99/site-packages/pydub/utils.py", line 1, in f\n'
+        "    import audioop\nModuleNotFoundError: No module named 'audioop'\n"
+    )
+    result = image.pinsmith("explain", "--json", input=log).json
+    cause = result["causes"][0]
+    assert (result["log_python"], cause["id"], cause["confirmed"]) == ("3.99", "pydub-needs-audioop", False)
+    assert "Python 3.99" in cause["message"]
