@@ -18,6 +18,7 @@ from pinsmith.explain.blame import Blame, BlameKind
 from pinsmith.explain.cause import Cause
 from pinsmith.explain.clues import imported_nearby, unique
 from pinsmith.explain.confirming import package_to_add
+from pinsmith.explain.way import Direction
 from pinsmith.fix import costs
 from pinsmith.fix.looks.building import looks_for
 from pinsmith.fix.looks.look import Look, LookKind
@@ -191,6 +192,10 @@ def _leads(blame: Blame, looks: Sequence[Look]) -> Iterator[Candidate]:
             older, newer = costs.PROVIDER_THAT_FITS, costs.PROVIDER_THAT_FITS
         elif name == blame.requirer or name in blame.callers:
             older, newer = costs.OLDER_REQUIRER_THAT_FITS, costs.NEWER_REQUIRER_THAT_FITS
+        if way and name == blame.provider and way.direction is Direction.OLDER:
+            newer += costs.AGAINST_THE_WAY
+        elif way and name == blame.provider:
+            older += costs.AGAINST_THE_WAY
         yield Candidate(older, CandidateKind.FITTING_OLDER, name)
         yield Candidate(newer, CandidateKind.FITTING_NEWER, name)
 

@@ -30,6 +30,7 @@ REMOVE_OPTIONAL = 9.0  # nothing requires it, but the user may want it
 OLDER_REQUIRER = 11.0  # it loses features, where moving the provider is possible
 NEWER_OUTER_CALLER = 12.0  # it is far from the error
 OUTER_DEPENDENCY_OF_ITS_TIME = 13.0  # further still: not even in the traceback
+AGAINST_THE_WAY = 0.5  # added to a look in the direction that blame thinks wrong
 
 # Two marks on that scale.
 LAST_STRONG_CLUE = NEWER_REQUIRER  # up to here, the error itself points at the package

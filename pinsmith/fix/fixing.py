@@ -82,6 +82,7 @@ def run(
 
         winner = solution.trial
         show(winner.plan)
+        rules = learned(solution, search.releases)
         if not install_options.dry_run:
             _apply(winner, sandbox, install_options, progress)
 
@@ -95,7 +96,7 @@ def run(
         hint=hint,
         winner=winner,
         applied=not install_options.dry_run,
-        rules=learned(solution),
+        rules=rules,
         trials=trials,
         refusals=refusals,
     )

@@ -8,7 +8,8 @@ import shutil
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from pinsmith.fix.mirror import mirror
+from pinsmith.fix import bytecode
+from pinsmith.fix.mirror import mirror, mirror_path
 from pinsmith.image.collector import STATE
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.modules.file_index import package_folders
@@ -55,6 +56,7 @@ class ImageCopy:
             self._add_programs(prefix)
             self._add_data_folders(prefix)
         self._drop_stale_bytecode(_entries(staged_site))
+        self._lend_bytecode()
 
     def command(self, words: Sequence[str]) -> list[str]:
         """Return the command, with each path to the image's interpreter or scripts leading to the copy."""
@@ -97,8 +99,11 @@ class ImageCopy:
         """A folder of the user's own code, such as an editable install's, is used as it is."""
         if folder not in self._mirrored and not folder.endswith("-packages"):
             return folder
+        return mirror(folder, self._mirror_root(folder))
+
+    def _mirror_root(self, folder: str) -> str:
         number = [*self._mirrored, *self._inherited].index(folder)
-        return mirror(folder, os.path.join(self._mirrors, str(number)))
+        return os.path.join(self._mirrors, str(number))
 
     def _prefix_of(self, site: str) -> Path:
         return Path(self._prefixes.get(site) or Path(site).parents[2])
@@ -142,6 +147,17 @@ class ImageCopy:
             if name.endswith(".pyc"):
                 os.unlink(os.path.join(cache, name))
         self._swapped = swapped
+
+    def _lend_bytecode(self) -> None:
+        places = {folder: self._site for folder in self._mirrored}
+        for folder in self._inherited:
+            if folder.endswith("-packages"):
+                places[folder] = str(mirror_path(folder, self._mirror_root(folder)))
+        for folder, place in places.items():
+            for name in _entries(folder):
+                cache = os.path.join(self.bytecode + place, name)
+                if name not in (STATE, *self._swapped) and not os.path.exists(cache):
+                    bytecode.lend(os.path.join(folder, name), cache)
 
 
 def _entries(folder: str) -> list[str]:

@@ -15,7 +15,7 @@ _SKIPPED = (STATE, "__pycache__")
 def mirror(site: str, root: str) -> str:
     """Make a copy of `site` below `root`, or bring the copy up to date. Return its path."""
     original = Path(site)
-    copy = Path(root, *original.parts[-3:])  # lib/python3.12/site-packages
+    copy = mirror_path(site, root)
     if not copy.exists():
         copy.mkdir(parents=True)
         # conda's compiled modules find their libraries at `../../..`, so the copy gets the same neighbours.
@@ -25,6 +25,11 @@ def mirror(site: str, root: str) -> str:
                     (parent / neighbour).symlink_to(real_parent / neighbour)
     _update(site, str(copy), frozenset())
     return str(copy)
+
+
+def mirror_path(site: str, root: str) -> Path:
+    """Return where `mirror` puts the copy."""
+    return Path(root, *Path(site).parts[-3:])  # lib/python3.12/site-packages
 
 
 def _update(source: str, copy: str, above: frozenset[str]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from packaging.version import Version
@@ -18,7 +19,7 @@ from pinsmith.fix import edits, objections
 from pinsmith.fix.copy_bench import CopyBench
 from pinsmith.fix.runner import Run
 from pinsmith.fix.sizes import Size, size_of
-from pinsmith.fix.trial import Bench, Budget, BudgetSpent, Trial
+from pinsmith.fix.trial import Bench, Budget, BudgetSpent, Trial, describe
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import BuildFailed
@@ -104,12 +105,15 @@ class Sandbox:
         if len(self.trials) >= self.budget.trials:
             raise BudgetSpent(counted(self.budget.trials, "trial"))
         self.check_time()
-        try:
-            self.bench.arrange(plan)
-        except BuildFailed as error:
-            self._refuse(fix, error.message)
-            return None
-        run = self.bench.run(fix)
+        title = f"Trying {describe(fix, plan)}"
+        # On a real bench, the job owns the terminal.
+        with nullcontext() if self.bench.is_real else self._progress.working(title):
+            try:
+                self.bench.arrange(plan)
+            except BuildFailed as error:
+                self._refuse(fix, error.message)
+                return None
+            run = self.bench.run(fix)
         trial = Trial(fix, plan, run)
         self.trials.append(trial)
         self._progress.tell(

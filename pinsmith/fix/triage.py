@@ -113,7 +113,7 @@ def _some_release_fits(kind: LookKind, diagnosis: Diagnosis, releases: Releases)
         installed = diagnosis.installed_version(name)
         looks = diagnosis.looks_of(name, kind)
         for goes_up in (False, True):
-            if installed and finding.nearest(looks, installed, goes_up, releases, lambda: None):
+            if installed and finding.nearest(looks, installed, goes_up, releases):
                 return True
     return False
 

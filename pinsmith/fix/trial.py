@@ -35,17 +35,22 @@ class Trial:
 
     @property
     def description(self) -> str:
-        """The change in a few words. The packages that the fix names come first."""
-        named, others = [], []
-        for change in self.plan.changes:
-            words = f"{change.name} {change.after}" if change.after else f"no {change.name}"
-            if change.name in str(self.fix):
-                named.append(words)
-            else:
-                others.append(words)
-        for name, value in self.fix.env:
-            others.append(f"no {name}" if value is None else f"{name}={value}")
-        return listed(named + others, 4)
+        """The change in a few words."""
+        return describe(self.fix, self.plan)
+
+
+def describe(fix: Fix, plan: Plan) -> str:
+    """Return a change in a few words. The packages that the fix names come first."""
+    named, others = [], []
+    for change in plan.changes:
+        words = f"{change.name} {change.after}" if change.after else f"no {change.name}"
+        if change.name in str(fix):
+            named.append(words)
+        else:
+            others.append(words)
+    for name, value in fix.env:
+        others.append(f"no {name}" if value is None else f"{name}={value}")
+    return listed(named + others, 4)
 
 
 class Bench(Protocol):

@@ -49,7 +49,11 @@ def far_end(name: str, installed: Version, goes_up: bool, releases: Releases) ->
 
 
 def nearest(
-    looks: Sequence[Look], installed: Version, goes_up: bool, releases: Releases, on_step: Callable[[], None]
+    looks: Sequence[Look],
+    installed: Version,
+    goes_up: bool,
+    releases: Releases,
+    on_step: Callable[[], None] = lambda: None,
 ) -> Version | None:
     """Follow the steps at the top of this file. The looks are of one package; the cheap ones go first."""
     if not looks:
