@@ -13,7 +13,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -24,6 +24,7 @@ from pinsmith.checks.case import Case
 from pinsmith.image import saved
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.install import installing, venv
+from pinsmith.knowledge import proven
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.proven import EMPTY
 from pinsmith.knowledge.torch import TORCH
@@ -117,14 +118,16 @@ class _Builder:
     def install_start(self, listed: Snapshot) -> None:
         """Follow the steps at the top of this file."""
         left = {name: package for name, package in listed.packages.items() if package.parsed_version}
-        context = self.context()
-        table = context.case.knowledge.torch
         if TORCH in left:
-            companions = [name for name, companion in table.companions.items() if companion.on_torch_index]
-            self._install_torch(left.pop(TORCH), [left.pop(name) for name in companions if name in left])
+            self._install_torch(left.pop(TORCH))
+            context = self.context()
+            companions = context.case.knowledge.torch.companions
+            names = {name for name in companions if companions[name].on_torch_index} & left.keys()
+            self._copy(context, [left.pop(name) for name in sorted(names)])
+        known = _in_earlier_sets(load_context(self.options).case.goal.profile)
         while True:
             context = self.context()
-            names = context.case.closure & left.keys() or self._would_add(context) & left.keys()
+            names = (known | context.case.closure) & left.keys() or self._would_add(context) & left.keys()
             if not names:
                 return
             packages = [left.pop(name) for name in sorted(names)]
@@ -134,9 +137,9 @@ class _Builder:
         with hold_image(self.options.python, self.progress) as held:
             return installing.repair(context, held.state, _UNVERIFIED, self.progress, lambda _: None).plan
 
-    def _install_torch(self, torch: Package, companions: Iterable[Package]) -> None:
+    def _install_torch(self, torch: Package) -> None:
         """Ask for the build as a profile does. A requirement would accept no other in its place."""
-        options = replace(self.options, profile="none", gpu=None, requirements=tuple(map(_exact, companions)))
+        options = replace(self.options, profile="none", gpu=None)
         window = Window(TORCH, f"=={torch.public_version}")
         profile = Profile("the list", reference="", torch=window, torch_install=torch.version)
         self._install(_with_profile(load_context(options), profile))
@@ -147,23 +150,29 @@ class _Builder:
 
     def _copy(self, context: Context, packages: list[Package]) -> None:
         """Install exactly these versions, also where they conflict. The listed image has them so."""
-        if packages:
-            arguments = [
-                f"--python={context.snapshot.python.executable}",
-                "--no-deps",
-                *map(_exact, packages),
+        torch = context.snapshot.packages.get(TORCH)
+        label = (torch and torch.label) or ""
+        flags = [f"--python={context.snapshot.python.executable}", "--no-deps"]
+        with planning.index_session(context, self.progress) as session:
+            torch_index = session.torch_index.replace("{build}", label) if session.torch_index else None
+            in_build = [f"{each.name}=={each.version}" for each in packages if label and each.label == label]
+            plain = [
+                f"{each.name}=={each.public_version}" for each in packages if not label or each.label != label
             ]
-            with planning.index_session(context, self.progress) as index_session:
-                index_session.uv.pip("install", arguments)
+            for pins, index in ((in_build, torch_index), (plain, None)):
+                if pins:
+                    session.uv.pip("install", [*flags, *pins], index)
+
+
+def _in_earlier_sets(profile: Profile | None) -> set[str]:
+    """Name what the job needed in an empty image. It saves a plan or two."""
+    sets = proven.own_sets(profile) if profile else []
+    return {name for each in sets if each.start == EMPTY for name in each.packages}
 
 
 def _with_profile(context: Context, profile: Profile) -> Context:
     goal = replace(context.case.goal, profile=profile)
     return replace(context, case=replace(context.case, goal=goal))
-
-
-def _exact(package: Package) -> str:
-    return f"{package.name}=={package.public_version}"
 
 
 def _suits_torch(case: Case, package: Package) -> bool:

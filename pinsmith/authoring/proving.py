@@ -16,10 +16,11 @@ from pinsmith.base.errors import BadInput, Unfit
 from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import NOTE, Report
-from pinsmith.deep import deep_check
+from pinsmith.deep import deep_check, pretrained
 from pinsmith.deep.choosing import all_steps
 from pinsmith.fix import runner
 from pinsmith.image import target
+from pinsmith.knowledge import smoke
 from pinsmith.knowledge.proven import ProvenSet
 from pinsmith.knowledge.torch import TORCH
 
@@ -91,6 +92,7 @@ def _fingerprint(built: Built) -> str:
         sorted(map(str, case.snapshot.packages.values())),
         sorted(case.closure),
         [step.code for step in all_steps(case, smoke=True)],
+        [job.model for job in smoke.jobs_for(case.stacks)],
         sorted(built.plan.env),
         [redact_all(value or "") for _, value in sorted(built.plan.env.items())],
     )
@@ -103,6 +105,10 @@ def run_job(built: Built, unproven: ProvenSet, command: Sequence[str], progress:
     if case.goal.profile:  # the plan's variables include those that rules ask for
         case = replace(case, goal=replace(case.goal, profile=replace(case.goal.profile, env=built.plan.env)))
     report = _passed(deep_check.examine(case, has_gpu, Report(), not command, progress))
+    if not command and case.stacks:
+        with progress.working("Running the same jobs on a pretrained model"):
+            on_real_model = _passed(pretrained.examine(case, has_gpu))
+        report = report.extended([*on_real_model.findings, *on_real_model.skipped])
 
     notes = [
         finding for finding in report.findings if finding.severity == NOTE and finding.id.endswith(_PASSED)

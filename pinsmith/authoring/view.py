@@ -123,6 +123,7 @@ def _table(profile: Profile) -> dict[str, Any]:
         "resolved": profile.resolved,
         "trained": profile.trained,
         "gpu": profile.gpu,
+        "gpu_optional": profile.gpu_optional,
         "python": profile.python,
         "imports": profile.imports,
         "torch": _without_empty(torch),

@@ -85,7 +85,7 @@ def _check_gpu_is_usable(case: Case) -> Iterator[Finding]:
     hardware, profile = case.snapshot.hardware, case.goal.profile
     if hardware.driver_mismatch and (profile is None or profile.gpu):
         yield driver_mismatch()
-    elif hardware.gpus == () and profile and profile.gpu:
+    elif hardware.gpus == () and profile and profile.gpu and not profile.gpu_optional:
         yield _no_gpu_finding(case, profile, profile.gpu)
 
 

@@ -1,4 +1,8 @@
-"""`--profile auto`: the shipped profile whose `auto` conditions fit the image."""
+"""`--profile auto`: choose a stack by the job, and then the profile that fits the image.
+
+1. If the job points to a stack that is not one of the usual ones, take that stack's profile (`of_other_stack`).
+2. Otherwise take the shipped profile whose `auto` conditions fit best (`choose`).
+"""
 
 from __future__ import annotations
 
@@ -7,14 +11,35 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed
 from pinsmith.image.snapshot import Gpu, Snapshot
-from pinsmith.knowledge import machines, profiles, torch
+from pinsmith.knowledge import machines, profiles, stacks, torch
 from pinsmith.knowledge.profiles import Auto, Profile
+from pinsmith.knowledge.stacks import Stack
+
+
+def of_other_stack(
+    asked: frozenset[str], used: frozenset[str], model_stack: Stack | None
+) -> tuple[Profile, str] | None:
+    """Return the profile of the job's stack and the reason, or None if that is a usual stack or unknown.
+
+    The packages that the user asks for and that the project uses decide. The model counts only after them.
+    """
+    marked = stacks.marked_by(asked | used)
+    stack = marked[0] if marked else model_stack
+    if stack is None or stack.is_usual:
+        return None
+    if stack.marks & used:
+        reason = f"the project uses {listed(sorted(stack.marks & used))}"
+    elif marked:
+        reason = f"the job asks for {listed(sorted(stack.marks & asked))}"
+    else:
+        reason = "the model belongs to that stack"
+    return profiles.load(stack.name), reason
 
 
 def choose(
     snapshot: Snapshot, floors: dict[str, str], used: frozenset[str] | None = None
 ) -> tuple[Profile, str]:
-    """Return the shipped profile that suits the image, and the reason.
+    """Return the profile of a usual stack that suits the image, and the reason.
 
     `floors` holds the oldest versions that the job needs, whatever is installed.
     `used` holds the packages that the project uses. It is None if there is no project.

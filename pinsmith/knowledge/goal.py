@@ -12,6 +12,7 @@ from pinsmith.knowledge.machines import Machines
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Rule
+from pinsmith.knowledge.stacks import Stack
 from pinsmith.knowledge.torch import TORCH, TorchTable
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Goal:
     ignores: tuple[str, ...] = ()  # findings that are waived: `ID` or `ID:SUBJECT`
     origins: dict[str, tuple[str, ...]] = field(default_factory=dict)  # as in `Choices`
     is_profile_guessed: bool = False  # `--profile auto` chose it, so it is no part of the job
+    model_stack: Stack | None = None  # the stack that is made for the job's --model
     unbound: frozenset[str] = frozenset()  # the guessed profile's windows that do not bind a plan
     # From the project. None of this is recorded as a choice.
     imports: tuple[JobImport, ...] = ()  # its third-party imports, in the order that they run

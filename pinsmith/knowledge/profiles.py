@@ -19,7 +19,7 @@ from pinsmith.knowledge.rules import Rule
 
 _KEYS = (
     *("format", "extends", "description", "resolved", "trained", "gpu", "python", "imports", "auto"),
-    *("torch", "packages", "env", "rule"),
+    *("gpu_optional", "torch", "packages", "env", "rule"),
 )
 _NOT_INHERITED = ("extends", "auto", "resolved", "trained", "rule")
 _WINDOW_FLAGS = ("no_deps", "omit", "only_if_installed", "first")
@@ -64,6 +64,7 @@ class Profile:
     resolved: date | None = None
     trained: str = "no"  # "cpu" or "gpu": where a training step was run
     gpu: str | None = None  # planned for when none is visible; None where no GPU is needed
+    gpu_optional: bool = False  # the job also runs on a CPU, so a missing GPU is no fault
     python: str = ""
     imports: tuple[str, ...] = ()  # "module" or "module:name", in order
     torch: Window | None = None
@@ -201,6 +202,7 @@ def _profile(table: toml.Table, name: str, reference: str) -> Profile:
         resolved=table.get("resolved", date, date.min) if "resolved" in table.data else None,
         trained=table.choice("trained", ("no", "cpu", "gpu"), "no"),
         gpu=None if gpu.lower() in ("", "none") else gpu,
+        gpu_optional=table.flag("gpu_optional"),
         python=table.range("python"),
         imports=_imports(table),
         torch=Window("torch", torch.range("accept"), reason=torch.text("reason")) if torch.data else None,

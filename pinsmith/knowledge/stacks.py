@@ -21,6 +21,7 @@ class Stack(NamedTuple):
     builds_on: tuple[str, ...]
     smoke: str
     model_types: tuple[str, ...]
+    model_file: str
     is_usual: bool
     is_common: bool
 
@@ -42,9 +43,9 @@ def marked_by(packages: Collection[str]) -> tuple[Stack, ...]:
     return tuple(stack for stack in shipped() if any(mark in packages for mark in stack.marks))
 
 
-def of_model(model_type: str) -> tuple[Stack, ...]:
-    """Return the stacks that are made for this type of model."""
-    return tuple(stack for stack in shipped() if model_type in stack.model_types)
+def of_model(model_type: str) -> Stack | None:
+    """Return the stack that is made for this type of model, if one is."""
+    return next((stack for stack in shipped() if model_type in stack.model_types), None)
 
 
 def of_profile(profile: Profile) -> tuple[Stack, ...]:
@@ -82,13 +83,14 @@ def _profiles_by_stack() -> dict[Stack, list[Profile]]:
 
 
 def _stack(name: str, row: toml.Table) -> Stack:
-    row.allow("marks", "builds_on", "smoke", "model_types", "usual", "common")
+    row.allow("marks", "builds_on", "smoke", "model_types", "model_file", "usual", "common")
     return Stack(
         name=name,
         marks=frozenset(row.texts("marks")),
         builds_on=row.texts("builds_on"),
         smoke=row.text("smoke") or name,
         model_types=row.texts("model_types"),
+        model_file=row.text("model_file"),
         is_usual=row.flag("usual"),
         is_common=row.flag("common"),
     )

@@ -13,7 +13,7 @@ from pinsmith.base.errors import BadInput
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Report, Skipped, installing
 from pinsmith.image.snapshot import Hardware, Package
-from pinsmith.knowledge import auto
+from pinsmith.knowledge import auto, stacks
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.models import registry
 from pinsmith.models.model_lookup import Model
@@ -116,10 +116,12 @@ def _allows(profile: Profile, name: str, floor: str) -> bool:
 
 
 def _profile_for(case: Case, name: str, floor: str) -> Profile | None:
-    """The shipped profile that reaches the floor and covers most of the job. `auto` wins a tie."""
-    candidates = list(case.knowledge.shipped_profiles)
-    with suppress(BadInput):
-        candidates.insert(0, _auto_profile(case, {name: floor}))
+    """The profile of the job's stack that reaches the floor and covers most of the job. `auto` wins ties."""
+    candidates = [*case.stack_profiles]
+    if not case.stacks or case.stacks[0].is_usual:
+        candidates += stacks.profiles_of(stacks.usual())
+        with suppress(BadInput):
+            candidates.insert(0, _auto_profile(case, {name: floor}))
     job = set(case.knowledge.stack & case.snapshot.packages.keys())
     if case.goal.profile:
         job.update(window.name for window in case.goal.windows.values() if window.required)

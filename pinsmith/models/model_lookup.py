@@ -12,7 +12,8 @@ from typing import Any
 from pinsmith.base import versions
 from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.text import read_text
-from pinsmith.knowledge import models
+from pinsmith.knowledge import models, stacks
+from pinsmith.knowledge.stacks import Stack
 from pinsmith.models import hub
 
 _CONFIG, _ADAPTER = "config.json", "adapter_config.json"
@@ -30,6 +31,7 @@ class Model:
     has_own_code: bool = False  # it can also load with trust_remote_code=True
     saved_with: str = ""  # the release that wrote its config
     problem: str = ""  # why its type is not known
+    stack: Stack | None = None  # the one that is made for such models
 
     @property
     def floor(self) -> str | None:
@@ -73,6 +75,12 @@ def _read_model(name: str, depth: int) -> Model:
     file_name, config = _read_config(name)
     if file_name == _ADAPTER:
         return _read_base_model(config, depth)
+    for stack in stacks.shipped():
+        if file_name == stack.model_file:
+            problem = (
+                f"{name} is a model for {stack.name}, and only those of {models.load().package} are judged"
+            )
+            return Model(name, problem=problem, stack=stack)
     if not isinstance(config.get("model_type"), str):
         raise OperationFailed(f"its {_CONFIG} gives no model_type")
     auto_map = config.get("auto_map")
@@ -81,6 +89,7 @@ def _read_model(name: str, depth: int) -> Model:
         model_type=config["model_type"],
         has_own_code=isinstance(auto_map, dict) and "AutoConfig" in auto_map,
         saved_with=str(config.get("transformers_version") or ""),
+        stack=stacks.of_model(config["model_type"]),
     )
 
 
@@ -98,7 +107,7 @@ def _read_base_model(adapter: dict[str, Any], depth: int) -> Model:
 
 
 def _read_config(model: str) -> tuple[str, dict[str, Any]]:
-    """Which of the two config files the model has, and what that holds."""
+    """Which of the config files the model has, and what that holds."""
     path = os.path.expanduser(model)
     if os.path.isfile(path):
         config = _parse(read_text(path, hub.LIMIT), path)
@@ -107,7 +116,7 @@ def _read_config(model: str) -> tuple[str, dict[str, Any]]:
         return _CONFIG, config
     if not os.path.isdir(path):
         return _fetch_config(model)
-    for name in (_CONFIG, _ADAPTER):
+    for name in _file_names():
         file = os.path.join(path, name)
         if os.path.isfile(file):
             return name, _parse(read_text(file, hub.LIMIT), file)
@@ -117,8 +126,8 @@ def _read_config(model: str) -> tuple[str, dict[str, Any]]:
 def _fetch_config(repository: str) -> tuple[str, dict[str, Any]]:
     if not _REPOSITORY.fullmatch(repository) or ".." in repository:
         raise BadInput(f"{repository} is neither a folder nor a model's id", "An id is written org/name.")
-    for fetch in (hub.cached, hub.download):  # the network is asked only if the cache has neither file
-        for name in (_CONFIG, _ADAPTER):
+    for fetch in (hub.cached, hub.download):  # the network is asked only if the cache has none of them
+        for name in _file_names():
             data = fetch(repository, name)
             if data is None:
                 continue
@@ -127,6 +136,10 @@ def _fetch_config(repository: str) -> tuple[str, dict[str, Any]]:
             except BadInput as error:  # such as a proxy's page
                 raise OperationFailed(error.message) from None
     raise _no_config(repository)
+
+
+def _file_names() -> list[str]:
+    return [_CONFIG, _ADAPTER, *(stack.model_file for stack in stacks.shipped() if stack.model_file)]
 
 
 def _no_config(model: str) -> BadInput:

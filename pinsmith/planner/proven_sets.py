@@ -97,14 +97,21 @@ def notes(
         lines.append(
             f"The proven {name} {differing[name].version} {why}, so the plan has {pins[name].version}."
         )
-    beyond = []
+    available = {name: each for name, each in differing.items() if name not in unavailable}
+    return lines + _differences(available, pins)
+
+
+def _differences(differing: Mapping[str, Proven], pins: Mapping[str, Pin]) -> list[str]:
+    newer: list[str] = []
+    older: list[str] = []
     for name, each in sorted(differing.items()):
-        if name not in unavailable and public(pins[name].version) > each.version:
-            beyond.append(f"{name} {pins[name].version} (proven: {each.version})")
-    if beyond:
-        named = listed(beyond, _MOST_NAMED)
-        lines.append(f"Newer than proven, because the request, torch or Python needs it: {named}.")
-    return lines
+        side = newer if public(pins[name].version) > each.version else older
+        side.append(f"{name} {pins[name].version} (proven: {each.version})")
+    titles = {
+        "Newer than proven, because the request, torch or Python needs it": newer,
+        "Older than proven, to suit the request or what is installed": older,
+    }
+    return [f"{title}: {listed(named, _MOST_NAMED)}." for title, named in titles.items() if named]
 
 
 def _following(source: ProvenSet) -> str:

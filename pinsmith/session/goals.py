@@ -26,6 +26,7 @@ from pinsmith.image.snapshot import Choices, Snapshot
 from pinsmith.knowledge import profiles
 from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.requirement import COMMAND_LINE, RECORDED, Origin, OriginKind, Requirement
+from pinsmith.knowledge.stacks import Stack
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
 from pinsmith.session.requested import read_requested
@@ -69,7 +70,11 @@ def build_goal(
     if reference is None or reference.lower() == "none":
         return goal, requested, notes
     if reference.lower() == "auto":
-        return replace(goal, is_profile_guessed=True), requested, notes
+        return (
+            replace(goal, is_profile_guessed=True, model_stack=_model_stack(options.model)),
+            requested,
+            notes,
+        )
     try:
         profile = profiles.load(reference)
     except BadInput as error:
@@ -188,3 +193,11 @@ def _model_floors(model: str | None, notes: list[str]) -> dict[str, str]:
     if problem:
         notes.append(f"What the model needs is not known: {problem}.")
     return model_lookup.floors(model)
+
+
+def _model_stack(model: str | None) -> Stack | None:
+    if not model:
+        return None
+    from pinsmith.models import model_lookup  # here, since the gate seldom needs it
+
+    return model_lookup.find(model).stack

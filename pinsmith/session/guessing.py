@@ -1,6 +1,7 @@
 """`--profile auto`. A guessed profile is no part of the job, so it must not change a stack that works.
 
-1. Choose the profile by the GPU, by the floors of the model and the options, and by the project's imports.
+1. Choose the stack by what is asked for, by the project's imports and by the model. Within the usual stacks,
+   choose the profile by the GPU, and by the floors of the model and the options.
 2. With no project, a plan installs all of the profile.
 3. With a project, a plan installs all of it only if the project needs one of its packages that is missing.
 4. A window does not bind against the user's own range. If the stack has no error, it does not bind against
@@ -24,7 +25,9 @@ def with_guessed_profile(case: Case, wanted: frozenset[str] | None) -> tuple[Goa
 
     `wanted` holds the packages that the project's code may need. It is None if there is no project.
     """
-    profile, why = auto.choose(case.snapshot, _floors(case.goal), wanted)
+    asked = frozenset(requirement.name for requirement in case.asked)
+    other = auto.of_other_stack(asked, wanted or frozenset(), case.goal.model_stack)
+    profile, why = other or auto.choose(case.snapshot, _floors(case.goal), wanted)
     note = f"Chose --profile {profile.name}, because {why}."
     goal = replace(case.goal, profile=profile)
     if wanted is None:

@@ -113,6 +113,15 @@ def test_a_set_says_which_build_its_torch_stands_in_for(index, write):
     assert (described.packages, described.torch_stands_in_for) == ({}, "2.11.0+cu128")
 
 
+def test_a_list_gets_its_own_build_of_torch_where_that_can_be_had(torch_index, write):
+    torch_index.add("torch", "2.11.0+cu128")
+    torch_index.add("torchvision", "0.26.0+cu128", ["torch==2.11.0"])
+    start = building.read_start(str(write("list.txt", "torch==2.11.0+cu128\ntorchvision==0.26.0+cu128\n")))
+    with building.built(Options(profile="ours.toml", python_version=PYTHON), start, False, console) as built:
+        assert built.context.snapshot.packages["torchvision"].version == "0.26.0+cu128"
+        assert proving.describe(built, start).torch_stands_in_for == ""
+
+
 def test_the_same_job_in_the_same_image_is_not_run_twice(index, write, tmp_path):
     index.add("lib", "1.1", files={"lib.py": f"open({str(tmp_path / 'runs')!r}, 'a').write('x')"})
     write("ours.toml", 'format = 1\nimports = ["lib"]\n[packages.lib]\n')

@@ -91,6 +91,10 @@ def test_a_request_goes_beyond_the_set_only_where_it_must_and_says_so(releases, 
     assert "needs it: app 2.0 (proven: 1.1) and lib 2.0 (proven: 1.1)." in notes(made)
 
 
+def test_a_version_below_the_proven_one_is_named(releases, plan):
+    assert "to suit the request or what is installed: lib 1.0 (proven: 1.1)." in notes(plan("lib<1.1"))
+
+
 def test_a_cap_does_not_take_another_package_back_by_years(releases, plan):
     releases.add("logger", "0.1", date="2019-01-01")
     releases.add("logger", "3.0", ["lib>=2"])
