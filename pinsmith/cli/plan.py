@@ -44,7 +44,7 @@ def run(args: Namespace) -> int:
     from pinsmith.output import plan as plan_view
     from pinsmith.session import planning
 
-    with planning.index_session(context, console) as index_session:
+    with planning.index_session(context, console, may_build=False) as index_session:
         plan = planning.make(context, index_session, console)
     if args.json or args.format == "json":
         console.emit(plan_view.plan_json(plan))

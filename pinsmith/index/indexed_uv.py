@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import listed
@@ -20,6 +20,7 @@ class IndexedUv(Uv):
     only: Index | None = None  # ask this index and no other; the caller judges its failures
     fallback: str | None = None  # a page of links to the same files, for when an index fails an install
     more_settings: str = ""  # lines for uv's settings file
+    keeps_answers: bool = False  # set by `remembering`
 
     def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> Report:
         """Run `uv pip`. With an `index`, that one is asked first, and alone for any package that it has."""
@@ -30,6 +31,15 @@ class IndexedUv(Uv):
     def without_indexes(self, *flags: str) -> Uv:
         """Return a uv that has only these flags, and asks no index."""
         return Uv(self.env, (*flags, "--no-index"), self.tell, self.program)
+
+    def remembering(self, folder: str) -> IndexedUv:
+        """Return a uv that fetches each page only once, if the indexes would make it fetch them each time.
+
+        It gets its own cache, in a folder that ends with the command. So no later command sees an old page.
+        """
+        if self.only or not self.indexes.is_slow_to_ask_again:
+            return self
+        return replace(self, env={**self.env, "UV_CACHE_DIR": folder}, keeps_answers=True)
 
     def _install(self, arguments: Sequence[str], index: str | None) -> Report:
         try:
@@ -52,7 +62,9 @@ class IndexedUv(Uv):
         while True:
             dead_before = len(self.indexes.dead)
             try:
-                with self.indexes.config_file(first, self.only, self.more_settings) as config:
+                with self.indexes.config_file(
+                    first, self.only, self.more_settings, self.keeps_answers
+                ) as config:
                     return super().pip(command, [*arguments, f"--config-file={config}"])
             except IndexFailed as failure:
                 if self.only:

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ from pinsmith.knowledge.torch import TORCH
 from pinsmith.requirements.argument import torch_build
 
 _PYPI = Index("https://pypi.org/simple", "the default index")
+_KEEP = {"api": "max-age=86400", "files": "max-age=86400"}
+_THIS_MACHINE = ("127.0.0.1", "::1", "localhost")
 _UNSEEN_BY_UV = {
     Page.LOGIN: "it answers with a login page",
     Page.NOT_A_LIST: "it answers with a login page or other web page, and not with a list of files",
@@ -49,14 +52,17 @@ class Indexes:
 
     @contextmanager
     def config_file(
-        self, first: Index | None = None, only: Index | None = None, more: str = ""
+        self, first: Index | None = None, only: Index | None = None, more: str = "", keep: bool = False
     ) -> Iterator[str]:
-        """A settings file for one run of uv. It may hold passwords, so it is private and short-lived."""
+        """A settings file for one run of uv. It may hold passwords, so it is private and short-lived.
+
+        With `keep`, uv keeps every answer of the indexes in its cache, whatever their headers say.
+        """
         if only:
             rows = [_row(only, default=True)]
             links = []
         else:
-            rows = self._rows(first)
+            rows = self._rows(first, keep)
             links = [index.url for index in self._alive(self._settings.links)]
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._scratch, suffix=".toml") as file:
             file.write(f"index = {_toml(rows)}\nfind-links = {_toml(links)}\n{more}")
@@ -80,7 +86,7 @@ class Indexes:
         """Stop if an index that refused to list one of these packages may have a better version."""
         if names:
             self._check_links()
-        if self._asks_every_index and self._alive(self._settings.extras):
+        if self.asks_every_index and self._alive(self._settings.extras):
             self._check_pages(names)
 
     def check_failure(self, error: Unsatisfiable, held: Collection[str]) -> None:
@@ -88,7 +94,7 @@ class Indexes:
         self.undated |= error.undated
         for url, status in error.refusals.items():
             index = self._index_at(url) or Index(url, "an index")
-            if not (status.startswith("403") and self._answers_403_for_absent(index)):
+            if not (status.startswith("403") and self.answers_403_for_absent(index)):
                 raise _stop(index, f"it answers {status}") from None
         missing = missing_packages(error.message).difference(held)
         if missing:
@@ -98,7 +104,7 @@ class Indexes:
     def lists(self, index: Index, name: str) -> bool:
         """Whether the index lists the package. Raises if it gives no real answer."""
         page = self._page(index, name)
-        if page is Page.FORBIDDEN and self._answers_403_for_absent(index):
+        if page is Page.FORBIDDEN and self.answers_403_for_absent(index):
             return False
         if page in (Page.LISTED, Page.ABSENT):
             return page is Page.LISTED
@@ -129,13 +135,15 @@ class Indexes:
         reason = f"it may have supplied {package}, which no other index has"
         return _stop(index, f"{cause}. It cannot be skipped, since {reason}")
 
-    def _rows(self, first: Index | None) -> list[dict[str, Any]]:
+    def _rows(self, first: Index | None, keep: bool) -> list[dict[str, Any]]:
         """Write the indexes as uv's `[[index]]` tables."""
         rows = [_row(index) for index in self._alive(self._settings.extras)]
         if first:
             rows.insert(0, _row(first))
-        if self._settings.default:
-            rows.append(_row(self._settings.default, default=True))
+        if self._settings.default or keep:
+            rows.append(_row(self._default, default=True))
+        if keep:
+            rows = [{**row, "cache-control": _KEEP} for row in rows]
         return _without_repeated_names(rows)
 
     def _index_at(self, url: str) -> Index | None:
@@ -144,8 +152,37 @@ class Indexes:
                 return index
         return None
 
+    def as_uv_asks(self) -> list[Index]:
+        """List the indexes that have a page for each package, in uv's order."""
+        indexes = self._in_order()
+        if self._settings.default is None and not self._settings.no_index:
+            indexes.append(_PYPI)
+        return indexes
+
+    def pages_of_links(self) -> list[Index]:
+        """List the pages and folders that hold the files of many packages."""
+        return [
+            index for index in self._alive([*self._settings.extras, *self._settings.links]) if index.is_flat
+        ]
+
+    @cached_property
+    def is_slow_to_ask_again(self) -> bool:
+        """Whether each run of uv would fetch every page anew, over a network."""
+        index = self._default
+        if self._settings.no_index or not index.is_remote or server_of(index.url)[1] in _THIS_MACHINE:
+            return False
+        return pages.lacks_cache_headers(index, self.impatient_web)
+
+    @cached_property
+    def impatient_web(self) -> Web:
+        """A client with no retries, for requests that a plan can do without."""
+        settings = self._settings
+        env = {**settings.env, "UV_HTTP_RETRIES": "0", "UV_HTTP_TIMEOUT": "10"}
+        return Web(env, [*settings.extras, self._default, *settings.links])
+
     @property
-    def _asks_every_index(self) -> bool:
+    def asks_every_index(self) -> bool:
+        """Whether the best version of any index wins, and not the first index that has the package."""
         return self._settings.env.get("UV_INDEX_STRATEGY", "first-index") != "first-index"
 
     def _alive(self, indexes: Sequence[Index]) -> list[Index]:
@@ -164,8 +201,8 @@ class Indexes:
         """Any web page may serve as a page of links, so only a login form or a loop is a failure."""
         if self._settings.env.get("UV_KEYRING_PROVIDER") == "subprocess":  # uv may get another page
             return
-        for index in self._alive([*self._settings.extras, *self._settings.links]):
-            if index.is_flat and index.is_remote and self._page(index, "") in (Page.LOGIN, Page.LOOP):
+        for index in self.pages_of_links():
+            if index.is_remote and self._page(index, "") in (Page.LOGIN, Page.LOOP):
                 raise _stop(index, _UNSEEN_BY_UV[self._page(index, "")])
 
     def _check_pages(self, names: Collection[str]) -> None:
@@ -176,7 +213,7 @@ class Indexes:
                 if index in self.dead:
                     continue
                 # A private name must reach no index that uv would not have asked.
-                if self.lists(index, name) and not self._asks_every_index:
+                if self.lists(index, name) and not self.asks_every_index:
                     return
 
         pool = ThreadPoolExecutor(10)
@@ -227,7 +264,7 @@ class Indexes:
         self._pages[index, name] = verdict
         return verdict is Page.LISTED
 
-    def _answers_403_for_absent(self, index: Index) -> bool:
+    def answers_403_for_absent(self, index: Index) -> bool:
         """Whether 403 means "not here", as on PyTorch's index. If it lists torch, no login is missing."""
         if 403 in index.options.get("ignore-error-codes", ()):
             return True

@@ -32,7 +32,8 @@ class Metadata:
     1. pinsmith's own cache.
     2. The `.metadata` file that an index may serve beside a wheel (PEP 658).
     3. The wheel itself, through range requests.
-    4. An install by uv into a scratch folder.
+    4. For source that may not be built, the names of the dependencies that uv found.
+    5. An install by uv into a scratch folder.
     """
 
     def __init__(self, resolver: Resolver, web: Web, cache: str | None) -> None:
@@ -54,7 +55,7 @@ class Metadata:
         with ThreadPoolExecutor(10) as pool:
             texts = list(pool.map(self._from_wheel, unread))
         for pin, text in zip(unread, texts, strict=True):
-            self._packages[pin] = _package(pin, text or self._by_installing(pin))
+            self._packages[pin] = _package(pin, text or self._from_uv(pin))
         return [self._packages[pin] for pin in pins]
 
     def of_wheels(self, pins: Iterable[Pin]) -> dict[Pin, Package]:
@@ -105,6 +106,17 @@ class Metadata:
                     return data
             self._hosts_without_pep_658.add(parts.netloc)
         return _read_from_wheel(RemoteFile(self._web, wheel.url))
+
+    def _from_uv(self, pin: Pin) -> str:
+        resolver = self._resolver
+        failure = resolver.unreadable.get(str(pin))
+        if failure and resolver.may_build:
+            raise failure
+        # Only the build of a folder tells its version.
+        if resolver.may_build or pin.wheels or not pin.version:
+            return self._by_installing(pin)
+        names = () if failure else resolver.dependencies_of(pin)
+        return "".join(f"Requires-Dist: {name}\n" for name in names)
 
     def _by_installing(self, pin: Pin) -> str:
         """For source, or an index that only uv can use. The real install then reuses uv's cache."""

@@ -14,7 +14,8 @@ import requests
 from pinsmith.index.model import Index
 from pinsmith.index.web import HttpError, Web
 
-_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"
+ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"
+_ON_EVERY_MIRROR = "pip"
 _ENOUGH = 64 * 1024  # a list of files shows what it is in its first lines
 _FILE_LINK = re.compile(r"""href\s*=[^<>]{0,4000}?\.(whl|tar\.\w+|tgz|zip|egg)(?![\w./-])""", re.IGNORECASE)
 # The headings that index servers and plain web servers give to a list of files.
@@ -41,7 +42,7 @@ class Page(Enum):
 def look_at(index: Index, name: str, web: Web) -> Page:
     """Ask the index for the package's page, and say what kind of answer came."""
     try:
-        with web.get(index.page(name), {"Accept": _ACCEPT}) as response:
+        with web.get(index.page(name), {"Accept": ACCEPT}) as response:
             if "json" in response.headers.get("Content-Type", ""):
                 return Page.LISTED
             start = b""
@@ -56,6 +57,15 @@ def look_at(index: Index, name: str, web: Web) -> Page:
     except OSError:
         return Page.FAILED
     return _kind_of(start.decode(errors="replace"), name)
+
+
+def lacks_cache_headers(index: Index, web: Web) -> bool:
+    """Whether the index does not say how long its pages may be kept. Many mirrors do not; PyPI does."""
+    try:
+        with web.get(index.page(_ON_EVERY_MIRROR), {"Accept": ACCEPT}) as response:
+            return "max-age" not in response.headers.get("Cache-Control", "")
+    except OSError:
+        return False
 
 
 def _kind_of(html: str, name: str) -> Page:

@@ -18,11 +18,13 @@ from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.pins import Pin
 from pinsmith.index.private_packages import PrivatePackages, is_installed
 from pinsmith.index.pylock import SourceReader
-from pinsmith.index.uv import Unsatisfiable, Uv
+from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv
 from pinsmith.knowledge import toml
-from pinsmith.knowledge.requirement import Requirement
+from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement
 
 Resolution = dict[str, Pin]
+_PYLOCK = "pylock.toml"
+_MOST_UNREADABLE = 20  # each costs a run of uv
 _GLIBC_MINORS = (17, 28, *range(31, 41))  # those that uv can plan for
 _USUAL_GLIBC = "2.35"  # Ubuntu 22.04, for a list, which does not say
 # What uv calls them.
@@ -54,11 +56,19 @@ class ResolveRequest:
     excludes: tuple[str, ...] = ()  # are left out, whatever requires them
     held: tuple[Held, ...] = ()
     upgrades: tuple[str, ...] = ()  # their installed versions are not preferred
+    wheels_only: tuple[str, ...] = ()  # their source releases are not tried
 
     @property
     def held_names(self) -> frozenset[str]:
         """The names of the held packages."""
         return frozenset(held.name for held in self.held)
+
+    def is_tighter_than(self, other: ResolveRequest) -> bool:
+        """Whether this is the other request, with nothing but more requirements or constraints."""
+        if replace(self, requirements=other.requirements, constraints=other.constraints) != other:
+            return False
+        has_requirements = set(other.requirements).issubset(self.requirements)
+        return has_requirements and set(other.constraints).issubset(self.constraints)
 
     def plus(
         self,
@@ -78,11 +88,16 @@ class ResolveRequest:
 class Resolver:
     """Resolves for one image, and prefers what is installed there."""
 
-    def __init__(self, uv: Uv, snapshot: Snapshot, scratch: str) -> None:
+    def __init__(self, uv: Uv, snapshot: Snapshot, scratch: str, may_build: bool = True) -> None:
+        """Without `may_build`, a source release is asked for its metadata, but its wheel is not built."""
         self.uv = uv
+        self.may_build = may_build
         self.snapshot = snapshot
         self.scratch = scratch
         self.added_stubs: list[Package] = []  # all that `add_stubs` was given
+        # The source releases that gave no metadata, as `name==version`. They are taken to need nothing.
+        self.unreadable: dict[str, BuildFailed] = {}
+        self._last_request: dict[str, ResolveRequest] = {}  # by the name of a source package in its answer
         self._cache: dict[ResolveRequest, Resolution | Unsatisfiable] = {}
         self._private_packages = PrivatePackages(snapshot, self.alone)
 
@@ -92,7 +107,7 @@ class Resolver:
             return {}
         if request not in self._cache:
             try:
-                self._cache[request] = self._resolve(request)
+                self._cache[request] = self._earlier_answer(request) or self._resolve(request)
             except Unsatisfiable as error:
                 self._cache[request] = error
         result = self._cache[request]
@@ -113,7 +128,7 @@ class Resolver:
 
     def alone(self, requirements: Collection[str]) -> Resolution:
         """Find these requirements on the indexes. Ignore their dependencies, and what is installed."""
-        resolution = self._compile({"requirements": list(requirements)}, ["--no-deps"])
+        resolution = read_resolution(self._run({"requirements": list(requirements)}, ["--no-deps"]))
         self._check_indexes([pin.name for pin in resolution.values() if not pin.url])
         return resolution
 
@@ -133,12 +148,48 @@ class Resolver:
             stubs.write(self._stub_folder, package)
             self.without_stubs.discard(package.name)
         self.added_stubs += packages
+
+    def forget(self) -> None:
+        """Drop the answers so far, because a new stub may change them."""
         self._cache.clear()
 
-    def _resolve(self, request: ResolveRequest) -> Resolution:
+    def dependencies_of(self, pin: Pin) -> tuple[str, ...]:
+        """Name the packages that a source package needs. uv tells who needs what, but not in which range."""
+        request = self._last_request.get(pin.name)
+        if request is None:
+            request = ResolveRequest((Requirement(str(pin), COMMAND_LINE),))
+        flags = [*self._flags(request), "--annotation-style=line"]
+        output = self._run(
+            self._input_files(request), flags, self._versioned_packages, request.held_names, "pins.txt"
+        )
+        names = []
+        for line in output.read_text(encoding="utf-8").splitlines():
+            requirement, _, requirers = line.partition("# via ")
+            if pin.name in requirers.split(", "):
+                names.append(versions.name_in(requirement))
+        return tuple(names)
+
+    def _earlier_answer(self, request: ResolveRequest) -> Resolution | None:
+        """Find the answer to a looser request that also meets this one. uv could find no better one."""
+        for earlier, answer in self._cache.items():
+            if isinstance(answer, Unsatisfiable) or not request.is_tighter_than(earlier):
+                continue
+            requirements = set(request.requirements).difference(earlier.requirements)
+            constraints = set(request.constraints).difference(earlier.constraints)
+            limits = [*requirements, *(each for each in constraints if each.name in answer)]
+            if all(_meets(answer.get(limit.name), limit) for limit in limits):
+                return answer
+        return None
+
+    def _flags(self, request: ResolveRequest) -> list[str]:
         flags = [f"--find-links={self._stub_folder}"]
         flags += [f"--upgrade-package={name}" for name in request.upgrades]
-        resolution = self._compile(self._input_files(request), flags, self._preferences, request.held_names)
+        return flags + [f"--only-binary={name}" for name in request.wheels_only]
+
+    def _resolve(self, request: ResolveRequest) -> Resolution:
+        inputs, flags = self._input_files(request), self._flags(request)
+        resolution = read_resolution(self._run(inputs, flags, self._versioned_packages, request.held_names))
+        self._last_request |= {name: request for name, pin in resolution.items() if pin.needs_build}
 
         from_indexes = [
             pin for pin in resolution.values() if not pin.url and pin.name not in request.held_names
@@ -166,17 +217,19 @@ class Resolver:
         if isinstance(self.uv, IndexedUv) and not self.uv.only:
             self.uv.indexes.check_answer(names)
 
-    def _compile(
+    def _run(
         self,
         inputs: dict[str, list[str]],
         flags: list[str],
-        preferences: str = "",
+        preferences: Collection[Package] = (),
         held: Collection[str] = (),
-    ) -> Resolution:
+        output_name: str = _PYLOCK,
+    ) -> Path:
+        """Run `uv pip compile`, and return the file with its answer."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        output = folder / "pylock.toml"
+        output = folder / output_name
         if preferences:  # uv keeps the versions that it finds in its output file, where it can
-            output.write_text(preferences, encoding="utf-8")
+            output.write_text(_as_output(preferences, output_name), encoding="utf-8")
         arguments = [*flags, *target_flags(self.snapshot), f"--output-file={output}", "--no-header"]
         for option, lines in inputs.items():
             if not lines:
@@ -186,18 +239,36 @@ class Resolver:
             if option != "requirements":  # that file is the positional argument
                 arguments.append(f"--{option}")
             arguments.append(str(path))
-        self._run_uv(arguments, held)
-        return read_resolution(output)
-
-    def _run_uv(self, arguments: list[str], held: Collection[str]) -> None:
-        if not isinstance(self.uv, IndexedUv):
+        if isinstance(self.uv, IndexedUv):
+            self._run_past_failed_builds(self._uv_for(self.uv, inputs), arguments, held)
+        else:
             self.uv.pip("compile", arguments)
-            return
-        indexes = self.uv.indexes
+        return output
+
+    def _uv_for(self, uv: IndexedUv, inputs: dict[str, list[str]]) -> IndexedUv:
+        if any("git+" in line for lines in inputs.values() for line in lines):
+            return uv  # git needs the terminal for its login, and the install needs the clone in uv's cache
+        uv = uv.remembering(os.path.join(self.scratch, "answers"))
+        return replace(uv, stops_builds=not self.may_build)
+
+    def _run_past_failed_builds(self, uv: IndexedUv, arguments: list[str], held: Collection[str]) -> None:
+        """uv stops at a source release with no metadata, even if the answer would not have it."""
+        while True:
+            settings = uv.more_settings + "".join(map(_needing_nothing, self.unreadable))
+            try:
+                return self._run_uv(replace(uv, more_settings=settings), arguments, held)
+            except BuildFailed as failure:
+                is_too_many = len(self.unreadable) >= _MOST_UNREADABLE
+                if failure.release is None or failure.release in self.unreadable or is_too_many:
+                    raise
+                self.unreadable[failure.release] = failure
+
+    def _run_uv(self, uv: IndexedUv, arguments: list[str], held: Collection[str]) -> None:
+        indexes = uv.indexes
         try:
-            report = self.uv.pip("compile", arguments)
+            report = uv.pip("compile", arguments)
         except Unsatisfiable as error:
-            if not self.uv.only:
+            if not uv.only:
                 indexes.check_failure(error, held)
             raise
         indexes.yanked |= report.yanked
@@ -210,16 +281,6 @@ class Resolver:
         ]
 
     @cached_property
-    def _preferences(self) -> str:
-        """A pylock.toml with the installed versions."""
-        lines = ['lock-version = "1.0"', 'created-by = "pinsmith"']
-        for package in self._versioned_packages:
-            lines += ["[[packages]]", f'name = "{package.name}"', f'version = "{package.version}"']
-        if not self._versioned_packages:
-            lines.append("packages = []")
-        return "\n".join(lines) + "\n"
-
-    @cached_property
     def _stub_folder(self) -> str:
         """A folder with a stub for each installed package."""
         folder = os.path.join(self.scratch, "installed")
@@ -228,6 +289,29 @@ class Resolver:
             if not package.problem and package.name not in self.without_stubs:
                 stubs.write(folder, package)
         return folder
+
+
+def _meets(pin: Pin | None, limit: Requirement) -> bool:
+    """Whether the pin is sure to meet the limit. Only uv can tell for a URL or an extra."""
+    if pin is None or not pin.version or limit.parsed.url or limit.parsed.extras:
+        return False
+    return versions.satisfies(pin.version, limit.parsed.specifier)
+
+
+def _as_output(packages: Collection[Package], file_name: str) -> str:
+    """Write versions as uv would write them into a file of this name."""
+    if file_name != _PYLOCK:
+        return "".join(f"{package.name}=={package.version}\n" for package in packages)
+    lines = ['lock-version = "1.0"', 'created-by = "pinsmith"']
+    for package in packages:
+        lines += ["[[packages]]", f'name = "{package.name}"', f'version = "{package.version}"']
+    return "\n".join(lines) + "\n"
+
+
+def _needing_nothing(release: str) -> str:
+    """Write the setting which tells uv that `name==version` has no dependencies."""
+    name, _, version = release.partition("==")
+    return f'\n[[dependency-metadata]]\nname = "{name}"\nversion = "{version}"\n'
 
 
 def _with_given_sources(resolution: Resolution, request: ResolveRequest) -> Resolution:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
+from pinsmith.index.catalog import Catalog
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.metadata import Metadata
 from pinsmith.index.pins import Pin
@@ -20,6 +21,7 @@ class IndexSession:
 
     resolver: Resolver
     metadata: Metadata
+    catalog: Catalog
     web: Web
     settings: IndexSettings
     torch_index: str | None  # with {build} for the label; None to use the default index alone

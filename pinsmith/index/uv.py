@@ -5,15 +5,20 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import signal
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from pinsmith.base import credentials
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed
 from pinsmith.base.text import normalise
 from pinsmith.index.uv_progress import UvProgress
 
+_BUILDING_RELEASE = re.compile(r"\s*Building ([\w.-]+==[\w.+!]+)\s*")
+_FAILED_RELEASE = re.compile(r"build `([\w.-]+==[\w.+!]+)`")
 # How uv marks an error and its causes differs between its releases.
 _ERROR_START = re.compile(r"error:|\s*\u00d7")
 _DECORATION = re.compile(r"^\W*((error|cause|Caused by):)?\s*")
@@ -74,6 +79,10 @@ class IndexFailed(OperationFailed):
 class BuildFailed(OperationFailed):
     """A package that comes as source would not build."""
 
+    def __init__(self, message: str, hint: str = "", release: str | None = None) -> None:
+        super().__init__(message, hint)
+        self.release = release  # `name==version`; None for a URL or a folder
+
 
 def _program() -> str:
     try:
@@ -95,6 +104,7 @@ class Uv:
     flags: tuple[str, ...] = ()  # for every `uv pip compile` and `uv pip install`
     tell: Callable[[str], None] = lambda _: None  # shows progress to the user
     program: str = field(default_factory=_program)
+    stops_builds: bool = False  # raise BuildFailed as soon as uv starts on the wheel of a release
 
     def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> Report:
         """Run `uv pip`. With an `index`, that one is asked first, and alone for any package that it has."""
@@ -117,15 +127,17 @@ class Uv:
             stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
+            start_new_session=self.stops_builds,  # so that a build ends together with uv
         ) as child:
             try:
                 for raw_line in child.stderr or ():
                     line = credentials.redact(raw_line)
                     lines.append(line.rstrip())
+                    self._stop_at_build(line)
                     progress.read(line)
                 child.wait()
             except BaseException:
-                child.kill()
+                self._kill(child)
                 raise
         report = _report(lines)
         if child.returncode:
@@ -134,6 +146,18 @@ class Uv:
                 error.undated = report.undated
             raise error
         return report
+
+    def _stop_at_build(self, line: str) -> None:
+        """uv builds a whole wheel if that is the only way to a source release's metadata."""
+        building = _BUILDING_RELEASE.fullmatch(line)
+        if building and self.stops_builds:
+            raise BuildFailed("only a build of its wheel would give its metadata", release=building[1])
+
+    def _kill(self, child: subprocess.Popen[str]) -> None:
+        if self.stops_builds and hasattr(os, "killpg"):
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+        child.kill()
 
 
 def missing_packages(explanation: str) -> set[str]:
@@ -177,8 +201,8 @@ class _ErrorOutput:
 
     @property
     def facts(self) -> list[str]:
-        """The lines that are not hints."""
-        facts = [line for line in self.lines if not line.startswith(("hint:", "help:"))]
+        """The lines before the first hint. A hint may go on for several lines."""
+        facts = list(takewhile(lambda line: not line.startswith(("hint:", "help:")), self.lines))
         return facts or self.lines
 
     @property
@@ -228,7 +252,8 @@ def _build_failure(error: _ErrorOutput) -> OperationFailed:
         details = details[fetch_failure.start() :]
         return IndexFailed(_first_url(details), summary, details=details)
     hint = f"Pin a release that has wheels or, if it needs torch, pass --no-build-isolation {name}."
-    return BuildFailed(summary, hint)
+    release = _FAILED_RELEASE.search(error.lines[0])
+    return BuildFailed(summary, hint, release[1] if release else None)
 
 
 def _index_failure(error: _ErrorOutput) -> IndexFailed:

@@ -12,6 +12,7 @@ from pinsmith.planner.plan import Change, HeldBack, Plan, Step
 
 _WIDEST_LABEL = 38  # one very long version must not push every reason to the right
 _MARGIN = "  "
+_MOST_OWN_PINS = 3  # a file of pins gets one line, and not one for each package
 
 
 def plan_json(plan: Plan) -> dict[str, Any]:
@@ -82,8 +83,16 @@ def _show_steps(plan: Plan, stream: TextIO | None) -> None:
 def _show_held_back(plan: Plan, stream: TextIO | None) -> None:
     if plan.held_back:
         console.say("Held back:", "bold", stream=stream)
+    chosen = [held for held in plan.held_back if held.is_users_choice]
+    if len(chosen) <= _MOST_OWN_PINS:
+        chosen = []
     for held in plan.held_back:
+        if held in chosen:
+            continue
         text = f"{held.name} {held.version} (the newest is {held.newest}): {held.reason}"
+        console.say(text, label=_MARGIN, indent=2 * len(_MARGIN), stream=stream)
+    if chosen:
+        text = f"{listed(held.name for held in chosen)}: your own requirements rule out their newest releases"
         console.say(text, label=_MARGIN, indent=2 * len(_MARGIN), stream=stream)
 
 

@@ -9,12 +9,19 @@ uv resolves only the job, so it does not see what a bystander requires.
 4. Take the suspects' constraints out. Put them back one owner at a time, wherever uv still resolves.
 5. An owner that is left out cannot stay as it is. Ask for another version of it, if one fits. If none
    does, it will break, and the plan lists that as a side effect. Go back to step 2.
-6. Undo the changes that were not needed (see `fewest_changes`).
+6. Raise the packages that were asked for by name (see `newest`). If the bystanders keep one of the user's
+   from a recent release, start again with a floor for it. Take that result if it breaks no more
+   bystanders, or if the package would otherwise be over a year behind.
+7. Undo the changes that were not needed (see `fewest_changes`).
+
+The next draft of a plan mostly has one more requirement. It tries these decisions first.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from packaging.specifiers import Specifier
 
@@ -22,44 +29,144 @@ from pinsmith.base import versions
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Package
 from pinsmith.index.resolver import Resolution, Resolver, ResolveRequest
+from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
-from pinsmith.planner import fewest_changes
+from pinsmith.planner.fewest_changes import FewestChanges
+from pinsmith.planner.newest import NEWEST, Newest, floor
+from pinsmith.planner.proven_sets import public
 
 ConstraintsByOwner = dict[str, list[Requirement]]
 
 _MOVING = Origin(OriginKind.INSTALLED, "a bystander that has to move")
+_VERY_OLD = timedelta(days=365)
 _OPERATOR_FOR_FINAL_RELEASE = {"<=": "<", ">": ">="}
 
 
-def resolve_around(
-    case: Case, request: ResolveRequest, resolver: Resolver, leaving: Collection[str]
-) -> Resolution:
-    """Follow the steps at the top of this file. `leaving` names packages that are known to change or go."""
-    changing = {*leaving, *must_change(case, request)}
-    by_owner = _installed_constraints(case, changing)
-    while True:
-        constrained = _with_constraints(request, by_owner)
-        resolution = resolver.try_resolve(constrained)
-        if resolution is not None:
-            return fewest_changes.minimise(case, constrained, resolution, resolver, changing)
+@dataclass(frozen=True)
+class _Outcome:
+    """A resolution, before the changes that were not needed are undone."""
 
-        unconstrained = resolver.resolve(request)
-        suspects = _suspects(by_owner, unconstrained)
-        for owner in suspects:
-            del by_owner[owner]
+    request: ResolveRequest  # with the constraints of the bystanders that stay, and the floors
+    resolution: Resolution
+    changing: frozenset[str]  # the installed packages that are known to change, go or break
+    broken: frozenset[str]
 
+    @property
+    def moves(self) -> list[Requirement]:
+        """The requirements that give bystanders another version."""
+        return [each for each in self.request.requirements if each.origin == _MOVING]
+
+    @property
+    def floors(self) -> list[Requirement]:
+        """The floors of the packages that were asked for by name."""
+        return [each for each in self.request.constraints if each.origin == NEWEST]
+
+
+class Bystanders:
+    """Resolves around the bystanders of one case."""
+
+    def __init__(self, case: Case, index_session: IndexSession) -> None:
+        self._case = case
+        self._resolver = index_session.resolver
+        self._newest = Newest(case, index_session)
+        self._fewest_changes = FewestChanges(case, index_session)
+        self._outcomes: list[tuple[ResolveRequest, _Outcome]] = []
+
+    def resolve(self, request: ResolveRequest, leaving: Collection[str]) -> Resolution:
+        """Follow the steps at the top of this file. `leaving` names what is known to change or go."""
+        outcome = self._as_before(request, leaving) or self._anew(request, leaving)
+        self._outcomes.append((request, outcome))
+        return self._fewest_changes.minimise(outcome.request, outcome.resolution, outcome.changing)
+
+    def _as_before(self, request: ResolveRequest, leaving: Collection[str]) -> _Outcome | None:
+        """Try what was decided for a looser request. If that still resolves, no better choice has opened."""
+        looser = [outcome for earlier, outcome in self._outcomes if request.is_tighter_than(earlier)]
+        if not looser:
+            return None
+        outcome = looser[-1]
+        if not self._newest.wanted(request).keys() <= outcome.resolution.keys():
+            return None
+        changing = outcome.changing.union(leaving, must_change(self._case, request))
+        staying = _installed_constraints(self._case, changing)
+        constrained = _with_constraints(request.plus(outcome.moves, outcome.floors), staying)
+        resolution = self._resolver.try_resolve(constrained)
+        if resolution is None:
+            return None
+        return replace(outcome, request=constrained, resolution=resolution, changing=changing)
+
+    def _anew(self, request: ResolveRequest, leaving: Collection[str]) -> _Outcome:
+        """Steps 1 to 6."""
+        outcome = self._around(request, leaving)
+        behind = self._behind(request, outcome)
+        if behind:
+            floors = [floor(name, public(best)) for name, best in behind.items()]
+            newer = self._around(request.plus(constraints=floors), leaving)
+            is_very_old = any(
+                self._newest.is_behind(name, outcome.resolution[name].version, best, _VERY_OLD)
+                for name, best in behind.items()
+            )
+            if is_very_old or newer.broken <= outcome.broken:
+                return newer
+        return outcome
+
+    def _around(self, request: ResolveRequest, leaving: Collection[str]) -> _Outcome:
+        """Steps 1 to 5."""
+        case, resolver = self._case, self._resolver
+        changing = {*leaving, *must_change(case, request)}
+        broken: set[str] = set()
+        by_owner = _installed_constraints(case, changing)
+        while True:
+            constrained = _with_constraints(request, by_owner)
+            resolution = resolver.try_resolve(constrained)
+            if resolution is not None:
+                break
+            unconstrained = resolver.resolve(request)
+            suspects = _suspects(by_owner, unconstrained)
+            by_owner, left_out = self._put_back(request, by_owner, suspects)
+            if not left_out:  # another round would be the same
+                constrained, resolution = request, unconstrained
+                break
+            changing.update(left_out)
+            for owner in left_out:
+                if owner not in unconstrained:  # uv already chooses the version of one that is in the job
+                    request = _with_moved(request, case.snapshot.packages[owner], resolver)
+                    broken.add(owner)
+        resolution, floors = self._newest.raised(constrained, resolution)
+        broken -= resolution.keys()
+        return _Outcome(
+            constrained.plus(constraints=floors), resolution, frozenset(changing), frozenset(broken)
+        )
+
+    def _put_back(
+        self, request: ResolveRequest, by_owner: ConstraintsByOwner, suspects: ConstraintsByOwner
+    ) -> tuple[ConstraintsByOwner, list[str]]:
+        """Step 4. Return the constraints that hold, and the owners that are left out."""
+        holding = {owner: each for owner, each in by_owner.items() if owner not in suspects}
+        left_out = []
         for owner, constraints in suspects.items():
-            with_owner = by_owner | {owner: constraints}
+            with_owner = holding | {owner: constraints}
             # With a single suspect, this is the request that has just failed.
-            if len(suspects) > 1 and resolver.is_satisfiable(_with_constraints(request, with_owner)):
-                by_owner = with_owner
-                continue
-            changing.add(owner)
-            if owner not in unconstrained:  # uv already chooses the version of one that is in the job
-                request = _with_moved(request, case.snapshot.packages[owner], resolver)
+            if len(suspects) > 1 and self._resolver.is_satisfiable(_with_constraints(request, with_owner)):
+                holding = with_owner
+            else:
+                left_out.append(owner)
+        return holding, left_out
 
-        if changing.isdisjoint(suspects):  # nothing was left out, so another round would be the same
-            return unconstrained
+    def _behind(self, request: ResolveRequest, outcome: _Outcome) -> dict[str, str]:
+        """Find the user's packages that the bystanders keep from a recent release, each with its best one."""
+        chosen = outcome.resolution
+        names = self._newest.may_be_behind(request, chosen)
+        if not names or not any(
+            each.origin.kind is OriginKind.INSTALLED for each in outcome.request.constraints
+        ):
+            return {}
+        free, _ = self._newest.raised(request, self._resolver.resolve(request))
+        best = {name: free[name].version for name in names}
+        return {
+            name: best[name]
+            for name in names
+            if self._newest.is_behind(name, chosen[name].version, best[name])
+        }
 
 
 def must_change(case: Case, request: ResolveRequest) -> set[str]:

@@ -30,7 +30,7 @@ _STUB_URL = re.compile(r" @ file://\S+-py3-none-any\.whl")
 
 
 class Collision(NoPlan):
-    """A request that uv cannot resolve. It is kept, to be explained if no other attempt works."""
+    """A request that uv cannot resolve. It is kept, to be explained if no other draft works."""
 
     def __init__(self, request: ResolveRequest, error: Unsatisfiable) -> None:
         super().__init__(error.message)
@@ -71,31 +71,32 @@ def _explain_unfixable(case: Case, failure: Unfixable, resolver: Resolver) -> No
 
 
 def _explain_collision(case: Case, collision: Collision, resolver: Resolver) -> NoPlan:
-    request, error = collision.request, collision.error
-    conflict = _smallest_conflict(request, error, resolver)
-    try:
-        resolver.resolve(_with_only(request, conflict))
-    except Unsatisfiable as shorter:
-        error = shorter
-
-    conflict = _without_repeated_names(conflict)
-    parts = listed([_describe(part) for part in conflict], 8)
+    request = collision.request
+    conflict, error = smallest_conflict(request, collision.error, resolver)
+    parts = listed([describe(part) for part in conflict], 8)
     verb = "collide" if len(conflict) > 1 else "cannot be met"
-    message = f"{_NO_PLAN}{parts} {verb}.\nuv says: {_shortened(error.message)}"
+    message = f"{_NO_PLAN}{parts} {verb}.\nuv says: {shortened(error.message)}"
     return NoPlan(message, ways_out.hint(case, request, conflict, resolver))
 
 
-def _smallest_conflict(request: ResolveRequest, error: Unsatisfiable, resolver: Resolver) -> list[Part]:
+def smallest_conflict(
+    request: ResolveRequest, error: Unsatisfiable, resolver: Resolver, keeping: Part | None = None
+) -> tuple[list[Part], Unsatisfiable]:
+    """Steps 1 to 3. Return the conflict, and uv's explanation of it. `keeping` is known to be in it."""
     parts: list[Part] = list(dict.fromkeys((*request.constraints, *request.requirements, *request.held)))
     mentioned = error.mentions
-    conflict = [part for part in parts if part.name in mentioned]
+    conflict = [part for part in parts if part.name in mentioned or part == keeping]
     if resolver.is_satisfiable(_with_only(request, conflict)):
         conflict = parts
     for part in list(conflict):
         rest = [other for other in conflict if other != part]
-        if not resolver.is_satisfiable(_with_only(request, rest)):
+        if part != keeping and not resolver.is_satisfiable(_with_only(request, rest)):
             conflict = rest
-    return conflict
+    try:
+        resolver.resolve(_with_only(request, conflict))
+    except Unsatisfiable as shorter:
+        error = shorter
+    return _without_repeated_names(conflict), error
 
 
 def _with_only(request: ResolveRequest, parts: list[Part]) -> ResolveRequest:
@@ -113,13 +114,15 @@ def _without_repeated_names(conflict: list[Part]) -> list[Part]:
     return [part for part in conflict if not is_bare_name(part) or part.name not in limited]
 
 
-def _describe(part: Part) -> str:
+def describe(part: Part) -> str:
+    """Write a part with where it came from."""
     if isinstance(part, Held):
         return f"{part.package} ({part.why})"
     return str(part)
 
 
-def _shortened(explanation: str) -> str:
+def shortened(explanation: str) -> str:
+    """Cut the middle out of a long explanation of uv's."""
     explanation = _STUB_URL.sub("", explanation)
     if len(explanation) <= _MAX_EXPLANATION:
         return explanation

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Package
-from pinsmith.index.resolver import Held
+from pinsmith.index.private_packages import is_installed
+from pinsmith.index.resolver import Held, Resolution, ResolveRequest
 from pinsmith.knowledge.profiles import Window
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.torch import TORCH, is_official
@@ -77,8 +78,25 @@ def _tested_limit(case: Case, name: str, window: Window) -> Requirement:
         if not is_tested:
             origin = Origin(OriginKind.TESTED, "what is installed")
             return Requirement(f"{name}<={package.public_version}", origin)
+    return _as_tested(case, window)
+
+
+def _as_tested(case: Case, window: Window) -> Requirement:
     origin = Origin(OriginKind.TESTED, f"what {case.goal.profile} was tested with")
-    return Requirement(name + window.tested, origin)
+    return Requirement(window.name + window.tested, origin)
+
+
+def tested_limits_of_moved(case: Case, request: ResolveRequest, resolution: Resolution) -> list[Requirement]:
+    """Limit each package that leaves its installed version for another one that was not tested either."""
+    limits = []
+    for constraint in request.constraints:
+        pin = resolution.get(constraint.name)
+        if constraint.origin.kind is not OriginKind.TESTED or pin is None or pin.url:
+            continue
+        window = case.goal.windows[pin.name]
+        if not is_installed(case.snapshot, pin) and not versions.within(pin.version, window.tested):
+            limits.append(_as_tested(case, window))
+    return [limit for limit in limits if limit not in request.constraints]
 
 
 def _from_torch(case: Case, torch: Package) -> list[Requirement]:

@@ -2,7 +2,8 @@
 
 uv prefers installed versions, but it may still upgrade two libraries to take the newest application.
 
-1. Take each installed package that changed, although nothing told it to.
+1. Take each installed package that changed, although nothing told it to. Pass over one whose change is
+   known to be needed, since each try costs a run of uv.
 2. Resolve again. Hold that package, and every installed one that has not changed.
 3. Keep the new resolution if fewer installed packages change, and no new version is much worse.
 """
@@ -10,13 +11,18 @@ uv prefers installed versions, but it may still upgrade two libraries to take th
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import timedelta
+
+from packaging.specifiers import SpecifierSet
 
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
+from pinsmith.checks.graph import Graph
 from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import Pin
-from pinsmith.index.resolver import Held, Resolution, Resolver, ResolveRequest
+from pinsmith.index.resolver import Held, Resolution, ResolveRequest
+from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 
 # To keep an installed package, another one that has no floor may go back this far.
@@ -34,24 +40,71 @@ def is_same(package: Package | None, pin: Pin) -> bool:
     return package.parsed_version == versions.version(pin.version)
 
 
-def minimise(
-    case: Case, request: ResolveRequest, first: Resolution, resolver: Resolver, changing: Collection[str]
-) -> Resolution:
-    """Improve on uv's `first` resolution. `changing` names the packages that are known to change."""
-    installed = case.snapshot.packages
-    best = first
-    for name in _changed(case, first):
-        if name in changing or name in request.held_names or installed[name].problem:
-            continue
-        changed = _changed(case, best)
-        if name not in changed:
-            continue
-        trial = resolver.try_resolve(_holding(request, [*_unchanged(case, best), installed[name]]))
-        if trial is None or len(_changed(case, trial)) >= len(changed):
-            continue
-        if not _has_worse_pin(case, request, trial, first):
-            best = trial
-    return best
+class FewestChanges:
+    """Undoes needless changes for one case. What it learns from one draft spares uv the work in the next."""
+
+    def __init__(self, case: Case, index_session: IndexSession) -> None:
+        self._case = case
+        self._index_session = index_session
+        # A change that could not be undone, and the requirements under which that was found.
+        self._needed: dict[Pin, frozenset[Requirement]] = {}
+
+    def minimise(self, request: ResolveRequest, first: Resolution, changing: Collection[str]) -> Resolution:
+        """Improve on uv's `first` resolution. `changing` names the packages that are known to change."""
+        case, installed = self._case, self._case.snapshot.packages
+        decided = {*changing, *request.held_names}
+        names = [
+            name for name in _changed(case, first) if name not in decided and not installed[name].problem
+        ]
+        forced = self._forced(request, first) if names else set()
+        best = first
+        for name in names:
+            changed = _changed(case, best)
+            if name in forced or name not in changed or self._is_known_as_needed(best[name], request):
+                continue
+            holding = _holding(request, [*_unchanged(case, best), installed[name]])
+            trial = self._index_session.resolver.try_resolve(holding)
+            is_fewer = trial is not None and len(_changed(case, trial)) < len(changed)
+            if trial and is_fewer and not _has_worse_pin(case, request, trial, first):
+                best = trial
+            else:
+                self._needed[best[name]] = frozenset(request.requirements)
+        return best
+
+    def _is_known_as_needed(self, pin: Pin, request: ResolveRequest) -> bool:
+        return pin in self._needed and self._needed[pin].issubset(request.requirements)
+
+    def _forced(self, request: ResolveRequest, resolution: Resolution) -> set[str]:
+        """Name the installed packages that are ruled out by a new package that cannot go back."""
+        new = [
+            pin
+            for name, pin in resolution.items()
+            if not is_same(self._case.snapshot.packages.get(name), pin)
+        ]
+        packages = {each.name: each for each in self._index_session.metadata.of_wheels(new).values()}
+        graph = Graph(replace(self._case.snapshot, packages=packages))
+        limits = (*request.requirements, *request.constraints)
+        fixed = [each.name for each in limits if _is_at_floor(packages.get(each.name), each.parsed.specifier)]
+        forced = set()
+        for name in fixed:  # the list grows while we read it
+            for dependency in graph.dependencies(name):
+                if dependency.name in self._case.goal.overridden:
+                    continue
+                if not self._case.graph.is_met(dependency):
+                    forced.add(dependency.name)
+                if dependency.name not in fixed and _is_at_floor(
+                    packages.get(dependency.name), dependency.versions
+                ):
+                    fixed.append(dependency.name)
+        return forced
+
+
+def _is_at_floor(package: Package | None, allowed: SpecifierSet) -> bool:
+    """Whether the range allows no version below the package's."""
+    if package is None:
+        return False
+    floors = [clause.version for clause in allowed if clause.operator in ("==", ">=")]
+    return any(versions.version(floor) == package.parsed_version for floor in floors)
 
 
 def _changed(case: Case, resolution: Resolution) -> list[str]:

@@ -1,52 +1,74 @@
-"""Keep the packages of a list, such as `pip freeze` writes. A list has no metadata to make stubs from.
+"""Plan for a list, such as `pip freeze` writes. A list does not say what its packages require.
 
 uv looks for the listed versions on the index. It may skip one only because the index lacks it, or has
 no wheel of it for this image. That version is installed all the same, so it gets a stub.
+
+A plan can spare a bystander only if it knows what that requires. The index is asked about the listed
+packages that pinsmith's own rules and profiles name. The others may be private, and there are hundreds.
 """
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
+from pinsmith.base.errors import OperationFailed
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Package
-from pinsmith.index.resolver import Resolver, ResolveRequest
+from pinsmith.index.resolver import Resolution
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Unsatisfiable
-from pinsmith.planner.bystanders import must_change
-from pinsmith.planner.fewest_changes import is_same
 
 
-def add_missing_stubs(case: Case, request: ResolveRequest, index_session: IndexSession) -> None:
-    """Give a stub to each listed package that uv does not keep, until no such package is left."""
-    resolver, installed = index_session.resolver, case.snapshot.packages
-    decided = must_change(case, request) | request.held_names
-    while resolver.without_stubs - decided:
-        names = (resolver.without_stubs - decided) & _not_kept(case, request, resolver)
-        if not names:
-            return
-        with ThreadPoolExecutor(4) as pool:
-            packages = list(
-                pool.map(lambda name: _with_requires(installed[name], index_session), sorted(names))
-            )
-        resolver.add_stubs(packages)
+def with_known_bystanders(case: Case, index_session: IndexSession) -> Case:
+    """Return the case with the requirements of the well-known bystanders of a list."""
+    if not index_session.resolver.without_stubs:
+        return case
+    names = (_well_known(case) & index_session.resolver.without_stubs) - case.closure
+    packages = case.snapshot.packages
+    with suppress(OperationFailed):  # the plan then says that requirements were not checked
+        packages = packages | _with_requires(case, names, index_session)
+    return replace(case, snapshot=replace(case.snapshot, packages=packages))
 
 
-def _not_kept(case: Case, request: ResolveRequest, resolver: Resolver) -> set[str]:
-    try:
-        resolution = resolver.resolve(request)
-    except Unsatisfiable as error:
-        return error.mentions
-    return {name for name, pin in resolution.items() if not is_same(case.snapshot.packages.get(name), pin)}
+def add_stubs(case: Case, names: Collection[str], index_session: IndexSession) -> bool:
+    """Give a stub to these packages, which uv did not keep. Return whether uv can now keep any of them."""
+    resolver = index_session.resolver
+    names = resolver.without_stubs.intersection(names)
+    on_index = _with_requires(case, names, index_session)
+    absent = [case.snapshot.packages[name] for name in sorted(names - on_index.keys())]
+    resolver.add_stubs([*on_index.values(), *absent])
+    if absent:
+        resolver.forget()
+    return bool(absent)
 
 
-def _with_requires(package: Package, index_session: IndexSession) -> Package:
-    """Add what the package requires, if the index has a wheel of that version."""
-    try:
-        pin = index_session.resolver.alone([f"{package.name}=={package.version}"])[package.name]
-    except Unsatisfiable:
-        return package
-    if not pin.wheels:
-        return package
-    return replace(package, requires=index_session.metadata.of([pin])[0].requires)
+def _well_known(case: Case) -> set[str]:
+    """Name the packages of the rules and the profiles. The torch family has checks of its own."""
+    names = {name for rule in case.knowledge.rules for name in rule.subjects[:1]}
+    for profile in case.knowledge.shipped_profiles:
+        names.update(profile.windows)
+    torch = case.knowledge.torch
+    return names - torch.family - torch.companions.keys()
+
+
+def _with_requires(case: Case, names: Collection[str], index_session: IndexSession) -> dict[str, Package]:
+    """Return those of the listed packages that the index has a wheel of, with what they require."""
+    installed = case.snapshot.packages
+    pins = _find([installed[name] for name in sorted(names)], index_session)
+    packages = {}
+    for pin, package in index_session.metadata.of_wheels(pins.values()).items():
+        packages[pin.name] = replace(installed[pin.name], requires=package.requires)
+    return packages
+
+
+def _find(packages: list[Package], index_session: IndexSession) -> Resolution:
+    """Look for all the versions at once. uv fails at the first one that it lacks, so drop that and go on."""
+    while packages:
+        try:
+            return index_session.resolver.alone([f"{each.name}=={each.version}" for each in packages])
+        except Unsatisfiable as error:
+            rest = [package for package in packages if package.name not in error.mentions]
+            packages = rest if rest != packages else []
+    return {}

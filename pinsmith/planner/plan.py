@@ -28,6 +28,7 @@ class HeldBack:
     version: str  # the one in the plan
     newest: str
     reason: str  # what holds it back, as a clause: "app 2 needs torch==2.11, and the image has torch 2.10"
+    is_users_choice: bool = False  # only the user's own range for this package holds it back
 
 
 @dataclass(frozen=True)

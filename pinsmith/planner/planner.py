@@ -1,16 +1,19 @@
 """The planner's loop. uv knows declared requirements, and only `check` knows the other breaks.
 
-1. Make an attempt: resolve with uv, predict the image, and check that prediction.
+1. Make a draft: resolve with uv, predict the image, and check that prediction.
 2. If it has an error, add that error's first fix, and go back to step 1.
-3. If that leads to no plan, take the fix back and try the next one.
-4. When no error is left, try the fixes of each warning. Keep one only if it leaves fewer warnings.
-5. Put the changes in order, each with its reason.
+3. If that leads to no plan, take the fix back and try the next one. Do the same if it takes a package
+   that was asked for by name back to an old release, but keep it as a last resort.
+4. When no error is left, try the fixes of each warning. Keep one only if it leaves fewer warnings,
+   and takes no such package back.
+5. Put the changes in order, each with its reason. Say what holds back each package that is not the newest.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 
+from pinsmith.base import ranges, versions
 from pinsmith.base.advice import advice
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed, Unfit
 from pinsmith.base.text import listed
@@ -21,13 +24,14 @@ from pinsmith.checks.gate import check
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.requirement import OriginKind
 from pinsmith.knowledge.rules import Fix
-from pinsmith.planner import collision, prediction, proven, reasons, steps
-from pinsmith.planner.attempt import Attempt, AttemptMaker
+from pinsmith.planner import collision, held_back, listed_packages, prediction, proven, reasons, steps
 from pinsmith.planner.collision import Unfixable
+from pinsmith.planner.draft import Draft, DraftMaker
+from pinsmith.planner.newest import Newest, is_by_user
 from pinsmith.planner.plan import Plan
 from pinsmith.planner.requests import ChosenFix
 
-MAX_ATTEMPTS = 60
+MAX_DRAFTS = 60
 FindingKeys = frozenset[tuple[str, ...]]
 
 
@@ -40,9 +44,13 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
     case = _with_index_settings(case, index_session)
     before = check(case)
     _refuse_unplannable(case, before)
+    if before.errors or chosen_fixes:
+        known = listed_packages.with_known_bystanders(case, index_session)
+        if known is not case:
+            case, before = known, check(known)
     old_findings = frozenset(finding.key for finding in before.findings)
 
-    search = _Search(AttemptMaker(case, index_session), old_findings)
+    search = _Search(case, index_session, old_findings)
     try:
         best = search.without_errors(chosen_fixes)
     except NoPlan as failure:
@@ -53,6 +61,7 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
     ordered = steps.ordered(case, pins, best.removed, index_session.no_build_isolation)
     reason_for = reasons.for_changes(case, best, index_session)
     proven_notes = proven.notes(case, best.job.request, best.job.resolution, best.pins, index_session)
+    held, not_compared = held_back.find(case, best, index_session)
     return Plan(
         before=given.snapshot,
         predicted=best.predicted.snapshot,
@@ -62,7 +71,13 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
         env=best.env,
         side_effects=_side_effects(best.report, old_findings),
         report=best.report,
-        skipped=(*best.report.skipped, *index_session.settings.skipped, *search.skipped),
+        skipped=(
+            *best.report.skipped,
+            *index_session.settings.skipped,
+            *search.skipped,
+            *_unread(best, index_session),
+            *not_compared,
+        ),
         notes=(
             *hardware_notes,
             *_build_notes(case, best),
@@ -70,46 +85,81 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
             *proven_notes,
             *index_session.notes(pins),
         ),
+        held_back=tuple(held),
     )
 
 
 class _Search:
-    """Steps 1 to 4, within a limit on the number of attempts."""
+    """Steps 1 to 4, within a limit on the number of drafts."""
 
-    def __init__(self, maker: AttemptMaker, old_findings: FindingKeys) -> None:
-        self._maker = maker
+    def __init__(self, case: Case, index_session: IndexSession, old_findings: FindingKeys) -> None:
+        self._maker = DraftMaker(case, index_session)
+        self._newest = Newest(case, index_session)
         self._old_findings = old_findings
-        self._attempts_left = MAX_ATTEMPTS
+        self._drafts_left = MAX_DRAFTS
         self.skipped: list[Skipped] = []
 
-    def without_errors(self, chosen_fixes: tuple[ChosenFix, ...]) -> Attempt:
+    def without_errors(self, chosen_fixes: tuple[ChosenFix, ...]) -> Draft:
         """Search depth first, since the first fix of one error may rule out every fix of another."""
-        self._attempts_left -= 1
-        attempt = self._maker.make(chosen_fixes)
-        if not attempt.report.errors:
-            return attempt
+        self._drafts_left -= 1
+        draft = self._maker.make(chosen_fixes)
+        if not draft.report.errors:
+            return draft
 
-        error = attempt.report.errors[0]
+        error = draft.report.errors[0]
         applied = [chosen_fix.fix for chosen_fix in chosen_fixes]
         failures: list[tuple[Fix, NoPlan]] = []
-        for fix in error.fixes:
-            if fix in applied or self._attempts_left <= 0:
+        last_resort = None
+        for fix in sorted(error.fixes, key=lambda fix: self._rules_out_named(draft, fix)):
+            if fix in applied or self._drafts_left <= 0:
                 continue
             try:
-                return self.without_errors(attempt.fixes_with(error, fix))
+                fixed = self.without_errors(draft.fixes_with(error, fix))
             except NoPlan as failure:
                 failures.append((fix, failure))
-        raise Unfixable(error, failures)
+                continue
+            if not self._goes_back(draft, fixed):
+                return fixed
+            last_resort = last_resort or fixed
+        if last_resort is None:
+            raise Unfixable(error, failures)
+        return last_resort
 
-    def with_fewer_warnings(self, best: Attempt, skip: FindingKeys = frozenset()) -> Attempt:
+    def _rules_out_named(self, draft: Draft, fix: Fix) -> bool:
+        """Whether the fix contradicts what one of the user's new packages declares. This needs no uv."""
+        wanted = self._newest.wanted(draft.job.request)
+        limits = {each.name: each.parsed.specifier for each in ChosenFix("", fix).requirements}
+        for name, requirement in wanted.items():
+            if not is_by_user(requirement) or name in limits:
+                continue
+            for dependency in draft.predicted.graph.dependencies(name):
+                limit = limits.get(dependency.name)
+                is_binding = dependency.name not in self._maker.case.goal.overridden
+                if limit and is_binding and not ranges.overlap(limit, dependency.versions):
+                    return True
+        return False
+
+    def _goes_back(self, before: Draft, after: Draft) -> bool:
+        """Whether the new fixes take a named package to an old release, though none is about it."""
+        new_fixes = after.chosen_fixes[len(before.chosen_fixes) :]
+        about = {versions.name_in(text) for chosen_fix in new_fixes for text in chosen_fix.fix.install}
+        for name in self._newest.wanted(before.job.request).keys() - about:
+            old, new = before.pins.get(name), after.pins.get(name)
+            if old and new and self._newest.is_behind(name, new.version, old.version):
+                return True
+        return False
+
+    def with_fewer_warnings(self, best: Draft, skip: FindingKeys = frozenset()) -> Draft:
         """Take a fix only if it clears its warning, and each warning that it adds can be cleared too."""
         tried = set(skip)
         while True:
             warning = self._next_warning(best, tried)
-            if warning is None or self._attempts_left <= 0:
+            if warning is None or self._drafts_left <= 0:
                 return best
             tried.add(warning.key)
             for fix in warning.fixes:
+                if self._rules_out_named(best, fix):
+                    continue
                 try:
                     fixed = self.without_errors(best.fixes_with(warning, fix))
                 except NoPlan:
@@ -117,13 +167,15 @@ class _Search:
                 except OperationFailed as failure:  # a warning must not fail a plan, even offline
                     self.skipped.append(Skipped("warnings", f"their fixes were not tried: {failure.message}"))
                     return best
+                if self._goes_back(best, fixed):
+                    continue
                 fixed = self.with_fewer_warnings(fixed, skip=_warning_keys(best) | tried)
                 if _warning_keys(fixed) <= _warning_keys(best) - {warning.key}:
                     best = fixed
                     break
 
-    def _next_warning(self, attempt: Attempt, tried: set[tuple[str, ...]]) -> Finding | None:
-        for warning in attempt.report.warnings:
+    def _next_warning(self, draft: Draft, tried: set[tuple[str, ...]]) -> Finding | None:
+        for warning in draft.report.warnings:
             if warning.key not in tried and self._should_fix(warning):
                 return warning
         return None
@@ -199,8 +251,8 @@ def _repairs_whole_image(case: Case) -> bool:
     return all(requirement.origin.kind is OriginKind.RECORDED for requirement in case.goal.asked)
 
 
-def _warning_keys(attempt: Attempt) -> FindingKeys:
-    return frozenset(warning.key for warning in attempt.report.warnings)
+def _warning_keys(draft: Draft) -> FindingKeys:
+    return frozenset(warning.key for warning in draft.report.warnings)
 
 
 def _side_effects(after: Report, old_findings: FindingKeys) -> tuple[Finding, ...]:
@@ -208,12 +260,23 @@ def _side_effects(after: Report, old_findings: FindingKeys) -> tuple[Finding, ..
     return tuple(warning for warning in new_warnings if warning.bystander)
 
 
-def _build_notes(case: Case, attempt: Attempt) -> list[str]:
+def _unread(draft: Draft, index_session: IndexSession) -> list[Skipped]:
+    """List the source releases of the plan that gave no metadata."""
+    skipped = []
+    for pin in draft.pins.values():
+        failure = index_session.resolver.unreadable.get(str(pin))
+        if failure:
+            reason = f"what {pin.name} {pin.version} needs is not known, so it is not in this plan"
+            skipped.append(Skipped("source-dependencies", f"{reason}: {failure.message}"))
+    return skipped
+
+
+def _build_notes(case: Case, draft: Draft) -> list[str]:
     notes = []
-    from_source = [pin.name for pin in attempt.pins.values() if pin.needs_build]
+    from_source = [pin.name for pin in draft.pins.values() if pin.needs_build]
     if from_source:
         notes.append(f"{listed(from_source)} will be built from source.")
-    compiled = prediction.may_need_rebuild(case, attempt.predicted)
+    compiled = prediction.may_need_rebuild(case, draft.predicted)
     if compiled:
         notes.append(f"torch changes, so the compiled code of {listed(compiled)} may need a rebuild.")
     return notes

@@ -25,7 +25,8 @@ from pinsmith.index.resolver import Resolution, ResolveRequest
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import BuildFailed
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
-from pinsmith.planner import bystanders, proven_sets
+from pinsmith.planner import proven_sets
+from pinsmith.planner.bystanders import Bystanders
 from pinsmith.planner.fewest_changes import is_much_older, is_same
 from pinsmith.planner.proven_sets import Proven, public
 
@@ -38,6 +39,7 @@ class Preference:
         self._index_session = index_session
         self._resolver = index_session.resolver
         self._installed = case.snapshot.packages
+        self._bystanders = Bystanders(case, index_session)
 
     @property
     def wants_newer(self) -> bool:
@@ -62,9 +64,7 @@ class Preference:
         while True:
             caps = self._caps_that_hold(request, [self._cap(name, name in moved) for name in names])
             capped = request.plus(constraints=caps)
-            resolution = bystanders.resolve_around(
-                self._case, capped, self._resolver, {*leaving, *request.upgrades}
-            )
+            resolution = self._bystanders.resolve(capped, {*leaving, *request.upgrades})
             newly_moved = {cap.name for cap in caps if self._can_go_lower(cap.name, resolution)} - moved
             if not newly_moved:
                 return resolution, [*caps, *self._upgrade_floors(request, resolution)]

@@ -4,7 +4,7 @@
    chosen fix has its cause, and a requirement has its origin. Take that reason.
 2. uv alone decided the other changes. Find the dependency that rules out the old version. The package at
    its other end must be unchanged or already explained, so that two changes never explain each other.
-3. A fix may be for a finding in an earlier attempt, about a version that the user never had and will not
+3. A fix may be for a finding in an earlier draft, about a version that the user never had and will not
    get. Do not quote that finding. Add what the fix asks for to the reason.
 """
 
@@ -22,8 +22,8 @@ from pinsmith.checks.graph import Dependency, Graph
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.requirement import OriginKind, Requirement
-from pinsmith.planner.attempt import Attempt
 from pinsmith.planner.bystanders import rules_out
+from pinsmith.planner.draft import Draft
 from pinsmith.planner.requests import ChosenFix, roots_of
 
 
@@ -35,42 +35,42 @@ class _Cause:
     text: str
 
 
-def for_changes(case: Case, attempt: Attempt, index_session: IndexSession) -> dict[str, str]:
-    """Return the reason for each package that the attempt adds, replaces or removes."""
-    changed = sorted(attempt.pins.keys() | attempt.removed)
+def for_changes(case: Case, draft: Draft, index_session: IndexSession) -> dict[str, str]:
+    """Return the reason for each package that the draft adds, replaces or removes."""
+    changed = sorted(draft.pins.keys() | draft.removed)
     reasons = {}
     for name in changed:
-        reason = _recorded_reason(case, attempt, name)
+        reason = _recorded_reason(case, draft, name)
         if reason:
             reasons[name] = [reason]
 
     unexplained = [name for name in changed if name not in reasons]
-    causes = _dependency_causes(case, attempt, unexplained, index_session)
+    causes = _dependency_causes(case, draft, unexplained, index_session)
     _follow_causes(causes, reasons)
 
     for name in changed:
-        for request in _fix_requests(attempt, name, reasons.get(name, [])):
+        for request in _fix_requests(draft, name, reasons.get(name, [])):
             reasons.setdefault(name, []).append(request)
     _follow_causes(causes, reasons)  # a fix may have started a chain of changes
 
     for name in unexplained:
-        reasons.setdefault(name, [_last_resort(case, name, causes[name])])
+        reasons.setdefault(name, [_last_resort(case, draft, name, causes[name])])
     return {name: "; ".join(parts) for name, parts in reasons.items()}
 
 
-def _recorded_reason(case: Case, attempt: Attempt, name: str) -> str | None:
-    choice = attempt.job.torch_choices.get(name)
+def _recorded_reason(case: Case, draft: Draft, name: str) -> str | None:
+    choice = draft.job.torch_choices.get(name)
     if choice and choice.pin:
         return choice.why
 
     old = case.snapshot.packages.get(name)
-    for chosen_fix in attempt.chosen_fixes:
-        if _replaces(chosen_fix, name, old) and _is_about_real_versions(case, attempt, chosen_fix):
+    for chosen_fix in draft.chosen_fixes:
+        if _replaces(chosen_fix, name, old) and _is_about_real_versions(case, draft, chosen_fix):
             return chosen_fix.reason
 
-    requirement = _deciding_requirement(attempt, name, old)
+    requirement = _deciding_requirement(draft, name, old)
     if requirement:
-        return _describe(requirement)
+        return describe(requirement)
     if old and old.problem:
         return "its metadata is corrupt"
     return None
@@ -88,18 +88,18 @@ def _replaces(chosen_fix: ChosenFix, name: str, old: Package | None) -> bool:
     return False
 
 
-def _is_about_real_versions(case: Case, attempt: Attempt, chosen_fix: ChosenFix) -> bool:
+def _is_about_real_versions(case: Case, draft: Draft, chosen_fix: ChosenFix) -> bool:
     """Whether each package of the fix's finding has that version before the plan, or after it."""
     for subject in chosen_fix.subjects:
         old = case.snapshot.packages.get(subject.name)
-        new = attempt.predicted.snapshot.packages.get(subject.name)
+        new = draft.predicted.snapshot.packages.get(subject.name)
         if not any(package and package.version == subject.version for package in (old, new)):
             return False
     return True
 
 
-def _deciding_requirement(attempt: Attempt, name: str, old: Package | None) -> Requirement | None:
-    request = attempt.job.request
+def _deciding_requirement(draft: Draft, name: str, old: Package | None) -> Requirement | None:
+    request = draft.job.request
     candidates = list(request.requirements)
     if old:  # a constraint can replace a package, but it cannot add one
         candidates += [each for each in request.constraints if each.origin.kind is not OriginKind.PROVEN]
@@ -116,16 +116,17 @@ def _needs_change(requirement: Requirement, old: Package | None) -> bool:
     return rules_out(requirement, old)
 
 
-def _describe(requirement: Requirement) -> str:
+def describe(requirement: Requirement) -> str:
+    """Say who wants a requirement, as a clause."""
     if requirement.origin.kind in (OriginKind.TORCH, OriginKind.TESTED):  # these origins describe a version
         return f"{requirement.text} is {requirement.origin}"
     return f"{requirement.origin} asks for {requirement.text}"
 
 
-def _fix_requests(attempt: Attempt, name: str, given: list[str]) -> list[str]:
+def _fix_requests(draft: Draft, name: str, given: list[str]) -> list[str]:
     """Say what the fixes ask of this package, unless the `given` reasons cover it."""
     requests = []
-    for chosen_fix in attempt.chosen_fixes:
+    for chosen_fix in draft.chosen_fixes:
         fix, origin = chosen_fix.fix, chosen_fix.origin
         if chosen_fix.reason in given:
             continue
@@ -153,35 +154,39 @@ def _follow_causes(causes: dict[str, list[_Cause]], reasons: dict[str, list[str]
         reasons |= explained
 
 
-def _last_resort(case: Case, name: str, causes: list[_Cause]) -> str:
+def _last_resort(case: Case, draft: Draft, name: str, causes: list[_Cause]) -> str:
     if causes:
         return causes[0].text
     old = case.snapshot.packages.get(name)
     if old is None:
         return "uv added it, for a package whose requirements are not known"
+    for dependency in draft.predicted.graph.walk((each, "") for each in draft.pins):
+        requirer = draft.pins.get(dependency.requirer)
+        if dependency.name == name and requirer and requirer.needs_build:  # its ranges may not be known
+            return f"{requirer.name} {requirer.version}, which comes as source, needs it"
     return f"uv chose this version, although no known requirement rules out {old}"
 
 
 def _dependency_causes(
-    case: Case, attempt: Attempt, names: list[str], index_session: IndexSession
+    case: Case, draft: Draft, names: list[str], index_session: IndexSession
 ) -> dict[str, list[_Cause]]:
     """Find every dependency that could explain each of these changes."""
     if not names:
         return {}
     old = _with_packages(case.snapshot, index_session.resolver.added_stubs)
-    new = attempt.predicted.snapshot
-    causes = _Dependencies(attempt, old, new).causes(names)
+    new = draft.predicted.snapshot
+    causes = _Dependencies(draft, old, new).causes(names)
     if all(causes.values()):
         return causes
 
     # A list does not say what its packages require. Ask the index, only now that it matters.
     kept = []
-    for name, pin in attempt.job.resolution.items():
+    for name, pin in draft.job.resolution.items():
         if pin.wheels and name in new.packages and new.packages[name].requires is None:
             kept.append(pin)
     with suppress(OperationFailed):  # a better reason is not worth a failed plan
         new = _with_packages(new, index_session.metadata.of(kept))
-    return _Dependencies(attempt, old, new).causes(names)
+    return _Dependencies(draft, old, new).causes(names)
 
 
 def _with_packages(snapshot: Snapshot, packages: list[Package]) -> Snapshot:
@@ -191,10 +196,10 @@ def _with_packages(snapshot: Snapshot, packages: list[Package]) -> Snapshot:
 class _Dependencies:
     """The dependencies of one resolution, and those of the versions that it replaces."""
 
-    def __init__(self, attempt: Attempt, old: Snapshot, new: Snapshot) -> None:
+    def __init__(self, draft: Draft, old: Snapshot, new: Snapshot) -> None:
         self._old, self._new = Graph(old), Graph(new)
-        request = attempt.job.request
-        self._roots = roots_of(request.requirements) + [(name, "") for name in attempt.job.resolution]
+        request = draft.job.request
+        self._roots = roots_of(request.requirements) + [(name, "") for name in draft.job.resolution]
         self._resolved = self._new.walk(self._roots, avoid=request.excludes)
         # uv ignores what a package declares about these.
         self._ignored = {*request.excludes, *(override.name for override in request.overrides)}

@@ -39,6 +39,11 @@ class ChosenFix:
         return Origin(OriginKind.FIX, "the fix that is tried")
 
     @property
+    def requirements(self) -> list[Requirement]:
+        """What the fix asks to install."""
+        return [Requirement(text, self.origin) for text in self.fix.install]
+
+    @property
     def reason(self) -> str:
         """Why the fix was chosen."""
         if isinstance(self.cause, Finding):
@@ -51,8 +56,7 @@ def job_requirements(case: Case, chosen_fixes: Sequence[ChosenFix]) -> list[Requ
     requirements = _stack_requirements(case)
     requirements += [_without_needless_url(requirement, case) for requirement in case.asked]
     for chosen_fix in chosen_fixes:
-        for text in chosen_fix.fix.install:
-            requirements.append(Requirement(text, chosen_fix.origin))
+        requirements += chosen_fix.requirements
         for name in chosen_fix.fix.reinstall:
             requirements.append(Requirement(_same_version(case, name), chosen_fix.origin))
     return requirements

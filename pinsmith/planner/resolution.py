@@ -1,4 +1,4 @@
-"""Resolve the job of one attempt. pinsmith chooses the builds of the torch family, and uv does the rest.
+"""Resolve the job of one draft. pinsmith chooses the builds of the torch family, and uv does the rest.
 
 1. Choose torch, and each companion that is installed or known to be needed. uv must keep them as given.
 2. If the image already meets the request, stop. No index is asked.
@@ -26,7 +26,10 @@ from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner import constraints, listed_packages, requests
 from pinsmith.planner.build_search import TorchChoice
+from pinsmith.planner.bystanders import must_change
 from pinsmith.planner.collision import Collision
+from pinsmith.planner.fewest_changes import is_same
+from pinsmith.planner.newest import Newest
 from pinsmith.planner.proven import Preference
 from pinsmith.planner.torch_family import TorchFamily
 
@@ -42,12 +45,13 @@ class ResolvedJob:
 
 
 class JobResolver:
-    """Resolves the job of one case, once for each attempt."""
+    """Resolves the job of one case, once for each draft."""
 
     def __init__(self, case: Case, index_session: IndexSession) -> None:
         self._case = case
         self._index_session = index_session
         self._family = TorchFamily(case, index_session)
+        self._newest = Newest(case, index_session)
         self._preference = Preference(case, index_session)
 
     def resolve(
@@ -68,8 +72,9 @@ class JobResolver:
                 return ResolvedJob(request, choices, {})
 
             # Bootstrap packages alone are no reason to change an image, so they are added only here.
-            request = request.plus(requirements=_bootstrap_requirements(case))
-            resolution, caps, notes = self._resolve_above_floors(request, removed | replaced)
+            request = self._newest.prepared(request.plus(requirements=_bootstrap_requirements(case)))
+            job = self._resolve_with_stubs(request, choices, removed | replaced)
+            resolution = job.resolution
 
             unchosen = (case.knowledge.torch.family & resolution.keys()) - choices.keys()
             is_first_torch = TORCH in unchosen and not uv_torch
@@ -81,8 +86,36 @@ class JobResolver:
 
             better_builds = self._family.better_builds(resolution, choices, reinstall)
             if not better_builds:
-                return ResolvedJob(request.plus(constraints=caps), choices, resolution, notes)
+                return job
             other_builds |= better_builds
+
+    def _resolve_with_stubs(
+        self, request: ResolveRequest, choices: dict[str, TorchChoice], leaving: frozenset[str]
+    ) -> ResolvedJob:
+        """Resolve, and again if uv passed over a listed version only because the index lacks it."""
+        case, installed = self._case, self._case.snapshot.packages
+        decided = must_change(case, request) | request.held_names
+        while True:
+            try:
+                job = self._resolve_within_tested(request, choices, leaving)
+            except Collision as collision:
+                if listed_packages.add_stubs(case, collision.error.mentions - decided, self._index_session):
+                    continue
+                raise
+            changed = {name for name, pin in job.resolution.items() if not is_same(installed.get(name), pin)}
+            if not listed_packages.add_stubs(case, changed - decided, self._index_session):
+                return job
+
+    def _resolve_within_tested(
+        self, request: ResolveRequest, choices: dict[str, TorchChoice], leaving: frozenset[str]
+    ) -> ResolvedJob:
+        """An installed version that was not tested may stay. If it moves, it goes to a tested one."""
+        resolution, caps, notes = self._resolve_above_floors(request, leaving)
+        limits = constraints.tested_limits_of_moved(self._case, request, resolution)
+        if limits:
+            with suppress(Collision):
+                return self._resolve_within_tested(request.plus(constraints=limits), choices, leaving)
+        return ResolvedJob(request.plus(constraints=caps), choices, resolution, notes)
 
     def _resolve_above_floors(
         self, request: ResolveRequest, leaving: frozenset[str]
@@ -90,11 +123,11 @@ class JobResolver:
         """Go below the floors of the shipped profiles only if nothing else resolves, and then say so."""
         case = self._case
         floors = constraints.floors(case)
-        listed_packages.add_missing_stubs(case, request, self._index_session)
         with suppress(Unsatisfiable):
             return *self._preference.resolve(request.plus(constraints=floors), leaving), ()
 
         try:
+            self._index_session.resolver.resolve(request)  # if this fails, no other run of uv is needed
             resolution, caps = self._preference.resolve(request, leaving)
         except Unsatisfiable as error:
             raise Collision(request, error) from None

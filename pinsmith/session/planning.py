@@ -25,9 +25,14 @@ from pinsmith.session.resolving import open_index_session
 _NO_JOB = "No training stack is installed, and none was asked for. --profile auto chooses one."
 
 
-def index_session(context: Context, progress: Progress) -> AbstractContextManager[IndexSession]:
-    """Open uv and the indexes. Keep them open from planning until the install is done."""
-    return open_index_session(context.options, context.snapshot, context.requested, progress.tell)
+def index_session(
+    context: Context, progress: Progress, may_build: bool = True
+) -> AbstractContextManager[IndexSession]:
+    """Open uv and the indexes. Keep them open from planning until the install is done.
+
+    A command that installs nothing passes `may_build=False`, and then no source release is built.
+    """
+    return open_index_session(context.options, context.snapshot, context.requested, progress.tell, may_build)
 
 
 def make(context: Context, session: IndexSession, progress: Progress) -> Plan:

@@ -15,6 +15,7 @@ from pinsmith.base.text import normalise
 from pinsmith.image.collector import can_write
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.index import settings
+from pinsmith.index.catalog import Catalog
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.indexes import Indexes
 from pinsmith.index.metadata import Metadata
@@ -34,6 +35,7 @@ def open_index_session(
     snapshot: Snapshot,
     requested: RequirementSet,
     tell: Callable[[str], None] = lambda _: None,
+    may_build: bool = True,
 ) -> Iterator[IndexSession]:
     """Read the user's index settings, and set up uv, HTTP and the metadata cache to follow them."""
     executable = None if snapshot.origin else snapshot.python.executable
@@ -54,12 +56,17 @@ def open_index_session(
         places = [*index_settings.extras, index_settings.default, *index_settings.links, torch_index]
         web = Web(env, [place for place in places if place])
         indexes = Indexes(index_settings, snapshot, web, Uv(env), scratch)
-        resolver = Resolver(IndexedUv(env, flags, tell, indexes=indexes), snapshot, scratch)
+        uv = IndexedUv(env, flags, tell, indexes=indexes)
+        # A wheel that is built here is for this machine, and not for a saved image.
+        resolver = Resolver(uv, snapshot, scratch, may_build and not snapshot.origin)
+        catalog = Catalog(indexes, indexes.impatient_web, _as_of(options))
         metadata = Metadata(resolver, web, metadata_cache)
         torch_url = torch_index.url if torch_index else None
         editable = frozenset(requested.editable)
         try:
-            session = IndexSession(resolver, metadata, web, index_settings, torch_url, editable, unisolated)
+            session = IndexSession(
+                resolver, metadata, catalog, web, index_settings, torch_url, editable, unisolated
+            )
             yield _with_preferences(session, options)
         except NoPlan as error:
             raise indexes.explained(error) from None
@@ -75,8 +82,11 @@ def _with_preferences(session: IndexSession, options: Options) -> IndexSession:
             )
             raise BadInput(f"--upgrade-package takes a name, not {text!r}", hint)
     names = frozenset(map(normalise, options.upgrade_packages))
-    as_of = date.fromisoformat(options.as_of) if options.as_of else None
-    return replace(session, upgrade=options.upgrade, upgrade_packages=names, as_of=as_of)
+    return replace(session, upgrade=options.upgrade, upgrade_packages=names, as_of=_as_of(options))
+
+
+def _as_of(options: Options) -> date | None:
+    return date.fromisoformat(options.as_of) if options.as_of else None
 
 
 def _uv_flags(unisolated: frozenset[str], as_of: str | None) -> list[str]:

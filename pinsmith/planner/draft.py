@@ -1,4 +1,4 @@
-"""One attempt at a plan: resolve with a set of fixes, predict the image, and check it."""
+"""One draft of a plan: resolve with a set of fixes, predict the image, and check it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from pinsmith.planner.resolution import JobResolver, ResolvedJob
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Draft:
     """What was decided, the changes that follow from it, and the check of the image after them."""
 
     chosen_fixes: tuple[ChosenFix, ...]
@@ -37,22 +37,22 @@ class Attempt:
         return [*self.job.notes, *build_notes]
 
     def fixes_with(self, finding: Finding, fix: Fix) -> tuple[ChosenFix, ...]:
-        """Return the fixes for the next attempt: these, and one for a finding of this attempt."""
+        """Return the fixes for the next draft: these, and one for a finding of this draft."""
         packages = self.predicted.snapshot.packages
         subjects = tuple(packages[name] for name in finding.subjects if name in packages)
         return (*self.chosen_fixes, ChosenFix(finding, fix, subjects))
 
 
-class AttemptMaker:
-    """Makes the attempts for one case. They share what was learned from the indexes."""
+class DraftMaker:
+    """Makes the drafts for one case. They share what was learned from the indexes."""
 
     def __init__(self, case: Case, index_session: IndexSession) -> None:
         self.case = case
         self._index_session = index_session
         self._job_resolver = JobResolver(case, index_session)
 
-    def make(self, chosen_fixes: tuple[ChosenFix, ...]) -> Attempt:
-        """Make the attempt that includes these fixes, or raise NoPlan."""
+    def make(self, chosen_fixes: tuple[ChosenFix, ...]) -> Draft:
+        """Make the draft that includes these fixes, or raise NoPlan."""
         case = self.case
         installed = frozenset(case.snapshot.packages)
         removed: frozenset[str] = frozenset()
@@ -72,7 +72,7 @@ class AttemptMaker:
         added = self._packages_of(pins, job)
         pins = {package.name: self._completed(pins[package.name], package) for package in added}
         predicted = replace(case, snapshot=predict(case, added, removed, env))
-        return Attempt(chosen_fixes, job, pins, removed & installed, env, predicted, check(predicted))
+        return Draft(chosen_fixes, job, pins, removed & installed, env, predicted, check(predicted))
 
     def _changed_pins(self, job: ResolvedJob, reinstall: frozenset[str]) -> dict[str, Pin]:
         installed = self.case.snapshot.packages

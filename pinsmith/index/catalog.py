@@ -1,0 +1,190 @@
+"""List the releases of a package, from its pages on the user's indexes. uv prints no such list.
+
+The list says only what exists. Whether a release fits the image is always for uv to say.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urldefrag, urljoin
+
+from packaging.version import Version
+
+from pinsmith.base import versions
+from pinsmith.base.text import normalise, read
+from pinsmith.base.urls import file_name, local_path
+from pinsmith.index import pages
+from pinsmith.index.indexes import Indexes
+from pinsmith.index.model import Index
+from pinsmith.index.pins import File, Pin
+from pinsmith.index.web import HttpError, Web
+
+_WHEEL = re.compile(r"([^-]+)-([^-]+)-.+\.whl")
+_SOURCE = re.compile(r"(.+)-([^-]+)\.(?:tar\.gz|zip)")
+
+
+@dataclass(frozen=True)
+class Release:
+    """One final release that is not yanked."""
+
+    name: str
+    version: Version  # without a build label
+    day: date | None  # of its upload, if the index says
+    requires_python: str
+    wheel: File | None  # any of its wheels, which need not suit the image
+
+    @property
+    def pin(self) -> Pin:
+        """A pin by which to read the release's metadata."""
+        return Pin(self.name, str(self.version), wheels=(self.wheel,) if self.wheel else ())
+
+
+class _Link(NamedTuple):
+    """One file on a page."""
+
+    url: str
+    sha256: str | None = None
+    uploaded: str = ""
+    requires_python: str = ""
+    is_yanked: bool = False
+
+
+class Catalog:
+    """The releases on the indexes of one command. Each page is fetched once."""
+
+    def __init__(self, indexes: Indexes, web: Web, as_of: date | None) -> None:
+        self._indexes = indexes
+        self._web = web
+        self._as_of = as_of
+        self._releases: dict[str, list[Release]] = {}
+
+    def releases(self, name: str) -> list[Release] | None:
+        """Return the releases, oldest first, or None if an index gave no list."""
+        if name not in self._releases:
+            # A page that is not what its format says can raise any of these.
+            with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+                self._releases[name] = self._read(name)
+        return self._releases.get(name)
+
+    def fetch(self, names: Iterable[str]) -> None:
+        """Fetch the pages of several packages at the same time."""
+        with ThreadPoolExecutor(10) as pool:
+            list(pool.map(self.releases, names))
+
+    def _read(self, name: str) -> list[Release]:
+        links: list[_Link] = []
+        for index in self._indexes.pages_of_links():
+            links += self._links(index, name)
+        for index in self._indexes.as_uv_asks():
+            found = list(_of_package(name, self._links(index, name)))
+            links += [link for _, link in found]
+            # A private name must reach no index that uv would not have asked.
+            if found and not self._indexes.asks_every_index:
+                break
+
+        by_version: dict[Version, Release] = {}
+        for version, link in _of_package(name, links):
+            known = by_version.get(version)
+            if (known and known.wheel) or link.is_yanked or version.is_prerelease:
+                continue
+            release = _release(name, version, link)
+            if self._as_of is None or (release.day and release.day <= self._as_of):
+                by_version[version] = release
+        return [by_version[version] for version in sorted(by_version)]
+
+    def _links(self, index: Index, name: str) -> list[_Link]:
+        url = index.page(name)
+        path = local_path(url)
+        if path:
+            return _local_links(path)
+        try:
+            response = self._web.get(url, {"Accept": pages.ACCEPT})
+        except HttpError as error:
+            if error.status == 404 or (error.status == 403 and self._indexes.answers_403_for_absent(index)):
+                return []
+            raise
+        if "json" in response.headers.get("Content-Type", ""):
+            return [_json_link(row, response.url) for row in json.loads(response.content)["files"]]
+        return _html_links(response.content.decode(errors="replace"), response.url)
+
+
+def _of_package(name: str, links: Iterable[_Link]) -> Iterator[tuple[Version, _Link]]:
+    """Pick the files of one package, each with its version."""
+    for link in links:
+        file = file_name(link.url)
+        match = _WHEEL.fullmatch(file) or _SOURCE.fullmatch(file)
+        if match is None or normalise(match[1]) != name:
+            continue
+        version = versions.version(versions.split_label(match[2])[0])
+        if version:
+            yield version, link
+
+
+def _release(name: str, version: Version, link: _Link) -> Release:
+    day = date.fromisoformat(link.uploaded[:10]) if link.uploaded else None
+    wheel = File(link.url, link.sha256) if file_name(link.url).endswith(".whl") else None
+    return Release(name, version, day, link.requires_python, wheel)
+
+
+def _json_link(row: dict[str, Any], page: str) -> _Link:
+    return _Link(
+        _absolute(page, row["url"]),
+        row.get("hashes", {}).get("sha256"),
+        row.get("upload-time") or "",
+        row.get("requires-python") or "",
+        bool(row.get("yanked")),
+    )
+
+
+def _absolute(page: str, url: str) -> str:
+    return url if url.startswith("https://") else urljoin(page, url)  # a page may have 10,000 links
+
+
+def _local_links(path: str) -> list[_Link]:
+    """Read a page of links on disk, a folder with such a page, or a folder of files."""
+    page = Path(path, "index.html") if os.path.isdir(path) else Path(path)
+    html = read(str(page))
+    if html is not None:
+        return _html_links(html, page.as_uri())
+    return [_Link(file.as_uri()) for file in Path(path).glob("*")]
+
+
+def _html_links(html: str, page: str) -> list[_Link]:
+    anchors = _Anchors()
+    anchors.feed(html)
+    links = []
+    for anchor in anchors.found:
+        url, fragment = urldefrag(_absolute(page, anchor.get("href") or ""))
+        links.append(
+            _Link(
+                url,
+                fragment.removeprefix("sha256=") if fragment.startswith("sha256=") else None,
+                anchor.get("data-upload-time") or "",
+                anchor.get("data-requires-python") or "",
+                "data-yanked" in anchor,
+            )
+        )
+    return links
+
+
+class _Anchors(HTMLParser):
+    """Collects the attributes of each `<a>`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[dict[str, str | None]] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        """Keep the attributes, if the tag is a link."""
+        if tag == "a":
+            self.found.append(dict(attrs))
