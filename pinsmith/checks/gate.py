@@ -11,6 +11,8 @@ from pinsmith.checks.finding import ERROR, LOCK_UNFIT, NOTE, WARNING, Finding, F
 # The more specific checks come first. Where two findings describe one cause, the earlier one is kept.
 _CHECKS = (copies, hardware, companions, windows, rules, declared, variables, host)
 _UNMET_DEPENDENCY = (declared.CONFLICT, declared.MISSING)
+_ABOUT_ABSENCE = (declared.MISSING, windows.UNMET)
+_PARTIAL = "the file tells of only some of the image's packages, so none of the others was checked"
 _NOT_REPAIRABLE = (hardware.NO_GPU, hardware.DRIVER_MISMATCH, windows.WRONG_PYTHON, LOCK_UNFIT)
 
 
@@ -21,12 +23,19 @@ def check(case: Case) -> Report:
     for module in _CHECKS:
         for result in module.check(case):
             if isinstance(result, Finding):
-                if _is_repeat(result, by_subject):
+                if rests_on_absence(case, result) or _is_repeat(result, by_subject):
                     continue
                 for subject in result.subjects:
                     by_subject[subject].append(result)
             results.append(result)
+    if case.snapshot.is_partial:
+        results.append(Skipped(declared.MISSING, _PARTIAL))
     return Report().extended(results, case.goal.ignores)
+
+
+def rests_on_absence(case: Case, finding: Finding) -> bool:
+    """Return whether a finding says that a package is missing, where a partial image cannot tell."""
+    return finding.id in _ABOUT_ABSENCE and case.snapshot.may_hold(finding.subjects[0])
 
 
 def is_repairable(finding: Finding) -> bool:

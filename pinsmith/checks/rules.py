@@ -52,6 +52,8 @@ def _conditions(case: Case, rule: Rule) -> Iterator[tuple[str, bool | None]]:
     snapshot = case.snapshot
     for requirement in rule.when:
         yield f"the version of {versions.name_in(requirement)}", _has_version(case, requirement)
+    for name in filter(snapshot.may_hold, rule.absent):
+        yield f"whether {name} is installed", None
     for name, state in rule.env.items():
         yield name, _has_variable(case, name, state)
     if rule.python:

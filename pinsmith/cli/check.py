@@ -41,6 +41,7 @@ SYNTAX = Syntax(
 def run(args: Namespace) -> int:
     """Check the image, and print the report. Return 1 if the image fails."""
     options = replace(arguments.options(args), offline=True, project=tuple(args.paths))
+    options = replace(options, expects_install=not (args.deep or args.smoke))
     context = entry.load(options, args.lock)
     gate_report = entry.gate(context)
     for note in context.notes:
@@ -52,7 +53,7 @@ def run(args: Namespace) -> int:
     if args.json:
         console.emit({"image": context.snapshot.title, **findings.report_json(report)})
     else:
-        findings.show_verdict(report, context.snapshot.title)
+        findings.show_verdict(report, context.snapshot.title, project_root=_preflight_path(context))
         findings.suggest_repair(report, gate_report)
         had_something_to_check = context.case.has_job or args.lock
         if report.ok and not had_something_to_check and not args.quiet:
@@ -60,11 +61,19 @@ def run(args: Namespace) -> int:
     return 0 if report.ok else 1
 
 
+def _preflight_path(context: Context) -> str | None:
+    """What to give `preflight`, in place of a list of all that the project has yet to install."""
+    paths = context.options.project
+    if not (paths and context.project and context.options.expects_install):
+        return None
+    return paths[0] if len(paths) == 1 else context.project.root
+
+
 def _run_extra_checks(context: Context, report: Report, args: Namespace) -> Report:
-    if args.model:
+    if context.options.model:
         from pinsmith.models import model_check, model_lookup
 
-        report = model_check.extend(context.case, report, model_lookup.find(args.model))
+        report = model_check.extend(context.case, report, model_lookup.find(context.options.model))
     if args.deep or args.smoke:
         from pinsmith.deep import deep_check
 

@@ -21,7 +21,9 @@ FROM_LOCK = (
 )
 
 _image = partial(Flag, section="the image", carried=True)
-FROM = _image("--from", "a saved snapshot or package list, or `empty`", "FILE", dest="source")
+FROM = _image(
+    "--from", "a snapshot, a package list, a bug report, a uv.lock, or `empty`", "FILE", dest="source"
+)
 _MACHINE = (
     _image("--gpu", "a name (L4), a flavour (a10g-small), a capability (8.9), or `none`", "GPU"),
     _image("--driver", "the NVIDIA driver, such as 555.42.06", "VERSION"),
@@ -46,6 +48,8 @@ _yours = partial(Flag, section="your requirements", carried=True)
 REQUIREMENT_FLAGS = (
     _yours("--requirement", "from a file", "FILE", short="-r", dest="requirement_files", repeats=True),
     _yours("--constraint", "limits only", "FILE", short="-c", dest="constraint_files", repeats=True),
+    _yours("--extra", "also this extra of your pyproject.toml", "NAME", dest="extras", repeats=True),
+    _yours("--group", "also this dependency group", "NAME", dest="groups", repeats=True),
     _yours("--model", "a model that must load", "ID|PATH"),
 )
 PROJECT = _job("--project", "your script or folder: what it imports is part of the job", "PATH", repeats=True)

@@ -18,6 +18,7 @@ from pinsmith.lock import reader
 from pinsmith.lock.model import Lock
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
+from pinsmith.session.probing import read_saved
 
 
 def run(options: Options, given: Sequence[str]) -> list[Group]:
@@ -64,15 +65,15 @@ def _image_paths(argument: str) -> list[str]:
 def _load(path: str, options: Options, stated: Snapshot) -> Snapshot:
     if _is_live(path):
         return load_context(replace(options, python=path)).snapshot
-    return _with_stated_facts(_read_file(path), stated)
+    return _with_stated_facts(_read_file(path, options), stated)
 
 
-def _read_file(path: str) -> Snapshot:
+def _read_file(path: str, options: Options) -> Snapshot:
     if path != "empty" and os.path.isfile(path):
         text = read_text(path)
         if reader.is_lock(text):
             return _snapshot_of(reader.parse(text, path))
-    return saved.load(path)
+    return read_saved(path, options)
 
 
 def _snapshot_of(lock: Lock) -> Snapshot:

@@ -67,6 +67,11 @@ def parse(text: str, path: str) -> dict[str, Package]:
     return dict(sorted(packages.items()))
 
 
+def package_in(line: str) -> Package | None:
+    """Read one line of a list. None if it names no package."""
+    return _package(_cleaned(line))
+
+
 def _lines(text: str, path: str) -> list[str]:
     """Return the lines of a list. The rows of a JSON list are written as `conda list` would."""
     if not re.match(r"\[\s*[{\]]", text):

@@ -1,20 +1,19 @@
-"""A Snapshot from a file: saved JSON, or a list from pip freeze, pip list, uv or conda."""
+"""A Snapshot from a file: saved JSON, a list from pip, uv or conda, or a bug report."""
 
 from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read_text
-from pinsmith.image import package_list, serial
+from pinsmith.image import bug_report, package_list, serial
 from pinsmith.image.snapshot import Interpreter, Snapshot
 
-# A lock file's name -> the command that makes a list from it.
+# A lock that pinsmith cannot read -> the command that makes a list from it.
 _OTHER_TOOLS_LOCKS = {
-    "uv.lock": "uv export --no-hashes",
-    "poetry.lock": "poetry export --without-hashes",
     "pdm.lock": "pdm export --without-hashes",
     "Pipfile.lock": "pipenv requirements",
 }
@@ -33,7 +32,7 @@ _LINUX = {
 
 
 def load(path: str) -> Snapshot:
-    """Read a saved snapshot or a list of packages. The path `empty` means an image with nothing in it."""
+    """Read a saved snapshot, a list of packages or a bug report. `empty` is an image with nothing in it."""
     if path == "empty":
         return Snapshot(Interpreter(markers=_LINUX), {}, origin="an empty image")
     _refuse_if_lock(path)
@@ -43,6 +42,30 @@ def load(path: str) -> Snapshot:
         packages = {package.name: package for package in snapshot.packages.values()}
         return replace(snapshot, packages=packages, origin=path)
 
+    report = bug_report.parse(text, path)
+    if report is None:
+        return _of_list(text, path)
+    if not report.is_filtered:
+        with suppress(BadInput):
+            whole = _of_list(text, path)
+            if report.stated.keys() <= whole.packages.keys():
+                return whole  # the report's lines were only a header above a list
+    return _of_report(report)
+
+
+def _of_report(report: bug_report.BugReport) -> Snapshot:
+    if not report.packages:
+        raise BadInput(f"{report.path} lists no packages", "Give the output of `pip freeze`.")
+    python = Interpreter(markers=_LINUX | report.markers)
+    snapshot = Snapshot(
+        python, report.packages, hardware=report.hardware, origin=report.path, is_partial=True
+    )
+    if report.python:
+        return with_python_version(snapshot, report.python)
+    return snapshot
+
+
+def _of_list(text: str, path: str) -> Snapshot:
     packages = package_list.parse(text, path)
     python = packages.pop("python", None)  # conda lists it
     snapshot = Snapshot(Interpreter(markers=_LINUX), packages, origin=path)

@@ -184,6 +184,11 @@ class Snapshot:
     choices: Choices = field(default_factory=Choices)
     open_journal: str | None = None  # the folder of a change that did not finish
     origin: str | None = None  # the file that it was read from; None for a live image
+    is_partial: bool = False  # from a bug report: a package that it does not list may be installed too
+
+    def may_hold(self, name: str) -> bool:
+        """Return whether it is unknown if this package is installed."""
+        return self.is_partial and name not in self.packages
 
     @property
     def title(self) -> str:

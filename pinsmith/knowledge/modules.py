@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from pinsmith.base.text import normalise
 from pinsmith.knowledge import toml
@@ -23,6 +23,14 @@ class Modules:
 
     well_known: dict[str, str]  # module -> the normalised name of its distribution
     retired_modules: dict[str, Retired]  # by top-level name
+    conda_names: dict[str, str]  # conda's name for a package -> PyPI's
+    conda_system: tuple[str, ...]  # patterns of conda's packages that hold no module of the job's
+    space_installs: dict[str, tuple[str, ...]]  # a Space's SDK -> what the platform installs with it
+
+    @cached_property
+    def distributions(self) -> frozenset[str]:
+        """The names of all the well-known packages."""
+        return frozenset([*self.well_known.values(), *self.conda_names.values()])
 
     def distribution_of(self, module: str) -> str | None:
         """Return the distribution that provides a module, or None if the table does not list it."""
@@ -52,4 +60,11 @@ def load() -> Modules:
     retired_modules = {}
     for module, row in table.table("retired").tables():
         retired_modules[module] = Retired(row.required("python"), row.text("distribution") or None)
-    return Modules(distributions, retired_modules)
+    conda, spaces = table.table("conda"), table.table("space_installs")
+    return Modules(
+        well_known=distributions,
+        retired_modules=retired_modules,
+        conda_names=conda.table("names").data,
+        conda_system=conda.texts("system"),
+        space_installs={sdk: spaces.texts(sdk) for sdk in spaces.data},
+    )

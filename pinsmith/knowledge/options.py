@@ -17,6 +17,8 @@ class Option(NamedTuple):
     if_given: bool
     imports: str
     unless: tuple[str, ...]
+    unless_passed: dict[str, tuple[str, ...]]
+    falls_back: bool
     floors: tuple[str, ...]
 
 
@@ -40,6 +42,7 @@ def load() -> OptionTable:
 
 def _option(row: toml.Table) -> Option:
     row.allow(*Option._fields)
+    passed = row.table("unless_passed")
     return Option(
         calls=row.texts("calls"),
         keywords=row.texts("keywords"),
@@ -47,5 +50,7 @@ def _option(row: toml.Table) -> Option:
         if_given=row.flag("if_given"),
         imports=row.text("imports"),
         unless=row.texts("unless"),
+        unless_passed={keyword: passed.texts(keyword) for keyword in passed.data},
+        falls_back=row.flag("falls_back"),
         floors=row.requirements("floors"),
     )

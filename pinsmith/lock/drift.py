@@ -52,6 +52,8 @@ def describe(locked: Package, installed: Package | None) -> str:
 
 def _check_locked(case: Case, lock: Lock, locked: Mapping[str, Package]) -> Iterator[Finding]:
     for name in differing(case, lock, locked):
+        if case.snapshot.may_hold(name):
+            continue
         what = f"{lock.path} {describe(locked[name], case.snapshot.packages.get(name))}"
         if name in lock.supplied:
             fix = "start from the image that was locked"

@@ -39,7 +39,9 @@ def check(case: Case, model: Model) -> Iterator[Finding | Skipped]:
     table = case.knowledge.models
     package = case.snapshot.packages.get(table.package)
     registered = _registered_types(case, model)
-    if registered:
+    if case.snapshot.may_hold(table.package):
+        yield Skipped(UNSUPPORTED, f"the version of {table.package} is not known")
+    elif registered:
         if model.model_type not in registered:
             yield _unsupported(case, model, package)
     elif package is None or _is_too_old(package, model):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, TextIO
 
 from pinsmith.base.advice import Command, Prose, advice
@@ -10,9 +11,10 @@ from pinsmith.base.text import counted, listed
 from pinsmith.checks.declared import MISSING
 from pinsmith.checks.finding import ERROR, NOTE, Finding, Report, Skipped
 from pinsmith.checks.gate import is_repairable
+from pinsmith.checks.windows import UNMET
 from pinsmith.output import console
 from pinsmith.output.console import INDENT
-from pinsmith.output.suggestions import render
+from pinsmith.output.suggestions import ExactCommand, render
 
 _SMALLEST_GROUP = 3  # from this many on, missing packages are shown as one finding
 
@@ -93,6 +95,23 @@ def _merge_missing(missing: list[Finding]) -> Finding:
     return Finding(MISSING, missing[0].severity, names, what, fix=fix)
 
 
+def _fold_unmet(findings: Sequence[Finding], project_root: str) -> list[Finding]:
+    """On a laptop, most of a project is not installed. That says nothing of whether it will build."""
+    unmet = [each for each in findings if each.id == UNMET and each.file and each.severity != NOTE]
+    if not unmet:
+        return list(findings)
+    folded = unmet[0]
+    if len(unmet) > 1:
+        names = list(dict.fromkeys(each.subjects[0] for each in unmet))
+        files = list(dict.fromkeys(each.file or "" for each in unmet))
+        what = f"the image does not meet {len(unmet)} requirements in {listed(files, 3)}: {listed(names)}"
+        folded = replace(folded, what=what, why="", file=None, line=None)
+    preflight = ExactCommand("preflight", (project_root,))
+    fix = advice(folded.fix, "; or, to see whether the project will build elsewhere, ", preflight)
+    others = set(unmet[1:])
+    return [replace(folded, fix=fix) if each is unmet[0] else each for each in findings if each not in others]
+
+
 def show_skipped(skipped: Iterable[Skipped], stream: TextIO | None = None) -> None:
     """Print the checks that could not run, with one line for each reason. `--quiet` drops them."""
     if console.is_quiet():
@@ -117,9 +136,14 @@ def tally(report: Report) -> str:
     return listed(counts)
 
 
-def show_verdict(report: Report, title: str, stream: TextIO | None = None) -> None:
-    """Print the findings, the skipped checks, and whether the image passes."""
-    show_findings(report.findings, stream)
+def show_verdict(
+    report: Report, title: str, stream: TextIO | None = None, project_root: str | None = None
+) -> None:
+    """Print the findings, the skipped checks, and whether the image passes.
+
+    With `project_root`, the project's unmet requirements are shown as one finding.
+    """
+    show_findings(_fold_unmet(report.findings, project_root) if project_root else report.findings, stream)
     show_skipped(report.skipped, stream)
     console.conclude(report.ok, f"{tally(report)} in {title}", stream)
 

@@ -20,6 +20,7 @@ _PATH_WORDS = ("sys.path", "sys.modules[", "sys.meta_path", "os.chdir", "addsite
 _PATH_COMMANDS = ("cd", "git", "wget", "curl", "unzip", "tar", "run", "writefile", "file", "conda", "cp")
 _SPAWN_WORDS = ("subprocess", "os.system", "get_ipython")
 _PIP_INSTALL = re.compile(r"""pip3?["',\s]+install""")
+_OWN_IMAGE = re.compile(r"Image\s*\.(?:debian_slim|from_registry|from_dockerfile|micromamba)\b")
 _SCRIPT_NAME = re.compile(r"""(?<=[\s"'])[\w./-]{1,200}\.py(?=[\s"'])""")
 
 _Source = tuple[str, Callable[[int], Place]]  # code, and the place of each of its lines
@@ -39,6 +40,8 @@ def read(text: str, path: str, table: Libraries, is_imported: bool = False) -> S
         script.installs = bool(_PIP_INSTALL.search(all_code))
         script.copies_out |= table.results.copies_out(all_code)
         script.may_start = _SCRIPT_NAME.findall(all_code)
+
+    script.has_own_image = "modal" in all_code and bool(_OWN_IMAGE.search(all_code))
 
     cells = _parse(sources, script)
     names = Names(cell.tree for cell in cells)

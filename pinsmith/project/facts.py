@@ -26,7 +26,7 @@ class RequirementsFile:
     @property
     def is_binding(self) -> bool:
         """Whether the image must meet it already. The other kinds install what they ask for."""
-        return self.is_main and self.kind in (kinds.PIP, kinds.PYPROJECT)
+        return self.is_main and self.kind in kinds.LISTS
 
 
 class Unreadable(NamedTuple):
@@ -45,6 +45,7 @@ class Project:
     root: str = "."  # the folder that holds its requirements
     program: Program | None = None  # what the command starts
     allowed: tuple[str, ...] = ()  # the packages of `--allow`
+    expects_install: bool = False  # no script is judged by a release that the project's own files replace
     # The scripts that may be started. True for one that was named, False for one found in a folder.
     entries: dict[str, bool] = field(default_factory=dict)
     # Requirements that nobody named, but that lie with the code. They are not checked.

@@ -18,7 +18,7 @@ _NEVER_CODE = re.compile(
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _NOT_THE_JOB = re.compile(
     r"(tests?|docs?|build|dist)/|(test_.*|.*_test|conftest|setup|noxfile)\.py"
-    r"|(.*[-_.])?(dev|tests?|docs?|lint|ci)([-_.].*)?\.(txt|in)"
+    r"|(.*[-_.])?(dev|tests?|docs?|lint|ci)([-_.].*)?\.(txt|in|ya?ml)"
 )
 _REQUIREMENTS = re.compile(r"(.*[-_./])?(requirements|constraints)([-_./].*)?\.(txt|in)")
 
@@ -98,7 +98,7 @@ def _is_known_format(folder: str, name: str) -> bool:
     if kind in (kinds.README, kinds.PYPROJECT):
         return name in ("readme.md", "pyproject.toml")
     if kind != kinds.PIP:
-        return True
+        return kind not in kinds.LOCKS  # only the one at the top counts, and `reading.py` adds that
     if folder == "requirements":
         name = f"{folder}/{name}"
     return bool(_REQUIREMENTS.fullmatch(name))

@@ -66,6 +66,16 @@ class Providers:
         ]
 
     @cached_property
+    def offers(self) -> dict[str, str]:
+        """The packages that only an extra, a group or a further file asks for, each with that flag or file."""
+        offers: dict[str, str] = {}
+        for file in self._project.requirements_files:
+            offers |= file.requirements.optional
+            if not file.is_binding:
+                offers |= {requirement.name: file.path for requirement in file.requirements.required}
+        return offers
+
+    @cached_property
     def _declared(self) -> dict[str, Requirement]:
         """By name, without the words for a build. The user's own requirement comes first."""
         goal = self._case.goal

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 from pinsmith.base.errors import BadInput
 from pinsmith.checks.case import Case
@@ -14,7 +16,7 @@ from pinsmith.knowledge.job import Program
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.modules.api import Api, SymbolInfo, config_of
 from pinsmith.modules.source import Source
-from pinsmith.project import code, files, local_imports
+from pinsmith.project import code, expected, files, local_imports, trainer_config
 from pinsmith.project.facts import Project, RequirementsFile, Unreadable
 from pinsmith.project.local_imports import LocalImports
 from pinsmith.project.script import CERTAIN, Import, Script
@@ -30,18 +32,35 @@ _COMMAND = "<command>"  # stands for the file of code that is on the command lin
 _MAX_PATH_LENGTH = 4096
 
 
+class Wishes(NamedTuple):
+    """What the user's flags say about reading a project."""
+
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    expects_install: bool = False
+
+
+NO_WISHES = Wishes()
+
+
 def read(
-    paths: Sequence[str], snapshot: Snapshot, knowledge: Knowledge, program: Program | None = None
+    paths: Sequence[str],
+    snapshot: Snapshot,
+    knowledge: Knowledge,
+    program: Program | None = None,
+    wishes: Wishes = NO_WISHES,
 ) -> Project:
     """Read the named paths, the code that a command starts, and the local modules that they import.
 
     A named file that cannot be read raises BadInput. Any other goes to `Project.unreadable`.
     """
     source = Source(snapshot) if snapshot.origin is None else None
-    project_reader = _Reader(knowledge.libraries)
+    project_reader = _Reader(knowledge.libraries, wishes)
     if program:
         project_reader.add_program(program, source)
     project = project_reader.read(paths)
+    if wishes.expects_install:
+        _expect_install(project, snapshot, knowledge)
     if source:
         project.absent = _absent_modules(project, source, knowledge)
     return project
@@ -54,9 +73,21 @@ def look_up_symbols(project: Project, case: Case) -> None:
         project.real_paths = _real_paths(project)
 
 
+def _expect_install(project: Project, snapshot: Snapshot, knowledge: Knowledge) -> None:
+    project.expects_install = True
+    for file in project.requirements_files:
+        if file.requirements.unnamed:
+            expected.name_repositories(file.requirements, snapshot, knowledge.modules)
+        if file.kind in kinds.LOCKS and not file.is_main:
+            expected.trim_lock(file.requirements, project, snapshot, knowledge.libraries.libraries)
+    for script in project.scripts.values():
+        script.installs |= script.has_own_image
+
+
 class _Reader:
-    def __init__(self, table: Libraries) -> None:
+    def __init__(self, table: Libraries, wishes: Wishes) -> None:
         self.table = table
+        self.wishes = wishes
         self.project = Project()
         self.local_imports = LocalImports(self.project.modules)
         self.first_paths: dict[str, str] = {}  # real path -> the path that first led to the file
@@ -107,7 +138,7 @@ class _Reader:
             return
         self.first_paths[os.path.realpath(path)] = path
         if "/// script" in text and kinds.kind_of(path) == kinds.SCRIPT:
-            self.project.nearby_files.append(_requirements_file(path, is_main=True))
+            self.project.nearby_files.append(self._requirements_file(path, is_main=True))
 
     def _add_entry(self, script: Script) -> bool:
         if script.syntax_errors:
@@ -126,6 +157,19 @@ class _Reader:
         for path in paths:
             self._try_to_add(path, is_main=os.path.relpath(path, root).lower() in _MAIN_FILES)
             self._mark_entry(path, is_named=False)
+        self._unmark_alternatives()
+        for name in kinds.LOCKS if self.wishes.expects_install else ():
+            if os.path.isfile(os.path.join(root, name)):
+                self._try_to_add(os.path.normpath(os.path.join(root, name)), is_main=False)
+
+    def _unmark_alternatives(self) -> None:
+        """Of several trainer configs in a folder, any one may be meant for another machine."""
+        entries = self.project.entries
+        configs = [path for path, script in self.project.scripts.items() if script.is_config]
+        if len(configs) > 1:
+            for path in configs:
+                if not entries.get(path):
+                    entries.pop(path, None)
 
     def _add_space_app(self) -> None:
         """A Space imports its SDK, and starts its `app_file`."""
@@ -147,7 +191,7 @@ class _Reader:
             path = os.path.normpath(os.path.join(self.project.root, name))
             if os.path.isfile(path) and os.path.realpath(path) not in self.first_paths:
                 with suppress(BadInput):
-                    self.project.nearby_files.append(_requirements_file(path, is_main=True))
+                    self.project.nearby_files.append(self._requirements_file(path, is_main=True))
 
     def _follow_imports(self) -> None:
         """Read the local modules that the scripts import or may start, and theirs in turn."""
@@ -185,11 +229,14 @@ class _Reader:
         project = self.project
         kind = kinds.kind_of(path)
         if kind == kinds.PIP:  # it may be a pipe, which can be read only once
-            project.requirements_files.append(_requirements_file(path, is_main))
+            project.requirements_files.append(self._requirements_file(path, is_main))
+            return True
+        if kind in (kinds.CONDA, kinds.YAML):
+            self._add_yaml(path, is_named=is_main)
             return True
         text = kinds.read(path)
         if kind != kinds.SCRIPT or "/// script" in text:
-            project.requirements_files.append(_requirements_file(path, is_main))
+            project.requirements_files.append(self._requirements_file(path, is_main))
         if kind in (kinds.SCRIPT, kinds.NOTEBOOK):
             project.scripts[path] = code.read(text, path, self.table, is_imported)
         elif kind == kinds.README and is_main and project.space is None:
@@ -198,12 +245,39 @@ class _Reader:
             project.copies_out |= self.table.results.copies_out(text)
         return True
 
+    def _add_yaml(self, path: str, is_named: bool) -> None:
+        """The content tells what it is. In a folder, one that is of no use here is passed over."""
+        if not is_named and not _may_be_of_use(path):
+            return
+        from pinsmith.requirements import conda, yaml_file  # here, since PyYAML is slow to load
 
-def _requirements_file(path: str, is_main: bool) -> RequirementsFile:
-    kind, requirements = kinds.kind_of(path), RequirementSet()
-    is_constraints = kind == kinds.PIP and "constraint" in os.path.basename(path).lower()
-    reader.read_file(path, requirements, constraints=is_constraints)
-    return RequirementsFile(path, kind, requirements, is_main)
+        root = yaml_file.parse(kinds.read(path), path)
+        config = trainer_config.read(root, is_named)
+        if config:
+            self.project.scripts[path] = config
+        elif conda.is_environment(root) or (is_named and kinds.kind_of(path) == kinds.CONDA):
+            file = self._requirements_file(path, is_named)
+            self.project.requirements_files.append(replace(file, kind=kinds.CONDA))
+        elif is_named:
+            hint = (
+                "pinsmith reads conda's environment.yml, and the configs of axolotl, LLaMA-Factory and trl."
+            )
+            raise BadInput(f"{path} is neither a conda environment nor a trainer's config", hint)
+
+    def _requirements_file(self, path: str, is_main: bool) -> RequirementsFile:
+        kind, requirements = kinds.kind_of(path), RequirementSet()
+        if is_main or kind in kinds.LOCKS:
+            requirements = RequirementSet(extras=self.wishes.extras, groups=self.wishes.groups)
+        is_constraints = kind == kinds.PIP and "constraint" in os.path.basename(path).lower()
+        reader.read_file(path, requirements, constraints=is_constraints)
+        return RequirementsFile(path, kind, requirements, is_main)
+
+
+def _may_be_of_use(path: str) -> bool:
+    try:
+        return trainer_config.may_be_read(kinds.read(path))
+    except BadInput:  # such as a large file of data
+        return False
 
 
 def _root(paths: Sequence[str], program: Program | None) -> str:

@@ -105,4 +105,7 @@ class Script:
     may_start: list[str] = field(default_factory=list)  # scripts that it names, if it starts processes
     extends_path: bool = False  # it may find modules in places of its own
     installs: bool = False  # it runs pip in a way that is not followed
+    has_own_image: bool = False  # it declares the image that its functions run in, as with Modal
+    is_config: bool = False  # it is a trainer's YAML, which stands for one call
+    model: str = ""  # the model that such a config names
     copies_out: bool = False  # a shell command of its own moves files elsewhere

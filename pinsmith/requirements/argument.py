@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pinsmith.requirements.locations import Location
 
 _LOCATION = re.compile(r"[\w+]+://|[.~/]|file:|[^\s@;]*/|[^@;]*\.(?:whl|zip|tar\.gz|tgz)\b", re.IGNORECASE)
+_PYPI = re.compile(r"https://pypi\.(?:python\.)?org/")
 _TORCH_INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cu\d+|cpu|xpu|rocm[\d.]+)\b")
 
 
@@ -53,6 +54,18 @@ def _add_unnamed(location: Location, origin: Origin, into: RequirementSet) -> No
         into.skip(origin, "an extra or a marker on a URL that has no name; write it as `name[extra] @ URL`")
     if not location.marker:
         into.unnamed.append((location.url, origin))
+
+
+def add_index(url: str, place: Place, into: RequirementSet) -> None:
+    """Add an index that serves some of a project's packages. The planner chooses torch's index itself."""
+    build, option = torch_build(url), ("extra-index-url", credentials.remember(url))
+    if build:
+        into.torch_indexes.setdefault(build, url)
+        if all(build != known for known, _ in into.torch_builds):
+            into.torch_builds.append((build, place))
+    elif "://" in url and not _PYPI.match(url) and option not in into.index_origins:
+        into.index_options.append(option)
+        into.index_origins[option] = str(place)
 
 
 def torch_build(url: str) -> str | None:

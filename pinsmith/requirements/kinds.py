@@ -1,11 +1,13 @@
 """The kinds of file that pinsmith reads, and how each is recognised and decoded.
 
-To add a format, give it a name and a suffix here, and a reader in `reader.py`. Nothing else needs to change.
+To add a format, give it a name here, and a reader in `reader.py`. Then `-r` takes it, and `check` does if
+it is named. `project/files.py` says which names are read in a folder.
 """
 
 from __future__ import annotations
 
 import os
+import re
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import MEGABYTE, read_bytes, read_requirements, read_text
@@ -17,6 +19,15 @@ NOTEBOOK = "notebook"
 DOCKERFILE = "Dockerfile"
 SHELL = "shell script"
 README = "README"
+UV_LOCK = "uv.lock"
+POETRY_LOCK = "poetry.lock"
+CONDA = "conda environment"
+YAML = "YAML file"  # only its content tells whether it is conda's, a trainer's or neither
+
+LOCKS = (UV_LOCK, POETRY_LOCK)
+LISTS = (PIP, PYPROJECT, CONDA, *LOCKS)  # they say what the image should hold, and run no command
+
+_CONDA_NAME = re.compile(r"(.*[-_.])?(environment|conda)([-_.].*)?")
 
 _BY_SUFFIX = {
     ".toml": PYPROJECT,
@@ -28,12 +39,18 @@ _BY_SUFFIX = {
     ".sbatch": SHELL,
     ".slurm": SHELL,
     ".md": README,
+    ".yml": YAML,
+    ".yaml": YAML,
 }
 
 
 def kind_of(path: str) -> str:
     """Return a file's kind, by its name. Any other name is in pip's format, as for `pip install -r`."""
     stem, suffix = os.path.splitext(os.path.basename(path).lower())
+    if stem + suffix in LOCKS:
+        return stem + suffix
+    if _BY_SUFFIX.get(suffix) == YAML and _CONDA_NAME.fullmatch(stem):
+        return CONDA
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
     if stem.startswith(("dockerfile", "containerfile")) and suffix != ".dockerignore":
@@ -50,6 +67,8 @@ def read(path: str) -> str:
         return read_requirements(path, MEGABYTE)
     if kind == NOTEBOOK:
         return read_text(path, 64 * MEGABYTE)  # it holds its outputs too
+    if kind in LOCKS:
+        return read_text(path, 16 * MEGABYTE)
     return read_text(path, MEGABYTE)
 
 

@@ -88,3 +88,24 @@ def _project_name(folder: str) -> str:
     if not os.path.isfile(path):
         return ""
     return toml.Table(toml.parse(read_text(path), path), path).table("project").text("name")
+
+
+def of_source(source: dict[str, object], file: str) -> str | None:
+    """Return the path or the URL in a table of uv's or Poetry's. None for any other source, such as an index."""
+    if "path" in source:
+        return os.path.abspath(os.path.join(os.path.dirname(file), str(source["path"])))
+    if "git" in source:
+        url = str(source["git"]).removeprefix("git+")
+        if "://" not in url:  # as in git@host:owner/repo.git
+            url = "ssh://" + url.replace(":", "/", 1)
+        url = f"git+{url}"
+        revision = source.get("rev") or source.get("tag") or source.get("branch")
+        if revision:
+            url += f"@{revision}"
+    elif "url" in source:
+        url = str(source["url"])
+    else:
+        return None
+    if "subdirectory" in source:
+        url += f"#subdirectory={source['subdirectory']}"
+    return url

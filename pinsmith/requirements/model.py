@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from pinsmith.base.text import normalise
 from pinsmith.knowledge.requirement import Origin, Requirement
 from pinsmith.requirements.place import Place
+
+EXTRA, GROUP = "extra", "group"
+ALL = "*"  # in place of the name of an extra or a group
 
 
 @dataclass
@@ -21,6 +25,14 @@ class RequirementSet:
     editable: set[str] = field(default_factory=set)  # the URLs given with -e
     skipped: list[tuple[str, str]] = field(default_factory=list)  # (origin, what was left out and why)
     has_hashes: bool = False
+    # The extras and the dependency groups to read. They are set before a file is read.
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    offered: set[tuple[str, str]] = field(default_factory=set)  # each (EXTRA or GROUP, name) in the files
+    optional: dict[str, str] = field(default_factory=dict)  # a package of the others -> `--extra NAME`
+    from_conda: set[str] = field(default_factory=set)  # conda installs these, so PyPI may lack the version
+    locked_versions: dict[Requirement, str] = field(default_factory=dict)  # of a lock's URLs
+    torch_indexes: dict[str, str] = field(default_factory=dict)  # build -> URL, from a lock or from Poetry
     # The rest is for `check` alone.
     places: dict[Requirement, Place] = field(default_factory=dict)
     conditional: list[Requirement] = field(default_factory=list)  # installed on some runs only
@@ -35,6 +47,16 @@ class RequirementSet:
     def skip(self, where: Place | Origin, what: str) -> None:
         """Record something that was left out, so that the report can say so."""
         self.skipped.append((str(where), what))
+
+    def takes(self, kind: str, name: str) -> bool:
+        """Record that a file has this extra or group, and return whether it was asked for."""
+        self.offered.add((kind, normalise(name)))
+        chosen = self.extras if kind == EXTRA else self.groups
+        return ALL in chosen or normalise(name) in map(normalise, chosen)
+
+    def offer(self, package: str, kind: str, name: str) -> None:
+        """Record a package of an extra or a group that was not asked for."""
+        self.optional.setdefault(package, f"--{kind} {name}")
 
     def make_constraints(self, start: int) -> None:
         """Turn the requirements from this position on into constraints."""

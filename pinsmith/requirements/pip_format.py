@@ -34,7 +34,7 @@ _PER_REQUIREMENT_OPTIONS = re.compile(r"\s--(?:hash|config-settings|global-optio
 def read(path: str, into: RequirementSet, include: Include) -> None:
     """Add what each line of the file asks for."""
     for number, line in logical_lines(read_requirements(path, MEGABYTE)):
-        _read_line(line, Place(path, number), into, include)
+        read_line(line, Place(path, number), into, include)
 
 
 def logical_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -56,7 +56,8 @@ def without_options(line: str) -> str:
     return _PER_REQUIREMENT_OPTIONS.split(line, maxsplit=1)[0]
 
 
-def _read_line(line: str, place: Place, into: RequirementSet, include: Include) -> None:
+def read_line(line: str, place: Place, into: RequirementSet, include: Include) -> None:
+    """Add what one of the `logical_lines` asks for."""
     text = without_options(line)
     if line.startswith("-"):
         for name, value in options_in(text, place):

@@ -1,7 +1,4 @@
-"""Read the requirements in a file of any kind.
-
-To add a format, give it a name and a suffix in `kinds.py`, and a branch in `_read_other` here.
-"""
+"""Read the requirements in a file of any kind."""
 
 from __future__ import annotations
 
@@ -46,16 +43,38 @@ def read_file(
 
 
 def _read_other(kind: str, text: str, path: str, into: RequirementSet, include: Include) -> None:
-    # Imported here, so that the gate does not load them for a plain requirements file.
-    from pinsmith.requirements import dockerfile, notebook, pip_commands, shell, space, toml_formats
+    # The imports are in the functions, so that the gate loads only what its files need.
+    if kind in (kinds.PYPROJECT, kinds.SCRIPT, *kinds.LOCKS):
+        _read_toml(kind, text, path, into, include)
+    elif kind in (kinds.CONDA, kinds.YAML):
+        from pinsmith.requirements import conda
+
+        conda.read(text, path, into, include)
+    elif kind == kinds.README:
+        from pinsmith.requirements import space
+
+        space.add_requirements(space.parse(text, path), into)
+    else:
+        _read_commands(kind, text, path, into, include)
+
+
+def _read_toml(kind: str, text: str, path: str, into: RequirementSet, include: Include) -> None:
+    from pinsmith.requirements import locks, toml_formats
 
     if kind == kinds.PYPROJECT:
         toml_formats.read_pyproject(text, path, into, include)
     elif kind == kinds.SCRIPT:
         toml_formats.read_script(text, path, into)
-    elif kind == kinds.README:
-        space.add_requirements(space.parse(text, path), into)
-    elif kind == kinds.NOTEBOOK:
+    elif kind == kinds.UV_LOCK:
+        locks.read_uv(text, path, into)
+    else:
+        locks.read_poetry(text, path, into)
+
+
+def _read_commands(kind: str, text: str, path: str, into: RequirementSet, include: Include) -> None:
+    from pinsmith.requirements import dockerfile, notebook, pip_commands, shell
+
+    if kind == kinds.NOTEBOOK:
         pip_commands.read(notebook.parse(text, path).commands, into, include)
     elif kind == kinds.DOCKERFILE:
         pip_commands.read(dockerfile.commands(text, path), into, include)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from bisect import bisect_left
-from collections import defaultdict
 
 from packaging.requirements import Requirement as ParsedRequirement
 
@@ -13,30 +11,45 @@ from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise, read_text
 from pinsmith.knowledge import toml
-from pinsmith.requirements import argument
-from pinsmith.requirements.model import Include, RequirementSet
+from pinsmith.requirements import argument, locations, optional
+from pinsmith.requirements.model import EXTRA, GROUP, Include, RequirementSet
 from pinsmith.requirements.place import Place
-
-_QUOTE = re.compile("['\"]")
+from pinsmith.requirements.poetry import Poetry
+from pinsmith.requirements.toml_lines import Lines
 
 
 def read_pyproject(text: str, path: str, into: RequirementSet, include: Include) -> None:
-    """Add a project's dependencies. Extras and groups are left out: users name them, as in `.[train]`."""
+    """Add a project's dependencies, with the extras and the groups that `into` asks for."""
     root = toml.Table(toml.parse(text, path), path)
     if "lock-version" in root.data:
         raise BadInput(f"{path} is a lock, not a list of requirements", "Pass it with --lock.")
     project, tool = root.table("project"), root.table("tool")
-    lines = _Lines(text, path)
-    _read(project, tool.table("uv"), lines, lines.find(r"^\s*\[\s*project\s*\]"), into)
-    if "dependencies" in project.texts("dynamic"):
+    lines = Lines(text, path)
+    _read(project, tool.table("uv"), lines, lines.start_of(project), into)
+    _add_dependencies(optional.chosen_lines(root, lines, into), tool.table("uv"), into)
+    for file in optional.chosen_files(root, into):
+        include(file, into, False)
+    _read_poetry(tool.table("poetry"), project, lines, into)
+    if "dependencies" in project.texts("dynamic") and "dependencies" not in tool.table("poetry").data:
         files = tool.table("setuptools").table("dynamic").table("dependencies").texts("file")
         for name in files:
             include(os.path.join(os.path.dirname(path), name), into, False)
         if not files:
             into.skip(lines.place(r"^\s*dynamic"), "dependencies that a build computes")
-    elif "dependencies" in tool.table("poetry").data and "dependencies" not in project.data:
-        reason = "Poetry's own table of dependencies; pass the output of `poetry export`"
-        into.skip(lines.place(r"tool\.poetry"), reason)
+
+
+def _read_poetry(table: toml.Table, project: toml.Table, lines: Lines, into: RequirementSet) -> None:
+    poetry = Poetry(table, lines)
+    if "dependencies" not in project.data:  # from Poetry 2 on, that list comes first
+        poetry.add_main(into)
+    for kind, lists in ((EXTRA, poetry.extras()), (GROUP, poetry.groups())):
+        for label, dependencies in lists.items():
+            is_chosen = into.takes(kind, label)
+            for holder, name in dependencies:
+                if is_chosen:
+                    poetry.add(holder, name, into)
+                else:
+                    into.offer(normalise(name), kind, label)
 
 
 def add_optional_limits(path: str, into: RequirementSet) -> None:
@@ -47,7 +60,7 @@ def add_optional_limits(path: str, into: RequirementSet) -> None:
     lists = [*root.table("project").table("optional-dependencies").data.items()]
     lists += root.table("dependency-groups").data.items()
     lists += [(key, uv.data.get(key)) for key in ("dev-dependencies", "override-dependencies")]
-    lines = _Lines(text, path)
+    lines = Lines(text, path)
     start = len(into.required)
     for key, items in lists:
         if not isinstance(items, list):
@@ -74,7 +87,7 @@ def read_script(text: str, path: str, into: RequirementSet) -> None:
     # Blank lines stand in for what is above, so that TOML's line numbers are the script's.
     block = "\n" * (start + 1) + "\n".join(row[1:] for row in rows[start + 1 : end])
     root = toml.Table(toml.parse(block, f"the script block of {path}"), path)
-    _read(root, root.table("tool").table("uv"), _Lines(block, path), start, into)
+    _read(root, root.table("tool").table("uv"), Lines(block, path), start, into)
 
 
 def _end_of_block(rows: list[str], start: int, path: str) -> int:
@@ -86,57 +99,28 @@ def _end_of_block(rows: list[str], start: int, path: str) -> int:
     raise BadInput(f"{path}:{start + 1}: the `# /// script` block is not closed", "End it with `# ///`.")
 
 
-class _Lines:
-    """TOML parsers keep no positions, so each value is looked up in the text again."""
-
-    def __init__(self, text: str, path: str) -> None:
-        self.path = path
-        self.rows = ["" if row.lstrip().startswith("#") else row for row in text.split("\n")]
-        self.strings: dict[str, list[int]] = defaultdict(list)  # text after a quote -> the rows that have it
-        for number, row in enumerate(self.rows):
-            for string in _QUOTE.split(row)[1:-1]:
-                self.strings[string.removesuffix("\\")].append(number)
-
-    def find(self, pattern: str, start: int = 0) -> int:
-        search = re.compile(pattern).search
-        for number in range(start, len(self.rows)):
-            if search(self.rows[number]):
-                return number
-        return start
-
-    def place(self, pattern: str, start: int = 0) -> Place:
-        return Place(self.path, self.find(pattern, start) + 1)
-
-    def items(self, table: toml.Table, key: str, start: int) -> list[tuple[str, Place]]:
-        row = self.find(rf"(?<![\w-]){key}\W*=", start)
-        items = []
-        for item in table.texts(key):
-            rows = self.strings[_QUOTE.split(item)[0]]
-            following = bisect_left(rows, row)
-            if following < len(rows):
-                row = rows[following]
-            items.append((item, Place(self.path, row + 1)))
-        return items
-
-
-def _read(table: toml.Table, uv: toml.Table, lines: _Lines, start: int, into: RequirementSet) -> None:
+def _read(table: toml.Table, uv: toml.Table, lines: Lines, start: int, into: RequirementSet) -> None:
     python = table.range("requires-python")
     if python:
         into.pythons.append((python, lines.place("requires-python", start)))
-    sources = {normalise(name): source for name, source in uv.table("sources").data.items()}
-    for text, place in lines.items(table, "dependencies", start):
-        _add_dependency(text, sources.get(versions.name_in(text)), place, into)
+    _add_dependencies(lines.items(table, "dependencies", start), uv, into)
     first_constraint = len(into.required)
     for text, place in lines.items(uv, "constraint-dependencies", 0):
         argument.add(text, place, into)
     into.make_constraints(first_constraint)
 
 
+def _add_dependencies(items: list[tuple[str, Place]], uv: toml.Table, into: RequirementSet) -> None:
+    sources = {normalise(name): source for name, source in uv.table("sources").data.items()}
+    for text, place in items:
+        _add_dependency(text, sources.get(versions.name_in(text)), place, into)
+
+
 def _add_dependency(text: str, source: object, place: Place, into: RequirementSet) -> None:
     """`source` is the dependency's entry in `[tool.uv.sources]`, or None."""
     requirement = versions.requirement(text)
-    if requirement and isinstance(source, dict):
-        location = _location(source, place)
+    if requirement and isinstance(source, dict) and "marker" not in source:
+        location = locations.of_source(source, place.file)
         if location:
             editable = source.get("editable") is True
             argument.add(_with_location(requirement, location), place, into, editable)
@@ -154,23 +138,3 @@ def _with_location(requirement: ParsedRequirement, location: str) -> str:
     if requirement.marker:
         text += f" ; {requirement.marker}"
     return text
-
-
-def _location(source: dict[str, object], place: Place) -> str | None:
-    """The path or the URL of a uv source. None for any other, such as an index."""
-    if "marker" in source:
-        return None
-    if "path" in source:
-        return os.path.abspath(os.path.join(os.path.dirname(place.file), str(source["path"])))
-    if "git" in source:
-        url = "git+" + str(source["git"]).removeprefix("git+")
-        revision = source.get("rev") or source.get("tag") or source.get("branch")
-        if revision:
-            url += f"@{revision}"
-    elif "url" in source:
-        url = str(source["url"])
-    else:
-        return None
-    if "subdirectory" in source:
-        url += f"#subdirectory={source['subdirectory']}"
-    return url

@@ -3,8 +3,8 @@
 1. Start the probe. It runs in child processes, which work during step 2.
 2. Load the knowledge: the rules and the tables.
 3. Take the Snapshot from the probe, or from the file that `--from` names. Apply `--gpu` and the like.
-4. Build the Goal from the flags, `[tool.pinsmith]` and the recorded choices.
-5. Read the project, and add what it implies. Then let `--profile auto` choose.
+4. Read the project. Build the Goal from the flags, `[tool.pinsmith]` and the recorded choices.
+5. Add what the project implies. Then let `--profile auto` choose.
 6. Add what depends on the Goal: the profile's own rules, and the variables that matter.
 
 `planning.py` goes on from the Case to a Plan.
@@ -77,13 +77,18 @@ def load_context(options: Options) -> Context:
     # These imports are slow, so they come after the probe has started.
     from pinsmith.checks.case import Case
     from pinsmith.image import live
-    from pinsmith.session import goals, job, tool_settings
+    from pinsmith.session import goals, job, tool_settings, trainer_job
 
     settings = tool_settings.find(".")
     knowledge = _load_knowledge(options, settings)
     snapshot = probing.finish(probe, options, knowledge)
-    goal, requested, notes = goals.build_goal(options, settings, snapshot)
     project = job.read_project(options, snapshot, knowledge)
+    model_notes: list[str] = []
+    if project and not options.model:
+        options = replace(options, model=trainer_job.model_of(project, options.offline, model_notes))
+    goal, requested, notes = goals.build_goal(options, settings, snapshot)
+    notes += model_notes
+    job.refuse_unknown_extras(options, project, requested)
     goal = job.complete_goal(Case(snapshot, goal, knowledge), project, requested, notes)
 
     if goal.profile and goal.profile.rules:

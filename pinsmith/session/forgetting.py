@@ -14,7 +14,7 @@ from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import BadInput
 from pinsmith.image.snapshot import Choices
 from pinsmith.requirements import reader
-from pinsmith.requirements.model import RequirementSet
+from pinsmith.requirements.model import ALL, RequirementSet
 from pinsmith.session import tool_settings
 
 
@@ -33,7 +33,7 @@ def _read(path: str) -> tuple[set[str], bool] | None:
     """A file's requirements, and whether it has a line that cannot be compared. None if it is not known."""
     if not os.path.isfile(path):
         return None
-    asked = RequirementSet()
+    asked = RequirementSet(extras=(ALL,), groups=(ALL,))
     try:
         reader.read_file(path, asked)
         texts = {strip_credentials(requirement.text) for requirement in asked.required}

@@ -23,6 +23,8 @@ class Options:
     requirements: tuple[str, ...] = ()
     requirement_files: tuple[str, ...] = ()
     constraint_files: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()  # of the pyproject.toml or the lock that is read
+    groups: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     omits: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()
@@ -32,6 +34,7 @@ class Options:
     allow: tuple[str, ...] = ()  # packages that may be added for an import, though nothing declares them
     forget: bool = False  # skip the choices that `install` recorded
     strict: bool = False
+    expects_install: bool = False  # judge no script by a release that the project's own files replace
     # How to resolve
     offline: bool = False  # fetch and build nothing, even to learn the name of a package
     upgrade: bool = False  # take the newest releases, and not the proven or the installed ones

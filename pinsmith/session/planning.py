@@ -22,6 +22,7 @@ from pinsmith.planner.plan import Plan
 from pinsmith.session.context import Context
 from pinsmith.session.resolving import open_index_session
 
+_PARTIAL = "The file tells of only some packages. The plan lists the others as new, though they may be there."
 _NO_JOB = "No training stack is installed, and none was asked for. --profile auto chooses one."
 
 
@@ -37,6 +38,9 @@ def index_session(
 
 def make(context: Context, session: IndexSession, progress: Progress) -> Plan:
     """Plan the repair of the image. Nothing in the image changes."""
+    if context.snapshot.is_partial:
+        case = replace(context.case, snapshot=replace(context.snapshot, is_partial=False))
+        context = replace(context, case=case, notes=(*context.notes, _PARTIAL))
     with progress.working("Planning"):
         try:
             plan = planner.plan(context.case, session)

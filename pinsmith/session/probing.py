@@ -45,7 +45,7 @@ def start(options: Options) -> Probe | None:
 
 def finish(probe: Probe | None, options: Options, knowledge: Knowledge) -> Snapshot:
     """Wait for the probe, or read the saved image. Then apply the flags that override or add facts."""
-    snapshot = _live_snapshot(probe, knowledge) if probe else _saved_snapshot(options.source or "")
+    snapshot = _live_snapshot(probe, knowledge) if probe else _saved_snapshot(options)
     snapshot = replace(snapshot, hardware=_stated_hardware(snapshot.hardware, options, knowledge))
     if options.python_version:
         from pinsmith.image.saved import with_python_version
@@ -101,12 +101,26 @@ def _collected(collection: Collection, hardware: Hardware, knowledge: Knowledge)
     return replace(snapshot, packages=packages, host=machine)
 
 
-def _saved_snapshot(source: str) -> Snapshot:
-    """Read a saved image, with its GPUs in CUDA's order. An older snapshot has nvidia-smi's order."""
+def read_saved(path: str, options: Options) -> Snapshot:
+    """Read any file that `--from` takes. For a lock, the options choose the Python, the extras and the groups."""
     from pinsmith.image import saved
+    from pinsmith.requirements import kinds
+
+    if kinds.kind_of(path) in kinds.LOCKS:
+        from pinsmith.requirements import lock_image
+
+        return lock_image.load(path, options.python_version, options.extras, options.groups)
+    if kinds.kind_of(path) == kinds.CONDA:
+        hint = "Pass it with -r, or give the output of `conda list` to --from."
+        raise BadInput(f"{path} says what to install, not what is installed", hint)
+    return saved.load(path)
+
+
+def _saved_snapshot(options: Options) -> Snapshot:
+    """Read a saved image, with its GPUs in CUDA's order. An older snapshot has nvidia-smi's order."""
     from pinsmith.image.snapshot import estimated_speed
 
-    snapshot = saved.load(source)
+    snapshot = read_saved(options.source or "", options)
     hardware, env = snapshot.hardware, snapshot.env
     has_fixed_order = env.get("CUDA_VISIBLE_DEVICES") or env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
     if not hardware.gpus or has_fixed_order:

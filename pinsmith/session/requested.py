@@ -12,7 +12,15 @@ from pinsmith.knowledge.requirement import COMMAND_LINE, Origin, Requirement
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
 
-_FILE_ENDINGS = (".in", ".toml", ".py", ".ipynb")  # a package's name may end like this too
+_FILE_ENDINGS = (
+    ".in",
+    ".toml",
+    ".py",
+    ".ipynb",
+    ".lock",
+    ".yml",
+    ".yaml",
+)  # a package's name may end like this too
 
 
 def read_requested(options: Options, snapshot: Snapshot) -> tuple[RequirementSet, dict[Requirement, str]]:
@@ -20,7 +28,7 @@ def read_requested(options: Options, snapshot: Snapshot) -> tuple[RequirementSet
 
     Also return, for each requirement from a file that can be read again, the file that `-r` named.
     """
-    requested = RequirementSet()
+    requested = RequirementSet(extras=options.extras, groups=options.groups)
     if not (options.requirement_files or options.constraint_files or options.requirements):
         return requested, {}
     from pinsmith.requirements import argument, reader  # here, since the gate seldom needs them

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pinsmith.base import versions
 from pinsmith.base.credentials import strip_credentials
@@ -53,13 +54,36 @@ def _missing_imports(review: Review, script: Script, reported: set[str]) -> Iter
         requirement = review.providers.requirement_for(statement.module, str(statement.place))
         if requirement and requirement.name in reported:
             continue
-        if is_missing(review, script, statement):
-            yield _finding(review, statement, requirement)
+        if is_missing(review, script, statement) and not _comes_with_space(review, requirement):
+            yield _with_doubt(review, script, _finding(review, statement, requirement))
         else:
             unsure.append(statement.top)
     if unsure:
         reason = f"{script.path} may get {listed(unsure)} from what is installed or fetched as it runs"
         yield Skipped(MISSING_IMPORT, reason)
+
+
+def _comes_with_space(review: Review, requirement: Requirement | None) -> bool:
+    """Return whether the project is a Space whose build is still to come, and installs this package."""
+    project, platform = review.project, review.case.platform
+    if not (requirement and project.space and project.expects_install) or (platform and platform.is_space):
+        return False
+    sdk = project.space.settings["sdk"].value
+    return requirement.name in review.case.knowledge.modules.space_installs.get(sdk, ())
+
+
+def _with_doubt(review: Review, script: Script, finding: Finding) -> Finding:
+    """A script that was only found in a folder may be meant for an install that the project offers."""
+    project = review.project
+    if not project.expects_install or project.entries.get(script.path):
+        return finding
+    offer = review.providers.offers.get(finding.subjects[0])
+    if offer:
+        return replace(finding, severity=WARNING, why=f"The project installs it only with {offer}.")
+    for file in review.expected_files(script.path):
+        if review.brings_unknown(file):
+            return replace(finding, severity=WARNING, why=f"It may come with what {file.path} installs.")
+    return finding
 
 
 def _unprovided(review: Review, script: Script) -> Iterator[Import]:
@@ -125,7 +149,7 @@ def is_standard(module: str) -> bool:
 def is_absent(review: Review, module: str) -> bool:
     """Return whether the image is known to lack a module."""
     snapshot, absent = review.case.snapshot, review.project.absent
-    if absent is not None and module not in absent:
+    if snapshot.is_partial or (absent is not None and module not in absent):
         return False
     retired = review.case.knowledge.modules.retired(module)
     if retired:

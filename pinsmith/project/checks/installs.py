@@ -15,6 +15,8 @@ from pinsmith.checks.finding import WARNING, Finding
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.project.checks.review import Review, at
+from pinsmith.project.facts import RequirementsFile
+from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 
@@ -35,10 +37,30 @@ def check(review: Review) -> Iterator[Finding]:
     torch = _torch_build(review.case)
     for file in review.project.requirements_files:
         yield from _unpinned(review, file.requirements)
-        if torch:
+        if torch and not _brings_own_torch(review, file):
             yield from _wrong_extras(review, file.requirements, torch)
-            yield from _wrong_indexes(file.requirements, torch)
+            if not _leaves_torch_family(review, file.requirements):
+                yield from _wrong_indexes(file.requirements, torch)
         yield from _unquoted(file.requirements)
+
+
+def _brings_own_torch(review: Review, file: RequirementsFile) -> bool:
+    """Return whether the file installs another torch than the image's, or starts from an image of its own."""
+    asked = file.requirements
+    lines = [each for each in review.applying([*asked.required, *asked.conditional]) if each.name == TORCH]
+    if not lines:
+        return False
+    is_new_image = file.kind in (kinds.DOCKERFILE, kinds.CONDA)
+    return is_new_image or TORCH in asked.upgraded or not all(map(review.is_met, lines))
+
+
+def _leaves_torch_family(review: Review, asked: RequirementSet) -> bool:
+    """Return whether the file names torch, and the image has that and each companion which it names."""
+    family = review.case.knowledge.torch.companions
+    lines = [each for each in review.applying(asked.required) if each.name == TORCH or each.name in family]
+    if any(each.name in asked.upgraded for each in lines):
+        return False
+    return any(each.name == TORCH for each in lines) and all(map(review.is_met, lines))
 
 
 def _unquoted(asked: RequirementSet) -> Iterator[Finding]:

@@ -142,6 +142,8 @@ def _no_bf16(call: Call, keyword: str, gpu: Gpu) -> Finding:
         severity, fix = ERROR, f"write {keyword.replace('bf16', 'fp16')}=True in place of {keyword}=True"
     else:
         severity, fix = WARNING, f"write {keyword}=torch.float16"
+    if kinds.kind_of(call.place.file) == kinds.YAML:
+        fix = fix.replace("=True", ": true").replace("=torch.", ": ")
     what = f"{keyword} asks for bf16, which {gpu.name} (compute capability {gpu.capability}) lacks"
     why = "Depending on the libraries, training is refused or runs in slow emulation."
     finding = Finding(NO_BF16, severity, ("gpu",), what, why, fix, may_still_run=True)

@@ -50,14 +50,16 @@ def needs(review: Review) -> Iterator[Need]:
             if reach.guarded or reach.branch:
                 continue
             for option, keyword, text in _options_of(review, script, call):
-                yield Need(option, text, call.places[keyword], is_certain=reach == CERTAIN)
+                yield Need(
+                    option, text, call.places[keyword], is_certain=reach == CERTAIN and not option.falls_back
+                )
 
 
 def unmet(review: Review, need: Need) -> list[Requirement]:
     """Return what the image lacks for an option. The user's overrides and omissions win."""
     if imports.may_install(review, review.project.scripts[need.place.file]):
         return []
-    requirements = [floor for floor in floors(need) if not review.is_met(floor)]
+    requirements = [floor for floor in floors(need) if review.is_unmet(floor)]
     module = module_of(review, need)
     if module and imports.is_absent(review, module):
         requirement = review.providers.requirement_for(module, str(need.origin))
@@ -83,12 +85,20 @@ def _options_of(review: Review, script: Script, call: Call) -> Iterator[tuple[Op
     for option in review.case.knowledge.options.options:
         if option.calls and not matches(call.name, option.calls):
             continue
+        if any(call.keywords.get(keyword) in values for keyword, values in option.unless_passed.items()):
+            continue
         for keyword in option.keywords:
             if keyword not in call.keywords or keyword in script.assigned:  # it may be switched off later
                 continue
             text = _text_if_on(option, keyword, call.keywords[keyword])
             if text:
-                yield option, keyword, text
+                yield option, keyword, _as_yaml(text) if script.is_config else text
+
+
+def _as_yaml(text: str) -> str:
+    keyword, _, value = text.partition("=")
+    value = "true" if value == "True" else value.strip('"')
+    return f"`{keyword}: {value}`" if value else f"`{keyword}`"
 
 
 def _text_if_on(option: Option, keyword: str, value: Value) -> str:
@@ -110,7 +120,15 @@ def _finding(review: Review, need: Need, requirement: Requirement) -> Finding:
     what = f"{need.text} needs {requirement.name}, which is not installed"
     if package:
         what = f"{need.text} needs {requirement.text}, but {package.name} is {package.version}"
-    why = "" if need.is_certain else "The function that passes it will fail when it is called."
+    why = "" if need.is_certain else _why_unsure(review, need)
     severity = error_or_warning(need.is_certain)
     finding = Finding(UNMET_OPTION, severity, (requirement.name,), what, why, installing(requirement.text))
     return at(need.place, finding)
+
+
+def _why_unsure(review: Review, need: Need) -> str:
+    if need.option.falls_back:
+        return "The job runs without it, but the option has no effect."
+    if review.project.scripts[need.place.file].is_config:
+        return "A run with this config will fail."
+    return "The function that passes it will fail when it is called."

@@ -111,7 +111,7 @@ def _against_goal(review: Review, file: RequirementsFile, done: set[Requirement]
         outside_window = _outside_window(review, line)
         if outside_window:
             yield outside_window
-        elif not review.is_met(requirement):
+        elif review.is_unmet(requirement):
             yield _unmet(review, line)
 
 
@@ -124,7 +124,9 @@ def _outside_window(review: Review, line: Line) -> Finding | None:
     if ranges.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
         return None
     severity = ERROR
-    if file.kind == kinds.PIP and not file.is_main:  # the job may never install this file
+    if (
+        file.kind in (kinds.PIP, kinds.CONDA, *kinds.LOCKS) and not file.is_main
+    ):  # the job may never install this file
         severity = WARNING
     text = strip_credentials(requirement.text)
     what = f"{text} is outside {window.versions}, the window of {goal.profile}"
@@ -186,9 +188,9 @@ def _unchecked(review: Review, file: RequirementsFile) -> Iterator[Skipped]:
 
 def _unresolved(main_files: list[RequirementsFile], files: list[RequirementsFile]) -> Iterator[Skipped]:
     """Say how to find the collisions that only an index shows."""
-    to_plan = [file for file in main_files if file.requirements.required]
+    to_plan = [file for file in main_files if file.requirements.required and file.kind not in kinds.LOCKS]
     if not to_plan:
-        to_plan = [file for file in files if file.requirements.required][:1]
+        to_plan = [file for file in files if file.requirements.required and file.kind not in kinds.LOCKS][:1]
     if not to_plan:
         return
     arguments = []

@@ -14,7 +14,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.knowledge.requirement import Requirement
-from pinsmith.project import running
+from pinsmith.project import expected, running
 from pinsmith.project.facts import Project, RequirementsFile
 from pinsmith.project.providers import Providers
 from pinsmith.project.running import Running
@@ -107,6 +107,10 @@ class Review:
             return urls.provides(package.url, url, any_commit=not _COMMIT.fullmatch(revision))
         return windows.is_met(requirement, package, self.case)
 
+    def is_unmet(self, requirement: Requirement) -> bool:
+        """Tell whether the image is known not to meet a requirement. A partial image may not tell."""
+        return not self.is_met(requirement) and not self.case.snapshot.may_hold(requirement.name)
+
     def installers(self, path: str) -> list[RequirementsFile]:
         """Return the files whose installs may run before this script: every shell script, and itself."""
         files = list(self._shell_scripts)
@@ -116,13 +120,43 @@ class Review:
 
     def will_change(self, path: str) -> set[str]:
         """Return the packages that are installed or replaced before this script's code runs."""
-        if path in self._unmet_by_script:
-            return self._unmet_by_shell | self._unmet_by_script[path]
-        return self._unmet_by_shell
+        if path not in self._changes:
+            by_folder = [self._unmet_by_folder.get(folder, ()) for folder in self._folders_of(path)]
+            self._changes[path] = self._unmet_by_shell.union(self._unmet_by_script.get(path, ()), *by_folder)
+        return self._changes[path]
+
+    def expected_files(self, path: str) -> list[RequirementsFile]:
+        """Return the files that speak for this script, where their install is still to come."""
+        return [file for folder in self._folders_of(path) for file in self._files_by_folder.get(folder, ())]
+
+    def brings_unknown(self, file: RequirementsFile) -> bool:
+        """Return whether a file installs something that has no name here, and that the image may lack."""
+        asked = file.requirements
+        if asked.is_open:
+            return True
+        installed = [package.url for package in self.case.snapshot.packages.values() if package.url]
+        return any(not any(urls.same_source(url, each) for each in installed) for url, _ in asked.unnamed)
+
+    def _folders_of(self, path: str) -> Iterable[str]:
+        return expected.folders_of(path) if self._files_by_folder else ()
+
+    @cached_property
+    def _changes(self) -> dict[str, set[str]]:
+        return {}
+
+    @cached_property
+    def _files_by_folder(self) -> dict[str, list[RequirementsFile]]:
+        return expected.files_by_folder(self.project) if self.project.expects_install else {}
+
+    @cached_property
+    def _unmet_by_folder(self) -> dict[str, set[str]]:
+        return {
+            folder: set().union(*map(self._unmet, files)) for folder, files in self._files_by_folder.items()
+        }
 
     def _unmet(self, file: RequirementsFile) -> set[str]:
         requirements = self.applying([*file.requirements.required, *file.requirements.conditional])
-        return {requirement.name for requirement in requirements if not self.is_met(requirement)}
+        return {requirement.name for requirement in requirements if self.is_unmet(requirement)}
 
     @cached_property
     def _files_by_path(self) -> dict[str, RequirementsFile]:
