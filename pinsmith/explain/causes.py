@@ -43,7 +43,9 @@ class Explanation:
         return replace(self, causes=tuple(causes), other_python=python)
 
 
-def explain(log: str, module_index: ModuleIndex, report: Report, look_up: _LookUp | None = None) -> Explanation:
+def explain(
+    log: str, module_index: ModuleIndex, report: Report, look_up: _LookUp | None = None
+) -> Explanation:
     """Explain a log. `report` is the gate's report on the image of `module_index`.
 
     `look_up` adds what an index knows to the main blame.
@@ -60,7 +62,9 @@ def explain(log: str, module_index: ModuleIndex, report: Report, look_up: _LookU
     of_job = _of_job(failures or _as_pasted_message(text), text, module_index, report, look_up)
     if failures or any(not cause.is_guess for cause in of_job.causes):
         return of_job
-    return replace(of_job, causes=_merged([_of_installer(conflicts.left_broken(build_log)), list(of_job.causes)]))
+    return replace(
+        of_job, causes=_merged([_of_installer(conflicts.left_broken(build_log)), list(of_job.causes)])
+    )
 
 
 def _with_failed_install(of_job: Explanation | None, stops: list[Stop]) -> Explanation:

@@ -16,7 +16,13 @@ _A_VERSION = {Direction.OLDER: "an older", Direction.NEWER: "a newer"}
 def fixes(blame: Blame, module_index: ModuleIndex) -> tuple[Fix, ...]:
     """Return the change that the error or the source states, if there is one."""
     way = blame.way
-    if blame.instead or way is None or not way.is_sure or not way.specifier or _moves_torch(blame, module_index):
+    if (
+        blame.instead
+        or way is None
+        or not way.is_sure
+        or not way.specifier
+        or _moves_torch(blame, module_index)
+    ):
         return ()
     return (Fix(install=(f"{blame.provider}{way.specifier}",)),)
 

@@ -20,7 +20,11 @@ _SEARCH = Command("fix", program=("COMMAND",))
 def as_json(explanation: Explanation, report: Report) -> dict[str, Any]:
     """Return the keys of `explain --json`. `report` is the gate's."""
     if not explanation.causes:
-        return {"causes": [], "reason": why_unblamed(explanation.blame), "log_python": explanation.other_python}
+        return {
+            "causes": [],
+            "reason": why_unblamed(explanation.blame),
+            "log_python": explanation.other_python,
+        }
     causes = []
     for cause in explanation.causes:
         row = findings.finding_json(cause.finding)

@@ -149,7 +149,7 @@ class ImageCopy:
         self._swapped = swapped
 
     def _lend_bytecode(self) -> None:
-        places = {folder: self._site for folder in self._mirrored}
+        places = dict.fromkeys(self._mirrored, self._site)
         for folder in self._inherited:
             if folder.endswith("-packages"):
                 places[folder] = str(mirror_path(folder, self._mirror_root(folder)))

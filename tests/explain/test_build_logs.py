@@ -134,7 +134,12 @@ def test_an_unknown_error_of_a_build_is_never_the_users_own_code():
     )
     [cause] = explain(log, {}).causes
     finding = cause.finding
-    assert (finding.id, finding.file, finding.line, cause.confirmed) == ("build-fails", "requirements.txt", 4, False)
+    assert (finding.id, finding.file, finding.line, cause.confirmed) == (
+        "build-fails",
+        "requirements.txt",
+        4,
+        False,
+    )
     assert finding.why == "speedy comes with app==1.0. The build says: TypeError: bad flags"
 
 
@@ -176,7 +181,23 @@ def test_a_password_in_a_build_log_is_not_repeated():
 
 def mutated(text, other, generator):
     """Cut, repeat, swap and replace lines and words, as a broken paste or a hostile log would."""
-    odd = ["", "9" * 5000, "(", "[", "{", "==", "==1.*+x", "===x", ">=1+a", "~=1", " and ", "\0", "-r ", "->", "`"]
+    odd = [
+        "",
+        "9" * 5000,
+        "(",
+        "[",
+        "{",
+        "==",
+        "==1.*+x",
+        "===x",
+        ">=1+a",
+        "~=1",
+        " and ",
+        "\0",
+        "-r ",
+        "->",
+        "`",
+    ]
     pieces = re.split(generator.choice([r"(\n)", r"(\s+)", r"(\W)"]), text)
     for _ in range(generator.randint(1, 12)):
         start = generator.randrange(len(pieces) + 1)

@@ -22,8 +22,12 @@ UV_REQUIREMENT = rf"(?<![\w.-]){NAME}(?<!\.){_EXTRAS}{_MARKER}(?:{_CLAUSE}(?:, ?
 
 _PIP_HEADING = re.compile(r"The conflict is caused by:")
 _PIP_USER = re.compile(r"The user requested (?P<constraint>\(constraint\) )?(?P<wanted>.{1,500})")
-_PIP_PACKAGE = re.compile(rf"(?P<name>{NAME}){_EXTRAS} (?P<version>\S{{1,60}}) depends on (?P<wanted>.{{1,500}})")
-_PIP_TWICE = re.compile(r"Double requirement given: (\S{1,200})(?: \(from .{1,300})? \(already in ([^\s]{1,200})")
+_PIP_PACKAGE = re.compile(
+    rf"(?P<name>{NAME}){_EXTRAS} (?P<version>\S{{1,60}}) depends on (?P<wanted>.{{1,500}})"
+)
+_PIP_TWICE = re.compile(
+    r"Double requirement given: (\S{1,200})(?: \(from .{1,300})? \(already in ([^\s]{1,200})"
+)
 _PIP_FROM_URL = re.compile(rf"({NAME}{_EXTRAS}) (\d\S{{0,60}}) \(")
 
 _UV_HEADING = re.compile(r"No solution found when resolving")

@@ -52,7 +52,9 @@ def stops_in(log: BuildLog) -> list[Stop]:
 def failures_after(stops: list[Stop], log: BuildLog) -> list[Failure]:
     """Return the job's failures after the last stop. A notebook or a script may go on after a failed install."""
     rest = log.text.splitlines()[max(stop.number for stop in stops) :]
-    return [failure for failure in tracebacks.ranked_failures("\n".join(rest)) if not _is_of_install(failure, log)]
+    return [
+        failure for failure in tracebacks.ranked_failures("\n".join(rest)) if not _is_of_install(failure, log)
+    ]
 
 
 def _is_of_install(failure: Failure, log: BuildLog) -> bool:
@@ -90,9 +92,13 @@ def _of_known_error(error: KnownError, line: str, log: BuildLog) -> Finding:
     if leftover:
         name = normalise(leftover["name"].removesuffix("-split"))
         what = f"the line for {name} names the folder in which conda built it, as `pip freeze` wrote it"
-        fix = f"write only {name}, and so for each line with `@ file:///`; `pip list --format=freeze` has none"
+        fix = (
+            f"write only {name}, and so for each line with `@ file:///`; `pip list --format=freeze` has none"
+        )
         return Finding(error.id, ERROR, (name,), what, why, fix)
-    return Finding(error.id, ERROR, (error.subject,), error.what, why, error.fix or log.install_with_apt(error.apt))
+    return Finding(
+        error.id, ERROR, (error.subject,), error.what, why, error.fix or log.install_with_apt(error.apt)
+    )
 
 
 def _behind(miss: Stop, stop: Stop) -> Stop:

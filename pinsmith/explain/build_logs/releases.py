@@ -33,11 +33,15 @@ _PIP_IGNORED = re.compile(rf"(?<!\S)(\d\S{{0,40}}) Requires-Python ({_PYTHONS})"
 _PIP_OTHER_PYTHON = re.compile(
     rf"Package '(?P<name>{NAME})' requires a different Python: \S{{1,20}} not in '(?P<pythons>{_PYTHONS})'"
 )
-_UV_PYTHON = re.compile(rf"(?P<wanted>{UV_REQUIREMENT}) (?:depends? on|requires?) Python ?(?P<pythons>{_PYTHONS})")
+_UV_PYTHON = re.compile(
+    rf"(?P<wanted>{UV_REQUIREMENT}) (?:depends? on|requires?) Python ?(?P<pythons>{_PYTHONS})"
+)
 _UV_NO_WHEEL = re.compile(rf"(?P<wanted>{UV_REQUIREMENT}) ha(?:s|ve) no (?:usable )?wheels")
 _UV_UNKNOWN = re.compile(rf"(?P<wanted>{UV_REQUIREMENT}) was not found in the")
 _UV_NO_VERSION = re.compile(rf"there (?:is|are) no versions? of (?P<wanted>{UV_REQUIREMENT})")
-_UV_ONLY = re.compile(rf"only (?:the following versions of )?(?P<wanted>{UV_REQUIREMENT}) (?:is|are) available")
+_UV_ONLY = re.compile(
+    rf"only (?:the following versions of )?(?P<wanted>{UV_REQUIREMENT}) (?:is|are) available"
+)
 _UV_HINT = re.compile(r"hint: (.{1,400}?)(?= hint: |$)")
 
 
@@ -67,7 +71,9 @@ def of_pip(log: BuildLog) -> Iterator[Stop]:
     for number, match in list(log.find(_PIP_OTHER_PYTHON))[-1:]:
         wanted = demand(match["name"])
         if wanted:
-            yield Stop(log.at_line_of(wanted.name, _finding(Miss(wanted, pythons=match["pythons"]), log)), number)
+            yield Stop(
+                log.at_line_of(wanted.name, _finding(Miss(wanted, pythons=match["pythons"]), log)), number
+            )
 
 
 def of_uv(refusal: Refusal, log: BuildLog, has_conflict: bool) -> Stop | None:
@@ -142,10 +148,14 @@ def _usual_mistake(miss: Miss, log: BuildLog) -> Finding | None:
         fix = f"remove that line, or write it as: {wanted}; {log.table.only_on[name]}"
         return Finding(_NO_WHEEL, ERROR, (name,), f"{name} exists only for another system", fix=fix)
     if module in sys.stdlib_module_names and not miss.offered:
-        return Finding(_WRONG_NAME, ERROR, (name,), f"{module} is part of Python itself", fix="remove that line")
+        return Finding(
+            _WRONG_NAME, ERROR, (name,), f"{module} is part of Python itself", fix="remove that line"
+        )
     if miss.is_unknown and well_known.get(module, name) != name:
         fix = f"write {well_known[module]} in its place"
-        return Finding(_WRONG_NAME, ERROR, (name,), f"{name} is the name of a module, not of a package", fix=fix)
+        return Finding(
+            _WRONG_NAME, ERROR, (name,), f"{name} is the name of a module, not of a package", fix=fix
+        )
     return _with_build_label(wanted, log)
 
 
@@ -161,7 +171,9 @@ def _with_build_label(wanted: Demand, log: BuildLog) -> Finding | None:
         other_way = f"add the line: --extra-index-url {torch.index.format(build=label)}"
     what = f"no index of this install has {wanted}"
     fix = f"write {wanted.name}=={public}, or {other_way}"
-    return Finding(_NO_RELEASE, ERROR, (wanted.name,), what, f"PyPI has no builds with a label such as +{label}.", fix)
+    return Finding(
+        _NO_RELEASE, ERROR, (wanted.name,), what, f"PyPI has no builds with a label such as +{label}.", fix
+    )
 
 
 def _by_releases(miss: Miss, log: BuildLog) -> Finding:
@@ -171,7 +183,9 @@ def _by_releases(miss: Miss, log: BuildLog) -> Finding:
     other_release = f"write {nearest}" if nearest else f"take another release of {name}"
     if miss.pythons:
         what = f"{wanted} needs Python {miss.pythons}, so {log.python} cannot install it"
-        return Finding(_REQUIRES_PYTHON, ERROR, (name, "python"), what, fix=f"{other_python}, or {other_release}")
+        return Finding(
+            _REQUIRES_PYTHON, ERROR, (name, "python"), what, fix=f"{other_python}, or {other_release}"
+        )
     if miss.lacks_wheel or _is_older_than_all(miss):
         what = f"{wanted} has no wheel for {log.python} on this system"
         return Finding(_NO_WHEEL, ERROR, (name, "python"), what, fix=f"{other_release}, or {other_python}")
@@ -180,7 +194,9 @@ def _by_releases(miss: Miss, log: BuildLog) -> Finding:
         fix = f"correct or remove that line, name its index, or {other_python}"
         return Finding(_NO_RELEASE, ERROR, (name,), f"the index offers no release of {name}", why, fix)
     why = f"It may not exist, be yanked, or not be made for {log.python}."
-    return Finding(_NO_RELEASE, ERROR, (name,), f"the index offers no release that meets {wanted}", why, other_release)
+    return Finding(
+        _NO_RELEASE, ERROR, (name,), f"the index offers no release that meets {wanted}", why, other_release
+    )
 
 
 def _python_for(miss: Miss) -> str:

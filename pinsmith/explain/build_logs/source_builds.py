@@ -29,7 +29,9 @@ _TURNS_TO = re.compile(
     rf"(?:git\+\S*/|https?:\S*/)?(?P<name>{NAME})"
     r"|(?:Obtaining|Processing) (?P<path>(?:file:|[./])\S{0,300})"
 )
-_SOURCE_FILE = re.compile(rf"(?:Downloading|Using cached) (?:\S*/)?{NAME}-(\d[\w.]{{0,40}}?)\.(?:tar\.gz|zip)")
+_SOURCE_FILE = re.compile(
+    rf"(?:Downloading|Using cached) (?:\S*/)?{NAME}-(\d[\w.]{{0,40}}?)\.(?:tar\.gz|zip)"
+)
 _PIP_FAILED = re.compile(
     r"(?:Failed building (?:wheel|editable) for |Could not build wheels for |ERROR: Failed to build '(?!\w+[:+])"
     rf"|Failed to build installable wheels for [a-z. ]{{1,50}}\()(?P<name>{NAME})"
@@ -158,11 +160,15 @@ def _missing_tool(build: SourceBuild, output: str, log: BuildLog) -> Finding | N
             if tool.fix or _comes_prebuilt(build, log):  # the tool is hard to get, or the build is long
                 ways.reverse()
             fix = "; or ".join(ways)
-            return replace(_finding(tool.id, build, f"the system lacks {tool.name}", fix, tool.subject), why=why)
+            return replace(
+                _finding(tool.id, build, f"the system lacks {tool.name}", fix, tool.subject), why=why
+            )
     header = _MISSING_HEADER.search(output)
     if header:
         fix = f"install the system's -dev package that has {header[1]}; or {_take_a_wheel(build, log)}"
-        return replace(_finding("missing-build-tool", build, f"the header {header[1]} is missing", fix), why=why)
+        return replace(
+            _finding("missing-build-tool", build, f"the header {header[1]} is missing", fix), why=why
+        )
     return None
 
 
@@ -200,7 +206,9 @@ def _unknown_cause(build: SourceBuild, log: BuildLog) -> Finding:
     errors = [line for line in build.lines if _ERROR_LINE.search(line) and not _INSTALLERS_OWN.search(line)]
     why = _quoting(errors[-1]) if errors else "The log does not show the build's own error."
     if " " in build.name:  # a folder, or a package that the log does not name
-        finding = _finding(BUILD_FAILS, build, "its build stopped", "read the build's output above that error")
+        finding = _finding(
+            BUILD_FAILS, build, "its build stopped", "read the build's output above that error"
+        )
         return replace(finding, why=why)
     reason = f"the installer found no wheel of it for {log.python}, and its build stopped"
     fix = f"{_take_a_wheel(build, log)}, or {log.use_python('a Python that this release has wheels for')}"
