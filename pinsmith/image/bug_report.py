@@ -37,21 +37,9 @@ _PLATFORM = re.compile(
 
 _PYTHON, _DRIVER = "python", "nvidia-driver"
 _NAMES = {"pytorch": "torch", "hf-hub": "huggingface-hub", "huggingface-hub": "huggingface-hub"}
-_NOT_PACKAGES = (
-    "gcc",
-    "clang",
-    "cmake",
-    "libc",
-    "cuda",
-    "cudnn",
-    "os",
-    "cann",
-    "rocm",
-    "hip",
-    "driver",
-    "nccl",
-)
-_NOT_PACKAGES += ("ubuntu", "kernel", "docker", "git", "conda", "nvcc", "ffmpeg")
+_BUILD_TOOLS = ("gcc", "clang", "cmake", "nvcc", "git", "conda", "docker")
+_GPU_SOFTWARE = ("cuda", "cudnn", "cann", "rocm", "hip", "driver", "nccl")
+_NOT_PACKAGES = (*_BUILD_TOOLS, *_GPU_SOFTWARE, "os", "libc", "ubuntu", "kernel", "ffmpeg")
 _MAC = {"sys_platform": "darwin", "platform_system": "Darwin", "platform_machine": "arm64"}
 _MARKERS = {
     "windows": {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"},

@@ -1,6 +1,6 @@
 """`--profile auto`: choose a stack by the job, and then the profile that fits the image.
 
-1. If the job points to a stack that is not one of the usual ones, take that stack's profile (`of_other_stack`).
+1. If the job points to a stack that is not a usual one, take that stack's profile (`of_other_stack`).
 2. Otherwise take the shipped profile whose `auto` conditions fit best (`choose`).
 """
 

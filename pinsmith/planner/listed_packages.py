@@ -39,9 +39,11 @@ def add_stubs(case: Case, names: Collection[str], index_session: IndexSession) -
     on_index = _with_requires(case, names, index_session)
     absent = [case.snapshot.packages[name] for name in sorted(names - on_index.keys())]
     resolver.add_stubs([*on_index.values(), *absent])
-    if absent:
+    # With several indexes, uv may also skip a version that the first of them has only for another Python.
+    may_be_kept = bool(absent) or (bool(on_index) and len(index_session.uv.indexes.as_uv_asks()) > 1)
+    if may_be_kept:
         resolver.forget()
-    return bool(absent)
+    return may_be_kept
 
 
 def _well_known(case: Case) -> set[str]:

@@ -67,7 +67,7 @@ class Providers:
 
     @cached_property
     def offers(self) -> dict[str, str]:
-        """The packages that only an extra, a group or a further file asks for, each with that flag or file."""
+        """The packages that only an extra, a group or a further file asks for, with that flag or file."""
         offers: dict[str, str] = {}
         for file in self._project.requirements_files:
             offers |= file.requirements.optional

@@ -29,7 +29,10 @@ def read(text: str, path: str, into: RequirementSet, include: Include) -> None:
     dependencies = root.get("dependencies")
     if not dependencies.items:
         message = f"{dependencies.place}: this is not a conda environment with a list of dependencies"
-        hint = "List them under `dependencies:`, one `- name=version` a line. A trainer's config goes to --project."
+        hint = (
+            "List them under `dependencies:`, one `- name=version` a line. "
+            "A trainer's config goes to --project."
+        )
         raise BadInput(message, hint)
     _add(root, into, include)
 

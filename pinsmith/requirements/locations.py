@@ -91,7 +91,7 @@ def _project_name(folder: str) -> str:
 
 
 def of_source(source: dict[str, object], file: str) -> str | None:
-    """Return the path or the URL in a table of uv's or Poetry's. None for any other source, such as an index."""
+    """Return the path or the URL in a table of uv's or Poetry's. None for another source, like an index."""
     if "path" in source:
         return os.path.abspath(os.path.join(os.path.dirname(file), str(source["path"])))
     if "git" in source:

@@ -220,7 +220,7 @@ class _Graph:
             package = self._packages[position].data
             if all(dependency.data.get(key) in (None, package.get(key)) for key in ("version", "source")):
                 return position
-        dependency.fail("name", "the lock does not hold this package", "Run `uv lock`.")
+        return dependency.fail("name", "the lock does not hold this package", "Run `uv lock`.")
 
     def _reach(self, target: _Target, way: _Way) -> None:
         ways = self._ways[target]

@@ -102,7 +102,7 @@ def _collected(collection: Collection, hardware: Hardware, knowledge: Knowledge)
 
 
 def read_saved(path: str, options: Options) -> Snapshot:
-    """Read any file that `--from` takes. For a lock, the options choose the Python, the extras and the groups."""
+    """Read any file that `--from` takes. For a lock, the options choose Python, extras and groups."""
     from pinsmith.image import saved
     from pinsmith.requirements import kinds
 

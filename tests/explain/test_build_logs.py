@@ -47,7 +47,8 @@ SPACE = (
     "===== Build Queued at 2026-05-01 10:00:00 / Commit SHA: abc1234 =====\n\n"
     "--> FROM docker.io/library/python:3.13@sha256:00\nDONE 0.0s\n\n"
     "--> RUN pip install datasets\nSuccessfully installed datasets-4.0.0 huggingface-hub-1.0.0\n\n"
-    "--> RUN --mount=target=/tmp/requirements.txt,source=requirements.txt pip install -r /tmp/requirements.txt\n"
+    "--> RUN --mount=target=/tmp/requirements.txt,source=requirements.txt "
+    "pip install -r /tmp/requirements.txt\n"
     '{}\n--> ERROR: process "/bin/sh -c pip install" did not complete successfully: exit code: 1\n'
 )
 
@@ -109,7 +110,7 @@ def test_a_space_gets_advice_that_it_can_follow(kind, advice):
 @pytest.mark.parametrize(
     ("line", "fix"),
     [
-        ("cv2", "write opencv-python in its place"),
+        ("cv2", "write opencv-python-headless in its place"),
         ("json", "remove that line"),
         ("hidden (from app==1.0->-r requirements.txt (line 2))", "take another release of app"),
     ],

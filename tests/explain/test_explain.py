@@ -77,7 +77,8 @@ def test_each_symptom_keeps_its_command_out_of_its_text():
 def test_a_log_is_judged_by_the_python_that_its_paths_name(image):
     image.add("pydub", "0.25.1")
     log = (
-        'Traceback (most recent call last):\n  File "/usr/lib/python3.99/site-packages/pydub/utils.py", line 1, in f\n'
+        "Traceback (most recent call last):\n"
+        '  File "/usr/lib/python3.99/site-packages/pydub/utils.py", line 1, in f\n'
         "    import audioop\nModuleNotFoundError: No module named 'audioop'\n"
     )
     result = image.pinsmith("explain", "--json", input=log).json

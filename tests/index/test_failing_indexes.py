@@ -226,7 +226,10 @@ def test_a_lock_installs_when_the_index_stops_listing_a_version(image, index, tm
 def test_an_install_whose_version_goes_missing_is_a_failed_operation(image, index):
     index.add("app", "1")
     page = "/simple/app/"
-    index.fault = lambda path: (404,) if path == page and index.requests.count(page) > 1 else None
+    assert image.pinsmith("plan", "app").code == 0
+    to_plan = index.requests.count(page)
+    index.requests.clear()
+    index.fault = lambda path: (404,) if path == page and index.requests.count(page) > to_plan else None
     assert image.pinsmith("install", *FAST, "app").code == 3
 
 

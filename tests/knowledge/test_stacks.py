@@ -52,7 +52,7 @@ def test_the_stack_comes_from_the_profile_then_the_request_then_the_image(image,
 
 def test_a_teams_profile_belongs_to_the_stack_that_it_requires(write):
     path = write("mine.toml", 'format = 1\n[packages.axolotl]\n[packages.trl]\nversions = ">=1"')
-    assert names(case({}, profile=path).stack_profiles) == ["axolotl"]
+    assert names(case({}, profile=path).stacks) == ["axolotl", "trl"]
 
 
 def test_an_omission_holds_only_in_the_image_of_the_stack_that_makes_it():

@@ -43,7 +43,7 @@ def test_a_command_is_given_only_flags_that_it_has(name):
     command = carried_flags.add_to(Command(name, ("image.json",) if name == "diff" else ()), given)
     parsed = carried(name, *command.arguments)
     assert parsed.items() <= given.items()
-    assert ("--python" in parsed) == (name != "profiles")
+    assert ("--python" in parsed) == (name not in ("profiles", "preflight"))  # these look at no interpreter
 
 
 def test_the_repair_keeps_the_interpreter_the_rules_and_the_constraints(tmp_path, index, write):

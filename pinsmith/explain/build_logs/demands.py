@@ -37,7 +37,8 @@ _UV_NEXT_SUBJECT = r"(?! (?:depends?|ha(?:s|ve)|is|are|was|were|requires?|cannot
 _UV_NOT_A_NAME = r"(?!(?:you|your|the|there|only|all|one|we|because)\b[ :])"
 _UV_WANTED = rf"{_UV_NOT_A_NAME}{UV_REQUIREMENT}(?=[ ,]|\.?$|\. ){_UV_NEXT_SUBJECT}"
 _UV_DEMAND = re.compile(
-    rf"(?:{_UV_USER}|(?P<by>{UV_REQUIREMENT}) depends? on) (?P<first>{_UV_WANTED})(?: and (?P<second>{_UV_WANTED}))?"
+    rf"(?:{_UV_USER}|(?P<by>{UV_REQUIREMENT}) depends? on) "
+    rf"(?P<first>{_UV_WANTED})(?: and (?P<second>{_UV_WANTED}))?"
 )
 
 

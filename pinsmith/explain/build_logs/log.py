@@ -22,10 +22,11 @@ _PREFIX = re.compile(
     r"(?:"
     r"\[?\d{4}-\d\d-\d\d[T ][\d:.,]{5,20}Z?\]? "  # the time, in CI
     r"|#\d{1,4} |\d{1,6}\.\d{1,3} "  # Docker's step, and its seconds
-    r"|remote: |Step #\d{1,4}(?: - \"[^\"]{1,60}\")?: |\[[\w: .-]{1,40}\] |[\w.-]{1,60} +\| "  # hosted builders
+    r"|remote: |Step #\d{1,4}(?: - \"[^\"]{1,60}\")?: "  # hosted builders
+    r"|\[[\w: .-]{1,40}\] |[\w.-]{1,60} +\| "  # the name of a service
     r"){0,5}"
 )
-_BORDERS = " \t│├╰─▶×>"
+_BORDERS = " \t│├╰─▶\N{MULTIPLICATION SIGN}>"
 _COLLECTED = re.compile(rf"Collecting (?P<name>{NAME}).{{0,300}}? \(from (?P<chain>.{{1,1000}})\)$")
 _FILE_AND_LINE = re.compile(r"-r (?P<file>\S{1,300}) \(line (?P<line>\d{1,9})\)")
 _STATED_PYTHON = re.compile(r"(?:Using C?Python|current Python version|different Python:) \(?(3\.\d{1,2})\b")
@@ -105,7 +106,7 @@ class BuildLog:
     @cached_property
     def requests(self) -> dict[str, Request]:
         """For each package that pip collected for a file or for another package, where it came from."""
-        requests = {}
+        requests: dict[str, Request] = {}
         for _, match in self.find(_COLLECTED):
             *needers, last = match["chain"].split("->")
             place = _FILE_AND_LINE.match(last)

@@ -50,7 +50,7 @@ def stops_in(log: BuildLog) -> list[Stop]:
 
 
 def failures_after(stops: list[Stop], log: BuildLog) -> list[Failure]:
-    """Return the job's failures after the last stop. A notebook or a script may go on after a failed install."""
+    """Return the job's failures after the last stop. A script may go on after a failed install."""
     rest = log.text.splitlines()[max(stop.number for stop in stops) :]
     return [
         failure for failure in tracebacks.ranked_failures("\n".join(rest)) if not _is_of_install(failure, log)

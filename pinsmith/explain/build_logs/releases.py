@@ -27,7 +27,8 @@ _PYTHONS = r"[<>=!~][<>=!~\d.*, ]{0,100}[\d*]"
 
 _PIP_NO_MATCH = re.compile(
     r"(?:Could not find a version that satisfies the requirement|No matching distribution found for) "
-    r"(?P<wanted>[^(]{1,500})(?:\(from (?!versions:)(?P<by>.{1,500}?)\) ?)?(?:\(from versions: (?P<all>[^)]*)\)?)?$"
+    r"(?P<wanted>[^(]{1,500})(?:\(from (?!versions:)(?P<by>.{1,500}?)\) ?)?"
+    r"(?:\(from versions: (?P<all>[^)]*)\)?)?$"
 )
 _PIP_IGNORED = re.compile(rf"(?<!\S)(\d\S{{0,40}}) Requires-Python ({_PYTHONS})")
 _PIP_OTHER_PYTHON = re.compile(

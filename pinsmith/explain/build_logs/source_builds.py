@@ -33,14 +33,16 @@ _SOURCE_FILE = re.compile(
     rf"(?:Downloading|Using cached) (?:\S*/)?{NAME}-(\d[\w.]{{0,40}}?)\.(?:tar\.gz|zip)"
 )
 _PIP_FAILED = re.compile(
-    r"(?:Failed building (?:wheel|editable) for |Could not build wheels for |ERROR: Failed to build '(?!\w+[:+])"
+    r"(?:Failed building (?:wheel|editable) for |Could not build wheels for "
+    r"|ERROR: Failed to build '(?!\w+[:+])"
     rf"|Failed to build installable wheels for [a-z. ]{{1,50}}\()(?P<name>{NAME})"
 )
 _UV_FAILED = re.compile(
     rf"Failed to (?:download and )?build(?: editable)?:? `(?P<name>{NAME})(?:==(?P<version>[\w.+!]{{1,60}}))?"
 )
 _STEP_FAILED = re.compile(
-    r"^(?:Building (?:wheel|editable) for|Running setup.py|Getting requirements to build|Preparing .{0,20}metadata)"
+    r"^(?:Building (?:wheel|editable) for|Running setup.py|Getting requirements to build"
+    r"|Preparing .{0,20}metadata)"
     r".{0,200}(?:\.\.\. ?error|finished with status 'error')"
     r"|^error: (?:metadata-generation-failed|legacy-install-failure)"
     r"|^(?:Getting requirements to build|Preparing metadata|python setup.py) .{0,40}did not run successfully"
