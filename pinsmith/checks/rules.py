@@ -134,11 +134,24 @@ def _system_has_the_runtime(case: Case, rule: Rule) -> bool:
     return False
 
 
+def _spares_the_job(case: Case, rule: Rule) -> bool:
+    """Return whether only the project's code uses the broken package, and takes only names that work."""
+    if not rule.spares or case.goal.named_profile:
+        return False
+    modules = {name.partition(".")[0] for name in rule.spares}
+    taken = {name for name in case.goal.project_names if name.partition(".")[0] in modules}
+    has_other_user = any(dependency.name == rule.subjects[0] for dependency in case.job_dependencies)
+    return bool(taken) and taken.issubset(rule.spares) and not has_other_user
+
+
 def finding(case: Case, rule: Rule) -> Finding:
     """Describe a rule as a finding in this image, whether or not it fires there."""
     in_job = not rule.when or case.job_uses(rule.subjects[0], rule.takes_down)
     is_fatal = in_job
     why = rule.breaks
+    if _spares_the_job(case, rule):
+        is_fatal = False
+        why += " Your code uses only parts that work."
     if _system_has_the_runtime(case, rule):
         is_fatal = False
         why += " They may load after all, since the system has that runtime."
@@ -150,14 +163,16 @@ def finding(case: Case, rule: Rule) -> Finding:
     what = f"{first} has a known break"
     if others:
         what += f" with {listed(others)}"
-    options = [option for option in (either(rule.fixes), rule.advice) if option]
+    fix = either(rule.fixes)
+    if fix and rule.advice:
+        fix += f"; or {rule.advice[0].lower()}{rule.advice[1:]}"
     return Finding(
         rule.id,
         severity,
         rule.subjects,
         what,
         why,
-        fix="; or ".join(options),
+        fix=fix or rule.advice,
         source=rule.source,
         fixes=rule.fixes,
         bystander=not in_job,

@@ -109,20 +109,18 @@ class _Venv:
         chosen = self._judge.prediction.chosen
         by_uv: dict[int, tuple[IndexedUv, list[str]]] = {}
         sources = []
+        self._install_base_tools()
         for name, package in self._image.packages.items():
             own = chosen.get(name)
-            is_wanted = own or name in self._judge.case.closure or name in _TOOLS
+            if not own and (name in _TOOLS or name not in self._judge.case.closure):
+                continue
             if own and (own.sdist or (own.pin.url and not own.pin.wheels and package.version)):
                 sources.append(own)
-            elif is_wanted and (package.version or name in _TOOLS):
+            elif package.version:
                 uv = own.session.uv if own else self._uv
-                pin = (
-                    str(own.pin)
-                    if own and own.pin.version
-                    else f"{name}=={package.public_version}".removesuffix("==")
-                )
+                pin = str(own.pin) if own and own.pin.version else f"{name}=={package.public_version}"
                 by_uv.setdefault(id(uv), (uv, []))[1].append(pin)
-            elif is_wanted and package.requires is None:
+            elif package.requires is None:
                 self.left_out.append(name)
         for uv, pins in by_uv.values():
             self._install(uv, pins, "--no-build", *self._with_dependencies(pins))
@@ -130,6 +128,15 @@ class _Venv:
         if self.left_out:
             outcomes.append(Skipped("imports", f"{listed(self.left_out)} could not be installed here"))
         return outcomes
+
+    def _install_base_tools(self) -> None:
+        """A base image comes with these, so the user's index need not have them."""
+        for name in _TOOLS:
+            package = self._image.packages.get(name)
+            if package and name not in self._judge.prediction.chosen:
+                pin = f"{name}=={package.public_version}" if package.version else name
+                with suppress(PinsmithError):
+                    self._install(self._uv, [pin], "--no-build", "--no-deps")
 
     def _with_dependencies(self, pins: list[str]) -> list[str]:
         """A base image's list does not say what its packages need, so uv has to add that."""

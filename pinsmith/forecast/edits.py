@@ -8,6 +8,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -20,9 +21,12 @@ from pinsmith.checks.finding import ERROR, Finding, Report
 from pinsmith.forecast import faults, pip_order, tables
 from pinsmith.forecast.assessing import Assessment, Assessor, key_of
 from pinsmith.forecast.model import EVERYTHING, Build, Install, Line, LineKind
+from pinsmith.forecast.starts.projects import UV_LOCK
 from pinsmith.requirements.place import Place
 
 _Key = tuple[str, ...]
+# By what each step changes, so that a later step replaces an earlier one for the same line.
+_Steps = dict[object, Callable[[Assessment], str]]
 MOST_REPLAYS = 14  # for one Build
 _LONGEST_CHAIN = 4
 _INSTALL_FIX = re.compile(r"install '?([^' ]+)'?")
@@ -37,20 +41,20 @@ _ABOUT_PYTHON = (
 
 @dataclass(frozen=True)
 class Edit:
-    """A changed Build, and how to tell the user of the change once its versions are known."""
+    """A changed Build, and how to tell the user of each change once the versions are known."""
 
     build: Build
-    describe: Callable[[Assessment], str]
+    steps: _Steps
 
 
 @dataclass(frozen=True)
 class _Way:
-    steps: tuple[str, ...]
+    steps: _Steps
     result: Assessment
     left: Finding | None = None  # a new error that no edit was found for
 
     def __str__(self) -> str:
-        text = ", and ".join(self.steps)
+        text = ", and ".join(describe(self.result) for describe in self.steps.values())
         if self.left:
             text += f". That clears this error, and another comes to light: {self.left.what}"
         return text
@@ -90,7 +94,7 @@ class _Search:
             after = self._assess(pip_order.as_written(edit.build))
             if after is None or after.keys.intersection(goals):
                 continue
-            way = self._finished(_Way((edit.describe(after),), after), before.keys, goals)
+            way = self._finished(_Way(edit.steps, after), before.keys, goals)
             if way.left is None:
                 return way
             if partial_way is None and way.result.prediction.stopped_at is None:
@@ -102,7 +106,7 @@ class _Search:
             more = self.way_out(way.result, new[0], cleared) if len(cleared) < _LONGEST_CHAIN else None
             if more is None or more.left:
                 return replace(way, left=new[0])
-            way = _Way((*way.steps, *more.steps), more.result)
+            way = _Way(way.steps | more.steps, more.result)
         return way
 
     def _assess(self, build: Build) -> Assessment | None:
@@ -151,7 +155,10 @@ def _loosened(build: Build, line: Line) -> Iterator[Edit]:
     """First within the same series of releases, which is the least likely to break the code."""
     pinned = re.fullmatch(r"==(0\.\d+|\d+)\.[\w.]+", str(line.parsed.specifier))
     for wanted in [f"=={pinned[1]}.*", ""] if pinned else [""]:
-        yield Edit(_replacing(build, line, line.with_range(wanted)), partial(_describe_pin, line))
+        yield Edit(
+            _replacing(build, line, line.with_range(wanted)),
+            {(line.name, line.place): partial(_describe_pin, line)},
+        )
 
 
 def _describe_pin(line: Line, after: Assessment) -> str:
@@ -206,7 +213,7 @@ def _built_afterwards(build: Build, install: Install, line: Line) -> Edit:
     installs = [*build.installs[:position], first, second, *build.installs[position + 1 :]]
     command = f"{'uv ' * install.is_uv}pip install --no-build-isolation '{line.text}'"
     text = f"remove {line.name} at {line.place}, and then run `{command}` or use a prebuilt wheel"
-    return Edit(replace(build, installs=installs), lambda _: text)
+    return Edit(replace(build, installs=installs), {text: partial(_say, text)})
 
 
 def _wanted_by(assessment: Assessment, error: Finding) -> list[tuple[str, ...]]:
@@ -225,7 +232,7 @@ def _wanted_by(assessment: Assessment, error: Finding) -> list[tuple[str, ...]]:
 
 def _requiring(build: Build, requirements: tuple[str, ...]) -> Edit:
     """Change the last line that names each package, or add a line to the last install."""
-    steps: list[Callable[[Assessment], str]] = []
+    steps: _Steps = {}
     for text in requirements:
         name, installs = versions.name_in(text), list(build.installs)
         usable = [each for each in installs if each.lines and not each.no_deps]
@@ -242,11 +249,8 @@ def _requiring(build: Build, requirements: tuple[str, ...]) -> Edit:
             wanted = line.with_range(text[len(name) :])
             build = _replacing(build, line, wanted)
             is_exact = line.kind is LineKind.SDK or text == name or "==" in line.text.partition(";")[0]
-            steps.append(
-                partial(_describe_pin, line)
-                if is_exact
-                else partial(_say, f"write `{wanted}` at {line.place}")
-            )
+            as_range = partial(_say, f"write `{wanted}` at {line.place}")
+            steps[name, line.place] = partial(_describe_pin, line) if is_exact else as_range
             continue
         longer = replace(last, lines=(*last.lines, Line(text, last.place)))
         build = replace(
@@ -255,9 +259,15 @@ def _requiring(build: Build, requirements: tuple[str, ...]) -> Edit:
             if usable
             else [*installs, longer],
         )
-        where = last.file or (f"the install at {last.place}" if usable else "what the project installs")
-        steps.append(partial(_say, f"add `{text}` to {where}"))
-    return Edit(build, lambda after: ", and ".join(step(after) for step in steps))
+        where = _where_to_add(last) if usable else "what the project installs"
+        steps[name, last.place] = partial(_say, f"add `{text}` to {where}")
+    return Edit(build, steps)
+
+
+def _where_to_add(install: Install) -> str:
+    if os.path.basename(install.file) == UV_LOCK:
+        return "the project, with `uv add`"
+    return install.file or f"the install at {install.place}"
 
 
 def _say(text: str, _: Assessment) -> str:
@@ -270,4 +280,6 @@ def _other_pythons(assessment: Assessment) -> Iterator[Edit]:
         return  # such an image comes with one Python only
     others = [python for python in tables.likely_pythons() if versions.numbers(python)[1] != own]
     for python in sorted(others, key=lambda python: abs(versions.numbers(python)[1] - own))[:4]:
-        yield Edit(build.on_python(python), partial(_say, build.python_edit.format(python=python)))
+        yield Edit(
+            build.on_python(python), {"python": partial(_say, build.python_edit.format(python=python))}
+        )

@@ -180,6 +180,8 @@ class Judge:
             requirers = [self.prediction.installs.get(name) for name in finding.subjects[1:]]
             if finding.id == declared.CONFLICT and all(each and each.no_deps for each in requirers):
                 reason = "--no-deps may be there to override that."
+        if rule and rule.spares and not (self.project.scripts or self.start.goal.named_profile):
+            reason = "No code of the project is seen to use that part."
         if finding.id in ("syntax-error", "unreadable-file") and not self.build.job.scripts:
             reason = "Nothing says that this file is started."
         return reason

@@ -30,7 +30,9 @@ def of_folder(folder: str, extras: tuple[str, ...]) -> Declared | None:
     )
     if os.path.isfile(pyproject):
         text = kinds.read(pyproject)
-        if toml_formats.takes_dependencies(text, pyproject) or not os.path.isfile(setup):
+        tables = toml.Table(toml.parse(text, pyproject), pyproject)
+        is_described = tables.table("project").data or tables.table("tool").table("poetry").data
+        if toml_formats.takes_dependencies(text, pyproject) or (is_described and not os.path.isfile(setup)):
             return Declared([], [pyproject])
     if not os.path.isfile(setup) or extras:
         return None

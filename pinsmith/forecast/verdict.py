@@ -56,7 +56,7 @@ def of(paths: Sequence[str], options: Options, choices: Choices, progress: Progr
     with ExitStack() as stack:
         resolvers = Resolvers(options, stack, choices.trust)
         for build, assessor in _read(paths, context.case, options, choices, resolvers):
-            with progress.working(f"Working out {build.title}"):
+            with progress.working(f"Predicting the image of {build.title}"):
                 try:
                     assessment = _assess(build, assessor, choices, progress)
                 except OperationFailed as failure:
@@ -190,4 +190,4 @@ def _assumptions(build: Build, assessment: Assessment) -> Iterator[str]:
     if len(base.pythons) > 1:
         yield f"Assuming Python {assessment.python} for {build.title}; --python-version sets another."
     if not base.is_complete:
-        yield f"Not all that {base.title} holds is known, so a missing module is a warning; --from tells."
+        yield f"Some packages of {base.title} are not known, so a missing module is a warning; see --from."

@@ -43,6 +43,7 @@ class Goal:
     imports: tuple[JobImport, ...] = ()  # its third-party imports, in the order that they run
     self_repairs: SelfRepairs | None = None
     project_packages: frozenset[str] | None = None  # what its code uses; None if there is no project
+    project_names: frozenset[str] = frozenset()  # all that its code takes from a module: `trl.SFTTrainer`
     implied: tuple[Requirement, ...] = ()  # its requirements, missing packages, and the floors of its options
 
     @property

@@ -18,7 +18,7 @@ SEVERITIES = ("error", "warning", "note")
 _ENV_STATES = ("true", "false", "set", "unset")
 _KEYS = (
     *("id", "when", "absent", "env", "gpu", "python", "cuda", "os", "takes_down", "severity", "quiet"),
-    *("breaks", "symptom", "fixes", "advice", "source", "known"),
+    *("spares", "breaks", "symptom", "fixes", "advice", "source", "known"),
 )
 
 
@@ -84,6 +84,7 @@ class Rule:
     cuda: str = ""  # a range for the CUDA version of torch's build
     os: str = ""  # sys.platform
     takes_down: tuple[str, ...] = ()  # packages that fail too, since they import the broken one
+    spares: tuple[str, ...] = ()  # dotted names in the broken package that still work
     severity: str = "error"
     quiet: bool = False  # only `explain` uses it
     symptom: tuple[str, ...] = ()  # text of the error, in which `...` stands for anything
@@ -153,6 +154,7 @@ def _rule(row: toml.Table) -> Rule:
         cuda=row.range("cuda"),
         os=row.choice("os", ("", "linux", "win32", "darwin"), ""),
         takes_down=row.texts("takes_down"),
+        spares=row.texts("spares"),
         severity=row.choice("severity", SEVERITIES, "error"),
         quiet=row.flag("quiet"),
         symptom=row.texts("symptom"),

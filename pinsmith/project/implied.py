@@ -49,6 +49,7 @@ def of(case: Case, project: Project, requested: RequirementSet) -> Implied:
         imports=job_imports,
         self_repairs=_self_repairs(project),
         project_packages=frozenset(used),
+        project_names=frozenset(_taken_names(project)),
         implied=tuple(implied),
         constraints=tuple(dict.fromkeys([*case.goal.constraints, *_constraints(review)])),
     )
@@ -76,6 +77,16 @@ def _job_imports(review: Review) -> Iterator[JobImport]:
         module = options.module_of(review, need)
         if module and (options.unmet(review, need) or not imports.is_absent(review, module)):
             yield JobImport(module, (), str(need.place), need.is_certain)
+
+
+def _taken_names(project: Project) -> Iterator[str]:
+    """Every branch and every function counts, since any of them may run."""
+    for script in project.scripts.values():
+        yield from (use.name for use in (*script.uses, *script.classes) if "." in use.name)
+        for statement in script.imports:
+            yield from (f"{statement.module}.{name}" for name in statement.names)
+            if not statement.names and "." in statement.module:
+                yield statement.module
 
 
 def _self_repairs(project: Project) -> SelfRepairs:

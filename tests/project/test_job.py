@@ -259,3 +259,23 @@ def test_a_floor_that_one_feature_needs_binds_only_a_project_that_uses_it(image,
 def test_auto_takes_a_profile_that_reaches_the_model(image, write):
     write("model/config.json", '{"model_type": "cohere_asr_v2"}')  # from transformers 5.27
     assert context(image, profile="auto", gpu="L4", model="model").case.goal.profile.name == "trl"
+
+
+@pytest.mark.parametrize(
+    ("code", "severity"),
+    [
+        ("from trl import SFTTrainer, SFTConfig", "warning"),
+        ("import trl\ntrl.SFTTrainer()", "warning"),
+        ("from trl import SFTTrainer\ndef later():\n  from trl import GRPOTrainer", "error"),
+        ("import trl\ntrl.SFTTrainer()\ntrl.GRPOTrainer()", "error"),
+        ("from trl import SFTTrainer\nimport trl.trainer.grpo_trainer", "error"),
+        ("from trl import *", "error"),
+        ("import trl", "error"),
+        ("from trl import SFTTrainer\nimport wrapper", "error"),
+    ],
+)
+def test_a_break_in_one_part_does_not_stop_a_job_that_uses_only_the_others(image, write, code, severity):
+    image.add("trl", "1", files=OPEN_TRL).add("wrapper", "1", ["trl"])
+    rule = write("r.toml", RULE.format("trl") + 'spares = ["trl.SFTTrainer", "trl.SFTConfig"]\n')
+    write("train.py", code)
+    assert gate(image, "python", "train.py", rules=(str(rule),))["trl-breaks", "trl"] == severity

@@ -86,10 +86,14 @@ def _of_folder(folder: str, top: str, stated: Stated) -> list[Build]:
             each for each in paths if kinds.kind_of(each) in (kinds.DOCKERFILE, kinds.PIP, kinds.PYPROJECT)
         ]
         own = [build for each in nested[: MOST_BUILDS + 1] for build in _of_file(each, top, stated)]
-        main = [] if own else [_new_machine(folder, stated).builds(folder)[0]]
+        main = [] if own else [_new_machine(folder, stated).builds(_title_of(folder))[0]]
     if main:
         main[0].job = Job(folder=folder, left_out={script for build in own for script in build.job.scripts})
     return [*main, *own]
+
+
+def _title_of(folder: str) -> str:
+    return "this folder" if folder == "." else folder
 
 
 def _of_space(settings: front_matter.Space, folder: str, stated: Stated) -> list[Build]:
@@ -190,7 +194,9 @@ def _install(path: str, machine: Machine, stated: Stated) -> None:
     if is_uv and not stated.base:
         base = replace(base, title="a new environment", is_complete=True)
     if name in _CONDA_FILES:
-        base = replace(base, title="what conda installs", is_complete=False, may_hold=frozenset([EVERYTHING]))
+        base = replace(
+            base, title="the conda environment", is_complete=False, may_hold=frozenset([EVERYTHING])
+        )
     machine.change_base(SYSTEM, base)
     machine.add_install(SYSTEM, installs.of(collector, place, is_uv), collector)
 

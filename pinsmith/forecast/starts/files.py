@@ -67,6 +67,13 @@ class Files:
                     return here
         return None
 
+    def find_package(self, path: str) -> str | None:
+        """As `find`, for what pip installs. Its folder may have been copied one file at a time."""
+        described_in = (self.find(posixpath.join(path, name)) for name in ("pyproject.toml", "setup.py"))
+        for file in filter(None, described_in):
+            return os.path.dirname(file) or "."
+        return self.find(path)
+
     def is_missing(self, path: str, folder: str = "") -> bool:
         """Return whether the image is known to lack a path that `find` does not find."""
         wanted = self.absolute(path, folder)

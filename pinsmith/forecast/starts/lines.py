@@ -151,7 +151,7 @@ class Collector:
             self._add_checked(f"{name or _name_at(location)}{extras} @ {location}{marker}", place, into)
             return
         path = re.sub(r"^file:(//(localhost)?)?", "", location)
-        here = self.files.find(path) or self._own_absolute_path(path)
+        here = self.files.find_package(path) or self._own_absolute_path(path)
         if here is None and marker:
             self.skip(place, f"{credentials.shortened(path, 200)}, which is not among the project's files")
         elif here is None:

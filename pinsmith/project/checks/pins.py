@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
@@ -188,6 +189,10 @@ def _unchecked(review: Review, file: RequirementsFile) -> Iterator[Skipped]:
 
 def _unresolved(main_files: list[RequirementsFile], files: list[RequirementsFile]) -> Iterator[Skipped]:
     """Say how to find the collisions that only an index shows."""
+    if any(file.kind == kinds.README and file.requirements.required for file in main_files):
+        command = Command("preflight", (os.path.dirname(main_files[0].path) or ".",))
+        yield Skipped(COLLIDING, advice("only the index knows whether the Space builds; run `", command, "`"))
+        return
     to_plan = [file for file in main_files if file.requirements.required and file.kind not in kinds.LOCKS]
     if not to_plan:
         to_plan = [file for file in files if file.requirements.required and file.kind not in kinds.LOCKS][:1]
