@@ -10,7 +10,7 @@ from pinsmith.explain.blame import Blame, BlameKind
 from pinsmith.explain.cause import Cause, Evidence
 from pinsmith.explain.causes import Explanation
 from pinsmith.explain.wording import why_unblamed
-from pinsmith.output import console, findings
+from pinsmith.output import console, findings, settings
 from pinsmith.output.quoting import shell_setting
 
 _INDENT = 11
@@ -104,6 +104,9 @@ def _command_for(cause: Cause, report: Report) -> Prose | None:
             return Command("install", fix.install)
         if fix.only_sets:
             return "; ".join(shell_setting(name, value) for name, value in fix.env)
+    way = cause.blame.way if cause.blame else None
+    if cause.blame and way and way.specifier and settings.current().in_notebook:
+        return Command("install", (f"{cause.blame.provider}{way.specifier}",))  # `fix` cannot run a cell
     if _search_may_help(cause):
         return _SEARCH
     return None

@@ -1,7 +1,7 @@
 """The kinds of file that pinsmith reads, and how each is recognised and decoded.
 
-To add a format, give it a name here, and a reader in `reader.py`. Then `-r` takes it, and `check` does if
-it is named. `project/files.py` says which names are read in a folder.
+To add a format, give it a name here, and a reader in `reader.py`. Then `-r` takes it. For `check` to find it
+in a folder, add it to `project/files.py`; for `preflight`, to `forecast/starts/choosing.py`.
 """
 
 from __future__ import annotations

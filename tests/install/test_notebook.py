@@ -1,5 +1,6 @@
 """The Python API in a real Jupyter kernel."""
 
+import re
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -71,3 +72,18 @@ def test_progress_is_one_line_that_changes_and_goes_away(image, index, home_of_p
         cell = execute("import pinsmith; pinsmith.require(requirements=['slow'], install=True)")
     assert cell.is_ok and len(cell.outputs) == 1 and "verifying" not in cell.outputs[0]
     assert {text.count("verifying") for text in cell.updates} == {0, 1}
+
+
+def test_one_call_explains_a_failed_cell_and_its_offer_repairs_it(image, index, home_of_pinsmith):
+    image.add("asker", "1", ["base"], files={"asker.py": "from base import gone"})
+    image.add("base", "2", files={"base.py": ""})
+    index.add("asker", "1", ["base"], date="2025-02-01", files={"asker.py": "from base import gone"})
+    index.add("base", "1", date="2025-01-01", files={"base.py": "gone = 1"})
+    index.add("base", "2", date="2025-03-01", files={"base.py": ""})
+    with kernel(image) as execute:
+        assert "no error to explain" in execute("import pinsmith; pinsmith.explain()").error
+        assert not execute("import asker").is_ok
+        (explanation,) = execute("pinsmith.explain()").outputs
+        offer = re.search(r"run: (pinsmith\.require\(.*)", explanation)[1]
+        assert "Restart the kernel" in execute(offer).error  # the failed import has loaded base
+    assert image.run("import asker").code == 0
