@@ -35,7 +35,7 @@ SYNTAX = Syntax(
 def run(args: Namespace) -> int:
     """Print the likely causes. Return 1 if none is known."""
     from pinsmith.cli.explain_index import with_index
-    from pinsmith.explain import causes, log_python, view
+    from pinsmith.diagnosis import causes, log_python, view
     from pinsmith.image import saved
     from pinsmith.modules.file_index import module_index_of
     from pinsmith.session.context import load_context
@@ -65,7 +65,7 @@ def run(args: Namespace) -> int:
 
 
 def _read_log(path: str) -> str:
-    from pinsmith.explain import logs
+    from pinsmith.diagnosis import logs
 
     name = path
     source: str | int = path

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from pinsmith.base.errors import PinsmithError
-from pinsmith.explain import dating
-from pinsmith.explain.blame import Blame
+from pinsmith.diagnosis import dating
+from pinsmith.diagnosis.blame import Blame
 from pinsmith.modules.module_index import ModuleIndex
 from pinsmith.session.context import Context
 

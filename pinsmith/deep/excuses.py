@@ -9,8 +9,8 @@ from pinsmith.base.text import normalise
 from pinsmith.checks.case import Case
 from pinsmith.deep.choosing import NO_GPU
 from pinsmith.deep.findings import FailedStep
-from pinsmith.explain.blame import Blame, BlameKind
-from pinsmith.explain.messages import RequestKind
+from pinsmith.diagnosis.blame import Blame, BlameKind
+from pinsmith.diagnosis.messages import RequestKind
 from pinsmith.knowledge.step_table import DEVICE, SMOKE, AskedBy
 from pinsmith.knowledge.symptoms import Trouble, shows
 

@@ -9,11 +9,11 @@ from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.text import listed, normalise
 from pinsmith.checks.finding import ERROR, Finding, Report
 from pinsmith.deep.steps import State, StepOutcome
-from pinsmith.explain import causes, remedy, tracebacks, wording
-from pinsmith.explain.blame import PYTHON, Blame, BlameKind
-from pinsmith.explain.blaming import blame_failure
-from pinsmith.explain.clues import unique
-from pinsmith.explain.failure import CRASH, Failure, Raised
+from pinsmith.diagnosis import causes, remedy, tracebacks, wording
+from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
+from pinsmith.diagnosis.blaming import blame_failure
+from pinsmith.diagnosis.clues import unique
+from pinsmith.diagnosis.failure import CRASH, Failure, Raised
 from pinsmith.knowledge.step_table import DEVICE, IMPORT, Step
 from pinsmith.modules.module_index import ModuleIndex
 

@@ -24,8 +24,8 @@ from pinsmith.deep.faults import Fault, Verification
 from pinsmith.deep.findings import FailedStep, title_of
 from pinsmith.deep.scope import Scope
 from pinsmith.deep.steps import State, StepOutcome
-from pinsmith.explain.blame import BlameKind
-from pinsmith.explain.clues import unique
+from pinsmith.diagnosis.blame import BlameKind
+from pinsmith.diagnosis.clues import unique
 from pinsmith.knowledge.step_table import DEVICE, IMPORT, OPERATOR, SMOKE
 
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's

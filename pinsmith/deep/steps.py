@@ -16,7 +16,7 @@ from pathlib import Path
 from pinsmith.base import process, stages
 from pinsmith.base.credentials import shortened
 from pinsmith.deep.own_code import OwnCode
-from pinsmith.explain import logs
+from pinsmith.diagnosis import logs
 from pinsmith.image.target import environment
 from pinsmith.knowledge.step_table import Step
 

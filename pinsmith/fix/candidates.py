@@ -13,12 +13,12 @@ from packaging.version import Version
 from pinsmith.base import versions
 from pinsmith.checks import gate
 from pinsmith.checks.case import Case
-from pinsmith.explain import causes
-from pinsmith.explain.blame import Blame, BlameKind
-from pinsmith.explain.cause import Cause
-from pinsmith.explain.clues import imported_nearby, unique
-from pinsmith.explain.confirming import package_to_add
-from pinsmith.explain.way import Direction
+from pinsmith.diagnosis import causes
+from pinsmith.diagnosis.blame import Blame, BlameKind
+from pinsmith.diagnosis.cause import Cause
+from pinsmith.diagnosis.clues import imported_nearby, unique
+from pinsmith.diagnosis.confirming import package_to_add
+from pinsmith.diagnosis.way import Direction
 from pinsmith.fix import costs
 from pinsmith.fix.looks.building import looks_for
 from pinsmith.fix.looks.look import Look, LookKind

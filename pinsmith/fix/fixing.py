@@ -10,8 +10,8 @@ from pinsmith.base.credentials import redact_all
 from pinsmith.base.errors import BadInput, OperationFailed, Unfit
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
-from pinsmith.explain import wording
-from pinsmith.explain.blame import Blame, BlameKind
+from pinsmith.diagnosis import wording
+from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.fix.candidates import Diagnosis
 from pinsmith.fix.learned_rules import learned
 from pinsmith.fix.sandbox import Sandbox

@@ -15,7 +15,7 @@ from packaging.version import Version
 from pinsmith.base import versions
 from pinsmith.base.credentials import HIDDEN, redact_all
 from pinsmith.base.text import escaped
-from pinsmith.explain.blame import Blame
+from pinsmith.diagnosis.blame import Blame
 from pinsmith.fix.candidates import CandidateKind, Diagnosis
 from pinsmith.fix.looks import finding
 from pinsmith.fix.moves import Attempt, Move

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from pinsmith.base import versions
-from pinsmith.explain.clues import unique
+from pinsmith.diagnosis.clues import unique
 from pinsmith.fix.candidates import Candidate, Diagnosis
 from pinsmith.fix.sizes import Size
 from pinsmith.fix.trial import Trial

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pinsmith.base import process
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
-from pinsmith.explain import logs, tracebacks
-from pinsmith.explain.failure import Failure
+from pinsmith.diagnosis import logs, tracebacks
+from pinsmith.diagnosis.failure import Failure
 
 _LONGEST_KEPT = 200_000  # characters at the end of a log; every trial's is held in memory
 

@@ -24,7 +24,7 @@ from dataclasses import replace
 from itertools import count
 
 from pinsmith.base import versions
-from pinsmith.explain.blame import Blame
+from pinsmith.diagnosis.blame import Blame
 from pinsmith.fix import costs, leads
 from pinsmith.fix.bisection import Bisection
 from pinsmith.fix.candidates import LEAD_KINDS, Candidate, CandidateKind, Diagnosis, diagnose

@@ -17,8 +17,8 @@ from itertools import pairwise
 
 from packaging.version import Version
 
-from pinsmith.explain.blame import Blame
-from pinsmith.explain.clues import unique, used_by_failing_line
+from pinsmith.diagnosis.blame import Blame
+from pinsmith.diagnosis.clues import unique, used_by_failing_line
 from pinsmith.fix import leads
 from pinsmith.fix.candidates import Diagnosis
 from pinsmith.fix.looks import finding, syntax

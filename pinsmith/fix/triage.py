@@ -17,10 +17,10 @@ import builtins
 import re
 from collections.abc import Iterator
 
-from pinsmith.explain.blame import Blame, BlameKind
-from pinsmith.explain.clues import known_frames
-from pinsmith.explain.failure import Frame, Raised
-from pinsmith.explain.messages import RequestKind
+from pinsmith.diagnosis.blame import Blame, BlameKind
+from pinsmith.diagnosis.clues import known_frames
+from pinsmith.diagnosis.failure import Frame, Raised
+from pinsmith.diagnosis.messages import RequestKind
 from pinsmith.fix import suspicion
 from pinsmith.fix.candidates import CandidateKind, Diagnosis
 from pinsmith.fix.looks import finding, syntax

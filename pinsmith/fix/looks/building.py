@@ -12,9 +12,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from pinsmith.explain.blame import Blame
-from pinsmith.explain.clues import unique
-from pinsmith.explain.messages import Request, RequestKind
+from pinsmith.diagnosis.blame import Blame
+from pinsmith.diagnosis.clues import unique
+from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.fix.looks import offers, syntax, uses
 from pinsmith.fix.looks.look import Look
 from pinsmith.fix.looks.uses import Site

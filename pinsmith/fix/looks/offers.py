@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from pinsmith.explain.messages import Request, RequestKind
+from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.fix.looks import syntax
 from pinsmith.fix.looks.look import Look, LookKind, Test
 from pinsmith.index.contents import Contents

@@ -1,0 +1,77 @@
+"""Blame: which package asked for something, and which package failed to provide it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from pinsmith.diagnosis.failure import Frame, Raised
+from pinsmith.diagnosis.messages import Request, RequestKind
+from pinsmith.diagnosis.way import Way
+from pinsmith.knowledge.symptoms import SystemLibrary
+
+PYTHON = "python"  # the provider of the standard library, and of Python's own compiled symbols
+
+
+class BlameKind(Enum):
+    """What went wrong."""
+
+    MISSING_MODULE = auto()  # no installed package provides the module
+    MISSING_NAME = auto()  # the provider is there, but lacks a name or a submodule
+    CHANGED_SIGNATURE = auto()
+    BINARY_MISMATCH = auto()
+    REFUSED_VERSION = auto()  # one package says that another is too old or too new
+    INSIDE = auto()  # it failed in a package, in a way that versions often cause
+    MENTIONED = auto()  # an error with no traceback names a package, or uses its words
+    UNCLEAR = auto()  # it failed in a package, perhaps rightly
+    OWN_CODE = auto()  # it failed in the user's code
+    SYSTEM_LIBRARY = auto()  # a library or program that pip does not install is missing
+    UNRELATED = auto()  # memory, disk, network
+
+
+@dataclass(frozen=True)
+class Blame:
+    """The packages that one exception points at."""
+
+    kind: BlameKind
+    raised: Raised
+    request: Request | None = None
+    requirer: str | None = None  # the package that asked
+    provider: str | None = None  # the package that failed to provide; not always installed
+    others: tuple[str, ...] = ()  # packages that may have been the provider instead
+    callers: tuple[str, ...] = ()  # the packages in the traceback, innermost first
+    by_user: bool = False  # the user's own code asked
+    asked_at: Frame | None = None  # the line that asked, past any wrappers
+    is_loading: bool = False  # a package was being imported
+    is_override: bool = False  # the requirer subclasses or patches the provider, and may be in no frame
+    way: Way | None = None  # where the provider's version has to go
+    system_library: SystemLibrary | None = None
+    instead: str = ""  # what the user's code should use in place of what it asked for
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The requirer and the provider, as far as they are known."""
+        return tuple(dict.fromkeys(name for name in (self.requirer, self.provider) if name))
+
+    @property
+    def touched(self) -> set[str]:
+        """Every package that has any part in the failure."""
+        return {*self.names, *self.others, *self.callers}
+
+    @property
+    def is_deliberate(self) -> bool:
+        """Whether the failing line raises on purpose."""
+        frames = self.raised.frames
+        return bool(frames) and frames[-1].source.startswith(("raise ", "assert "))
+
+    @property
+    def is_about_packages(self) -> bool:
+        """Whether a change of packages could help at all."""
+        return self.kind not in (BlameKind.OWN_CODE, BlameKind.SYSTEM_LIBRARY, BlameKind.UNRELATED)
+
+    @property
+    def missing_module(self) -> str | None:
+        """The module that could not be imported, even where its package is installed."""
+        if self.request and self.request.kind is RequestKind.MODULE:
+            return self.request.module
+        return None

@@ -1,0 +1,187 @@
+"""From the text of a log to its causes, the likeliest first.
+
+1. If an install failed, read why (`build_logs`). The tracebacks of its builds are not the job's.
+2. Read the job's failures, starting with the one that most likely ended the run.
+3. For each failure, collect causes from known symptoms, from the gate's report, and from blame.
+4. Look for symptoms in the rest of the log too, since some are only warnings.
+5. Move hints, and causes that are ruled out, to the end. Drop repeats.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from pinsmith.checks.finding import Finding, FindingKind, Report
+from pinsmith.diagnosis import by_gate, by_symptom, tracebacks, wording
+from pinsmith.diagnosis.blame import Blame, BlameKind
+from pinsmith.diagnosis.blaming import blame_failure
+from pinsmith.diagnosis.build_logs import conflicts, reading
+from pinsmith.diagnosis.build_logs.log import BuildLog, Stop
+from pinsmith.diagnosis.cause import Cause, Evidence
+from pinsmith.diagnosis.confirming import is_confirmed
+from pinsmith.diagnosis.failure import Failure, Raised
+from pinsmith.modules.module_index import ModuleIndex
+
+_LookUp = Callable[[Blame], Blame]
+_MOST_FAILURES = 12
+_MOST_CAUSES = 5
+_MOST_MESSAGE_LINES = 3  # a longer text with no exception in it is a log, not a pasted message
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """All that `explain` found in a log."""
+
+    causes: tuple[Cause, ...]
+    blame: Blame | None  # for the failure that most likely ended the run
+    other_python: str | None = None  # the log's Python, if the image has another
+
+    def of_another_image(self, python: str) -> Explanation:
+        """Return it for a log that another Python wrote. The image then confirms nothing."""
+        causes = [replace(cause, confirmed=cause.confirmed and cause.is_installers) for cause in self.causes]
+        return replace(self, causes=tuple(causes), other_python=python)
+
+
+def explain(
+    log: str, module_index: ModuleIndex, report: Report, look_up: _LookUp | None = None
+) -> Explanation:
+    """Explain a log. `report` is the gate's report on the image of `module_index`.
+
+    `look_up` adds what an index knows to the main blame.
+    """
+    text = tracebacks.plain(log)
+    build_log = BuildLog(text, module_index.case.knowledge)
+    stops = reading.stops_in(build_log)
+    if stops:
+        failures = reading.failures_after(stops, build_log)
+        of_job = _of_job(failures, text, module_index, report, look_up) if failures else None
+        return _with_failed_install(of_job, stops)
+
+    failures = tracebacks.ranked_failures(text)
+    of_job = _of_job(failures or _as_pasted_message(text), text, module_index, report, look_up)
+    if failures or any(not cause.is_guess for cause in of_job.causes):
+        return of_job
+    return replace(
+        of_job, causes=_merged([_of_installer(conflicts.left_broken(build_log)), list(of_job.causes)])
+    )
+
+
+def _with_failed_install(of_job: Explanation | None, stops: list[Stop]) -> Explanation:
+    """The install comes first, unless the job went on and failed for another reason than a missing module."""
+    of_install = _of_installer(stops)
+    if of_job is None or of_job.blame is None:
+        return Explanation(_merged([of_install]), None)
+    if not of_job.blame.is_about_packages:
+        return of_job
+    groups = [list(of_job.causes), of_install]
+    if of_job.blame.missing_module:
+        groups.reverse()
+    return Explanation(_merged(groups), of_job.blame)
+
+
+def _of_installer(stops: Iterable[Stop]) -> list[Cause]:
+    return [Cause(stop.finding, stop.is_certain, Evidence.INSTALLER) for stop in stops]
+
+
+def _of_job(
+    failures: list[Failure], text: str, module_index: ModuleIndex, report: Report, look_up: _LookUp | None
+) -> Explanation:
+    if not failures:
+        return Explanation(_merged([_in_whole_log(text, module_index, report)]), None)
+
+    blames: list[Blame] = []
+    groups = []
+    for failure in failures[:_MOST_FAILURES]:
+        blame = blame_failure(failure, module_index, text)
+        causes = causes_of(failure, blame, module_index, report)
+        # The index is asked only about the main failure, and only if no rule explains it.
+        if look_up and not blames and causes and causes[0].blame:
+            blame = look_up(blame)
+            causes = causes_of(failure, blame, module_index, report)
+        blames.append(blame)
+        groups.append(causes)
+        if blames[0].kind is BlameKind.SYSTEM_LIBRARY:
+            break  # the other failures are those of its wrappers
+
+    main_failure, main_blame = failures[0], blames[0]
+    # A log is full of warnings. They do not explain a failure that is plainly something else.
+    if main_blame.is_about_packages:
+        in_log = _in_whole_log(text, module_index, report)
+        if main_failure.last.frames:
+            groups.insert(1, in_log)  # the other failures are then less likely to matter
+        else:
+            groups.append(in_log)
+    is_exception = bool(main_failure.last.kind)
+    return Explanation(_merged(groups), main_blame if is_exception else None)
+
+
+def causes_of(failure: Failure, blame: Blame, module_index: ModuleIndex, report: Report) -> list[Cause]:
+    """Return the causes of one failure, the likeliest first."""
+    if blame.kind is BlameKind.UNRELATED:
+        return []
+    causes = by_symptom.causes(failure.text, blame, module_index, report)
+    if blame.kind is BlameKind.SYSTEM_LIBRARY:
+        return _of_system_library(blame, causes, module_index)
+    if blame.kind is not BlameKind.OWN_CODE:
+        causes += by_gate.causes(blame, report)
+    finding = wording.as_finding(blame, module_index)
+    if finding and not any(cause.is_certain for cause in causes):
+        evidence = Evidence.NEARBY if blame.kind is BlameKind.MENTIONED else Evidence.TRACEBACK
+        confirmed = is_confirmed(blame, module_index)
+        causes.append(Cause(_at_users_line(finding, blame), confirmed, evidence, blame))
+    return _strongest(causes)
+
+
+def _at_users_line(finding: Finding, blame: Blame) -> Finding:
+    frame = blame.asked_at
+    if not blame.by_user or blame.is_override or frame is None or not frame.file.endswith(".py"):
+        return finding
+    return replace(finding, file=frame.file, line=frame.line)
+
+
+def _of_system_library(blame: Blame, known: list[Cause], module_index: ModuleIndex) -> list[Cause]:
+    """Name the library first. A wrapper's guesses about versions count only if the image confirms them."""
+    finding = wording.of_system_library(blame, module_index)
+    for cause in known:
+        if cause.finding.kind is FindingKind.OTHER and not cause.is_certain:
+            finding = cause.finding  # a trouble, which knows a better fix for this package
+    missing = Cause(finding, is_confirmed(blame, module_index), Evidence.SYMPTOM)
+    return [missing, *(cause for cause in known if cause.is_certain)]
+
+
+def _as_pasted_message(text: str) -> list[Failure]:
+    """People paste the message without the exception's name."""
+    message = text.strip()
+    if not message or len(message.splitlines()) > _MOST_MESSAGE_LINES:
+        return []
+    return [Failure((Raised("", message),))]
+
+
+def _in_whole_log(text: str, module_index: ModuleIndex, report: Report) -> list[Cause]:
+    return _strongest(by_symptom.causes(text, None, module_index, report))
+
+
+def _strongest(causes: list[Cause]) -> list[Cause]:
+    """Sort the causes. If the best is more than a guess, the weaker ones are noise, and are dropped."""
+    ordered = sorted(causes, key=lambda cause: cause.evidence)
+    if not ordered or ordered[0].is_guess:
+        return ordered
+    return [cause for cause in ordered if cause.evidence is ordered[0].evidence]
+
+
+def _merged(groups: list[list[Cause]]) -> tuple[Cause, ...]:
+    """Join the groups in their order, but put any real cause before the hints of an earlier group."""
+    real, hints, ruled_out = [], [], []
+    for group in groups:
+        for cause in group:
+            if cause.evidence is Evidence.RULED_OUT:
+                ruled_out.append(cause)
+            elif cause.evidence is Evidence.NEARBY:
+                hints.append(cause)
+            else:
+                real.append(cause)
+    distinct: dict[tuple[str, ...], Cause] = {}
+    for cause in real + hints + ruled_out:
+        distinct.setdefault(cause.finding.key, cause)
+    return tuple(distinct.values())[:_MOST_CAUSES]
