@@ -42,6 +42,7 @@ def isolated(request, tmp_path, monkeypatch):
         "UV_HTTP_RETRIES": "0",
         "UV_DEFAULT_INDEX": (tmp_path / "temp").as_uri(),
         "PINSMITH_TORCH_INDEX": "default",
+        "PINSMITH_WHEEL_HOST": "none",
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))

@@ -25,6 +25,7 @@ class Case:
     snapshot: Snapshot
     goal: Goal
     knowledge: Knowledge
+    is_predicted: bool = False  # the snapshot is what a plan would give
 
     @cached_property
     def graph(self) -> Graph:

@@ -174,6 +174,14 @@ def _fitting_wheels(companion: Companion, torch_build: Build) -> list[Fix]:
     return fixes
 
 
+def _is_optional(case: Case, companion: Companion) -> bool:
+    """Return whether the job has the companion only through packages that go on without it."""
+    if not companion.optional_for or any(name == companion.name for name, _ in case.roots):
+        return False
+    requirers = {each.requirer for each in case.job_dependencies if each.name == companion.name}
+    return bool(requirers) and requirers.issubset(companion.optional_for)
+
+
 def _finding(case: Case, companion: Companion, problem: str, what: str, replacements: list[Fix]) -> Finding:
     name = companion.name
     fixes = list(replacements)
@@ -183,7 +191,7 @@ def _finding(case: Case, companion: Companion, problem: str, what: str, replacem
     in_job = case.job_uses(name, companion.takes_down)
     return Finding(
         f"{name}-{problem}",
-        error_or_warning(in_job),
+        error_or_warning(in_job and not _is_optional(case, companion)),
         (name, TORCH),
         what,
         why=companion.breaks,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from pinsmith.base import versions
 from pinsmith.base.text import is_true, listed
+from pinsmith.checks import other_runtime
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Skipped, either
 from pinsmith.image import builds
@@ -121,19 +122,6 @@ def _may_match_torch(package: Package, torch_build: Build) -> bool:
     return bool(build or package.url or package.editable or package.installer == "conda")
 
 
-def _system_has_the_runtime(case: Case, rule: Rule) -> bool:
-    """For a rule about a wheel for another CUDA than torch's, return whether the loader finds that CUDA."""
-    host = case.snapshot.host
-    if not host or not rule.cuda or rule.subjects[0] not in case.knowledge.torch.several_cuda_builds:
-        return False
-    for major in host.cuda_runtimes:
-        if versions.within(major, rule.cuda):
-            continue  # this is torch's CUDA, and the wheel needs the other one
-        if any(f"libcudart.so.{major}" in symptom for symptom in rule.symptom):
-            return True
-    return False
-
-
 def _spares_the_job(case: Case, rule: Rule) -> bool:
     """Return whether only the project's code uses the broken package, and takes only names that work."""
     if not rule.spares or case.goal.named_profile:
@@ -152,9 +140,12 @@ def finding(case: Case, rule: Rule) -> Finding:
     if _spares_the_job(case, rule):
         is_fatal = False
         why += " Your code uses only parts that work."
-    if _system_has_the_runtime(case, rule):
-        is_fatal = False
-        why += " They may load after all, since the system has that runtime."
+    fixes = rule.fixes
+    runtime = other_runtime.examine(case, rule)
+    if runtime:
+        is_fatal = is_fatal and not runtime.may_load
+        why += f" {runtime.sentence}"
+        fixes += runtime.fixes
     severity = rule.severity
     if severity == ERROR and not is_fatal:
         severity = WARNING
@@ -163,7 +154,7 @@ def finding(case: Case, rule: Rule) -> Finding:
     what = f"{first} has a known break"
     if others:
         what += f" with {listed(others)}"
-    fix = either(rule.fixes)
+    fix = either(fixes)
     if fix and rule.advice:
         fix += f"; or {rule.advice[0].lower()}{rule.advice[1:]}"
     return Finding(
@@ -174,7 +165,7 @@ def finding(case: Case, rule: Rule) -> Finding:
         why,
         fix=fix or rule.advice,
         source=rule.source,
-        fixes=rule.fixes,
+        fixes=fixes,
         bystander=not in_job,
         kind=FindingKind.RULE,
     )

@@ -30,6 +30,7 @@ class IndexSession:
     upgrade: bool = False
     upgrade_packages: frozenset[str] = frozenset()
     as_of: date | None = None
+    wheel_host: str = ""  # stands in for GitHub, where some makers publish their wheels
 
     @property
     def uv(self) -> IndexedUv:

@@ -41,6 +41,7 @@ class Companion(NamedTuple):
     default_builds: dict[str, str]  # versions -> PyPI's build, where not that of the matching torch
     takes_down: tuple[str, ...]
     also_on_torch_index: bool = False  # which has the builds that the default index lacks
+    optional_for: tuple[str, ...] = ()  # packages that require it, and go on without it
 
 
 class Architectures(NamedTuple):
@@ -66,6 +67,8 @@ class TorchTable:
     cuda_variables: dict[str, str]  # variable -> the package whose CUDA version it forces
     libraries: dict[str, str]  # a CUDA library -> the wheel that brings torch's copy
     several_cuda_builds: tuple[str, ...]  # packages that publish wheels for more than one CUDA
+    runtime_wheel: str  # brings CUDA's runtime library
+    runtime_folder: str  # where it puts that, with {major}
     device_plugins: dict[str, str]  # package -> the device that it lets torch use
     vendor_copies: dict[str, str]  # a vendor's package -> the package that has the same files
     cpu_by_default: dict[str, str]  # machine -> the releases for which the default index has a CPU build
@@ -251,6 +254,8 @@ def load() -> TorchTable:
         cuda_variables=table.table("cuda_variables").data,
         libraries=table.table("libraries").data,
         several_cuda_builds=table.texts("several_cuda_builds"),
+        runtime_wheel=table.required("runtime_wheel"),
+        runtime_folder=table.required("runtime_folder"),
         device_plugins=table.table("device_plugins").data,
         vendor_copies=table.table("vendor_copies").data,
         cpu_by_default=table.table("cpu_by_default").data,
@@ -284,6 +289,7 @@ def _companion(name: str, row: toml.Table) -> Companion:
         default_builds=row.table("default_builds").data,
         takes_down=row.texts("takes_down"),
         also_on_torch_index=row.flag("also_on_torch_index"),
+        optional_for=row.texts("optional_for"),
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, TextIO
 
 from pinsmith.base.text import counted, listed, printable, size
+from pinsmith.checks.finding import Finding
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
@@ -23,11 +24,16 @@ def plan_json(plan: Plan) -> dict[str, Any]:
         "steps": [_step_json(step) for step in plan.steps],
         "env": plan.env,
         "side_effects": [findings.finding_json(finding) for finding in plan.side_effects],
+        "warnings": [findings.finding_json(finding) for finding in _job_warnings(plan)],
         "held_back": [_held_back_json(held) for held in plan.held_back],
         "skipped": findings.skipped_json(plan.skipped),
         "download_bytes": plan.download_size,
         "notes": list(plan.notes),
     }
+
+
+def _job_warnings(plan: Plan) -> list[Finding]:
+    return [warning for warning in plan.report.warnings if not warning.bystander]
 
 
 def _change_json(change: Change) -> dict[str, Any]:
@@ -58,8 +64,7 @@ def show(plan: Plan, stream: TextIO | None = None) -> None:
     _show_held_back(plan, stream)
     if plan.side_effects:
         console.say("Side effects:", "bold", stream=stream)
-    job_warnings = [warning for warning in plan.report.warnings if not warning.bystander]
-    findings.show_findings([*plan.side_effects, *job_warnings], stream)
+    findings.show_findings([*plan.side_effects, *_job_warnings(plan)], stream)
     findings.show_skipped(plan.skipped, stream)
     console.say(summary(plan), "bold", stream=stream)
 

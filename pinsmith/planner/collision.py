@@ -11,20 +11,25 @@ A "part" is one thing that the request asks of uv: a requirement, a constraint o
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import chain, islice
+from typing import NamedTuple
 
-from pinsmith.base.advice import advice
+from pinsmith.base.advice import Prose, advice
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
 from pinsmith.index.resolver import Held, Resolver, ResolveRequest
 from pinsmith.index.uv import Unsatisfiable
+from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner import ways_out
-from pinsmith.planner.ways_out import Part, is_bare_name
+from pinsmith.planner.ways_out import Part, Way, is_bare_name
 
 _MAX_EXPLANATION = 500  # characters of uv's message
+_MOST_FOR_A_FIX = 4  # ways out, so that there is time to try --ignore too
 _NO_PLAN = "no plan exists: "
 _STUB_URL = re.compile(r" @ file://\S+-py3-none-any\.whl")
 
@@ -47,36 +52,57 @@ class Unfixable(NoPlan):
         self.failures = failures
 
 
-def explain(case: Case, failure: NoPlan, resolver: Resolver) -> NoPlan:
-    """Return the error to show. This costs several resolutions, so call it only for the final failure."""
+class _Explained(NamedTuple):
+    lines: list[str]
+    ways: Iterable[Way]  # none has been tried yet
+    hint: Prose  # for when no way works
+
+
+def explain(case: Case, failure: NoPlan, resolver: Resolver, has_plan: Callable[[Goal], bool]) -> NoPlan:
+    """Return the error to show. This costs several plans, so call it only for the final failure."""
+    if not isinstance(failure, Collision | Unfixable):
+        return failure
+    lines, ways, hint = _explained(case, failure, resolver)
+    return NoPlan(_NO_PLAN + "\n".join(lines), ways_out.hint(ways, has_plan) or hint)
+
+
+def _explained(case: Case, failure: NoPlan, resolver: Resolver) -> _Explained:
     if isinstance(failure, Collision):
         return _explain_collision(case, failure, resolver)
     if isinstance(failure, Unfixable):
         return _explain_unfixable(case, failure, resolver)
-    return failure
+    return _Explained(failure.message.splitlines(), (), failure.advice)
 
 
-def _explain_unfixable(case: Case, failure: Unfixable, resolver: Resolver) -> NoPlan:
+def _explain_unfixable(case: Case, failure: Unfixable, resolver: Resolver) -> _Explained:
     finding = failure.finding
-    lines = [f"{_NO_PLAN}{finding.message.rstrip('.')}."]
-    hints = []
-    for fix, cause in failure.failures:
-        explained = explain(case, cause, resolver)
-        headline = explained.message.removeprefix(_NO_PLAN).splitlines()[0]
-        lines.append(f"Cannot {fix}: {headline}")
-        hints.append(explained.advice)
-    hint = hints[0] if hints else advice("Fix it yourself: ", finding.fix, ".")
-    accept = f" To accept the break instead, pass --ignore {finding.id}."
-    return NoPlan("\n".join(lines), advice(hint, accept))
+    causes = [(fix, _explained(case, cause, resolver)) for fix, cause in failure.failures]
+    lines = [f"{finding.message.rstrip('.')}."]
+    lines += [f"Cannot {fix}: {cause.lines[0]}" for fix, cause in causes]
+    ignoring = replace(case.goal, ignores=(*case.goal.ignores, finding.id))
+    accept = Way(f"pass --ignore {finding.id}, to accept the break", ignoring)
+    if not causes:
+        hint = advice("Fix it yourself: ", finding.fix, f". To accept the break, pass --ignore {finding.id}.")
+        return _Explained(lines, (), hint)
+    first = causes[0][1]
+    is_refusal = not isinstance(failure.failures[0][1], Collision | Unfixable)
+    if is_refusal:  # its hint says what only the user can do
+        return _Explained(lines, (), advice(first.hint, f" To accept the break, pass --ignore {finding.id}."))
+    return _Explained(lines, chain(islice(first.ways, _MOST_FOR_A_FIX), [accept]), first.hint)
 
 
-def _explain_collision(case: Case, collision: Collision, resolver: Resolver) -> NoPlan:
+def _explain_collision(case: Case, collision: Collision, resolver: Resolver) -> _Explained:
     request = collision.request
     conflict, error = smallest_conflict(request, collision.error, resolver)
     parts = listed([describe(part) for part in conflict], 8)
     verb = "collide" if len(conflict) > 1 else "cannot be met"
-    message = f"{_NO_PLAN}{parts} {verb}.\nuv says: {shortened(error.message)}"
-    return NoPlan(message, ways_out.hint(case, request, conflict, resolver))
+    lines = [f"{parts} {verb}.", f"uv says: {shortened(error.message)}"]
+    hint = "No single change that pinsmith tried gives a plan. Ask for less, or use another Python or image."
+    if len(conflict) == 1 and conflict[0] in case.asked:
+        hint = f"Check the name and version of {conflict[0].name}, and your index settings."
+    elif len(conflict) == 1:
+        hint = f"Check that your index has a release of {conflict[0].name} for this Python."
+    return _Explained(lines, ways_out.of_conflict(case, request, conflict, resolver), hint)
 
 
 def smallest_conflict(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import Finding, Report
+from pinsmith.checks.finding import Finding, FindingKind, Report
 from pinsmith.checks.gate import check
 from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import Pin
@@ -71,8 +71,11 @@ class DraftMaker:
 
         added = self._packages_of(pins, job)
         pins = {package.name: self._completed(pins[package.name], package) for package in added}
-        predicted = replace(case, snapshot=predict(case, added, removed, env))
-        return Draft(chosen_fixes, job, pins, removed & installed, env, predicted, check(predicted))
+        predicted = replace(case, snapshot=predict(case, added, removed, env), is_predicted=True)
+        report = check(predicted)
+        if job.index_failure and any(error.kind is FindingKind.COMPANION for error in report.errors):
+            raise job.index_failure  # that index may well have the build that fits
+        return Draft(chosen_fixes, job, pins, removed & installed, env, predicted, report)
 
     def _changed_pins(self, job: ResolvedJob, reinstall: frozenset[str]) -> dict[str, Pin]:
         installed = self.case.snapshot.packages
@@ -94,12 +97,11 @@ class DraftMaker:
         return pins
 
     def _packages_of(self, pins: dict[str, Pin], job: ResolvedJob) -> list[Package]:
-        packages = []
-        for package in self._index_session.metadata.of(pins.values()):
-            choice = job.torch_choices.get(package.name)
-            # A choice also knows its build, which metadata does not give.
-            packages.append(choice.package if choice else package)
-        return packages
+        # A choice also knows its build, which metadata does not give.
+        packages = {name: choice.package for name, choice in job.torch_choices.items()}
+        others = [pin for name, pin in pins.items() if name not in packages]
+        packages |= {package.name: package for package in self._index_session.metadata.of(others)}
+        return [packages[name] for name in pins]
 
     def _completed(self, pin: Pin, package: Package) -> Pin:
         """Add what uv's answer may lack: the version of a source tree, and the user's `-e`."""

@@ -12,6 +12,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from pinsmith.base import ranges, versions
 from pinsmith.base.advice import advice
@@ -22,6 +23,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding, FindingKind, Report, Skipped
 from pinsmith.checks.gate import check
 from pinsmith.index.session import IndexSession
+from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.requirement import OriginKind
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner import collision, held_back, listed_packages, prediction, proven, reasons, steps
@@ -54,7 +56,8 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
     try:
         best = search.without_errors(chosen_fixes)
     except NoPlan as failure:
-        raise collision.explain(case, failure, index_session.resolver) from None
+        has_plan = partial(_has_plan, given, index_session, chosen_fixes)
+        raise collision.explain(case, failure, index_session.resolver, has_plan) from None
     best = search.with_fewer_warnings(best)
 
     pins = best.pins.values()
@@ -87,6 +90,19 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
         ),
         held_back=tuple(held),
     )
+
+
+def _has_plan(given: Case, index_session: IndexSession, fixes: tuple[ChosenFix, ...], goal: Goal) -> bool:
+    """Whether the image has a plan for another goal. A repair's trial fails often, and needs no way out."""
+    if fixes:
+        return False
+    case, _ = on_planned_hardware(replace(given, goal=goal))
+    try:
+        _refuse_unplannable(case, check(case))
+        _Search(case, index_session, frozenset()).without_errors(())
+    except (NoPlan, Unfit, OperationFailed):
+        return False
+    return True
 
 
 class _Search:

@@ -5,6 +5,9 @@
 3. Let uv resolve, with as few changes as can be found (see `proven` and `bystanders`).
 4. If uv brought in torch or a companion that step 1 did not know of, note it and go back to step 1.
 5. If uv took a companion in a build that does not suit torch, choose its build and go back to step 1.
+6. If PyTorch's index gives no such build, keep the installed one, and go back to step 1.
+
+A package such as flash-attn gets its maker's wheel in step 1 (see `prebuilt`).
 
 Each repeat adds to what is known about the family, which is small. So the loop ends.
 """
@@ -13,15 +16,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pinsmith.base import versions
+from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import listed
 from pinsmith.checks import windows
 from pinsmith.checks.case import Case
 from pinsmith.index.resolver import Resolution, ResolveRequest
 from pinsmith.index.session import IndexSession
-from pinsmith.index.uv import Unsatisfiable
+from pinsmith.index.uv import BuildFailed, Unsatisfiable
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner import constraints, listed_packages, requests
@@ -30,6 +34,7 @@ from pinsmith.planner.bystanders import must_change
 from pinsmith.planner.collision import Collision
 from pinsmith.planner.fewest_changes import is_same
 from pinsmith.planner.newest import Newest
+from pinsmith.planner.prebuilt import Prebuilt
 from pinsmith.planner.proven import Preference
 from pinsmith.planner.torch_family import TorchFamily
 
@@ -42,6 +47,7 @@ class ResolvedJob:
     torch_choices: dict[str, TorchChoice]
     resolution: Resolution  # empty if the image already meets the request
     notes: tuple[str, ...] = ()
+    index_failure: OperationFailed | None = None  # of PyTorch's index, when it was asked for a companion
 
 
 class JobResolver:
@@ -51,6 +57,7 @@ class JobResolver:
         self._case = case
         self._index_session = index_session
         self._family = TorchFamily(case, index_session)
+        self._prebuilt = Prebuilt(case, index_session)
         self._newest = Newest(case, index_session)
         self._preference = Preference(case, index_session)
 
@@ -63,7 +70,10 @@ class JobResolver:
         uv_torch: str | None = None  # the version that uv took, when it brought torch in
         other_builds: dict[str, TorchChoice] = {}
         while True:
+            if self._prebuilt.among(needed):
+                needed.add(TORCH)  # their source releases cannot say that they need it
             choices = self._family.choose(needed, reinstall, uv_torch) | other_builds
+            choices = self._with_prebuilt(choices, needed, requirements, removed)
             request = requests.build_request(case, requirements, choices, removed)
 
             replaced = {name for name, choice in choices.items() if choice.pin}
@@ -78,16 +88,70 @@ class JobResolver:
 
             unchosen = (case.knowledge.torch.family & resolution.keys()) - choices.keys()
             is_first_torch = TORCH in unchosen and not uv_torch
+            to_build = self._prebuilt.among([name for name, pin in resolution.items() if pin.needs_build])
+            unchosen |= set(to_build) - choices.keys()
             if TORCH in unchosen:
                 uv_torch = resolution[TORCH].version
             if is_first_torch or not unchosen <= needed:
                 needed |= unchosen
                 continue
 
-            better_builds = self._family.better_builds(resolution, choices, reinstall)
+            try:
+                better_builds = self._family.better_builds(resolution, choices, reinstall)
+            except OperationFailed as failure:
+                better_builds, job = {}, replace(job, index_failure=failure)
+            better_builds = better_builds or self._installed_builds(job, requirements, removed, reinstall)
             if not better_builds:
-                return job
+                return self._with_build_notes(job, to_build)
             other_builds |= better_builds
+
+    def _with_prebuilt(
+        self,
+        choices: dict[str, TorchChoice],
+        needed: set[str],
+        requirements: Sequence[Requirement],
+        removed: frozenset[str],
+    ) -> dict[str, TorchChoice]:
+        """Add the first of each maker's wheels with which the job still resolves."""
+        for name in self._prebuilt.among(needed - removed) if TORCH in choices else ():
+            for choice in self._prebuilt.choices(name, choices[TORCH], requirements):
+                request = requests.build_request(self._case, requirements, choices | {name: choice}, removed)
+                if self._index_session.resolver.is_satisfiable(request):
+                    choices = choices | {name: choice}
+                    break
+        return choices
+
+    def _with_build_notes(self, job: ResolvedJob, to_build: list[str]) -> ResolvedJob:
+        """Say why each of these packages gets no wheel of its maker's."""
+        torch, installed = job.torch_choices.get(TORCH), self._case.snapshot.packages
+        notes = [f"{job.index_failure.message}."] if job.index_failure else []
+        for name in to_build:
+            if name not in job.request.held_names and not is_same(installed.get(name), job.resolution[name]):
+                notes.append(self._prebuilt.why_none(name, torch.package if torch else None))
+                failure = self._index_session.resolver.unreadable.get(str(job.resolution[name]))
+                if failure and self._index_session.resolver.may_build:
+                    raise BuildFailed(failure.message, f"{failure.hint} {notes[-1]}")
+        return replace(job, notes=(*job.notes, *notes))
+
+    def _installed_builds(
+        self,
+        job: ResolvedJob,
+        requirements: Sequence[Requirement],
+        removed: frozenset[str],
+        reinstall: frozenset[str],
+    ) -> dict[str, TorchChoice]:
+        """Step 6. Return nothing if that would take a package that was asked for to an old release."""
+        kept = self._family.installed_builds(job.resolution, job.torch_choices, reinstall)
+        if not kept:
+            return {}
+        request = requests.build_request(self._case, requirements, job.torch_choices | kept, removed)
+        trial = self._index_session.resolver.try_resolve(self._newest.prepared(request))
+        if trial is None:
+            return {}
+        for name in self._newest.wanted(request).keys() & trial.keys() & job.resolution.keys():
+            if self._newest.is_behind(name, trial[name].version, job.resolution[name].version):
+                return {}
+        return kept
 
     def _resolve_with_stubs(
         self, request: ResolveRequest, choices: dict[str, TorchChoice], leaving: frozenset[str]

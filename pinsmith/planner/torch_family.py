@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from pinsmith.base import versions
@@ -52,19 +52,42 @@ class TorchFamily:
         self, resolution: Resolution, choices: dict[str, TorchChoice], reinstall: Collection[str]
     ) -> dict[str, TorchChoice]:
         """Look on PyTorch's index for each companion that uv took in a build that does not suit torch."""
-        if TORCH not in choices:
-            return {}
         better = {}
+        for pin, label in self._misfits(resolution, choices, reinstall):
+            torch = choices[TORCH].package
+            choice = self._search.on_pinned_index(pin.name, self._allowed_versions(pin, torch), label)
+            if choice:
+                better[pin.name] = replace(choice, why=f"the {pin.name} that is built for {torch}")
+        return better
+
+    def installed_builds(
+        self, resolution: Resolution, choices: dict[str, TorchChoice], reinstall: Collection[str]
+    ) -> dict[str, TorchChoice]:
+        """For those same companions, return the installed builds that do suit torch."""
+        kept = {}
+        for pin, label in self._misfits(resolution, choices, reinstall):
+            choice = self._keep(pin.name, choices[TORCH].package, pin.name in reinstall)
+            if choice:
+                note = f"{choice.package} stays, since no newer one for {label} could be had."
+                kept[pin.name] = replace(choice, note=note)
+        return kept
+
+    def _misfits(
+        self, resolution: Resolution, choices: dict[str, TorchChoice], reinstall: Collection[str]
+    ) -> Iterator[tuple[Pin, str]]:
+        """Yield each new companion whose build does not suit torch, with the label of the one that would."""
+        label = self._official_label(choices[TORCH].package) if TORCH in choices else None
+        if not label:
+            return
         for name, companion in self._table.companions.items():
             pin = resolution.get(name)
-            if not companion.also_on_torch_index or pin is None or name in choices:
+            if not companion.also_on_torch_index or pin is None or pin.url or name in choices:
                 continue
             if name not in reinstall and is_same(self._case.snapshot.packages.get(name), pin):
                 continue
-            choice = self._better_build(pin, choices[TORCH].package)
-            if choice:
-                better[name] = choice
-        return better
+            package = Package(name, pin.version, ())
+            if companions.build_misfit(self._case, companion, package, choices[TORCH].package):
+                yield pin, label
 
     def _companions_to_choose(self) -> list[str]:
         case = self._case
@@ -106,18 +129,6 @@ class TorchFamily:
         if not pairing or not label:
             return None
         return replace(self._search.find(name, pairing, label), why=f"the {name} that is built for {torch}")
-
-    def _better_build(self, pin: Pin, torch: Package) -> TorchChoice | None:
-        label = self._official_label(torch)
-        if pin.url or not label:
-            return None
-        companion = self._table.companions[pin.name]
-        if not companions.build_misfit(self._case, companion, Package(pin.name, pin.version, ()), torch):
-            return None
-        choice = self._search.on_pinned_index(pin.name, self._allowed_versions(pin, torch), label)
-        if choice is None:
-            return None
-        return replace(choice, why=f"the {pin.name} that is built for {torch}")
 
     def _allowed_versions(self, pin: Pin, torch: Package) -> str:
         """Allow releases before uv's too, since PyTorch's index may stop earlier for this build."""

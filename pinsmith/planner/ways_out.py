@@ -1,23 +1,40 @@
-"""Suggest how to get out of a conflict.
+"""Suggest how to get out of a conflict. Each suggestion is planned before it is made.
 
 1. For each part of the conflict, lift the limits on its package, and resolve the whole request again.
-2. If uv then finds a version, tell the user how to ask for that version.
-3. Also name a shipped profile that accepts the user's pins, if there is one.
+   If uv then finds a version, the user could ask for that version.
+2. Another shipped profile may accept the user's pins.
+3. The user could leave a package out.
+4. Plan the job with each of these changes. Suggest only those that give a plan.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
 
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Held, Resolver, ResolveRequest
+from pinsmith.knowledge import stacks
+from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.profiles import Profile
-from pinsmith.knowledge.requirement import Requirement
+from pinsmith.knowledge.requirement import COMMAND_LINE, OriginKind, Requirement
 from pinsmith.knowledge.torch import TORCH
 
 Part = Requirement | Held  # one thing that a request asks of uv
+_MOST_TRIED = 6  # each costs a plan
+_MOST_SHOWN = 3
+_MOST_PROFILES = 2
+
+
+class Way(NamedTuple):
+    """Something that the user could do, and the goal that it would give."""
+
+    text: str
+    goal: Goal
 
 
 def is_bare_name(part: Part) -> bool:
@@ -25,26 +42,40 @@ def is_bare_name(part: Part) -> bool:
     return isinstance(part, Requirement) and not part.parsed.specifier and not part.parsed.url
 
 
-def hint(case: Case, request: ResolveRequest, conflict: list[Part], resolver: Resolver) -> str:
-    """Say what the user can change, so that the request resolves."""
-    ways = []
+def hint(ways: Iterable[Way], has_plan: Callable[[Goal], bool]) -> str:
+    """Step 4. Return an empty text if none of the ways works."""
+    working: list[str] = []
+    for way in islice(_distinct(ways), _MOST_TRIED):
+        if len(working) < _MOST_SHOWN and has_plan(way.goal):
+            working.append(way.text)
+    return f"Ways out: {'; or '.join(working)}." if working else ""
+
+
+def _distinct(ways: Iterable[Way]) -> Iterator[Way]:
+    seen = set()
+    for way in ways:
+        if way.text not in seen:
+            seen.add(way.text)
+            yield way
+
+
+def of_conflict(
+    case: Case, request: ResolveRequest, conflict: list[Part], resolver: Resolver
+) -> Iterator[Way]:
+    """Steps 1 to 3."""
     for part in conflict:
-        if is_bare_name(part):
+        is_models = isinstance(part, Requirement) and part.origin.kind is OriginKind.MODEL
+        if is_bare_name(part) or is_models:  # with another version, the model would not load
             continue
         resolution = resolver.try_resolve(_relaxed(case, request, part))
-        if resolution is None or part.name not in resolution:
-            continue
-        way = _how_to_ask(case, part, resolution[part.name])
-        if way and way not in ways:
-            ways.append(way)
-
-    profile = _other_profile(case, conflict)
-    if profile:
-        ways.append(f"try --profile {profile.name}")
-    if ways:
-        return f"Ways out: {'; or '.join(ways)}."
-    name = conflict[0].name
-    return f"Check the name and version of {name}, and your index settings; or pass --omit {name}."
+        if resolution and part.name in resolution:
+            yield from _how_to_ask(case, part, resolution[part.name])
+    for profile in islice(_other_profiles(case, conflict), _MOST_PROFILES):
+        goal = replace(case.goal, profile=profile, is_profile_guessed=False, unbound=frozenset())
+        yield Way(f"try --profile {profile.name}", goal)
+    if len(conflict) == 1 and conflict[0] not in case.asked:
+        name = conflict[0].name
+        yield Way(f"pass --omit {name}", replace(case.goal, omits=(*case.goal.omits, name)))
 
 
 def _users_own(case: Case) -> list[Requirement]:
@@ -83,34 +114,53 @@ def _limits_that_stay(case: Case, request: ResolveRequest, part: Part) -> list[R
     return own  # an override beats every limit but the user's
 
 
-def _how_to_ask(case: Case, part: Part, pin: Pin) -> str | None:
+def _how_to_ask(case: Case, part: Part, pin: Pin) -> Iterator[Way]:
+    goal = case.goal
     public_version, _ = versions.split_label(pin.version)
-    exact = f"{part.name}=={public_version}"
-    if isinstance(part, Requirement):
-        if part in _users_own(case):
-            return f"change {part.text} in {part.origin} to {exact}"
-        return f"pass --override {exact}"
-    if part.name == TORCH:
-        window = case.goal.windows.get(TORCH)
+    exact = Requirement(f"{part.name}=={public_version}", COMMAND_LINE)
+    adding = replace(goal, requirements=(*goal.requirements, exact))
+    overriding = replace(goal, overrides=(*goal.overrides, exact))
+    if isinstance(part, Requirement) and part in _users_own(case):
+        yield Way(f"change {part.text} in {part.origin} to {exact.text}", _replacing(goal, part, exact))
+    elif isinstance(part, Requirement):
+        yield Way(f"pass --override {exact.text}", overriding)
+    elif part.name == TORCH:
+        window = goal.windows.get(TORCH)
         if window and not versions.within(pin.version, window.versions):
-            return f"let torch change by adding --override {exact}"
-        return f"let torch change by adding {exact}"
-    if part.is_checkout:
-        return f"replace the checkout by adding {exact}"
-    return None
+            yield Way(f"let torch change by adding --override {exact.text}", overriding)
+        else:
+            yield Way(f"let torch change by adding {exact.text}", adding)
+    elif part.is_checkout:
+        yield Way(f"replace the checkout by adding {exact.text}", adding)
 
 
-def _other_profile(case: Case, conflict: list[Part]) -> Profile | None:
-    """Find a shipped profile for the same stack, whose windows accept the user's exact pins and floors."""
+def _replacing(goal: Goal, old: Requirement, new: Requirement) -> Goal:
+    def replaced(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
+        return tuple(new if requirement == old else requirement for requirement in requirements)
+
+    return replace(
+        goal,
+        requirements=replaced(goal.requirements),
+        overrides=replaced(goal.overrides),
+        constraints=replaced(goal.constraints),
+        implied=replaced(goal.implied),
+    )
+
+
+def _other_profiles(case: Case, conflict: list[Part]) -> Iterator[Profile]:
+    """Yield the shipped profiles of the same stack, whose windows accept the user's exact pins and floors."""
     current = case.goal.profile
     wanted = _pins_and_floors(case, conflict)
     if current is None or not any(name in current.windows for name, _ in wanted):
-        return None
+        return
     stack = {name for name, window in current.windows.items() if window.no_deps}
-    for profile in case.knowledge.shipped_profiles:
-        if profile.name != current.name and stack <= profile.windows.keys() and _accepts(profile, wanted):
-            return profile
-    return None
+    may_have_gpu = bool(current.gpu or case.snapshot.hardware.gpus)
+    for profile in sorted(case.knowledge.shipped_profiles, key=lambda profile: profile.gpu != current.gpu):
+        is_same_stack = stack <= profile.windows.keys() and stacks.of_profile(profile)[0] in case.stacks
+        if profile.name == current.name or (profile.gpu and not may_have_gpu):
+            continue
+        if is_same_stack and _accepts(profile, wanted):
+            yield profile
 
 
 def _pins_and_floors(case: Case, conflict: list[Part]) -> list[tuple[str, str]]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
 
-from pinsmith.base import folders, versions
+from pinsmith.base import credentials, folders, versions
 from pinsmith.base.errors import BadInput, NoPlan
 from pinsmith.base.text import normalise
 from pinsmith.image.collector import can_write
@@ -82,7 +82,13 @@ def _with_preferences(session: IndexSession, options: Options) -> IndexSession:
             )
             raise BadInput(f"--upgrade-package takes a name, not {text!r}", hint)
     names = frozenset(map(normalise, options.upgrade_packages))
-    return replace(session, upgrade=options.upgrade, upgrade_packages=names, as_of=_as_of(options))
+    return replace(
+        session,
+        upgrade=options.upgrade,
+        upgrade_packages=names,
+        as_of=_as_of(options),
+        wheel_host=credentials.remember(os.environ.get("PINSMITH_WHEEL_HOST", "")),
+    )
 
 
 def _as_of(options: Options) -> date | None:

@@ -50,8 +50,7 @@ def test_aarch64s_cuda_torchvision_has_no_label(image, index, torch_index, plan_
 @pytest.mark.parametrize("older", ["0.19.1", None])
 def test_vllm_is_taken_in_a_release_for_torchs_cuda_or_not_at_all(image, index, older):
     image.add("torch", "2.11.0+cu128")
-    index.add("vllm", "0.26.0", ["torch", "nvidia-cuda-runtime"])
-    index.add("nvidia-cuda-runtime", "13.0.96")
+    index.add("vllm", "0.26.0", ["torch"])
     if older:
         index.add("vllm", older, ["torch"])
     result = image.pinsmith("plan", "--json", *GPU, "vllm")
@@ -59,6 +58,37 @@ def test_vllm_is_taken_in_a_release_for_torchs_cuda_or_not_at_all(image, index, 
         assert result.changes == {"vllm": (None, older)}
     else:
         assert result.code == 1 and "CUDA 13" in " ".join(result.json["error"].values())
+
+
+@pytest.mark.parametrize(("driver", "code"), [("580.82.07", 0), ("570.86.15", 1)])
+def test_vllm_for_another_cuda_gets_its_runtime_on_the_loaders_path(image, index, write, driver, code):
+    write("bin/ldconfig", "#!/bin/sh\n").chmod(0o755)  # the system has no CUDA
+    image.add("torch", "2.11.0+cu128")
+    index.add("vllm", "0.26.0", ["torch", "nvidia-cuda-runtime"])
+    index.add("nvidia-cuda-runtime", "13.0.96")
+    machine, env = ("--gpu", "H100", "--driver", driver), {"LD_LIBRARY_PATH": "/driver"}
+    result = image.pinsmith("install", "--json", "--no-verify", *machine, "vllm", env=env)
+    assert result.code == code
+    if code == 0:
+        path = f"/driver:{image.site}/nvidia/cu13/lib"
+        assert result.json["env"] == {"LD_LIBRARY_PATH": path}
+        assert image.pinsmith("check", *machine, env=env).code == 1
+        assert (
+            image.pinsmith("run", *machine, "--", "printenv", "LD_LIBRARY_PATH", env=env).out == path + "\n"
+        )
+
+
+@pytest.mark.parametrize(("day", "taken"), [("2026-06-20", "0.18.0"), ("2025-06-20", "0.19.0")])
+def test_a_working_torchcodec_stays_unless_that_costs_a_recent_release(image, index, dead_url, day, taken):
+    image.add("torch", "2.11.0+cu128").add("torchcodec", "0.11.0+cu128")
+    index.add("torchcodec", "0.14.0")
+    index.add("sglang", "0.18.0", ["torch"], date=day)
+    index.add("sglang", "0.19.0", ["torch", "torchcodec>=0.14"], date="2026-07-01")
+    result = image.pinsmith("plan", "--json", *GPU, "--torch-index", dead_url, "sglang")
+    assert result.changes["sglang"] == (None, taken)
+    broken = [finding["id"] for finding in result.json["warnings"]]
+    assert broken == ["torchcodec-torch-build"] * ("torchcodec" in result.changes)
+    assert ("torchcodec" in result.changes) == (taken == "0.19.0")
 
 
 def test_auto_takes_no_nvidia_profile_and_no_cpu_one_for_another_vendor(image):
