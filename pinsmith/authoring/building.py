@@ -3,7 +3,7 @@
 A package list has hundreds of packages, and most have nothing to do with the job. So from a list:
 
 1. Install its torch and torch's companions. If their build cannot be had, the default index's stands in.
-2. Install the listed version of each package that the job is known to need, until none is missing.
+2. Install the listed version of each package that the job or one of these needs, until none is missing.
 3. Plan the profile. If the plan would add a listed package, install that one, and go back to step 2.
 """
 
@@ -127,7 +127,8 @@ class _Builder:
         known = _in_earlier_sets(load_context(self.options).case.goal.profile)
         while True:
             context = self.context()
-            names = (known | context.case.closure) & left.keys() or self._would_add(context) & left.keys()
+            needed = {*known, *context.case.closure, *(each.name for each in context.case.all_dependencies)}
+            names = needed & left.keys() or self._would_add(context) & left.keys()
             if not names:
                 return
             packages = [left.pop(name) for name in sorted(names)]

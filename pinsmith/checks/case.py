@@ -187,7 +187,8 @@ class Case:
         if name in self.closure:
             return True
         for importer in importers:
-            if versions.name_in(importer) in self.closure and self.matches(importer):
+            own = versions.name_in(importer)
+            if own in self.closure and (self.matches(importer) or self.snapshot.may_hold(own)):
                 return True
         return False
 

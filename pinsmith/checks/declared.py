@@ -59,7 +59,9 @@ def _unmet_finding(case: Case, name: str, unmet: list[Dependency]) -> Finding:
     requirement = name + _combined_range(unmet)
     what = f"{who_needs} {requirement}, but {state}"
     if name in case.goal.overridden:
-        return Finding("overridden", NOTE, subjects, f"{what} by your override")
+        by_stack = [override.origin for override in case.goal.stack_overrides if override.name == name]
+        whose = f"an override of {by_stack[0]}" if by_stack else "your override"
+        return Finding("overridden", NOTE, subjects, f"{what} by {whose}")
 
     reasons = []
     fix: Prose = installing(requirement)

@@ -60,7 +60,7 @@ REQUIREMENTS = (
 )
 
 _resolving = partial(Flag, section="resolving", carried=True)
-RESOLVING = (
+UPGRADES = (
     _resolving("--upgrade", "take the newest releases, not the proven or installed ones", short="-U"),
     _resolving(
         "--upgrade-package",
@@ -70,6 +70,9 @@ RESOLVING = (
         dest="upgrade_packages",
         repeats=True,
     ),
+)
+RESOLVING = (
+    *UPGRADES,
     _resolving("--as-of", "resolve as of this day, such as 2026-04-25", "DATE"),
     _resolving("--torch-index", "a mirror of PyTorch's index, or `default` to use none", "URL"),
     _resolving("--no-cache", "leave no download cache behind", carried=False),

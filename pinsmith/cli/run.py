@@ -49,6 +49,7 @@ SYNTAX = Syntax(
         _limit("--max-restarts", "how often to start the command again (%(default)s)", "N", default=10),
         _limit("--max-time", "seconds for the search (%(default)s)", "S", default=1800),
     ),
+    suggested_without=flags.UPGRADES,  # a startup script must not upgrade at every start
 )
 
 

@@ -50,7 +50,7 @@ def describe(fix: Fix, plan: Plan) -> str:
             others.append(words)
     for name, value in fix.env:
         others.append(f"no {name}" if value is None else f"{name}={value}")
-    return listed(named + others, 4)
+    return listed(named + others, 4) or "the packages that are installed"
 
 
 class Bench(Protocol):

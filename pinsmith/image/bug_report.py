@@ -92,7 +92,7 @@ def parse(text: str, path: str) -> BugReport | None:
         report.is_filtered |= bool(_FILTERED.search(line))
         tag = _TAGGED.match(line)
         package = package_list.package_in(tag[1] if tag else line.lstrip("-> "))
-        if package:
+        if package and package.parsed_version:  # "GPU 0: NVIDIA L4" has the form of a line of `pip list`
             (tagged if tag else report.listed).setdefault(package.name, package)
     if not (report.stated or tagged or report.is_filtered):
         return None

@@ -71,8 +71,18 @@ class Goal:
 
     @cached_property
     def overridden(self) -> frozenset[str]:
-        """The names of the packages that the user overrides."""
-        return frozenset(requirement.name for requirement in self.overrides)
+        """The names of the packages that the user or the stack overrides."""
+        return frozenset(requirement.name for requirement in (*self.overrides, *self.stack_overrides))
+
+    @cached_property
+    def stack_overrides(self) -> tuple[Requirement, ...]:
+        """What replaces a stack's own pins that cannot be installed. They add no package."""
+        named = {each.name for each in (*self.requirements, *self.implied, *self.overrides)}
+        overrides = []
+        for stack in stacks.marked_by({*named, *self.all_windows, *(self.project_packages or ())}):
+            origin = Origin(OriginKind.PROFILE, f"the {stack.name} stack")
+            overrides += [Requirement(text, origin) for text in stack.overrides]
+        return tuple(override for override in overrides if override.name not in named)
 
     @cached_property
     def windows(self) -> dict[str, Window]:

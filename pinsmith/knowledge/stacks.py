@@ -19,6 +19,7 @@ class Stack(NamedTuple):
     name: str
     marks: frozenset[str]
     builds_on: tuple[str, ...]
+    overrides: tuple[str, ...]
     smoke: str
     model_types: tuple[str, ...]
     model_file: str
@@ -83,11 +84,12 @@ def _profiles_by_stack() -> dict[Stack, list[Profile]]:
 
 
 def _stack(name: str, row: toml.Table) -> Stack:
-    row.allow("marks", "builds_on", "smoke", "model_types", "model_file", "usual", "common")
+    row.allow("marks", "builds_on", "overrides", "smoke", "model_types", "model_file", "usual", "common")
     return Stack(
         name=name,
         marks=frozenset(row.texts("marks")),
         builds_on=row.texts("builds_on"),
+        overrides=row.texts("overrides"),
         smoke=row.text("smoke") or name,
         model_types=row.texts("model_types"),
         model_file=row.text("model_file"),

@@ -185,7 +185,7 @@ def _choices(case: Case) -> Choices:
     return Choices(
         profile=goal.lasting_profile.reference if goal.lasting_profile else None,
         requirements=_texts(case, goal.requirements),
-        overrides=_texts(case, goal.overrides),
+        overrides=_texts(case, (*goal.overrides, *goal.stack_overrides)),
         omits=tuple(sorted(omits)),
         ignores=tuple(sorted(goal.ignores)),
     )

@@ -72,10 +72,11 @@ def build_request(
     held = held_packages(case, torch_choices)
     excludes = _excludes(case, requirements, removed)
     included = [requirement for requirement in requirements if requirement.name not in excludes]
+    overrides = (*case.goal.overrides, *case.goal.stack_overrides)
     return ResolveRequest(
         requirements=tuple(_without_met_window(requirement, held) for requirement in included),
         constraints=tuple(job_constraints(case, held)),
-        overrides=tuple(_without_needless_url(override, case) for override in case.goal.overrides),
+        overrides=tuple(_without_needless_url(override, case) for override in overrides),
         excludes=tuple(sorted(excludes)),
         held=tuple(held.values()),
     )
