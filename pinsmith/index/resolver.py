@@ -56,6 +56,7 @@ class ResolveRequest:
     excludes: tuple[str, ...] = ()  # are left out, whatever requires them
     held: tuple[Held, ...] = ()
     upgrades: tuple[str, ...] = ()  # their installed versions are not preferred
+    moving: tuple[str, ...] = ()  # installed packages that cannot stay, though no line rules them out
     wheels_only: tuple[str, ...] = ()  # their source releases are not tried
 
     @property

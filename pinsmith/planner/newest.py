@@ -73,9 +73,22 @@ class Newest:
             name = requirement.name
             installed = self._case.snapshot.packages.get(name)
             is_met = installed and versions.satisfies(installed.version, requirement.parsed.specifier)
-            if not is_met and name not in by_url and name not in request.held_names:
+            must_change = not is_met or name in request.moving
+            if must_change and name not in by_url and name not in request.held_names:
                 wanted.setdefault(name, requirement)
         return wanted
+
+    def taken_back(self, request: ResolveRequest, resolution: Resolution) -> list[str]:
+        """Name the named packages that are installed, and that another package forces to an older release."""
+        installed = self._case.snapshot.packages
+        names = {requirement.name for requirement in named(request.requirements)}
+        names = (names & installed.keys() & resolution.keys()) - self.wanted(request).keys()
+        older = []
+        for name in sorted(names - request.held_names - set(request.moving)):
+            old, new = installed[name].parsed_version, versions.version(resolution[name].version)
+            if old and new and new < old:
+                older.append(name)
+        return older
 
     def prepared(self, request: ResolveRequest) -> ResolveRequest:
         """Put the wanted packages first, since uv decides in that order. Keep uv off their old sources.

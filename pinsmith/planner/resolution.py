@@ -175,6 +175,10 @@ class JobResolver:
     ) -> ResolvedJob:
         """An installed version that was not tested may stay. If it moves, it goes to a tested one."""
         resolution, caps, notes = self._resolve_above_floors(request, leaving)
+        taken_back = self._newest.taken_back(request, resolution)
+        if taken_back:  # they must go back no further than they have to
+            request = self._newest.prepared(replace(request, moving=(*request.moving, *taken_back)))
+            return self._resolve_within_tested(request, choices, leaving)
         limits = constraints.tested_limits_of_moved(self._case, request, resolution)
         if limits:
             with suppress(Collision):

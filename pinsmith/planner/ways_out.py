@@ -27,7 +27,6 @@ from pinsmith.knowledge.torch import TORCH
 Part = Requirement | Held  # one thing that a request asks of uv
 _MOST_TRIED = 6  # each costs a plan
 _MOST_SHOWN = 3
-_MOST_PROFILES = 2
 
 
 class Way(NamedTuple):
@@ -70,7 +69,7 @@ def of_conflict(
         resolution = resolver.try_resolve(_relaxed(case, request, part))
         if resolution and part.name in resolution:
             yield from _how_to_ask(case, part, resolution[part.name])
-    for profile in islice(_other_profiles(case, conflict), _MOST_PROFILES):
+    for profile in _other_profiles(case, conflict):
         goal = replace(case.goal, profile=profile, is_profile_guessed=False, unbound=frozenset())
         yield Way(f"try --profile {profile.name}", goal)
     if len(conflict) == 1 and conflict[0] not in case.asked:
@@ -148,19 +147,23 @@ def _replacing(goal: Goal, old: Requirement, new: Requirement) -> Goal:
 
 
 def _other_profiles(case: Case, conflict: list[Part]) -> Iterator[Profile]:
-    """Yield the shipped profiles of the same stack, whose windows accept the user's exact pins and floors."""
+    """For each of the job's stacks, yield a profile that accepts the user's exact pins and floors."""
     current = case.goal.profile
     wanted = _pins_and_floors(case, conflict)
     if current is None or not any(name in current.windows for name, _ in wanted):
         return
-    stack = {name for name, window in current.windows.items() if window.no_deps}
     may_have_gpu = bool(current.gpu or case.snapshot.hardware.gpus)
-    for profile in sorted(case.knowledge.shipped_profiles, key=lambda profile: profile.gpu != current.gpu):
-        is_same_stack = stack <= profile.windows.keys() and stacks.of_profile(profile)[0] in case.stacks
-        if profile.name == current.name or (profile.gpu and not may_have_gpu):
-            continue
-        if is_same_stack and _accepts(profile, wanted):
-            yield profile
+    for stack in case.stacks:
+        for profile in sorted(stacks.profiles_of([stack]), key=lambda profile: _distance(profile, current)):
+            can_run = may_have_gpu or not profile.gpu
+            if profile.name != current.name and can_run and _accepts(profile, wanted):
+                yield profile
+                break
+
+
+def _distance(profile: Profile, current: Profile) -> tuple[bool, int]:
+    """One for the same GPU comes first, and then one that adds the least."""
+    return profile.gpu != current.gpu, len(profile.windows)
 
 
 def _pins_and_floors(case: Case, conflict: list[Part]) -> list[tuple[str, str]]:

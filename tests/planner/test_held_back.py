@@ -77,3 +77,13 @@ def test_a_stack_replaces_its_own_pin_that_cannot_be_installed(image, index):
     assert image.pinsmith("check").code == 0
     assert image.pinsmith("lock", "axolotl").code == 0
     assert image.pinsmith("check", "--forget", "--lock", "pylock.toml").code == 0
+
+
+def test_a_package_that_is_forced_back_goes_no_further_than_it_must(image, index, write):
+    image.add("trainer", "3", ["data"]).add("data", "1")
+    index.add("patcher", "1", ["trainer<3"])
+    index.add("trainer", "1", ["data"], date="2024-01-01")
+    index.add("trainer", "2", ["data>=2"])
+    index.add("data", "2")
+    profile = write("p.toml", "format = 1\n[packages.data]\n[packages.patcher]\n[packages.trainer]\n")
+    assert image.pinsmith("plan", "--json", "--profile", profile).changes["trainer"] == ("3", "2")
