@@ -36,7 +36,7 @@ class Finding:
     subjects: tuple[str, ...]
     what: str
     why: str = ""
-    fix: Prose = ""
+    fix: Prose = ""  # what the user reads
     source: str = ""
     fixes: tuple[Fix, ...] = ()  # what the planner may try, in order
     bystander: bool = False  # it is about a package that the job does not need

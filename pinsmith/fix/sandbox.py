@@ -37,7 +37,7 @@ _REASON = "the command fails without this"  # the plan shows it beside each chan
 class Sandbox:
     """Tries changes within a budget. It remembers plans and trials, so that none is made twice.
 
-    With no `bench`, trials run in a copy of the image.
+    With no `bench`, trials run in a copy of the image. That protects the image's files, and confines nothing.
     With a `base_plan`, the starting point is the image with that plan, and every trial's plan replaces it.
     """
 

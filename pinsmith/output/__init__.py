@@ -1,1 +1,1 @@
-"""Terminal views, JSON and exports."""
+"""The console, and the views of findings and plans that several commands share."""

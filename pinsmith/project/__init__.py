@@ -1,1 +1,1 @@
-"""The user's files -> facts."""
+"""Read the user's scripts and requirements without running them, and check them against an image."""

@@ -1,0 +1,7 @@
+- id: pinsmith-preflight
+  name: pinsmith preflight
+  description: Say whether the project will build and start.
+  entry: pinsmith preflight
+  language: python
+  pass_filenames: false
+  files: (?i)(\.(py|ipynb|txt|toml|lock|ya?ml|sh)|readme\.md|(docker|container)file.*)$
