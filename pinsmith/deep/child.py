@@ -20,12 +20,14 @@ from typing import Any
 class Heartbeat:
     """An import finder that finds nothing. A slow import keeps asking it, and one that hangs does not."""
 
-    def __init__(self, results: int) -> None:
+    def __init__(self, results: int, names: int) -> None:
         self.results = results
+        self.names = names
 
-    def find_spec(self, *_: object, **__: object) -> None:
-        """Write an empty line, as a sign of life."""
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        """Write an empty line, as a sign of life. Tell precompile.py which module is next."""
         os.write(self.results, b"\n")
+        os.write(self.names, name.encode(errors="replace") + b"\n")
 
 
 class OwnCodeGuard:
@@ -106,7 +108,7 @@ def attempt(code: str, name: str) -> str | None:
     return None
 
 
-def main(steps_path: str, results_path: str) -> None:
+def main(steps_path: str, results_path: str, names_path: str) -> None:
     """Run the steps in order. A step is not run if one in its `after` did not pass."""
     faulthandler.enable(all_threads=False)
     with open(steps_path, encoding="utf-8") as file:
@@ -114,7 +116,7 @@ def main(steps_path: str, results_path: str) -> None:
     del sys.argv[1:]  # some packages read the arguments as they load
     own_code_guard = guard(settings["own_code"])
     results = os.open(results_path, os.O_WRONLY | os.O_APPEND)
-    sys.meta_path.insert(0, Heartbeat(results))
+    sys.meta_path.insert(0, Heartbeat(results, os.open(names_path, os.O_WRONLY | os.O_APPEND)))
     passed = set()
     for number, step in enumerate(settings["steps"]):
         lacks = [name for name in step["after"] if name not in passed]

@@ -9,6 +9,7 @@ import tempfile
 import textwrap
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -21,6 +22,8 @@ from pinsmith.image.target import environment
 from pinsmith.knowledge.step_table import Step
 
 _CHILD = os.path.join(os.path.dirname(__file__), "child.py")
+_PRECOMPILE = os.path.join(os.path.dirname(__file__), "precompile.py")
+_QUICK = 0.3  # seconds; steps that end within this gain nothing from a second process
 _SLOW = 5  # a step that compiles or trains gets this many times the timeout
 _LONGEST = 15  # and no step gets more than this many, however busy it looks
 _POLL_SECONDS = 0.05
@@ -102,14 +105,21 @@ def _run_in_one_child(steps: Sequence[Step], setting: Setting) -> list[StepOutco
     with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
         steps_path = os.path.join(scratch, "steps.json")
         results_path = os.path.join(scratch, "results")
+        names_path = os.path.join(scratch, "names")
         log_path = os.path.join(scratch, "log")
         rows = [{"name": step.name, "code": step.code, "after": step.after} for step in steps]
         settings = {"steps": rows, "own_code": asdict(setting.own_code)}
         Path(steps_path).write_text(json.dumps(settings), encoding="utf-8")
         Path(results_path).touch()
+        Path(names_path).touch()
 
-        command = [setting.python, _CHILD, steps_path, results_path]
-        with process.started(command, _environment(setting.env, scratch), log_path, scratch) as child:
+        command = [setting.python, _CHILD, steps_path, results_path, names_path]
+        env = _environment(setting.env, scratch)
+        with ExitStack() as stack:
+            child = stack.enter_context(process.started(command, env, log_path, scratch))
+            if _can_precompile(env) and not process.ends_within(child, _QUICK):
+                command = [setting.python, _PRECOMPILE, names_path]
+                stack.enter_context(process.started(command, env, os.devnull, scratch))
             outcomes, hung_for = _watch(child, steps, results_path, setting.timeout)
             if hung_for:
                 process.dump_stack(child)
@@ -125,6 +135,10 @@ def _run_in_one_child(steps: Sequence[Step], setting: Setting) -> list[StepOutco
     for step in rest:
         outcomes.append(StepOutcome(step, State.NOT_RUN, detail=stuck.name))
     return outcomes
+
+
+def _can_precompile(env: Mapping[str, str]) -> bool:
+    return (os.cpu_count() or 1) > 1 and not env.get("PYTHONDONTWRITEBYTECODE")
 
 
 def _with_scratch(env: Mapping[str, str | None], scratch: str) -> dict[str, str | None]:

@@ -2,8 +2,9 @@
 
 1. A limit on the package itself, or the image's Python, rules out every newer release.
 2. The next release needs something that the request rules out, such as another torch.
-3. uv finds no resolution with a newer release. Name the parts of the request that are in the way.
-4. uv finds one. Name what it would break or change.
+3. Another named package of the plan accepts no newer release.
+4. uv finds no resolution with a newer release. Name the parts of the request that are in the way.
+5. uv finds one. Name what it would break or change.
 """
 
 from __future__ import annotations
@@ -107,7 +108,20 @@ class _Question:
             return "this is the build that pinsmith takes for this profile, GPU and driver"
         if choice:
             return f"this is {choice.why}"
-        return self._by_metadata(for_python) or self._by_resolving(for_python[0])
+        reason = self._by_metadata(for_python) or self._by_named_requirer(for_python)
+        return reason or self._by_resolving(for_python[0])
+
+    def _by_named_requirer(self, releases: list[Release]) -> str | None:
+        """Step 3. That package has its own entry, if it is held back too."""
+        if self._name in self._case.goal.overridden:
+            return None
+        predicted = self._draft.predicted
+        for name in _changed_named(self._case, self._draft):
+            for dependency in predicted.graph.dependencies(name):
+                allowed = (versions.satisfies(str(each.version), dependency.versions) for each in releases)
+                if dependency.name == self._name and not any(allowed):
+                    return f"{predicted.snapshot.packages[name]} needs {dependency}"
+        return None
 
     def _suits_python(self, release: Release) -> bool:
         """Only a floor counts, since uv ignores caps on Python."""
@@ -154,7 +168,7 @@ class _Question:
         return None
 
     def _by_resolving(self, release: Release) -> str:
-        """Steps 3 and 4."""
+        """Steps 4 and 5."""
         resolver = self._index_session.resolver
         wish = newest.floor(self._name, release.version)
         request = self._request.plus(requirements=[wish])

@@ -67,7 +67,8 @@ class Preference:
             resolution = self._bystanders.resolve(capped, {*leaving, *request.upgrades})
             newly_moved = {cap.name for cap in caps if self._can_go_lower(cap.name, resolution)} - moved
             if not newly_moved:
-                return resolution, [*caps, *self._upgrade_floors(request, resolution)]
+                proven_caps = [cap for cap in caps if cap == self._cap(cap.name, is_moved=True)]
+                return resolution, [*proven_caps, *self._upgrade_floors(request, resolution)]
             moved |= newly_moved
 
     def _cap(self, name: str, is_moved: bool) -> Requirement:
