@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 
 from packaging.specifiers import SpecifierSet
 
@@ -153,6 +153,12 @@ def is_much_older(pin: Pin, other: Pin) -> bool:
     if pin.file and pin.file.uploaded and other.file and other.file.uploaded:
         return other.file.uploaded - pin.file.uploaded > _MAX_STEP_BACK
     return False
+
+
+def is_recent(pin: Pin) -> bool:
+    """Whether the pin is known to have been uploaded within the last year."""
+    uploaded = pin.file.uploaded if pin.file else None
+    return uploaded is not None and date.today() - uploaded.date() < _MAX_STEP_BACK
 
 
 def _has_floor(request: ResolveRequest, name: str) -> bool:

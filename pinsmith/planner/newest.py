@@ -90,6 +90,14 @@ class Newest:
                 older.append(name)
         return older
 
+    def prefetch(self, requirements: Iterable[Requirement]) -> None:
+        """Fetch the lists of releases that `prepared` will need."""
+        applying = (each for each in requirements if self._case.graph.applies(each.parsed))
+        wanted = self.wanted(ResolveRequest(tuple(applying)))
+        # A vendor's build or a checkout may stay as it is, and then no index may be asked.
+        unsure = {name for name, each in self._case.snapshot.packages.items() if each.label or each.url}
+        self._catalog.fetch(wanted.keys() - self._case.knowledge.torch.family - unsure)
+
     def prepared(self, request: ResolveRequest) -> ResolveRequest:
         """Put the wanted packages first, since uv decides in that order. Keep uv off their old sources.
 

@@ -27,7 +27,7 @@ from pinsmith.index.uv import BuildFailed
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.planner import proven_sets
 from pinsmith.planner.bystanders import Bystanders
-from pinsmith.planner.fewest_changes import is_much_older, is_same
+from pinsmith.planner.fewest_changes import is_much_older, is_recent, is_same
 from pinsmith.planner.proven_sets import Proven, public
 
 
@@ -83,7 +83,7 @@ class Preference:
         if not caps:
             return caps
         capped = self._try(request, caps)
-        if capped is not None and all(self._is_settled(pin, request) for pin in capped.values()):
+        if capped is not None and not any(self._may_be_worse(pin, request) for pin in capped.values()):
             return caps
         free = self._resolver.resolve(request) if capped is None else self._try(request, [])
         if free is None:
@@ -125,6 +125,12 @@ class Preference:
             return False
         # A source build was proven only for the set's own Python.
         return not pin.needs_build or proven.source.has_python(self._case.snapshot.python.version)
+
+    def _may_be_worse(self, pin: Pin, request: ResolveRequest) -> bool:
+        """Whether only the free resolution can tell. No release is much newer than a recent wheel."""
+        if self._is_settled(pin, request):
+            return False
+        return pin.needs_build or pin.name in self._index_session.upgrade_packages or not is_recent(pin)
 
     def _is_worse(self, pin: Pin, free: Resolution, request: ResolveRequest) -> bool:
         """Whether the caps cost this package too much, compared with the free resolution."""

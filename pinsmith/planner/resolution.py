@@ -15,6 +15,7 @@ Each repeat adds to what is known about the family, which is small. So the loop 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -72,7 +73,9 @@ class JobResolver:
         while True:
             if self._prebuilt.among(needed):
                 needed.add(TORCH)  # their source releases cannot say that they need it
-            choices = self._family.choose(needed, reinstall, uv_torch) | other_builds
+            with ThreadPoolExecutor(1) as pool:  # both wait for an index
+                pool.submit(self._newest.prefetch, requirements)
+                choices = self._family.choose(needed, reinstall, uv_torch) | other_builds
             choices = self._with_prebuilt(choices, needed, requirements, removed)
             request = requests.build_request(case, requirements, choices, removed)
 
