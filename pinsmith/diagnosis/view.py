@@ -104,11 +104,13 @@ def _command_for(cause: Cause, report: Report) -> Prose | None:
             return Command("install", fix.install)
         if fix.only_sets:
             return "; ".join(shell_setting(name, value) for name, value in fix.env)
-    way = cause.blame.way if cause.blame else None
-    if cause.blame and way and way.specifier and settings.current().in_notebook:
-        return Command("install", (f"{cause.blame.provider}{way.specifier}",))  # `fix` cannot run a cell
-    if _search_may_help(cause):
-        return _SEARCH
+    return _install_for_a_cell(cause.blame) or (_SEARCH if _search_may_help(cause) else None)
+
+
+def _install_for_a_cell(blame: Blame | None) -> Command | None:
+    """`fix` cannot run a notebook's cell again, so offer the likeliest version there."""
+    if blame and blame.way and blame.way.specifier and settings.current().in_notebook:
+        return Command("install", (f"{blame.provider}{blame.way.specifier}",))
     return None
 
 

@@ -187,24 +187,33 @@ def _leads(blame: Blame, looks: Sequence[Look]) -> Iterator[Candidate]:
         yield Candidate(cost, CandidateKind.STATED, blame.provider, specifier=way.specifier)
 
     for name in unique(look.package for look in looks if look.is_about_request):
-        older, newer = costs.OTHER_THAT_FITS, costs.OTHER_THAT_FITS
-        if name == blame.provider:
-            older, newer = costs.PROVIDER_THAT_FITS, costs.PROVIDER_THAT_FITS
-        elif name == blame.requirer or name in blame.callers:
-            older, newer = costs.OLDER_REQUIRER_THAT_FITS, costs.NEWER_REQUIRER_THAT_FITS
-        if way and name == blame.provider and way.direction is Direction.OLDER:
-            newer += costs.AGAINST_THE_WAY
-        elif way and name == blame.provider:
-            older += costs.AGAINST_THE_WAY
+        older, newer = _costs_of_fitting(name, blame)
         yield Candidate(older, CandidateKind.FITTING_OLDER, name)
         yield Candidate(newer, CandidateKind.FITTING_NEWER, name)
-
-    is_refusing_user = len(blame.callers) == 1 and blame.is_deliberate and not blame.is_loading
-    redefined = [look.package for look in looks if look.kind is LookKind.OTHER_DEFINITION]
     if not blame.by_user:
-        cost = costs.NEWER_REQUIRER if is_refusing_user else costs.BEFORE_NEWEST
-        for name in unique([*blame.callers[:1], blame.provider, *redefined]):
-            yield Candidate(cost, CandidateKind.PREVIOUS, name)
+        yield from _previous_releases(blame, looks)
+
+
+def _costs_of_fitting(name: str, blame: Blame) -> tuple[float, float]:
+    """Return the cost of an older release that fits, and that of a newer one."""
+    if name == blame.provider:
+        cost = costs.PROVIDER_THAT_FITS
+        if blame.way is None:
+            return cost, cost
+        if blame.way.direction is Direction.OLDER:
+            return cost, cost + costs.AGAINST_THE_WAY
+        return cost + costs.AGAINST_THE_WAY, cost
+    if name == blame.requirer or name in blame.callers:
+        return costs.OLDER_REQUIRER_THAT_FITS, costs.NEWER_REQUIRER_THAT_FITS
+    return costs.OTHER_THAT_FITS, costs.OTHER_THAT_FITS
+
+
+def _previous_releases(blame: Blame, looks: Sequence[Look]) -> Iterator[Candidate]:
+    is_refusing_user = len(blame.callers) == 1 and blame.is_deliberate and not blame.is_loading
+    cost = costs.NEWER_REQUIRER if is_refusing_user else costs.BEFORE_NEWEST
+    redefined = [look.package for look in looks if look.kind is LookKind.OTHER_DEFINITION]
+    for name in unique([*blame.callers[:1], blame.provider, *redefined]):
+        yield Candidate(cost, CandidateKind.PREVIOUS, name)
 
 
 def _guesses(blame: Blame, module_index: ModuleIndex, can_add: bool) -> Iterator[Candidate]:

@@ -95,6 +95,11 @@ def _only_variables(variables: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
+def _is_source(chosen: Chosen) -> bool:
+    is_built_from_url = chosen.pin.url and not chosen.pin.wheels and chosen.package.version
+    return bool(chosen.sdist or is_built_from_url)
+
+
 class _Venv:
     def __init__(self, judge: Judge, resolvers: Resolvers, folder: str) -> None:
         self._judge, self._resolvers, self._folder = judge, resolvers, folder
@@ -106,17 +111,23 @@ class _Venv:
     def fill(self) -> list[Finding | Skipped]:
         """Make the venv, and install the wheels and then the source archives."""
         self._create()
-        chosen = self._judge.prediction.chosen
-        by_uv: dict[int, tuple[IndexedUv, list[str]]] = {}
-        sources = []
         self._install_base_tools()
-        for name, package in self._image.packages.items():
-            own = chosen.get(name)
+        chosen = self._judge.prediction.chosen
+        sources = {name: each for name, each in chosen.items() if _is_source(each)}
+        self._install_wheels(self._image.packages.keys() - sources.keys())
+        outcomes: list[Finding | Skipped] = list(filter(None, map(self._build, sources.values())))
+        if self.left_out:
+            outcomes.append(Skipped("imports", f"{listed(self.left_out)} could not be installed here"))
+        return outcomes
+
+    def _install_wheels(self, names: set[str]) -> None:
+        """Each comes from the indexes of its own install. Of the base, only what the job needs is taken."""
+        by_uv: dict[int, tuple[IndexedUv, list[str]]] = {}
+        for name in sorted(names):
+            package, own = self._image.packages[name], self._judge.prediction.chosen.get(name)
             if not own and (name in _TOOLS or name not in self._judge.case.closure):
                 continue
-            if own and (own.sdist or (own.pin.url and not own.pin.wheels and package.version)):
-                sources.append(own)
-            elif package.version:
+            if package.version:
                 uv = own.session.uv if own else self._uv
                 pin = str(own.pin) if own and own.pin.version else f"{name}=={package.public_version}"
                 by_uv.setdefault(id(uv), (uv, []))[1].append(pin)
@@ -124,10 +135,6 @@ class _Venv:
                 self.left_out.append(name)
         for uv, pins in by_uv.values():
             self._install(uv, pins, "--no-build", *self._with_dependencies(pins))
-        outcomes: list[Finding | Skipped] = list(filter(None, map(self._build, sources)))
-        if self.left_out:
-            outcomes.append(Skipped("imports", f"{listed(self.left_out)} could not be installed here"))
-        return outcomes
 
     def _install_base_tools(self) -> None:
         """A base image comes with these, so the user's index need not have them."""

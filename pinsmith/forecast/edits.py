@@ -188,22 +188,23 @@ def _for_source_build(assessment: Assessment, error: Finding) -> Iterator[Edit]:
     build, name, install = assessment.build, error.subjects[0], assessment.prediction.stopped_at
     if install is None:
         return
-    graph_of = {
-        each: package.requires or () for each, package in assessment.prediction.snapshot.packages.items()
-    }
-    requirers = {each for each, requires in graph_of.items() if name in map(versions.name_in, requires)}
     own = [line for line in install.lines if line.name == name]
-    if (
-        own
-        and not build.base.platform
-        and not install.unisolated
-        and assessment.prediction.chosen[name].sdist
-    ):
-        imported = set(assessment.prediction.chosen[name].sdist.setup_imports)  # type: ignore[union-attr]
-        if imported & assessment.prediction.snapshot.packages.keys():
-            yield _built_afterwards(build, install, own[0])
+    if own and _can_be_built_afterwards(assessment, install, name):
+        yield _built_afterwards(build, install, own[0])
+    requirers = set()
+    for package in assessment.prediction.snapshot.packages.values():
+        if name in map(versions.name_in, package.requires or ()):
+            requirers.add(package.name)
     for line in _suspects(own or [line for line in install.lines if line.name in requirers]):
         yield from _loosened(build, line)
+
+
+def _can_be_built_afterwards(assessment: Assessment, install: Install, name: str) -> bool:
+    """Whether its setup.py imports something that the image will have. A platform runs no second command."""
+    sdist = assessment.prediction.chosen[name].sdist
+    if sdist is None or assessment.build.base.platform or install.unisolated:
+        return False
+    return not assessment.prediction.snapshot.packages.keys().isdisjoint(sdist.setup_imports)
 
 
 def _built_afterwards(build: Build, install: Install, line: Line) -> Edit:
@@ -234,34 +235,36 @@ def _requiring(build: Build, requirements: tuple[str, ...]) -> Edit:
     """Change the last line that names each package, or add a line to the last install."""
     steps: _Steps = {}
     for text in requirements:
-        name, installs = versions.name_in(text), list(build.installs)
-        usable = [each for each in installs if each.lines and not each.no_deps]
-        last = usable[-1] if usable else Install(Place(build.title, 1))
-        line = next(
-            (
-                each
-                for each in reversed(last.lines)
-                if each.name == name and each.kind is not LineKind.PLATFORM
-            ),
-            None,
-        )
-        if line:
-            wanted = line.with_range(text[len(name) :])
-            build = _replacing(build, line, wanted)
-            is_exact = line.kind is LineKind.SDK or text == name or "==" in line.text.partition(";")[0]
-            as_range = partial(_say, f"write `{wanted}` at {line.place}")
-            steps[name, line.place] = partial(_describe_pin, line) if is_exact else as_range
-            continue
-        longer = replace(last, lines=(*last.lines, Line(text, last.place)))
-        build = replace(
-            build,
-            installs=[longer if each is last else each for each in installs]
-            if usable
-            else [*installs, longer],
-        )
-        where = _where_to_add(last) if usable else "what the project installs"
-        steps[name, last.place] = partial(_say, f"add `{text}` to {where}")
+        edit = _with_requirement(build, text)
+        build, steps = edit.build, steps | edit.steps
     return Edit(build, steps)
+
+
+def _with_requirement(build: Build, text: str) -> Edit:
+    name = versions.name_in(text)
+    usable = [each for each in build.installs if each.lines and not each.no_deps]
+    if not usable:
+        place = Place(build.title, 1)
+        installs = [*build.installs, Install(place, (Line(text, place),))]
+        step = partial(_say, f"add `{text}` to what the project installs")
+        return Edit(replace(build, installs=installs), {(name, place): step})
+
+    last = usable[-1]
+    for line in reversed(last.lines):
+        if line.name == name and line.kind is not LineKind.PLATFORM:
+            return _with_range(build, line, text[len(name) :])
+    longer = replace(last, lines=(*last.lines, Line(text, last.place)))
+    installs = [longer if each is last else each for each in build.installs]
+    step = partial(_say, f"add `{text}` to {_where_to_add(last)}")
+    return Edit(replace(build, installs=installs), {(name, last.place): step})
+
+
+def _with_range(build: Build, line: Line, wanted: str) -> Edit:
+    """A line that was a pin stays one."""
+    text = line.with_range(wanted)
+    is_exact = line.kind is LineKind.SDK or not wanted or "==" in line.text.partition(";")[0]
+    step = partial(_describe_pin, line) if is_exact else partial(_say, f"write `{text}` at {line.place}")
+    return Edit(_replacing(build, line, text), {(line.name, line.place): step})
 
 
 def _where_to_add(install: Install) -> str:

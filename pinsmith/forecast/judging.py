@@ -17,6 +17,7 @@ from pinsmith.forecast.model import EVERYTHING, Build, LineKind
 from pinsmith.forecast.modules import Answer, ModuleFinder, Presence
 from pinsmith.forecast.replay import Prediction
 from pinsmith.forecast.store import Store
+from pinsmith.knowledge.rules import Rule
 from pinsmith.project import project_check, running
 from pinsmith.project.checks import imports, options
 from pinsmith.project.checks.review import at
@@ -168,23 +169,31 @@ class Judge:
         return replace(finding, subjects=(package.name,), what=f"{package} has no module {module}", fix=fix)
 
     def _why_unsure(self, finding: Finding) -> str:
-        packages, base = self.prediction.snapshot.packages, self.build.base
+        """Return the guess that an error rests on, or an empty text."""
         rule = next((rule for rule in self.start.knowledge.rules if rule.id == finding.id), None)
-        is_absent = finding.id in _ABOUT_ABSENCE and finding.subjects[0] not in packages
-        absent = [finding.subjects[0]] if is_absent else rule.absent if rule and not rule.python else ()
-        reason = self._why_maybe_there(finding, list(absent)) if absent else ""
-        held = [name for name in finding.subjects if name in packages and self._may_be_older(name)]
-        if held and not reason:
-            reason = f"That is so unless {base.title} already has another {listed(held)}."
-        if finding.id in (declared.CONFLICT, declared.MISSING) and not reason:
-            requirers = [self.prediction.installs.get(name) for name in finding.subjects[1:]]
-            if finding.id == declared.CONFLICT and all(each and each.no_deps for each in requirers):
-                reason = "--no-deps may be there to override that."
-        if rule and rule.spares and not (self.project.scripts or self.start.goal.named_profile):
-            reason = "No code of the project is seen to use that part."
         if finding.id in ("syntax-error", "unreadable-file") and not self.build.job.scripts:
-            reason = "Nothing says that this file is started."
-        return reason
+            return "Nothing says that this file is started."
+        if rule and rule.spares and not (self.project.scripts or self.start.goal.named_profile):
+            return "No code of the project is seen to use that part."
+        absent = self._absent_in(finding, rule)
+        reason = self._why_maybe_there(finding, absent) if absent else ""
+        return reason or self._why_maybe_other_release(finding)
+
+    def _absent_in(self, finding: Finding, rule: Rule | None) -> list[str]:
+        """Name the packages whose absence is the fault."""
+        if finding.id in _ABOUT_ABSENCE and finding.subjects[0] not in self.prediction.snapshot.packages:
+            return [finding.subjects[0]]
+        return list(rule.absent) if rule and not rule.python else []
+
+    def _why_maybe_other_release(self, finding: Finding) -> str:
+        packages = self.prediction.snapshot.packages
+        held = [name for name in finding.subjects if name in packages and self._may_be_older(name)]
+        if held:
+            return f"That is so unless {self.build.base.title} already has another {listed(held)}."
+        requirers = [self.prediction.installs.get(name) for name in finding.subjects[1:]]
+        if finding.id == declared.CONFLICT and all(each and each.no_deps for each in requirers):
+            return "--no-deps may be there to override that."
+        return ""
 
     def _why_maybe_there(self, finding: Finding, names: list[str]) -> str:
         base, job = self.build.base, self.build.job

@@ -76,14 +76,9 @@ class ModuleFinder:
         answer = Answer(Presence.ABSENT)
         for name in names:
             listed = self._listed.get(name)
-            if (listed is None and is_likely) or module in (listed or ()):
+            if (listed is None and is_likely) or _has(listed or frozenset(), module):
                 return Answer(Presence.THERE, name)
-            if listed and _ADDS_PATHS in listed and any(f".{each}".endswith(f".{module}") for each in listed):
-                return Answer(Presence.THERE, name)
-            parents = [parent for parent in with_parents(module)[1:] if parent in (listed or ())]
-            if listed and any(
-                f"{parent}.__init__" in listed or f"{parent}.__file__" in listed for parent in parents
-            ):
+            if listed and _has_parent(listed, module):
                 answer = Answer(Presence.REMOVED, name)
         return answer
 
@@ -93,19 +88,26 @@ class ModuleFinder:
             return Answer(Presence.THERE, answer.package)
         if answer.presence is not Presence.ABSENT:
             return answer
-        top, unlisted = (
-            module.partition(".")[0],
-            [name for name in self._packages if self._listed[name] is None],
-        )
+        return self._in_unlisted(module) or (likely if likely.presence is Presence.ABSENT else answer)
+
+    def _in_unlisted(self, module: str) -> Answer | None:
+        """Look among the packages with no wheel to read. None if the module is not there either."""
+        top = module.partition(".")[0]
+        unlisted = [name for name in self._packages if self._listed[name] is None]
         for name in unlisted:
-            sdist = self._chosen[name].sdist if name in self._chosen else None
-            if (sdist and top in sdist.names) or (not sdist and normalise(top) in (name, *name.split("-"))):
+            if self._seems_to_have(name, top):
                 return Answer(Presence.THERE, name)
         unread = [name for name in unlisted if name in self._chosen and not self._is_read(self._chosen[name])]
         is_well_known = self._table.distribution_of(module) or self._table.retired(module)
         if (unread or len(unlisted) > _MOST_UNLISTED) and not is_well_known:
             return Answer(Presence.UNSURE)
-        return likely if likely.presence is Presence.ABSENT else answer
+        return None
+
+    def _seems_to_have(self, name: str, top: str) -> bool:
+        sdist = self._chosen[name].sdist if name in self._chosen else None
+        if sdist:
+            return top in sdist.names
+        return normalise(top) in (name, *name.split("-"))
 
     def _is_read(self, chosen: Chosen) -> bool:
         return bool(chosen.sdist and chosen.sdist.names and not chosen.sdist.may_compile)
@@ -144,6 +146,19 @@ class ModuleFinder:
                 if wheel.sha256:
                     self._store.put(key, modules)
         return None if modules is None else frozenset(modules)
+
+
+def _has(listed: frozenset[str], module: str) -> bool:
+    """A .pth file can make any inner folder a top one."""
+    if module in listed:
+        return True
+    return _ADDS_PATHS in listed and any(f".{each}".endswith(f".{module}") for each in listed)
+
+
+def _has_parent(listed: frozenset[str], module: str) -> bool:
+    """A namespace does not count, since another package may add the module to it."""
+    parents = with_parents(module)[1:]
+    return any(f"{parent}.__init__" in listed or f"{parent}.__file__" in listed for parent in parents)
 
 
 def modules_in(paths: Iterable[str]) -> set[str]:

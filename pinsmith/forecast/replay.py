@@ -93,29 +93,30 @@ class _Step:
         added = {name: each for name, each in chosen.items() if not self._is_installed(each.package)}
         added |= self._direct
         self._outcomes += filter(None, map(self._judge_source_build, added.values()))
-        prediction, install = self._prediction, self._install
-        has_failed = any(isinstance(each, Finding) and each.severity == ERROR for each in self._outcomes)
+
+        has_failed = False
         for outcome in self._outcomes:
-            prediction.outcomes.append(
-                _if_tolerated(outcome, install) if isinstance(outcome, Finding) else outcome
-            )
-        if has_failed and install.may_fail:
+            if isinstance(outcome, Finding):
+                has_failed |= outcome.severity == ERROR
+                outcome = _if_tolerated(outcome, self._install)
+            self._prediction.outcomes.append(outcome)
+        if has_failed and self._install.may_fail:
             return
         if has_failed:
-            prediction.stopped_at = install
-        packages = {
-            name: package for name, package in self._image.packages.items() if name not in install.removes
-        }
-        packages |= {name: each.package for name, each in chosen.items() if name not in added}
-        packages |= {name: each.package for name, each in added.items()}
+            self._prediction.stopped_at = self._install
+        self._record(chosen, added)
+
+    def _record(self, chosen: dict[str, Chosen], added: dict[str, Chosen]) -> None:
+        """Put the install's result into the prediction."""
+        prediction, install = self._prediction, self._install
+        packages = {name: each for name, each in self._image.packages.items() if name not in install.removes}
+        packages |= {name: each.package for name, each in (chosen | added).items()}
         prediction.snapshot = replace(self._image, packages=dict(sorted(packages.items())))
-        prediction.chosen = {
-            name: each for name, each in (chosen | prediction.chosen | added).items() if name in packages
-        }
+        so_far = chosen | prediction.chosen | added
+        prediction.chosen = {name: each for name, each in so_far.items() if name in packages}
         prediction.installs |= dict.fromkeys(added, install)
-        prediction.is_open |= not install.no_deps and any(
-            each.package.requires is None for each in added.values()
-        )
+        has_unknown_needs = any(each.package.requires is None for each in added.values())
+        prediction.is_open |= has_unknown_needs and not install.no_deps
 
     def _applying(self, lines: tuple[Line, ...]) -> list[Line]:
         return [line for line in lines if self._graph.applies(line.parsed)]
@@ -170,34 +171,35 @@ class _Step:
         return chosen
 
     def _request(self) -> Request:
-        install, installed = self._install, self._image.packages
-        unknown = {name for name, each in self._direct.items() if not each.package.version}
-        replaced = {line.name for line in self._lines if line.name in install.upgraded or _is_capped(line)}
-        if EVERYTHING in install.upgraded:
-            replaced = {line.name for line in self._lines}
-        unknown |= (
-            {name for name, package in installed.items() if not package.version}
-            - replaced
-            - self._direct.keys()
-        )
-        others = [
-            each for name, each in installed.items() if each.parsed_version and name not in self._direct
-        ]
-        kept = [each for each in others if install.upgraded.isdisjoint([EVERYTHING, each.name])]
-        preferred = {each.name: each.version for each in kept} | dict(self._locked())
+        install, unknown = self._install, self._without_version()
+        installed = [each for each in self._image.packages.values() if each.parsed_version]
+        others = [each for each in installed if each.name not in self._direct]
+        known_lines = [line for line in self._lines if line.name not in unknown]
         return Request(
             install,
-            requirements=tuple(
-                line.with_range("") if line.parsed.url else line.text
-                for line in self._lines
-                if line.name not in unknown
-            ),
+            requirements=tuple(map(_without_url, known_lines)),
             constraints=tuple(line.text for line in install.constraints if not line.parsed.url),
             excluded=tuple(sorted(unknown)),
             held=tuple(each.package for each in self._direct.values() if each.package.version),
-            stubbed=tuple(each for each in others if each.requires is not None or each.label or each.url),
-            preferred=tuple(sorted(preferred.items())),
+            stubbed=tuple(filter(_needs_stub, others)),
+            preferred=self._preferred(others),
         )
+
+    def _without_version(self) -> set[str]:
+        """Name the packages that will be there in a version that is not known. uv must not look for them."""
+        replaced = set(self._direct)
+        for line in self._lines:
+            if self._install.upgraded & {line.name, EVERYTHING} or _is_capped(line):
+                replaced.add(line.name)
+        installed = {name for name, package in self._image.packages.items() if not package.version}
+        unbuilt = {name for name, each in self._direct.items() if not each.package.version}
+        return unbuilt | (installed - replaced)
+
+    def _preferred(self, installed: list[Package]) -> tuple[tuple[str, str], ...]:
+        """What is installed stays, unless `-U` says otherwise. A lock beats both."""
+        kept = [each for each in installed if self._install.upgraded.isdisjoint([EVERYTHING, each.name])]
+        preferred = {each.name: each.version for each in kept} | dict(self._locked())
+        return tuple(sorted(preferred.items()))
 
     def _locked(self) -> list[tuple[str, str]]:
         lines = self._applying(self._install.preferred)
@@ -237,6 +239,16 @@ class _Step:
 def place_in(install: Install) -> Place:
     """Return where to report a package that no line names: at the top of the install's file."""
     return next((line.place for line in install.lines if line.place.file == install.file), install.place)
+
+
+def _without_url(line: Line) -> str:
+    """uv gets such a package as a stub."""
+    return line.with_range("") if line.parsed.url else line.text
+
+
+def _needs_stub(package: Package) -> bool:
+    """uv can read any other from the index."""
+    return package.requires is not None or bool(package.label or package.url)
 
 
 def _is_capped(line: Line) -> bool:

@@ -77,28 +77,33 @@ def of_archive(data: bytes) -> Sdist:
     """Return the facts of a tar or zip archive."""
     texts = {path: content.decode(errors="replace") for path, content in _entries(data)}
     headers = HeaderParser().parsestr(texts.get("PKG-INFO", ""))
-    setup, system = texts.get("setup.py", ""), toml.Table({}, "")
-    build_requires = None
+    system, build_requires = toml.Table({}, ""), None
     if "pyproject.toml" in texts:
         system = toml.Table(toml.parse(texts["pyproject.toml"], ""), "").table("build-system")
         build_requires = list(system.texts("requires"))
-    tree = setup_files.parse(setup)
+    tree = setup_files.parse(texts.get("setup.py", ""))
     code = [path for path in texts if path.endswith((".py", ".pyx"))]
-    may_compile = any(path.endswith(_COMPILED) for path in texts)
-    has_extension = tree is not None and _has_extension(tree) and not _FALLBACK.search(setup)
+    may_compile, must_compile = _compiles(texts, tree, system.text("build-backend"))
     return Sdist(
         requires=_requires([str(line) for line in headers.get_all("Requires-Dist", [])], texts),
         requires_python=headers["Requires-Python"] and str(headers["Requires-Python"]),
         build_requires=build_requires,
         setup_imports=sorted(_imports(tree)) if tree else [],
         own_modules=sorted({path.split("/")[0].removesuffix(".py") for path in code}),
-        may_compile=may_compile
-        and (not setup or "ext" in setup.lower())
-        and system.text("build-backend") != "flit_core.buildapi",
-        must_compile=may_compile
-        and (has_extension or system.text("build-backend").startswith(_COMPILING_BACKENDS)),
+        may_compile=may_compile,
+        must_compile=must_compile,
         names=sorted({part.partition(".")[0] for path in code for part in path.split("/")[:3]}),
     )
+
+
+def _compiles(texts: dict[str, str], tree: ast.Module | None, backend: str) -> tuple[bool, bool]:
+    """Return whether the build may need a compiler, and whether it is sure to."""
+    if not any(path.endswith(_COMPILED) for path in texts):
+        return False, False
+    setup = texts.get("setup.py", "")
+    may_compile = (not setup or "ext" in setup.lower()) and backend != "flit_core.buildapi"
+    has_extension = tree is not None and _has_extension(tree) and not _FALLBACK.search(setup)
+    return may_compile, has_extension or backend.startswith(_COMPILING_BACKENDS)
 
 
 def _entries(data: bytes) -> Iterator[tuple[str, bytes]]:

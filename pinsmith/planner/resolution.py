@@ -87,26 +87,34 @@ class JobResolver:
             # Bootstrap packages alone are no reason to change an image, so they are added only here.
             request = self._newest.prepared(request.plus(requirements=_bootstrap_requirements(case)))
             job = self._resolve_with_stubs(request, choices, removed | replaced)
-            resolution = job.resolution
 
-            unchosen = (case.knowledge.torch.family & resolution.keys()) - choices.keys()
+            family = (case.knowledge.torch.family & job.resolution.keys()).union(self._to_build(job))
+            unchosen = family - choices.keys()
             is_first_torch = TORCH in unchosen and not uv_torch
-            to_build = self._prebuilt.among([name for name, pin in resolution.items() if pin.needs_build])
-            unchosen |= set(to_build) - choices.keys()
             if TORCH in unchosen:
-                uv_torch = resolution[TORCH].version
+                uv_torch = job.resolution[TORCH].version
             if is_first_torch or not unchosen <= needed:
                 needed |= unchosen
                 continue
 
-            try:
-                better_builds = self._family.better_builds(resolution, choices, reinstall)
-            except OperationFailed as failure:
-                better_builds, job = {}, replace(job, index_failure=failure)
+            job, better_builds = self._better_builds(job, reinstall)
             better_builds = better_builds or self._installed_builds(job, requirements, removed, reinstall)
             if not better_builds:
-                return self._with_build_notes(job, to_build)
+                return self._with_build_notes(job)
             other_builds |= better_builds
+
+    def _to_build(self, job: ResolvedJob) -> list[str]:
+        """Name the packages that uv took as source, although their makers publish wheels."""
+        return self._prebuilt.among([name for name, pin in job.resolution.items() if pin.needs_build])
+
+    def _better_builds(
+        self, job: ResolvedJob, reinstall: frozenset[str]
+    ) -> tuple[ResolvedJob, dict[str, TorchChoice]]:
+        """Step 5. If PyTorch's index fails, the job remembers that, since the plan may do without it."""
+        try:
+            return job, self._family.better_builds(job.resolution, job.torch_choices, reinstall)
+        except OperationFailed as failure:
+            return replace(job, index_failure=failure), {}
 
     def _with_prebuilt(
         self,
@@ -124,11 +132,11 @@ class JobResolver:
                     break
         return choices
 
-    def _with_build_notes(self, job: ResolvedJob, to_build: list[str]) -> ResolvedJob:
-        """Say why each of these packages gets no wheel of its maker's."""
+    def _with_build_notes(self, job: ResolvedJob) -> ResolvedJob:
+        """Say which index failed, and why a package gets no wheel of its maker's."""
         torch, installed = job.torch_choices.get(TORCH), self._case.snapshot.packages
         notes = [f"{job.index_failure.message}."] if job.index_failure else []
-        for name in to_build:
+        for name in self._to_build(job):
             if name not in job.request.held_names and not is_same(installed.get(name), job.resolution[name]):
                 notes.append(self._prebuilt.why_none(name, torch.package if torch else None))
                 failure = self._index_session.resolver.unreadable.get(str(job.resolution[name]))

@@ -75,18 +75,21 @@ def _of_folder(folder: str, top: str, stated: Stated) -> list[Build]:
     path = _in(folder, "dockerfile", "containerfile")
     if path:
         return _of_file(path, top, stated)
+    return _of_plain_folder(folder, top, stated)
 
+
+def _of_plain_folder(folder: str, top: str, stated: Stated) -> list[Build]:
     paths = list(project_files.walk(folder, set()))
-    own = [
-        build for each in paths if os.path.isfile(each) for build in _of_script(each, stated, is_named=False)
-    ]
+    own: list[Build] = []
+    for path in filter(os.path.isfile, paths):
+        own += _of_script(path, stated, is_named=False)
     main = _of_requirements(folder, paths, stated)
     if not main and not own:
-        nested = [
-            each for each in paths if kinds.kind_of(each) in (kinds.DOCKERFILE, kinds.PIP, kinds.PYPROJECT)
-        ]
-        own = [build for each in nested[: MOST_BUILDS + 1] for build in _of_file(each, top, stated)]
-        main = [] if own else [_new_machine(folder, stated).builds(_title_of(folder))[0]]
+        listing = (kinds.DOCKERFILE, kinds.PIP, kinds.PYPROJECT)
+        nested = [path for path in paths if kinds.kind_of(path) in listing]
+        for path in nested[: MOST_BUILDS + 1]:
+            own += _of_file(path, top, stated)
+        main = [] if own else _new_machine(folder, stated).builds(_title_of(folder))[:1]
     if main:
         main[0].job = Job(folder=folder, left_out={script for build in own for script in build.job.scripts})
     return [*main, *own]
@@ -141,11 +144,7 @@ def _of_file(path: str, top: str, stated: Stated) -> list[Build]:
 def _of_requirements(folder: str, paths: list[str], stated: Stated) -> list[Build]:
     """The folder's setup script, if it has one, and then its usual file unless that script has read it."""
     main = _in(folder, *_MAIN_FILES)
-    scripts = [path for path in paths if kinds.kind_of(path) == kinds.SHELL and os.path.isfile(path)]
-    if main:
-        at_top = [path for path in scripts if (os.path.dirname(path) or ".") == folder]
-        scripts = [path for path in at_top if _SETUP_SCRIPT.fullmatch(os.path.basename(path).lower())]
-    script = next(filter(_has_installs, scripts), None)
+    script = _setup_script(folder, paths, has_main_file=bool(main))
     if not (main or script):
         return []
     machine = _new_machine(folder, stated)
@@ -155,6 +154,15 @@ def _of_requirements(folder: str, paths: list[str], stated: Stated) -> list[Buil
         machine.is_open |= bool(script)
         _install(main, machine, stated)
     return machine.builds(script or main or folder)
+
+
+def _setup_script(folder: str, paths: list[str], has_main_file: bool) -> str | None:
+    """Beside a list of requirements, only a script at the top with a telling name counts."""
+    scripts = [path for path in paths if kinds.kind_of(path) == kinds.SHELL and os.path.isfile(path)]
+    if has_main_file:
+        at_top = [path for path in scripts if (os.path.dirname(path) or ".") == folder]
+        scripts = [path for path in at_top if _SETUP_SCRIPT.fullmatch(os.path.basename(path).lower())]
+    return next(filter(_has_installs, scripts), None)
 
 
 def _has_installs(path: str) -> bool:

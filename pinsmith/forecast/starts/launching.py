@@ -22,17 +22,24 @@ def record(command: ShellCommand, machine: Machine) -> bool:
     texts = [word.text for word in command.words]
     place, job = command.words[0].place, machine.job
     servers = tables.builds().table("servers").data
-    modules = [text for before, text in pairwise(texts) if before == "-m"]
     launchers = [servers[name] for name in map(posixpath.basename, texts[:3]) if name in servers]
-    modules += [match[1] for match in map(_APP.fullmatch, texts) if match and launchers]
     named = next(filter(_SCRIPT.fullmatch, texts), "")
-    scripts = [_script_of(module, machine.files) for module in modules]
     if named:
         scripts = [_named_script(named, machine, place)]
+    else:
+        scripts = [_script_of(module, machine.files) for module in _modules_in(texts, bool(launchers))]
     if not command.conditional:
         job.imports += [(module, place) for module in launchers]
-        job.scripts += [script for script in scripts if script]
+        job.scripts += filter(None, scripts)
     return bool(launchers or named or any(scripts))
+
+
+def _modules_in(texts: list[str], has_server: bool) -> list[str]:
+    """Those after `-m`, and the `main` of a server's `main:app`."""
+    modules = [text for before, text in pairwise(texts) if before == "-m"]
+    if has_server:
+        modules += [match[1] for match in map(_APP.fullmatch, texts) if match]
+    return modules
 
 
 def _script_of(module: str, files: Files) -> str | None:

@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 
 from pinsmith.forecast import faults, tables
-from pinsmith.forecast.model import EVERYTHING
+from pinsmith.forecast.model import EVERYTHING, Base
 from pinsmith.forecast.starts import installs, projects
 from pinsmith.forecast.starts.lines import Collector
 from pinsmith.forecast.starts.machine import SYSTEM, Machine
@@ -66,22 +66,28 @@ def _python_in(texts: list[str]) -> str:
 
 
 def _system_packages(texts: list[str], machine: Machine) -> None:
-    """A second Python may become the usual one, by a link. Nothing says for sure whether it does."""
     if "install" not in texts and "add" not in texts:
         return
     names = [text.partition("=")[0] for text in texts if not text.startswith("-")]
     if "--no-install-recommends" in texts:
         names = [name for name in names if name != "python3-pip"]  # it only recommends the compilers
     machine.add_system_packages(names)
-    base, python = machine.environments[SYSTEM].base, _python_in(names)
-    if python and not base.packages and python not in base.pythons[:1]:
+    base = machine.environments[SYSTEM].base
+    if not base.packages:  # an image that has a Python of its own does not see the system's
+        machine.change_base(SYSTEM, _with_system_python(base, names))
+
+
+def _with_system_python(base: Base, names: list[str]) -> Base:
+    """A second Python may become the usual one, by a link. Nothing says for sure whether it does."""
+    python = _python_in(names)
+    if python and python not in base.pythons[:1]:
         base = replace(base, pythons=tuple(dict.fromkeys([python, *base.pythons[:1]])), is_managed=False)
     libraries = [name for name in names if name.startswith(("python", "py3-")) or UNKNOWN in name]
-    if not base.packages and not all(map(_INTERPRETER_PARTS.fullmatch, libraries)):
+    if not all(map(_INTERPRETER_PARTS.fullmatch, libraries)):
         base = replace(base, is_complete=False, may_hold=frozenset([EVERYTHING]))
-    if not base.packages and any(UNKNOWN in name for name in libraries):
+    if any(UNKNOWN in name for name in libraries):
         base = replace(base, pythons=tables.likely_pythons(), is_managed=False)
-    machine.change_base(SYSTEM, base)
+    return base
 
 
 def _conda(command: ShellCommand, texts: list[str], machine: Machine) -> None:
