@@ -44,6 +44,15 @@ def test_each_kind_of_project_gives_its_python_and_its_pins(index, write, name, 
     assert result.findings == {}
 
 
+@pytest.mark.parametrize(("line", "images"), [("app", 2), ("-r requirements.txt", 1)])
+def test_requirements_beside_a_conda_environment_are_replayed_once(index, write, line, images):
+    add_app(index)
+    write("environment.yml", f"dependencies:\n  - python=3.11\n  - pip:\n      - {line}\n")
+    write("requirements.txt", "python==3.11.0\n")
+    result = preflight()
+    assert (errors(result), len(result.json["images"])) == ({"no-solution": "requirements.txt:1"}, images)
+
+
 def space(write, front_matter, requirements="", app="import gradio, spaces\n"):
     write("README.md", f"---\nsdk: gradio\n{front_matter}\n---\n")
     write("requirements.txt", requirements)

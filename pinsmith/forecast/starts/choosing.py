@@ -153,7 +153,21 @@ def _of_requirements(folder: str, paths: list[str], stated: Stated) -> list[Buil
     if main and not any(os.path.basename(path).lower() in _MAIN_FILES for path in machine.read):
         machine.is_open |= bool(script)
         _install(main, machine, stated)
-    return machine.builds(script or main or folder)
+    return [*machine.builds(script or main or folder), *_beside_conda(main, machine, stated)]
+
+
+def _beside_conda(main: str | None, machine: Machine, stated: Stated) -> list[Build]:
+    """A requirements.txt that the conda environment does not include is a second way to install."""
+    if main is None or os.path.basename(main).lower() not in _CONDA_FILES:
+        return []
+    folder = os.path.dirname(main) or "."
+    path = _in(folder, "requirements.txt")
+    is_included = any(line.place.file == path for build in machine.builds(main) for line in build.lines)
+    if path is None or is_included:
+        return []
+    other = _new_machine(folder, stated)
+    _install(path, other, stated)
+    return other.builds(path)
 
 
 def _setup_script(folder: str, paths: list[str], has_main_file: bool) -> str | None:
