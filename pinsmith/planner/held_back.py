@@ -23,7 +23,7 @@ from pinsmith.index.catalog import Release
 from pinsmith.index.resolver import Resolution
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Unsatisfiable
-from pinsmith.knowledge.requirement import Requirement
+from pinsmith.knowledge.requirement import OriginKind, Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner import collision, newest, reasons
 from pinsmith.planner.draft import Draft
@@ -88,12 +88,21 @@ class _Question:
             releases = allowed
         if not releases:
             is_by_user = all(limit in self._case.goal.asked and newest.is_by_user(limit) for limit in limits)
+            causes = [*self._beside_proven(limits), *causes]
             return replace(held, reason="; ".join(causes), is_users_choice=is_by_user)
 
         reason = "the index failed when pinsmith asked why"
         with suppress(OperationFailed):  # a reason is not worth a failed plan
             reason = self._why_none_of(releases)
         return replace(held, reason="; ".join([reason, *causes]))
+
+    def _beside_proven(self, limits: list[Requirement]) -> list[str]:
+        """If only a proven set is in the way, say what else would stop `--upgrade`."""
+        if any(limit.origin.kind is not OriginKind.PROVEN for limit in limits):
+            return []
+        with suppress(OperationFailed):
+            return list(filter(None, [self._by_metadata(self._newer)]))
+        return []
 
     def _how_many_allowed(self, limit: Requirement) -> int:
         return sum(newest.allows(limit, release) for release in self._newer)
@@ -163,7 +172,8 @@ class _Question:
                 owner = "the plan" if held.name in self._draft.pins else "the image"
                 return f"{owner} has {held.package}"
         for limit in newest.limits_on(dependency.name, request):
-            if not ranges.overlap(limit.parsed.specifier, dependency.versions):
+            is_lifted_too = limit.origin.kind is OriginKind.PROVEN
+            if not is_lifted_too and not ranges.overlap(limit.parsed.specifier, dependency.versions):
                 return reasons.describe(limit)
         return None
 

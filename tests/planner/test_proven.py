@@ -184,3 +184,13 @@ def test_a_damaged_set_is_refused_by_name(prove, packages):
     prove(packages)
     with pytest.raises(BadInput, match=r"stack\.empty\.toml: packages\.app"):
         proven.own_sets(profiles.load("stack.toml"))
+
+
+def test_a_package_that_a_set_holds_back_says_what_else_is_in_the_way(image, index, prove):
+    image.add("torch", "2.10.0")
+    index.add("app", "1.1", ["torch"])
+    index.add("app", "2.0", ["torch==2.11.0"])
+    prove({"app": "1.1"})
+    (held,) = image.pinsmith("plan", "--json", "--profile", "stack.toml").json["held_back"]
+    by_torch, by_set = held["reason"].split("; ")
+    assert by_torch.startswith("app 2.0 needs torch==2.11.0") and by_set.endswith("asks for app<=1.1")

@@ -28,7 +28,7 @@ def run_plans(pinsmith: Path, scratch: Path) -> None:
         "uv pip install --dry-run unsloth trl": [*uv, "--dry-run"],
         "pip install --dry-run unsloth trl": [*pip, "--dry-run"],
     }
-    for title, cost in side_by_side(plans, _RUNS).items():
+    for title, cost in side_by_side(plans, 7).items():
         row(f"`{title}`", f"{cost.seconds:.1f} s", f"{cost.megabytes:.0f} MB")
 
 
