@@ -4,6 +4,7 @@ Each log in logs/ was printed by Python 3.11, in a venv with the releases that i
 Only the folder's path was changed, to /app.
 """
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,8 +22,15 @@ def explain_without_rules(name, packages):
     return causes.explain((LOGS / name).read_text(), ModuleIndex(examined), check(examined))
 
 
+def as_of_this_python(name):
+    """An image confirms only a log whose paths name its own Python."""
+    own = "python{}.{}".format(*sys.version_info)
+    Path(name).write_text((LOGS / name).read_text().replace("python3.11", own))
+    return name
+
+
 def first_cause(image, name):
-    return image.pinsmith("explain", str(LOGS / name), "--json").json["causes"][0]
+    return image.pinsmith("explain", as_of_this_python(name), "--json").json["causes"][0]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +72,9 @@ def test_the_source_says_whose_class_refused_an_argument_below_the_users_own_err
         "starlette", "0.27.0", files={"starlette/testclient.py": "import httpx\n\nsuper().__init__(\n)\n"}
     )
     image.add("httpx", "0.28.1", files={"httpx/__init__.py": "class Client:\n    pass\n"})
-    result = image.pinsmith("explain", str(LOGS / "starlette-httpx-chained.txt"), "--json", "--no-rules")
+    result = image.pinsmith(
+        "explain", as_of_this_python("starlette-httpx-chained.txt"), "--json", "--no-rules"
+    )
     [cause] = result.json["causes"]
     assert (cause["id"], cause["subjects"], cause["confirmed"]) == (
         "changed-signature",

@@ -1,11 +1,13 @@
 """Where a project's image starts, and which code runs in it."""
 
 import json
+import sys
 
 import pytest
 
 from tests.forecast.support import add_app, add_space_recipe, errors, fix_of, got, preflight
 
+OWN_PYTHON = "{}.{}".format(*sys.version_info)  # the guess for a project that names none
 NOTEBOOK = {
     "nbformat": 4,
     "metadata": {},
@@ -23,13 +25,13 @@ BLOCK = '# /// script\n# requires-python = "==3.12.*"\n# dependencies = ["app==1
 @pytest.mark.parametrize(
     ("name", "text", "python"),
     [
-        ("requirements.txt", "app==1.0\n", "3.11"),
+        ("requirements.txt", "app==1.0\n", OWN_PYTHON),
         ("environment.yml", "dependencies:\n  - python=3.9\n  - pip:\n      - app==1.0\n", "3.9"),
         ("uv.lock", UV_LOCK, "3.12"),
         ("pyproject.toml", POETRY, "3.9"),
-        ("pyproject.toml", '[project]\nname = "x"\ndependencies = ["app<2"]\n', "3.11"),
-        ("setup.sh", "V=1.0\npython -m pip install app==$V\n", "3.11"),
-        ("run.ipynb", json.dumps(NOTEBOOK), "3.11"),
+        ("pyproject.toml", '[project]\nname = "x"\ndependencies = ["app<2"]\n', OWN_PYTHON),
+        ("setup.sh", "V=1.0\npython -m pip install app==$V\n", OWN_PYTHON),
+        ("run.ipynb", json.dumps(NOTEBOOK), OWN_PYTHON),
         ("job.py", MODAL, "3.12"),
         ("job.py", BLOCK, "3.12"),
         ("Dockerfile", "ARG PY=3.12\nFROM python:${PY}-slim\nARG V=1.0\nRUN pip install app==$V\n", "3.12"),
