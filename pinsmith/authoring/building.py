@@ -96,7 +96,7 @@ def _python_version(options: Options, start: Start) -> str | None:
         raise BadInput(
             f"{start.listed.title} does not say which Python it is for", "Pass --python-version X.Y."
         )
-    return ".".join(start.listed.python.version.split(".")[:2])
+    return versions.minor(start.listed.python.version)
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,11 @@ def numbers(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
+def minor(text: str) -> str:
+    """Return the `2.10` of `2.10.0`."""
+    return ".".join(text.split(".")[:2])
+
+
 def spelled(versions: SpecifierSet) -> str:
     """Write a range with its floor first, as people do."""
     clauses = {str(clause) for clause in versions}

@@ -109,7 +109,7 @@ def _check_platform(case: Case, torch: Package) -> Iterator[Finding]:
         what = f"a {platform.title} runs torch{platform.torch}, but torch is {torch.version}"
         fix = installing(TORCH + platform.torch)
         yield Finding(PLATFORM_TORCH, ERROR, (TORCH,), what, fix=fix, kind=FindingKind.TORCH_BUILD)
-    if python and platform.pythons and ".".join(python.split(".")[:2]) not in platform.pythons:
+    if python and platform.pythons and versions.minor(python) not in platform.pythons:
         what = f"a {platform.title} supports Python {listed(platform.pythons)}, but Python is {python}"
         fix = f"use Python {platform.pythons[-1]}"
         yield Finding("platform-python", WARNING, ("python",), what, fix=fix)

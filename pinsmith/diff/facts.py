@@ -104,7 +104,7 @@ def _in_one_precision(row: Row) -> Row:
     known = [text for text in row if text]
     if all(text.count(".") != 1 for text in known):
         return row
-    return [".".join(text.split(".")[:2]) for text in known]  # a machine's fact is never None
+    return [versions.minor(text) for text in known]  # a machine's fact is never None
 
 
 def _with_unknowns_filled(key: Key, row: Row) -> Row:

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from pinsmith.base import folders
+from pinsmith.base import folders, versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import OperationFailed, PinsmithError
 from pinsmith.base.progress import Progress
@@ -165,7 +165,7 @@ class _Venv:
 
     def _create(self) -> None:
         """uv may fetch the Python, into the temporary folder."""
-        minor = ".".join((self._image.python.version or "").split(".")[:2])
+        minor = versions.minor(self._image.python.version or "")
         pyenv = os.environ.get("PYENV_ROOT") or folders.in_home(".pyenv") or self._folder
         of_pyenv = sorted(
             glob.glob(os.path.join(glob.escape(pyenv), "versions", f"{minor}.*", "bin", "python"))

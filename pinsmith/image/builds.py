@@ -79,7 +79,7 @@ def _from_module(text: str) -> Build | None:
 def _from_json(text: str) -> Build | None:
     try:
         version = json.loads(text)["version"]
-        torch = ".".join(version["torch"].split(".")[:2])
+        torch = versions.minor(version["torch"])
         if not version["cuda"]:
             return Build(torch=torch)
         major, minor = divmod(version["cuda"], 100)  # 1208 is CUDA 12.8

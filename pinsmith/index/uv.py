@@ -106,6 +106,11 @@ class Uv:
     program: str = field(default_factory=_program)
     stops_builds: bool = False  # raise BuildFailed as soon as uv starts on the wheel of a release
 
+    @property
+    def wants_source(self) -> bool:
+        """Whether the user asks for some package to be built from source."""
+        return any(flag.startswith("--no-binary") for flag in self.flags)
+
     def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> Report:
         """Run `uv pip`. With an `index`, that one is asked first, and alone for any package that it has."""
         if index is None:

@@ -63,7 +63,6 @@ class Newest:
         self._case = case
         self._resolver = index_session.resolver
         self._catalog = index_session.catalog
-        self._wants_source = any(flag.startswith("--no-binary") for flag in self._resolver.uv.flags)
 
     def wanted(self, request: ResolveRequest) -> dict[str, Requirement]:
         """Step 1. Return the packages by name, each with the requirement that ranks it."""
@@ -179,7 +178,7 @@ class Newest:
     def _has_wheel_for_any_python(self, name: str, request: ResolveRequest) -> bool:
         """Whether the best release that the request allows has a wheel that no Python is too new for."""
         allowed = self._allowed(name, request)
-        if self._wants_source or not allowed or allowed[-1].wheel is None:
+        if self._resolver.uv.wants_source or not allowed or allowed[-1].wheel is None:
             return False
         url = allowed[-1].wheel.url
         return url.endswith("-none-any.whl") or "-abi3-" in url

@@ -42,8 +42,7 @@ class Prebuilt:
     def among(self, names: Collection[str]) -> list[str]:
         """Pick the packages that the table may supply."""
         case, session = self._case, self._index_session
-        wants_source = any(flag.startswith("--no-binary") for flag in session.uv.flags)
-        if self._host == NO_HOST or wants_source or session.settings.no_index:
+        if self._host == NO_HOST or session.uv.wants_source or session.settings.no_index:
             return []
         decided = {requirement.name for requirement in case.asked if requirement.parsed.url} | case.omitted
         return sorted(self._table.repositories.keys() & set(names) - decided)
@@ -105,7 +104,9 @@ class Prebuilt:
             return None
         machine = python.markers.get("platform_machine", "")
         label = build.nearest_label or ""
-        return wheels.Target(_minor(torch.version), label, build.cuda_major, _minor(python.version), machine)
+        return wheels.Target(
+            versions.minor(torch.version), label, build.cuda_major, versions.minor(python.version), machine
+        )
 
     def _read(self, release: wheels.Release, url: str) -> TorchChoice | None:
         pin = Pin(release.package, release.version, url, wheels=(File(url),))
@@ -119,7 +120,3 @@ class Prebuilt:
         package = Package(pin.name, pin.version, (TORCH,), url=strip_credentials(url))
         note = f"{package.url} cannot be read now. So the plan lacks what {pin.name} needs besides torch."
         return TorchChoice(package, "", pin, note)
-
-
-def _minor(version: str) -> str:
-    return ".".join(version.split(".")[:2])

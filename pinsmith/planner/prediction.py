@@ -59,7 +59,7 @@ def _built_for_present_torch(case: Case, package: Package) -> Package:
     if case.knowledge.torch.releases_for(package) or torch.parsed_version is None:
         return package  # its own version tells which torch it is for, or torch's is not known
     build = case.build_of(torch) or Build()
-    release = ".".join(torch.version.split(".")[:2])
+    release = versions.minor(torch.version)
     return replace(package, build=Build(cuda=build.cuda, hip=build.hip, torch=release))
 
 

@@ -70,7 +70,7 @@ def add_requirements(space: Space | None, into: RequirementSet) -> None:
     argument.add(requirement, place, into)
     if "python_version" in space.settings:
         version, place = version_of(space, "python_version")
-        minor = ".".join(version.split(".")[:2])
+        minor = versions.minor(version)
         into.pythons.append((f"=={minor}.*", place))
 
 
