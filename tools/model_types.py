@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pinsmith.base.versions import numbers
 from pinsmith.knowledge import models
-from pinsmith.models import registry
+from pinsmith.project.models import registry
 
 
 def main(wheels: list[str]) -> None:

@@ -71,7 +71,7 @@ def _preflight_path(context: Context) -> str | None:
 
 def _run_extra_checks(context: Context, report: Report, args: Namespace) -> Report:
     if context.options.model:
-        from pinsmith.models import model_check, model_lookup
+        from pinsmith.project.models import model_check, model_lookup
 
         report = model_check.extend(context.case, report, model_lookup.find(context.options.model))
     if args.deep or args.smoke:

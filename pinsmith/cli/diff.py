@@ -28,7 +28,7 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Print how the images differ. Return 1 if they do."""
-    from pinsmith.diff import loading, view
+    from pinsmith.commands.diff import loading, view
 
     groups = loading.run(arguments.options(args), args.images)
     if args.json:

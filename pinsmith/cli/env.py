@@ -7,7 +7,7 @@ from argparse import Namespace
 from pinsmith.base.credentials import is_secret
 from pinsmith.cli import arguments, flags
 from pinsmith.cli.syntax import Syntax
-from pinsmith.install import startup
+from pinsmith.commands.install import startup
 from pinsmith.output import console
 from pinsmith.output.quoting import shell_setting
 

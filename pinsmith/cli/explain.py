@@ -37,8 +37,8 @@ def run(args: Namespace) -> int:
     from pinsmith.cli.explain_index import with_index
     from pinsmith.diagnosis import causes, log_python, view
     from pinsmith.image import saved
-    from pinsmith.modules.file_index import module_index_of
     from pinsmith.session.context import load_context
+    from pinsmith.source.file_index import module_index_of
 
     log = _read_log(args.log)
     context = load_context(arguments.options(args))

@@ -11,8 +11,8 @@ from dataclasses import replace
 from pinsmith.base.errors import PinsmithError
 from pinsmith.diagnosis import dating
 from pinsmith.diagnosis.blame import Blame
-from pinsmith.modules.module_index import ModuleIndex
 from pinsmith.session.context import Context
+from pinsmith.source.module_index import ModuleIndex
 
 _MOST_SECONDS = 6
 
@@ -25,7 +25,7 @@ def with_index(blame: Blame, context: Context, module_index: ModuleIndex) -> Bla
     """Return the blame with the best way that the index gives in time. Without an index, it is unchanged."""
     if not dating.needs_index(blame, module_index):
         return blame
-    from pinsmith.fix.releases import Releases
+    from pinsmith.repair.releases import Releases
     from pinsmith.session.resolving import open_index_session
 
     os.environ.setdefault("UV_HTTP_RETRIES", "0")  # the answer is not worth a wait for a dead index

@@ -14,9 +14,9 @@ from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
 if TYPE_CHECKING:
-    from pinsmith.fix.fixing import Result
-    from pinsmith.fix.keeping import Kept
+    from pinsmith.commands.fix.fixing import Result
     from pinsmith.planner.plan import Plan
+    from pinsmith.repair.keeping import Kept
     from pinsmith.session.options import Options
 
 _MOST_DIGITS = 9  # a longer time overflows the system's timers
@@ -61,9 +61,9 @@ def run(args: Namespace) -> int:
         raise BadInput("there is no command to fix", advice("Put it after two dashes: ", example))
     if args.save and args.dry_run:
         raise BadInput("--save changes a file, and --dry-run changes nothing", "Pass one of them.")
-    from pinsmith.fix import fixing, view
-    from pinsmith.fix.sandbox import Budget
+    from pinsmith.commands.fix import fixing, view
     from pinsmith.output import plan as plan_view
+    from pinsmith.repair.sandbox import Budget
 
     def show_plan(plan: Plan) -> None:
         if not args.json:
@@ -82,7 +82,7 @@ def run(args: Namespace) -> int:
 
 
 def _keep(result: Result, options: Options, save: bool) -> Kept:
-    from pinsmith.fix import keeping
+    from pinsmith.repair import keeping
     from pinsmith.session.context import load_context
 
     if result.winner:

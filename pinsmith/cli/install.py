@@ -37,7 +37,7 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Plan the repair, show it, and apply it."""
-    from pinsmith.install import installing
+    from pinsmith.commands.install import installing
 
     def show_plan(plan: Plan) -> None:
         from pinsmith.output import plan as plan_view
@@ -49,7 +49,7 @@ def run(args: Namespace) -> int:
 
     outcome = installing.install(arguments.options(args), arguments.install_options(args), console, show_plan)
 
-    from pinsmith.install import view  # not before a half-changed image is restored
+    from pinsmith.commands.install import view  # not before a half-changed image is restored
 
     if args.json:
         console.emit(view.outcome_json(outcome))

@@ -51,7 +51,7 @@ def run(args: Namespace) -> int:
     elif args.format == "table":
         plan_view.show(plan)
     else:
-        from pinsmith import export
+        from pinsmith.commands import export
 
         index_options = context.requested.index_options
         console.write(export.render(args.format, plan, context.case, args.installer, index_options))

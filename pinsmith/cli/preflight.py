@@ -36,7 +36,7 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Print the verdict. Return 1 if the build or the start will fail."""
-    from pinsmith.forecast import verdict, view
+    from pinsmith.commands.preflight import verdict, view
 
     choices = verdict.Choices(args.deep, args.trust, args.target or "", args.build_arg or ())
     result = verdict.of(args.paths or ["."], arguments.options(args), choices, console)

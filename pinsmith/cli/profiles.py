@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
-from pinsmith.authoring import new_profile, validate, view
 from pinsmith.base.errors import BadInput
 from pinsmith.cli import arguments, flags
 from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.commands.profiles import new_profile, validate, view
 from pinsmith.knowledge import profiles
 from pinsmith.output import console, files
 from pinsmith.session.context import load_context
@@ -69,7 +69,7 @@ def _new(args: Namespace) -> int:
 
 
 def _audit(args: Namespace) -> int:
-    from pinsmith.authoring.audit import audit
+    from pinsmith.commands.profiles.audit import audit
 
     names = args.names or profiles.shipped_names()
     options = arguments.options(args)
@@ -82,8 +82,8 @@ def _audit(args: Namespace) -> int:
 
 
 def _certify(args: Namespace) -> int:
-    from pinsmith.authoring import building
-    from pinsmith.authoring.certify import certify
+    from pinsmith.commands.profiles import building
+    from pinsmith.commands.profiles.certify import certify
 
     names = args.names or ([args.profile] if args.profile else [])
     if not names:

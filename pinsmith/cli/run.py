@@ -15,11 +15,11 @@ from pinsmith.cli.failures import RUN_STOPPED
 from pinsmith.cli.numbers import positive
 from pinsmith.cli.save_flag import SAVE
 from pinsmith.cli.syntax import Flag, Syntax
-from pinsmith.install import startup
-from pinsmith.install.startup import Verdict
+from pinsmith.commands.install import startup
+from pinsmith.commands.install.startup import Verdict
+from pinsmith.commands.run import marks
 from pinsmith.output import console
 from pinsmith.session import uv_project
-from pinsmith.supervisor import marks
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
@@ -79,8 +79,8 @@ def run(args: Namespace) -> int:
 
 def _start_can_verify(args: Namespace) -> bool:
     """Whether the command's start will run the job's imports, and can be repeated if one fails."""
+    from pinsmith.commands.run.stdin_watch import is_pipe
     from pinsmith.session import program
-    from pinsmith.supervisor.stdin_watch import is_pipe
 
     if marks.is_one_rank_of_many() or is_pipe():
         return False
@@ -101,8 +101,8 @@ def _refuse_to_install_under_another_job(args: Namespace) -> None:
 
 def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: Namespace) -> int:
     """Run the command as a child. What a repair needs is imported only after a failure."""
-    from pinsmith.supervisor.job import Job, Limits
-    from pinsmith.supervisor.start import exit_like
+    from pinsmith.commands.run.job import Job, Limits
+    from pinsmith.commands.run.start import exit_like
 
     python = verdict.context.snapshot.python
     job = Job(
@@ -113,8 +113,8 @@ def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: 
     except OSError as error:
         return launch.cannot_start(command[0], error)
     if job.may_be_repairable:
-        from pinsmith.supervisor.changes import Changes
-        from pinsmith.supervisor.repairing import Repairer
+        from pinsmith.commands.run.changes import Changes
+        from pinsmith.commands.run.repairing import Repairer
 
         install_options = arguments.install_options(args, ask=False)
         changes = Changes(python.executable or "", install_options, bool(verdict.changes), console)

@@ -7,9 +7,9 @@ from argparse import Namespace
 from pinsmith.base.text import counted
 from pinsmith.cli import flags
 from pinsmith.cli.syntax import Syntax
-from pinsmith.installer import undo
 from pinsmith.output import console
 from pinsmith.session.holding import hold_image
+from pinsmith.transaction import undo
 
 SYNTAX = Syntax(
     usage="[options]",

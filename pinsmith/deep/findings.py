@@ -15,7 +15,7 @@ from pinsmith.diagnosis.blaming import blame_failure
 from pinsmith.diagnosis.clues import unique
 from pinsmith.diagnosis.failure import CRASH, Failure, Raised
 from pinsmith.knowledge.step_table import DEVICE, IMPORT, Step
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 
 @dataclass(frozen=True)

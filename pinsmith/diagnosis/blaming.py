@@ -25,7 +25,7 @@ from pinsmith.diagnosis.clues import unique
 from pinsmith.diagnosis.failure import Failure, Frame, Raised
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.knowledge import symptoms
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 _LAZY_LOADERS = ("__getattr__", "__getattribute__", "_get_module")
 _FORWARDS = re.compile(r"\((?:\w+, )?\*\w+, \*\*\w+\)")  # as in `return function(*args, **kwargs)`

@@ -13,7 +13,7 @@ from pinsmith.diagnosis.cause import Cause, Evidence
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.symptoms import Trouble, shows
 from pinsmith.knowledge.torch import TORCH, Companion
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 
 def causes(text: str, blame: Blame | None, module_index: ModuleIndex, report: Report) -> list[Cause]:

@@ -21,7 +21,7 @@ from pinsmith.diagnosis.build_logs.log import BuildLog, Stop
 from pinsmith.diagnosis.cause import Cause, Evidence
 from pinsmith.diagnosis.confirming import is_confirmed
 from pinsmith.diagnosis.failure import Failure, Raised
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 _LookUp = Callable[[Blame], Blame]
 _MOST_FAILURES = 12

@@ -11,7 +11,7 @@ from pinsmith.diagnosis.blame import Blame
 from pinsmith.diagnosis.failure import Frame, Raised
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 _IMPORT = re.compile(r"(?:^|;) *(?:from|import) +(\w[\w.]*)( import \([^)]{0,4000}|[^;\n]*)", re.MULTILINE)
 _FURTHER_MODULE = re.compile(r", *(\w[\w.]*)")  # as in `import os, torch`

@@ -8,7 +8,7 @@ from pinsmith.base import versions
 from pinsmith.diagnosis import messages
 from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
 from pinsmith.diagnosis.messages import Request, RequestKind
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 
 def package_to_add(blame: Blame, module_index: ModuleIndex) -> str | None:

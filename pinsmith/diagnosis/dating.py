@@ -18,7 +18,7 @@ from packaging.version import Version
 from pinsmith.base import versions
 from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.diagnosis.way import Direction, Way
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 # Returns the provider's nearest release in that direction whose source has what was asked for.
 WheelLook = Callable[[Direction], Version | None]

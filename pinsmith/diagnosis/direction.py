@@ -22,7 +22,7 @@ from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.diagnosis.failure import Failure
 from pinsmith.diagnosis.way import Direction, Way, into_range
 from pinsmith.image.snapshot import Package
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 _ERROR_SAYS = "The error says which way to go."
 _ADVICE_IN_LOG = re.compile(r"(?:down|up)grade to .{1,80}")

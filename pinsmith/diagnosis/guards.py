@@ -19,8 +19,8 @@ from pinsmith.diagnosis import clues
 from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.diagnosis.way import Way, into_range
-from pinsmith.modules.module import bound_by_import
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module import bound_by_import
+from pinsmith.source.module_index import ModuleIndex
 
 _MOST_FILES_PARSED = 8
 _VERSION_IN_TEST = re.compile(r"['\"][<>= ]*(\d+(?:\.\d+)+)|\((\d+, \d+)|_(\d+_\d+)\b")

@@ -18,8 +18,8 @@ from pinsmith.diagnosis.clues import unique
 from pinsmith.diagnosis.failure import CRASH
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.modules import lineage
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source import lineage
+from pinsmith.source.module_index import ModuleIndex
 
 # What code raises when it has a wrong idea of other code.
 _CODING_ERRORS = ("AttributeError", "TypeError", "NameError", "ImportError", "SyntaxError", "SystemError")

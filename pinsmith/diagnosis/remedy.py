@@ -8,7 +8,7 @@ from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
 from pinsmith.diagnosis.way import Direction, Way
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 _A_VERSION = {Direction.OLDER: "an older", Direction.NEWER: "a newer"}
 

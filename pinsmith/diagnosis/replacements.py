@@ -8,7 +8,7 @@ from pinsmith.base import versions
 from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.knowledge.libraries import ApiChange
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 
 def with_replacement(blame: Blame, module_index: ModuleIndex) -> Blame:

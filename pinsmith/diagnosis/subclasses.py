@@ -14,8 +14,8 @@ from dataclasses import replace
 from pinsmith.diagnosis import clues
 from pinsmith.diagnosis.blame import Blame
 from pinsmith.diagnosis.clues import unique
-from pinsmith.modules import lineage
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source import lineage
+from pinsmith.source.module_index import ModuleIndex
 
 _CLASS_NAME = re.compile(r"\b[A-Z]\w*[a-z]\w*")
 _MOST_CLASS_NAMES = 200

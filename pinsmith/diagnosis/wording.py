@@ -13,7 +13,7 @@ from pinsmith.diagnosis.confirming import package_to_add
 from pinsmith.diagnosis.failure import CRASH
 from pinsmith.diagnosis.messages import RequestKind
 from pinsmith.knowledge.rules import Fix
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 
 _FINDING_IDS = {
     BlameKind.MISSING_MODULE: "missing-module",

@@ -7,8 +7,6 @@ from dataclasses import replace
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
 from pinsmith.checks.gate import check
-from pinsmith.installer import journal
-from pinsmith.installer.state import State
 from pinsmith.lock import maker, wheelhouse
 from pinsmith.lock.model import Lock
 from pinsmith.planner.plan import Plan
@@ -16,6 +14,8 @@ from pinsmith.planner.planner import on_planned_hardware
 from pinsmith.session import planning
 from pinsmith.session.context import Context, load_context
 from pinsmith.session.options import Options
+from pinsmith.transaction import journal
+from pinsmith.transaction.state import State
 
 
 def make(options: Options, path: str, folder: str | None, progress: Progress) -> tuple[Lock, Plan]:

@@ -24,10 +24,10 @@ from pinsmith.index.pins import File, Pin
 from pinsmith.index.resolver import target_flags
 from pinsmith.index.session import IndexSession
 from pinsmith.index.web import Web
-from pinsmith.installer import staging
-from pinsmith.installer.filesystem import is_start_of
 from pinsmith.lock import fetch
 from pinsmith.lock.model import Lock
+from pinsmith.transaction import staging
+from pinsmith.transaction.filesystem import is_start_of
 
 _PARALLEL_DOWNLOADS = 4
 

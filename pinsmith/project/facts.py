@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from pinsmith.base.advice import Prose
 from pinsmith.knowledge.job import Program
-from pinsmith.modules.api import SymbolInfo
 from pinsmith.project.script import Call, Import, Script
 from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.space import Space
+from pinsmith.source.api import SymbolInfo
 
 
 @dataclass(frozen=True, eq=False)

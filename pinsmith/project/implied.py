@@ -16,9 +16,9 @@ from pinsmith.checks.case import Case
 from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.job import JobImport, SelfRepairs
 from pinsmith.knowledge.requirement import Requirement
-from pinsmith.project.checks import imports, options
-from pinsmith.project.checks.review import Review
 from pinsmith.project.facts import Project
+from pinsmith.project.lints import imports, options
+from pinsmith.project.lints.review import Review
 from pinsmith.project.script import CERTAIN, Script
 from pinsmith.requirements.model import RequirementSet
 

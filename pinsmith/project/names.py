@@ -6,8 +6,8 @@ import ast
 import posixpath
 from collections.abc import Iterable
 
-from pinsmith.modules.module import bound_by_import
 from pinsmith.project.script import UNKNOWN, Dotted, Value
+from pinsmith.source.module import bound_by_import
 
 _PATH_FUNCTIONS = ("pathlib.Path", "os.path.join", "os.fspath")
 _BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")

@@ -8,9 +8,9 @@ from functools import cached_property
 from pinsmith.base.text import normalise
 from pinsmith.checks.case import Case
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
-from pinsmith.modules.file_index import module_index_of
-from pinsmith.modules.module_index import ModuleIndex
 from pinsmith.project.facts import Project
+from pinsmith.source.file_index import module_index_of
+from pinsmith.source.module_index import ModuleIndex
 
 # Builds of one package that have the same modules, as opencv-python and opencv-contrib-python-headless do.
 _BUILD_WORD = re.compile(r"-(?:cu\d+|cpu|gpu|headless|contrib|nightly|binary)(?=-|$)")

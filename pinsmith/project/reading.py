@@ -14,8 +14,6 @@ from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
 from pinsmith.knowledge.job import Program
 from pinsmith.knowledge.libraries import Libraries
-from pinsmith.modules.api import Api, SymbolInfo, config_of
-from pinsmith.modules.source import Source
 from pinsmith.project import code, expected, files, local_imports, trainer_config
 from pinsmith.project.facts import Project, RequirementsFile, Unreadable
 from pinsmith.project.local_imports import LocalImports
@@ -23,6 +21,8 @@ from pinsmith.project.script import CERTAIN, Import, Script
 from pinsmith.requirements import kinds, reader, space
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
+from pinsmith.source.api import Api, SymbolInfo, config_of
+from pinsmith.source.source import Source
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
 _NEARBY_FILES = ("requirements.txt", "constraints.txt", "pyproject.toml")

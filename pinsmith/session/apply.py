@@ -23,12 +23,12 @@ from pinsmith.checks.finding import Report
 from pinsmith.image.snapshot import Choices, Snapshot
 from pinsmith.index.settings import pip_settings
 from pinsmith.index.uv import Uv, is_on
-from pinsmith.installer import own_files, transaction
-from pinsmith.installer.state import State
 from pinsmith.planner.plan import Plan
 from pinsmith.session import verifying
 from pinsmith.session.context import Context
 from pinsmith.session.options import InstallOptions
+from pinsmith.transaction import own_files, transaction
+from pinsmith.transaction.state import State
 
 
 @dataclass(frozen=True)

@@ -187,7 +187,7 @@ def _model_floors(model: str | None, notes: list[str]) -> dict[str, str]:
     """The oldest version of each package that can load the model."""
     if not model:
         return {}
-    from pinsmith.models import model_lookup  # here, since the gate seldom needs it
+    from pinsmith.project.models import model_lookup  # here, since the gate seldom needs it
 
     problem = model_lookup.find(model).problem
     if problem:
@@ -198,6 +198,6 @@ def _model_floors(model: str | None, notes: list[str]) -> dict[str, str]:
 def _model_stack(model: str | None) -> Stack | None:
     if not model:
         return None
-    from pinsmith.models import model_lookup  # here, since the gate seldom needs it
+    from pinsmith.project.models import model_lookup  # here, since the gate seldom needs it
 
     return model_lookup.find(model).stack

@@ -11,9 +11,9 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput, NotRestored
 from pinsmith.base.progress import Progress
 from pinsmith.image.target import Collection, find_python
-from pinsmith.installer import recovery
-from pinsmith.installer.recovery import Restored
-from pinsmith.installer.state import State
+from pinsmith.transaction import recovery
+from pinsmith.transaction.recovery import Restored
+from pinsmith.transaction.state import State
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from pinsmith.base.progress import Progress
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import BuildFailed
-from pinsmith.installer import staging
 from pinsmith.planner import planner
 from pinsmith.planner.plan import Plan
 from pinsmith.session.context import Context
 from pinsmith.session.resolving import open_index_session
+from pinsmith.transaction import staging
 
 _PARTIAL = "The file tells of only some packages. The plan lists the others as new, though they may be there."
 _NO_JOB = "No training stack is installed, and none was asked for. --profile auto chooses one."

@@ -38,7 +38,7 @@ def model_of(project: Project, is_offline: bool, notes: list[str]) -> str | None
     paths = {project.scripts[path].model: path for path in project.entries if project.scripts[path].model}
     if len(paths) != 1:
         return None
-    from pinsmith.models import hub, model_lookup
+    from pinsmith.project.models import hub, model_lookup
 
     ((name, path),) = paths.items()
     with suppress(BadInput, ValueError):  # the trainer may find it in a place of its own

@@ -2,9 +2,9 @@ import shlex
 
 import pytest
 
-from pinsmith import export
 from pinsmith.cli import plan
 from pinsmith.cli.main import COMMANDS
+from pinsmith.commands import export
 from tests.support.images import pinsmith
 
 

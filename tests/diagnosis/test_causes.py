@@ -5,7 +5,7 @@ from pinsmith.diagnosis import causes
 from pinsmith.diagnosis.cause import Evidence
 from pinsmith.knowledge import symptoms
 from pinsmith.knowledge.rules import Fix, Rule
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 from tests.support.cases import case
 
 RULE = Rule(

@@ -4,7 +4,7 @@ import pytest
 
 from pinsmith.checks.gate import check
 from pinsmith.diagnosis import causes
-from pinsmith.modules.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex
 from tests.diagnosis.test_causes import traceback
 from tests.support.cases import case
 

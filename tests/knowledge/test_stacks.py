@@ -8,7 +8,7 @@ import pytest
 from pinsmith.deep.choosing import all_steps
 from pinsmith.knowledge import profiles, smoke, stacks
 from pinsmith.knowledge.step_table import SMOKE
-from pinsmith.models import model_lookup
+from pinsmith.project.models import model_lookup
 from pinsmith.session.guessing import with_guessed_profile
 from tests.support.cases import case, findings
 

@@ -17,6 +17,6 @@ def test_the_gate_without_a_lock_imports_no_lock_code_and_no_export(image):
     command = [sys.executable, "-X", "importtime", "-m", "pinsmith", "check", "--python", image.python]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
-    ours = {name for name in imported if name.startswith(("pinsmith.lock.", "pinsmith.export"))}
+    ours = {name for name in imported if name.startswith(("pinsmith.lock.", "pinsmith.commands.export"))}
     assert ours <= {"pinsmith.lock.entry"}
     assert "pinsmith.checks.gate" in imported

@@ -3,8 +3,8 @@
 from textwrap import dedent
 
 from pinsmith.checks.finding import Finding, Skipped
-from pinsmith.models import model_check, model_lookup
 from pinsmith.project import project_check
+from pinsmith.project.models import model_check, model_lookup
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 

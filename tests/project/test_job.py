@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pinsmith.install import startup
+from pinsmith.commands.install import startup
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 from tests.project.stack import add_stack

@@ -13,11 +13,11 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-from pinsmith.authoring import building, view
-from pinsmith.authoring.building import Start
-from pinsmith.authoring.certify import certify
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read_text
+from pinsmith.commands.profiles import building, view
+from pinsmith.commands.profiles.building import Start
+from pinsmith.commands.profiles.certify import certify
 from pinsmith.knowledge import profiles
 from pinsmith.knowledge.proven import EMPTY
 from pinsmith.output import console

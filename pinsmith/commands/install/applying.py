@@ -1,0 +1,105 @@
+"""Take a plan into a locked image: ask, apply, verify, and repair what the verification finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from pinsmith.base.credentials import without_secrets
+from pinsmith.base.errors import Unfit
+from pinsmith.base.progress import Progress
+from pinsmith.deep import job_steps
+from pinsmith.image.snapshot import Choices, Snapshot
+from pinsmith.index.session import IndexSession
+from pinsmith.index.uv import Uv
+from pinsmith.planner.plan import Plan
+from pinsmith.session import goals, verifying
+from pinsmith.session.apply import Outcome, apply, refuse_if_protected
+from pinsmith.session.context import Context
+from pinsmith.session.options import InstallOptions
+from pinsmith.transaction.state import State
+
+
+@dataclass(frozen=True)
+class Installation:
+    """One install, from the moment that it has a plan."""
+
+    context: Context
+    index_session: IndexSession
+    uv: Uv
+    state: State
+    options: InstallOptions
+    progress: Progress
+    show: Callable[[Plan], None]
+
+    def run(self, plan: Plan) -> Outcome:
+        """Apply the plan. If its verification fails, apply it again together with a repair."""
+        try:
+            return self._apply(plan, {})
+        except verifying.Rejected as rejected:
+            if self.options.lock:  # a lock says exactly what to install
+                raise
+            return self._apply_with_repair(plan, rejected)
+
+    def _apply_with_repair(self, plan: Plan, rejected: verifying.Rejected) -> Outcome:
+        from pinsmith.commands.install import repairing
+        from pinsmith.repair import keeping  # here, since a sound install needs no search
+
+        refuse_if_protected(self.context.snapshot, self.options)
+        repair = repairing.find(self.context, plan, rejected, self.index_session, self.progress)
+        self.show(repair.plan)
+        outcome = self._apply(repair.plan, dict(repair.fix.env))
+        keeping.keep(repair.plan, repair.fix, self.context, self.options.save, self.progress)
+        lines = keeping.lines_to_keep(repair.plan, repair.fix)
+        return replace(outcome, repair_notes=repair.notes, lines_to_keep=tuple(lines))
+
+    def _apply(self, plan: Plan, repair_env: Mapping[str, str | None]) -> Outcome:
+        """A variable that a repair needs is stored in the image, since no profile or rule will set it."""
+        context, snapshot = self.context, self.context.snapshot
+        persisted_env = snapshot.choices.persisted_env
+        if self.options.persist_env:
+            persisted_env = without_secrets(plan.env)
+        choices = goals.choices_of(context.case.goal, persisted_env | dict(repair_env))
+
+        if plan.changes:
+            refuse_if_protected(snapshot, self.options)  # before the question, which would be in vain
+            if self.options.ask and not self.progress.confirm("Apply this plan?"):
+                raise Unfit("nothing was changed", "Pass --yes to apply the plan without being asked.")
+            return self._transact(plan, choices)
+
+        report = plan.report
+        if self.options.verify and self._has_job_to_verify(choices):
+            with self.progress.working("Running the imports"):
+                report = verifying.verify_unchanged(context, plan)
+        is_recorded = _should_record(choices, snapshot)
+        if is_recorded:
+            self._transact(plan, choices)
+        return Outcome(plan, applied=is_recorded, report=report)
+
+    def _transact(self, plan: Plan, choices: Choices) -> Outcome:
+        return apply(
+            self.context,
+            plan,
+            self.uv,
+            self.state,
+            self.options,
+            choices,
+            self.progress,
+            job_must_import=True,
+        )
+
+    def _has_job_to_verify(self, choices: Choices) -> bool:
+        """A profile alone is verified by the first install that names it, so that the next one is quick."""
+        case = self.context.case
+        if case.goal.imports or job_steps.named_packages(case):
+            return True
+        return choices.profile not in (None, case.snapshot.choices.profile)
+
+
+def _should_record(choices: Choices, snapshot: Snapshot) -> bool:
+    """Return whether a plan that changes no package still has something to write."""
+    if choices.persisted_env != snapshot.choices.persisted_env:
+        return True
+    # Only the choices are left to record. That is no reason to refuse a healthy image that is protected.
+    can_record = snapshot.python.writable and not snapshot.python.externally_managed
+    return can_record and choices != snapshot.choices

@@ -1,0 +1,217 @@
+"""`preflight --deep`: install the predicted packages into a temporary venv, and run the job's imports.
+
+This runs the code of those packages, and none of the project's. That code gets none of this machine's
+variables but the few below, and an empty home folder. It is no sandbox: it can still read files.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pinsmith.base import folders, versions
+from pinsmith.base.credentials import strip_credentials
+from pinsmith.base.errors import OperationFailed, PinsmithError
+from pinsmith.base.progress import Progress
+from pinsmith.base.text import listed
+from pinsmith.checks.finding import Finding, Report, Skipped
+from pinsmith.commands.preflight import faults
+from pinsmith.commands.preflight.judging import Judge
+from pinsmith.commands.preflight.model import Install
+from pinsmith.commands.preflight.resolving import Chosen, Resolvers
+from pinsmith.deep import deep_check
+from pinsmith.index.indexed_uv import IndexedUv
+from pinsmith.index.uv import BuildFailed, Uv
+from pinsmith.requirements.place import Place
+from pinsmith.session import probing
+from pinsmith.session.options import Options
+
+_PASSED_ON = (
+    "PATH",
+    "LANG",
+    "LC_ALL",
+    "TMPDIR",
+    "SYSTEMROOT",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    deep_check.TIMEOUT,
+)
+_PROXIES = (
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+)  # for what a build downloads; without logins
+_TOOLS = ("pip", "wheel", "setuptools")
+
+
+def examine(judge: Judge, report: Report, resolvers: Resolvers, progress: Progress) -> Report:
+    """Return the report with what the real imports show."""
+    with tempfile.TemporaryDirectory(dir=resolvers.scratch, ignore_cleanup_errors=True) as folder:
+        venv = _Venv(judge, resolvers, folder)
+        with progress.working("Installing the packages into a temporary venv"):
+            outcomes = venv.fill()
+        with _only_variables(_harmless(os.environ, folder)):
+            seen = _run_imports(judge, venv.python, progress)
+    known = {finding.key for finding in report.findings}
+    for finding in seen.findings:
+        if venv.left_out:
+            finding = faults.unsure(finding, f"This was run without {listed(venv.left_out)}.")
+        if finding.key not in known:
+            outcomes.append(judge.placed(judge.weighed(finding)))
+    return report.extended([*outcomes, *seen.skipped], judge.start.goal.ignores)
+
+
+def _run_imports(judge: Judge, python: str, progress: Progress) -> Report:
+    options, case = Options(python=python, gpu="none"), judge.case
+    snapshot = probing.finish(probing.start(options), options, case.knowledge)
+    imports = tuple(each for each in case.goal.imports if not judge.is_absent(each.module))
+    case = replace(case, snapshot=snapshot, goal=replace(case.goal, imports=imports, implied=()))
+    return deep_check.examine(case, False, Report(), False, progress)
+
+
+def _harmless(variables: Mapping[str, str], folder: str) -> dict[str, str]:
+    kept = {name: variables[name] for name in _PASSED_ON if name in variables}
+    kept |= {name: strip_credentials(value) for name, value in variables.items() if name.upper() in _PROXIES}
+    os.makedirs(os.path.join(folder, "home"), exist_ok=True)
+    return kept | {"HOME": os.path.join(folder, "home"), "UV_NO_CONFIG": "1"}
+
+
+@contextmanager
+def _only_variables(variables: Mapping[str, str]) -> Iterator[None]:
+    """Every child that starts in this block gets only these."""
+    before = dict(os.environ)
+    os.environ.clear()
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _is_source(chosen: Chosen) -> bool:
+    is_built_from_url = chosen.pin.url and not chosen.pin.wheels and chosen.package.version
+    return bool(chosen.sdist or is_built_from_url)
+
+
+class _Venv:
+    def __init__(self, judge: Judge, resolvers: Resolvers, folder: str) -> None:
+        self._judge, self._resolvers, self._folder = judge, resolvers, folder
+        self._image = judge.prediction.snapshot
+        self._uv = resolvers.session(Install(Place(judge.build.title, 1)), self._image).uv
+        self.python = os.path.join(folder, "venv", "bin", "python")
+        self.left_out: list[str] = []
+
+    def fill(self) -> list[Finding | Skipped]:
+        """Make the venv, and install the wheels and then the source archives."""
+        self._create()
+        self._install_base_tools()
+        chosen = self._judge.prediction.chosen
+        sources = {name: each for name, each in chosen.items() if _is_source(each)}
+        self._install_wheels(self._image.packages.keys() - sources.keys())
+        outcomes: list[Finding | Skipped] = list(filter(None, map(self._build, sources.values())))
+        if self.left_out:
+            outcomes.append(Skipped("imports", f"{listed(self.left_out)} could not be installed here"))
+        return outcomes
+
+    def _install_wheels(self, names: set[str]) -> None:
+        """Each comes from the indexes of its own install. Of the base, only what the job needs is taken."""
+        by_uv: dict[int, tuple[IndexedUv, list[str]]] = {}
+        for name in sorted(names):
+            package, own = self._image.packages[name], self._judge.prediction.chosen.get(name)
+            if not own and (name in _TOOLS or name not in self._judge.case.closure):
+                continue
+            if package.version:
+                uv = own.session.uv if own else self._uv
+                pin = str(own.pin) if own and own.pin.version else f"{name}=={package.public_version}"
+                by_uv.setdefault(id(uv), (uv, []))[1].append(pin)
+            elif package.requires is None:
+                self.left_out.append(name)
+        for uv, pins in by_uv.values():
+            self._install(uv, pins, "--no-build", *self._with_dependencies(pins))
+
+    def _install_base_tools(self) -> None:
+        """A base image comes with these, so the user's index need not have them."""
+        for name in _TOOLS:
+            package = self._image.packages.get(name)
+            if package and name not in self._judge.prediction.chosen:
+                pin = f"{name}=={package.public_version}" if package.version else name
+                with suppress(PinsmithError):
+                    self._install(self._uv, [pin], "--no-build", "--no-deps")
+
+    def _with_dependencies(self, pins: list[str]) -> list[str]:
+        """A base image's list does not say what its packages need, so uv has to add that."""
+        packages = self._image.packages
+        unknown = [
+            name for name in self._judge.case.closure & packages.keys() if packages[name].requires is None
+        ]
+        is_from_base = any(
+            name not in self._judge.prediction.chosen and name not in _TOOLS for name in unknown
+        )
+        if not is_from_base:
+            return ["--no-deps"]
+        path = Path(self._folder, "overrides.txt")
+        versioned = [package for package in packages.values() if package.version and not package.url]
+        path.write_text(
+            "".join(f"{each.name}=={each.public_version}\n" for each in versioned), encoding="utf-8"
+        )
+        return [f"--overrides={path}"]
+
+    def _create(self) -> None:
+        """uv may fetch the Python, into the temporary folder."""
+        minor = versions.minor(self._image.python.version or "")
+        pyenv = os.environ.get("PYENV_ROOT") or folders.in_home(".pyenv") or self._folder
+        of_pyenv = sorted(
+            glob.glob(os.path.join(glob.escape(pyenv), "versions", f"{minor}.*", "bin", "python"))
+        )
+        uv = Uv(self._uv.env)
+        arguments = [
+            "venv",
+            "--no-project",
+            "--clear",
+            f"--directory={self._folder}",
+            os.path.join(self._folder, "venv"),
+        ]
+        for python in [*of_pyenv[-1:], minor]:
+            with suppress(PinsmithError):
+                uv.run([*arguments, f"--python={python}", "--no-python-downloads"])
+                return
+        try:
+            uv.run(
+                [*arguments, f"--python={minor}"], UV_PYTHON_INSTALL_DIR=os.path.join(self._folder, "python")
+            )
+        except PinsmithError:
+            hint = f"Install it, such as with `uv python install {minor}`, or drop --deep."
+            raise OperationFailed(
+                f"--deep needs Python {minor}, which is not here and cannot be fetched", hint
+            ) from None
+
+    def _install(self, uv: IndexedUv, pins: list[str], *flags: str) -> None:
+        path = Path(self._folder, "pins.txt")
+        path.write_text("".join(f"{pin}\n" for pin in pins), encoding="utf-8")
+        uv.pip("install", [f"--python={self.python}", f"--requirements={path}", *flags])
+
+    def _build(self, chosen: Chosen) -> Finding | None:
+        """What compiles against torch or CUDA would take an hour, so it is left out."""
+        package, sdist = chosen.package, chosen.sdist
+        if sdist and sdist.may_compile and "torch" in sdist.setup_imports:
+            self.left_out.append(package.name)
+            return None
+        uv = chosen.session.uv
+        try:
+            self._install(replace(uv, env=_harmless(uv.env, self._folder)), [str(chosen.pin)], "--no-deps")
+        except BuildFailed as error:
+            self.left_out.append(package.name)
+            what, fix = f"{package} does not build", "choose a release that has a wheel"
+            finding = faults.error(faults.SOURCE_BUILD, package.name, Place("", 0), what, fix, error.message)
+            finding = self._judge.placed(replace(finding, file=None))
+            if sdist and (sdist.may_compile or self._judge.prediction.installs[package.name].unisolated):
+                return faults.unsure(finding, "The image may have tools that this machine lacks.")
+            return finding
+        return None

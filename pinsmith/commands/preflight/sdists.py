@@ -1,0 +1,190 @@
+"""What a source archive says of itself. It is read as text: nothing is unpacked, and nothing is run."""
+
+from __future__ import annotations
+
+import ast
+import io
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from email.parser import HeaderParser
+
+from pinsmith.base import urls, versions
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import MEGABYTE, read_bytes
+from pinsmith.commands.preflight import setup_files
+from pinsmith.commands.preflight.store import Store
+from pinsmith.index.pins import File
+from pinsmith.index.web import Web
+from pinsmith.knowledge import toml
+
+LARGEST = 60 * MEGABYTE
+_LARGEST_UNPACKED = 1000 * MEGABYTE
+_MOST_ENTRIES = 100_000
+_WANTED = re.compile(r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/requires\.txt")
+_COMPILED = (".c", ".cc", ".cpp", ".cu", ".pyx", ".rs", ".f90")
+_COMPILING_BACKENDS = ("mesonpy", "maturin", "scikit_build_core")
+_FALLBACK = re.compile(r"optional\s*=|CCompilerError|BuildFailed|DistutilsPlatformError|CompileError")
+
+
+@dataclass(frozen=True)
+class Sdist:
+    """The facts of one source archive."""
+
+    requires: list[str] | None = None  # None if only a build can tell
+    requires_python: str | None = None
+    build_requires: list[str] | None = None  # None without a pyproject.toml
+    setup_imports: list[str] = field(default_factory=list)  # the modules that setup.py is sure to import
+    own_modules: list[str] = field(default_factory=list)  # those that setup.py finds beside itself
+    may_compile: bool = False
+    must_compile: bool = False
+    names: list[str] = field(default_factory=list)  # of its modules and folders, at any depth
+
+
+def read(file: File | None, web: Web, store: Store) -> Sdist:
+    """Return the facts of an archive. Of one that is too large or cannot be read, nothing is known."""
+    if file is None or (file.size or 0) > LARGEST:
+        return Sdist()
+    key = f"archive {file.url} {file.sha256}"
+    with suppress(TypeError):
+        return Sdist(**store.get(key))
+    try:
+        sdist = of_archive(_download(file, web))
+    except (OSError, EOFError, BadInput, tarfile.TarError, zipfile.BadZipFile, zlib.error, RuntimeError):
+        return Sdist()
+    if file.sha256:
+        store.put(key, asdict(sdist))
+    return sdist
+
+
+def _download(file: File, web: Web) -> bytes:
+    path = urls.local_path(file.url)
+    if path:
+        return read_bytes(path, LARGEST)
+    data = bytearray()
+    for block in web.blocks(file.url):
+        data += block
+        if len(data) > LARGEST:
+            raise OSError("the archive is too large")
+    return bytes(data)
+
+
+def of_archive(data: bytes) -> Sdist:
+    """Return the facts of a tar or zip archive."""
+    texts = {path: content.decode(errors="replace") for path, content in _entries(data)}
+    headers = HeaderParser().parsestr(texts.get("PKG-INFO", ""))
+    system, build_requires = toml.Table({}, ""), None
+    if "pyproject.toml" in texts:
+        system = toml.Table(toml.parse(texts["pyproject.toml"], ""), "").table("build-system")
+        build_requires = list(system.texts("requires"))
+    tree = setup_files.parse(texts.get("setup.py", ""))
+    code = [path for path in texts if path.endswith((".py", ".pyx"))]
+    may_compile, must_compile = _compiles(texts, tree, system.text("build-backend"))
+    return Sdist(
+        requires=_requires([str(line) for line in headers.get_all("Requires-Dist", [])], texts),
+        requires_python=headers["Requires-Python"] and str(headers["Requires-Python"]),
+        build_requires=build_requires,
+        setup_imports=sorted(_imports(tree)) if tree else [],
+        own_modules=sorted({path.split("/")[0].removesuffix(".py") for path in code}),
+        may_compile=may_compile,
+        must_compile=must_compile,
+        names=sorted({part.partition(".")[0] for path in code for part in path.split("/")[:3]}),
+    )
+
+
+def _compiles(texts: dict[str, str], tree: ast.Module | None, backend: str) -> tuple[bool, bool]:
+    """Return whether the build may need a compiler, and whether it is sure to."""
+    if not any(path.endswith(_COMPILED) for path in texts):
+        return False, False
+    setup = texts.get("setup.py", "")
+    may_compile = (not setup or "ext" in setup.lower()) and backend != "flit_core.buildapi"
+    has_extension = tree is not None and _has_extension(tree) and not _FALLBACK.search(setup)
+    return may_compile, has_extension or backend.startswith(_COMPILING_BACKENDS)
+
+
+def _entries(data: bytes) -> Iterator[tuple[str, bytes]]:
+    """Each file's path below the top folder. Only those that describe the package have their content."""
+    if data.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            for entry in archive.infolist()[:_MOST_ENTRIES]:
+                path = entry.filename.partition("/")[2]
+                yield path, archive.open(entry).read(MEGABYTE) if _WANTED.fullmatch(path) else b""
+        return
+    with tarfile.open(fileobj=io.BytesIO(data), mode="r|*") as tar:
+        for number, member in enumerate(tar):
+            if number > _MOST_ENTRIES or member.offset + member.size > _LARGEST_UNPACKED:
+                raise OSError("the archive is too large")
+            path = member.name.removeprefix("./").partition("/")[2]
+            file = tar.extractfile(member) if member.isfile() and _WANTED.fullmatch(path) else None
+            yield path, file.read(MEGABYTE) if file else b""
+
+
+def _requires(declared: list[str], texts: dict[str, str]) -> list[str] | None:
+    """setuptools writes requires.txt only if there is something to require."""
+    if not declared:
+        listed = next((text for path, text in texts.items() if path.endswith(".egg-info/requires.txt")), None)
+        if listed is not None:
+            declared = list(_from_egg_info(listed))
+        elif not any(path.endswith(".egg-info/PKG-INFO") for path in texts):
+            in_setup = setup_files.install_requires(texts.get("setup.py", "setup()"))
+            if in_setup is None:
+                return None
+            declared = [text for text, _ in in_setup] + setup_files.in_setup_cfg(texts.get("setup.cfg", ""))
+    parsed = [versions.requirement(" ".join(line.split())) for line in declared]
+    return [str(requirement) for requirement in parsed if requirement and not requirement.url]
+
+
+def _from_egg_info(text: str) -> Iterator[str]:
+    """A heading such as `[extra:python_version < "3.9"]` holds for the lines below it."""
+    marker = ""
+    for line in map(str.strip, text.splitlines()):
+        if line.startswith("["):
+            extra, _, condition = line.strip("[]").partition(":")
+            parts = [f"({condition})"] * bool(condition) + [f'extra == "{extra}"'] * bool(extra)
+            marker = " ; " + " and ".join(parts)
+        elif line:
+            yield line + marker
+
+
+def _imports(tree: ast.Module) -> set[str]:
+    modules: set[str] = set()
+    for statement in tree.body:
+        if isinstance(statement, ast.Import):
+            modules.update(alias.name for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom) and statement.level == 0:
+            modules.add(statement.module or "")
+    return {module.partition(".")[0] for module in modules}
+
+
+def _has_extension(tree: ast.Module) -> bool:
+    """Whether it makes an Extension, or calls cythonize, under no condition."""
+    for statement in tree.body:
+        if not isinstance(statement, ast.Assign | ast.Expr):
+            continue
+        nodes = list(ast.walk(statement))
+        calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
+        is_plain = not any(isinstance(node, ast.IfExp | ast.BoolOp) for node in nodes)
+        if is_plain and any(call.endswith(("Extension", "cythonize")) for call in calls):
+            return _always_passed(tree)
+    return False
+
+
+def _always_passed(tree: ast.Module) -> bool:
+    """Whether `ext_modules` is given once, and its value does not depend on a condition."""
+    values = [
+        node.value for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == "ext_modules"
+    ]
+    if len(values) != 1 or isinstance(values[0], ast.IfExp):
+        return False
+    stores = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Name)
+        and isinstance(node.ctx, ast.Store)
+        and node.id == getattr(values[0], "id", "")
+    ]
+    return len(stores) <= 1

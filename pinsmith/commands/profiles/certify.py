@@ -1,0 +1,134 @@
+"""`profiles certify`: build a profile for real, run its job, and write a proven set only if that passes.
+
+1. Install the profile's newest releases in a new environment (building.py).
+2. Run the job (proving.py), unless the same job passed in the same image today.
+3. If it passes, write the set.
+4. If it fails and there is an earlier set, search for the release that broke it. Start from that set, and
+   upgrade more and more of the packages that differ, by halves.
+"""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import pinsmith
+from pinsmith.base.errors import BadInput, NoPlan, OperationFailed
+from pinsmith.base.progress import Progress
+from pinsmith.base.text import counted
+from pinsmith.commands.profiles import building, proving, set_view
+from pinsmith.commands.profiles.building import Start
+from pinsmith.commands.profiles.proving import JobFailed
+from pinsmith.knowledge import profiles, proven
+from pinsmith.knowledge.profiles import Profile
+from pinsmith.knowledge.proven import ProvenSet
+from pinsmith.output import files
+from pinsmith.session.options import Options
+
+_PACKAGE = os.path.dirname(os.path.abspath(pinsmith.__file__))
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """How the certification of one profile from one start ended."""
+
+    profile: str
+    start: str
+    path: str  # of the set; after a failure, the file is as it was
+    proven: ProvenSet | None = None
+    failure: str | None = None
+    hint: str = ""
+    broken_by: tuple[str, ...] = ()  # releases, as `name==version`
+
+
+def certify(reference: str, start: Start, options: Options, progress: Progress) -> Certificate:
+    """Follow the steps at the top of this file. `options.program` is the team's own command, if any."""
+    profile = profiles.load(reference)
+    path = proven.path_of(profile, start.name)
+    if path.startswith(_PACKAGE + os.sep):
+        raise BadInput(
+            f"{profile.name} is part of the installed pinsmith, so its sets are not yours to write",
+            f'Write a file with format = 1 and extends = "{profile.name}", and certify that.',
+        )
+    progress.tell(f"Certifying {profile.name} from {start.name}.")
+    runs = _Runs(profile, start, replace(options, profile=reference, program=()), options.program, progress)
+    certificate = Certificate(profile.name, start.name, path)
+    try:
+        passed = runs.run()
+    except JobFailed as error:
+        broken_by = runs.breaking_releases(proven.load(path)) if os.path.exists(path) else ()
+        return replace(certificate, failure=error.message, hint=error.hint, broken_by=broken_by)
+    except (NoPlan, OperationFailed) as error:
+        return replace(certificate, failure=error.message, hint=error.hint)
+    files.save(path, set_view.as_toml(passed))
+    return replace(certificate, proven=passed)
+
+
+@dataclass
+class _Runs:
+    """The runs of one profile's job. Each has a new environment."""
+
+    profile: Profile
+    start: Start
+    options: Options
+    command: Sequence[str]
+    progress: Progress
+    # What each run's plan installed, by the names that it upgraded. None is the run that followed no set.
+    _installed: dict[tuple[str, ...] | None, dict[str, str]] = field(default_factory=dict)
+
+    def run(self, upgrades: tuple[str, ...] | None = None) -> ProvenSet:
+        """Build and run with the newest releases or, given `upgrades`, with the proven set but for those."""
+        options = replace(self.options, upgrade_packages=upgrades or ())
+        with building.built(options, self.start, upgrades is not None, self.progress) as built:
+            self._installed[upgrades] = {pin.name: pin.version for pin in built.plan.pins}
+            unproven = proving.describe(built, self.start)
+            same = self._same_run(unproven)
+            if same is None:
+                return proving.run_job(built, unproven, self.command, self.progress)
+        self.progress.tell(f"The same job passed in the same image today, for {same.profile}.")
+        return replace(unproven, loaded=same.loaded, jobs=same.jobs, skipped=same.skipped)
+
+    def _same_run(self, unproven: ProvenSet) -> ProvenSet | None:
+        """Look among the other profiles' sets. A team's command reads files that no fingerprint covers."""
+        if self.command:
+            return None
+        for other in proven.neighbours(self.profile):
+            is_same = (other.fingerprint, other.device) == (unproven.fingerprint, unproven.device)
+            if is_same and other.day == unproven.day:
+                return other
+        return None
+
+    def breaking_releases(self, earlier: ProvenSet) -> tuple[str, ...]:
+        """Step 4. Return nothing if the earlier set fails too, since no release is to blame then."""
+        newest = self._installed[None]
+        suspects = tuple(
+            name for name in sorted(newest) if earlier.packages.get(name, newest[name]) != newest[name]
+        )
+        if not suspects:
+            return ()
+        self.progress.tell(
+            f"The job failed. Searching {counted(len(suspects), 'new release')} for the cause."
+        )
+        try:
+            count = bisect_left(range(len(suspects)), True, key=lambda count: self._fails(suspects[:count]))
+        except (NoPlan, OperationFailed) as error:
+            self.progress.tell(f"The search stopped: {error.message}")
+            return ()
+        if count == 0:
+            return ()
+        passing, failing = (
+            self._installed[suspects[: count - 1]],
+            self._installed.get(suspects[:count], newest),
+        )
+        return tuple(
+            f"{name}=={version}" for name, version in failing.items() if passing.get(name) != version
+        )
+
+    def _fails(self, upgrades: tuple[str, ...]) -> bool:
+        try:
+            self.run(upgrades)
+        except JobFailed:
+            return True
+        return False

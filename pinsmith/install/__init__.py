@@ -1,4 +1,0 @@
-"""The `install` command, and the gate of `run`: plan, ask, verify and repair.
-
-It decides what to do. `installer/` is the layer below, which moves the files.
-"""

@@ -1,5 +1,0 @@
-"""Move a Plan's files into an image, all or nothing; undo that; recover after a kill.
-
-It decides nothing. `install/`, `fix/` and `supervisor/` choose the Plan.
-They call it through `session/apply.py`.
-"""

@@ -1,0 +1,125 @@
+"""`--save`: write the lines that keep a repair into the project's file.
+
+1. Refuse if one of the user's own lines does not accept the repair.
+2. Make the new text of each file in memory.
+3. Write the files whose text changed.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement as ParsedRequirement
+
+from pinsmith.base import ranges, versions
+from pinsmith.base.errors import BadInput
+from pinsmith.checks.graph import Graph
+from pinsmith.knowledge.requirement import Requirement
+from pinsmith.planner.plan import Plan
+from pinsmith.repair.project_file import ProjectFile
+from pinsmith.requirements import kinds, pip_editing, toml_editing, toml_formats, verbatim
+from pinsmith.requirements.model import RequirementSet
+from pinsmith.requirements.narrowing import CannotEdit
+from pinsmith.requirements.verbatim import Verbatim
+from pinsmith.session.uv_project import shown
+
+_CONSTRAINTS = ("tool", "uv", "constraint-dependencies")
+_DEPENDENCIES = ("project", "dependencies")
+
+
+@dataclass(frozen=True)
+class Line:
+    """One requirement that keeps a repair."""
+
+    text: str
+    is_addition: bool  # nothing else brings the package in, so a constraint alone would not install it
+
+    @property
+    def name(self) -> str:
+        """The normalised name of the package."""
+        return versions.name_in(self.text)
+
+    @property
+    def parsed(self) -> ParsedRequirement:
+        """The requirement as `packaging` parses it."""
+        return ParsedRequirement(self.text)
+
+
+def save(lines: Sequence[Line], plan: Plan, file: ProjectFile) -> list[str]:
+    """Write the lines, and return the paths that changed. Raises CannotEdit with the reason."""
+    if os.path.exists(file.path) and not os.path.isfile(file.path):
+        raise CannotEdit("it is not a regular file")
+    if file.uv is None and kinds.kind_of(file.path) != kinds.PIP:
+        raise CannotEdit("pinsmith writes only to a requirements file or a uv project")
+    graph = Graph(plan.predicted)
+    try:
+        written = file.read()
+        _refuse_to_overrule(written, lines, plan, graph)
+        texts = _new_texts(lines, file, graph)
+        changed = [original for original, text in texts.items() if text != original.text]
+        if changed and written.has_hashes:
+            raise CannotEdit("it has hashes, so compile it again with the line in its source file")
+        for original in changed:
+            original.write(texts[original])
+    except BadInput as error:
+        raise CannotEdit(error.message) from None
+    except OSError as error:
+        raise CannotEdit(error.strerror) from None
+    return [original.path for original in changed]
+
+
+def _refuse_to_overrule(written: RequirementSet, lines: Sequence[Line], plan: Plan, graph: Graph) -> None:
+    """Step 1. A package that moves only because a line's package does counts too."""
+    moved = {change.name for change in plan.changes if change.before and change.after}
+    kept = {line.name: line for line in lines}
+    for requirement in (*written.required, *written.constraints):
+        name = requirement.name
+        if name not in kept and name not in moved:
+            continue
+        if graph.applies(requirement.parsed):
+            _refuse_if_unmet(requirement, plan)
+        elif name in kept and not ranges.overlap(requirement.parsed.specifier, kept[name].parsed.specifier):
+            raise CannotEdit(
+                f"{requirement.origin} asks for {requirement.text} on other machines, "
+                "so the new line needs a marker of your choice"
+            )
+
+
+def _refuse_if_unmet(requirement: Requirement, plan: Plan) -> None:
+    package = plan.predicted.packages[requirement.name]
+    if requirement.parsed.url:
+        is_met = package.url is not None
+    else:
+        is_met = versions.satisfies(package.version, requirement.parsed.specifier)
+    if not is_met:
+        raise CannotEdit(
+            f"{requirement.origin} asks for {requirement.text}, and the repair needs {package}. "
+            "That pin is yours, so change it yourself"
+        )
+
+
+def _new_texts(lines: Sequence[Line], file: ProjectFile, graph: Graph) -> dict[Verbatim, str]:
+    """Step 2."""
+    texts: dict[Verbatim, str] = {}
+    for line in lines:
+        path, key = _place_for(line, file)
+        original = verbatim.read(path)
+        text = texts.get(original, original.text)
+        if key is None:
+            texts[original] = pip_editing.with_requirement(text, line.parsed, graph.applies)
+        elif key == _DEPENDENCIES and not toml_formats.takes_dependencies(text, path):
+            raise CannotEdit("it has no [project] dependencies that pinsmith could add to")
+        else:
+            texts[original] = toml_editing.with_requirement(text, key, line.parsed, graph.applies)
+    return texts
+
+
+def _place_for(line: Line, file: ProjectFile) -> tuple[str, toml_editing.Key | None]:
+    """Return the file for a line and, in TOML, the key of its list."""
+    if file.uv is None:
+        return file.path, None
+    if line.parsed.extras or line.is_addition:
+        return shown(file.uv.folder / "pyproject.toml"), _DEPENDENCIES
+    return shown(file.uv.root / "pyproject.toml"), _CONSTRAINTS  # uv reads no member's constraints

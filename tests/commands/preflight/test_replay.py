@@ -1,0 +1,141 @@
+"""Each install line is carried out as pip or uv would, and nothing is repaired on the way."""
+
+import sys
+
+import pytest
+
+from tests.commands.preflight.support import add_app, errors, fix_of, got, preflight, skipped
+from tests.support.images import run
+
+PYTHON = "{}.{}".format(*sys.version_info)
+
+
+def dockerfile(write, *commands, base="python:3.11"):
+    write("Dockerfile", f"FROM {base}\n" + "".join(f"RUN {command}\n" for command in commands))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["app"],
+        ["lib==1.0", "lib"],
+        ["lib==1.0", "-U lib"],
+        ["app==1.0", "app"],
+        ["app==1.0", "-U app"],
+        ["app==1.0", "lib==2.0"],
+        ["--no-deps app"],
+        ["lib==1.0", "--no-deps app==2.0"],
+        ["lib==1.0", "app"],
+        ["app lib==1.0"],
+        ["lib==1.0", "--force-reinstall lib"],
+    ],
+    ids=" then ".join,
+)
+def test_the_prediction_is_what_pip_really_installs(image, index, write, lines):
+    add_app(index)
+    dockerfile(write, *(f"pip install {line}" for line in lines), base=f"python:{PYTHON}")
+    for line in lines:
+        pip = (sys.executable, "-m", "pip", "--python", image.python, "install", "--index-url", index.url)
+        assert run(*pip, "--no-compile", "--disable-pip-version-check", *line.split()).code == 0
+    assert got(preflight(), "app", "lib") == [image.versions().get(name) for name in ("app", "lib")]
+
+
+def test_lines_that_collide_are_an_error_with_an_edit_that_works(index, write):
+    add_app(index)
+    write("requirements.txt", "# pins\napp==1.0\nlib==2.0\n")
+    result = preflight()
+    assert (result.code, errors(result)) == (1, {"no-solution": "requirements.txt:2"})
+    assert fix_of(result, "no-solution") == "write `app==2.0` at requirements.txt:2"
+    write("requirements.txt", "# pins\napp==2.0\nlib==2.0\n")
+    assert preflight().code == 0
+
+
+def test_a_chain_of_edits_names_each_line_once_with_its_last_version(index, write):
+    add_app(index)
+    index.add("tool", "1.0", ["lib==0.5"])
+    index.add("tool", "2.0", ["lib"])
+    write("requirements.txt", "lib==0.9\ntool==1.0\n")
+    fix = fix_of(preflight(), "no-solution")
+    assert sorted(fix.split(", and ")) == [
+        "write `lib==2.0` at requirements.txt:1",
+        "write `tool==2.0` at requirements.txt:2",
+    ]
+
+
+def test_a_later_line_that_breaks_an_earlier_package_is_not_repaired(index, write):
+    add_app(index)
+    dockerfile(write, "pip install app==1.0", "pip install lib==2.0")
+    result = preflight()
+    assert (result.code, got(result, "app", "lib")) == (1, ["1.0", "2.0"])
+
+
+def test_the_base_image_decides_the_python(index, write):
+    index.add("lib", "1.0")
+    index.add("lib", "2.0", python=">=3.11")
+    dockerfile(write, "pip install lib==2.0", base="python:3.10-slim")
+    result = preflight()
+    assert (result.json["python"], errors(result)) == ("3.10", {"no-solution": "Dockerfile:2"})
+    assert "lib==1.0" in fix_of(result, "no-solution")
+
+
+def test_a_python_that_is_only_a_guess_makes_no_error(index, write):
+    index.add("lib", "2.0", python=">=3.12")
+    write("requirements.txt", "lib==2.0\n")
+    result = preflight()
+    assert (result.code, got(result, "lib")) == (0, ["2.0"])
+    assert preflight("--python-version", "3.11").code == 1
+
+
+def test_an_install_that_may_fail_does_not_fail_the_build(index, write):
+    dockerfile(write, "pip install absent || true")
+    assert preflight().code == 0
+
+
+def test_a_line_takes_its_own_index(index, extra, write):
+    index.add("lib", "1.0")
+    extra.add("lib", "7.0")
+    dockerfile(write, f"pip install lib --index-url {extra.url}")
+    assert got(preflight(), "lib") == ["7.0"]
+
+
+def test_a_known_break_is_an_error_at_the_line_that_brings_it(index, write):
+    add_app(index)
+    rule = 'format = 1\n[[rule]]\nid = "r"\nwhen = ["app", "lib>=2"]\nbreaks = "No."\nfixes = [["lib<2"]]\n'
+    write("requirements.txt", "\napp\n")
+    result = preflight("--rules", write("rules/r.toml", rule))
+    assert (errors(result), fix_of(result, "r")) == (
+        {"r": "requirements.txt:2"},
+        "add `lib<2` to requirements.txt",
+    )
+    assert preflight("--rules", write("rules/r.toml", rule + 'spares = ["app.Part"]\n')).code == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "id", "fix"),
+    [
+        ("certifi @ file:///croot/certifi_17/work/certifi", "missing-file", "write `certifi`"),
+        ("pip install lib", "invalid-line", "write `lib`"),
+        ("lib=1.0", "invalid-line", "write `lib==1.0`"),
+        ("-r other.txt", "missing-file", "correct the path"),
+    ],
+)
+def test_what_is_certain_needs_no_index(write, dead_url, line, id, fix):
+    write("requirements.txt", f"lib\n{line}\n")
+    result = preflight(env={"UV_DEFAULT_INDEX": dead_url})
+    assert (result.code, errors(result), fix_of(result, id)) == (1, {id: "requirements.txt:2"}, fix)
+
+
+def test_with_no_index_and_nothing_certain_the_answer_is_not_known(write, dead_url):
+    write("requirements.txt", "lib\n")
+    assert preflight(env={"UV_DEFAULT_INDEX": dead_url}).code == 3
+
+
+def test_a_git_url_needs_git(index, write, dead_url):
+    dockerfile(write, f"pip install git+{dead_url}/lib.git", base="python:3.11-slim")
+    assert errors(preflight()) == {"missing-tool": "Dockerfile:2"}
+    dockerfile(
+        write, "apt-get install -y git", f"pip install git+{dead_url}/lib.git", base="python:3.11-slim"
+    )
+    result = preflight()
+    assert result.code == 0
+    assert "lib is not built" in skipped(result)
