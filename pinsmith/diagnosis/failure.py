@@ -1,4 +1,4 @@
-"""A failure that was read from a log: its exceptions, and their frames."""
+"""A failure, as a job's process handed it over or as a log shows it: its exceptions, and their frames."""
 
 from __future__ import annotations
 
@@ -23,6 +23,16 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class Subject:
+    """What an exception was about, read from the live objects. A log does not give this."""
+
+    module: str  # the module that lacks the name, or that defines the class or the callee
+    owner: str = ""  # the qualified name of that class or callee; empty for the module itself
+    name: str = ""  # the missing attribute or imported name, or the refused keyword
+    is_call: bool = False  # `owner` was called, with arguments that it does not take
+
+
+@dataclass(frozen=True)
 class Raised:
     """One exception, with its traceback."""
 
@@ -30,6 +40,7 @@ class Raised:
     message: str
     frames: tuple[Frame, ...] = ()  # outermost first
     incidental: bool = False  # raised while the one before was handled, not because of it
+    subject: Subject | None = None
 
     @property
     def first_line(self) -> str:
