@@ -7,7 +7,7 @@ from dataclasses import replace
 from pinsmith.checks.finding import ERROR, NOTE, Finding, FindingKind, Report
 from pinsmith.diagnosis import wording
 from pinsmith.diagnosis.blame import Blame, BlameKind
-from pinsmith.diagnosis.cause import Cause, Evidence
+from pinsmith.diagnosis.cause import Cause, Support
 from pinsmith.knowledge.torch import TORCH
 
 _VERSION_PRONE = (
@@ -28,12 +28,12 @@ def causes(blame: Blame, report: Report) -> list[Cause]:
         if not _is_about_versions(finding):
             continue
         if has_clue and _is_pointed_at(finding, blame):
-            matches.append(Cause(finding, True, Evidence.GATE_AGREES))
+            matches.append(Cause(finding, True, Support.GATE_AGREES))
         elif has_clue and _is_near(finding, blame):
-            matches.append(Cause(finding, False, Evidence.NEARBY))
+            matches.append(Cause(finding, False, Support.NEARBY))
         elif _could_be_anything(blame):
             why = f"{finding.why} Nothing in the error points at this, but `pinsmith check` reports it."
-            matches.append(Cause(replace(finding, why=why.strip()), False, Evidence.NEARBY))
+            matches.append(Cause(replace(finding, why=why.strip()), False, Support.NEARBY))
     return matches
 
 

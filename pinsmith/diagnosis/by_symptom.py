@@ -9,7 +9,7 @@ from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.checks import rules
 from pinsmith.checks.finding import ERROR, NOTE, Finding, FindingKind, Report
 from pinsmith.diagnosis.blame import Blame, BlameKind
-from pinsmith.diagnosis.cause import Cause, Evidence
+from pinsmith.diagnosis.cause import Cause, Support
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.symptoms import Trouble, shows
 from pinsmith.knowledge.torch import TORCH, Companion
@@ -45,19 +45,19 @@ def _of_rule(rule: Rule, blame: Blame | None, module_index: ModuleIndex) -> Caus
     finding = rules.finding(module_index.case, rule)
     fires = rules.fires(module_index.case, rule)
     if fires is True:
-        return Cause(finding, True, Evidence.CONFIRMED_SYMPTOM)
+        return Cause(finding, True, Support.CONFIRMED_SYMPTOM)
     if fires:  # it may fire: a fact that it needs is not known
-        return Cause(finding, False, Evidence.SYMPTOM)
+        return Cause(finding, False, Support.SYMPTOM)
 
     names = [versions.name_in(requirement) for requirement in rule.when]
     installed = [str(packages[name]) for name in names if name in packages]
     if installed and not _is_of_another_image(blame, module_index):
         what = f"{finding.what}. This image, with {', '.join(installed)}, does not meet its conditions"
-        return Cause(replace(finding, severity=NOTE, what=what), False, Evidence.RULED_OUT)
+        return Cause(replace(finding, severity=NOTE, what=what), False, Support.RULED_OUT)
     # A bare "No module named 'vllm'" far more often means only that vllm is not installed.
     if blame and blame.kind is BlameKind.MISSING_MODULE and not blame.requirer and not rule.absent:
-        return Cause(finding, False, Evidence.RULED_OUT)
-    return Cause(finding, False, Evidence.SYMPTOM)
+        return Cause(finding, False, Support.RULED_OUT)
+    return Cause(finding, False, Support.SYMPTOM)
 
 
 def _is_of_another_image(blame: Blame | None, module_index: ModuleIndex) -> bool:
@@ -70,7 +70,7 @@ def _of_companion(companion: Companion, module_index: ModuleIndex, report: Repor
     subjects = (companion.name, TORCH)
     for finding in report.findings:
         if finding.subjects == subjects:
-            return Cause(finding, True, Evidence.CONFIRMED_SYMPTOM)
+            return Cause(finding, True, Support.CONFIRMED_SYMPTOM)
 
     packages = module_index.packages
     package = packages.get(companion.name, companion.name)
@@ -86,8 +86,8 @@ def _of_companion(companion: Companion, module_index: ModuleIndex, report: Repor
         kind=FindingKind.COMPANION,
     )
     if TORCH in packages and companion.name not in packages:
-        return Cause(finding, False, Evidence.RULED_OUT)
-    return Cause(finding, False, Evidence.SYMPTOM)
+        return Cause(finding, False, Support.RULED_OUT)
+    return Cause(finding, False, Support.SYMPTOM)
 
 
 def _trouble_fits_traceback(trouble: Trouble, blame: Blame | None, module_index: ModuleIndex) -> bool:
@@ -104,12 +104,12 @@ def _of_trouble(trouble: Trouble, module_index: ModuleIndex, report: Report) -> 
     for finding_id in trouble.findings:
         for finding in report.findings:
             if finding.id == finding_id:
-                return Cause(finding, True, Evidence.CONFIRMED_SYMPTOM)
+                return Cause(finding, True, Support.CONFIRMED_SYMPTOM)
     finding = Finding(trouble.id, ERROR, trouble.subjects, trouble.what, fix=_fix_of(trouble))
     has_no_gpu = module_index.case.snapshot.hardware.gpus == ()  # None would mean "not known"
     if has_no_gpu and trouble.without_gpu and trouble.subjects[0] == "gpu":
-        return Cause(finding, True, Evidence.CONFIRMED_SYMPTOM)
-    return Cause(finding, False, Evidence.SYMPTOM)
+        return Cause(finding, True, Support.CONFIRMED_SYMPTOM)
+    return Cause(finding, False, Support.SYMPTOM)
 
 
 def _fix_of(trouble: Trouble) -> Prose:

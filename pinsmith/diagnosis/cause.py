@@ -9,7 +9,7 @@ from pinsmith.checks.finding import Finding
 from pinsmith.diagnosis.blame import Blame
 
 
-class Evidence(IntEnum):
+class Support(IntEnum):
     """What speaks for a cause, the strongest first. Causes are shown in this order."""
 
     INSTALLER = auto()  # pip or uv reports it, so the image has no say
@@ -27,20 +27,20 @@ class Cause:
 
     finding: Finding
     confirmed: bool  # the image shows it too
-    evidence: Evidence
+    support: Support
     blame: Blame | None = None  # if the finding is a blame put into words
 
     @property
     def is_certain(self) -> bool:
         """Whether both the log and the gate's knowledge of this image point at it."""
-        return self.evidence <= Evidence.GATE_AGREES
+        return self.support <= Support.GATE_AGREES
 
     @property
     def is_installers(self) -> bool:
         """Whether it is read from the report of pip or uv."""
-        return self.evidence is Evidence.INSTALLER
+        return self.support is Support.INSTALLER
 
     @property
     def is_guess(self) -> bool:
         """Whether neither a fitting symptom nor the gate stands behind it."""
-        return self.evidence >= Evidence.TRACEBACK
+        return self.support >= Support.TRACEBACK

@@ -18,7 +18,7 @@ from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.diagnosis.blaming import blame_failure
 from pinsmith.diagnosis.build_logs import conflicts, reading
 from pinsmith.diagnosis.build_logs.log import BuildLog, Stop
-from pinsmith.diagnosis.cause import Cause, Evidence
+from pinsmith.diagnosis.cause import Cause, Support
 from pinsmith.diagnosis.confirming import is_confirmed
 from pinsmith.diagnosis.failure import Failure, Raised
 from pinsmith.source.module_index import ModuleIndex
@@ -67,6 +67,13 @@ def explain(
     )
 
 
+def explain_failure(
+    failure: Failure | None, log: str, module_index: ModuleIndex, report: Report
+) -> Explanation:
+    """Explain the failure that ended a job. `log` is what the job printed, as far as that is known."""
+    return _of_job([failure] if failure else [], tracebacks.plain(log), module_index, report, None)
+
+
 def _with_failed_install(of_job: Explanation | None, stops: list[Stop]) -> Explanation:
     """The install comes first, unless the job went on and failed for another reason than a missing module."""
     of_install = _of_installer(stops)
@@ -81,7 +88,7 @@ def _with_failed_install(of_job: Explanation | None, stops: list[Stop]) -> Expla
 
 
 def _of_installer(stops: Iterable[Stop]) -> list[Cause]:
-    return [Cause(stop.finding, stop.is_certain, Evidence.INSTALLER) for stop in stops]
+    return [Cause(stop.finding, stop.is_certain, Support.INSTALLER) for stop in stops]
 
 
 def _of_job(
@@ -127,9 +134,9 @@ def causes_of(failure: Failure, blame: Blame, module_index: ModuleIndex, report:
         causes += by_gate.causes(blame, report)
     finding = wording.as_finding(blame, module_index)
     if finding and not any(cause.is_certain for cause in causes):
-        evidence = Evidence.NEARBY if blame.kind is BlameKind.MENTIONED else Evidence.TRACEBACK
+        support = Support.NEARBY if blame.kind is BlameKind.MENTIONED else Support.TRACEBACK
         confirmed = is_confirmed(blame, module_index)
-        causes.append(Cause(_at_users_line(finding, blame), confirmed, evidence, blame))
+        causes.append(Cause(_at_users_line(finding, blame), confirmed, support, blame))
     return _strongest(causes)
 
 
@@ -146,7 +153,7 @@ def _of_system_library(blame: Blame, known: list[Cause], module_index: ModuleInd
     for cause in known:
         if cause.finding.kind is FindingKind.OTHER and not cause.is_certain:
             finding = cause.finding  # a trouble, which knows a better fix for this package
-    missing = Cause(finding, is_confirmed(blame, module_index), Evidence.SYMPTOM)
+    missing = Cause(finding, is_confirmed(blame, module_index), Support.SYMPTOM)
     return [missing, *(cause for cause in known if cause.is_certain)]
 
 
@@ -164,10 +171,10 @@ def _in_whole_log(text: str, module_index: ModuleIndex, report: Report) -> list[
 
 def _strongest(causes: list[Cause]) -> list[Cause]:
     """Sort the causes. If the best is more than a guess, the weaker ones are noise, and are dropped."""
-    ordered = sorted(causes, key=lambda cause: cause.evidence)
+    ordered = sorted(causes, key=lambda cause: cause.support)
     if not ordered or ordered[0].is_guess:
         return ordered
-    return [cause for cause in ordered if cause.evidence is ordered[0].evidence]
+    return [cause for cause in ordered if cause.support is ordered[0].support]
 
 
 def _merged(groups: list[list[Cause]]) -> tuple[Cause, ...]:
@@ -175,9 +182,9 @@ def _merged(groups: list[list[Cause]]) -> tuple[Cause, ...]:
     real, hints, ruled_out = [], [], []
     for group in groups:
         for cause in group:
-            if cause.evidence is Evidence.RULED_OUT:
+            if cause.support is Support.RULED_OUT:
                 ruled_out.append(cause)
-            elif cause.evidence is Evidence.NEARBY:
+            elif cause.support is Support.NEARBY:
                 hints.append(cause)
             else:
                 real.append(cause)

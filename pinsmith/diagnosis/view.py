@@ -7,7 +7,7 @@ from typing import Any
 from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.checks.finding import NOTE, Finding, FindingKind, Report
 from pinsmith.diagnosis.blame import Blame, BlameKind
-from pinsmith.diagnosis.cause import Cause, Evidence
+from pinsmith.diagnosis.cause import Cause, Support
 from pinsmith.diagnosis.causes import Explanation
 from pinsmith.diagnosis.wording import why_unblamed
 from pinsmith.output import console, findings, settings
@@ -67,7 +67,7 @@ def _basis(explanation: Explanation, title: str) -> str:
 def _show_cause(cause: Cause, report: Report) -> None:
     finding = cause.finding
     heading = findings.headline(finding)
-    if cause.evidence is Evidence.RULED_OUT:
+    if cause.support is Support.RULED_OUT:
         console.say(heading, "dim", label="ruled out", indent=_INDENT)
         return
     if cause.confirmed:
@@ -95,7 +95,7 @@ def _show_unknown(blame: Blame | None, title: str) -> None:
 def _command_for(cause: Cause, report: Report) -> Prose | None:
     """Return what to type, or None if no one command helps."""
     finding = cause.finding
-    if cause.evidence is Evidence.RULED_OUT or (cause.blame and cause.blame.instead):
+    if cause.support is Support.RULED_OUT or (cause.blame and cause.blame.instead):
         return None
     if cause.confirmed and _plain_install_fixes(finding, report):
         return Command("install")

@@ -107,7 +107,7 @@ class Diagnosis:
 def diagnose(run: Run, module_index: ModuleIndex, allowed: Sequence[str]) -> Diagnosis:
     """Explain a failed run, and list its candidates. `allowed` holds the values of `--allow`."""
     case = module_index.case
-    explanation = causes.explain(run.log, module_index, gate.check(case))
+    explanation = causes.explain_failure(run.failure, run.log, module_index, gate.check(case))
     blame = explanation.blame if run.failure else None
     if run.timed_out and not (blame and blame.is_loading):
         return Diagnosis(module_index, run, None, ())  # it may only be slow

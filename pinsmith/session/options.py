@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
+
+from pinsmith.base.advice import Command, advice
+from pinsmith.base.credentials import shortened
+from pinsmith.base.errors import BadInput
+
+_NAME_AND_RANGE = re.compile(r"[A-Za-z0-9][\w.-]*(?<!\.whl)(\[[\w,. -]*\])? *([<>=!~][\w<>=!~.,*+ ]*)?")
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,12 @@ class Options:
     torch_index: str | None = None
     no_cache: bool = False
     no_build_isolation: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for text in self.allow:
+            if not _NAME_AND_RANGE.fullmatch(text):
+                hint = advice("Install a URL or a folder with `", Command("install"), "`.")
+                raise BadInput(f"--allow takes a package's name, not {shortened(text, 80)!r}", hint)
 
 
 @dataclass(frozen=True)

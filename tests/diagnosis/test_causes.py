@@ -2,7 +2,7 @@ import pytest
 
 from pinsmith.checks.gate import check
 from pinsmith.diagnosis import causes
-from pinsmith.diagnosis.cause import Evidence
+from pinsmith.diagnosis.cause import Support
 from pinsmith.knowledge import symptoms
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.source.module_index import ModuleIndex
@@ -47,9 +47,9 @@ def test_it_is_unconfirmed_where_the_image_lacks_the_packages():
 def test_it_is_ruled_out_where_the_versions_are_others():
     log = traceback("NameError: name 'logger' is not defined", "asker")
     found = explain(log, {"asker==1.0": [], "base==1.0": []}, rules=[RULE]).causes
-    assert [(c.finding.id, c.evidence) for c in found] == [
-        ("fails-inside", Evidence.TRACEBACK),
-        (RULE.id, Evidence.RULED_OUT),
+    assert [(c.finding.id, c.support) for c in found] == [
+        ("fails-inside", Support.TRACEBACK),
+        (RULE.id, Support.RULED_OUT),
     ]
 
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import redact_all
-from pinsmith.base.errors import BadInput, OperationFailed, Unfit
+from pinsmith.base.errors import OperationFailed, Unfit
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
 from pinsmith.commands.fix.learned_rules import learned
 from pinsmith.diagnosis import wording
 from pinsmith.diagnosis.blame import Blame, BlameKind
-from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.planner.plan import Plan
 from pinsmith.repair.candidates import Diagnosis
@@ -55,7 +54,6 @@ def run(
     show: Callable[[Plan], None],
 ) -> Result:
     """Fix the command in `words`. `show` is given the winning plan before anything is changed."""
-    _refuse_urls(allowed)
     context = load_context(options)
     title = context.snapshot.title
     _confirm_start(context, install_options, budget, progress)
@@ -100,13 +98,6 @@ def run(
         trials=trials,
         refusals=refusals,
     )
-
-
-def _refuse_urls(allowed: Sequence[str]) -> None:
-    for name in allowed:
-        if Requirement(name, Origin(OriginKind.COMMAND_LINE, "--allow")).parsed.url:
-            hint = advice("Install a URL with `", Command("install"), "`.")
-            raise BadInput(f"--allow takes a name, not {name!r}", hint)
 
 
 def _confirm_start(
