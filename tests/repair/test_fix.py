@@ -210,8 +210,8 @@ def test_a_dry_run_leaves_the_image_as_it_was_though_a_package_rewrites_itself(i
     assert (result.code, "lib 1" in result.out, image.tree()) == (0, True, before)
 
 
-@pytest.mark.parametrize("command", [["fix"], ["run", "--fix"]])
+@pytest.mark.parametrize(("command", "code"), [(["fix"], 2), (["run", "--fix"], 125)])
 @pytest.mark.parametrize("value", ["lib @ file:///lib.whl", "./lib", "lib-1-py3-none-any.whl", ""])
-def test_allow_takes_only_a_name(image, command, value):
+def test_allow_takes_only_a_name(image, command, code, value):
     result = image.pinsmith(*command, "--allow", value, "--", "true")
-    assert (result.code, "--allow takes" in result.err) == (2, True)
+    assert (result.code, "--allow takes" in result.err) == (code, True)
