@@ -64,7 +64,7 @@ def _with_script_as_project(given: Given) -> Given:
     """A command that starts no program must be told of the script that the user's command starts."""
     if _PROGRAM not in given:
         return given
-    from pinsmith.session import program  # here, since it needs more than the standard library
+    from pinsmith.builds import program  # here, since it needs more than the standard library
 
     started = program.find(given[_PROGRAM], python=None)
     if started is None or not started.script.endswith(".py"):

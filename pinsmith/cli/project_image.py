@@ -12,11 +12,12 @@ from argparse import Namespace
 from pathlib import Path
 
 from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.builds import uv_command
+from pinsmith.builds.uv_command import UvRun
 from pinsmith.image import target
 from pinsmith.image.collector import OPEN_JOURNAL
 from pinsmith.output import console
-from pinsmith.session import uv_command, uv_project
-from pinsmith.session.uv_command import UvRun
+from pinsmith.session import uv_project
 from pinsmith.session.uv_project import UvProject, shown
 
 _WITHOUT_DEFAULT_IMAGE = ("diff", "profiles")

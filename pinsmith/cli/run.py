@@ -79,8 +79,8 @@ def run(args: Namespace) -> int:
 
 def _start_can_verify(args: Namespace) -> bool:
     """Whether the command's start will run the job's imports, and can be repeated if one fails."""
+    from pinsmith.builds import program
     from pinsmith.commands.run.stdin_watch import is_pipe
-    from pinsmith.session import program
 
     if marks.is_one_rank_of_many() or is_pipe():
         return False

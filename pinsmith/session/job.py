@@ -28,7 +28,7 @@ def read_project(options: Options, snapshot: Snapshot, knowledge: Knowledge) -> 
     """
     program = None
     if options.program:
-        from pinsmith.session import program as programs
+        from pinsmith.builds import program as programs
 
         program = programs.find(options.program, snapshot.python.executable)
     paths = options.project

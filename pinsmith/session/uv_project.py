@@ -14,8 +14,8 @@ from pathlib import Path
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read
-from pinsmith.session import uv_command
-from pinsmith.session.uv_command import UvRun
+from pinsmith.builds import uv_command
+from pinsmith.builds.uv_command import UvRun
 
 _UV_TABLE = r"(?m)^\s*\[+\s*tool\s*\.\s*uv\s*[.\]]"
 _PROJECT_TABLE = r"(?m)^\s*\[\s*(project|tool\.uv\.workspace)\s*\]"

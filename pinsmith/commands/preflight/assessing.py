@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pinsmith.base.errors import BadInput
+from pinsmith.builds import faults
+from pinsmith.builds.model import Build
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding, Report, Skipped
-from pinsmith.commands.preflight import faults, pip_order, replay
+from pinsmith.commands.preflight import pip_order, replay
 from pinsmith.commands.preflight.judging import Judge
-from pinsmith.commands.preflight.model import Build
 from pinsmith.commands.preflight.replay import Prediction
 from pinsmith.commands.preflight.resolving import Resolvers
 from pinsmith.image.saved import with_python_version

@@ -19,10 +19,10 @@ from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import OperationFailed, PinsmithError
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import listed
+from pinsmith.builds import faults
+from pinsmith.builds.model import Install
 from pinsmith.checks.finding import Finding, Report, Skipped
-from pinsmith.commands.preflight import faults
 from pinsmith.commands.preflight.judging import Judge
-from pinsmith.commands.preflight.model import Install
 from pinsmith.commands.preflight.resolving import Chosen, Resolvers
 from pinsmith.deep import deep_check
 from pinsmith.index.indexed_uv import IndexedUv

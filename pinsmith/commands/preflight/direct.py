@@ -11,9 +11,9 @@ from packaging.utils import parse_wheel_filename
 
 from pinsmith.base import urls, versions
 from pinsmith.base.credentials import shortened, strip_credentials
+from pinsmith.builds import faults, tables
+from pinsmith.builds.model import Install, Line, LineKind
 from pinsmith.checks.finding import Finding, Skipped
-from pinsmith.commands.preflight import faults, tables
-from pinsmith.commands.preflight.model import Install, Line, LineKind
 from pinsmith.commands.preflight.resolving import Chosen, Resolvers
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index.pins import File, Pin

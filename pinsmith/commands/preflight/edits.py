@@ -16,12 +16,13 @@ from functools import partial
 
 from pinsmith.base import ranges, versions
 from pinsmith.base.errors import OperationFailed
+from pinsmith.builds import faults, tables
+from pinsmith.builds.model import EVERYTHING, Build, Install, Line, LineKind
+from pinsmith.builds.projects import UV_LOCK
 from pinsmith.checks import declared, windows
 from pinsmith.checks.finding import ERROR, Finding, Report
-from pinsmith.commands.preflight import faults, pip_order, tables
+from pinsmith.commands.preflight import pip_order
 from pinsmith.commands.preflight.assessing import Assessment, Assessor, key_of
-from pinsmith.commands.preflight.model import EVERYTHING, Build, Install, Line, LineKind
-from pinsmith.commands.preflight.starts.projects import UV_LOCK
 from pinsmith.requirements.place import Place
 
 _Key = tuple[str, ...]

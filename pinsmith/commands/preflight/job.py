@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from pinsmith.commands.preflight.model import Build, Job
+from pinsmith.builds.model import Build, Start
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
 from pinsmith.project import files, reading
@@ -20,7 +20,7 @@ _Statement = TypeVar("_Statement", Import, Use, Call)
 
 def read(build: Build, root: str, image: Snapshot, knowledge: Knowledge) -> Project:
     """Return the job's scripts. The project's requirements are left out, since the replay has them."""
-    job = build.job
+    job = build.start
     paths = list(dict.fromkeys(job.scripts)) or ([job.folder] if job.folder else [])
     has_code = paths and not build.is_stage
     project = reading.read(paths, image, knowledge) if has_code else Project(root)
@@ -48,7 +48,7 @@ def _leave_out(project: Project, paths: set[str]) -> None:
     project.local = {key: targets for key, targets in project.local.items() if key[0] in project.scripts}
 
 
-def _keep_own_lines(project: Project, script: Script, job: Job) -> None:
+def _keep_own_lines(project: Project, script: Script, job: Start) -> None:
     """The platform calls the functions of this image, so they are sure to run."""
 
     def kept(statements: Iterable[_Statement]) -> list[_Statement]:

@@ -9,11 +9,12 @@ from functools import cached_property
 from pinsmith.base import ranges
 from pinsmith.base.advice import Command
 from pinsmith.base.text import listed
+from pinsmith.builds import faults, tables
+from pinsmith.builds.model import EVERYTHING, Build, LineKind
 from pinsmith.checks import declared, gate, windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, Finding, Skipped
-from pinsmith.commands.preflight import faults, replay, tables
-from pinsmith.commands.preflight.model import EVERYTHING, Build, LineKind
+from pinsmith.commands.preflight import replay
 from pinsmith.commands.preflight.modules import Answer, ModuleFinder, Presence
 from pinsmith.commands.preflight.replay import Prediction
 from pinsmith.commands.preflight.store import Store
@@ -90,7 +91,7 @@ class Judge:
                 if not (each.reach.guarded or each.reach.branch or (script.path, each) in project.local):
                     wanted.add(each.module)
                     table_only.discard(each.module)
-        provided = {*self.build.job.modules, *_NEWER_STANDARD}
+        provided = {*self.build.start.modules, *_NEWER_STANDARD}
         modules = [module for module in wanted if module.partition(".")[0] not in provided]
         modules = [each for each in modules if not imports.is_standard(each) or self._is_retired(each)]
         finder = ModuleFinder(self.prediction, knowledge.modules, self.store)
@@ -109,17 +110,17 @@ class Judge:
 
     def is_absent(self, module: str) -> bool:
         """Return whether no predicted package has a module. The platform or the base image still may."""
-        return module in (self._project.absent or ()) or module.partition(".")[0] in self.build.job.modules
+        return module in (self._project.absent or ()) or module.partition(".")[0] in self.build.start.modules
 
     def _missing_tools(self) -> Iterator[Finding]:
         packages = self.prediction.snapshot.packages
-        for row in tables.builds().rows("import_needs"):
-            tool = row.required("tool")
-            if tool not in self.build.lacks or packages.keys() & set(row.texts("unless")):
+        for need in tables.import_needs():
+            tool = need.tool
+            if tool not in self.build.lacks or packages.keys() & set(need.unless):
                 continue
-            for name in sorted(set(row.texts("packages")) & self.case.closure):
+            for name in sorted(set(need.packages) & self.case.closure):
                 what = f"{packages[name]} needs {tables.tool_title(tool)}, and the image has none"
-                instead = row.required("instead").format(name=name)
+                instead = need.instead.format(name=name)
                 fix = f"{tables.tool_fix(tool)}; or install {instead} in its place"
                 finding = Finding(faults.MISSING_TOOL, ERROR, (name,), what, "Importing it fails.", fix)
                 is_imported = name in (self.case.goal.project_packages or ()) and self.project.scripts
@@ -171,7 +172,7 @@ class Judge:
     def _why_unsure(self, finding: Finding) -> str:
         """Return the guess that an error rests on, or an empty text."""
         rule = next((rule for rule in self.start.knowledge.rules if rule.id == finding.id), None)
-        if finding.id in ("syntax-error", "unreadable-file") and not self.build.job.scripts:
+        if finding.id in ("syntax-error", "unreadable-file") and not self.build.start.scripts:
             return "Nothing says that this file is started."
         if rule and rule.spares and not (self.project.scripts or self.start.goal.named_profile):
             return "No code of the project is seen to use that part."
@@ -196,7 +197,7 @@ class Judge:
         return ""
 
     def _why_maybe_there(self, finding: Finding, names: list[str]) -> str:
-        base, job = self.build.base, self.build.job
+        base, job = self.build.base, self.build.start
         module, answer = self._answer_at(finding) or ("", Answer(Presence.ABSENT))
         if not base.is_complete or base.may_hold.intersection(names):
             return f"It may come with {base.title}; --from a probe of that makes this exact."

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pinsmith.base import versions
 from pinsmith.base.text import normalise
-from pinsmith.commands.preflight import tables
+from pinsmith.builds import tables
 from pinsmith.commands.preflight.replay import Prediction
 from pinsmith.commands.preflight.resolving import Chosen
 from pinsmith.commands.preflight.store import Store
@@ -64,7 +64,7 @@ class ModuleFinder:
 
     def _likely(self, module: str) -> list[str]:
         top = module.partition(".")[0]
-        for name, provider in tables.builds().table("dropped_modules").data.items():
+        for name, provider in tables.dropped_modules().items():
             if name == top:
                 package = self._packages.get(versions.name_in(provider))
                 wanted = versions.specifier(provider.removeprefix(versions.name_in(provider)))

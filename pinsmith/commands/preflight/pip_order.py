@@ -13,9 +13,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from pinsmith.builds.model import Build, Install, Line, LineKind
 from pinsmith.checks.finding import Finding
 from pinsmith.checks.graph import Graph
-from pinsmith.commands.preflight.model import Build, Install, Line, LineKind
 from pinsmith.commands.preflight.replay import Prediction
 
 

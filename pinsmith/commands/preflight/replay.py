@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from pinsmith.base import ranges, versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.text import listed
+from pinsmith.builds import faults, tables
+from pinsmith.builds.model import EVERYTHING, Build, Install, Line, LineKind
 from pinsmith.checks.finding import ERROR, Finding, Skipped
 from pinsmith.checks.graph import Graph
-from pinsmith.commands.preflight import direct, faults, tables
-from pinsmith.commands.preflight.model import EVERYTHING, Build, Install, Line, LineKind
+from pinsmith.commands.preflight import direct
 from pinsmith.commands.preflight.resolving import Chosen, Request, Resolvers
 from pinsmith.commands.preflight.source_builds import SourceBuild
 from pinsmith.image.snapshot import Package, Snapshot
@@ -55,7 +56,7 @@ def _if_tolerated(finding: Finding, install: Install) -> Finding:
 def run(build: Build, start: Snapshot, resolvers: Resolvers) -> Prediction:
     """Replay the installs on an image. Raises OperationFailed if an index cannot be had."""
     packages = {package.name: _tied_to_torch(package, build.base.packages) for package in build.base.packages}
-    prediction = Prediction(replace(start, packages=packages), is_open=build.is_open)
+    prediction = Prediction(replace(start, packages=packages), is_open=bool(build.unknowns))
     for install in build.installs:
         _Step(build, install, prediction, resolvers).run()
         if prediction.stopped_at:

@@ -16,11 +16,11 @@ from email.parser import HeaderParser
 from pinsmith.base import urls, versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import MEGABYTE, read_bytes
-from pinsmith.commands.preflight import setup_files
 from pinsmith.commands.preflight.store import Store
 from pinsmith.index.pins import File
 from pinsmith.index.web import Web
 from pinsmith.knowledge import toml
+from pinsmith.requirements import setup_files
 
 LARGEST = 60 * MEGABYTE
 _LARGEST_UNPACKED = 1000 * MEGABYTE

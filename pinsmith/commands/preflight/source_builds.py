@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from pinsmith.base import ranges, versions
+from pinsmith.builds import faults, tables
+from pinsmith.builds.model import EVERYTHING, Base, Install
 from pinsmith.checks.finding import WARNING, Finding
-from pinsmith.commands.preflight import faults, tables
-from pinsmith.commands.preflight.model import EVERYTHING, Base, Install
 from pinsmith.commands.preflight.sdists import Sdist
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.requirements.place import Place
@@ -29,7 +29,7 @@ class SourceBuild:
 
     def judge(self) -> Finding | None:
         """Return why the build fails, or a warning that it compiles, or None."""
-        finding = self._lacks_module() or self._lacks_tool() or self._is_known_to_fail()
+        finding = self._lacks_module() or self._lacks_tool()
         if finding or not self.sdist.may_compile:
             return finding
         why, fix = "It is compiled during the install, which is slow and may fail.", self._usual_fix
@@ -46,7 +46,7 @@ class SourceBuild:
         return faults.error(faults.SOURCE_BUILD, self.package.name, self.place, what, fix, why)
 
     def _lacks_module(self) -> Finding | None:
-        for module, provider in tables.builds().table("setup_imports").data.items():
+        for module, provider in tables.setup_imports().items():
             if module not in self.sdist.setup_imports or module in self.sdist.own_modules:
                 continue
             finding = self._without(module, provider)
@@ -96,27 +96,11 @@ class SourceBuild:
 
     def _lacks_tool(self) -> Finding | None:
         needed = ["gcc"] if self.sdist.must_compile else []
-        for row in tables.builds().rows("build_needs"):
-            if self.package.name in row.texts("packages") and self.install.variables.isdisjoint(
-                row.texts("unless_set")
-            ):
-                needed.insert(0, row.required("tool"))
+        for need in tables.build_needs():
+            if self.package.name in need.packages and self.install.variables.isdisjoint(need.unless_set):
+                needed.insert(0, need.tool)
         for tool in needed:
             if tool in self.install.lacks:
                 problem = f", and the image has no {tables.tool_title(tool).removeprefix('a ')} to build it"
                 return self._error(problem, f"{tables.tool_fix(tool)}; or use a prebuilt wheel")
-        return None
-
-    def _is_known_to_fail(self) -> Finding | None:
-        for row in tables.builds().rows("failing_build"):
-            wanted = versions.requirement(row.required("package"))
-            if wanted is None or wanted.name != self.package.name:
-                continue
-            if self.install.unisolated and row.flag("if_isolated"):
-                continue
-            if versions.within(self.package.version, wanted.specifier) and versions.within(
-                self.image.python.version or "", row.text("python")
-            ):
-                fix = f"write `{row.text('instead')}`" if row.text("instead") else self._usual_fix
-                return self._error(", and does not build", fix, row.required("why"))
         return None

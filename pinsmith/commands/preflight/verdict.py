@@ -16,13 +16,13 @@ from dataclasses import dataclass, replace
 from pinsmith.base import confinement
 from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.progress import Progress
+from pinsmith.builds import faults
+from pinsmith.builds.model import EVERYTHING, Base, Build
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import WARNING, Finding, Report, Skipped
-from pinsmith.commands.preflight import edits, faults, job
+from pinsmith.commands.preflight import discovery, edits, job
 from pinsmith.commands.preflight.assessing import Assessment, Assessor, key_of
-from pinsmith.commands.preflight.model import EVERYTHING, Base, Build
 from pinsmith.commands.preflight.resolving import Resolvers
-from pinsmith.commands.preflight.starts import choosing
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import toml
 from pinsmith.session.context import load_context
@@ -78,7 +78,7 @@ def _new_outcomes(report: Report, so_far: Report) -> list[Finding | Skipped]:
 def _read(
     paths: Sequence[str], start: Case, options: Options, choices: Choices, resolvers: Resolvers
 ) -> list[tuple[Build, Assessor]]:
-    stated = choosing.Stated(
+    stated = discovery.Stated(
         _stated_base(start.snapshot, options), options.gpu or "", choices.target, _arguments(choices)
     )
     read = []
@@ -86,7 +86,7 @@ def _read(
         folder = path if os.path.isdir(path) else os.path.dirname(path) or "."
         top = _top_of(folder)
         with _confined(top, choices):
-            for build in choosing.builds_of(path, top, stated):
+            for build in discovery.builds_of(path, top, stated):
                 if options.python_version:
                     build = build.on_python(options.python_version)
                 read.append(

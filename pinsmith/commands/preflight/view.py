@@ -6,9 +6,9 @@ import os
 from typing import Any
 
 from pinsmith.base.text import counted, listed, printable
+from pinsmith.builds.model import LineKind
 from pinsmith.checks.finding import NOTE, Finding
 from pinsmith.commands.preflight.assessing import Assessment
-from pinsmith.commands.preflight.model import LineKind
 from pinsmith.commands.preflight.verdict import Verdict
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings

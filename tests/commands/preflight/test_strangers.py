@@ -9,7 +9,7 @@ import pytest
 
 import pinsmith as api
 from pinsmith.base.errors import BadInput
-from pinsmith.commands.preflight.starts import choosing
+from pinsmith.commands.preflight import discovery
 from tests.commands.preflight import test_starts
 from tests.commands.preflight.support import add_app, errors, got, preflight, skipped
 from tests.support.images import pinsmith
@@ -143,7 +143,7 @@ def test_a_damaged_file_gives_a_build_or_a_clear_error(write, name, rounds=80):
     for _ in range(rounds):
         write(f"project/{name}", damaged(SAMPLES[name], generator))
         try:
-            read += bool(choosing.builds_of("project", "project", choosing.Stated()))
+            read += bool(discovery.builds_of("project", "project", discovery.Stated()))
         except BadInput as error:
             assert error.message and error.advice
     assert read > rounds // 20

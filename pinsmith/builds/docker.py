@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput, suggest
-from pinsmith.commands.preflight import faults, tables
-from pinsmith.commands.preflight.model import Base, Build
-from pinsmith.commands.preflight.starts.commands import Shell
-from pinsmith.commands.preflight.starts.files import Files
-from pinsmith.commands.preflight.starts.machine import SYSTEM, Machine
+from pinsmith.builds import faults, tables
+from pinsmith.builds.commands import Shell
+from pinsmith.builds.files import Files
+from pinsmith.builds.machine import SYSTEM, Machine
+from pinsmith.builds.model import Base, Build
 from pinsmith.requirements import dockerfile, kinds
 from pinsmith.requirements.dockerfile import Instruction
 from pinsmith.requirements.place import Place
@@ -69,8 +69,8 @@ class Reader:
                 build = replace(build, python_place=stage.place, env=env, is_stage=bool(builds))
                 build.python_edit = "start from an image with Python {python}"
                 builds.append(build)
-        if not builds[0].job.scripts and last.machine.files.has_scripts:
-            builds[0].job.folder = self._context
+        if not builds[0].start.scripts and last.machine.files.has_scripts:
+            builds[0].start.folder = self._context
         return builds
 
     def read(self, target: str = "") -> Stage:

@@ -1,4 +1,7 @@
-"""A Build: where an image starts, and each install that follows."""
+"""A Build: where an image starts, each install that follows, and what is started in it.
+
+A Build holds only what is known exactly. Whatever could not be followed is an Unknown.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from enum import Enum, auto
 
 from packaging.requirements import Requirement as ParsedRequirement
 
-from pinsmith.base import versions
+from pinsmith.base import ranges, versions
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.image.snapshot import Package
 from pinsmith.requirements.place import Place
@@ -31,6 +34,7 @@ class Line:
     text: str
     place: Place
     kind: LineKind = LineKind.WRITTEN
+    has_hash: bool = False
 
     @property
     def name(self) -> str:
@@ -54,7 +58,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Install:
-    """One run of pip or uv."""
+    """One run of an installer."""
 
     place: Place
     lines: tuple[Line, ...] = ()
@@ -63,18 +67,31 @@ class Install:
     preferred: tuple[Line, ...] = ()  # the versions of a lock
     removes: frozenset[str] = frozenset()  # of `pip uninstall`
     pythons: tuple[tuple[str, Place], ...] = ()  # the ranges that the project's own packages ask for
-    is_uv: bool = False
+    is_uv: bool = False  # uv or Poetry
+    is_conda: bool = False  # its lines are conda's namesakes: PyPI's wheels and metadata do not bind them
     index_options: tuple[tuple[str, str], ...] = ()  # by pip's long names
     uv_flags: tuple[str, ...] = ()  # those that only uv has, and that change its answer
     upgraded: frozenset[str] = frozenset()  # their installed versions do not count
     unisolated: frozenset[str] = frozenset()  # built with `--no-build-isolation`
     no_deps: bool = False
+    ignores_python: bool = False  # `--ignore-requires-python`
+    allows_conflicts: bool = False  # pip's legacy resolver: a conflict does not stop it
+    requires_hashes: bool = False  # it stops at a dependency that no line lists with a hash
     lacks: frozenset[str] = frozenset()  # the tools that are known not to be there as it runs
     variables: frozenset[str] = frozenset()  # the names of those that are set
     has_unknown_index: bool = False  # it may find packages where pinsmith cannot look
     is_elsewhere: bool = False  # it has `--target` or `--prefix`
     may_fail: bool = False  # the build goes on without it
     file: str = ""  # the requirements file that a new line belongs in; without one, it goes in the command
+
+    def decides(self, name: str) -> bool:
+        """Return whether a package gets the same release, whichever one was there before."""
+        if not self.upgraded.isdisjoint([name, EVERYTHING]):
+            return True
+        for line in (*self.lines, *self.preferred):
+            if line.name == name and (line.parsed.url or ranges.has_cap(line.parsed.specifier)):
+                return True
+        return False
 
 
 @dataclass(frozen=True)
@@ -94,9 +111,22 @@ class Base:
     env: tuple[tuple[str, str], ...] = ()
 
 
+@dataclass(frozen=True)
+class Unknown:
+    """A step that could not be followed. It may have added any package to an environment."""
+
+    place: Place
+    what: str  # such as "make, which is not run"
+    replaces: frozenset[str] = frozenset([EVERYTHING])  # it may also have changed or removed these
+    position: int = 0  # how many of the environment's installs came before it
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.what}"
+
+
 @dataclass
-class Job:
-    """The code that runs in the image."""
+class Start:
+    """The code that is started in the image."""
 
     scripts: list[str] = field(default_factory=list)  # those that are started
     folder: str = ""  # if no start is known, any script in this folder may be
@@ -116,10 +146,9 @@ class Build:
     title: str  # the file that describes it
     base: Base
     installs: list[Install] = field(default_factory=list)
-    job: Job = field(default_factory=Job)
+    start: Start = field(default_factory=Start)
     outcomes: list[Finding | Skipped] = field(default_factory=list)  # what the files alone tell
-    assumptions: list[str] = field(default_factory=list)
-    is_open: bool = False  # something is installed that could not be followed
+    unknowns: list[Unknown] = field(default_factory=list)  # while there is one, no package is surely absent
     python_place: Place | None = None  # where its Python is chosen
     python_edit: str = "use Python {python}"  # how to choose another
     lacks: frozenset[str] = frozenset()  # the tools that are known not to be there at the end
@@ -131,6 +160,15 @@ class Build:
     def lines(self) -> list[Line]:
         """The lines of all its installs, in order."""
         return [line for install in self.installs for line in install.lines]
+
+    def unknown_behind(self, name: str) -> Unknown | None:
+        """Return a step that may have given a package another version than the installs do."""
+        for unknown in self.unknowns:
+            if unknown.replaces.isdisjoint([name, EVERYTHING]):
+                continue
+            if not any(install.decides(name) for install in self.installs[unknown.position :]):
+                return unknown
+        return None
 
     def on_python(self, python: str) -> Build:
         """Return the build as it would be if it asked for this Python."""

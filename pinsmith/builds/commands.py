@@ -20,10 +20,9 @@ from dataclasses import replace
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import MEGABYTE, is_true, read_text
-from pinsmith.commands.preflight import faults, tables
-from pinsmith.commands.preflight.starts import installs, launching, managers
-from pinsmith.commands.preflight.starts.lines import Collector
-from pinsmith.commands.preflight.starts.machine import SYSTEM, Machine
+from pinsmith.builds import faults, installs, launching, managers, tables
+from pinsmith.builds.lines import Collector
+from pinsmith.builds.machine import SYSTEM, Machine
 from pinsmith.requirements import pip_arguments, shell
 from pinsmith.requirements.pip_arguments import PipCommand
 from pinsmith.requirements.place import Place

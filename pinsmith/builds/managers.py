@@ -7,11 +7,10 @@ import posixpath
 import re
 from dataclasses import replace
 
-from pinsmith.commands.preflight import faults, tables
-from pinsmith.commands.preflight.model import EVERYTHING, Base
-from pinsmith.commands.preflight.starts import installs, projects
-from pinsmith.commands.preflight.starts.lines import Collector
-from pinsmith.commands.preflight.starts.machine import SYSTEM, Machine
+from pinsmith.builds import faults, installs, projects, tables
+from pinsmith.builds.lines import Collector
+from pinsmith.builds.machine import SYSTEM, Machine
+from pinsmith.builds.model import EVERYTHING, Base
 from pinsmith.requirements import pip_arguments
 from pinsmith.requirements.pip_arguments import POSITIONAL
 from pinsmith.requirements.shell import ShellCommand

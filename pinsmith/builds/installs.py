@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pinsmith.base import versions
+from pinsmith.builds import faults
+from pinsmith.builds.lines import Collector
+from pinsmith.builds.model import EVERYTHING, Install
 from pinsmith.checks.finding import WARNING
-from pinsmith.commands.preflight import faults
-from pinsmith.commands.preflight.model import EVERYTHING, Install
-from pinsmith.commands.preflight.starts.lines import Collector
 from pinsmith.knowledge import torch
 from pinsmith.requirements import kinds
 from pinsmith.requirements.pip_arguments import POSITIONAL, Argument

@@ -12,14 +12,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from pinsmith.base.errors import BadInput
+from pinsmith.builds import docker, faults, installs, modal, projects, space, tables
+from pinsmith.builds.commands import Shell
+from pinsmith.builds.files import Files
+from pinsmith.builds.lines import Collector
+from pinsmith.builds.machine import SYSTEM, Machine
+from pinsmith.builds.model import EVERYTHING, Base, Build, Start
 from pinsmith.checks.finding import Skipped
-from pinsmith.commands.preflight import faults, tables
-from pinsmith.commands.preflight.model import EVERYTHING, Base, Build, Job
-from pinsmith.commands.preflight.starts import docker, installs, modal, projects, space
-from pinsmith.commands.preflight.starts.commands import Shell
-from pinsmith.commands.preflight.starts.files import Files
-from pinsmith.commands.preflight.starts.lines import Collector
-from pinsmith.commands.preflight.starts.machine import SYSTEM, Machine
 from pinsmith.project import files as project_files
 from pinsmith.requirements import kinds, notebook, pip_arguments, shell
 from pinsmith.requirements import space as front_matter
@@ -91,7 +90,9 @@ def _of_plain_folder(folder: str, top: str, stated: Stated) -> list[Build]:
             own += _of_file(path, top, stated)
         main = [] if own else _new_machine(folder, stated).builds(_title_of(folder))[:1]
     if main:
-        main[0].job = Job(folder=folder, left_out={script for build in own for script in build.job.scripts})
+        main[0].start = Start(
+            folder=folder, left_out={script for build in own for script in build.start.scripts}
+        )
     return [*main, *own]
 
 
@@ -130,14 +131,14 @@ def _of_file(path: str, top: str, stated: Stated) -> list[Build]:
         return _of_folder(folder, top, stated)
     if kind in (kinds.SCRIPT, kinds.NOTEBOOK) and os.path.basename(path) != "setup.py":
         builds = _of_script(path, stated, is_named=True) or _of_folder(folder, top, stated)[:1]
-        if path not in builds[0].job.scripts:
-            builds[0].job = Job([path])
+        if path not in builds[0].start.scripts:
+            builds[0].start = Start([path])
         return builds
     machine = _new_machine(folder, stated)
     _install(path, machine, stated)
     builds = machine.builds(path)
-    if not builds[0].job.scripts and os.path.basename(path).lower() in _MAIN_FILES:
-        builds[0].job.folder = folder
+    if not builds[0].start.scripts and os.path.basename(path).lower() in _MAIN_FILES:
+        builds[0].start.folder = folder
     return builds
 
 
@@ -251,7 +252,7 @@ def _of_notebook(path: str, text: str, stated: Stated) -> list[Build]:
             SYSTEM, replace(machine.environments[SYSTEM].base, may_hold=frozenset([EVERYTHING]))
         )
     Shell(machine, {}).run(commands)
-    machine.job = Job([path])
+    machine.start = Start([path])
     return machine.builds(path)
 
 
@@ -264,5 +265,5 @@ def _of_script_block(path: str, stated: Stated) -> list[Build]:
     machine = Machine.on(Base("a new environment", pythons, is_complete=True), files)
     place = collector.lines[0].place if collector.lines else Place(path, 1)
     machine.add_install(SYSTEM, replace(installs.of(collector, place, is_uv=True), file=path), collector)
-    machine.job = Job([path])
+    machine.start = Start([path])
     return machine.builds(path)

@@ -1,11 +1,10 @@
-"""The findings that only a forecast has."""
+"""The findings about how a project is built."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
-from pinsmith.project.lints.review import at
 from pinsmith.requirements.place import Place
 
 NO_SOLUTION = "no-solution"
@@ -18,6 +17,13 @@ SOURCE_BUILD = "source-build"
 REFUSED_INSTALL = "refused-install"
 SPACE_SETTING = "space-setting"
 STOPS = "The install stops there."
+
+
+def at(place: Place, finding: Finding) -> Finding:
+    """Return the finding with its file and line. In a notebook, its message starts with the cell."""
+    if place.cell:
+        finding = replace(finding, what=f"{place.cell}: {finding.what}")
+    return replace(finding, file=place.file, line=place.line)
 
 
 def error(id: str, subject: str, place: Place, what: str, fix: str, why: str = STOPS) -> Finding:

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pinsmith.base import versions
-from pinsmith.commands.preflight.model import EVERYTHING, Base
+from pinsmith.builds.model import EVERYTHING, Base
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import toml, torch
 from pinsmith.knowledge.torch import TORCH
@@ -106,6 +106,53 @@ def tools_brought_by(system_packages: Iterable[str]) -> set[str]:
         if any(fnmatchcase(name, pattern) for name in names for pattern in row.texts("brought_by")):
             brought.add(tool)
     return brought
+
+
+class ImportNeed(NamedTuple):
+    """Packages that need a tool when they are imported."""
+
+    packages: tuple[str, ...]
+    unless: tuple[str, ...]  # with one of these installed, they do not
+    tool: str
+    instead: str  # the package to suggest, with `{name}` for the one that is installed
+
+
+class BuildNeed(NamedTuple):
+    """Packages whose build needs a tool."""
+
+    packages: tuple[str, ...]
+    tool: str
+    unless_set: tuple[str, ...]  # variables
+
+
+def import_needs() -> list[ImportNeed]:
+    """Return the tools that packages need when they are imported."""
+    return [
+        ImportNeed(row.texts("packages"), row.texts("unless"), row.required("tool"), row.required("instead"))
+        for row in builds().rows("import_needs")
+    ]
+
+
+def build_needs() -> list[BuildNeed]:
+    """Return the tools that packages need when they are built."""
+    return [
+        BuildNeed(row.texts("packages"), row.required("tool"), row.texts("unless_set"))
+        for row in builds().rows("build_needs")
+    ]
+
+
+def setup_imports() -> dict[str, str]:
+    """Return the modules that a setup.py often imports, each with the requirement that has it."""
+    return _texts_by_key(builds().table("setup_imports"))
+
+
+def dropped_modules() -> dict[str, str]:
+    """Return the modules that a package has dropped, each with the releases that still have it."""
+    return _texts_by_key(builds().table("dropped_modules"))
+
+
+def _texts_by_key(table: toml.Table) -> dict[str, str]:
+    return {key: table.text(key) for key in table.data}
 
 
 def tool_title(tool: str) -> str:

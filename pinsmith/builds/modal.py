@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from pinsmith.base import versions
-from pinsmith.commands.preflight import setup_files, tables
-from pinsmith.commands.preflight.model import Base, Build, Job
-from pinsmith.commands.preflight.starts import docker, installs, projects
-from pinsmith.commands.preflight.starts.commands import Shell
-from pinsmith.commands.preflight.starts.files import Files
-from pinsmith.commands.preflight.starts.lines import Collector
-from pinsmith.commands.preflight.starts.machine import SYSTEM, Machine
-from pinsmith.commands.preflight.starts.values import Values, keywords_of, last_name
-from pinsmith.requirements import pip_arguments, shell
+from pinsmith.builds import docker, installs, projects, tables
+from pinsmith.builds.commands import Shell
+from pinsmith.builds.files import Files
+from pinsmith.builds.lines import Collector
+from pinsmith.builds.machine import SYSTEM, Machine
+from pinsmith.builds.model import Base, Build, Start
+from pinsmith.builds.values import Values, keywords_of, last_name
+from pinsmith.requirements import pip_arguments, setup_files, shell
 from pinsmith.requirements.pip_arguments import POSITIONAL, Argument
 from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell_words import UNKNOWN, Word
@@ -46,7 +45,7 @@ def builds_of(path: str, text: str) -> list[Build]:
         own = [_lines_of(definition) for definition, _ in functions]
         foreign = [lines for lines in everywhere if lines not in own] + _guarded_imports(tree, image, values)
         modules = {*tables.builds().table("modal").texts("modules")}
-        build.job = Job([path], running_lines=own, foreign_lines=foreign, modules=modules)
+        build.start = Start([path], running_lines=own, foreign_lines=foreign, modules=modules)
         gpus = {tuple(values.texts(keywords_of(decorator).get("gpu"))) for _, decorator in functions} - {()}
         if len(gpus) == 1:
             build.gpu = gpus.pop()[0].partition(":")[0].rstrip("!+")

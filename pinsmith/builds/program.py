@@ -16,11 +16,11 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from pinsmith.builds import uv_command
+from pinsmith.builds.uv_command import UvRun
 from pinsmith.knowledge import launchers
 from pinsmith.knowledge.job import Program
 from pinsmith.knowledge.launchers import Launcher
-from pinsmith.session import uv_command
-from pinsmith.session.uv_command import UvRun
 
 _PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
 _PYTHON_OPTION = re.compile(r"-[bBdEiIOPqRsSuvx]*(?:(?P<letter>[cmWX])(?P<value>.*))?", re.DOTALL)

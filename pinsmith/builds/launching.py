@@ -7,9 +7,9 @@ import posixpath
 import re
 from itertools import pairwise
 
-from pinsmith.commands.preflight import faults, tables
-from pinsmith.commands.preflight.starts.files import Files
-from pinsmith.commands.preflight.starts.machine import Machine
+from pinsmith.builds import faults, tables
+from pinsmith.builds.files import Files
+from pinsmith.builds.machine import Machine
 from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand
 
@@ -20,7 +20,7 @@ _SCRIPT = re.compile(r"[\w./-]+\.py")
 def record(command: ShellCommand, machine: Machine) -> bool:
     """Add what the command starts to the job. Return False if it starts no Python code that is known."""
     texts = [word.text for word in command.words]
-    place, job = command.words[0].place, machine.job
+    place, job = command.words[0].place, machine.start
     servers = tables.builds().table("servers").data
     launchers = [servers[name] for name in map(posixpath.basename, texts[:3]) if name in servers]
     named = next(filter(_SCRIPT.fullmatch, texts), "")

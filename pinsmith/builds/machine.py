@@ -6,11 +6,11 @@ import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from pinsmith.builds import faults, tables
+from pinsmith.builds.files import Files
+from pinsmith.builds.lines import Collector
+from pinsmith.builds.model import Base, Build, Install, Start, Unknown
 from pinsmith.checks.finding import Finding, Skipped
-from pinsmith.commands.preflight import faults, tables
-from pinsmith.commands.preflight.model import Base, Build, Install, Job
-from pinsmith.commands.preflight.starts.files import Files
-from pinsmith.commands.preflight.starts.lines import Collector
 from pinsmith.image.snapshot import Package
 from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell_words import UNKNOWN
@@ -35,7 +35,7 @@ class Machine:
     lacks: frozenset[str] = frozenset()
     outcomes: list[Finding | Skipped] = field(default_factory=list)
     is_open: bool = False  # something was installed that could not be followed
-    job: Job = field(default_factory=Job)
+    start: Start = field(default_factory=Start)
     used: str = SYSTEM  # the environment that last started a script
     pip_settings: dict[str, str] = field(default_factory=dict)  # of `pip config set`, as variables
     read: set[str] = field(default_factory=set)  # the project's files that installs have read
@@ -53,7 +53,7 @@ class Machine:
             files=self.files.copy(),
             environments=dict(self.environments),
             outcomes=list(self.outcomes),
-            job=Job(),
+            start=Start(),
             pip_settings=dict(self.pip_settings),
         )
 
@@ -118,19 +118,20 @@ class Machine:
         """Return a Build for the environment that runs the job, and then one for each other that is used."""
         in_use = [prefix for prefix, environment in self.environments.items() if environment.installs]
         main = self.used if self.used in in_use or not in_use else in_use[-1]
-        if not self.job.scripts and in_use:
+        if not self.start.scripts and in_use:
             main = max(
                 in_use, key=lambda prefix: sum(len(i.lines) for i in self.environments[prefix].installs)
             )
         builds = []
+        is_open = self.is_open or (len(in_use) > 1 and main != self.used)
         for prefix in dict.fromkeys([main, *in_use]):
             environment = self.environments[prefix]
             builds.append(Build(title, environment.base, list(environment.installs), is_stage=True))
         builds[0] = replace(
             builds[0],
-            job=self.job,
+            start=self.start,
             outcomes=self.outcomes,
-            is_open=self.is_open or (len(in_use) > 1 and main != self.used),
+            unknowns=[Unknown(Place(title, 1), "something that could not be followed")] if is_open else [],
             lacks=self.lacks,
             is_stage=False,
         )

@@ -11,11 +11,11 @@ from pathlib import Path
 from pinsmith.base import credentials, urls, versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import MEGABYTE, read_requirements
+from pinsmith.builds import faults, tables
+from pinsmith.builds.files import Files
+from pinsmith.builds.model import Line, LineKind
 from pinsmith.checks.finding import Finding, Skipped
-from pinsmith.commands.preflight import faults, setup_files, tables
-from pinsmith.commands.preflight.model import Line, LineKind
-from pinsmith.commands.preflight.starts.files import Files
-from pinsmith.requirements import argument, kinds, locations, pip_format, reader, static_name
+from pinsmith.requirements import argument, kinds, locations, pip_format, reader, setup_files, static_name
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell_words import UNKNOWN

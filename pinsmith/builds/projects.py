@@ -6,8 +6,8 @@ import os
 import re
 
 from pinsmith.base.text import MEGABYTE, read_text
-from pinsmith.commands.preflight import tables
-from pinsmith.commands.preflight.starts.lines import Collector
+from pinsmith.builds import tables
+from pinsmith.builds.lines import Collector
 
 UV_LOCK = "uv.lock"
 _PYTHON_FILES = (".python-version", "runtime.txt")

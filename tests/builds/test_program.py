@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from pinsmith.session import program
+from pinsmith.builds import program
 
 PYTHON = "/image/bin/python"
 

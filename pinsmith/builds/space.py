@@ -9,13 +9,12 @@ from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import suggest
 from pinsmith.base.text import MEGABYTE, read_text
+from pinsmith.builds import faults, installs, tables
+from pinsmith.builds.files import Files
+from pinsmith.builds.lines import Collector
+from pinsmith.builds.machine import SYSTEM, Machine
+from pinsmith.builds.model import Base, Build, Install, Line, LineKind
 from pinsmith.checks.finding import WARNING, Finding
-from pinsmith.commands.preflight import faults, tables
-from pinsmith.commands.preflight.model import Base, Build, Install, Line, LineKind
-from pinsmith.commands.preflight.starts import installs
-from pinsmith.commands.preflight.starts.files import Files
-from pinsmith.commands.preflight.starts.lines import Collector
-from pinsmith.commands.preflight.starts.machine import SYSTEM, Machine
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.requirements import kinds
 from pinsmith.requirements.space import Space, version_of
@@ -39,7 +38,7 @@ def build_of(space: Space, folder: str, base: Base | None, gpu: str) -> Build:
     machine.add_install(SYSTEM, Install(place, first, upgraded=frozenset(["pip"])), Collector(machine.files))
     _install_file(machine, space, "pre-requirements.txt", [])
     _install_file(machine, space, _REQUIREMENTS, _sdk_lines(space, is_zerogpu))
-    machine.job.imports.append((sdk, place))
+    machine.start.imports.append((sdk, place))
     _add_app(space, machine, is_zerogpu)
 
     build = machine.builds(place.file)[0]
@@ -125,9 +124,9 @@ def _add_app(space: Space, machine: Machine, is_zerogpu: bool) -> None:
             faults.error(faults.MISSING_FILE, "app_file", place, what, fix, "It cannot start.")
         )
         return
-    machine.job.scripts.append(path)
+    machine.start.scripts.append(path)
     if not is_zerogpu and "spaces" in kinds.read(path):  # it may be on ZeroGPU, which has torch
-        machine.job.possible_modules.add(TORCH)
+        machine.start.possible_modules.add(TORCH)
 
 
 def _check_python(space: Space) -> list[Finding]:
