@@ -21,8 +21,8 @@ from pathlib import Path
 from pinsmith.base import versions
 from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import normalise
-from pinsmith.builds.model import Install
 from pinsmith.commands.preflight import guard, python_caps, sdists
+from pinsmith.commands.preflight.model import Install
 from pinsmith.commands.preflight.sdists import Sdist
 from pinsmith.commands.preflight.store import Store
 from pinsmith.image.snapshot import Package, Snapshot
