@@ -7,7 +7,7 @@ from functools import cache
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from pinsmith.base.text import normalise
@@ -90,6 +90,14 @@ def within(installed: str, versions: str | SpecifierSet) -> bool:
     if parsed.is_prerelease and not names_prerelease:
         parsed = Version(parsed.base_version)
     return wanted.contains(parsed, prereleases=True)
+
+
+def allows_python(requires_python: str | None, python: str | None) -> bool:
+    """Return whether a `Requires-Python` lets this Python in. Like pip, ignore one that is malformed."""
+    try:
+        return python is None or within(python, requires_python or "")
+    except InvalidSpecifier:
+        return True
 
 
 def numbers(text: str) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
-"""List the releases of a package, from its pages on the user's indexes. uv prints no such list.
+"""Which releases exist: the one list, read from a package's pages on the user's indexes.
 
-The list says only what exists. Whether a release fits the image is always for uv to say.
+The list says what exists, and which wheels suit the image's Python. Whether a release fits the image's
+other packages is always for uv to say.
 """
 
 from __future__ import annotations
@@ -11,8 +12,8 @@ import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timezone
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,13 +24,16 @@ from packaging.version import Version
 from pinsmith.base import versions
 from pinsmith.base.text import normalise, read
 from pinsmith.base.urls import file_name, local_path
-from pinsmith.index import pages
+from pinsmith.index import pages, platforms
 from pinsmith.index.indexes import Indexes
 from pinsmith.index.model import Index
 from pinsmith.index.pins import File, Pin
+from pinsmith.index.resolver import Resolver
+from pinsmith.index.uv import Unsatisfiable
 from pinsmith.index.web import HttpError, Web
 
-_WHEEL = re.compile(r"([^-]+)-([^-]+)-.+\.whl")
+_MOST_FROM_UV = 60
+_WHEEL = re.compile(r"([^-]+)-([^-]+)(?:-[^-]+){3,4}\.whl")
 _SOURCE = re.compile(r"(.+)-([^-]+)\.(?:tar\.gz|zip)")
 
 
@@ -39,14 +43,24 @@ class Release:
 
     name: str
     version: Version  # without a build label
-    day: date | None  # of its upload, if the index says
+    uploaded: datetime | None  # when its first file was, if the index says
     requires_python: str
-    wheel: File | None  # any of its wheels, which need not suit the image
+    wheels: tuple[File, ...]
+
+    @property
+    def day(self) -> date | None:
+        """The day of its upload."""
+        return self.uploaded.date() if self.uploaded else None
+
+    @property
+    def wheel(self) -> File | None:
+        """The first of its wheels."""
+        return self.wheels[0] if self.wheels else None
 
     @property
     def pin(self) -> Pin:
         """A pin by which to read the release's metadata."""
-        return Pin(self.name, str(self.version), wheels=(self.wheel,) if self.wheel else ())
+        return Pin(self.name, str(self.version), wheels=self.wheels[:1])
 
 
 class _Link(NamedTuple):
@@ -57,16 +71,19 @@ class _Link(NamedTuple):
     uploaded: str = ""
     requires_python: str = ""
     is_yanked: bool = False
+    size: int | None = None
 
 
 class Catalog:
     """The releases on the indexes of one command. Each page is fetched once."""
 
-    def __init__(self, indexes: Indexes, web: Web, as_of: date | None) -> None:
+    def __init__(self, indexes: Indexes, web: Web, resolver: Resolver, as_of: date | None) -> None:
         self._indexes = indexes
         self._web = web
+        self._resolver = resolver
         self._as_of = as_of
         self._releases: dict[str, list[Release]] = {}
+        self._installable: dict[str, list[Release]] = {}
 
     def releases(self, name: str) -> list[Release] | None:
         """Return the releases, oldest first, or None if an index gave no list."""
@@ -75,6 +92,16 @@ class Catalog:
             with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
                 self._releases[name] = self._read(name)
         return self._releases.get(name)
+
+    def installable(self, name: str) -> list[Release]:
+        """Return the releases that have a wheel for the image, oldest first, with only those wheels.
+
+        Source releases are left out, since an old one takes minutes to fail its build.
+        """
+        if name not in self._installable:
+            releases = self.releases(name)
+            self._installable[name] = self._from_uv(name) if releases is None else self._suitable(releases)
+        return self._installable[name]
 
     def fetch(self, names: Iterable[str]) -> None:
         """Fetch the pages of several packages at the same time."""
@@ -92,15 +119,39 @@ class Catalog:
             if found and not self._indexes.asks_every_index:
                 break
 
-        by_version: dict[Version, Release] = {}
+        by_version: dict[Version, list[_Link]] = {}
         for version, link in _of_package(name, links):
-            known = by_version.get(version)
-            if (known and known.wheel) or link.is_yanked or version.is_prerelease:
-                continue
-            release = _release(name, version, link)
-            if self._as_of is None or (release.day and release.day <= self._as_of):
-                by_version[version] = release
-        return [by_version[version] for version in sorted(by_version)]
+            if not link.is_yanked and not version.is_prerelease and self._is_early_enough(link):
+                by_version.setdefault(version, []).append(link)
+        return [_release(name, version, by_version[version]) for version in sorted(by_version)]
+
+    def _is_early_enough(self, link: _Link) -> bool:
+        return self._as_of is None or "" < link.uploaded[:10] <= self._as_of.isoformat()
+
+    def _suitable(self, releases: list[Release]) -> list[Release]:
+        python = self._resolver.snapshot.python
+        suitable = []
+        for release in releases:
+            wheels = tuple(wheel for wheel in release.wheels if platforms.suits(file_name(wheel.url), python))
+            if wheels and versions.allows_python(release.requires_python, python.version):
+                suitable.append(replace(release, wheels=wheels))
+        return suitable
+
+    def _from_uv(self, name: str) -> list[Release]:
+        """For an index that only uv can read, as with a login in a keyring. Each release costs a run."""
+        releases: list[Release] = []
+        requirement = name
+        while len(releases) < _MOST_FROM_UV:
+            try:
+                pin = self._resolver.alone([requirement], wheels_only=True)[name]
+            except Unsatisfiable:
+                break
+            version = Version(Version(pin.version).public)
+            if version.is_prerelease:  # uv takes one only if no final release is left
+                break
+            releases.insert(0, Release(name, version, pin.wheels[0].uploaded, "", pin.wheels))
+            requirement = f"{name}<{version}"
+        return releases
 
     def _links(self, index: Index, name: str) -> list[_Link]:
         url = index.page(name)
@@ -130,10 +181,12 @@ def _of_package(name: str, links: Iterable[_Link]) -> Iterator[tuple[Version, _L
             yield version, link
 
 
-def _release(name: str, version: Version, link: _Link) -> Release:
-    day = date.fromisoformat(link.uploaded[:10]) if link.uploaded else None
-    wheel = File(link.url, link.sha256) if file_name(link.url).endswith(".whl") else None
-    return Release(name, version, day, link.requires_python, wheel)
+def _release(name: str, version: Version, links: list[_Link]) -> Release:
+    wheels = [link for link in links if file_name(link.url).endswith(".whl")]
+    times = [link.uploaded[:19] for link in links if link.uploaded]  # always in UTC
+    uploaded = datetime.fromisoformat(min(times)).replace(tzinfo=timezone.utc) if times else None
+    files = tuple(File(link.url, link.sha256, link.size) for link in wheels)
+    return Release(name, version, uploaded, (wheels or links)[0].requires_python, files)
 
 
 def _json_link(row: dict[str, Any], page: str) -> _Link:
@@ -143,6 +196,7 @@ def _json_link(row: dict[str, Any], page: str) -> _Link:
         row.get("upload-time") or "",
         row.get("requires-python") or "",
         bool(row.get("yanked")),
+        row.get("size"),
     )
 
 

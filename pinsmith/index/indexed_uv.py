@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -32,13 +33,14 @@ class IndexedUv(Uv):
         """Return a uv that has only these flags, and asks no index."""
         return Uv(self.env, (*flags, "--no-index"), self.tell, self.program)
 
-    def remembering(self, folder: str) -> IndexedUv:
+    def remembering(self) -> IndexedUv:
         """Return a uv that fetches each page only once, if the indexes would make it fetch them each time.
 
         It gets its own cache, in a folder that ends with the command. So no later command sees an old page.
         """
         if self.only or not self.indexes.is_slow_to_ask_again:
             return self
+        folder = os.path.join(self.indexes.scratch, "answers")
         return replace(self, env={**self.env, "UV_CACHE_DIR": folder}, keeps_answers=True)
 
     def _install(self, arguments: Sequence[str], index: str | None) -> Report:

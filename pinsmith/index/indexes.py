@@ -42,7 +42,7 @@ class Indexes:
 
     def __init__(self, settings: IndexSettings, snapshot: Snapshot, web: Web, uv: Uv, scratch: str) -> None:
         self._settings, self._snapshot, self._web, self._uv = settings, snapshot, web, uv
-        self._scratch = scratch
+        self.scratch = scratch
         self._default = settings.default or _PYPI
         self._pages: dict[tuple[Index, str], Page] = {}
         self.dead: dict[Index, str] = {}  # those that are skipped, each with its failure
@@ -64,7 +64,7 @@ class Indexes:
         else:
             rows = self._rows(first, keep)
             links = [index.url for index in self._alive(self._settings.links)]
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._scratch, suffix=".toml") as file:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.scratch, suffix=".toml") as file:
             file.write(f"index = {_toml(rows)}\nfind-links = {_toml(links)}\n{more}")
             file.flush()
             yield file.name
@@ -241,7 +241,7 @@ class Indexes:
         """Let uv decide, since it also has the logins in a keyring and in its own store."""
         try:
             with (
-                tempfile.TemporaryDirectory(dir=self._scratch) as folder,
+                tempfile.TemporaryDirectory(dir=self.scratch) as folder,
                 self.config_file(only=index) as config,
             ):
                 requirements = Path(folder, "requirements.txt")

@@ -19,7 +19,8 @@ from pinsmith.base.text import read
 from pinsmith.base.urls import local_path
 from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import File, Pin
-from pinsmith.index.resolver import Resolver, target_flags
+from pinsmith.index.platforms import target_flags
+from pinsmith.index.resolver import Resolver
 from pinsmith.index.web import RemoteFile, Web
 
 _SHA256 = re.compile("[0-9a-f]{64}")

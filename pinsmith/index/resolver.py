@@ -12,10 +12,11 @@ from pathlib import Path
 
 from pinsmith.base import urls, versions
 from pinsmith.base.text import normalise
-from pinsmith.image.snapshot import Interpreter, Package, Snapshot
+from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index import stubs
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.pins import Pin
+from pinsmith.index.platforms import target_flags
 from pinsmith.index.private_packages import PrivatePackages, is_installed
 from pinsmith.index.pylock import SourceReader
 from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv
@@ -24,12 +25,7 @@ from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement
 
 Resolution = dict[str, Pin]
 _PYLOCK = "pylock.toml"
-_MOST_UNREADABLE = 20  # each costs a run of uv
-_GLIBC_MINORS = (17, 28, *range(31, 41))  # those that uv can plan for
-_USUAL_GLIBC = "2.35"  # Ubuntu 22.04, for a list, which does not say
-# What uv calls them.
-_MACHINE_NAMES = {"amd64": "x86_64", "arm64": "aarch64"}
-_OTHER_SYSTEMS = {"darwin": "apple-darwin", "win32": "pc-windows-msvc"}
+_MOST_UNREADABLE = 60  # each costs a run of uv
 
 
 @dataclass(frozen=True)
@@ -58,6 +54,8 @@ class ResolveRequest:
     upgrades: tuple[str, ...] = ()  # their installed versions are not preferred
     moving: tuple[str, ...] = ()  # installed packages that cannot stay, though no line rules them out
     wheels_only: tuple[str, ...] = ()  # their source releases are not tried
+    preferred: tuple[Package, ...] | None = None  # versions to keep if they fit; None for those installed
+    known: tuple[Package, ...] = ()  # source releases whose requirements uv need not find out
 
     @property
     def held_names(self) -> frozenset[str]:
@@ -86,11 +84,20 @@ class ResolveRequest:
         )
 
 
+_NO_PREFERENCE = ResolveRequest(preferred=())
+
+
 class Resolver:
     """Resolves for one image, and prefers what is installed there."""
 
-    def __init__(self, uv: Uv, snapshot: Snapshot, scratch: str, may_build: bool = True) -> None:
-        """Without `may_build`, a source release is asked for its metadata, but its wheel is not built."""
+    def __init__(
+        self, uv: Uv, snapshot: Snapshot, scratch: str, may_build: bool = True, stand_in: str = sys.executable
+    ) -> None:
+        """Without `may_build`, a source release is asked for its metadata, but its wheel is not built.
+
+        For a saved image, uv runs the Python `stand_in`.
+        """
+        self._target_flags = target_flags(snapshot, stand_in)
         self.uv = uv
         self.may_build = may_build
         self.snapshot = snapshot
@@ -127,9 +134,12 @@ class Resolver:
         """Whether the request has a solution."""
         return self.try_resolve(request) is not None
 
-    def alone(self, requirements: Collection[str]) -> Resolution:
+    def alone(self, requirements: Collection[str], wheels_only: bool = False) -> Resolution:
         """Find these requirements on the indexes. Ignore their dependencies, and what is installed."""
-        resolution = read_resolution(self._run({"requirements": list(requirements)}, ["--no-deps"]))
+        flags = ["--no-deps"]
+        if wheels_only:
+            flags += [f"--only-binary={versions.name_in(requirement)}" for requirement in requirements]
+        resolution = _read_answer(self._run({"requirements": list(requirements)}, flags))
         self._check_indexes([pin.name for pin in resolution.values() if not pin.url])
         return resolution
 
@@ -160,9 +170,7 @@ class Resolver:
         if request is None:
             request = ResolveRequest((Requirement(str(pin), COMMAND_LINE),))
         flags = [*self._flags(request), "--annotation-style=line"]
-        output = self._run(
-            self._input_files(request), flags, self._versioned_packages, request.held_names, "pins.txt"
-        )
+        output = self._run(self._input_files(request), flags, request, "pins.txt")
         names = []
         for line in output.read_text(encoding="utf-8").splitlines():
             requirement, _, requirers = line.partition("# via ")
@@ -189,7 +197,7 @@ class Resolver:
 
     def _resolve(self, request: ResolveRequest) -> Resolution:
         inputs, flags = self._input_files(request), self._flags(request)
-        resolution = read_resolution(self._run(inputs, flags, self._versioned_packages, request.held_names))
+        resolution = _read_answer(self._run(inputs, flags, request))
         self._last_request |= {name: request for name, pin in resolution.items() if pin.needs_build}
 
         from_indexes = [
@@ -222,16 +230,16 @@ class Resolver:
         self,
         inputs: dict[str, list[str]],
         flags: list[str],
-        preferences: Collection[Package] = (),
-        held: Collection[str] = (),
+        request: ResolveRequest = _NO_PREFERENCE,
         output_name: str = _PYLOCK,
     ) -> Path:
         """Run `uv pip compile`, and return the file with its answer."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         output = folder / output_name
+        preferences = self._versioned_packages if request.preferred is None else request.preferred
         if preferences:  # uv keeps the versions that it finds in its output file, where it can
             output.write_text(_as_output(preferences, output_name), encoding="utf-8")
-        arguments = [*flags, *target_flags(self.snapshot), f"--output-file={output}", "--no-header"]
+        arguments = [*flags, *self._target_flags, f"--output-file={output}", "--no-header"]
         for option, lines in inputs.items():
             if not lines:
                 continue
@@ -241,7 +249,7 @@ class Resolver:
                 arguments.append(f"--{option}")
             arguments.append(str(path))
         if isinstance(self.uv, IndexedUv):
-            self._run_past_failed_builds(self._uv_for(self.uv, inputs), arguments, held)
+            self._run_past_failed_builds(self._uv_for(self.uv, inputs), arguments, request)
         else:
             self.uv.pip("compile", arguments)
         return output
@@ -249,15 +257,19 @@ class Resolver:
     def _uv_for(self, uv: IndexedUv, inputs: dict[str, list[str]]) -> IndexedUv:
         if any("git+" in line for lines in inputs.values() for line in lines):
             return uv  # git needs the terminal for its login, and the install needs the clone in uv's cache
-        uv = uv.remembering(os.path.join(self.scratch, "answers"))
-        return replace(uv, stops_builds=not self.may_build)
+        return replace(uv.remembering(), stops_builds=not self.may_build)
 
-    def _run_past_failed_builds(self, uv: IndexedUv, arguments: list[str], held: Collection[str]) -> None:
+    def _run_past_failed_builds(self, uv: IndexedUv, arguments: list[str], request: ResolveRequest) -> None:
         """uv stops at a source release with no metadata, even if the answer would not have it."""
         while True:
-            settings = uv.more_settings + "".join(map(_needing_nothing, self.unreadable))
+            known = {
+                release: Package(versions.name_in(release), release.partition("==")[2])
+                for release in self.unreadable
+            }
+            known |= {f"{package.name}=={package.version}": package for package in request.known}
+            settings = uv.more_settings + "".join(map(stubs.as_setting, known.values()))
             try:
-                return self._run_uv(replace(uv, more_settings=settings), arguments, held)
+                return self._run_uv(replace(uv, more_settings=settings), arguments, request.held_names)
             except BuildFailed as failure:
                 is_too_many = len(self.unreadable) >= _MOST_UNREADABLE
                 if failure.release is None or failure.release in self.unreadable or is_too_many:
@@ -309,12 +321,6 @@ def _as_output(packages: Collection[Package], file_name: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _needing_nothing(release: str) -> str:
-    """Write the setting which tells uv that `name==version` has no dependencies."""
-    name, _, version = release.partition("==")
-    return f'\n[[dependency-metadata]]\nname = "{name}"\nversion = "{version}"\n'
-
-
 def _with_given_sources(resolution: Resolution, request: ResolveRequest) -> Resolution:
     """Put back the credentials that uv drops from a URL, and hide the URLs of the stubs."""
     resolution = dict(resolution)
@@ -334,7 +340,7 @@ def _with_given_sources(resolution: Resolution, request: ResolveRequest) -> Reso
     return resolution
 
 
-def read_resolution(path: Path) -> Resolution:
+def _read_answer(path: Path) -> Resolution:
     """Read the pylock.toml that uv wrote."""
     source = "uv's answer"
     table = toml.Table(toml.parse(path.read_text(encoding="utf-8"), source), source)
@@ -344,26 +350,3 @@ def read_resolution(path: Path) -> Resolution:
         pin = Pin(normalise(row.required("name")), row.text("version"))
         resolution[pin.name] = reader.with_source(pin, row)
     return resolution
-
-
-def target_flags(snapshot: Snapshot) -> list[str]:
-    """Tell uv which interpreter to work for. A saved image has its own Python version and platform."""
-    python = snapshot.python
-    is_live = snapshot.origin is None and python.executable
-    flags = [f"--python={python.executable if is_live else sys.executable}"]
-    if python.version:
-        flags.append(f"--python-version={python.version}")
-    if not is_live:
-        flags.append(f"--python-platform={_platform(python)}")
-    return flags
-
-
-def _platform(python: Interpreter) -> str:
-    machine = python.markers.get("platform_machine", "").lower()
-    machine = _MACHINE_NAMES.get(machine, machine)
-    system = python.markers.get("sys_platform", "")
-    if system in _OTHER_SYSTEMS:
-        return f"{machine}-{_OTHER_SYSTEMS[system]}"
-    glibc = versions.numbers(python.glibc or _USUAL_GLIBC)[:2]
-    supported = [minor for minor in _GLIBC_MINORS if (2, minor) <= glibc]
-    return f"{machine}-manylinux_2_{max(supported, default=_GLIBC_MINORS[0])}"

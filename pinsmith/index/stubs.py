@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import zipfile
@@ -30,16 +31,31 @@ def write(folder: str, package: Package) -> str:
     return path
 
 
+def as_setting(package: Package) -> str:
+    """Write the setting which tells uv what a source release requires, so that uv builds nothing."""
+    requires, extras = _requirements(package)
+    values = {
+        "name": package.name,
+        "version": package.version,
+        "requires-dist": requires,
+        "provides-extra": extras,
+    }
+    lines = [f"{key} = {json.dumps(value)}" for key, value in values.items()]
+    return "\n".join(["", "[[dependency-metadata]]", *lines, ""])
+
+
 def _metadata(package: Package) -> str:
+    requires, extras = _requirements(package)
     headers = ["Metadata-Version: 2.1", f"Name: {package.name}", f"Version: {package.version}"]
-    extras: set[str] = set()
-    for line in package.requires or ():
-        requirement = _for_uv(line)
-        if requirement:
-            headers.append(f"Requires-Dist: {requirement}")
-            extras.update(_EXTRA.findall(requirement))
-    headers += [f"Provides-Extra: {extra}" for extra in sorted(extras)]
+    headers += [f"Requires-Dist: {requirement}" for requirement in requires]
+    headers += [f"Provides-Extra: {extra}" for extra in extras]
     return "\n".join(headers) + "\n"
+
+
+def _requirements(package: Package) -> tuple[list[str], list[str]]:
+    """Return the requirements that uv can read, and the extras that they name."""
+    requires = list(filter(None, map(_for_uv, package.requires or ())))
+    return requires, sorted(set(_EXTRA.findall("\n".join(requires))))
 
 
 def _for_uv(line: str) -> str | None:

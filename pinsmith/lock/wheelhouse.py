@@ -21,7 +21,7 @@ from pinsmith.base.text import counted, listed, read, size
 from pinsmith.base.urls import file_name
 from pinsmith.base.versions import numbers
 from pinsmith.index.pins import File, Pin
-from pinsmith.index.resolver import target_flags
+from pinsmith.index.platforms import target_flags
 from pinsmith.index.session import IndexSession
 from pinsmith.index.web import Web
 from pinsmith.lock import fetch

@@ -59,7 +59,7 @@ def open_index_session(
         uv = IndexedUv(env, flags, tell, indexes=indexes)
         # A wheel that is built here is for this machine, and not for a saved image.
         resolver = Resolver(uv, snapshot, scratch, may_build and not snapshot.origin)
-        catalog = Catalog(indexes, indexes.impatient_web, _as_of(options))
+        catalog = Catalog(indexes, indexes.impatient_web, resolver, _as_of(options))
         metadata = Metadata(resolver, web, metadata_cache)
         torch_url = torch_index.url if torch_index else None
         editable = frozenset(requested.editable)

@@ -19,6 +19,7 @@ class Index:
     def __init__(self, folder):
         self.folder = folder
         self.files = {}  # name -> {file name: upload date}
+        self.pythons = {}  # file name -> its Requires-Python
         self.requests = []
         self.unknown_status = 404  # PyTorch's index answers 403
         self.ranges = True
@@ -33,6 +34,7 @@ class Index:
     def add(self, name, version, requires=(), date="2026-01-01", sdist=False, **more):
         path = (build_sdist if sdist else build_wheel)(self.folder / name, name, version, requires, **more)
         self.files.setdefault(name, {})[path.name] = date
+        self.pythons[path.name] = more.get("python")
         return path
 
     @property
@@ -112,6 +114,7 @@ class _Handler(BaseHTTPRequestHandler):
             details = {
                 "hashes": hashes,
                 "size": len(data),
+                "requires-python": self.index.pythons.get(file),
                 "yanked": self.index.yanked.get(file) or self.index.yanked.get(name, False),
             }
             if date:

@@ -25,8 +25,8 @@ _LOCK = (
 _REFUSED = 97
 
 
-def flags(folder: str) -> list[str]:
-    """Make the environment in a new folder, and return the flags that make uv use it."""
+def create(folder: str) -> str:
+    """Make the environment in a new folder, and return its Python."""
     venv.EnvBuilder(symlinks=os.name == "posix").create(folder)
     python = os.path.join(folder, *(("bin", "python") if os.name == "posix" else ("Scripts", "python.exe")))
     for site in glob.glob(os.path.join(glob.escape(folder), "**", "site-packages"), recursive=True):
@@ -34,4 +34,4 @@ def flags(folder: str) -> list[str]:
     if subprocess.run([python, "-c", ""], capture_output=True, check=False).returncode != _REFUSED:
         hint = "Install pinsmith on another Python, such as with: uv tool install --python 3.12"
         raise OperationFailed("this Python cannot keep uv from running a package's build script", hint)
-    return [f"--python={python}", "--no-build-isolation"]
+    return python

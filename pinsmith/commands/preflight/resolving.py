@@ -8,39 +8,32 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from pinsmith.base import versions
 from pinsmith.base.errors import OperationFailed
-from pinsmith.base.text import normalise
-from pinsmith.commands.preflight import guard, python_caps, sdists
+from pinsmith.commands.preflight import guard, sdists
 from pinsmith.commands.preflight.model import Install
 from pinsmith.commands.preflight.sdists import Sdist
 from pinsmith.commands.preflight.store import Store
 from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.index import stubs
 from pinsmith.index.pins import Pin
-from pinsmith.index.resolver import read_resolution, target_flags
+from pinsmith.index.resolver import Held, Resolver, ResolveRequest
 from pinsmith.index.session import IndexSession
-from pinsmith.index.uv import BuildFailed, Unsatisfiable
+from pinsmith.index.uv import Unsatisfiable
+from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement
 from pinsmith.requirements.argument import torch_build
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
 from pinsmith.session.resolving import open_index_session
 
-MUSL = "musl"
 LAST_PATCH = ".99"  # `python:3.10` is the newest 3.10, and uv would take it for 3.10.0
 _MOST_ROUNDS = 60
-_UNBUILT = re.compile(r"build `([A-Za-z0-9][\w.-]*)")
-_EXTRA = re.compile(r"""extra == ["']([\w.-]+)""")
 
 
 @dataclass(frozen=True)
@@ -79,9 +72,9 @@ class Resolvers:
         self._answers: dict[object, dict[str, Chosen] | Unsatisfiable] = {}
 
     @cached_property
-    def guard_flags(self) -> list[str]:
-        """The flags that keep uv from building anything."""
-        return guard.flags(os.path.join(self.scratch, "guard"))
+    def guard(self) -> str:
+        """The Python in which uv can build nothing."""
+        return guard.create(os.path.join(self.scratch, "guard"))
 
     def session(self, install: Install, image: Snapshot) -> IndexSession:
         """Return the indexes of an install: this machine's, with those that the install names."""
@@ -131,27 +124,29 @@ def _working_in(folder: str) -> Iterator[None]:
 
 class _Attempt:
     def __init__(self, resolvers: Resolvers, request: Request, image: Snapshot) -> None:
-        self._resolvers, self._request, self._image = resolvers, request, image
+        self._store, self._request = resolvers.store, request
         self._session = resolvers.session(request.install, image)
         settings = self._session.settings
         indexes = [index.url for index in (settings.default, *settings.extras, *settings.links) if index]
         self._key = f"requires {indexes}"
-        self._known: dict[str, list[str]] = dict(resolvers.store.get(self._key) or {})  # by name==version
-        self._unread: set[str] = set()
+        self._known: dict[str, list[str]] = dict(self._store.get(self._key) or {})  # by name==version
         self._ruled_out: list[str] = []
         self._too_new = ""  # why releases were ruled out
-        self._folder = Path(tempfile.mkdtemp(dir=resolvers.scratch))
+
+        self._python = image.python.version or ""
+        if self._python.count(".") < 2:
+            self._python += LAST_PATCH
+        stubbed = {package.name: package for package in request.stubbed}
+        image = replace(image, python=replace(image.python, version=self._python), packages=stubbed)
+        uv = replace(self._session.uv, flags=self._flags())
+        scratch = tempfile.mkdtemp(dir=resolvers.scratch)
+        self._resolver = Resolver(uv, image, scratch, stand_in=resolvers.guard)
+        self._resolver.add_stubs(request.stubbed)
 
     def run(self) -> dict[str, Chosen]:
         for _ in range(_MOST_ROUNDS):
             try:
-                chosen = self._read(self._compile())
-            except BuildFailed as error:
-                unbuilt = _UNBUILT.search(error.message)
-                if unbuilt is None or normalise(unbuilt[1]) in self._unread:
-                    raise
-                self._unread.add(normalise(unbuilt[1]))
-                continue
+                chosen = self._read(self._resolver.resolve(self._resolve_request()))
             except Unsatisfiable as error:
                 raise self._explained(error) from None
             if not self._learn_requirements(chosen) and not self._rule_out_capped(chosen):
@@ -163,9 +158,7 @@ class _Attempt:
 
     def _explained(self, error: Unsatisfiable) -> Exception:
         """An index that failed may have had what is missing."""
-        indexes = self._session.uv.indexes
-        indexes.check_failure(error, [package.name for package in self._request.held])
-        explained = indexes.explained(error)
+        explained = self._session.uv.indexes.explained(error)
         if isinstance(explained, OperationFailed):
             return explained
         return Unsatisfiable(self._too_new or error.message.replace(LAST_PATCH + ")", ")"))
@@ -173,32 +166,33 @@ class _Attempt:
     def _learn_requirements(self, chosen: dict[str, Chosen]) -> bool:
         """Return whether uv chose on a wrong belief."""
         learned = {}
-        for name in self._unread & chosen.keys():
-            package = chosen[name].package
-            if f"{name}=={package.version}" not in self._known:
-                learned[f"{name}=={package.version}"] = package.requires
+        for each in chosen.values():
+            release = f"{each.package.name}=={each.package.version}"
+            if release in self._resolver.unreadable and release not in self._known:
+                learned[release] = each.package.requires
         self._known |= {release: list(requires or ()) for release, requires in learned.items()}
         sure = {release: list(requires) for release, requires in learned.items() if requires is not None}
         if sure:
-            store = self._resolvers.store
-            store.put(self._key, (store.get(self._key) or {}) | sure)
+            self._store.put(self._key, (self._store.get(self._key) or {}) | sure)
         return any(learned.values())
 
     def _rule_out_capped(self, chosen: dict[str, Chosen]) -> bool:
         if self._request.install.is_uv:
             return False
-        python, before = self._python(), len(self._ruled_out)
+        before = len(self._ruled_out)
         for name, each in chosen.items():
             package = each.package
-            if package not in self._request.stubbed and python_caps.excludes(package.requires_python, python):
-                others = python_caps.excluded_versions(name, python, self._session)
-                self._ruled_out.append(name + ",".join(f"!={v}" for v in sorted({package.version, *others})))
-                self._too_new = f"{package} needs Python {package.requires_python}, and no other release fits"
+            if package in self._request.stubbed or versions.allows_python(
+                package.requires_python, self._python
+            ):
+                continue
+            capped = {package.version}
+            for release in self._session.catalog.releases(name) or ():
+                if not versions.allows_python(release.requires_python, self._python):
+                    capped.add(str(release.version))
+            self._ruled_out.append(name + ",".join(f"!={version}" for version in sorted(capped)))
+            self._too_new = f"{package} needs Python {package.requires_python}, and no other release fits"
         return len(self._ruled_out) > before
-
-    def _python(self) -> str:
-        version = self._image.python.version or ""
-        return version if version.count(".") > 1 else version + LAST_PATCH
 
     def _read(self, pins: dict[str, Pin]) -> dict[str, Chosen]:
         """Give each pin its metadata."""
@@ -211,63 +205,40 @@ class _Attempt:
         for name, pin in pins.items():
             package, sdist = known[name] or of_wheels.get(pin), None
             if package is None and pin.needs_build:
-                sdist = sdists.read(pin.sdist, session.web, self._resolvers.store)
+                sdist = sdists.read(pin.sdist, session.web, self._store)
                 requires = None if sdist.requires is None else tuple(sdist.requires)
                 package = Package(name, pin.version, requires, sdist.requires_python)
             chosen[name] = Chosen(package or Package(name, pin.version), pin, session, sdist)
         return chosen
 
-    def _compile(self) -> dict[str, Pin]:
-        output = self._folder / "pylock.toml"
-        rows = [f'{{name = "{name}", version = "{version}"}}' for name, version in self._request.preferred]
-        header = 'lock-version = "1.0"\ncreated-by = "pinsmith"\n'
-        output.write_text(f"{header}packages = [{', '.join(rows)}]\n", encoding="utf-8")
-        arguments = [*self._inputs(), *self._flags(), f"--output-file={output}", "--no-header"]
-        replace(self._session.uv, more_settings=self._metadata_settings()).pip("compile", arguments)
-        return read_resolution(output)
+    def _resolve_request(self) -> ResolveRequest:
+        request = self._request
+        known = []
+        for release, requires in self._known.items():
+            name, _, version = release.partition("==")
+            known.append(Package(name, version, tuple(requires)))
+        return ResolveRequest(
+            requirements=_parsed(request.requirements),
+            constraints=_parsed([*request.constraints, *self._ruled_out]),
+            overrides=_parsed(line.text for line in request.install.overrides if not line.parsed.url),
+            excludes=request.excluded,
+            held=tuple(Held(package, "it comes from a URL") for package in request.held),
+            preferred=tuple(Package(name, version) for name, version in request.preferred),
+            known=tuple(known),
+        )
 
-    def _inputs(self) -> list[str]:
-        request, installed = self._request, self._folder / "installed"
-        installed.mkdir(exist_ok=True)
-        for package in request.stubbed:
-            stubs.write(str(installed), package)
-        held = [
-            f"{each.name} @ {Path(stubs.write(str(self._folder), each)).as_uri()}" for each in request.held
-        ]
-        files: dict[str, Sequence[str]] = {
-            "constraints": [*request.constraints, *held, *self._ruled_out],
-            "overrides": [line.text for line in request.install.overrides if not line.parsed.url],
-            "excludes": request.excluded,
-            "requirements": request.requirements,
-        }
-        arguments = [f"--find-links={installed}"]
-        for option, lines in files.items():
-            path = self._folder / f"{option}.txt"
-            path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-            if lines:
-                arguments.append(str(path) if option == "requirements" else f"--{option}={path}")
-        return arguments
-
-    def _flags(self) -> list[str]:
-        install, python = self._request.install, self._image.python
-        platform = next(flag for flag in target_flags(self._image) if flag.startswith("--python-platform"))
-        if python.glibc == MUSL:
-            platform = f"--python-platform={python.markers['platform_machine']}-unknown-linux-musl"
-        flags = [*self._resolvers.guard_flags, f"--python-version={self._python()}", platform]
-        taken = {flag.partition("=")[0] for flag in self._session.uv.flags}
+    def _flags(self) -> tuple[str, ...]:
+        install = self._request.install
+        flags = [*self._session.uv.flags, "--no-build-isolation"]  # so every build runs in the guard
+        taken = {flag.partition("=")[0] for flag in flags}
         flags += [flag for flag in install.uv_flags if flag.partition("=")[0] not in taken]
         has_extra_index = any(option == "extra-index-url" for option, _ in install.index_options)
         if install.is_uv and has_extra_index and not any("index-strategy" in flag for flag in flags):
             flags.append("--index-strategy=first-index")
-        return [*flags, "--no-deps"] if install.no_deps else flags
+        if install.no_deps:
+            flags.append("--no-deps")
+        return tuple(flags)
 
-    def _metadata_settings(self) -> str:
-        rows = [f'{{name = "{name}", requires-dist = []}}' for name in sorted(self._unread)]
-        for release, requires in self._known.items():
-            name, _, version = release.partition("==")
-            extras = sorted({extra for line in requires for extra in _EXTRA.findall(line)})
-            values = {"name": name, "version": version, "requires-dist": requires, "provides-extra": extras}
-            rows.append(
-                "{" + ", ".join(f"{key} = {json.dumps(value)}" for key, value in values.items()) + "}"
-            )
-        return f"dependency-metadata = [{', '.join(rows)}]\n"
+
+def _parsed(lines: Iterable[str]) -> tuple[Requirement, ...]:
+    return tuple(Requirement(line, COMMAND_LINE) for line in lines)
