@@ -5,7 +5,7 @@ and the caller would be left with stale modules.
 """
 
 from pinsmith._api.child import call
-from pinsmith._api.explaining import explain
-from pinsmith._api.requiring import require
+from pinsmith._api.gate import require
+from pinsmith._api.notebook import explain
 
 __all__ = ["call", "explain", "require"]

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from pinsmith.checks import companions, copies, declared, hardware, host, rules, variables, windows
+from pinsmith.checks import companions, copies, declared, hardware, host, rules, windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, LOCK_UNFIT, NOTE, WARNING, Finding, FindingKind, Report, Skipped
 
 # The more specific checks come first. Where two findings describe one cause, the earlier one is kept.
-_CHECKS = (copies, hardware, companions, windows, rules, declared, variables, host)
+_CHECKS = (
+    copies.check,
+    hardware.check,
+    companions.check,
+    windows.check,
+    rules.check,
+    declared.check,
+    windows.check_variables,
+    host.check,
+)
 _UNMET_DEPENDENCY = (declared.CONFLICT, declared.MISSING)
 _ABOUT_ABSENCE = (declared.MISSING, windows.UNMET)
 _PARTIAL = "the file tells of only some of the image's packages, so none of the others was checked"
@@ -20,8 +29,8 @@ def check(case: Case) -> Report:
     """Run every check, and keep one finding for each cause."""
     results: list[Finding | Skipped] = []
     by_subject: dict[str, list[Finding]] = defaultdict(list)
-    for module in _CHECKS:
-        for result in module.check(case):
+    for run_check in _CHECKS:
+        for result in run_check(case):
             if isinstance(result, Finding):
                 if rests_on_absence(case, result) or _is_repeat(result, by_subject):
                     continue
@@ -53,14 +62,14 @@ def _is_repeat(later: Finding, by_subject: dict[str, list[Finding]]) -> bool:
 
     Only findings that share a subject are compared, so that the time stays linear.
     """
-    may_repeat = later.severity == NOTE or later.id in (variables.DIFFERS, *_UNMET_DEPENDENCY)
+    may_repeat = later.severity == NOTE or later.id in (windows.DIFFERS, *_UNMET_DEPENDENCY)
     if not may_repeat or not later.subjects:
         return False
     return any(_has_same_cause(earlier, later) for earlier in by_subject[later.subjects[0]])
 
 
 def _has_same_cause(earlier: Finding, later: Finding) -> bool:
-    if later.id == variables.DIFFERS:
+    if later.id == windows.DIFFERS:
         return True  # the earlier finding is about this variable too, and says more
     if later.severity == NOTE:
         return earlier.key == later.key

@@ -13,7 +13,7 @@ from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, FindingKind, 
 from pinsmith.image import builds
 from pinsmith.image.snapshot import Build, Gpu, Package, Snapshot
 from pinsmith.knowledge.profiles import Profile
-from pinsmith.knowledge.torch import TORCH, Release, TorchTable, is_official
+from pinsmith.knowledge.torch import TORCH, TorchRelease, TorchTable, is_official
 
 NO_GPU, DRIVER_MISMATCH, PLATFORM_TORCH = "no-gpu", "driver-mismatch", "platform-torch"
 _DRIVER_SOURCE = "https://docs.nvidia.com/deploy/cuda-compatibility/"
@@ -235,7 +235,7 @@ def fitting_builds(snapshot: Snapshot, table: TorchTable, near: str) -> Iterator
                 yield f"{version}+{label}"
 
 
-def _versions_by_distance(table: TorchTable, near: str) -> list[tuple[str, Release]]:
+def _versions_by_distance(table: TorchTable, near: str) -> list[tuple[str, TorchRelease]]:
     public, _ = versions.split_label(near)
     start = versions.numbers(public)[:3]
     newer, older = [], []

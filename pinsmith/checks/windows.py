@@ -1,4 +1,4 @@
-"""Compare what the profile and the user ask for with what is installed."""
+"""Compare what the profile and the user ask for with the image's packages and variables."""
 
 from __future__ import annotations
 
@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pinsmith.base import urls, versions
-from pinsmith.base.advice import Command, advice
-from pinsmith.base.credentials import strip_credentials
+from pinsmith.base.advice import Command, Prose, advice
+from pinsmith.base.credentials import as_recorded, is_secret, strip_credentials
 from pinsmith.checks.case import Case
 from pinsmith.checks.declared import MISSING
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, FindingKind, Skipped, installing
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.requirement import OriginKind, Requirement
+from pinsmith.knowledge.rules import Fix
 
 OUTSIDE, UNMET, WRONG_PYTHON = "outside-window", "unmet-requirement", "python-version"
 PYTHON_NOT_KNOWN = "the list does not say which Python it is for; pass --python-version"
+DIFFERS = "variable-differs"
 
 
 def check(case: Case) -> Iterator[Finding | Skipped]:
@@ -124,3 +126,24 @@ def _check_window(
             why="It may well work.",
             fix=advice(Command("check", ("--smoke",)), ", or ", installing(name + window.tested)),
         )
+
+
+def check_variables(case: Case) -> Iterator[Finding | Skipped]:
+    """Yield a note for each variable that the profile would set differently."""
+    for name, wanted in case.goal.env.items():
+        if name not in case.snapshot.env:
+            yield Skipped("variables", f"the value of {name} was not recorded")
+            continue
+        actual = as_recorded(name, case.snapshot.env[name])
+        if actual == as_recorded(name, wanted):
+            continue
+        state = "unset" if actual is None else repr(actual)
+        change = Fix(env=((name, wanted),))
+        what = f"{name} is {state}, and the profile would {change}"
+        yield Finding(DIFFERS, NOTE, (name,), what, fix=_how_to_set(name, wanted))
+
+
+def _how_to_set(name: str, value: str | None) -> Prose:
+    if is_secret(name, value):  # `env` prints no secret
+        return Command("run", program=("python", "train.py"))
+    return advice('eval "$(', Command("env"), ')"')

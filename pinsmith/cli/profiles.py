@@ -8,7 +8,7 @@ from argparse import Namespace
 from pinsmith.base.errors import BadInput
 from pinsmith.cli import arguments, flags
 from pinsmith.cli.syntax import Flag, Syntax
-from pinsmith.commands.profiles import new_profile, validate, view
+from pinsmith.commands.profiles import new_profile, view
 from pinsmith.knowledge import profiles
 from pinsmith.output import console, files
 from pinsmith.session.context import load_context
@@ -44,9 +44,11 @@ def _show(args: Namespace) -> int:
 
 
 def _validate(args: Namespace) -> int:
-    names = args.names or validate.all_shipped()
+    from pinsmith.commands.profiles import audit
+
+    names = args.names or audit.all_shipped()
     for name in names:
-        contents = validate.validate(name)
+        contents = audit.validate(name)
         if not args.json:
             console.conclude(True, f"{name}: {contents}")
     if args.json:
@@ -82,7 +84,7 @@ def _audit(args: Namespace) -> int:
 
 
 def _certify(args: Namespace) -> int:
-    from pinsmith.commands.profiles import building
+    from pinsmith.commands.profiles import scratch_image
     from pinsmith.commands.profiles.certify import certify
 
     names = args.names or ([args.profile] if args.profile else [])
@@ -92,7 +94,7 @@ def _certify(args: Namespace) -> int:
     for name in names:
         profiles.load(name)  # a mistake in the last name must not wait for the first one's job
     options = arguments.options(args)
-    start = building.read_start(options.source)
+    start = scratch_image.read_start(options.source)
     certificates = []
     for name in names:
         certificates.append(certify(name, start, options, console))

@@ -11,8 +11,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Skipped
 from pinsmith.deep import job_steps
 from pinsmith.knowledge import step_table
-from pinsmith.knowledge.smoke import jobs_for
-from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, AskedBy, Step
+from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, AskedBy, Step, jobs_for
 from pinsmith.knowledge.torch import TORCH
 
 NO_GPU = "it needs a GPU, and none is visible"

@@ -14,8 +14,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report, Skipped
 from pinsmith.deep import deep_check, steps
 from pinsmith.deep.choosing import all_steps
-from pinsmith.knowledge import smoke
-from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, Step
+from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, Step, jobs_for
 
 
 def examine(case: Case, has_gpu: bool) -> Report:
@@ -23,7 +22,7 @@ def examine(case: Case, has_gpu: bool) -> Report:
     wanted = [step for step in all_steps(case, smoke=False) if step.kind in (IMPORT, DEVICE)]
     skipped = []
     with tempfile.TemporaryDirectory(prefix="pinsmith-") as scratch:
-        for number, job in enumerate(smoke.jobs_for(case.stacks)):
+        for number, job in enumerate(jobs_for(case.stacks)):
             link = os.path.join(scratch, str(number))
             problem = _download(case, job.model, link)
             if problem:

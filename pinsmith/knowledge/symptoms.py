@@ -1,4 +1,4 @@
-"""What the text of an error says without a rule: profiles/tables/symptoms.toml."""
+"""What a log says without a rule: symptoms.toml for a job's, and build_logs.toml for an installer's."""
 
 from __future__ import annotations
 
@@ -133,4 +133,78 @@ def _trouble(row: toml.Table) -> Trouble:
         through=row.texts("through"),
         without_gpu=row.flag("without_gpu"),
         command=row.texts("command"),
+    )
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A program or a header that a build from source needs from the system."""
+
+    id: str  # of its finding
+    name: str  # as people write it
+    subject: str
+    symptom: tuple[str, ...]
+    apt: str  # its packages on Debian and Ubuntu
+    fix: str  # for a tool that apt does not give
+
+
+@dataclass(frozen=True)
+class KnownError:
+    """An error of a build from source, or of the installer itself."""
+
+    id: str
+    symptom: tuple[str, ...]
+    what: str
+    fix: str
+    subject: str
+    apt: str  # if the fix is to install these
+    hides_releases: bool  # it is a warning, which counts only if the installer then finds no release
+
+
+@dataclass(frozen=True)
+class BuildLogTable:
+    """The table in profiles/tables/build_logs.toml."""
+
+    space_signs: tuple[str, ...]
+    space_sdks: tuple[str, ...]
+    only_on: dict[str, str]  # a package -> the marker of the one system that has it
+    tools: tuple[Tool, ...]
+    builds: tuple[KnownError, ...]
+    stops: tuple[KnownError, ...]
+
+
+@cache
+def load_build_logs() -> BuildLogTable:
+    """Read the shipped table of what installers say."""
+    table = toml.table_named("build_logs")
+    return BuildLogTable(
+        space_signs=table.texts("space_signs"),
+        space_sdks=table.texts("space_sdks"),
+        only_on=table.table("only_on").data,
+        tools=tuple(map(_tool, table.rows("tool"))),
+        builds=tuple(map(_known_error, table.rows("build"))),
+        stops=tuple(map(_known_error, table.rows("stop"))),
+    )
+
+
+def _tool(row: toml.Table) -> Tool:
+    return Tool(
+        id=row.text("id") or "missing-build-tool",
+        name=row.required("name"),
+        subject=row.text("subject") or row.required("name").lower(),
+        symptom=row.texts("symptom"),
+        apt=row.text("apt"),
+        fix=row.text("fix"),
+    )
+
+
+def _known_error(row: toml.Table) -> KnownError:
+    return KnownError(
+        id=row.required("id"),
+        symptom=row.texts("symptom"),
+        what=row.required("what"),
+        fix=row.text("fix"),
+        subject=row.text("subject"),
+        apt=row.text("apt"),
+        hides_releases=row.flag("hides_releases"),
     )

@@ -17,7 +17,7 @@ ANY_BUILD = "any"  # of a wheel that has no CUDA code
 _OFFICIAL_LABEL = re.compile(r"cu\d+|cpu|xpu|rocm[\d.]+")
 
 
-class Release(NamedTuple):
+class TorchRelease(NamedTuple):
     """One minor release of torch."""
 
     minor: str
@@ -59,7 +59,7 @@ class TorchTable:
 
     index: str  # with {build} for the label
     build_file: str
-    releases: tuple[Release, ...]  # oldest first
+    releases: tuple[TorchRelease, ...]  # oldest first
     companions: dict[str, Companion]
     architectures: tuple[Architectures, ...]
     driver_floors: dict[str, str]  # CUDA major -> the oldest driver that runs it
@@ -91,7 +91,7 @@ class TorchTable:
                 files[name] = companion.build_file
         return files
 
-    def release(self, torch: str) -> Release | None:
+    def release(self, torch: str) -> TorchRelease | None:
         """Return the minor release that a version of torch belongs to, if the table has it."""
         minor = numbers(torch)[:2]
         for release in self.releases:
@@ -109,7 +109,7 @@ class TorchTable:
         patch = parts[2] if len(parts) > 2 else 0
         return release.companions[name].format(patch=patch)
 
-    def releases_for(self, companion: Package) -> list[Release]:
+    def releases_for(self, companion: Package) -> list[TorchRelease]:
         """Return the releases of torch that this version of a companion goes with, oldest first."""
         releases = []
         for release in self.releases:
@@ -141,7 +141,7 @@ class TorchTable:
             label = self._default_companion_label(package, machine)
         return builds.from_label(label)
 
-    def _default_label(self, release: Release | None, machine: str) -> str | None:
+    def _default_label(self, release: TorchRelease | None, machine: str) -> str | None:
         """Return the build of the default index's torch for this Linux machine."""
         if release is None:
             return None
@@ -266,8 +266,8 @@ def load() -> TorchTable:
     )
 
 
-def _release(minor: str, row: toml.Table) -> Release:
-    return Release(
+def _release(minor: str, row: toml.Table) -> TorchRelease:
+    return TorchRelease(
         minor=minor,
         versions=row.texts("versions"),
         python=row.required("python"),

@@ -22,7 +22,7 @@ class Target(NamedTuple):
     machine: str
 
 
-class Release(NamedTuple):
+class WheelRelease(NamedTuple):
     """One row of the table."""
 
     package: str
@@ -48,13 +48,13 @@ class Wheels:
     old_abi_torch: str
     new_abi_builds: tuple[str, ...]
     repositories: dict[str, str]
-    releases: tuple[Release, ...]
+    releases: tuple[WheelRelease, ...]
 
-    def of(self, package: str) -> list[Release]:
+    def of(self, package: str) -> list[WheelRelease]:
         """Return the rows of one package, the best first."""
         return [release for release in self.releases if release.package == package]
 
-    def path(self, release: Release, target: Target) -> str:
+    def path(self, release: WheelRelease, target: Target) -> str:
         """Return where the wheel is, below the host."""
         has_old_abi = (
             target.machine == _USUAL_MACHINE
@@ -88,10 +88,10 @@ def load() -> Wheels:
     )
 
 
-def _release(row: toml.Table) -> Release:
+def _release(row: toml.Table) -> WheelRelease:
     row.allow("package", "version", "tag", "torch", "pythons", "machines", "source")
     torch = row.table("torch")
-    return Release(
+    return WheelRelease(
         package=row.required("package"),
         version=row.required("version"),
         tag=row.text("tag") or "v" + row.required("version"),

@@ -108,7 +108,7 @@ class Prebuilt:
             versions.minor(torch.version), label, build.cuda_major, versions.minor(python.version), machine
         )
 
-    def _read(self, release: wheels.Release, url: str) -> TorchChoice | None:
+    def _read(self, release: wheels.WheelRelease, url: str) -> TorchChoice | None:
         pin = Pin(release.package, release.version, url, wheels=(File(url),))
         try:
             self._index_session.web.get(url, {"Range": "bytes=0-0"}).close()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from pinsmith.deep.choosing import all_steps
-from pinsmith.knowledge import profiles, smoke, stacks
+from pinsmith.knowledge import profiles, stacks, step_table
 from pinsmith.knowledge.step_table import SMOKE
 from pinsmith.project.models import model_lookup
 from pinsmith.session.guessing import with_guessed_profile
@@ -23,7 +23,7 @@ def names(things):
 @pytest.mark.parametrize("stack", stacks.shipped(), ids=lambda stack: stack.name)
 def test_a_stack_has_a_profile_of_its_name_and_a_job_in_both_variants(stack):
     assert stacks.of_profile(profiles.load(stack.name))[0] == stack
-    job = smoke.load(stack.smoke)
+    job = step_table.load_job(stack.smoke)
     for steps in (job.on_tiny_model(), job.on_real_model("a 'folder'")):
         compiled = [compile(step.code, step.name, "exec").co_filename for step in steps]
         assert compiled and len(set(compiled)) == len(steps)

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read_text
-from pinsmith.commands.profiles import building, view
-from pinsmith.commands.profiles.building import Start
+from pinsmith.commands.profiles import scratch_image, view
 from pinsmith.commands.profiles.certify import certify
+from pinsmith.commands.profiles.scratch_image import Start
 from pinsmith.knowledge import profiles
 from pinsmith.knowledge.proven import EMPTY
 from pinsmith.output import console
@@ -61,7 +61,7 @@ def _colab(folder: Path | None) -> tuple[Start, str]:
     python = re.search(r"^Python (3\.\d+)", read_text(str(folder / "os-info-gpu.txt")), re.MULTILINE)
     if python is None:
         raise BadInput(f"{folder / 'os-info-gpu.txt'} names no Python", hint)
-    return building.read_start(str(folder / "pip-freeze.gpu.txt"), _COLAB), python[1]
+    return scratch_image.read_start(str(folder / "pip-freeze.gpu.txt"), _COLAB), python[1]
 
 
 def _certify(name: str, start: Start, python: str, state: Path) -> bool:

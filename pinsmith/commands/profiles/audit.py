@@ -1,12 +1,15 @@
-"""`profiles audit`: does each profile still resolve, and which packages have releases beyond it?"""
+"""`profiles validate` and `audit`: is a profile well formed, does it resolve, and what is newer?"""
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 
 from pinsmith.base import versions
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.progress import Progress
+from pinsmith.base.text import counted
+from pinsmith.knowledge import machines, profiles, rules, toml
 from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.session import planning
 from pinsmith.session.context import load_context
@@ -63,3 +66,23 @@ def audit(reference: str, options: Options, progress: Progress) -> Audit:
 def _bounds(window: Window) -> list[str]:
     """Return the ranges that a window states: the allowed one first, then the tested one."""
     return [bound for bound in (window.versions, window.tested) if bound]
+
+
+def all_shipped() -> list[str]:
+    """Return the name of each shipped profile, and the folder of the shipped rules."""
+    return [*profiles.shipped_names(), os.path.join(toml.SHIPPED, "rules")]
+
+
+def validate(name: str) -> str:
+    """Load a profile, a rules file or a folder of rules, and say what it holds. A fault raises `BadInput`."""
+    if _holds_rules(name):
+        return counted(len(rules.load(name)), "rule")
+    profile = profiles.load(name)
+    machines.load().gpus_named(profile.gpu or "none")  # this refuses an unknown GPU
+    return f"a profile of {counted(len(profile.windows), 'window')}"
+
+
+def _holds_rules(name: str) -> bool:
+    if os.path.isdir(name):
+        return True
+    return profiles.is_path(name) and toml.load(name).data.keys() == {"format", "rule"}

@@ -1,7 +1,7 @@
 """`profiles certify`: build a profile for real, run its job, and write a proven set only if that passes.
 
-1. Install the profile's newest releases in a new environment (building.py).
-2. Run the job (proving.py), unless the same job passed in the same image today.
+1. Install the profile's newest releases in a new environment (scratch_image.py).
+2. Run the job (proof.py), unless the same job passed in the same image today.
 3. If it passes, write the set.
 4. If it fails and there is an earlier set, search for the release that broke it. Start from that set, and
    upgrade more and more of the packages that differ, by halves.
@@ -18,15 +18,17 @@ import pinsmith
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
-from pinsmith.commands.profiles import building, proving, set_view
-from pinsmith.commands.profiles.building import Start
-from pinsmith.commands.profiles.proving import JobFailed
+from pinsmith.commands.profiles import proof, scratch_image
+from pinsmith.commands.profiles.proof import JobFailed
+from pinsmith.commands.profiles.scratch_image import Start
 from pinsmith.knowledge import profiles, proven
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.proven import ProvenSet
-from pinsmith.output import files
+from pinsmith.knowledge.toml import FORMAT
+from pinsmith.output import files, toml
 from pinsmith.session.options import Options
 
+_SET_HEADER = "# Written by `pinsmith profiles certify`, after the job passed. Do not edit it."
 _PACKAGE = os.path.dirname(os.path.abspath(pinsmith.__file__))
 
 
@@ -62,8 +64,27 @@ def certify(reference: str, start: Start, options: Options, progress: Progress) 
         return replace(certificate, failure=error.message, hint=error.hint, broken_by=broken_by)
     except (NoPlan, OperationFailed) as error:
         return replace(certificate, failure=error.message, hint=error.hint)
-    files.save(path, set_view.as_toml(passed))
+    files.save(path, _as_toml(passed))
     return replace(certificate, proven=passed)
+
+
+def _as_toml(passed: ProvenSet) -> str:
+    """Return the file that `knowledge/proven.py` reads."""
+    facts = {
+        "format": FORMAT,
+        "day": passed.day,
+        "python": passed.python,
+        "device": passed.device,
+        "torch_stands_in_for": passed.torch_stands_in_for or None,
+        "fingerprint": passed.fingerprint or None,
+        "loaded": passed.loaded,
+        "jobs": passed.jobs,
+    }
+    lines = [_SET_HEADER, *toml.pairs(facts)]
+    tables = {"skipped": dict(passed.skipped), "torch": passed.torch, "packages": passed.packages}
+    for name, table in tables.items():
+        lines += toml.section(f"[{name}]", table)
+    return "\n".join(lines) + "\n"
 
 
 @dataclass
@@ -81,12 +102,12 @@ class _Runs:
     def run(self, upgrades: tuple[str, ...] | None = None) -> ProvenSet:
         """Build and run with the newest releases or, given `upgrades`, with the proven set but for those."""
         options = replace(self.options, upgrade_packages=upgrades or ())
-        with building.built(options, self.start, upgrades is not None, self.progress) as built:
+        with scratch_image.built(options, self.start, upgrades is not None, self.progress) as built:
             self._installed[upgrades] = {pin.name: pin.version for pin in built.plan.pins}
-            unproven = proving.describe(built, self.start)
+            unproven = proof.describe(built, self.start)
             same = self._same_run(unproven)
             if same is None:
-                return proving.run_job(built, unproven, self.command, self.progress)
+                return proof.run_job(built, unproven, self.command, self.progress)
         self.progress.tell(f"The same job passed in the same image today, for {same.profile}.")
         return replace(unproven, loaded=same.loaded, jobs=same.jobs, skipped=same.skipped)
 

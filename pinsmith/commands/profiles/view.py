@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from pinsmith.base.advice import advice
 from pinsmith.base.credentials import without_secrets
 from pinsmith.base.text import listed
-from pinsmith.commands.profiles import set_view
 from pinsmith.knowledge import proven
 from pinsmith.knowledge.profiles import Profile
+from pinsmith.knowledge.proven import EMPTY, ProvenSet
 from pinsmith.knowledge.toml import FORMAT
+from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, toml
 from pinsmith.output.quoting import comment
 from pinsmith.output.suggestions import ExactCommand
@@ -27,7 +28,7 @@ _NAME_WIDTH = 23  # room for the longest name of a shipped profile
 def show_list(profiles: Iterable[Profile]) -> None:
     """Print each profile's name, its description, and when and on what it was proven."""
     for profile in profiles:
-        lines = [f"Proven {set_view.summary(each)}." for each in proven.own_sets(profile)]
+        lines = [f"Proven {_set_summary(each)}." for each in proven.own_sets(profile)]
         text = "\n".join([profile.description, *(lines or ["Not proven."])])
         console.say(text, "bold", label=profile.name, indent=_NAME_WIDTH)
 
@@ -35,7 +36,7 @@ def show_list(profiles: Iterable[Profile]) -> None:
 def show_certificate(certificate: Certificate) -> None:
     """Print the set that was written, or the failure and the release that caused it."""
     if certificate.proven:
-        console.conclude(True, f"{certificate.profile}: proven {set_view.summary(certificate.proven)}")
+        console.conclude(True, f"{certificate.profile}: proven {_set_summary(certificate.proven)}")
         console.tell(f"Wrote {certificate.path}.")
         return
     cause = f" is broken by {listed(certificate.broken_by)}" if certificate.broken_by else ""
@@ -47,7 +48,7 @@ def certificates_json(certificates: Sequence[Certificate]) -> dict[str, Any]:
     """Return the certificates as `--json` prints them."""
     rows = []
     for each in certificates:
-        rows.append({**asdict(each), "proven": set_view.as_json(each.proven) if each.proven else None})
+        rows.append({**asdict(each), "proven": _set_as_json(each.proven) if each.proven else None})
     return {"ok": all(each.proven for each in certificates), "certified": rows}
 
 
@@ -78,7 +79,7 @@ def show_audits(audits: Iterable[Audit]) -> None:
 def profile_json(profile: Profile) -> dict[str, Any]:
     """Return a profile as `--json` prints it."""
     resolved = str(profile.resolved) if profile.resolved else None
-    sets = [set_view.as_json(each) for each in proven.own_sets(profile)] if profile.files else []
+    sets = [_set_as_json(each) for each in proven.own_sets(profile)] if profile.files else []
     return {"name": profile.name, **_table(profile), "resolved": resolved, "proven": sets}
 
 
@@ -135,3 +136,30 @@ def _table(profile: Profile) -> dict[str, Any]:
 
 def _without_empty(table: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if value}
+
+
+def _set_summary(passed: ProvenSet) -> str:
+    """Say when and on what the set was proven, and by which jobs."""
+    setting = [f"Python {passed.python}"]
+    if TORCH in passed.torch:
+        stand_in = f" in place of {passed.torch_stands_in_for}" if passed.torch_stands_in_for else ""
+        setting.append(f"torch {passed.torch[TORCH]}{stand_in}")
+    start = "an empty image" if passed.start == EMPTY else passed.start
+    jobs = listed(passed.jobs, len(passed.jobs)) or "imports only"
+    return f"{passed.day} from {start} ({', '.join([*setting, passed.device])}): {jobs}"
+
+
+def _set_as_json(passed: ProvenSet) -> dict[str, Any]:
+    """Return all but the versions of the packages, which are in the file."""
+    return {
+        "start": passed.start,
+        "day": str(passed.day),
+        "python": passed.python,
+        "device": passed.device,
+        "torch": passed.torch.get(TORCH),
+        "torch_stands_in_for": passed.torch_stands_in_for or None,
+        "imports_only": not passed.jobs,
+        "loaded": list(passed.loaded),
+        "jobs": list(passed.jobs),
+        "skipped": [{"check": name, "reason": reason} for name, reason in passed.skipped],
+    }

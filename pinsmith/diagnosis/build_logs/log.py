@@ -12,9 +12,8 @@ from pinsmith.base import versions
 from pinsmith.base.text import normalise
 from pinsmith.checks.finding import Finding
 from pinsmith.diagnosis import log_python
-from pinsmith.knowledge import build_logs
 from pinsmith.knowledge.goal import Knowledge
-from pinsmith.knowledge.symptoms import shows
+from pinsmith.knowledge.symptoms import BuildLogTable, load_build_logs, shows
 
 NAME = r"[A-Za-z0-9][\w.-]{0,99}"
 _WIDEST = 50_000  # characters of a line; pip lists every release of a package in one
@@ -57,9 +56,9 @@ class BuildLog:
     knowledge: Knowledge
 
     @cached_property
-    def table(self) -> build_logs.BuildLogTable:
+    def table(self) -> BuildLogTable:
         """The known errors and tools."""
-        return build_logs.load()
+        return load_build_logs()
 
     @cached_property
     def raw_lines(self) -> list[str]:

@@ -19,8 +19,7 @@ from pinsmith.diagnosis import tracebacks
 from pinsmith.diagnosis.build_logs import conflicts, demands, releases, source_builds
 from pinsmith.diagnosis.build_logs.log import NAME, BuildLog, Stop
 from pinsmith.diagnosis.failure import Failure
-from pinsmith.knowledge.build_logs import KnownError
-from pinsmith.knowledge.symptoms import shows
+from pinsmith.knowledge.symptoms import KnownError, shows
 
 _LONGEST_QUOTE = 240
 _JOBS_EXCEPTION = re.compile(r"(?!ERROR: |WARNING: |pip\.).{0,200}\w(?:Error|Exception): ")

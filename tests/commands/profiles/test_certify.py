@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from pinsmith.base.errors import BadInput
-from pinsmith.commands.profiles import building, proving
-from pinsmith.commands.profiles.building import Start
+from pinsmith.commands.profiles import proof, scratch_image
 from pinsmith.commands.profiles.certify import certify
+from pinsmith.commands.profiles.scratch_image import Start
 from pinsmith.knowledge import profiles, proven
 from pinsmith.output import console
 from pinsmith.session.options import Options
@@ -95,7 +95,7 @@ def test_a_profile_with_nothing_to_run_proves_nothing(write):
 def test_from_a_list_only_what_the_job_touches_is_installed_and_it_stays(index, write):
     index.add("lib", "2.0")
     listed = write("our image.txt", "lib==1.0\nunrelated==3.0\n")
-    certificate = run(start=building.read_start(str(listed)))
+    certificate = run(start=scratch_image.read_start(str(listed)))
     assert certificate.proven.packages == {"app": "1.0", "lib": "1.0", "other": "1.0"}
     assert certificate.path.endswith("proven/ours.our-image.toml")
     assert "unrelated" not in index.asked_about
@@ -105,10 +105,12 @@ def test_a_set_says_which_build_its_torch_stands_in_for(index, write):
     index.add("torch", "2.11.0", ["nvidia-cuda-runtime==13.0.96"], cuda="13.0")
     index.add("nvidia-cuda-runtime", "13.0.96")
     write("gpu.toml", 'format = 1\n[torch]\naccept = ">=2"\n')
-    start = building.read_start(str(write("list.txt", "torch==2.11.0+cu128\nnvidia-cuda-runtime==12.8.90\n")))
+    start = scratch_image.read_start(
+        str(write("list.txt", "torch==2.11.0+cu128\nnvidia-cuda-runtime==12.8.90\n"))
+    )
     options = Options(no_rules=True, profile="gpu.toml", python_version=PYTHON)
-    with building.built(options, start, False, console) as built:
-        described = proving.describe(built, start)
+    with scratch_image.built(options, start, False, console) as built:
+        described = proof.describe(built, start)
     assert described.torch == {"nvidia-cuda-runtime": "13.0.96", "torch": "2.11.0+cu130"}
     assert (described.packages, described.torch_stands_in_for) == ({}, "2.11.0+cu128")
 
@@ -116,10 +118,14 @@ def test_a_set_says_which_build_its_torch_stands_in_for(index, write):
 def test_a_list_gets_its_own_build_of_torch_where_that_can_be_had(torch_index, write):
     torch_index.add("torch", "2.11.0+cu128")
     torch_index.add("torchvision", "0.26.0+cu128", ["torch==2.11.0"])
-    start = building.read_start(str(write("list.txt", "torch==2.11.0+cu128\ntorchvision==0.26.0+cu128\n")))
-    with building.built(Options(profile="ours.toml", python_version=PYTHON), start, False, console) as built:
+    start = scratch_image.read_start(
+        str(write("list.txt", "torch==2.11.0+cu128\ntorchvision==0.26.0+cu128\n"))
+    )
+    with scratch_image.built(
+        Options(profile="ours.toml", python_version=PYTHON), start, False, console
+    ) as built:
         assert built.context.snapshot.packages["torchvision"].version == "0.26.0+cu128"
-        assert proving.describe(built, start).torch_stands_in_for == ""
+        assert proof.describe(built, start).torch_stands_in_for == ""
 
 
 def test_the_same_job_in_the_same_image_is_not_run_twice(index, write, tmp_path):

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pinsmith._api import child, stale
-from pinsmith._api.display import Display, notebook_shell
+from pinsmith._api.child import Display, notebook_shell
 from pinsmith.base import errors
 from pinsmith.base.text import listed, printable
 

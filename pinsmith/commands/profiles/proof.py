@@ -15,12 +15,12 @@ from pinsmith.base.errors import BadInput, Unfit
 from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import NOTE, Report
-from pinsmith.commands.profiles.building import Built, Start
+from pinsmith.commands.profiles.scratch_image import Built, Start
 from pinsmith.deep import deep_check, pretrained
 from pinsmith.deep.choosing import all_steps
 from pinsmith.image import target
-from pinsmith.knowledge import smoke
 from pinsmith.knowledge.proven import ProvenSet
+from pinsmith.knowledge.step_table import jobs_for
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.repair import runner
 
@@ -92,7 +92,7 @@ def _fingerprint(built: Built) -> str:
         sorted(map(str, case.snapshot.packages.values())),
         sorted(case.closure),
         [step.code for step in all_steps(case, smoke=True)],
-        [job.model for job in smoke.jobs_for(case.stacks)],
+        [job.model for job in jobs_for(case.stacks)],
         sorted(built.plan.env),
         [redact_all(value or "") for _, value in sorted(built.plan.env.items())],
     )

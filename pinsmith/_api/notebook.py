@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pinsmith._api import child
-from pinsmith._api.display import Display
+from pinsmith._api.child import Display
 from pinsmith.base.errors import BadInput
 
 _ANSWERED = (0, 1)  # the exit codes with a cause, and without one

@@ -72,7 +72,7 @@ def built(options: Options, start: Start, follows_sets: bool, progress: Progress
         _scratch(start.folder) as scratch,
         venv.fresh(options, InstallOptions(venv=os.path.join(scratch, "venv")), progress) as folder,
     ):
-        builder = _Builder(replace(options, python=folder, python_version=None), follows_sets, progress)
+        builder = _ImageBuilder(replace(options, python=folder, python_version=None), follows_sets, progress)
         if start.listed:
             builder.install_start(start.listed)
         plan = builder.install_profile()
@@ -100,7 +100,7 @@ def _python_version(options: Options, start: Start) -> str | None:
 
 
 @dataclass(frozen=True)
-class _Builder:
+class _ImageBuilder:
     options: Options
     follows_sets: bool
     progress: Progress
