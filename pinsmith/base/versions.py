@@ -34,6 +34,11 @@ def split_label(text: str) -> tuple[str, str]:
     return public, label
 
 
+def public(text: str) -> Version:
+    """Parse a version without its build label. One that is not valid counts as the oldest."""
+    return version(split_label(text)[0]) or Version("0")
+
+
 @cache
 def requirement(text: str) -> Requirement | None:
     """Parse a requirement. None if it is not valid. The result is shared: do not change it."""

@@ -38,7 +38,7 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Write the lock, and say what is in it."""
-    from pinsmith.lock import locking, writer
+    from pinsmith.lock import maker, pylock
     from pinsmith.output.plan import plan_json
 
     path = args.output
@@ -49,8 +49,8 @@ def run(args: Namespace) -> int:
         message = "the lock and the JSON cannot both go to standard output"
         raise BadInput(message, "Leave out --json, or give --output a file.")
 
-    lock, plan = locking.make(arguments.options(args), path, args.wheelhouse, console)
-    files.save(path, writer.render(lock))
+    lock, plan = maker.lock_image(arguments.options(args), path, args.wheelhouse, console)
+    files.save(path, pylock.render(lock))
 
     if to_stdout:
         console.tell(

@@ -15,7 +15,7 @@ from typing import NoReturn
 from pinsmith import __version__
 from pinsmith.base import credentials
 from pinsmith.base.errors import BadInput, NoPlan, suggest
-from pinsmith.cli import carried_flags, commands, failures, project_image, spelling
+from pinsmith.cli import commands, failures, project_image, suggestions
 from pinsmith.cli.commands import COMMANDS, REQUIRE
 from pinsmith.cli.syntax import build_parser
 from pinsmith.output import console, settings, streams
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line, and return its exit code."""
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
     streams.protect()
-    settings.use(spelling.settings_for_caller())
+    settings.use(suggestions.settings_for_caller())
     words = list(sys.argv[1:] if argv is None else argv)
     for word in words:
         if "://" in word:
@@ -101,7 +101,7 @@ def _parse_and_run(name: str, words: list[str], program: list[str]) -> int:
     except SystemExit:  # argparse has printed the help
         return 0
     project_image.choose(name, args)
-    add_flags = partial(carried_flags.add_to, given=carried_flags.collect(syntax, args))
+    add_flags = partial(suggestions.with_flags, given=suggestions.carried_flags(syntax, args))
     settings.use(replace(settings.current(), quiet=args.quiet, add_flags=add_flags))
     return commands.run(name, args)
 
@@ -110,11 +110,9 @@ def _guess_what_was_meant(error: BadInput | NoPlan, words: list[str], program: l
     """Replace the error's hint, if a typing mistake explains the error."""
     if words[0] == REQUIRE or failures.open_journal():
         return
-    from pinsmith.cli import did_you_mean
-
     if program:
         words = [*words, "--", *program]
-    hint = did_you_mean.hint(words, error)
+    hint = failures.did_you_mean(words, error)
     if hint:
         error.advice = hint
 

@@ -9,7 +9,7 @@ from pinsmith.cli import flags
 from pinsmith.cli.syntax import Syntax
 from pinsmith.output import console
 from pinsmith.session.holding import hold_image
-from pinsmith.transaction import undo
+from pinsmith.transaction import recovery
 
 SYNTAX = Syntax(
     usage="[options]",
@@ -22,7 +22,7 @@ def run(args: Namespace) -> int:
     """Undo the last change, and say what was put back."""
     with hold_image(args.python, console) as held:
         # Taking the lock restores an interrupted install. Then that was the change to undo.
-        entry = undo.undo(held.state, held.recovered)
+        entry = recovery.undo(held.state, held.recovered)
     site = held.state.site
 
     if entry is None:

@@ -1,21 +1,22 @@
-"""What training needs from the machine besides packages."""
+"""What training needs from the machine besides packages. No library is loaded, so CUDA does not start."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
+import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 
 from pinsmith.base import folders
 from pinsmith.base.text import read
-from pinsmith.image import loader
 from pinsmith.image.collector import can_write
 from pinsmith.image.snapshot import Host
 
 _CUDA_LIBRARY = re.compile(r"lib(cu|nvJ|nccl)\w*\.so\.\d+")
 _SYSTEM_MOUNT = re.compile(r"/(proc|sys|dev|etc|run|usr|lib|lib64|bin|sbin|var|boot|snap)(/|$)|/$")
+_TIMEOUT = 5
 
 
 def examine(python_h: bool) -> Host:
@@ -64,7 +65,7 @@ def _has_name(uid: int) -> bool:
 def _libraries_on_path() -> list[str]:
     """Return the CUDA libraries on LD_LIBRARY_PATH, each under the file name that has its full version."""
     paths = []
-    for folder in loader.path_folders():
+    for folder in _path_folders():
         with suppress(OSError):
             for name in filter(_CUDA_LIBRARY.fullmatch, sorted(os.listdir(folder))):
                 real_name = os.path.basename(os.path.realpath(os.path.join(folder, name)))
@@ -101,3 +102,32 @@ def _mounts() -> tuple[str, ...]:
         if file_system not in ("tmpfs", "overlay") and not _SYSTEM_MOUNT.match(point):
             points.add(point)
     return tuple(sorted(points))
+
+
+def _path_folders() -> list[str]:
+    """Return the folders on LD_LIBRARY_PATH, in order."""
+    return [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
+
+
+def cached_libraries() -> list[str]:
+    """Return the paths in ldconfig's cache, in the loader's order. This starts a process."""
+    program = shutil.which("ldconfig") or "/sbin/ldconfig"  # only root has /sbin on PATH
+    try:
+        done = subprocess.run(
+            [program, "-p"], stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_TIMEOUT
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return re.findall(r" => (/.*)", done.stdout)
+
+
+def find_library(name: str) -> str | None:
+    """Return the real file that the loader takes for a library: from LD_LIBRARY_PATH, or its cache."""
+    for folder in _path_folders():
+        path = os.path.join(folder, name)
+        if os.path.exists(path):
+            return os.path.realpath(path)
+    for path in cached_libraries():
+        if os.path.basename(path) == name and os.path.exists(path):
+            return os.path.realpath(path)
+    return None

@@ -15,10 +15,9 @@ from pinsmith.base.text import normalise
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index import stubs
 from pinsmith.index.indexed_uv import IndexedUv
-from pinsmith.index.pins import Pin
+from pinsmith.index.pins import Pin, SourceReader
 from pinsmith.index.platforms import target_flags
 from pinsmith.index.private_packages import PrivatePackages, is_installed
-from pinsmith.index.pylock import SourceReader
 from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv
 from pinsmith.knowledge import toml
 from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import configparser
 import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pinsmith.base import credentials
+from pinsmith.base import credentials, folders
 from pinsmith.base.errors import BadInput
+from pinsmith.base.text import read_text
 from pinsmith.base.urls import local_path
 from pinsmith.checks.finding import Skipped
-from pinsmith.index import pip_config, uv, uv_config
+from pinsmith.index import uv, uv_config
 from pinsmith.index.model import Index, Setting, as_url, checked_url
+from pinsmith.index.uv import is_on
 from pinsmith.index.uv_config import UvConfig
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.requirements import reader
@@ -44,6 +47,8 @@ _PIP_NUMBERS = {
 }
 # Every value that pip's settings and the requirements files give to each option, the weakest first.
 PipOptions = Mapping[str, list[Setting]]
+_SECTIONS = ("global", "install")  # the later one wins, whichever file it is in
+_OFF = ("0", "false", "no", "off", "n", "f")
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class IndexSettings:
 def load(executable: str | None, from_files: Iterable[tuple[str, Setting]] = ()) -> IndexSettings:
     """Read every setting. `from_files` are the options in requirements files, which beat all others."""
     from_files = list(from_files)
-    pip = {option: [setting] for option, setting in pip_config.read(executable).items()}
+    pip = {option: [setting] for option, setting in _read_pip(executable).items()}
     for option, setting in from_files:
         pip.setdefault(option, []).append(setting)
     config = uv_config.read()
@@ -96,7 +101,7 @@ def load(executable: str | None, from_files: Iterable[tuple[str, Setting]] = ())
 
 def pip_settings(executable: str | None) -> dict[str, str]:
     """Return the values that `pip install` would use in that interpreter."""
-    return {option: setting.value for option, setting in pip_config.read(executable).items()}
+    return {option: setting.value for option, setting in _read_pip(executable).items()}
 
 
 def _default_index(pip: PipOptions, config: UvConfig, from_files: list[tuple[str, Setting]]) -> Index | None:
@@ -166,7 +171,7 @@ def _flags(pip: PipOptions, no_index: bool) -> list[str]:
 
 def _is_on(pip: PipOptions, option: str) -> bool:
     """In a requirements file, a switch has no value."""
-    return any(not setting.value or pip_config.is_switched_on(setting) for setting in pip.get(option, ()))
+    return any(not setting.value or _is_switched_on(setting) for setting in pip.get(option, ()))
 
 
 def _variable(name: str) -> list[Setting]:
@@ -218,3 +223,77 @@ def _read_constraints(places: list[Setting], skipped: list[Skipped]) -> tuple[Re
         else:
             skipped.append(Skipped("constraints", f"your settings name {place}, which is not a file here"))
     return tuple(requirement_set.constraints)
+
+
+def _read_pip(executable: str | None) -> dict[str, Setting]:
+    """Read the settings for that interpreter, by pip's long option names. Variables beat files."""
+    files = [(path, _parse_pip_file(path)) for path in _pip_files(executable) if os.path.isfile(path)]
+    settings: dict[str, Setting] = {}
+    for section in _SECTIONS:
+        settings |= _read_section(files, section)
+    for name, value in os.environ.items():
+        if name.startswith("PIP_") and value:
+            settings[_option(name.removeprefix("PIP_"))] = Setting(value, name)
+    return settings
+
+
+def _is_switched_on(setting: Setting | None) -> bool:
+    """Read a switch. Like pip, refuse a value that is neither on nor off."""
+    if setting is None or setting.value.strip().lower() in _OFF:
+        return False
+    if is_on(setting.value):
+        return True
+    raise BadInput(
+        f"{setting.origin} is {setting.value!r}, which is neither true nor false",
+        "Write true or false. pip allows a comment only on a line of its own.",
+    )
+
+
+def _read_section(files: list[tuple[str, configparser.RawConfigParser]], section: str) -> dict[str, Setting]:
+    settings = {}
+    for path, parser in files:
+        if not parser.has_section(section):
+            continue
+        for key, value in parser.items(section):
+            option = _option(key)
+            if value:
+                settings[option] = Setting(value, f"{option} in {path}")
+            else:  # an empty value cancels that of an earlier file
+                settings.pop(option, None)
+    return settings
+
+
+def _option(key: str) -> str:
+    return key.lower().replace("_", "-").removeprefix("--")
+
+
+def _parse_pip_file(path: str) -> configparser.RawConfigParser:
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read_string(read_text(path), path)
+    except configparser.MissingSectionHeaderError as error:
+        message = f"cannot read pip's settings: line {error.lineno} of {path} is outside any section"
+        raise BadInput(message, "Start the file with: [global]") from None
+    except configparser.ParsingError as error:
+        # The error's own text repeats the line, which may hold a password.
+        message = f"cannot read pip's settings: line {error.errors[0][0]} of {path} is not `name = value`"
+        raise BadInput(message, "Correct that line.") from None
+    return parser
+
+
+def _pip_files(executable: str | None) -> list[str]:
+    """List pip's files, the weakest first."""
+    named = os.environ.get("PIP_CONFIG_FILE", "")
+    if named == os.devnull:
+        return []
+    shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
+    paths = [os.path.join(folder, "pip", "pip.conf") for folder in shared]
+    paths.append("/etc/pip.conf")
+    if not os.path.exists(named):
+        own = os.environ.get("XDG_CONFIG_HOME") or folders.in_home(".config")
+        paths.append(folders.in_home(".pip", "pip.conf") or "")
+        if own:
+            paths.append(os.path.join(own, "pip", "pip.conf"))
+    if executable:
+        paths.append(os.path.join(os.path.dirname(os.path.dirname(executable)), "pip.conf"))
+    return [*paths, named]

@@ -24,10 +24,10 @@ def read_lock(path: str | None, options: Options) -> Lock | None:
     if not path:
         return None
     from pinsmith.base import versions
-    from pinsmith.lock import reader
+    from pinsmith.lock import pylock
 
     unlocked = {versions.name_in(text) for text in (*options.omits, *options.overrides)}
-    return reader.load(path).without(unlocked)
+    return pylock.load(path).without(unlocked)
 
 
 def load(options: Options, lock_path: str | None) -> Context:
@@ -39,9 +39,9 @@ def load_with(options: Options, lock: Lock | None) -> Context:
     """Load the image. With a lock, the Context carries it to `gate` and `plan`."""
     if lock is None:
         return load_context(options)
-    from pinsmith.lock import lock_context
+    from pinsmith.lock import drift
 
-    return lock_context.load(options, lock)
+    return drift.load_locked(options, lock)
 
 
 def gate(context: Context) -> Report:
@@ -63,7 +63,7 @@ def plan(
 ) -> tuple[Plan, Uv]:
     """Return the plan to install, and the uv that can fetch its files."""
     from pinsmith.lock import lock_planner
-    from pinsmith.lock.lock_context import LockContext
+    from pinsmith.lock.drift import LockContext
     from pinsmith.session import planning
 
     if not isinstance(context, LockContext):

@@ -15,19 +15,82 @@ from dataclasses import replace
 from pinsmith.base import urls, versions
 from pinsmith.base.credentials import references, strip_credentials, without_secrets
 from pinsmith.base.errors import PinsmithError
-from pinsmith.base.text import listed
+from pinsmith.base.progress import Progress
+from pinsmith.base.text import counted, listed
 from pinsmith.base.urls import local_path
 from pinsmith.checks.case import Case
+from pinsmith.checks.gate import check
 from pinsmith.image.snapshot import Choices, Hardware, Interpreter, Package
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.session import IndexSession
 from pinsmith.index.web import Web
 from pinsmith.knowledge.requirement import Requirement
-from pinsmith.lock import fetch
+from pinsmith.lock import locked_files
 from pinsmith.lock.model import OWN_NAME, Lock
 from pinsmith.planner.plan import Plan
+from pinsmith.planner.planner import on_planned_hardware
+from pinsmith.session import planning
+from pinsmith.session.context import Context, load_context
+from pinsmith.session.options import Options
+from pinsmith.transaction import journal
+from pinsmith.transaction.state import State
 
 _FULL_COMMIT = 40  # hexadecimal digits
+
+
+def lock_image(options: Options, path: str, folder: str | None, progress: Progress) -> tuple[Lock, Plan]:
+    """Return the lock to write at `path`, and the plan that it locks. `folder` is a wheelhouse to fill."""
+    context = load_context(options)
+    with planning.index_session(context, progress) as index_session:
+        plan = _plan_without_changes(context)
+        if plan is None:
+            plan = planning.make(context, index_session, progress)
+        plan = replace(plan, env=context.snapshot.choices.persisted_env | plan.env)
+
+        with progress.working(f"Finding the files of {counted(len(plan.predicted.packages), 'package')}"):
+            lock, lock_notes = make(path, plan, context.case, index_session, _removed_earlier(context))
+        notes = [*plan.notes, *lock_notes, *index_session.notes(lock.pins)]
+        plan = replace(plan, notes=tuple(dict.fromkeys(notes)))
+        for note in plan.notes:
+            progress.tell(note)
+
+        if folder:
+            lock = locked_files.fill_wheelhouse(lock, folder, index_session, progress)
+    return lock, plan
+
+
+def _plan_without_changes(context: Context) -> Plan | None:
+    """The image as it is, if it passes the check and the user asks for nothing new.
+
+    A real plan would also fix warnings, and so lock something other than what was seen to work.
+    """
+    if _asks_for_something(context) or not context.snapshot.python.version:
+        return None
+    env = context.case.goal.env
+    case, hardware_notes = on_planned_hardware(context.case)
+    snapshot = replace(case.snapshot, env=case.snapshot.env | env)
+    report = check(replace(case, snapshot=snapshot))
+    if not report.ok:
+        return None
+    notes = (*context.notes, *hardware_notes)
+    return Plan(context.snapshot, snapshot, case.goal, env=env, report=report, notes=notes)
+
+
+def _asks_for_something(context: Context) -> bool:
+    options, requested = context.options, context.requested
+    by_flags = (options.profile, options.model, options.overrides, options.omits)
+    return any((*by_flags, requested.required, requested.constraints))
+
+
+def _removed_earlier(context: Context) -> list[str]:
+    """What the last install removed. Another copy of the unrepaired image still has it."""
+    target = context.snapshot.python.target
+    if context.snapshot.origin or not target:
+        return []
+    state = State(target)
+    if not state.has_last:
+        return []
+    return [package.name for package in journal.read(state.last).packages if package.after is None]
 
 
 def make(
@@ -126,7 +189,7 @@ def _pins_of_kept(case: Case, packages: list[Package], index_session: IndexSessi
             local_hashes[name] = pin.wheels[0].sha256
             wanted[name] = pin.version
 
-    for name, pin in fetch.on_indexes(index_session, wanted, case.knowledge.torch.family).items():
+    for name, pin in locked_files.on_indexes(index_session, wanted, case.knowledge.torch.family).items():
         hashes = {wheel.sha256 for wheel in pin.wheels}
         if name not in local_hashes or local_hashes[name] in hashes:
             pins[name] = pin
@@ -169,7 +232,7 @@ def _with_hashes(pin: Pin, web: Web) -> Pin:
     def hashed(file: File) -> File:
         if file.sha256:
             return file
-        return replace(file, sha256=fetch.sha256(file.url, web))
+        return replace(file, sha256=locked_files.sha256(file.url, web))
 
     sdist = None
     if pin.sdist and (pin.sdist.sha256 or not pin.wheels):  # beside wheels, it is not worth a download

@@ -5,19 +5,21 @@ Results go to standard output, progress to standard error. Standard library only
 
 from __future__ import annotations
 
+import json
 import os
+import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
 from pinsmith.base import stages
-from pinsmith.base.advice import Prose
-from pinsmith.base.credentials import redact, strip_credentials
+from pinsmith.base.advice import Advice, Command, Prose, advice
+from pinsmith.base.credentials import SET, is_secret, redact, strip_credentials
 from pinsmith.base.errors import PinsmithError
 from pinsmith.base.text import printable
 from pinsmith.output import settings
-from pinsmith.output.json_text import to_json
 from pinsmith.output.suggestions import render
 
 INDENT = 9  # room for the longest label of a finding
@@ -25,6 +27,15 @@ PULSE = 15.0  # seconds between the lines that long work prints where there is n
 _REDRAW = 0.5  # seconds between the changes of a spinner's text
 _ERROR_INDENT = len("error: ")
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
+_SCHEMA = 1
+_VARIABLE_KEYS = ("env", "persisted_env")
+_PROSE_KEYS = ("message", "hint", "reason", "notes", "result", "detail", "failure")
+_WIDEST = 120
+_NARROWEST = 30
+_GLUE = "\0"  # stands for a space at which no line may end; `printable` leaves no NUL in the text
+_LEAD_IN = r"(?:Did you )?\b\w+: $"  # as in "fix: ", which stays on the line of its command
+_SHELL_FIX = r"fix: (?:eval|apt-get|ENV) [^,\n]*"
+_FLAG_WITH_VALUE = r"--[a-z-]+ (?:'[^'\n]*'|\S+)"
 
 
 def is_quiet() -> bool:
@@ -51,12 +62,7 @@ def say(
 ) -> None:
     """Print a paragraph, wrapped at a terminal. A label goes in the indent, and then it gets the style."""
     stream = stream or sys.stdout
-    if is_terminal(stream):
-        from pinsmith.output.wrapping import wrap  # a startup script has no terminal, and must start fast
-
-        lines = wrap(text, indent)
-    else:
-        lines = printable(render(text)).split("\n")
+    lines = _wrap(text, indent) if is_terminal(stream) else printable(render(text)).split("\n")
     body = ("\n" + " " * indent).join(lines)
     margin = " " * (indent - len(label))
     if label:
@@ -105,12 +111,12 @@ def write(text: str) -> None:
 
 def dumps(data: dict[str, Any]) -> str:
     """Return JSON for a file. Secret variables and the logins in URLs are left out; nothing else changes."""
-    return to_json(data, strip_credentials)
+    return _to_json(data, strip_credentials)
 
 
 def emit(data: dict[str, Any]) -> None:
     """Print JSON. Its prose is redacted, and its names and versions are never changed."""
-    write(to_json(data, redact))
+    write(_to_json(data, redact))
 
 
 def fail(error: PinsmithError, as_json: bool) -> None:
@@ -199,3 +205,57 @@ def _every(interval: float, report: Callable[[], None]) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
+
+
+def _to_json(data: dict[str, Any], clean_prose: Callable[[str], str]) -> str:
+    """Return the JSON text. Sentences go through `clean_prose`; other strings lose only a URL's login."""
+    return json.dumps(_public({"schema": _SCHEMA, **data}, "", clean_prose), indent=2) + "\n"
+
+
+def _public(value: Any, key: str, clean_prose: Callable[[str], str]) -> Any:
+    if isinstance(value, Command | Advice):
+        value = render(value)
+    if isinstance(value, str):
+        return clean_prose(value) if key in _PROSE_KEYS else strip_credentials(value)
+    if isinstance(value, list | tuple):
+        return [_public(item, key, clean_prose) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if key in _VARIABLE_KEYS:
+        return {name: _public_variable(name, item) for name, item in value.items()}
+    return {name: _public(item, name, clean_prose) for name, item in value.items()}
+
+
+def _public_variable(name: str, value: object) -> object:
+    if isinstance(value, str) and is_secret(name, value):
+        return SET
+    return value
+
+
+def _wrap(prose: Prose, indent: int) -> list[str]:
+    """Return printable lines that fit the terminal, when each is indented by `indent`."""
+    import textwrap  # here, since a startup script has no terminal, and must start fast
+
+    columns = min(shutil.get_terminal_size().columns, _WIDEST)
+    width = max(columns - indent, _NARROWEST)
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    lines = []
+    for paragraph in _glued_text(prose).split("\n"):
+        lines += wrapper.wrap(paragraph) or [""]
+    return [line.replace(_GLUE, " ") for line in lines]
+
+
+def _glued_text(prose: Prose) -> str:
+    text = ""
+    for part in advice(prose).parts:
+        piece = printable(render(part))
+        if isinstance(part, Command):
+            text = _glue(_LEAD_IN, text)
+            piece = piece.replace(" ", _GLUE)
+        text += piece
+    text = _glue(_SHELL_FIX, text)
+    return _glue(_FLAG_WITH_VALUE, text)
+
+
+def _glue(pattern: str, text: str) -> str:
+    return re.sub(pattern, lambda match: match[0].replace(" ", _GLUE), text)

@@ -26,6 +26,7 @@ from datetime import timedelta
 from packaging.specifiers import Specifier
 
 from pinsmith.base import versions
+from pinsmith.base.versions import public
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Package
 from pinsmith.index.resolver import Resolution, Resolver, ResolveRequest
@@ -33,7 +34,6 @@ from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.planner.fewest_changes import FewestChanges
 from pinsmith.planner.newest import NEWEST, Newest, floor
-from pinsmith.planner.proven_sets import public
 
 ConstraintsByOwner = dict[str, list[Requirement]]
 

@@ -16,6 +16,7 @@ from dataclasses import replace
 from pinsmith.base import ranges, versions
 from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import listed
+from pinsmith.base.versions import public
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Skipped
 from pinsmith.checks.graph import Dependency, Graph
@@ -29,7 +30,6 @@ from pinsmith.planner import collision, newest, reasons
 from pinsmith.planner.draft import Draft
 from pinsmith.planner.fewest_changes import is_same
 from pinsmith.planner.plan import HeldBack
-from pinsmith.planner.proven_sets import public
 
 
 def find(case: Case, draft: Draft, index_session: IndexSession) -> tuple[list[HeldBack], list[Skipped]]:

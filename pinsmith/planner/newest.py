@@ -19,12 +19,12 @@ from datetime import timedelta
 from packaging.version import Version
 
 from pinsmith.base import versions
+from pinsmith.base.versions import public
 from pinsmith.checks.case import Case
 from pinsmith.index.catalog import Release
 from pinsmith.index.resolver import Resolution, ResolveRequest
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
-from pinsmith.planner.proven_sets import public
 
 RECENT = timedelta(days=30)  # a release is recent if the best one is at most this much newer
 _BY_USER = (OriginKind.COMMAND_LINE, OriginKind.FILE, OriginKind.RECORDED)

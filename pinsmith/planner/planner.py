@@ -26,11 +26,11 @@ from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.requirement import OriginKind
 from pinsmith.knowledge.rules import Fix
-from pinsmith.planner import collision, held_back, listed_packages, prediction, proven, reasons, steps
+from pinsmith.planner import collision, held_back, listed_packages, proven, reasons
 from pinsmith.planner.collision import Unfixable
-from pinsmith.planner.draft import Draft, DraftMaker
+from pinsmith.planner.draft import Draft, DraftMaker, may_need_rebuild
 from pinsmith.planner.newest import Newest, is_by_user
-from pinsmith.planner.plan import Plan
+from pinsmith.planner.plan import Plan, changes_in, ordered_steps
 from pinsmith.planner.requests import ChosenFix
 
 MAX_DRAFTS = 60
@@ -61,7 +61,7 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
     best = search.with_fewer_warnings(best)
 
     pins = best.pins.values()
-    ordered = steps.ordered(case, pins, best.removed, index_session.no_build_isolation)
+    ordered = ordered_steps(case, pins, best.removed, index_session.no_build_isolation)
     reason_for = reasons.for_changes(case, best, index_session)
     proven_notes = proven.notes(case, best.job.request, best.job.resolution, best.pins, index_session)
     held, not_compared = held_back.find(case, best, index_session)
@@ -69,7 +69,7 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
         before=given.snapshot,
         predicted=best.predicted.snapshot,
         goal=case.goal,
-        changes=steps.changes(case, ordered, lambda name: reason_for[name]),
+        changes=changes_in(case, ordered, lambda name: reason_for[name]),
         steps=ordered,
         env=best.env,
         side_effects=_side_effects(best.report, old_findings),
@@ -292,7 +292,7 @@ def _build_notes(case: Case, draft: Draft) -> list[str]:
     from_source = [pin.name for pin in draft.pins.values() if pin.needs_build]
     if from_source:
         notes.append(f"{listed(from_source)} will be built from source.")
-    compiled = prediction.may_need_rebuild(case, draft.predicted)
+    compiled = may_need_rebuild(case, draft.predicted)
     if compiled:
         notes.append(f"torch changes, so the compiled code of {listed(compiled)} may need a rebuild.")
     return notes

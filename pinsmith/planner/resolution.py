@@ -7,7 +7,7 @@
 5. If uv took a companion in a build that does not suit torch, choose its build and go back to step 1.
 6. If PyTorch's index gives no such build, keep the installed one, and go back to step 1.
 
-A package such as flash-attn gets its maker's wheel in step 1 (see `prebuilt`).
+A package such as flash-attn gets its maker's wheel in step 1 (see `build_search`).
 
 Each repeat adds to what is known about the family, which is small. So the loop ends.
 """
@@ -29,13 +29,12 @@ from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import BuildFailed, Unsatisfiable
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.planner import constraints, listed_packages, requests
-from pinsmith.planner.build_search import TorchChoice
+from pinsmith.planner import listed_packages, requests
+from pinsmith.planner.build_search import Prebuilt, TorchChoice
 from pinsmith.planner.bystanders import must_change
 from pinsmith.planner.collision import Collision
 from pinsmith.planner.fewest_changes import is_same
 from pinsmith.planner.newest import Newest
-from pinsmith.planner.prebuilt import Prebuilt
 from pinsmith.planner.proven import Preference
 from pinsmith.planner.torch_family import TorchFamily
 
@@ -190,7 +189,7 @@ class JobResolver:
         if taken_back:  # they must go back no further than they have to
             request = self._newest.prepared(replace(request, moving=(*request.moving, *taken_back)))
             return self._resolve_within_tested(request, choices, leaving)
-        limits = constraints.tested_limits_of_moved(self._case, request, resolution)
+        limits = requests.tested_limits_of_moved(self._case, request, resolution)
         if limits:
             with suppress(Collision):
                 return self._resolve_within_tested(request.plus(constraints=limits), choices, leaving)
@@ -201,7 +200,7 @@ class JobResolver:
     ) -> tuple[Resolution, list[Requirement], tuple[str, ...]]:
         """Go below the floors of the shipped profiles only if nothing else resolves, and then say so."""
         case = self._case
-        floors = constraints.floors(case)
+        floors = requests.stack_floors(case)
         with suppress(Unsatisfiable):
             return *self._preference.resolve(request.plus(constraints=floors), leaving), ()
 

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from pinsmith.base import versions
-from pinsmith.checks import companions
+from pinsmith.base.errors import NoPlan
+from pinsmith.base.text import listed
+from pinsmith.checks import companions, hardware, windows
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import Finding
+from pinsmith.checks.finding import ERROR, Finding
+from pinsmith.image import builds
 from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolution
 from pinsmith.index.session import IndexSession
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH, is_official
 from pinsmith.planner.build_search import BuildSearch, TorchChoice
 from pinsmith.planner.fewest_changes import is_same
-from pinsmith.planner.held import with_build_label
-from pinsmith.planner.torch_selector import TorchSelector
+from pinsmith.planner.requests import with_build_label
+
+_KEPT = "the image's torch, which pinsmith keeps"
 
 
 class TorchFamily:
@@ -149,3 +154,208 @@ class TorchFamily:
         if build is None or not is_official(torch):
             return None
         return build.nearest_label
+
+
+# Keep the image's torch, or choose another build.
+#
+# 1. Keep the installed torch, unless the user, the profile, the platform or the hardware objects to it.
+# 2. If the user gives a URL for torch, take that.
+# 3. Never replace a source checkout unasked, and never guess a build for another vendor's device.
+# 4. Otherwise go through the candidates, best first. Take the first that meets every requirement:
+#    a. a build that is named in full: by the user, by the installed torch, or by the profile;
+#    b. a version that the user or uv wants, and that the tables do not list;
+#    c. the builds in the tables that run on this machine, nearest first.
+
+
+class TorchSelector:
+    """Chooses the torch of a plan. A candidate is a version with its label, such as `2.10.0+cu128`."""
+
+    def __init__(self, case: Case, index_session: IndexSession, search: BuildSearch) -> None:
+        self._case = case
+        self._index_session = index_session
+        self._search = search
+        self._table = case.knowledge.torch
+        self._installed = case.snapshot.packages.get(TORCH)
+        self._asked = [requirement for requirement in case.asked if requirement.name == TORCH]
+
+    def choose(self, is_needed: bool, reinstall: bool, uv_torch: str | None) -> TorchChoice | None:
+        """Return the torch that the image will have, if any. `uv_torch` is the version that uv would take."""
+        if TORCH in self._case.omitted:
+            return None
+        if self._installed is None:
+            # With nothing to go by, let uv resolve first and see which version it takes.
+            has_guidance = self._case.goal.profile or self._asked or uv_torch
+            if is_needed and has_guidance:
+                return self._new_torch("the image has no torch", uv_torch)
+            return None
+
+        objection = self._objection(self._installed)
+        if objection:
+            return self._new_torch(objection, uv_torch)
+        if reinstall or self._installed.problem:
+            return self._new_torch("torch's files are damaged", uv_torch)
+        return TorchChoice(self._installed, _KEPT)
+
+    def _objection(self, torch: Package) -> str | None:
+        """Say why the installed torch cannot stay, if it cannot."""
+        for requirement in self._asked:
+            if not windows.is_met(requirement, torch, self._case):
+                return f"{requirement.origin} asks for {requirement.text}"
+        if torch.parsed_version is None:
+            return "the version of the image's torch is not known"
+        return self._version_objection(torch.version) or self._hardware_objection(torch)
+
+    def _version_objection(self, version: str) -> str | None:
+        """Say why the profile or the hosted platform does not accept this version, if it does not."""
+        goal, platform = self._case.goal, self._case.platform
+        window = goal.windows.get(TORCH)
+        if window and TORCH not in goal.overridden and not versions.within(version, window.versions):
+            return f"{goal.profile} needs torch{window.versions}"
+        if platform is None or not platform.torch or hardware.PLATFORM_TORCH in goal.ignores:
+            return None
+        if not versions.within(version, platform.torch):
+            return f"a {platform.title} needs torch{platform.torch}"
+        return None
+
+    def _hardware_objection(self, torch: Package) -> str | None:
+        case = self._case
+        build = case.build_of(torch)
+        if build is None or case.other_device:
+            return None
+        for result in hardware.misfits(case.snapshot, self._table, torch, build):
+            if (
+                isinstance(result, Finding)
+                and result.severity == ERROR
+                and not result.is_waived(case.goal.ignores)
+            ):
+                return result.what
+        return None
+
+    def _new_torch(self, objection: str, uv_torch: str | None) -> TorchChoice:
+        """Steps 2 to 4. The objection to the installed torch becomes the reason for the change."""
+        for requirement in self._asked:
+            if requirement.parsed.url:
+                pin = self._index_session.resolver.alone([requirement.text])[TORCH]
+                package = self._index_session.metadata.of([pin])[0]
+                return TorchChoice(package, f"{requirement.origin} asks for it", pin)
+
+        installed = self._installed
+        asks_for_version = any(requirement.parsed.specifier for requirement in self._asked)
+        if installed and installed.from_source_tree and not asks_for_version:
+            message = f"{objection}, and it is a source checkout"
+            raise NoPlan(message, "To replace it, ask for torch==VERSION.")
+
+        if installed and self._case.other_device:
+            candidate = self._best_for_other_device(installed, objection)
+        else:
+            candidate = self._best_candidate(objection, uv_torch)
+        version, label = versions.split_label(candidate)
+        return replace(self._search.find(TORCH, f"=={version}", label), why=objection)
+
+    def _best_for_other_device(self, installed: Package, objection: str) -> str:
+        """Take only a build that the user names, or the image's own build in the version that they name."""
+        build = self._case.build_of(installed)
+        own_label = build.label if build and is_official(installed) else None
+        for exact in (*self._exact_versions(), installed.public_version):
+            version, label = versions.split_label(exact)
+            candidate = f"{version}+{label or own_label}"
+            if (label or own_label) and self._is_accepted(candidate, self._asked):
+                return candidate
+        raise NoPlan(
+            f"{objection}, but {installed} is for {self._case.other_device}, "
+            "and pinsmith does not choose such builds",
+            "Install the vendor's torch yourself, keep this one with --override torch, "
+            "or name a build: --override torch==VERSION+BUILD.",
+        )
+
+    def _best_candidate(self, objection: str, uv_torch: str | None) -> str:
+        requirements = list(self._asked)
+        for constraint in self._case.goal.constraints:
+            if constraint.name == TORCH:
+                requirements.append(constraint)
+        for candidate in self._candidates(uv_torch):
+            if self._is_accepted(candidate, requirements):
+                return candidate
+        raise self._no_torch(objection, requirements)
+
+    def _candidates(self, uv_torch: str | None) -> Iterator[str]:
+        profile = self._case.goal.profile
+        exact = self._exact_versions()
+        installed = self._installed_candidate()
+        preferred = profile.torch_install if profile else None
+
+        # The tables do not list every build, so one that is named in full goes first.
+        for candidate in (*exact, installed, preferred):
+            if candidate and self._runs_here(candidate):
+                yield candidate
+        for version in (*exact, uv_torch):
+            if version and not self._table.release(version):
+                yield version
+        yield from self._nearest_builds([preferred, installed, uv_torch])
+
+    def _nearest_builds(self, starts: Sequence[str | None]) -> Iterator[str]:
+        """List the builds that run here, from the first of `starts` that is known, or from the newest."""
+        newest = self._table.releases[-1].versions[-1]
+        start = next((start for start in starts if start), newest)
+        yield from hardware.fitting_builds(self._case.snapshot, self._table, start)
+
+    def _installed_candidate(self) -> str | None:
+        if self._installed is None:
+            return None
+        build = self._case.build_of(self._installed)
+        if build is None or not build.label:
+            return None
+        return f"{self._installed.public_version}+{build.label}"
+
+    def _exact_versions(self) -> list[str]:
+        """List the versions that the user pins torch to."""
+        exact = []
+        for requirement in self._asked:
+            for clause in requirement.parsed.specifier:
+                if clause.operator in ("==", "===") and "*" not in clause.version:
+                    exact.append(clause.version)
+        return exact
+
+    def _is_accepted(self, candidate: str, requirements: Sequence[Requirement]) -> bool:
+        if self._version_objection(candidate):
+            return False
+        return all(
+            versions.satisfies(candidate, requirement.parsed.specifier) for requirement in requirements
+        )
+
+    def _runs_here(self, candidate: str) -> bool:
+        """Whether the candidate names a build, and that build suits this Python, GPU and driver."""
+        snapshot = self._case.snapshot
+        version, label = versions.split_label(candidate)
+        build = builds.from_label(label) if label else None
+        if build is None:
+            return False
+        release, python = self._table.release(version), snapshot.python.version
+        if release and python and not versions.within(python, release.python):
+            return False
+        return hardware.runs(snapshot, self._table, Package(TORCH, version), build)
+
+    def _no_torch(self, objection: str, requirements: list[Requirement]) -> NoPlan:
+        message = f"{objection}, and no build of torch suits {listed(self._conditions(requirements), 9)}"
+        if len(self._case.snapshot.hardware.training_gpus) > 1:
+            hint = "Hide the card that should not train with CUDA_VISIBLE_DEVICES."
+        elif self._asked and TORCH in self._case.goal.windows:
+            hint = f"Loosen that pin, or beat the profile with --override '{self._asked[0].text}'."
+        else:
+            hint = "Use another profile or a newer driver, or name a build: --override torch==VERSION+BUILD."
+        return NoPlan(message, hint)
+
+    def _conditions(self, requirements: list[Requirement]) -> list[str]:
+        """Describe all that a build of torch has to suit."""
+        case = self._case
+        machine = case.snapshot.hardware
+        conditions = [str(requirement) for requirement in requirements]
+        if TORCH in case.goal.windows:
+            conditions.append(f"torch{case.goal.windows[TORCH].versions} (from {case.goal.profile})")
+        if case.platform and case.platform.torch:
+            conditions.append(f"torch{case.platform.torch} (on a {case.platform.title})")
+        conditions.append(f"Python {case.snapshot.python.version}")
+        conditions += [gpu.name for gpu in machine.training_gpus]
+        if machine.driver:
+            conditions.append(f"driver {machine.driver}")
+        return conditions

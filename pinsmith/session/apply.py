@@ -27,7 +27,7 @@ from pinsmith.planner.plan import Plan
 from pinsmith.session import verifying
 from pinsmith.session.context import Context
 from pinsmith.session.options import InstallOptions
-from pinsmith.transaction import own_files, transaction
+from pinsmith.transaction import transaction
 from pinsmith.transaction.state import State
 
 
@@ -58,7 +58,7 @@ def apply(
     A failed step raises `verifying.Rejected`.
     """
     refuse_if_protected(context.snapshot, install_options)
-    files = own_files.differing(context.snapshot.choices, choices)
+    files = transaction.own_files_for(context.snapshot.choices, choices)
     title = f"Fetching and compiling {counted(len(plan.pins), 'package')}" if plan.pins else "Preparing"
 
     def change_image(run_steps: bool) -> Report:

@@ -15,10 +15,12 @@ The profile is that of the last layer that names one. Ignores add up. For one pa
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 
-from pinsmith.base import versions
+from pinsmith.base import urls, versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed, normalise
@@ -27,10 +29,20 @@ from pinsmith.knowledge import profiles
 from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.requirement import COMMAND_LINE, RECORDED, Origin, OriginKind, Requirement
 from pinsmith.knowledge.stacks import Stack
-from pinsmith.requirements.model import RequirementSet
+from pinsmith.requirements.model import ALL, RequirementSet
+from pinsmith.session import tool_settings
 from pinsmith.session.options import Options
-from pinsmith.session.requested import read_requested
 from pinsmith.session.tool_settings import Settings
+
+_FILE_ENDINGS = (
+    ".in",
+    ".toml",
+    ".py",
+    ".ipynb",
+    ".lock",
+    ".yml",
+    ".yaml",
+)  # a package's name may end like this too
 
 
 def build_goal(
@@ -41,7 +53,7 @@ def build_goal(
     For `--profile auto` the Goal has no profile yet, since that choice depends on the project.
     """
     recorded = _recorded_choices(options, snapshot)
-    requested, files_of = read_requested(options, snapshot)
+    requested, files_of = _read_requested(options, snapshot)
     notes = [f"Skipped {origin}: {what}." for origin, what in requested.skipped]
     floors = _model_floors(options.model, notes)
 
@@ -89,9 +101,8 @@ def _recorded_choices(options: Options, snapshot: Snapshot) -> Choices:
         return Choices()
     if snapshot.origin or not snapshot.choices.origins:  # a saved image's files are on another machine
         return snapshot.choices
-    from pinsmith.session import forgetting  # here, since the gate seldom needs it
 
-    return forgetting.without_deleted_lines(snapshot.choices)
+    return _without_deleted_lines(snapshot.choices)
 
 
 def _origins(
@@ -201,3 +212,117 @@ def _model_stack(model: str | None) -> Stack | None:
     from pinsmith.project.models import model_lookup  # here, since the gate seldom needs it
 
     return model_lookup.find(model).stack
+
+
+# Forget a recorded requirement whose line was deleted from its file.
+#
+# A file that is gone, as after `docker build`, or that cannot be read, keeps its lines.
+
+
+def _without_deleted_lines(recorded: Choices) -> Choices:
+    """Return the choices without the requirements that none of their files asks for any more."""
+    read = cache(_lines_of_file)
+    kept = []
+    for text in recorded.requirements:
+        files = recorded.origins.get(text)
+        if not files or any(_may_hold(read(path), text) for path in files):
+            kept.append(text)
+    return replace(recorded, requirements=tuple(kept))
+
+
+def _lines_of_file(path: str) -> tuple[set[str], bool] | None:
+    """A file's requirements, and whether it has a line that cannot be compared. None if it is not known."""
+    if not os.path.isfile(path):
+        return None
+    from pinsmith.requirements import reader  # here, since the gate seldom needs it
+
+    asked = RequirementSet(extras=(ALL,), groups=(ALL,))
+    try:
+        reader.read_file(path, asked)
+        texts = {strip_credentials(requirement.text) for requirement in asked.required}
+        if os.path.basename(path) == "pyproject.toml":
+            settings = tool_settings.find(os.path.dirname(path))
+            texts.update(map(strip_credentials, settings.choices.requirements if settings else ()))
+    except BadInput:
+        return None
+    return texts, bool(asked.unnamed)
+
+
+def _may_hold(content: tuple[set[str], bool] | None, text: str) -> bool:
+    if content is None:
+        return True
+    texts, has_unnamed = content
+    if text in texts:
+        return True
+    if not _is_url(text):
+        return False
+    # A path may be spelled from another working folder, and a bare URL got its name from a build.
+    name = versions.name_in(text)
+    return has_unnamed or any(_is_url(other) and versions.name_in(other) == name for other in texts)
+
+
+def _is_url(text: str) -> bool:
+    parsed = versions.requirement(text)
+    return bool(parsed and parsed.url)
+
+
+def _read_requested(options: Options, snapshot: Snapshot) -> tuple[RequirementSet, dict[Requirement, str]]:
+    """Read the requirements, and give each bare URL the name of its package if that can be known.
+
+    Also return, for each requirement from a file that can be read again, the file that `-r` named.
+    """
+    requested = RequirementSet(extras=options.extras, groups=options.groups)
+    if not (options.requirement_files or options.constraint_files or options.requirements):
+        return requested, {}
+    from pinsmith.requirements import argument, reader  # here, since the gate seldom needs them
+
+    files: dict[Origin, str] = {}
+    for path in options.requirement_files:
+        reader.read_file(path, requested)
+        origins = [line.origin for line in requested.required] + [origin for _, origin in requested.unnamed]
+        for origin in origins:
+            files.setdefault(origin, _lasting_path(path))
+    for path in options.constraint_files:
+        reader.read_file(path, requested, constraints=True)
+    for text in options.requirements:
+        if _is_file(text):
+            raise BadInput(f"{text} is a file, not a package", f"To read it, pass -r {shlex.quote(text)}")
+        argument.add(text, COMMAND_LINE, requested)
+
+    still_unnamed = []
+    for url, origin in requested.unnamed:
+        name = _name_of(url, options, snapshot)
+        if name:
+            requested.required.append(Requirement(f"{name} @ {url}", origin))
+        else:
+            still_unnamed.append((url, origin))
+    requested.unnamed = still_unnamed
+    return requested, {line: files[line.origin] for line in requested.required if files.get(line.origin)}
+
+
+def _lasting_path(path: str) -> str:
+    """The absolute path of a file. It is empty for a pipe, or for standard input."""
+    path = os.path.abspath(path)
+    if not os.path.isfile(path) or path.startswith(("/dev/std", "/dev/fd/", "/proc/")):
+        return ""
+    return path
+
+
+def _is_file(argument: str) -> bool:
+    if argument.endswith(".txt"):
+        return True
+    return argument.endswith(_FILE_ENDINGS) and os.path.isfile(argument)
+
+
+def _name_of(url: str, options: Options, snapshot: Snapshot) -> str | None:
+    """The name of the package at a URL. Offline, it is None if only a build could tell."""
+    for package in snapshot.packages.values():
+        if package.url and urls.same_source(package.url, url):
+            return package.name
+    if options.offline:
+        from pinsmith.requirements import static_name
+
+        return static_name.of(url)
+    from pinsmith.session.resolving import name_of
+
+    return name_of(url, options, snapshot)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import csv
 import os
-from collections.abc import Collection
+import shutil
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from pinsmith.base.errors import OperationFailed
+from pinsmith.base.text import listed
 from pinsmith.image import records
 from pinsmith.image.records import Entry
 from pinsmith.image.snapshot import Interpreter, Package, Snapshot
-from pinsmith.transaction import ownership
+from pinsmith.transaction import filesystem, journal, moves, ownership
 from pinsmith.transaction.filesystem import bytecode_of, is_file, is_inside, walk
+from pinsmith.transaction.journal import OWN_FILES
+from pinsmith.transaction.staging import infos_in
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Departure:
         return _paths(self.leaving) | _paths(self.staying)
 
 
-def prefix_of(site: str, python: Interpreter) -> str:
+def _prefix_of(site: str, python: Interpreter) -> str:
     """The folder that takes the scripts and data of the packages in this site folder."""
     return python.prefixes.get(site) or records.usual_prefix(site)
 
@@ -45,7 +50,7 @@ def info_of(package: Package) -> str:
 
 def incoming(staged_site: str, site: str, python: Interpreter) -> dict[str, str]:
     """Map each destination in the image to the staged file that goes there."""
-    staged_prefix, prefix = records.usual_prefix(staged_site), prefix_of(site, python)
+    staged_prefix, prefix = records.usual_prefix(staged_site), _prefix_of(site, python)
     moves = {}
     for path in walk(staged_prefix):
         if path.startswith(staged_site + os.sep):
@@ -83,7 +88,7 @@ def _claims_on(paths: set[str], packages: list[Package], python: Interpreter) ->
     claims = {}
     for package in packages:
         location = package.location or ""
-        entries = ownership.files_of(info_of(package), prefix_of(location, python), tops[location])
+        entries = ownership.files_of(info_of(package), _prefix_of(location, python), tops[location])
         claimed = [entry for entry in entries if entry.path in paths]
         if claimed:
             claims[package] = claimed
@@ -101,7 +106,7 @@ def _top_level_names(paths: set[str], location: str) -> set[str]:
 
 def _existing_files(package: Package, python: Interpreter) -> list[Entry]:
     location, info = package.location or "", info_of(package)
-    prefix = prefix_of(location, python)
+    prefix = _prefix_of(location, python)
     entries = {path: Entry(path, "") for path in (info, *walk(info))}
     for entry in ownership.files_of(info, prefix):
         # A RECORD is not trusted beyond its environment.
@@ -127,3 +132,64 @@ def _refuse_linked_work(package: Package, entries: list[Entry]) -> None:
 
 def _paths(entries_by_package: dict[Package, list[Entry]]) -> set[str]:
     return {entry.path for entries in entries_by_package.values() for entry in entries}
+
+
+def spare_unowned(
+    incoming: Mapping[str, str],
+    owned: Collection[str],
+    site: str,
+    staged_site: str,
+    tell: Callable[[str], None],
+) -> dict[str, str]:
+    """Change `incoming` (destination -> staged file) so that no such file is lost.
+
+    A script or data file stays, and the package does without its own. A module would break the package,
+    so a copy of it goes into the folder of saved files.
+    """
+    result, left, saved = dict(incoming), [], []
+    for path in _unowned(incoming, owned, site):
+        if filesystem.is_inside(path, site):
+            copy = moves.saved_name(journal.relative(path, site), site)
+            result[copy] = _staged_copy(path, staged_site)
+            saved.append(path)
+        else:
+            _drop_from_records(result.pop(path), staged_site)
+            left.append(path)
+    if left:
+        tell(f"Not replacing {listed(left, 3)}, which no package owns.")
+    if saved:
+        folder = os.path.join(site, journal.SAVED)
+        tell(f"Replacing {listed(saved, 3)}, which no package owns. A copy is kept in {folder}.")
+    return result
+
+
+def _unowned(incoming: Mapping[str, str], owned: Collection[str], site: str) -> list[str]:
+    own = {os.path.join(site, path) for path in OWN_FILES}
+    unowned = []
+    for path, staged in incoming.items():
+        if path in owned or path in own or filesystem.is_bytecode(path) or not filesystem.is_file(path):
+            continue
+        if not filesystem.is_start_of(path, staged):  # as a killed installer leaves its files
+            unowned.append(path)
+    return sorted(unowned)
+
+
+def _staged_copy(path: str, staged_site: str) -> str:
+    copy = os.path.join(staged_site, f"saved-{os.urandom(8).hex()}")
+    shutil.copy2(path, copy, follow_symlinks=False)
+    status = os.lstat(path)
+    filesystem.give_to(copy, status.st_uid, status.st_gid)
+    return copy
+
+
+def _drop_from_records(staged: str, staged_site: str) -> None:
+    """Otherwise the next upgrade, by any installer, would take the file for the package's."""
+    for info in infos_in(staged_site).values():
+        record = os.path.join(staged_site, info, "RECORD")
+        with open(record, encoding="utf-8", newline="") as file:
+            rows = list(filter(None, csv.reader(file)))
+        others = [row for row in rows if records.locate(row[0], staged_site) != staged]
+        if others != rows:
+            os.unlink(record)  # it may be a hard link into uv's cache
+            with open(record, "w", encoding="utf-8", newline="") as file:
+                csv.writer(file, lineterminator="\n").writerows(others)

@@ -9,32 +9,26 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from pinsmith.base.credentials import is_secret
 from pinsmith.base.errors import OperationFailed, PinsmithError
 from pinsmith.base.text import size
-from pinsmith.image import records
+from pinsmith.image import records, serial
+from pinsmith.image.collector import CHOICES
 from pinsmith.image.records import Entry
-from pinsmith.image.snapshot import Package
+from pinsmith.image.snapshot import Choices, Package
 from pinsmith.index.pins import Pin
 from pinsmith.index.uv import Uv
 from pinsmith.planner.plan import Plan, Step
-from pinsmith.transaction import (
-    files,
-    filesystem,
-    journal,
-    moves,
-    record_check,
-    recovery,
-    staging,
-    unowned_files,
-)
+from pinsmith.transaction import files, filesystem, journal, moves, recovery, staging
 from pinsmith.transaction.files import Departure
-from pinsmith.transaction.journal import Journal, Replacement, StoredJournal, relative
+from pinsmith.transaction.journal import VARIABLES, Journal, Replacement, StoredJournal, relative
 from pinsmith.transaction.later_work import fingerprint
 from pinsmith.transaction.state import Stacking, State
 
@@ -56,12 +50,12 @@ def prepare(
     """
     site, snapshot = state.site, plan.before
     _check_space(plan, site)
-    staged_site = record_check.stage_verified(plan, uv, os.path.join(state.new_folder(), "prefix"), bytecode)
+    staged_site = staging.stage_verified(plan, uv, os.path.join(state.new_folder(), "prefix"), bytecode)
     _write_own_files(own_files, staged_site, site)
 
     incoming = files.incoming(staged_site, site, snapshot.python)
     departure = files.departure(snapshot, {change.name for change in plan.changes}, incoming)
-    incoming = unowned_files.spare(incoming, departure.owned, site, staged_site, uv.tell)
+    incoming = files.spare_unowned(incoming, departure.owned, site, staged_site, uv.tell)
     for owner, overwritten in _overwritten(departure, incoming).items():
         incoming |= _fetch_again(owner, overwritten, plan, state, uv)
     outgoing = departure.files.union(filter(filesystem.is_file, incoming))
@@ -129,14 +123,14 @@ def _journal(
 
 
 def _replacements(plan: Plan, staged_site: str) -> Iterator[Replacement]:
-    infos = record_check.infos_in(staged_site)
+    infos = staging.infos_in(staged_site)
     for change in plan.changes:
         info = infos.get(change.name)
         yield Replacement(change.name, change.before, change.after, info and fingerprint(staged_site, info))
 
 
 def _digests(plan: Plan, staged_site: str, incoming: Mapping[str, str], site: str) -> dict[str, str]:
-    verified = record_check.verified_digests(plan, staged_site)
+    verified = staging.verified_digests(plan, staged_site)
     digests = {}
     for path, staged in incoming.items():
         if os.path.isfile(staged) and not filesystem.is_bytecode(path):
@@ -220,3 +214,37 @@ def _fetch_again(
         return {}
     fetched = files.incoming(staged_site, owner.location or "", plan.before.python)
     return {entry.path: fetched[entry.path] for entry in overwritten if entry.path in fetched}
+
+
+def own_files_for(now: Choices, wanted: Choices) -> dict[str, str]:
+    """Return the files that must be written to get from `now` to `wanted`, as path -> text."""
+    files = {}
+    wanted = replace(wanted, persisted_env=_storable(wanted.persisted_env, now.persisted_env))
+    if wanted != now:
+        files[CHOICES] = json.dumps(serial.to_json(wanted), indent=2) + "\n"
+    if wanted.persisted_env != now.persisted_env:
+        files[VARIABLES] = _pth_file(wanted.persisted_env)
+    return files
+
+
+def _pth_file(variables: dict[str, str | None]) -> str:
+    """Python runs a line of a .pth file that starts with `import`, at every start."""
+    statements = ["import os"]
+    for name, value in variables.items():
+        if value is None:
+            statements.append(f"os.environ.pop({name!a}, None)")
+        else:
+            statements.append(f"os.environ[{name!a}] = {value!a}")
+    return "# Written by `pinsmith install --persist-env`.\n" + "; ".join(statements) + "\n"
+
+
+def _storable(wanted: dict[str, str | None], stored: dict[str, str | None]) -> dict[str, str | None]:
+    """Every user of the image can read these files, so no secret is added.
+
+    One that an older release stored stays until the next --persist-env, since the job may need it.
+    """
+    return {
+        name: value
+        for name, value in wanted.items()
+        if not is_secret(name, value) or stored.get(name) == value
+    }

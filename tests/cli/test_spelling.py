@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from pinsmith.base.advice import Command
-from pinsmith.cli import spelling
+from pinsmith.cli import suggestions
 from tests.support.images import Image, run
 from tests.support.systems import copy_pinsmith
 
@@ -22,7 +22,7 @@ from tests.support.systems import copy_pinsmith
     ],
 )
 def test_a_notebook_gets_a_line_for_a_cell(command, line):
-    assert spelling.for_notebook(command) == line
+    assert suggestions.for_notebook(command) == line
 
 
 @pytest.mark.parametrize("has_uvx", [True, False])

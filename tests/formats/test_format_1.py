@@ -9,7 +9,7 @@ import pytest
 from pinsmith.image import saved, serial
 from pinsmith.image.snapshot import Choices
 from pinsmith.knowledge import profiles, rules
-from pinsmith.lock import reader
+from pinsmith.lock import pylock
 
 SAMPLES = Path(__file__).parent / "1"
 
@@ -50,7 +50,7 @@ def test_rules():
 
 
 def test_a_lock():
-    lock = reader.load(str(SAMPLES / "pylock.toml"))
+    lock = pylock.load(str(SAMPLES / "pylock.toml"))
     assert [(str(pin), len(pin.file.sha256)) for pin in lock.pins] == [("app==2", 64), ("early==1", 64)]
     assert (lock.supplied, lock.first, lock.last) == ({"torch": "2.10.0+cu128"}, ("early",), ("app",))
     assert (lock.env, lock.choices.omits) == ({"SWITCH": "0", "GONE": None}, ("heavy",))

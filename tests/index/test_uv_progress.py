@@ -1,5 +1,5 @@
 from pinsmith.base import stages
-from pinsmith.index.uv_progress import UvProgress
+from pinsmith.index.uv import UvProgress
 
 
 def test_downloads_are_counted_and_only_a_large_one_gets_a_line():

@@ -2,7 +2,7 @@ import pytest
 
 from pinsmith.base.errors import BadInput
 from pinsmith.image import saved
-from pinsmith.lock import reader
+from pinsmith.lock import pylock
 
 PYTHON = saved.with_python_version(saved.load("empty"), "3.11").python
 HEAD = 'lock-version = "1.0"\ncreated-by = "a test"\n'
@@ -17,7 +17,7 @@ def row(name="app", version="1.0", more=""):
 
 
 def versions(path):
-    return {name: pin.version for name, pin in reader.load(path).pins_for(PYTHON).items()}
+    return {name: pin.version for name, pin in pylock.load(path).pins_for(PYTHON).items()}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -66,6 +66,6 @@ def test_an_archive_is_a_wheel_by_its_file_name_even_with_a_subdirectory(write):
     archive = 'url = "https://example.invalid/app-1-py3-none-any.whl", subdirectory = "s"'
     hashes = f'hashes = {{ sha256 = "{"a" * 64}" }}'
     write("pylock.toml", HEAD + f'[[packages]]\nname = "app"\narchive = {{ {archive}, {hashes} }}\n')
-    (pin,) = reader.load("pylock.toml").pins
+    (pin,) = pylock.load("pylock.toml").pins
     assert pin.url.endswith(".whl#subdirectory=s")
     assert not pin.needs_build

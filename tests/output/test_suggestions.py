@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from pinsmith.base.advice import Command, advice
-from pinsmith.cli import carried_flags, commands
+from pinsmith.cli import commands, suggestions
 from pinsmith.cli.syntax import build_parser
 from pinsmith.output import settings
 from pinsmith.output.suggestions import ExactCommand, render
@@ -32,7 +32,7 @@ def typed(result):
 
 def carried(name, *words):
     syntax = commands.syntax_of(name)
-    return carried_flags.collect(syntax, build_parser(name, "", syntax).parse_intermixed_args(words))
+    return suggestions.carried_flags(syntax, build_parser(name, "", syntax).parse_intermixed_args(words))
 
 
 @pytest.mark.parametrize("name", commands.COMMANDS)
@@ -40,7 +40,7 @@ def test_a_command_is_given_only_flags_that_it_has(name):
     given = {}
     for other in commands.COMMANDS:
         given |= {flag.name: ("x",) * bool(flag.metavar) for flag in commands.syntax_of(other).flags}
-    command = carried_flags.add_to(Command(name, ("image.json",) if name == "diff" else ()), given)
+    command = suggestions.with_flags(Command(name, ("image.json",) if name == "diff" else ()), given)
     parsed = carried(name, *command.arguments)
     assert parsed.items() <= given.items()
     assert ("--python" in parsed) == (name not in ("profiles", "preflight"))  # these look at no interpreter
@@ -119,7 +119,7 @@ def test_an_image_without_a_stack_is_pointed_to_a_profile(image):
 def test_flags_go_where_they_belong_and_only_once(prose, expected):
     given = {"--python": ("/v",), "--profile": ("p",), "--requirement": ("a.txt",)}
     before = settings.current()
-    settings.use(settings.Settings(add_flags=partial(carried_flags.add_to, given=given)))
+    settings.use(settings.Settings(add_flags=partial(suggestions.with_flags, given=given)))
     try:
         assert render(prose) == expected
     finally:
@@ -139,7 +139,7 @@ def test_flags_go_where_they_belong_and_only_once(prose, expected):
 )
 def test_a_flag_is_carried_only_where_it_means_the_same(line, name, expected):
     given = carried(*line.split())
-    assert str(carried_flags.add_to(Command(name), given)) == f"pinsmith {expected}"
+    assert str(suggestions.with_flags(Command(name), given)) == f"pinsmith {expected}"
 
 
 def test_a_log_without_a_failure_leads_to_the_check(image, write):

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pinsmith.base.text import counted, listed
-from pinsmith.commands.diff.compare import Difference, Group
-from pinsmith.commands.diff.facts import BUILD, COMMIT, VARIABLE
+from pinsmith.commands.diff.compare import BUILD, COMMIT, VARIABLE, Difference, Group
 from pinsmith.output import console, findings
 
 _MOST_FINDINGS = 3

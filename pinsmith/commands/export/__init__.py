@@ -1,6 +1,6 @@
 """A Plan as text to commit or paste, which needs no pinsmith.
 
-To add a format, write a module with `render(export) -> list[str]`, and add one line to FORMATS.
+To add a format, write a function from an Export to its lines, and add one line to FORMATS.
 Add its name to `_EXPORTS` in cli/plan.py too. A test keeps the two lists equal.
 """
 
@@ -9,16 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from pinsmith.checks.case import Case
-from pinsmith.commands.export import dockerfile, notebook, pep723, requirements, sh
+from pinsmith.commands.export import pin_lists, scripts
 from pinsmith.commands.export.model import Export
 from pinsmith.planner.plan import Plan
 
 FORMATS: dict[str, Callable[[Export], list[str]]] = {
-    "sh": sh.render,
-    "dockerfile": dockerfile.render,
-    "notebook": notebook.render,
-    "requirements": requirements.render,
-    "pep723": pep723.render,
+    "sh": scripts.shell_script,
+    "dockerfile": scripts.dockerfile,
+    "notebook": scripts.notebook_cell,
+    "requirements": pin_lists.requirements_file,
+    "pep723": pin_lists.script_header,
 }
 
 

@@ -14,7 +14,7 @@ from pinsmith.base.text import read_text
 from pinsmith.commands.diff.compare import Group, compare
 from pinsmith.image import saved
 from pinsmith.image.snapshot import Snapshot
-from pinsmith.lock import reader
+from pinsmith.lock import pylock
 from pinsmith.lock.model import Lock
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
@@ -71,8 +71,8 @@ def _load(path: str, options: Options, stated: Snapshot) -> Snapshot:
 def _read_file(path: str, options: Options) -> Snapshot:
     if path != "empty" and os.path.isfile(path):
         text = read_text(path)
-        if reader.is_lock(text):
-            return _snapshot_of(reader.parse(text, path))
+        if pylock.is_lock(text):
+            return _snapshot_of(pylock.parse(text, path))
     return read_saved(path, options)
 
 
