@@ -17,8 +17,8 @@ from functools import cached_property
 
 from pinsmith.base import versions
 from pinsmith.base.errors import OperationFailed
+from pinsmith.builds.model import Install
 from pinsmith.commands.preflight import guard, sdists
-from pinsmith.commands.preflight.model import Install
 from pinsmith.commands.preflight.sdists import Sdist
 from pinsmith.commands.preflight.store import Store
 from pinsmith.image.snapshot import Package, Snapshot

@@ -1,5 +1,0 @@
-"""For resolving.py, until it imports from `builds`."""
-
-from pinsmith.builds.model import Install
-
-__all__ = ["Install"]
