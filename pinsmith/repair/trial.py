@@ -32,6 +32,13 @@ class Trial:
     fix: Fix
     plan: Plan
     run: Run
+    code: str = ""  # what was run, if not the user's command
+
+    def has_effect_of(self, fix: Fix, plan: Plan) -> bool:
+        """Return whether that change gives the same image as this one."""
+        ours = {change.name: change.after for change in self.plan.changes}
+        theirs = {change.name: change.after for change in plan.changes}
+        return ours == theirs and dict(self.fix.env) == dict(fix.env)
 
     @property
     def description(self) -> str:
