@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pinsmith.base.versions import numbers
 from pinsmith.knowledge import models
-from pinsmith.project.models import registry
+from pinsmith.source.module import Module
 
 
 def main(wheels: list[str]) -> None:
@@ -25,7 +25,7 @@ def main(wheels: list[str]) -> None:
         release = re.sub(r"^(\d+\.\d+)\.0$", r"\1", Path(wheel).name.split("-")[1])
         with zipfile.ZipFile(wheel) as archive:
             sources = [archive.read(file).decode() for file in files if file in archive.namelist()]
-        names = registry.model_types(sources, table.registry)
+        names = Module("registry", "\n".join(sources), is_package=False).keys_of(table.registry)
         if not names:
             sys.exit(f"{wheel} has no {table.registry} in {' or '.join(files)}")
         first |= {name: min(release, first.get(name, release), key=numbers) for name in names}

@@ -107,6 +107,7 @@ class Libraries:
     bf16: Bf16
     plain_decorators: tuple[str, ...]
     renaming_decorators: tuple[str, ...]
+    lazy_makers: tuple[str, ...]
 
     def is_of_interest(self, call: str) -> bool:
         """Return whether any check looks at a call of this dotted name."""
@@ -133,6 +134,14 @@ def matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(spelling, pattern) for spelling, pattern in product(spellings, patterns))
 
 
+def config_of(trainer: str) -> str:
+    """Return the class that goes with a trainer: `trl.SFTConfig` for `trl.SFTTrainer`."""
+    module, _, name = trainer.rpartition(".")
+    if not name.endswith("Trainer"):
+        return trainer
+    return f"{module.replace('_trainer', '_config')}.{name.removesuffix('Trainer')}Config"
+
+
 @cache
 def load() -> Libraries:
     """Read the shipped table."""
@@ -145,6 +154,7 @@ def load() -> Libraries:
         bf16=_bf16(table.table("bf16")),
         plain_decorators=table.texts("plain_decorators"),
         renaming_decorators=table.texts("renaming_decorators"),
+        lazy_makers=table.texts("lazy_makers"),
     )
 
 

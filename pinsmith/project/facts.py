@@ -11,7 +11,16 @@ from pinsmith.project.script import Call, Import, Script
 from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.space import Space
-from pinsmith.source.api import SymbolInfo
+
+
+@dataclass(frozen=True)
+class SymbolInfo:
+    """What is known about one dotted name. With nothing set, it is there or nobody can tell."""
+
+    missing: str = ""  # the shortest start of the name that is not there
+    elsewhere: str = ""  # the module that has it instead
+    siblings: tuple[str, ...] = ()  # the other names in its module
+    keywords: frozenset[str] | None = None  # None if it may take any
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,16 +13,16 @@ from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
 from pinsmith.knowledge.job import Program
-from pinsmith.knowledge.libraries import Libraries
+from pinsmith.knowledge.libraries import Libraries, config_of
 from pinsmith.project import code, expected, files, local_imports, trainer_config
-from pinsmith.project.facts import Project, RequirementsFile, Unreadable
+from pinsmith.project.facts import Project, RequirementsFile, SymbolInfo, Unreadable
 from pinsmith.project.local_imports import LocalImports
 from pinsmith.project.script import CERTAIN, Import, Script
 from pinsmith.requirements import kinds, reader, space
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
-from pinsmith.source.api import Api, SymbolInfo, config_of
-from pinsmith.source.source import Source
+from pinsmith.source.reader import SourceReader
+from pinsmith.source.tree import ModuleTree
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
 _NEARBY_FILES = ("requirements.txt", "constraints.txt", "pyproject.toml")
@@ -54,7 +54,7 @@ def read(
 
     A named file that cannot be read raises BadInput. Any other goes to `Project.unreadable`.
     """
-    source = Source(snapshot) if snapshot.origin is None else None
+    source = ModuleTree.of_image(snapshot) if snapshot.origin is None else None
     project_reader = _Reader(knowledge.libraries, wishes)
     if program:
         project_reader.add_program(program, source)
@@ -69,7 +69,7 @@ def read(
 def look_up_symbols(project: Project, case: Case) -> None:
     """Look up, once, what the project uses in a live image's source. Only the checks need this."""
     if case.snapshot.origin is None and project.symbols is None:
-        project.symbols = _symbols(project, Source(case.snapshot), case.knowledge.libraries)
+        project.symbols = _symbols(project, ModuleTree.of_image(case.snapshot), case.knowledge.libraries)
         project.real_paths = _real_paths(project)
 
 
@@ -106,7 +106,7 @@ class _Reader:
         self._add_nearby_files()
         return self.project
 
-    def add_program(self, program: Program, source: Source | None) -> None:
+    def add_program(self, program: Program, source: ModuleTree | None) -> None:
         """Read what a command starts. If that cannot be read or parsed, Python will say why."""
         self.project.program = program
         folder = program.folder
@@ -290,7 +290,7 @@ def _root(paths: Sequence[str], program: Program | None) -> str:
     return local_imports.root_of(os.path.dirname(file) or ".")
 
 
-def _absent_modules(project: Project, source: Source, knowledge: Knowledge) -> frozenset[str]:
+def _absent_modules(project: Project, source: ModuleTree, knowledge: Knowledge) -> frozenset[str]:
     imported = {option.imports for option in knowledge.options.options}
     if project.program:
         imported.update(project.program.libraries)
@@ -300,17 +300,23 @@ def _absent_modules(project: Project, source: Source, knowledge: Knowledge) -> f
     return frozenset(module for module in absolute if not source.provides(module))
 
 
-def _symbols(project: Project, source: Source, table: Libraries) -> dict[str, SymbolInfo]:
+def _symbols(project: Project, source: ModuleTree, table: Libraries) -> dict[str, SymbolInfo]:
     called = {call.name for call in project.calls if call.keywords}
     called |= {config_of(name) for name in called}  # a trainer's keyword may have moved to its config
     names = set(called)
     for script in project.scripts.values():
         names.update(use.name for use in script.uses)
-    api = Api(source, table)
+    api = SourceReader(source)
     symbols = {}
     for name in names:
         if name.partition(".")[0] in table.libraries:
-            symbols[name] = api.look_up(name, with_keywords=name in called)
+            missing = api.look_up(name).missing
+            signature = api.signature(name) if name in called else None
+            if missing:
+                siblings = api.names_in(missing.rpartition(".")[0])
+                symbols[name] = SymbolInfo(missing, api.home_of(missing), tuple(siblings))
+            elif signature and not signature.is_open:
+                symbols[name] = SymbolInfo(keywords=signature.keywords)
     return symbols
 
 

@@ -80,6 +80,10 @@ class FileModuleIndex(ModuleIndex):
             return owners[0]
         return by_name
 
+    def top_modules_of(self, name: str) -> list[str]:
+        """Return the top-level modules that a package's RECORD lists."""
+        return sorted({file.partition(".")[0].partition("/")[0] for file in self._files.get(name, ())})
+
     def relative(self, file: str) -> str | None:
         """Return a file's path below any folder of packages, or None if it lies elsewhere."""
         in_site_packages = super().relative(file)

@@ -1,22 +1,43 @@
-"""One installed module, read as text: the names that it defines and imports."""
+"""One module of a library, read as text: the names that it binds, and those that it may make as it runs."""
 
 from __future__ import annotations
 
 import ast
-import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from pinsmith.base import syntax
 
-Definition = ast.ClassDef | ast.FunctionDef
-# What a name stands for: its definition, the dotted name that it was imported from, or None if not known.
-Binding = Definition | str | None
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = ast.ClassDef | Function
 
 _STAR_IMPORT = re.compile(r"^[ \t]*from (\.*[\w.]*) import \*", re.MULTILINE)
-_DYNAMIC = re.compile(r"^def __getattr__\(|globals\(\)(?:\.update|\[[^\]]*\] *=[^=])", re.MULTILINE)
+_MAY_MAKE_NAMES = re.compile(r"\b(?:globals|vars|locals)\(\)|modules\[|\bexec\(|__name__ *[,)]|global_enum")
+_MAKES_MODULES = re.compile(
+    r"modules\[(?!__name__\]).*\] *=[^=]|modules\.(?:setdefault|update)|meta_path|import_hook|\bsix\b"
+    r"|__path__ *(?:\+?=|\.(?:append|insert|extend))"
+)
+_ASKS_THE_IMAGE = re.compile(r"version|available|platform|hasattr|find_spec|has_", re.IGNORECASE)
+_READING_METHODS = ("get", "keys", "items", "values", "copy")
+
+
+class Imported(NamedTuple):
+    """What an import statement binds: a module, or one name of it."""
+
+    module: str
+    name: str = ""
+
+
+class Binding(NamedTuple):
+    """One statement that gives a top-level name a meaning."""
+
+    meaning: Definition | Imported | ast.expr | None  # an expression is what was assigned
+    is_optional: bool = False  # it is under `try`, or under a test of what is installed
+    is_for_types: bool = False  # it is under `if TYPE_CHECKING`
 
 
 def bound_by_import(alias: ast.alias) -> tuple[str, str]:
@@ -27,12 +48,25 @@ def bound_by_import(alias: ast.alias) -> tuple[str, str]:
     return top, top
 
 
-def is_placeholder(module: str) -> bool:
-    """Tell whether a module holds the dummy classes that a library offers when torch is missing."""
-    return "dummy_" in module
+def last_name(node: ast.AST) -> str:
+    """Return `c` for the expression `a.b.c` or `a.b.c()`, and nothing for one of another kind."""
+    if isinstance(node, ast.Call):
+        node = node.func
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    if isinstance(node, ast.Name):
+        return node.id
+    return ""
 
 
-@dataclass
+def strings_in(tree: ast.AST) -> Iterator[str]:
+    """Yield every text constant below a node."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield node.value
+
+
+@dataclass(eq=False)
 class Module:
     """The source of one module.
 
@@ -41,53 +75,182 @@ class Module:
     """
 
     name: str
-    path: str  # its source file, or the folder of a package that has none
     text: str
-
-    @property
-    def is_package(self) -> bool:
-        """Whether it can hold other modules."""
-        return not self.path.endswith(".py") or os.path.basename(self.path) == "__init__.py"
+    is_package: bool
+    is_stub: bool = False  # a `.pyi` file, which may leave names out
 
     @cached_property
-    def is_dynamic(self) -> bool:
-        """Whether it makes names at run time."""
-        return bool(_DYNAMIC.search(self.text))
+    def tree(self) -> ast.Module:
+        """Its syntax. Raises SyntaxError."""
+        return syntax.parse(self.text)
 
     @cached_property
     def star_imports(self) -> list[str]:
         """The modules that it imports with `from ... import *`."""
         if "import *" not in self.text:
             return []
-        return [self._absolute(name) for name in _STAR_IMPORT.findall(self.text)]
+        return [self._absolute(name) for name in _STAR_IMPORT.findall(self.text) if not _is_placeholder(name)]
 
     @cached_property
-    def bindings(self) -> dict[str, Binding]:
-        """What each top-level name stands for. A name with two meanings gets None."""
-        bindings: dict[str, Binding] = {}
-        for name, binding in self._bound(syntax.parse(self.text).body):
-            if bindings.setdefault(name, binding) != binding:
-                bindings[name] = None
-        return bindings
+    def bindings(self) -> dict[str, list[Binding]]:
+        """The statements that bind each top-level name."""
+        bindings: dict[str, list[Binding]] = defaultdict(list)
+        for name, binding in self._bound(self.tree.body, Binding(None)):
+            bindings[name].append(binding)
+        return dict(bindings)
 
-    def binds(self, name: str) -> bool:
-        """Tell whether the module defines or imports this name."""
+    def bindings_of(self, name: str) -> list[Binding]:
+        """Return the statements that bind a name, without parsing a module that never mentions it."""
         if name not in self.text:
-            return False
-        return self._defines(name) or name in self.bindings
+            return []
+        return self.bindings.get(name, [])
 
-    def exports(self, name: str) -> bool:
-        """Tell whether `from module import *` gives this name."""
-        if name not in self.text:
-            return False
-        start_of_all = self.text.find("\n__all__")
-        if start_of_all < 0:
-            return self.binds(name)
-        return self._defines(name) or f'"{name}"' in self.text[start_of_all:]
+    def quotes(self, name: str) -> bool:
+        """Tell whether the name is in it as a string, which is how a lazy module lists its names."""
+        return f'"{name}"' in self.text or f"'{name}'" in self.text
 
-    def _defines(self, name: str) -> bool:
-        forms = (f"class {name}(", f"class {name}:", f"def {name}(", f"{name} = ")
-        return self.text.startswith(forms) or any(f"\n{form}" in self.text for form in forms)
+    def hides(self, name: str) -> bool:
+        """Tell whether `from module import *` leaves out this name, though the module may have it."""
+        lists = self.bindings_of("__all__")
+        if not lists:
+            return name.startswith("_")
+        is_written_out = len(lists) == 1 and isinstance(lists[0].meaning, ast.List | ast.Tuple)
+        if not is_written_out or re.search(r"__all__\.|^ *\*\w|[,\[] *\*\w", self.text, re.MULTILINE):
+            return False
+        return not self.quotes(name)
+
+    @property
+    def may_make_modules(self) -> bool:
+        """Whether it may supply a module that has no file, as `six` does with `six.moves`."""
+        return bool(_MAKES_MODULES.search(self.text))
+
+    def may_make(self, name: str, lazy_makers: Iterable[str]) -> bool:
+        """Tell whether the module may come to have a name that none of its statements binds.
+
+        `lazy_makers` are functions that offer only the names which the module lists.
+        """
+        if self.is_stub or re.search(rf"^\s+global .*\b{name}\b", self.text, re.MULTILINE):
+            return True
+        if self.is_lazy(lazy_makers):
+            return self.quotes(name)
+        for binding in self.bindings_of("__getattr__"):
+            if not isinstance(binding.meaning, Function) or self._may_return(binding.meaning, name):
+                return True
+        if not _MAY_MAKE_NAMES.search(self.text):
+            return False
+        changing = self._changing_statements
+        if not all(map(self._has_plain_loop, changing)):
+            return True
+        return (
+            bool(changing)
+            and re.search(rf"""["']{name}["']|^\s+{name} = """, self.text, re.MULTILINE) is not None
+        )
+
+    def is_lazy(self, lazy_makers: Iterable[str]) -> bool:
+        """Tell whether one of these functions gives the module its names."""
+        return any(f"= {maker}(" in self.text for maker in lazy_makers)
+
+    @cached_property
+    def lazy_imports(self) -> list[str]:
+        """The modules that its `__getattr__` imports before it looks at the name."""
+        modules = []
+        for binding in self.bindings_of("__getattr__"):
+            body = binding.meaning.body if isinstance(binding.meaning, Function) else []
+            for statement in body:
+                if isinstance(statement, ast.ImportFrom) and not statement.level:
+                    modules.append(statement.module or "")
+                elif isinstance(statement, ast.Import):
+                    modules += [alias.name for alias in statement.names]
+                elif not isinstance(statement, ast.Expr):
+                    break
+        return modules
+
+    def keys_of(self, variable: str) -> set[str]:
+        """Return the keys of every statement that makes or extends the registry in a variable."""
+        keys: list[ast.expr | None] = []
+        for statement in self.tree.body:
+            is_simple = isinstance(statement, ast.Assign | ast.AnnAssign | ast.Expr)
+            if not is_simple or not re.match(rf"{variable}\b", self._lines[statement.lineno - 1]):
+                continue
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Tuple):
+                    keys += node.elts[:1]
+                elif isinstance(node, ast.Dict):
+                    keys += node.keys
+        return {key.value for key in keys if isinstance(key, ast.Constant) and isinstance(key.value, str)}
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def _may_return(self, getter: Function, name: str) -> bool:
+        """Whether a `__getattr__` can reach a `return` for this name."""
+        if not getter.args.args or not isinstance(getter.body[-1], ast.Raise):
+            return True
+        parameter = getter.args.args[0].arg
+        pending: list[ast.AST] = list(getter.body)
+        for node in pending:
+            if isinstance(node, ast.Return):
+                return True
+            if isinstance(node, ast.If) and self._rules_out(node.test, parameter, name):
+                pending += node.orelse
+            else:
+                pending += ast.iter_child_nodes(node)
+        return False
+
+    def _rules_out(self, test: ast.expr, parameter: str, name: str) -> bool:
+        """Whether a test such as `attr == "x"` or `attr in OLD_NAMES` is false for this name."""
+        if isinstance(test, ast.BoolOp):
+            results = [self._rules_out(value, parameter, name) for value in test.values]
+            return any(results) if isinstance(test.op, ast.And) else all(results)
+        if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], ast.Eq | ast.In):
+            return False
+        if not isinstance(test.left, ast.Name) or test.left.id != parameter:
+            return False
+        choices = test.comparators[0]
+        if not self._is_written_out(choices):
+            return False
+        if isinstance(choices, ast.Name):
+            return not any(
+                name in strings_in(each)
+                for each, *_ in self.bindings_of(choices.id)
+                if isinstance(each, ast.AST)
+            )
+        return name not in strings_in(choices)
+
+    def _is_written_out(self, node: ast.AST | Imported | None) -> bool:
+        """Whether all that it holds is in this file: it is a literal, a class, or a name for one."""
+        if isinstance(node, ast.Name):
+            bindings = self.bindings_of(node.id)
+            is_changed = re.search(rf"\b{node.id}(?:\.(?:update|add|append|extend)|\[.*\] *=[^=])", self.text)
+            if len(bindings) != 1 or is_changed or isinstance(bindings[0].meaning, ast.Name):
+                return False
+            return self._is_written_out(bindings[0].meaning)
+        if isinstance(node, ast.Dict):
+            return all(isinstance(key, ast.Constant) for key in node.keys)
+        if isinstance(node, ast.List | ast.Tuple | ast.Set):
+            return all(map(self._is_written_out, node.elts))
+        return isinstance(node, ast.Constant | ast.ClassDef)
+
+    @cached_property
+    def _changing_statements(self) -> list[ast.stmt]:
+        return [statement for statement in self.tree.body if _reaches_own_names(statement)]
+
+    def _has_plain_loop(self, statement: ast.stmt) -> bool:
+        """Whether it is like `for name in ["a", "b"]: globals()[name] = ...`, which builds no new words."""
+        if isinstance(statement, ast.If):
+            changing = [each for each in (*statement.body, *statement.orelse) if _reaches_own_names(each)]
+            return bool(changing) and all(map(self._has_plain_loop, changing))
+        if isinstance(statement, ast.Assign):  # `module = sys.modules[__name__]`, for a loop further down
+            target = ast.unparse(statement.targets[0])
+            is_alias = ast.unparse(statement.value) == "sys.modules[__name__]"
+            uses = re.findall(rf"setattr\({re.escape(target)}, ([\w.]+,)?", self.text)
+            return is_alias and bool(uses) and all(key.endswith(".name,") for key in uses)
+        if not isinstance(statement, ast.For) or not _reaches_own_names(statement):
+            return False
+        text = ast.unparse(statement)
+        keys = re.findall(r"globals\(\)(?:\[(\w+)\])?", text)
+        return self._is_written_out(statement.iter) and set(keys) == {ast.unparse(statement.target)}
 
     def _absolute(self, imported: str) -> str:
         """Turn `..utils` into a full module name."""
@@ -103,24 +266,70 @@ class Module:
             parts.append(name)
         return ".".join(parts)
 
-    def _bound(self, nodes: Iterable[ast.AST]) -> Iterator[tuple[str, Binding]]:
+    def _bound(self, nodes: Iterable[ast.AST], where: Binding) -> Iterator[tuple[str, Binding]]:
         for node in nodes:
             if isinstance(node, Definition):
-                yield node.name, node
-            elif isinstance(node, ast.AsyncFunctionDef):
-                yield node.name, None
-            elif isinstance(node, ast.ImportFrom):
-                yield from self._bound_by_import_from(node)
-            elif isinstance(node, ast.Import):
-                yield from map(bound_by_import, node.names)
-            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                yield node.id, None
-            elif not isinstance(node, ast.expr) or isinstance(node, ast.Tuple):
-                yield from self._bound(ast.iter_child_nodes(node))
+                if "overload" not in map(last_name, node.decorator_list) or self.is_stub:
+                    yield node.name, where._replace(meaning=node)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                for name, imported in self._imported_by(node):
+                    yield name, where._replace(meaning=imported)
+            elif isinstance(node, ast.Assign) and all(isinstance(each, ast.Name) for each in node.targets):
+                for target in node.targets:
+                    yield last_name(target), where._replace(meaning=node.value)
+            elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+                yield node.target.id, where._replace(meaning=node.value)
+            elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+                yield node.id, where._replace(is_optional=isinstance(node.ctx, ast.Del))
+            elif isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test):
+                yield from self._bound(node.body, where._replace(is_for_types=True))
+                yield from self._bound(node.orelse, where)
+            elif isinstance(node, ast.Try) or (
+                isinstance(node, ast.If) and _ASKS_THE_IMAGE.search(ast.unparse(node.test))
+            ):
+                yield from self._bound(ast.iter_child_nodes(node), where._replace(is_optional=True))
+            elif not isinstance(node, ast.expr) or isinstance(node, ast.Tuple | ast.List | ast.NamedExpr):
+                yield from self._bound(ast.iter_child_nodes(node), where)
 
-    def _bound_by_import_from(self, node: ast.ImportFrom) -> Iterator[tuple[str, str]]:
-        module = self._absolute("." * node.level + (node.module or ""))
-        if is_placeholder(module):
-            return  # it would hide the real class
+    def _imported_by(self, node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Imported]]:
         for alias in node.names:
-            yield alias.asname or alias.name, f"{module}.{alias.name}"
+            if isinstance(node, ast.Import):
+                name, module = bound_by_import(alias)
+                yield name, Imported(module)
+            elif not _is_placeholder(node.module or ""):
+                module = self._absolute("." * node.level + (node.module or ""))
+                yield alias.asname or alias.name, Imported(module, alias.name)
+
+
+def _is_placeholder(module: str) -> bool:
+    """Whether a module holds the dummy classes that a library offers in place of its own without torch."""
+    return "dummy_" in module
+
+
+def _reaches_own_names(statement: ast.stmt) -> bool:
+    """Whether a top-level statement can write to the module's own names, or hands them to other code."""
+    is_in_function = isinstance(statement, Definition)
+    only_read = set()
+    for node in ast.walk(statement):  # a parent comes before its children
+        if (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)) or (
+            isinstance(node, ast.Attribute) and node.attr in _READING_METHODS
+        ):
+            only_read.add(node.value)
+        elif isinstance(node, ast.Compare):
+            only_read.update(node.comparators)
+
+        if node not in only_read and _gives_own_names(node, is_in_function):
+            return True
+    return False
+
+
+def _gives_own_names(node: ast.AST, is_in_function: bool) -> bool:
+    if isinstance(node, ast.Subscript):
+        return last_name(node.value) == "modules" and last_name(node.slice) == "__name__"
+    if isinstance(node, ast.Call) and last_name(node) == "globals":
+        return True
+    if is_in_function:
+        return last_name(node) == "global_enum"
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        return "__name__" in map(last_name, node.value.args)
+    return isinstance(node, ast.Call) and last_name(node) in ("vars", "locals", "exec")

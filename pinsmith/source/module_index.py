@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pinsmith.base.text import normalise
 from pinsmith.base.versions import name_in
 from pinsmith.checks.case import Case
+
+if TYPE_CHECKING:
+    from pinsmith.source.reader import SourceReader
 
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(?!.*-packages/)(.+)")
 _STANDARD_LIBRARY = re.compile(
@@ -28,6 +33,34 @@ class ModuleIndex:
         for name in self.packages:
             for spelling in {name, _VARIANT.sub("", name)}:
                 self._variants.setdefault(spelling, []).append(name)
+
+    @cached_property
+    def reader(self) -> SourceReader:
+        """The reader of the image's source. For a saved image, all its answers are unsure."""
+        from pinsmith.source.reader import SourceReader
+        from pinsmith.source.tree import ModuleTree
+
+        if self.case.snapshot.origin:
+            return SourceReader(ModuleTree.of_contents())
+        return SourceReader(ModuleTree.of_image(self.case.snapshot))
+
+    def top_modules_of(self, name: str) -> list[str]:
+        """Return the top-level modules that a package is known to have files in."""
+        return []
+
+    def definitions(self, name: str, package: str) -> list[str]:
+        """Return the dotted names under which a package defines a class or a function."""
+        found = []
+        for top in self.top_modules_of(package):
+            found += self.reader.definitions(name, top)
+        return found
+
+    def base_owners(self, class_name: str, package: str) -> tuple[str, ...]:
+        """Return the other packages that hold the bases of a package's class, the nearest first."""
+        owners = []
+        for dotted in self.definitions(class_name, package)[:1]:
+            owners += [self.provider_of(base) for base in self.reader.bases(dotted)]
+        return tuple(dict.fromkeys(owner for owner in owners if owner and owner != package))
 
     def installed_as(self, name: str) -> list[str]:
         """Return the package, or its variants: `nvidia-nccl` is installed as `nvidia-nccl-cu12`."""

@@ -16,6 +16,8 @@ TRANSFORMERS = {
             from .models import *
             from .trainer import Trainer as Trainer
             from .training_args import TrainingArguments
+        else:
+            sys.modules[__name__] = _LazyModule(__name__, _import_structure)
         """,
     "transformers/models/__init__.py": "from .auto import *\nfrom .llama import *",
     "transformers/models/llama.py": "class LlamaModel: ...\nclass OddlyNamed: ...",

@@ -10,11 +10,11 @@ from pinsmith.base import versions
 from pinsmith.base.text import listed
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
 from pinsmith.image.snapshot import Package
-from pinsmith.knowledge.libraries import ApiChange, Patch, Patcher, matches
+from pinsmith.knowledge.libraries import ApiChange, Patch, Patcher, config_of, matches
+from pinsmith.project.facts import SymbolInfo
 from pinsmith.project.lints import order
 from pinsmith.project.lints.review import Review, at
 from pinsmith.project.script import Call, Reach, Script, Use
-from pinsmith.source.api import SymbolInfo, config_of
 
 UNKNOWN_NAME = "unknown-name"
 UNKNOWN_KEYWORD = "unknown-keyword"

@@ -15,9 +15,8 @@ from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Report
 from pinsmith.image.snapshot import Hardware, Package
 from pinsmith.knowledge import auto, stacks
 from pinsmith.knowledge.profiles import Profile
-from pinsmith.project.models import registry
 from pinsmith.project.models.model_lookup import Model
-from pinsmith.source.source import Source
+from pinsmith.source.tree import ModuleTree
 
 UNSUPPORTED = "unsupported-model"
 
@@ -56,12 +55,12 @@ def _registered_types(case: Case, model: Model) -> set[str]:
     if case.snapshot.origin is not None or not model.model_type:
         return set()
     table = case.knowledge.models
-    source = Source(case.snapshot)
-    modules = [source.module(name) for name in table.modules]
-    try:
-        return registry.model_types([module.text for module in modules if module], table.registry)
-    except (SyntaxError, ValueError):
-        return set()
+    tree = ModuleTree.of_image(case.snapshot)
+    types: set[str] = set()
+    for module in filter(None, map(tree.module, table.modules)):
+        with suppress(SyntaxError, ValueError):
+            types |= module.keys_of(table.registry)
+    return types
 
 
 def _is_too_old(package: Package | None, model: Model) -> bool:
