@@ -12,12 +12,9 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from pinsmith.base import errors
+from pinsmith.base.process import own_python
 from pinsmith.output import settings
 
-# The child must not import from the working folder, and must find this very copy of pinsmith.
-_START = (
-    "import sys; del sys.path[0]; sys.path.append({!r}); from pinsmith.cli.main import main; sys.exit(main())"
-)
 _ERROR_BY_EXIT_CODE = {1: errors.Unfit, 2: errors.BadInput, 4: errors.NotRestored}
 
 
@@ -48,9 +45,7 @@ def command_line(command: str, words: Sequence[str], flags: Mapping[str, Any]) -
         words = [words]
     if not flags.get("source"):
         flags = {"python": sys.executable, **flags}
-    package = os.path.dirname(os.path.dirname(__file__))
-    start = _START.format(os.path.dirname(package))
-    return [sys.executable, "-c", start, command, *_as_arguments(flags), *map(os.fspath, words)]
+    return [*own_python("pinsmith.cli.main"), command, *_as_arguments(flags), *map(os.fspath, words)]
 
 
 def _as_arguments(flags: Mapping[str, Any]) -> list[str]:

@@ -6,22 +6,43 @@ import importlib
 import os
 import site
 import sys
+import traceback
+import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from pinsmith._api import child, stale
 from pinsmith._api.child import Display, notebook_shell
 from pinsmith.base import errors
 from pinsmith.base.text import listed, printable
+from pinsmith.commands.run.inside import _pinsmith_installs
 
-_SUPERVISED = "_PINSMITH_SUPERVISED"  # set for a script that `fix=True` has started again
+_SUPERVISED = "_PINSMITH_SUPERVISED"  # the `_signature` of the call that started the script again
+_RESTART_KEYWORDS = ("save", "restart", "restart_within", "max_restarts", "max_time")  # only `run` takes them
+_PATH_KEYWORDS = (
+    "profile",
+    "requirement",
+    "constraint",
+    "rules",
+    "project",
+    "model",
+    "lock",
+    "wheelhouse",
+    "python",
+)
 
 
 def require(requirements: Sequence[str], flags: Mapping[str, Any], fix: bool) -> None:
     """Pass the gate, set the variables in this process, and refuse to go on with stale modules."""
+    if isinstance(requirements, str):
+        requirements = [requirements]
     if fix:
-        _run_again_under_pinsmith(requirements, flags)
-        return
+        if _SUPERVISED not in os.environ and not notebook_shell():
+            _run_again_under_pinsmith(requirements, flags)
+        if os.environ.get(_SUPERVISED) == _signature(requirements, flags):
+            return  # `run` has just passed this very gate
+        flags = {key: value for key, value in flags.items() if key not in _RESTART_KEYWORDS}
+        flags["install"] = True
     if flags["install"]:
         stale.note_loaded_code()
     display = Display()
@@ -38,23 +59,62 @@ def require(requirements: Sequence[str], flags: Mapping[str, Any], fix: bool) ->
         else:
             os.environ[name] = value
     _see_new_packages()
+    _keep_torch_in_this_process()
     _refuse_stale_code(stale.find(answer["packages"], answer["removed"]), display)
 
 
-def _run_again_under_pinsmith(requirements: Sequence[str], flags: Mapping[str, Any]) -> None:
-    """Replace this process by `pinsmith run --fix -- THIS SCRIPT`. In that second start, do nothing."""
-    if os.environ.get(_SUPERVISED):
-        return
+def _run_again_under_pinsmith(requirements: Sequence[str], flags: Mapping[str, Any]) -> NoReturn:
+    """Replace this process by `pinsmith run --fix -- THIS SCRIPT`, in the folder where the script began."""
     script = getattr(sys.modules["__main__"], "__file__", None)
-    if notebook_shell() or not script or not os.path.isfile(script):
+    if not script or not os.path.isfile(script):
         raise errors.BadInput(
             "fix=True starts a script again, and this code is not in a script",
-            "Pass install=True. If a cell fails later, call pinsmith.explain().",
+            "Pass install=True. If it fails later, call pinsmith.explain().",
         )
+    env = {**os.environ, _SUPERVISED: _signature(requirements, flags)}
+    folder = _first_folder(script)
+    if not os.path.samefile(folder, os.curdir):
+        requirements = [
+            _from_here(text) if text.startswith(".") or "/" in text else text for text in requirements
+        ]
+        flags = {key: _from_here(value) if key in _PATH_KEYWORDS else value for key, value in flags.items()}
     line = [*child.command_line("run", requirements, {**flags, "fix": True}), "--", sys.executable]
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.flush()
-    os.execve(sys.executable, [*line, *sys.orig_argv[1:]], {**os.environ, _SUPERVISED: "1"})
+    os.chdir(folder)
+    os.execve(sys.executable, [*line, *sys.orig_argv[1:]], env)
+
+
+def _signature(requirements: Sequence[str], flags: Mapping[str, Any]) -> str:
+    """Tell one call from another. It is a checksum, since a requirement may hold a password."""
+    return str(zlib.crc32(ascii(child.command_line("run", requirements, flags)[3:]).encode()))
+
+
+def _first_folder(script: str) -> str:
+    """Return the working folder that this process began in. Python does not keep it."""
+    for word in sys.orig_argv[1:]:  # `__file__` is that folder, joined to the script as it was typed
+        if word and not os.path.isabs(word) and script.endswith(os.sep + word):
+            return script.removesuffix(word)
+    # A shell sets PWD, but other programs pass on a stale one. So it counts only for code that can move.
+    can_move = any("chdir" in frame.f_code.co_names for frame, _ in traceback.walk_stack(None))
+    if can_move and os.path.isdir(os.environ.get("PWD", "")):
+        return os.environ["PWD"]
+    return os.curdir
+
+
+def _from_here(value: Any) -> Any:
+    """Make a path that exists absolute, so that it means the same from another folder."""
+    if isinstance(value, list | tuple):
+        return [_from_here(each) for each in value]
+    if isinstance(value, str | os.PathLike) and os.path.exists(value):
+        return os.path.abspath(value)
+    return value
+
+
+def _keep_torch_in_this_process() -> None:
+    """Its children get the hook through their variables. Some programs also call pip as a function."""
+    if "_pinsmith_installs" not in sys.modules:
+        _pinsmith_installs.start()
 
 
 def _see_new_packages() -> None:

@@ -5,12 +5,23 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 # It reads a pipe that only pinsmith holds, so it wakes even after a SIGKILL.
 _WATCHDOG = 'read _; kill -TERM "-$1"; sleep 1; kill -KILL "-$1"'
 _GRACE = 2  # seconds for a launcher to stop its workers, which have groups of their own
+
+
+def own_python(module: str) -> list[str]:
+    """Return the command that runs `main` of one of pinsmith's modules, in this very copy of pinsmith.
+
+    The child must not import from the working folder, which is the user's.
+    """
+    parent = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    paths = f"sys.path = [*filter(None, sys.path), {parent!a}]"
+    return [sys.executable, "-c", f"import sys; {paths}; from {module} import main; sys.exit(main())"]
 
 
 @contextmanager

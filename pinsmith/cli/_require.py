@@ -8,6 +8,8 @@ from argparse import Namespace
 from pinsmith.cli import flags
 from pinsmith.cli import run as run_command
 from pinsmith.cli.syntax import Syntax
+from pinsmith.commands.run import installs
+from pinsmith.image.target import environment
 from pinsmith.output.suggestions import render
 
 SYNTAX = Syntax(usage="", examples=(), flags=(*run_command.GATE_FLAGS, flags.JSON))
@@ -32,7 +34,7 @@ def run(args: Namespace) -> int:
     answer = {
         "errors": [f"{finding.what} (fix: {render(finding.fix)})" for finding in errors],
         "repairable": any(is_repairable(finding) for finding in errors),
-        "env": verdict.env,
+        "env": verdict.env | installs.variables(environment(verdict.env), verdict.context),
         "removed": [change.name for change in verdict.changes if not change.after],
         "packages": packages,
     }

@@ -32,14 +32,11 @@ def prepare(
     return program, environment({"PATH": path}, variables)
 
 
-def replace_process(
-    program: list[str], variables: Mapping[str, str | None], python: str | None, python_was_named: bool
-) -> int:
+def replace_process(program: list[str], env: Mapping[str, str]) -> int:
     """Start the program with `exec`, so that signals and the exit code are its own.
 
     This returns, with an exit code, only if `exec` fails.
     """
-    program, env = prepare(program, variables, python, python_was_named)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
         signal.signal(number, signal.SIG_DFL)
     try:

@@ -17,7 +17,7 @@ from pinsmith.cli.save_flag import SAVE
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.commands.install import startup
 from pinsmith.commands.install.startup import Verdict
-from pinsmith.commands.run import marks
+from pinsmith.commands.run import installs, marks
 from pinsmith.output import console
 from pinsmith.session import uv_project
 
@@ -71,9 +71,10 @@ def run(args: Namespace) -> int:
     variables = verdict.env | {marks.MARK: marks.mark(python.target or "")}
     if verdict.changes:
         variables |= uv_project.restart_variables(args.program, python.executable)
-    if not args.fix:
-        return launch.replace_process(args.program, variables, python.executable, bool(args.python))
     command, env = launch.prepare(args.program, variables, python.executable, bool(args.python))
+    env |= installs.variables(env, verdict.context)
+    if not args.fix:
+        return launch.replace_process(command, env)
     return _supervise(command, env, verdict, args)
 
 

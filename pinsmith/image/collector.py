@@ -274,6 +274,7 @@ def interpreter(paths: dict[str, str]) -> dict[str, Any]:
         "markers": environment,
         "glibc": glibc(),
         "kind": kind,
+        "prefix": realpath(sys.prefix),
         "externally_managed": managed,
         **install_folders(paths, is_venv),
     }

@@ -94,6 +94,7 @@ class Interpreter:
     markers: dict[str, str] = field(default_factory=dict)  # PEP 508's environment
     glibc: str | None = None
     kind: str | None = None  # "venv", "conda" or "system"
+    prefix: str | None = None  # the real path of sys.prefix
     path: tuple[str, ...] = ()  # the folders of sys.path, and the target, in order
     target: str | None = None  # where packages would be installed
     removable: tuple[str, ...] = ()  # folders whose packages an install may take away
@@ -157,6 +158,14 @@ class Host:
 
 
 @dataclass(frozen=True)
+class VersionChange:
+    """How a repair moved one package."""
+
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
 class Choices:
     """What the user asked for, as `install` records it in the image."""
 
@@ -168,6 +177,9 @@ class Choices:
     persisted_env: dict[str, str | None] = field(default_factory=dict)
     # A requirement -> the files that asked for it. One that was typed, or stored without this key, has none.
     origins: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    repairs: dict[str, VersionChange] = field(
+        default_factory=dict
+    )  # by package; the job's installs keep them
 
 
 @dataclass(frozen=True)

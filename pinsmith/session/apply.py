@@ -14,13 +14,14 @@ Any error inside the transaction rolls it back.
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
+from pinsmith.checks import kept
 from pinsmith.checks.finding import Report
-from pinsmith.image.snapshot import Choices, Snapshot
+from pinsmith.image.snapshot import Choices, Snapshot, VersionChange
 from pinsmith.index.settings import pip_settings
 from pinsmith.index.uv import Uv, is_on
 from pinsmith.planner.plan import Plan
@@ -58,6 +59,7 @@ def apply(
     A failed step raises `verifying.Rejected`.
     """
     refuse_if_protected(context.snapshot, install_options)
+    choices = replace(choices, repairs=_repairs_after(plan, context))
     files = transaction.own_files_for(context.snapshot.choices, choices)
     title = f"Fetching and compiling {counted(len(plan.pins), 'package')}" if plan.pins else "Preparing"
 
@@ -80,6 +82,17 @@ def apply(
         verifying.refuse_faults(context, plan, failed_steps, job_must_import)
     report = change_image(run_steps=False)
     return Outcome(plan, applied=True, report=verifying.with_steps(report, failed_steps))
+
+
+def _repairs_after(plan: Plan, context: Context) -> dict[str, VersionChange]:
+    """What the job's own installs must keep from now on. An upgrade that the user asked for is no repair."""
+    options = context.options
+    repairs = {} if options.forget else dict(context.snapshot.choices.repairs)
+    for name, change in kept.repairs_between(plan.before, plan.predicted, context.case).items():
+        repairs[name] = change
+        if options.upgrade or name in options.upgrade_packages:
+            del repairs[name]
+    return repairs
 
 
 def refuse_if_protected(snapshot: Snapshot, install_options: InstallOptions) -> None:

@@ -102,4 +102,4 @@ def _should_record(choices: Choices, snapshot: Snapshot) -> bool:
         return True
     # Only the choices are left to record. That is no reason to refuse a healthy image that is protected.
     can_record = snapshot.python.writable and not snapshot.python.externally_managed
-    return can_record and choices != snapshot.choices
+    return can_record and replace(choices, repairs=snapshot.choices.repairs) != snapshot.choices

@@ -100,3 +100,28 @@ def test_the_documented_top_of_a_gradio_space_repairs_a_break_at_first_use(
 
 def test_fix_needs_a_script(image, home_of_pinsmith):
     assert "not in a script" in image.run("import pinsmith; pinsmith.require(fix=True)").err
+
+
+def test_a_second_call_with_fix_checks_its_own_requirements(image, index, home_of_pinsmith, write):
+    image.add("lib", "2")
+    index.add("lib", "1")
+    call = "import pinsmith; pinsmith.require(None, {}, fix=True, max_restarts=2)\n"
+    write("child.py", call.format(["lib==1"]) + "import lib; print(lib.__version__)")
+    write("main.py", call.format([]) + "import subprocess, sys; subprocess.run([sys.executable, 'child.py'])")
+    result = run(image.python, "main.py")
+    assert (result.code, result.out) == (0, "1\n"), result.err
+
+
+@pytest.mark.parametrize("folder", ["", "{}/"])
+def test_a_script_that_changed_its_folder_starts_again_in_the_first(
+    image, home_of_pinsmith, write, tmp_path, folder
+):
+    image.add("lib", "1")
+    write("sub/needs.txt", "lib\n")
+    write(
+        "sub/a.py",
+        "import os, pinsmith; first = os.getcwd(); os.chdir('sub')\n"
+        "pinsmith.require(fix=True, requirement='needs.txt'); print(first)",
+    )
+    result = run(image.python, folder.format(tmp_path) + "sub/a.py", env={"PWD": str(tmp_path)})
+    assert (result.code, result.out) == (0, f"{tmp_path}\n"), result.err
