@@ -24,8 +24,8 @@ from packaging.version import Version
 from pinsmith.base import versions
 from pinsmith.base.text import normalise, read
 from pinsmith.base.urls import file_name, local_path
-from pinsmith.index import pages, platforms
-from pinsmith.index.indexes import Indexes
+from pinsmith.index import platforms
+from pinsmith.index.indexes import ACCEPT, Indexes
 from pinsmith.index.model import Index
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.resolver import Resolver
@@ -159,7 +159,7 @@ class Catalog:
         if path:
             return _local_links(path)
         try:
-            response = self._web.get(url, {"Accept": pages.ACCEPT})
+            response = self._web.get(url, {"Accept": ACCEPT})
         except HttpError as error:
             if error.status == 404 or (error.status == 403 and self._indexes.answers_403_for_absent(index)):
                 return []

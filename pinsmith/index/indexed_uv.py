@@ -15,7 +15,7 @@ from pinsmith.index.uv import IndexFailed, Report, Unsatisfiable, Uv
 
 @dataclass(frozen=True)
 class IndexedUv(Uv):
-    """A uv that gets the user's indexes, and goes on without a dead one where that is safe."""
+    """A uv that gets the user's indexes."""
 
     indexes: Indexes = field(kw_only=True)
     only: Index | None = None  # ask this index and no other; the caller judges its failures
@@ -27,7 +27,7 @@ class IndexedUv(Uv):
         """Run `uv pip`. With an `index`, that one is asked first, and alone for any package that it has."""
         if command == "install":
             return self._install(arguments, index)
-        return self._skipping_dead(command, arguments, index)
+        return self._on_indexes(command, arguments, index)
 
     def without_indexes(self, *flags: str) -> Uv:
         """Return a uv that has only these flags, and asks no index."""
@@ -45,7 +45,7 @@ class IndexedUv(Uv):
 
     def _install(self, arguments: Sequence[str], index: str | None) -> Report:
         try:
-            return self._skipping_dead("install", arguments, index)
+            return self._on_indexes("install", arguments, index)
         except (Unsatisfiable, IndexFailed) as error:
             if self.fallback is None:
                 raise _not_served(error) from None
@@ -53,27 +53,21 @@ class IndexedUv(Uv):
             if isinstance(error, IndexFailed) and "--no-index" not in self.flags:
                 flags.append("--no-index")
         try:
-            return self._skipping_dead("install", [*arguments, *flags], None)
+            return self._on_indexes("install", [*arguments, *flags], None)
         except Unsatisfiable as error:
             raise _not_served(error) from None
 
-    def _skipping_dead(self, command: str, arguments: Sequence[str], index: str | None) -> Report:
+    def _on_indexes(self, command: str, arguments: Sequence[str], index: str | None) -> Report:
         first = Index(index, "the torch index") if index else None
         if first or self.only:
             arguments = [*arguments, "--index-strategy=first-index"]
-        while True:
-            dead_before = len(self.indexes.dead)
-            try:
-                with self.indexes.config_file(
-                    first, self.only, self.more_settings, self.keeps_answers
-                ) as config:
-                    return super().pip(command, [*arguments, f"--config-file={config}"])
-            except IndexFailed as failure:
-                if self.only:
-                    raise
-                self.indexes.skip_or_stop(failure)
-                if len(self.indexes.dead) == dead_before:  # another run would fail in the same way
-                    raise
+        try:
+            with self.indexes.config_file(first, self.only, self.more_settings, self.keeps_answers) as config:
+                return super().pip(command, [*arguments, f"--config-file={config}"])
+        except IndexFailed as failure:
+            if self.only:
+                raise
+            raise self.indexes.named(failure) from None
 
 
 def _not_served(error: Unsatisfiable | IndexFailed) -> OperationFailed:

@@ -4,32 +4,58 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import requests
 
 from pinsmith.base import credentials
 from pinsmith.base.errors import NoPlan, OperationFailed
 from pinsmith.base.text import listed
 from pinsmith.base.urls import local_path
-from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.index import pages
 from pinsmith.index.model import Index, server_of
-from pinsmith.index.pages import Page
 from pinsmith.index.settings import IndexSettings
 from pinsmith.index.uv import IndexFailed, Unsatisfiable, Uv, is_on, missing_packages
-from pinsmith.index.web import Web
+from pinsmith.index.web import HttpError, Web
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.requirements.argument import torch_build
 
 _PYPI = Index("https://pypi.org/simple", "the default index")
 _KEEP = {"api": "max-age=86400", "files": "max-age=86400"}
 _THIS_MACHINE = ("127.0.0.1", "::1", "localhost")
+ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"
+_ON_EVERY_MIRROR = "pip"
+_ENOUGH = 64 * 1024  # a list of files shows what it is in its first lines
+_FILE_LINK = re.compile(r"""href\s*=[^<>]{0,4000}?\.(whl|tar\.\w+|tgz|zip|egg)(?![\w./-])""", re.IGNORECASE)
+# The headings that index servers and plain web servers give to a list of files.
+_LIST_HEADING = re.compile(
+    r"links for|: links|simple index|index of|directory listing|pypi:repository-version", re.IGNORECASE
+)
+_PASSWORD_FIELD = re.compile(r"""type\s*=\s*["']?password""", re.IGNORECASE)
+_ACTIVE_CONTENT = re.compile(r"<(form|script|input)|http-equiv\W{1,3}refresh", re.IGNORECASE)
+_TAG = re.compile(r"<[^<>]*>")
+
+
+class Page(Enum):
+    """What an index answered."""
+
+    LISTED = auto()
+    ABSENT = auto()
+    FORBIDDEN = auto()  # 403, which an index in a storage bucket also answers for what it lacks
+    LOGIN = auto()  # it has a password field
+    NOT_A_LIST = auto()  # any other page for people
+    LOOP = auto()  # redirects without end
+    FAILED = auto()
+
+
 _UNSEEN_BY_UV = {
     Page.LOGIN: "it answers with a login page",
     Page.NOT_A_LIST: "it answers with a login page or other web page, and not with a list of files",
@@ -40,12 +66,11 @@ _UNSEEN_BY_UV = {
 class Indexes:
     """The indexes of one command, and what has been learned about them."""
 
-    def __init__(self, settings: IndexSettings, snapshot: Snapshot, web: Web, uv: Uv, scratch: str) -> None:
-        self._settings, self._snapshot, self._web, self._uv = settings, snapshot, web, uv
+    def __init__(self, settings: IndexSettings, web: Web, uv: Uv, scratch: str) -> None:
+        self._settings, self._web, self._uv = settings, web, uv
         self.scratch = scratch
         self._default = settings.default or _PYPI
         self._pages: dict[tuple[Index, str], Page] = {}
-        self.dead: dict[Index, str] = {}  # those that are skipped, each with its failure
         self.unreachable: set[Index] = set()  # torch indexes, which are not tried again
         self.yanked: dict[str, str] = {}  # name==version -> the reason
         self.undated: set[str] = set()  # packages with files that --as-of left out for want of a date
@@ -63,30 +88,25 @@ class Indexes:
             links = []
         else:
             rows = self._rows(first, keep)
-            links = [index.url for index in self._alive(self._settings.links)]
+            links = [index.url for index in self._settings.links]
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.scratch, suffix=".toml") as file:
             file.write(f"index = {_toml(rows)}\nfind-links = {_toml(links)}\n{more}")
             file.flush()
             yield file.name
 
-    def skip_or_stop(self, failure: IndexFailed) -> None:
-        """Go on without the index that failed, if that is safe. Otherwise raise."""
+    def named(self, failure: IndexFailed) -> IndexFailed:
+        """Return the failure with the setting that names its index.
+
+        No index is ever skipped, since anybody can take the name of a private package on a public one.
+        """
         index = self._index_at(failure.url)
-        if index is None:
-            raise failure
-        is_gone = index.is_flat and "404 Not Found" in failure.cause
-        if index is self._default or not (failure.is_dead or is_gone):
-            raise _stop(index, failure.cause) from None
-        reason = self._why_private(index)
-        if reason:
-            raise _stop(index, f"{failure.cause}. It cannot be skipped, since {reason}") from None
-        self.dead[index] = failure.cause
+        return _stop(index, failure.cause) if index else failure
 
     def check_answer(self, names: Collection[str]) -> None:
         """Stop if an index that refused to list one of these packages may have a better version."""
         if names:
             self._check_links()
-        if self.asks_every_index and self._alive(self._settings.extras):
+        if self.asks_every_index and self._settings.extras:
             self._check_pages(names)
 
     def check_failure(self, error: Unsatisfiable, held: Collection[str]) -> None:
@@ -112,11 +132,10 @@ class Indexes:
 
     def notes(self) -> list[str]:
         """Return the warnings about the indexes."""
-        notes = [f"Warning: skipped {index}, which failed: {cause}." for index, cause in self.dead.items()]
-        if self.undated:
-            names = listed(sorted(self.undated))
-            notes.append(f"Warning: an index gives no upload times for {names}, so --as-of skips its files.")
-        return notes
+        if not self.undated:
+            return []
+        names = listed(sorted(self.undated))
+        return [f"Warning: an index gives no upload times for {names}, so --as-of skips its files."]
 
     def explained(self, error: NoPlan) -> NoPlan | OperationFailed:
         """Return the error to show when no plan was found. A missing version may be the fault of an index."""
@@ -125,19 +144,11 @@ class Indexes:
         message = "\n".join([error.message, *self.notes()])
         if not missing_packages(error.message):
             return NoPlan(message, error.advice)
-        if self.dead:
-            return OperationFailed(message, "The skipped index may have it. Try again when that works.")
         return OperationFailed(message, "Drop --as-of, or use an index that gives upload times.")
-
-    def stop_for_private(self, package: Package) -> OperationFailed:
-        """Return the error for an installed package that can only have come from a skipped index."""
-        index, cause = next(iter(self.dead.items()))
-        reason = f"it may have supplied {package}, which no other index has"
-        return _stop(index, f"{cause}. It cannot be skipped, since {reason}")
 
     def _rows(self, first: Index | None, keep: bool) -> list[dict[str, Any]]:
         """Write the indexes as uv's `[[index]]` tables."""
-        rows = [_row(index) for index in self._alive(self._settings.extras)]
+        rows = [_row(index) for index in self._settings.extras]
         if first:
             rows.insert(0, _row(first))
         if self._settings.default or keep:
@@ -161,9 +172,7 @@ class Indexes:
 
     def pages_of_links(self) -> list[Index]:
         """List the pages and folders that hold the files of many packages."""
-        return [
-            index for index in self._alive([*self._settings.extras, *self._settings.links]) if index.is_flat
-        ]
+        return [index for index in (*self._settings.extras, *self._settings.links) if index.is_flat]
 
     @cached_property
     def is_slow_to_ask_again(self) -> bool:
@@ -171,7 +180,7 @@ class Indexes:
         index = self._default
         if self._settings.no_index or not index.is_remote or server_of(index.url)[1] in _THIS_MACHINE:
             return False
-        return pages.lacks_cache_headers(index, self.impatient_web)
+        return _lacks_cache_headers(index, self.impatient_web)
 
     @cached_property
     def impatient_web(self) -> Web:
@@ -185,14 +194,11 @@ class Indexes:
         """Whether the best version of any index wins, and not the first index that has the package."""
         return self._settings.env.get("UV_INDEX_STRATEGY", "first-index") != "first-index"
 
-    def _alive(self, indexes: Sequence[Index]) -> list[Index]:
-        return [index for index in indexes if index not in self.dead]
-
     def _in_order(self) -> list[Index]:
         """List the indexes whose pages are checked, in uv's order. PyPI needs no check: it has no login."""
         if self._settings.no_index or is_on(self._settings.env.get("UV_OFFLINE")):
             return []
-        indexes = self._alive(self._settings.extras)
+        indexes = list(self._settings.extras)
         if self._settings.default:
             indexes.append(self._settings.default)
         return [index for index in indexes if not index.is_flat and not index.options.get("explicit")]
@@ -210,8 +216,6 @@ class Indexes:
 
         def check(name: str) -> None:
             for index in indexes:
-                if index in self.dead:
-                    continue
                 # A private name must reach no index that uv would not have asked.
                 if self.lists(index, name) and not self.asks_every_index:
                     return
@@ -225,7 +229,7 @@ class Indexes:
     def _page(self, index: Index, name: str) -> Page:
         if (index, name) not in self._pages:
             if index.is_remote:
-                self._pages[index, name] = pages.look_at(index, name, self._web)
+                self._pages[index, name] = _look_at(index, name, self._web)
             else:
                 self._pages[index, name] = self._folder(index, name)
         return self._pages[index, name]
@@ -253,8 +257,7 @@ class Indexes:
         except IndexFailed as failure:
             if index.is_for_torch:
                 raise
-            self.skip_or_stop(failure)
-            return False
+            raise self.named(failure) from None
         except Unsatisfiable as error:
             if error.refusals:
                 raise _stop(index, f"it answers {listed(error.refusals.values())} for {name}") from None
@@ -278,23 +281,6 @@ class Indexes:
         has_secret = credentials.strip_credentials(index.url) != index.url
         must_log_in = index.options.get("authenticate") == "always"
         return has_secret or must_log_in or self._web.has_login(index.url)
-
-    def _why_private(self, index: Index) -> str | None:
-        """Say why the index may hold private packages, whose names anybody can take on a public index."""
-        if self._has_credentials(index):
-            return "it has credentials"
-        for package in self._snapshot.packages.values():
-            if index.is_remote and package.url and server_of(package.url) == server_of(index.url):
-                return f"it supplied {package}"
-        for (asked, name), page in list(self._pages.items()):
-            if asked == index and name and page is Page.LISTED:
-                return f"it has {name}"
-        return None
-
-
-def is_from_an_index(package: Package) -> bool:
-    """Whether it must have come from an index. A vendor's own build or a system package need not."""
-    return package.installer in ("pip", "uv") and not package.url and not package.label
 
 
 def _stop(index: Index, cause: str) -> IndexFailed:
@@ -324,3 +310,50 @@ def _toml(value: object) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+# Look at an index's page for one package, to see what uv does not report.
+#
+# uv reads a login page, or the end of a redirect loop, as a package without versions. With pip's way of
+# joining indexes, it also reads 401 and 403 as "not here".
+
+
+def _look_at(index: Index, name: str, web: Web) -> Page:
+    """Ask the index for the package's page, and say what kind of answer came."""
+    try:
+        with web.get(index.page(name), {"Accept": ACCEPT}) as response:
+            if "json" in response.headers.get("Content-Type", ""):
+                return Page.LISTED
+            start = b""
+            for block in response.iter_content(_ENOUGH):
+                start += block
+                if len(start) >= _ENOUGH:
+                    break
+    except HttpError as error:
+        return {404: Page.ABSENT, 403: Page.FORBIDDEN}.get(error.status, Page.FAILED)
+    except requests.TooManyRedirects:
+        return Page.LOOP
+    except OSError:
+        return Page.FAILED
+    return _kind_of(start.decode(errors="replace"), name)
+
+
+def _lacks_cache_headers(index: Index, web: Web) -> bool:
+    """Whether the index does not say how long its pages may be kept. Many mirrors do not; PyPI does."""
+    try:
+        with web.get(index.page(_ON_EVERY_MIRROR), {"Accept": ACCEPT}) as response:
+            return "max-age" not in response.headers.get("Cache-Control", "")
+    except OSError:
+        return False
+
+
+def _kind_of(html: str, name: str) -> Page:
+    if _FILE_LINK.search(html):
+        return Page.LISTED
+    if _PASSWORD_FIELD.search(html):
+        return Page.LOGIN
+    words = set(_TAG.sub(" ", html).lower().split())
+    is_blank = words <= {name} and not _ACTIVE_CONTENT.search(html)
+    if is_blank or _LIST_HEADING.search(html):
+        return Page.ABSENT
+    return Page.NOT_A_LIST

@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from email.parser import HeaderParser
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -124,7 +125,7 @@ class Metadata:
         resolver = self._resolver
         with tempfile.TemporaryDirectory(dir=resolver.scratch) as folder:
             requirements = Path(folder, "requirements.txt")
-            requirements.write_text(f"{pin}\n", encoding="utf-8")
+            requirements.write_text(replace(pin, editable=False).line, encoding="utf-8")
             arguments = ["--no-deps", f"--target={folder}", f"--requirements={requirements}"]
             resolver.uv.pip("install", [*arguments, *target_flags(resolver.snapshot)], pin.index)
             metadata = next(Path(folder).glob("*.dist-info/METADATA"))

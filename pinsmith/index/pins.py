@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from pinsmith.base import versions
 from pinsmith.base.urls import file_name
+from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.toml import Table
 
 
@@ -32,6 +34,7 @@ class Pin:
     wheels: tuple[File, ...] = ()  # those that suit the image
     sdist: File | None = None
     editable: bool = False
+    hashes: tuple[str, ...] = ()  # the user's own, as `sha256:HEX`; the file must have one of them
 
     def __str__(self) -> str:
         return f"{self.name} @ {self.url}" if self.url else f"{self.name}=={self.version}"
@@ -47,6 +50,20 @@ class Pin:
         if self.sdist is None:
             return list(self.wheels)
         return [*self.wheels, self.sdist]
+
+    @property
+    def line(self) -> str:
+        """The pin for uv, with the user's hashes or those that planning saw. So what arrives was checked."""
+        if self.editable and self.url and self.url.startswith("file:"):
+            return f"--editable {self.url}\n"
+        hashes = self.hashes
+        if not hashes and all(file.sha256 for file in self.files):
+            hashes = tuple(f"sha256:{file.sha256}" for file in self.files)
+        return str(self) + "".join(f" --hash={each}" for each in hashes) + "\n"
+
+    def is_version_of(self, package: Package | None) -> bool:
+        """Whether this package has the pin's version."""
+        return package is not None and package.parsed_version == versions.version(self.version)
 
     @property
     def needs_build(self) -> bool:

@@ -17,7 +17,6 @@ from pinsmith.index import stubs
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.pins import Pin, SourceReader
 from pinsmith.index.platforms import target_flags
-from pinsmith.index.private_packages import PrivatePackages, is_installed
 from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv
 from pinsmith.knowledge import toml
 from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement
@@ -106,7 +105,6 @@ class Resolver:
         self.unreadable: dict[str, BuildFailed] = {}
         self._last_request: dict[str, ResolveRequest] = {}  # by the name of a source package in its answer
         self._cache: dict[ResolveRequest, Resolution | Unsatisfiable] = {}
-        self._private_packages = PrivatePackages(snapshot, self.alone)
 
     def resolve(self, request: ResolveRequest) -> Resolution:
         """Return a pin for each package that the request needs, or raise Unsatisfiable."""
@@ -199,12 +197,10 @@ class Resolver:
         resolution = _read_answer(self._run(inputs, flags, request))
         self._last_request |= {name: request for name, pin in resolution.items() if pin.needs_build}
 
-        from_indexes = [
-            pin for pin in resolution.values() if not pin.url and pin.name not in request.held_names
+        new = [
+            pin for pin in resolution.values() if not pin.is_version_of(self.snapshot.packages.get(pin.name))
         ]
-        self._check_indexes([pin.name for pin in from_indexes if not is_installed(self.snapshot, pin)])
-        if isinstance(self.uv, IndexedUv):
-            self._private_packages.check(from_indexes, self.uv.indexes)
+        self._check_indexes([pin.name for pin in new if not pin.url and pin.name not in request.held_names])
         return _with_given_sources(resolution, request)
 
     def _input_files(self, request: ResolveRequest) -> dict[str, list[str]]:

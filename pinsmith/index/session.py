@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from datetime import date
 
 from pinsmith.index.catalog import Catalog
+from pinsmith.index.hashes import Hashes
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.metadata import Metadata
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.settings import IndexSettings
 from pinsmith.index.web import Web
+from pinsmith.knowledge.goal import Goal
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class IndexSession:
         """The resolver's uv, which has the user's indexes."""
         assert isinstance(self.resolver.uv, IndexedUv)
         return self.resolver.uv
+
+    def hashes_for(self, goal: Goal) -> Hashes:
+        """Return a job's hashes. As in pip, one hash in a file that the user names makes all required."""
+        are_required = self.settings.requires_hashes or any(line.origin.hashes for line in goal.requirements)
+        return Hashes((*goal.asked, *goal.constraints), self.web, are_required)
 
     def notes(self, pins: Iterable[Pin]) -> list[str]:
         """Return warnings about the indexes, and about each of these pins that was yanked."""

@@ -14,9 +14,10 @@ from pinsmith.base.text import read_text
 from pinsmith.base.urls import local_path
 from pinsmith.checks.finding import Skipped
 from pinsmith.index import uv, uv_config
-from pinsmith.index.model import Index, Setting, as_url, checked_url
+from pinsmith.index.model import Index, Setting, as_url, checked_url, server_of
 from pinsmith.index.uv import is_on
 from pinsmith.index.uv_config import UvConfig
+from pinsmith.knowledge import toml
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.requirements import reader
 from pinsmith.requirements.model import RequirementSet
@@ -64,6 +65,7 @@ class IndexSettings:
     constraints: tuple[Requirement, ...]
     overrides: tuple[Requirement, ...]
     no_cache: bool
+    requires_hashes: bool
     skipped: tuple[Skipped, ...]
 
 
@@ -77,17 +79,18 @@ def load(executable: str | None, from_files: Iterable[tuple[str, Setting]] = ())
     env = _environment(pip, config)
     skipped: list[Skipped] = []
 
-    pip_extras = _existing(_places(pip, "extra-index-url", from_files), skipped)
+    pip_extras = _usable(_indexes_at(_places(pip, "extra-index-url", from_files)), skipped)
     if pip_extras:
         env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # pip takes the best of all indexes
-    links = _existing([*_places(pip, "find-links", from_files), *config.links], skipped, is_flat=True)
+    link_places = [*_places(pip, "find-links", from_files), *config.links]
+    links = _usable(_indexes_at(link_places, is_flat=True), skipped)
     no_index = _is_on(pip, "no-index") or bool(config.no_index)
     constraints = _read_constraints([*_words(pip, "constraint"), *_variable("UV_CONSTRAINT")], skipped)
     overrides = _read_constraints(_variable("UV_OVERRIDE"), skipped)
     no_cache = uv.is_on(env.pop("UV_NO_CACHE", None))
     return IndexSettings(
         default=_default_index(pip, config, from_files),
-        extras=(*config.extras, *pip_extras),
+        extras=(*_usable(config.extras, skipped), *pip_extras),
         links=tuple(links),
         no_index=no_index,
         env=env,
@@ -95,6 +98,7 @@ def load(executable: str | None, from_files: Iterable[tuple[str, Setting]] = ())
         constraints=constraints,
         overrides=overrides,
         no_cache=no_cache,
+        requires_hashes=_is_on(pip, "require-hashes") or is_on(os.environ.get("UV_REQUIRE_HASHES")),
         skipped=tuple(skipped),
     )
 
@@ -196,17 +200,26 @@ def _places(pip: PipOptions, option: str, from_files: list[tuple[str, Setting]])
     return places
 
 
-def _existing(places: list[Setting], skipped: list[Skipped], is_flat: bool = False) -> list[Index]:
-    """pip skips a folder that is not there, and uv would stop at it."""
+def _indexes_at(places: list[Setting], is_flat: bool = False) -> list[Index]:
     indexes: dict[str, Index] = {}
     for place in places:
         url = checked_url(place)
-        if _is_missing(url):
-            reason = f"{place.origin} names something that is neither a URL nor a folder here"
-            skipped.append(Skipped("indexes", reason))
-        else:
-            indexes.setdefault(url, Index(url, place.origin, is_flat=is_flat))
+        indexes.setdefault(url, Index(url, place.origin, is_flat=is_flat))
     return list(indexes.values())
+
+
+def _usable(indexes: list[Index], skipped: list[Skipped]) -> list[Index]:
+    """Leave out what can hold no private package: a folder that is not there, and a retired public index."""
+    usable = []
+    for index in indexes:
+        if _is_missing(index.url):
+            reason = f"{index.origin} names something that is neither a URL nor a folder here"
+            skipped.append(Skipped("indexes", reason))
+        elif server_of(index.url)[1] in toml.table_named("indexes").table("retired").data:
+            skipped.append(Skipped("indexes", f"{index} is a public index that was retired"))
+        else:
+            usable.append(index)
+    return usable
 
 
 def _is_missing(url: str) -> bool:

@@ -32,7 +32,10 @@ def write(folder: str, package: Package) -> str:
 
 
 def as_setting(package: Package) -> str:
-    """Write the setting which tells uv what a source release requires, so that uv builds nothing."""
+    """Write the setting which tells uv what a source release requires, so that uv builds nothing.
+
+    Without a version, it holds for every release.
+    """
     requires, extras = _requirements(package)
     values = {
         "name": package.name,
@@ -40,7 +43,7 @@ def as_setting(package: Package) -> str:
         "requires-dist": requires,
         "provides-extra": extras,
     }
-    lines = [f"{key} = {json.dumps(value)}" for key, value in values.items()]
+    lines = [f"{key} = {json.dumps(value)}" for key, value in values.items() if value != ""]
     return "\n".join(["", "[[dependency-metadata]]", *lines, ""])
 
 

@@ -29,7 +29,6 @@ _NETWORK = re.compile(
 _URL = re.compile(r"https?://[^\s`]+?(?=\)?[.,:]?(?:[\s`]|$))")
 _REFUSAL = re.compile(r"An index (?:URL )?\(`?(\S+?)`?\) [^.]*?(401 Unauthorized|403 Forbidden)")
 _NO_CONNECTION = re.compile(r"tcp connect error|dns error|tunnel error|client error \(Connect\).*timed out")
-_DEAD = re.compile(r"error sending request|HTTP status server error|timed out|error decoding response body")
 _YANKED = re.compile(r"warning: `([^`]+)` is yanked(?: \(reason: \"(.*)\"\))?")
 _UNDATED = re.compile(r"warning: `?(\S+?)-\d\S* is missing an upload date")
 _NAME = r"([A-Za-z0-9](?:[\w.-]*\w)?)"
@@ -78,7 +77,6 @@ class IndexFailed(OperationFailed):
             "Check the network, and the index, login and certificate settings of pip or uv; then try again.",
         )
         self.url, self.cause = url, cause
-        self.is_dead = bool(_DEAD.search(details))  # no connection or a 5xx, as opposed to a refusal
         self.is_unreachable = bool(_NO_CONNECTION.search(details))
 
 
@@ -235,7 +233,7 @@ def _failure(lines: list[str], exit_code: int) -> Exception:
         return OperationFailed(f"the disk is full: {error.summary}", hint)
     mismatch = _HASH_MISMATCH.search(error.text)
     if mismatch:
-        hint = "It changed since it was planned or locked: get the original, or lock again."
+        hint = "Somebody may have changed it. Get the original or, if it was meant to change, renew the hash."
         return OperationFailed(f"the file of {mismatch[1]} does not have the expected hash", hint)
     if error.says("Failed to build", "Failed to download and build"):
         return _build_failure(error)

@@ -16,7 +16,9 @@ import requests
 from requests.auth import HTTPBasicAuth
 
 from pinsmith.base import credentials
+from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import MEGABYTE
+from pinsmith.base.urls import local_path
 from pinsmith.index.model import Index, server_of
 from pinsmith.index.uv import is_on
 
@@ -74,6 +76,19 @@ class Web:
             except OSError as error:
                 self._pause_or_raise(error, retry)
             retry += 1
+
+    def file_blocks(self, url: str) -> Iterator[bytes]:
+        """Read a local or remote file that the command cannot do without."""
+        path = local_path(url)
+        try:
+            if path:
+                with open(path, "rb") as file:
+                    yield from iter(lambda: file.read(MEGABYTE), b"")
+            else:
+                yield from self.blocks(url)
+        except OSError as error:
+            message = credentials.redact(f"cannot fetch {url}: {error}")
+            raise OperationFailed(message, "Check the network, and try again.") from None
 
     def has_login(self, url: str) -> bool:
         """Whether the settings or .netrc hold a login for that server."""

@@ -36,6 +36,7 @@ class Origin:
 
     kind: OriginKind
     text: str  # for messages: "the command line", "requirements.txt:3", "profile unsloth-l4"
+    hashes: tuple[str, ...] = ()  # `sha256:HEX` and the like, if it is a line that gives some
 
     def __str__(self) -> str:
         return self.text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import takewhile
@@ -16,15 +16,13 @@ from packaging.utils import parse_wheel_filename
 
 from pinsmith.base import versions
 from pinsmith.base.atomic_write import atomic_write
-from pinsmith.base.credentials import redact
 from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.progress import Progress
-from pinsmith.base.text import MEGABYTE, counted, listed, read, size
+from pinsmith.base.text import counted, listed, read, size
 from pinsmith.base.urls import file_name, local_path
 from pinsmith.base.versions import numbers
 from pinsmith.image.snapshot import Package
 from pinsmith.index import torch_index
-from pinsmith.index.indexes import is_from_an_index
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.platforms import target_flags
 from pinsmith.index.resolver import Resolution, Resolver
@@ -33,7 +31,6 @@ from pinsmith.index.uv import BuildFailed, Unsatisfiable
 from pinsmith.index.web import Web
 from pinsmith.knowledge.torch import is_official
 from pinsmith.lock.model import Lock
-from pinsmith.transaction import staging
 from pinsmith.transaction.filesystem import is_start_of
 
 _PARALLEL_DOWNLOADS = 4
@@ -61,21 +58,14 @@ def on_indexes(
 
     rest = {name: version for name, version in wanted.items() if name not in pins}
     pins |= available(index_session.resolver, rest)
-    if must_answer:
-        for name in sorted(wanted.keys() - pins.keys()):
-            _refuse_if_an_index_failed(index_session, name, failures.get(name))
-    return pins
-
-
-def _refuse_if_an_index_failed(index_session: IndexSession, name: str, torch_trouble: str | None) -> None:
-    if torch_trouble:
+    unanswered = failures.keys() - pins.keys()
+    if must_answer and unanswered:
+        name = min(unanswered)
         raise OperationFailed(
-            f"cannot lock {name}: {torch_trouble}",
+            f"cannot lock {name}: {failures[name]}",
             "Name a mirror with --torch-index URL. With --torch-index default, the image must supply it.",
         )
-    indexes, installed = index_session.uv.indexes, index_session.resolver.snapshot.packages.get(name)
-    if indexes.dead and installed and is_from_an_index(installed):
-        raise indexes.stop_for_private(installed)
+    return pins
 
 
 def available(resolver: Resolver, wanted: Mapping[str, str]) -> Resolution:
@@ -98,25 +88,10 @@ def _bisect(resolver: Resolver, requirements: Sequence[str]) -> Resolution:
     return _bisect(resolver, requirements[:half]) | _bisect(resolver, requirements[half:])
 
 
-def _read_blocks(url: str, web: Web) -> Iterator[bytes]:
-    """Read a local or remote file, a block at a time."""
-    path = local_path(url)
-    try:
-        if path:
-            with open(path, "rb") as file:
-                yield from iter(lambda: file.read(MEGABYTE), b"")
-        else:
-            yield from web.blocks(url)
-    except OSError as error:
-        raise OperationFailed(
-            redact(f"cannot fetch {url}: {error}"), "Check the network, and try again."
-        ) from None
-
-
 def sha256(url: str, web: Web) -> str:
     """Read a local or remote file, and return its hash."""
     digest = hashlib.sha256()
-    for block in _read_blocks(url, web):
+    for block in web.file_blocks(url):
         digest.update(block)
     return digest.hexdigest()
 
@@ -171,7 +146,7 @@ def _fetch_all(lock: Lock, folder: str, web: Web, progress: Progress) -> None:
         path = Path(folder, file_name(wheel.url)).absolute()
         if path.is_file() and sha256(path.as_uri(), web) == wheel.sha256:
             return
-        blocks = takewhile(lambda _: not stopped.is_set(), _read_blocks(wheel.url, web))
+        blocks = takewhile(lambda _: not stopped.is_set(), web.file_blocks(wheel.url))
         _save(pin, wheel, blocks, path, lock)
 
     with progress.working(title), ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
@@ -220,13 +195,13 @@ def _build(pin: Pin, folder: str, lock: Lock, index_session: IndexSession) -> Fi
     """`uv build` takes no URL, but an install leaves the wheel that it built in its cache."""
     resolver = index_session.resolver
     scratch = Path(tempfile.mkdtemp(dir=resolver.scratch))
-    (scratch / "wanted.txt").write_text(staging.requirement_line(pin), encoding="utf-8")
+    (scratch / "wanted.txt").write_text(pin.line, encoding="utf-8")
     arguments = ["--no-deps", f"--target={scratch / 'site'}", f"--requirements={scratch / 'wanted.txt'}"]
     uv = replace(resolver.uv, env={**resolver.uv.env, "UV_CACHE_DIR": str(scratch / "cache")})
     uv.pip("install", [*arguments, *target_flags(resolver.snapshot)], pin.index)
 
     wheel = _cached_wheel(pin, scratch / "cache")
-    blocks = _read_blocks(wheel.as_uri(), index_session.web)
+    blocks = index_session.web.file_blocks(wheel.as_uri())
     sha256 = _save(pin, File(wheel.name), blocks, Path(folder, wheel.name), lock)
     return File(wheel.name, sha256)
 

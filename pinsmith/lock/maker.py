@@ -21,6 +21,7 @@ from pinsmith.base.urls import local_path
 from pinsmith.checks.case import Case
 from pinsmith.checks.gate import check
 from pinsmith.image.snapshot import Choices, Hardware, Interpreter, Package
+from pinsmith.index.hashes import Hashes
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.session import IndexSession
 from pinsmith.index.web import Web
@@ -106,6 +107,8 @@ def make(
     pins = {pin.name: pin for pin in plan.pins}
     kept = [package for name, package in packages.items() if name not in pins]
     pins |= _pins_of_kept(case, kept, index_session)
+    hashes = Hashes((*plan.goal.asked, *plan.goal.constraints), index_session.web)
+    pins = {name: hashes.narrowed(pin, fetches=True) for name, pin in pins.items()}
     names = sorted(pins)
 
     unpinned = packages.keys() - pins.keys()

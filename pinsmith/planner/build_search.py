@@ -89,6 +89,8 @@ class BuildSearch:
 
     def _search(self, name: str, specifier: str, label: str) -> TorchChoice:
         lookup = torch_index.look_up(self._index_session, name, specifier, label)
+        if lookup.pin and not self._index_session.hashes_for(self._case.goal).allows(lookup.pin):
+            lookup = Lookup(trouble=f"your hashes are not those of the {name} on PyTorch's index")
         if lookup.pin is None and not lookup.has_failed:
             unlabelled = self._unlabelled(name, specifier, label)
             if unlabelled:

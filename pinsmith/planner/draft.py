@@ -55,6 +55,8 @@ class DraftMaker:
     def __init__(self, case: Case, index_session: IndexSession) -> None:
         self.case = case
         self._index_session = index_session
+        self._hashes = index_session.hashes_for(case.goal)
+        self._hashes.verify_sources(index_session.resolver)
         self._job_resolver = JobResolver(case, index_session)
 
     def make(self, chosen_fixes: tuple[ChosenFix, ...]) -> Draft:
@@ -72,7 +74,7 @@ class DraftMaker:
         _refuse_forbidden_fixes(case, requirements, removed, reinstall)
 
         job = self._job_resolver.resolve(requirements, removed, reinstall)
-        pins = self._changed_pins(job, reinstall)
+        pins = {name: self._hashes.narrowed(pin) for name, pin in self._changed_pins(job, reinstall).items()}
         _refuse_harm_to_other_device(case, pins)
 
         added = self._packages_of(pins, job)

@@ -11,7 +11,6 @@ from pinsmith.checks import windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Interpreter, Package
-from pinsmith.index.private_packages import is_installed
 from pinsmith.index.resolver import Held, Resolution, ResolveRequest
 from pinsmith.knowledge.profiles import Window
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
@@ -320,7 +319,8 @@ def tested_limits_of_moved(case: Case, request: ResolveRequest, resolution: Reso
         if constraint.origin.kind is not OriginKind.TESTED or pin is None or pin.url:
             continue
         window = case.goal.windows[pin.name]
-        if not is_installed(case.snapshot, pin) and not versions.within(pin.version, window.tested):
+        has_moved = not pin.is_version_of(case.snapshot.packages.get(pin.name))
+        if has_moved and not versions.within(pin.version, window.tested):
             limits.append(_as_tested(case, window))
     return [limit for limit in limits if limit not in request.constraints]
 

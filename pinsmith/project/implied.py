@@ -162,10 +162,14 @@ def _maybe_wanted(review: Review) -> Iterator[str]:
 
 
 def _without_met_url(review: Review, line: Requirement) -> Requirement:
-    """The line is not recorded, so a plan could not tell that the installed commit came from its branch."""
-    if line.parsed.url and review.is_met(line):
-        return Requirement(line.text.partition("@")[0].strip(), line.origin)
-    return line
+    """Hold the installed version in place of a URL. A plan could not tell that a commit is of its branch."""
+    if not line.parsed.url or not review.is_met(line):
+        return line
+    name = line.text.partition("@")[0].strip()
+    installed = review.case.snapshot.packages.get(line.name)
+    if installed and installed.parsed_version:
+        return Requirement(f"{name}=={installed.version}", line.origin)
+    return Requirement(name, line.origin)
 
 
 def _constraints(review: Review) -> Iterator[Requirement]:
@@ -176,6 +180,7 @@ def _constraints(review: Review) -> Iterator[Requirement]:
             yield from review.applying(file.requirements.constraints)
     for file in review.project.nearby_files:
         for line in review.applying([*file.requirements.required, *file.requirements.constraints]):
+            line = _without_met_url(review, line)
             if line.parsed.specifier and line.name not in asked and review.is_met(line):
                 marker_free = line.name + str(line.parsed.specifier)
                 yield Requirement(marker_free, line.origin)

@@ -19,10 +19,16 @@ _PYPI = re.compile(r"https://pypi\.(?:python\.)?org/")
 _TORCH_INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cu\d+|cpu|xpu|rocm[\d.]+)\b")
 
 
-def add(text: str, where: Origin | Place, into: RequirementSet, editable: bool = False) -> None:
+def add(
+    text: str,
+    where: Origin | Place,
+    into: RequirementSet,
+    editable: bool = False,
+    hashes: tuple[str, ...] = (),
+) -> None:
     """Add one requirement: a name with a range, a URL, or a path."""
     if isinstance(where, Place):
-        origin, folder = Origin(OriginKind.FILE, str(where)), os.path.dirname(where.file)
+        origin, folder = Origin(OriginKind.FILE, str(where), hashes), os.path.dirname(where.file)
     else:
         origin, folder = where, ""
     text = credentials.remember(text.strip())

@@ -24,7 +24,6 @@ class RequirementSet:
     index_origins: dict[tuple[str, str], str] = field(default_factory=dict)  # where each option was given
     editable: set[str] = field(default_factory=set)  # the URLs given with -e
     skipped: list[tuple[str, str]] = field(default_factory=list)  # (origin, what was left out and why)
-    has_hashes: bool = False
     # The extras and the dependency groups to read. They are set before a file is read.
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
@@ -43,6 +42,11 @@ class RequirementSet:
     pythons: list[tuple[str, Place]] = field(default_factory=list)  # ranges of Python versions
     is_open: bool = False  # its commands install something that has no name here
     files: set[str] = field(default_factory=set)  # the real paths of all that was read
+
+    @property
+    def has_hashes(self) -> bool:
+        """Whether some line gives a hash."""
+        return any(line.origin.hashes for line in (*self.required, *self.constraints))
 
     def skip(self, where: Place | Origin, what: str) -> None:
         """Record something that was left out, so that the report can say so."""

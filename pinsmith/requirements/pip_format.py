@@ -15,9 +15,9 @@ from pinsmith.requirements.place import Place
 
 SHORT_OPTIONS = {"r": "requirement", "c": "constraint", "e": "editable", "i": "index-url", "f": "find-links"}
 _INDEX_VALUES = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-binary", "only-binary")
-_INDEX_FLAGS = ("no-index", "pre")
+_INDEX_FLAGS = ("no-index", "pre", "require-hashes")
 _WITH_VALUE = (*SHORT_OPTIONS.values(), *_INDEX_VALUES, "use-feature")
-_OPTIONS = {*_WITH_VALUE, *_INDEX_FLAGS, "prefer-binary", "require-hashes"}
+_OPTIONS = {*_WITH_VALUE, *_INDEX_FLAGS, "prefer-binary"}
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _OPTION = re.compile(
@@ -28,6 +28,7 @@ _OPTION = re.compile(
     """,
     re.VERBOSE,
 )
+_HASH = re.compile(r"--hash[= ]*(\S*)")
 _PER_REQUIREMENT_OPTIONS = re.compile(r"\s--(?:hash|config-settings|global-option|install-option)\b|\s-C\s")
 
 
@@ -63,10 +64,16 @@ def read_line(line: str, place: Place, into: RequirementSet, include: Include) -
         for name, value in options_in(text, place):
             _read_option(name, value, place, into, include)
         return
-    add(text, place, into)
-    if " --hash" in line and not into.has_hashes:
-        into.has_hashes = True
-        into.skip(place, "hashes, which pinsmith checks only in its own lock files")
+    add(text, place, into, hashes=_hashes_in(line[len(text) :], place))
+
+
+def _hashes_in(options: str, place: Place) -> tuple[str, ...]:
+    hashes = tuple(given.strip("\"'").lower() for given in _HASH.findall(options))
+    for given in hashes:
+        if not re.fullmatch(r"sha(256|384|512):[0-9a-f]+", given):
+            hint = "Write it like --hash=sha256:HEX. sha384 and sha512 work too."
+            raise BadInput(f"{place}: {credentials.shortened(given, 80)!r} is not a hash", hint)
+    return hashes
 
 
 def _read_option(name: str, value: str, place: Place, into: RequirementSet, include: Include) -> None:

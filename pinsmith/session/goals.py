@@ -291,7 +291,7 @@ def _read_requested(options: Options, snapshot: Snapshot) -> tuple[RequirementSe
 
     still_unnamed = []
     for url, origin in requested.unnamed:
-        name = _name_of(url, options, snapshot)
+        name = _name_of(url, origin, options, snapshot)
         if name:
             requested.required.append(Requirement(f"{name} @ {url}", origin))
         else:
@@ -314,7 +314,7 @@ def _is_file(argument: str) -> bool:
     return argument.endswith(_FILE_ENDINGS) and os.path.isfile(argument)
 
 
-def _name_of(url: str, options: Options, snapshot: Snapshot) -> str | None:
+def _name_of(url: str, origin: Origin, options: Options, snapshot: Snapshot) -> str | None:
     """The name of the package at a URL. Offline, it is None if only a build could tell."""
     for package in snapshot.packages.values():
         if package.url and urls.same_source(package.url, url):
@@ -325,4 +325,4 @@ def _name_of(url: str, options: Options, snapshot: Snapshot) -> str | None:
         return static_name.of(url)
     from pinsmith.session.resolving import name_of
 
-    return name_of(url, options, snapshot)
+    return name_of(url, origin, options, snapshot)

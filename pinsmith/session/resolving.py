@@ -16,6 +16,7 @@ from pinsmith.image.collector import can_write
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.index import settings
 from pinsmith.index.catalog import Catalog
+from pinsmith.index.hashes import verify_source
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.indexes import Indexes
 from pinsmith.index.metadata import Metadata
@@ -25,6 +26,7 @@ from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Uv
 from pinsmith.index.web import Web
 from pinsmith.knowledge import torch
+from pinsmith.knowledge.requirement import Origin
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.options import Options
 
@@ -55,7 +57,7 @@ def open_index_session(
             metadata_cache = None
         places = [*index_settings.extras, index_settings.default, *index_settings.links, torch_index]
         web = Web(env, [place for place in places if place])
-        indexes = Indexes(index_settings, snapshot, web, Uv(env), scratch)
+        indexes = Indexes(index_settings, web, Uv(env), scratch)
         uv = IndexedUv(env, flags, tell, indexes=indexes)
         # A wheel that is built here is for this machine, and not for a saved image.
         resolver = Resolver(uv, snapshot, scratch, may_build and not snapshot.origin)
@@ -128,9 +130,10 @@ def _can_cache(index_settings: settings.IndexSettings) -> bool:
     return not index_settings.no_cache and folder is not None and can_write(folder)
 
 
-def name_of(url: str, options: Options, snapshot: Snapshot) -> str:
+def name_of(url: str, origin: Origin, options: Options, snapshot: Snapshot) -> str:
     """Ask uv for the name of the package at a URL. uv may have to build the package."""
     with open_index_session(options, snapshot, RequirementSet()) as index_session:
+        verify_source(url, origin, index_session.web)
         return next(iter(index_session.resolver.alone([url])))
 
 

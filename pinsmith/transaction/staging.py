@@ -14,7 +14,6 @@ from pinsmith.checks.finding import is_waived
 from pinsmith.image import records
 from pinsmith.image.records import Entry
 from pinsmith.image.snapshot import Snapshot
-from pinsmith.index.pins import Pin
 from pinsmith.index.uv import Uv
 from pinsmith.planner.plan import Plan, Step
 from pinsmith.transaction.journal import name_of
@@ -50,23 +49,13 @@ def stage(steps: Iterable[Step], snapshot: Snapshot, uv: Uv, prefix: str, byteco
     for step in steps:
         if not step.pins:
             continue
-        pins_file.write_text("".join(map(requirement_line, step.pins)), encoding="utf-8")
+        pins_file.write_text("".join(pin.line for pin in step.pins), encoding="utf-8")
         runner = uv if step.build_isolation else seeing(uv, _site_in(prefix, snapshot))
         try:
             runner.pip("install", arguments, step.index)
         finally:
             pins_file.unlink()  # it may hold a password
     return _site_in(prefix, snapshot)
-
-
-def requirement_line(pin: Pin) -> str:
-    """Write a pin for uv, with the hashes that planning saw, so that what arrives is what was checked."""
-    if pin.editable and pin.url and pin.url.startswith("file:"):
-        return f"--editable {pin.url}\n"
-    words = [str(pin)]
-    if all(file.sha256 for file in pin.files):
-        words += [f"--hash=sha256:{file.sha256}" for file in pin.files]
-    return " ".join(words) + "\n"
 
 
 def stage_verified(plan: Plan, uv: Uv, prefix: str, bytecode: bool) -> str:

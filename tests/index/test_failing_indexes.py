@@ -31,14 +31,26 @@ def notes(result):
 
 
 @pytest.mark.parametrize("how", ["closed", "503", "links"])
-def test_a_dead_extra_index_is_skipped_with_a_warning(image, index, extra, dead_url, write, how):
+def test_a_dead_extra_index_never_lets_the_public_package_in(image, index, extra, dead_url, write, how):
     index.add("app", "1")
     extra.fail(503)
     option = "find-links" if how == "links" else "extra-index-url"
     conf = write("pip.conf", f"[global]\n{option} = {extra.url if how == '503' else dead_url}\n")
     result = image.pinsmith("install", "--json", *FAST, "app", env={"PIP_CONFIG_FILE": str(conf)})
-    assert (result.code, image.versions()) == (0, {"app": "1"})
-    assert f"{option} in {conf}" in notes(result)
+    assert (result.code, image.versions()) == (3, {})
+    assert f"{option} in {conf}" in message(result)
+
+
+@pytest.mark.parametrize("setting", ["PIP_EXTRA_INDEX_URL", "UV_INDEX"])
+@pytest.mark.parametrize(
+    ("place", "why"), [("https://pypi.ngc.nvidia.com", "retired"), ("/no/such", "folder")]
+)
+def test_a_retired_public_index_and_a_missing_folder_are_skipped(image, index, setting, place, why):
+    index.add("app", "1")
+    result = image.pinsmith("plan", "--json", "app", env={setting: place})
+    assert result.changes == {"app": (None, "1")}
+    (reason,) = [row["reason"] for row in result.json["skipped"] if row["check"] == "indexes"]
+    assert setting in reason and why in reason
 
 
 def test_a_dead_extra_index_with_credentials_stops_the_plan(image, index, dead_url):
@@ -46,7 +58,7 @@ def test_a_dead_extra_index_with_credentials_stops_the_plan(image, index, dead_u
     private = dead_url.replace("//", "//me:s3cret-word@")
     result = image.pinsmith("plan", "--json", "app", env={"PIP_EXTRA_INDEX_URL": private})
     assert result.code == 3 and "s3cret" not in result.out + result.err
-    assert "PIP_EXTRA_INDEX_URL" in message(result) and "credentials" in message(result)
+    assert "PIP_EXTRA_INDEX_URL" in message(result)
 
 
 @pytest.mark.parametrize("wanted", ["private>=2", "app"])
@@ -56,22 +68,22 @@ def test_a_dead_extra_index_that_supplied_a_package_stops_the_plan(image, index,
     index.add("private", "99")
     index.add("app", "1", ["private"])
     result = image.pinsmith("plan", "--json", wanted, env={"PIP_EXTRA_INDEX_URL": dead_url})
-    assert result.code == 3 and "supplied private 1" in message(result)
+    assert result.code == 3 and "PIP_EXTRA_INDEX_URL" in message(result)
 
 
 def test_a_lock_does_not_leave_out_what_a_dead_index_supplied(image, index, extra, dead_url):
     extra.add("private", "1")
     image.uv_install("private", "--default-index", extra.url)
     result = image.pinsmith("lock", env={"PIP_EXTRA_INDEX_URL": dead_url})
-    assert result.code == 3 and "private 1" in result.err
+    assert result.code == 3 and "PIP_EXTRA_INDEX_URL" in result.err
 
 
-@pytest.mark.parametrize(("fault", "code"), [((404,), 0), (FAULTS["login page"], 3)])
-def test_a_page_of_links_may_be_gone_but_not_behind_a_login(image, index, extra, fault, code):
+@pytest.mark.parametrize("fault", [(404,), FAULTS["login page"]])
+def test_a_page_of_links_that_is_gone_or_behind_a_login_stops_the_plan(image, index, extra, fault):
     index.add("app", "1")
     extra.fail(*fault)
     result = image.pinsmith("plan", "app", env={"PIP_FIND_LINKS": extra.url})
-    assert result.code == code and "PIP_FIND_LINKS" in result.out + result.err
+    assert result.code == 3 and "PIP_FIND_LINKS" in result.out + result.err
 
 
 def test_a_silent_torch_mirror_is_asked_once(image, index, torch_index):
@@ -83,23 +95,6 @@ def test_a_silent_torch_mirror_is_asked_once(image, index, torch_index):
     finally:
         released.set()
     assert "cannot be reached" in notes(result) and len(torch_index.requests) == 1
-
-
-def test_public_and_vendor_packages_do_not_make_a_dead_index_private(image, index, dead_url):
-    index.add("lib", "1")
-    image.uv_install("lib").add("vendor", "1+nv")
-    index.add("app", "1", ["lib", "vendor"])
-    result = image.pinsmith("plan", "--json", "app", env={"PIP_EXTRA_INDEX_URL": dead_url})
-    assert result.changes == {"app": (None, "1")}
-
-
-@pytest.mark.parametrize(("wanted", "code"), [(["app==2"], 3), (["app==1", "lib"], 1)])
-def test_with_a_skipped_index_only_a_real_collision_is_no_plan(image, index, dead_url, wanted, code):
-    index.add("app", "1")
-    index.add("app", "3")
-    index.add("lib", "1", ["app==3"])
-    result = image.pinsmith("plan", "--json", *wanted, "lib==1", env={"PIP_EXTRA_INDEX_URL": dead_url})
-    assert result.code == code and "PIP_EXTRA_INDEX_URL" in message(result)
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -45,7 +45,7 @@ def test_comments_markers_hashes_and_continuations_are_read_as_pip_reads_them(re
         ("peft==0.19.1", 5),
         ('triton ; sys_platform == "linux"', 8),
     ]
-    assert [origin for origin, _ in found.skipped] == ["requirements.txt:5"]
+    assert [line.origin.hashes for line in found.required] == [(), ("sha256:aa", "sha256:bb"), ()]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
