@@ -23,3 +23,17 @@ def cache(*parts: str) -> str | None:
     if os.path.isabs(named):  # the XDG standard says to ignore a relative path
         return os.path.join(named, *parts)
     return in_home(".cache", *parts)
+
+
+def hugging_face(*parts: str) -> str | None:
+    """A path inside Hugging Face's own folder, or None if there is no such folder."""
+    folder = os.path.expanduser(os.environ.get("HF_HOME", "")) or cache("huggingface")
+    return os.path.join(folder, *parts) if folder else None
+
+
+def in_hub_cache(repository: str) -> str | None:
+    """The folder in which the Hub's cache keeps a model, or None if there is no cache."""
+    folder = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or hugging_face("hub")
+    if not folder:
+        return None
+    return os.path.join(os.path.expanduser(folder), "models--" + repository.replace("/", "--"))

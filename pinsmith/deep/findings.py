@@ -9,9 +9,9 @@ from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.text import listed, normalise
 from pinsmith.checks.finding import ERROR, Finding, Report
 from pinsmith.deep.steps import State, StepOutcome
-from pinsmith.diagnosis import causes, remedy, tracebacks, wording
+from pinsmith.diagnosis import causes, tracebacks, wording
+from pinsmith.diagnosis.attribution import blame_failure
 from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
-from pinsmith.diagnosis.blaming import blame_failure
 from pinsmith.diagnosis.clues import unique
 from pinsmith.diagnosis.failure import CRASH, Failure, Raised
 from pinsmith.knowledge.step_table import DEVICE, IMPORT, Step
@@ -119,7 +119,9 @@ def of_exception(failed: FailedStep, module_index: ModuleIndex, gate_report: Rep
     finding = _of_step(failed, module_index)
     if blame.kind is BlameKind.MISSING_MODULE and not blame.callers:
         what = f"nothing installed provides the module {blame.missing_module}"
-        return replace(finding, what=what, fix=blamed.fix if blamed else remedy.in_words(blame, module_index))
+        return replace(
+            finding, what=what, fix=blamed.fix if blamed else wording.in_words(blame, module_index)
+        )
     if blamed and (blamed.fixes or blame.way):
         return replace(finding, fix=_with_search(blamed.fix, step))
     return replace(finding, fix=_with_search(finding.fix, step))

@@ -9,7 +9,7 @@ from pinsmith.checks.case import Case
 from pinsmith.deep.findings import subject_of
 from pinsmith.knowledge.step_table import IMPORT, OPERATOR, SMOKE, AskedBy, Step
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.source.file_index import FileModuleIndex
+from pinsmith.source.module_index import FileModuleIndex
 
 
 class Scope:

@@ -2,7 +2,7 @@
 
 1. If an install failed, read why (`build_logs`). The tracebacks of its builds are not the job's.
 2. Read the job's failures, starting with the one that most likely ended the run.
-3. For each failure, collect causes from known symptoms, from the gate's report, and from blame.
+3. For each failure, collect causes from known symptoms, the gate's report, saved files and blame.
 4. Look for symptoms in the rest of the log too, since some are only warnings.
 5. Move hints, and causes that are ruled out, to the end. Drop repeats.
 """
@@ -13,19 +13,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from pinsmith.checks.finding import Finding, FindingKind, Report
-from pinsmith.diagnosis import by_gate, by_symptom, tracebacks, wording
+from pinsmith.diagnosis import known_causes, saved_files, tracebacks, wording
+from pinsmith.diagnosis.attribution import blame_failure
 from pinsmith.diagnosis.blame import Blame, BlameKind
-from pinsmith.diagnosis.blaming import blame_failure
-from pinsmith.diagnosis.build_logs import conflicts, reading
+from pinsmith.diagnosis.build_logs import conflicts
 from pinsmith.diagnosis.build_logs.log import BuildLog, Stop
-from pinsmith.diagnosis.cause import Cause, Support
-from pinsmith.diagnosis.confirming import is_confirmed
+from pinsmith.diagnosis.build_logs.stops import failures_after, stops_in
+from pinsmith.diagnosis.confirmation import is_confirmed
 from pinsmith.diagnosis.failure import Failure, Raised
+from pinsmith.diagnosis.known_causes import Cause, Support
 from pinsmith.source.module_index import ModuleIndex
 
 _LookUp = Callable[[Blame], Blame]
-_MOST_FAILURES = 12
-_MOST_CAUSES = 5
+_MOST_FAILURES = 40
+_MOST_HINTS = 4
 _MOST_MESSAGE_LINES = 3  # a longer text with no exception in it is a log, not a pasted message
 
 
@@ -52,9 +53,9 @@ def explain(
     """
     text = tracebacks.plain(log)
     build_log = BuildLog(text, module_index.case.knowledge)
-    stops = reading.stops_in(build_log)
+    stops = stops_in(build_log)
     if stops:
-        failures = reading.failures_after(stops, build_log)
+        failures = failures_after(stops, build_log)
         of_job = _of_job(failures, text, module_index, report, look_up) if failures else None
         return _with_failed_install(of_job, stops)
 
@@ -127,11 +128,16 @@ def causes_of(failure: Failure, blame: Blame, module_index: ModuleIndex, report:
     """Return the causes of one failure, the likeliest first."""
     if blame.kind is BlameKind.UNRELATED:
         return []
-    causes = by_symptom.causes(failure.text, blame, module_index, report)
+    causes = known_causes.by_symptom(failure.text, blame, module_index, report)
     if blame.kind is BlameKind.SYSTEM_LIBRARY:
         return _of_system_library(blame, causes, module_index)
     if blame.kind is not BlameKind.OWN_CODE:
-        causes += by_gate.causes(blame, report)
+        causes += known_causes.by_gate(blame, report)
+        causes += known_causes.by_variable(blame, module_index)
+    files = saved_files.being_loaded(failure, module_index)
+    for stamped in saved_files.of_other_releases(files, module_index):
+        if stamped.subjects[0] in blame.touched:
+            causes.append(Cause(stamped, True, Support.SAVED_FILE))
     finding = wording.as_finding(blame, module_index)
     if finding and not any(cause.is_certain for cause in causes):
         support = Support.NEARBY if blame.kind is BlameKind.MENTIONED else Support.TRACEBACK
@@ -166,7 +172,7 @@ def _as_pasted_message(text: str) -> list[Failure]:
 
 
 def _in_whole_log(text: str, module_index: ModuleIndex, report: Report) -> list[Cause]:
-    return _strongest(by_symptom.causes(text, None, module_index, report))
+    return _strongest(known_causes.by_symptom(text, None, module_index, report))
 
 
 def _strongest(causes: list[Cause]) -> list[Cause]:
@@ -189,6 +195,8 @@ def _merged(groups: list[list[Cause]]) -> tuple[Cause, ...]:
             else:
                 real.append(cause)
     distinct: dict[tuple[str, ...], Cause] = {}
-    for cause in real + hints + ruled_out:
-        distinct.setdefault(cause.finding.key, cause)
-    return tuple(distinct.values())[:_MOST_CAUSES]
+    for cause in real + (hints + ruled_out)[:_MOST_HINTS]:
+        # One package may lack several names, each of them for another plugin.
+        request = cause.blame.request if cause.blame else None
+        distinct.setdefault((*cause.finding.key, str(request)), cause)
+    return tuple(distinct.values())

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import keyword
+import ast
 import re
 from collections.abc import Iterable
+from keyword import kwlist
 
 from pinsmith.diagnosis import messages
 from pinsmith.diagnosis.blame import Blame
 from pinsmith.diagnosis.failure import Frame, Raised
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.knowledge.torch import TORCH
+from pinsmith.source.module import Imported, Module
 from pinsmith.source.module_index import ModuleIndex
 
 _IMPORT = re.compile(r"(?:^|;) *(?:from|import) +(\w[\w.]*)( import \([^)]{0,4000}|[^;\n]*)", re.MULTILINE)
@@ -72,12 +74,29 @@ def used_by_failing_line(raised: Raised, module_index: ModuleIndex) -> tuple[str
     if not raised.frames:
         return ()
     frames = known_frames(raised, module_index) or raised.frames
-    used = set(re.findall(r"(?<![\w.])\w+", frames[-1].source)) - set(keyword.kwlist)
+    used = set(re.findall(r"(?<![\w.])\w+", frames[-1].source)) - set(kwlist)
     names = []
     for module, rest in _IMPORT.findall(last_source(raised, module_index)):
         if used.intersection(re.findall(r"\w+", f"{module} {rest}")):
             names.append(module_index.provider_of(module))
     return unique(names)
+
+
+def callee_with(keyword: str, frame: Frame, module_index: ModuleIndex) -> str:
+    """Return the dotted name of the imported thing to which a frame's line passes this keyword."""
+    module = Module(module_index.module_of(frame.file), module_index.source_of(frame.file), is_package=False)
+    try:
+        calls = [node for node in ast.walk(module.tree) if isinstance(node, ast.Call)]
+    except (SyntaxError, ValueError, RecursionError):
+        return ""
+    for call in calls:
+        is_on_line = call.lineno <= (frame.line or 0) <= (call.end_lineno or 0)
+        if is_on_line and any(passed.arg == keyword for passed in call.keywords):
+            head, *rest = ast.unparse(call.func).split(".")
+            for meaning, *_ in module.bindings_of(head):
+                if isinstance(meaning, Imported) and all(map(str.isidentifier, rest)):
+                    return ".".join(filter(None, [*meaning, *rest]))
+    return ""
 
 
 def job_packages(module_index: ModuleIndex) -> list[str]:

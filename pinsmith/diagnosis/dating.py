@@ -16,8 +16,7 @@ from typing import Protocol
 from packaging.version import Version
 
 from pinsmith.base import versions
-from pinsmith.diagnosis.blame import Blame, BlameKind
-from pinsmith.diagnosis.way import Direction, Way
+from pinsmith.diagnosis.blame import Blame, BlameKind, Direction, Way
 from pinsmith.source.module_index import ModuleIndex
 
 # Returns the provider's nearest release in that direction whose source has what was asked for.

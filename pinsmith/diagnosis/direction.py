@@ -12,15 +12,14 @@ The first of these that says anything decides:
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from packaging.specifiers import SpecifierSet
 
 from pinsmith.base import versions
-from pinsmith.diagnosis import messages, stated
-from pinsmith.diagnosis.blame import Blame, BlameKind
+from pinsmith.diagnosis import messages
+from pinsmith.diagnosis.blame import Blame, BlameKind, Direction, Way, into_range
 from pinsmith.diagnosis.failure import Failure
-from pinsmith.diagnosis.way import Direction, Way, into_range
 from pinsmith.image.snapshot import Package
 from pinsmith.source.module_index import ModuleIndex
 
@@ -29,6 +28,18 @@ _ADVICE_IN_LOG = re.compile(r"(?:down|up)grade to .{1,80}")
 _MOST_ADVICE = 20
 _LACKS_SOMETHING = (BlameKind.MISSING_NAME, BlameKind.CHANGED_SIGNATURE)
 _SHORTEST_RARE_NAME = 8
+_VERSION = r"(?<![\d.])v?(?P<version>\d{1,4}(?:\.\d{1,4}){1,3}|\d{1,4}(?=\.x))(?:\.x)?"
+_CLAUSE = r"(?:[<>]=?|[=~!]=) ?\d{1,4}(?:\.\d{1,4}){0,3}"
+_FEW_WORDS = r"(?:[\w`'\"-]{1,40} ){0,3}"
+_FLOORS = (
+    rf"(?:at least|minimum(?: required)?|upgrade {_FEW_WORDS}to|greater than or equal to) "
+    rf"{_FEW_WORDS}[`'\"]?{_VERSION}",
+    rf"(?:>= ?|versions? above ){_VERSION}",
+    rf"{_VERSION}(?:\+(?!\w)|[`'\"]? (?:or|and) (?:higher|later|newer|above|greater))",
+)
+_LAST_GOOD = rf"{_VERSION}[`'\"]? (?:or|and) (?:lower|earlier|older|below|less)"
+_REMOVED = rf"(?:removed|dropped) (?:in|since|as of|from) {_FEW_WORDS}{_VERSION}"
+_GONE = re.compile(r"(?:was|were|been|is) (?:removed|moved|renamed|deprecated)|no longer|deprecated alias")
 
 
 def find_way(blame: Blame, failure: Failure, log: str, module_index: ModuleIndex) -> Way | None:
@@ -54,19 +65,19 @@ def _from_error(
     texts = [*map(messages.readable, failure.chain), *_ADVICE_IN_LOG.findall(log)[-_MOST_ADVICE:]]
     text = "\n".join(texts)
 
-    stated_ranges = list(stated.named_ranges(text, names))
+    stated_ranges = list(named_ranges(text, names))
     is_about_provider = blame.kind is BlameKind.REFUSED_VERSION or blame.kind in _LACKS_SOMETHING
     if is_about_provider:
-        stated_ranges += stated.ranges_in_prose(message)
+        stated_ranges += ranges_in_prose(message)
     for wanted in stated_ranges:
         way = into_range(provider.public_version, wanted, _ERROR_SAYS, is_sure=True)
         if way:
             return way
 
-    direction = stated.direction_in(text, names)
+    direction = direction_in(text, names)
     if direction:
         return Way(direction, _ERROR_SAYS, is_sure=True)
-    if is_about_provider and stated.says_gone(message):
+    if is_about_provider and says_gone(message):
         return Way(Direction.OLDER, _ERROR_SAYS, is_sure=True)
     return None
 
@@ -110,7 +121,7 @@ def _from_removal_note(blame: Blame, provider: Package, module_index: ModuleInde
     pattern = rf"{re.escape(name)}\b[^\n]{{0,80}}(?:removed|deprecated)[^\n]{{0,80}}"
     for match in module_index.matches(pattern, provider.name):
         reason = f"A note in the source of {provider.name} says that {name} is on its way out, or gone."
-        for wanted in stated.before_removal(match[0]):
+        for wanted in before_removal(match[0]):
             way = into_range(provider.public_version, wanted, reason, is_sure=False)
             if way:
                 return way
@@ -130,3 +141,50 @@ def _from_declared_floor(blame: Blame, provider: Package, module_index: ModuleIn
         return None
     reason = f"{blame.requirer} was probably written for {provider.name} {max(majors)}.x, which it accepts."
     return Way(Direction.OLDER, reason)
+
+
+def named_ranges(text: str, names: Iterable[str]) -> Iterator[SpecifierSet]:
+    """Yield each range that the text writes as a requirement, such as `numpy>=1.22,<2`."""
+    pattern = rf"{_any_of(names)}(?:\[[\w,-]*\])?[ `'\"(]{{0,3}}({_CLAUSE}(?:, ?{_CLAUSE}){{0,5}})"
+    for clauses in re.findall(pattern, text, re.IGNORECASE):
+        parsed = versions.requirement(f"any{clauses}")
+        if parsed:
+            yield parsed.specifier
+
+
+def ranges_in_prose(text: str) -> Iterator[SpecifierSet]:
+    """Yield each range that the text puts into words, such as "2.6 or higher". It may be of any package."""
+    for pattern in _FLOORS:
+        for match in re.finditer(pattern, text, re.IGNORECASE):
+            yield SpecifierSet(f">={match['version']}")
+    for match in re.finditer(_LAST_GOOD, text, re.IGNORECASE):
+        *series, last = versions.numbers(match["version"])  # "2.2 or less" includes 2.2.6
+        yield SpecifierSet("<" + ".".join(map(str, [*series, last + 1])))
+    yield from before_removal(text)
+
+
+def before_removal(text: str) -> Iterator[SpecifierSet]:
+    """Yield the range before each release that is said to have removed something."""
+    for match in re.finditer(_REMOVED, text, re.IGNORECASE):
+        yield SpecifierSet(f"<{match['version']}")
+
+
+def direction_in(text: str, names: Iterable[str]) -> Direction | None:
+    """Return the direction that the text gives without a version: "please upgrade numpy"."""
+    name = _any_of(names)
+    if re.search(rf"downgrad\w+ {_FEW_WORDS}[`'\"]?{name}", text, re.IGNORECASE):
+        return Direction.OLDER
+    upgrade = rf"(?:upgrad\w+|updat\w+|-U|newer|latest) {_FEW_WORDS}[`'\"]?{name}"
+    if re.search(rf"{upgrade}|{name}.{{0,40}}too old", text, re.IGNORECASE):
+        return Direction.NEWER
+    return None
+
+
+def says_gone(text: str) -> bool:
+    """Return whether the text says that something was taken away."""
+    return bool(_GONE.search(text))
+
+
+def _any_of(names: Iterable[str]) -> str:
+    spellings = [re.escape(name).replace(r"\-", "[-_.]") for name in names]
+    return rf"(?<![\w-])(?:{'|'.join(spellings)})(?![\w-])"

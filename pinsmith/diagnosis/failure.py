@@ -82,6 +82,6 @@ class Failure:
         """The words that stay the same when the failure comes again with other paths and versions."""
         lines = []
         for raised in self.chain:
-            line = (raised.kind + raised.first_line).partition(". Did you mean")[0]
+            line = (raised.kind.rpartition(".")[2] + raised.first_line).partition(". Did you mean")[0]
             lines.append(_CHANGING_PARTS.sub("", line[:300]))
         return tuple(lines)

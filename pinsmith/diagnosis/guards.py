@@ -16,9 +16,8 @@ from packaging.specifiers import SpecifierSet
 
 from pinsmith.base import syntax
 from pinsmith.diagnosis import clues
-from pinsmith.diagnosis.blame import Blame, BlameKind
+from pinsmith.diagnosis.blame import Blame, BlameKind, Way, into_range
 from pinsmith.diagnosis.messages import Request, RequestKind
-from pinsmith.diagnosis.way import Way, into_range
 from pinsmith.source.module import bound_by_import
 from pinsmith.source.module_index import ModuleIndex
 

@@ -9,12 +9,14 @@ from __future__ import annotations
 import io
 import json
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from pinsmith.base import versions
 from pinsmith.base.credentials import redact
 from pinsmith.base.text import encoding_of
+from pinsmith.checks.case import Case
 
 _BLOCK = 32 * 1024
 _ENDS = 32  # blocks that are kept at each end, whatever they hold
@@ -28,6 +30,12 @@ _PRINTED_KEYS = ("log", "data", "message", "text", "traceback", "exc_info")
 
 
 _Blocks = dict[int, str]  # by their number in the log
+_PYTHON_3 = re.compile(
+    r"/(?:lib|lib64|include)/python3\.(\d{1,2})t?[/\s]"  # Linux and macOS
+    r"|[\\/]Python3(\d{1,2})[\\/]"  # Windows
+    r"|[-.]cpython-3(\d{1,2})\b"  # a compiled module, or a folder of its build
+    r"|\bFROM (?:[\w./]{1,60}/)?python:3\.(\d{1,2})\b"  # a Docker build
+)
 
 
 class _Collector:
@@ -161,3 +169,18 @@ def _printed(value: Any, key: str = "log") -> Iterator[str]:
             yield from _printed(item, key)
     elif isinstance(value, str) and key in _PRINTED_KEYS:
         yield value.removesuffix("\n")
+
+
+def pythons_in(log: str) -> list[str]:
+    """Return each Python that the log names, such as "3.13". The most frequent one comes first."""
+    minors = Counter("".join(groups) for groups in _PYTHON_3.findall(log))
+    return [f"3.{minor}" for minor, _ in minors.most_common()]
+
+
+def other_python(log: str, case: Case) -> str | None:
+    """Return the log's Python, unless the log names none or names the image's too."""
+    named = pythons_in(log)
+    own = versions.numbers(case.snapshot.python.version or "")[:2]
+    if not named or own in map(versions.numbers, named):
+        return None
+    return named[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from pinsmith.diagnosis.failure import Raised
@@ -56,6 +56,11 @@ _PATTERNS = tuple(
             r"(?<![\w.<>])(?P<holder>[\w.<>]{1,200})\(\) (?:got (?:an unexpected|multiple values for)"
             rf"[a-z ]{{0,20}} '(?P<name>{_WORD})'|missing \d+ required|takes )",
         ),
+        (RequestKind.SIGNATURE, rf"^got an unexpected keyword argument '(?P<name>{_WORD})'"),
+        (
+            RequestKind.NAME,
+            rf"Can't get attribute '(?P<name>{_WORD})' on <module '(?P<module>(?!__main__){_DOTTED})'",
+        ),
         (RequestKind.BINARY, rf"(?:(?P<library>{_FILE}): )?undefined symbol: (?P<symbol>\w{{1,500}})"),
         (RequestKind.BINARY, rf"(?P<symbol>{_FILE}): cannot open shared object"),
         (
@@ -86,6 +91,7 @@ class Request:
     module: str = ""  # what was imported, or looked into
     name: str = ""  # the attribute, argument or operator that was wanted
     holder: str = ""  # the class or function that lacked it
+    home: str = ""  # the holder's dotted name, if the live object or the user's own line gives it
     library: str = ""  # compiled code that asked
     symbol: str = ""  # what compiled code asked for
 
@@ -128,7 +134,20 @@ def quotes_a_value(raised: Raised) -> bool:
 
 
 def request_in(raised: Raised) -> Request | None:
-    """Return what the message says was missing, or None if it says nothing of that kind."""
+    """Return what was missing, or None if the exception says nothing of that kind."""
+    request = _in_words(raised)
+    subject = raised.subject
+    if subject is None or (request and (request.module or request.kind is RequestKind.BINARY)):
+        return request
+    if not subject.owner:
+        return Request(RequestKind.NAME, subject.module, subject.name) if subject.name else request
+    if request is None or request.kind is RequestKind.VERSION or not request.holder:
+        kind = RequestKind.SIGNATURE if subject.is_call else RequestKind.NAME
+        request = Request(kind, name=subject.name, holder=subject.owner)
+    return replace(request, home=f"{subject.module}.{subject.owner}".removesuffix(".__init__"))
+
+
+def _in_words(raised: Raised) -> Request | None:
     message = readable(raised)
     for kind, pattern in _PATTERNS:
         match = pattern.search(message)
@@ -163,3 +182,8 @@ def paths(raised: Raised) -> list[str]:
         if "/" in word and "://" not in word:
             file_paths.append(word.strip("'\"(),:"))
     return file_paths
+
+
+def named_variables(raised: Raised) -> list[str]:
+    """Return the settings of variables that the message suggests, such as `ALLOW_PICKLE=1`."""
+    return list(dict.fromkeys(re.findall(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+=\w{1,20}\b", readable(raised))))

@@ -12,13 +12,12 @@ import sys
 from dataclasses import replace
 
 from pinsmith.base.text import normalise
-from pinsmith.diagnosis import clues, guards, messages, stated, subclasses
+from pinsmith.diagnosis import clues, direction, guards, messages, subclasses
 from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
 from pinsmith.diagnosis.clues import unique
 from pinsmith.diagnosis.failure import CRASH
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.source import lineage
 from pinsmith.source.module_index import ModuleIndex
 
 # What code raises when it has a wrong idea of other code.
@@ -83,7 +82,9 @@ def by_class_or_function(blame: Blame, request: Request, module_index: ModuleInd
     raised = blame.raised
     if request.holder == request.name and "is not defined" in raised.first_line and raised.frames:
         return _by_undefined_name(blame, request.name, module_index)
-    if blame.by_user and re.search(_definition_pattern(request), clues.last_source(raised, module_index)):
+    if not request.holder:
+        return by_place(blame, module_index)
+    if blame.by_user and re.search(_definition_pattern(request), clues.users_source(raised, module_index)):
         return blame  # the user's own file defines it
     inherited = _by_inheritance(blame, request, module_index)
     if inherited:
@@ -133,7 +134,7 @@ def _by_inheritance(blame: Blame, request: Request, module_index: ModuleIndex) -
     if not is_call and (is_users or request.holder.islower() or request.holder == "NoneType"):
         return None
     if not is_call and blame.requirer and module_index.holding(definition, [blame.requirer]):
-        owners = lineage.base_owners(request.holder, blame.requirer, module_index)
+        owners = module_index.base_owners(request.holder, blame.requirer)
         return replace(blame, provider=owners[0], others=owners[1:]) if owners else None
     return subclasses.by_override(blame, definition, module_index)
 
@@ -157,17 +158,19 @@ def _definers(blame: Blame, request: Request, module_index: ModuleIndex) -> list
     for name in (request.holder, *_holder_parts(request)):
         homes += module_index.case.knowledge.symptoms.home_of(name)
         installed_homes += clues.installed_homes(name, module_index)
-    if stated.says_gone(blame.raised.first_line):  # "`numpy.float_` was removed" names a module
+    if direction.says_gone(blame.raised.first_line):  # "`numpy.float_` was removed" names a module
         installed_homes += unique([module_index.provider_of(request.holder)])
 
-    # 1. Packages whose source has the definition.
+    # 1. The package that the holder was taken from, and those whose source has the definition.
     nearby = [
         *installed_homes,
         *clues.imported_nearby(blame.raised, module_index),
         *blame.callers,
         *module_index.requirements(blame.requirer or ""),
     ]
-    definers = module_index.holding(_definition_pattern(request), nearby)
+    definers = list(unique([request.home and module_index.provider_of(request.home)]))
+    if not definers or definers == [blame.requirer]:
+        definers += module_index.holding(_definition_pattern(request), nearby)
 
     # 2. Packages that only the table names. The user's own `MyConfig` fits its patterns too,
     # so for the user's code the table counts only where no source could have shown the definition.

@@ -14,7 +14,6 @@ from dataclasses import replace
 from pinsmith.diagnosis import clues
 from pinsmith.diagnosis.blame import Blame
 from pinsmith.diagnosis.clues import unique
-from pinsmith.source import lineage
 from pinsmith.source.module_index import ModuleIndex
 
 _CLASS_NAME = re.compile(r"\b[A-Z]\w*[a-z]\w*")
@@ -53,7 +52,7 @@ def by_abstract_class(blame: Blame, class_name: str, module_index: ModuleIndex) 
     """Blame a class that lacks a method which its base has made abstract."""
     suspects = [*blame.callers, *clues.imported_nearby(blame.raised, module_index)]
     for owner in module_index.holding(rf"class {re.escape(class_name)}\b", suspects):
-        base_owners = lineage.base_owners(class_name, owner, module_index)
+        base_owners = module_index.base_owners(class_name, owner)
         if base_owners:
             return as_override(blame, owner, base_owners[0])
     return None
@@ -67,7 +66,7 @@ def by_super(blame: Blame, module_index: ModuleIndex) -> Blame | None:
     above, found, _ = clues.source_asking(blame, module_index).partition(line or "\0")
     classes = re.findall(r"^class (\w+)", above, re.MULTILINE)
     if found and classes:
-        base_owners = lineage.base_owners(classes[-1], blame.requirer, module_index)
+        base_owners = module_index.base_owners(classes[-1], blame.requirer)
         if base_owners:
             return replace(blame, provider=base_owners[0], others=base_owners[1:])
     owners = instance_owners(blame, module_index)

@@ -110,6 +110,15 @@ def ranked_failures(text: str) -> list[Failure]:
     return sorted((failure for failure in latest_first if not is_other_try(failure)), key=order)
 
 
+def unwrapped(failure: Failure) -> Failure:
+    """Return the worker's own failure, if its parent has only raised the text of that again."""
+    for raised in failure.chain:
+        inner = failures(raised.message) if _HEADER in raised.message else []
+        if inner:
+            return inner[-1]
+    return failure
+
+
 def _lines(text: str) -> Iterator[str]:
     for line in text.splitlines():
         if len(line) > _WIDEST:  # a progress bar may run straight into the error, so keep both ends
@@ -139,6 +148,8 @@ class _Stream:
         self.message_lines_left = 0
         self.wants_source = False
         self.pytest_source = ""
+        self.box_width = 0  # of rich's traceback
+        self.last_length = 0
 
     def read(self, number: int, line: str) -> None:
         """Take one line. The first reader that knows the line gets it."""
@@ -152,10 +163,17 @@ class _Stream:
         elif text and self.wants_source:
             self._set_source(text)
         elif text and self.message_lines_left:
-            self.chain[-1] = replace(self.chain[-1], message=f"{self.chain[-1].message}\n{text}")
+            self._add_to_message(text)
             self.message_lines_left -= 1
         elif self._is_late_loader_line(number, text):
-            self.chain[-1] = replace(self.chain[-1], message=f"{self.chain[-1].message}\n{text}")
+            self._add_to_message(text)
+        self.last_length = len(body)
+
+    def _add_to_message(self, text: str) -> None:
+        """rich starts a new line where the next word would not fit in its box."""
+        is_wrapped = 0 < self.box_width <= self.last_length + len(text.split()[0])
+        message = self.chain[-1].message + (" " if is_wrapped else "\n") + text
+        self.chain[-1] = replace(self.chain[-1], message=message)
 
     def end_chain(self) -> None:
         """Finish the failure that is being read, if there is one."""
@@ -178,6 +196,7 @@ class _Stream:
         """Take a line that starts a traceback or joins two. Return whether it was one."""
         if _HEADER in line:
             self._start_traceback(line.partition(_HEADER)[0])
+            self.box_width = len(line.strip()) if "─" in line else 0
         elif "was the direct cause of the following" in line:
             self.link = _Link.CAUSE
             self.message_lines_left = 0
@@ -275,7 +294,7 @@ class _Stream:
             self.end_chain()
         self.chain.append(Raised(kind, message, tuple(self.frames), incidental=self.link is _Link.CONTEXT))
         del self.chain[_EXCEPTIONS_AT_EACH_END:-_EXCEPTIONS_AT_EACH_END]
-        if self.frames:
+        if self.frames or self.box_width:
             self.message_lines_left = _MESSAGE_LINES
         elif message:
             self.message_lines_left = 0

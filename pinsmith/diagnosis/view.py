@@ -7,9 +7,9 @@ from typing import Any
 from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.checks.finding import NOTE, Finding, FindingKind, Report
 from pinsmith.diagnosis.blame import Blame, BlameKind
-from pinsmith.diagnosis.cause import Cause, Support
 from pinsmith.diagnosis.causes import Explanation
-from pinsmith.diagnosis.wording import why_unblamed
+from pinsmith.diagnosis.known_causes import Cause, Support
+from pinsmith.diagnosis.wording import if_it_used_to_work, why_unblamed
 from pinsmith.output import console, findings, settings
 from pinsmith.output.quoting import shell_setting
 
@@ -86,7 +86,9 @@ def _show_cause(cause: Cause, report: Report) -> None:
 def _show_unknown(blame: Blame | None, title: str) -> None:
     console.say(f"no cause is known: {why_unblamed(blame)}", "warning", label="unknown", indent=_INDENT)
     if blame and blame.kind is BlameKind.UNCLEAR and blame.callers:
-        console.say(advice("If it used to work, try other versions: ", _SEARCH), indent=_INDENT)
+        console.say(advice("To try other versions: ", _SEARCH), indent=_INDENT)
+    if blame and blame.kind in (BlameKind.UNCLEAR, BlameKind.OWN_CODE):
+        console.say(if_it_used_to_work(_SEARCH.program), indent=_INDENT)
     console.say(f"Compared with {title}.", "dim", indent=_INDENT)
     if blame is None:
         console.suggest("To examine the image without a log:", Command("check"))

@@ -1,18 +1,21 @@
-"""Put a blame into words."""
+"""Put a blame into words: what is wrong, and which package to move which way."""
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.text import listed
 from pinsmith.checks.finding import ERROR, Finding
-from pinsmith.diagnosis import remedy
-from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
+from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind, Direction, Way
 from pinsmith.diagnosis.clues import unique
-from pinsmith.diagnosis.confirming import package_to_add
+from pinsmith.diagnosis.confirmation import package_to_add
 from pinsmith.diagnosis.failure import CRASH
 from pinsmith.diagnosis.messages import RequestKind
 from pinsmith.knowledge.rules import Fix
+from pinsmith.knowledge.torch import TORCH
 from pinsmith.source.module_index import ModuleIndex
 
 _FINDING_IDS = {
@@ -26,6 +29,7 @@ _FINDING_IDS = {
 }
 SYSTEM_LIBRARY = "missing-system-library"
 _MOST_SUBJECTS = 4
+_A_VERSION = {Direction.OLDER: "an older", Direction.NEWER: "a newer"}
 
 
 def blames_a_package(blame: Blame) -> bool:
@@ -54,8 +58,8 @@ def as_finding(blame: Blame, module_index: ModuleIndex) -> Finding | None:
     if not absent:
         if blame.way:
             why = f"{blame.way.reason} {why}"
-        fixes = remedy.fixes(blame, module_index)
-        return Finding(finding_id, ERROR, shown, what, why, remedy.in_words(blame, module_index), fixes=fixes)
+        fixes = _stated_fixes(blame, module_index)
+        return Finding(finding_id, ERROR, shown, what, why, in_words(blame, module_index), fixes=fixes)
     if blame.is_loading and blame.requirer and absent in module_index.declared([blame.requirer]):
         why += (
             f". It is optional for {blame.requirer}, so the real fault may be a version that misjudges that"
@@ -96,6 +100,12 @@ def why_unblamed(blame: Blame | None) -> str:
     if blame.kind is BlameKind.MISSING_MODULE:
         return f"no well-known package provides {blame.request}, which may be a module of your own"
     return f"nothing points at a package's version ({blame.raised})"
+
+
+def if_it_used_to_work(program: Sequence[str]) -> Prose:
+    """Point at the search that needs no traceback."""
+    search = Command("fix", ("--good", "DATE"), tuple(program) or ("COMMAND",))
+    return advice("If it worked on an earlier day, this finds the package that has changed: ", search)
 
 
 def _title(name: str, module_index: ModuleIndex) -> str:
@@ -153,3 +163,63 @@ def _what_of_override(blame: Blame, requirer: str, provider: str) -> str:
     if request.kind is RequestKind.SIGNATURE:
         return f"{requirer} defines {request.holder}(), which {provider} calls with other arguments"
     return f"a class of {requirer} lacks {request.name}, which {provider} expects of it"
+
+
+def _stated_fixes(blame: Blame, module_index: ModuleIndex) -> tuple[Fix, ...]:
+    """Return the change that the error or the source states, if there is one."""
+    way = blame.way
+    if (
+        blame.instead
+        or way is None
+        or not way.is_sure
+        or not way.specifier
+        or _moves_torch(blame, module_index)
+    ):
+        return ()
+    return (Fix(install=(f"{blame.provider}{way.specifier}",)),)
+
+
+def in_words(blame: Blame, module_index: ModuleIndex) -> str:
+    """Return the advice for a blame that adds no package."""
+    if blame.kind is BlameKind.MISSING_MODULE and not blame.provider:
+        return f"install the package that provides {blame.request}"
+    if blame.instead:
+        return blame.instead
+    if blame.requirer == blame.provider:
+        return f"restart Python if {blame.requirer} was changed while it ran; else reinstall it"
+    change = _along(blame.way, blame, module_index) if blame.way else _any_other_version(blame, module_index)
+    if blame.kind is BlameKind.MENTIONED:
+        return f"if the same code used to work, {change}"
+    if blame.by_user:
+        return f"update your code, or {change}"
+    return change
+
+
+def _along(way: Way, blame: Blame, module_index: ModuleIndex) -> str:
+    move = f"{_A_VERSION[way.direction]} {blame.provider}"
+    if way.specifier:
+        move = shlex.quote(f"{blame.provider}{way.specifier}")
+    if blame.provider in module_index.case.knowledge.torch.family - {TORCH}:
+        move += " with the torch that it was built for"
+    moves = [move]
+    if blame.requirer in module_index.packages and way.requirer_can_move:
+        moves.append(f"{_A_VERSION[way.direction.opposite]} {blame.requirer}")
+    if _moves_torch(blame, module_index):  # the image's torch should stay
+        moves.reverse()
+    verb = "install" if way.is_sure else "try"
+    return f"{verb} {', or '.join(moves)}"
+
+
+def _any_other_version(blame: Blame, module_index: ModuleIndex) -> str:
+    names = [name for name in reversed(blame.names) if name != PYTHON]
+    if not names:
+        return "use another Python"
+    # For a log of another image, a name may be only a module's. Anybody can publish under such a name.
+    known = [name for name in names if module_index.is_known(name)]
+    if not known:
+        return "name the image that the log is of, with --python or --from"
+    return f"install another version of {' or of '.join(known)}"
+
+
+def _moves_torch(blame: Blame, module_index: ModuleIndex) -> bool:
+    return blame.provider in module_index.case.knowledge.torch.family

@@ -52,6 +52,7 @@ class Symptoms:
     spellings: dict[str, str]  # how prose writes a package, in lower case -> its module
     system_libraries: tuple[SystemLibrary, ...] = ()
     loaders: tuple[str, ...] = ()  # packages that load shared objects for other packages
+    inherited: tuple[str, ...] = ()  # variables that are safe to unset
 
     def system_library_in(self, message: str) -> SystemLibrary | None:
         """Return the system library that an error says is missing."""
@@ -115,6 +116,7 @@ def load() -> Symptoms:
         spellings=table.table("spellings").data,
         system_libraries=tuple(_system_library(row) for row in table.rows("system_library")),
         loaders=table.texts("loaders"),
+        inherited=table.texts("inherited"),
     )
 
 

@@ -9,8 +9,7 @@ from pinsmith.base.text import normalise
 from pinsmith.checks.case import Case
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.project.facts import Project
-from pinsmith.source.file_index import module_index_of
-from pinsmith.source.module_index import ModuleIndex
+from pinsmith.source.module_index import ModuleIndex, module_index_of
 
 # Builds of one package that have the same modules, as opencv-python and opencv-contrib-python-headless do.
 _BUILD_WORD = re.compile(r"-(?:cu\d+|cpu|gpu|headless|contrib|nightly|binary)(?=-|$)")

@@ -14,11 +14,10 @@ from pinsmith.base import versions
 from pinsmith.checks import gate
 from pinsmith.checks.case import Case
 from pinsmith.diagnosis import causes
-from pinsmith.diagnosis.blame import Blame, BlameKind
-from pinsmith.diagnosis.cause import Cause
+from pinsmith.diagnosis.blame import Blame, BlameKind, Direction
 from pinsmith.diagnosis.clues import imported_nearby, unique
-from pinsmith.diagnosis.confirming import package_to_add
-from pinsmith.diagnosis.way import Direction
+from pinsmith.diagnosis.confirmation import package_to_add
+from pinsmith.diagnosis.known_causes import Cause
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.repair import costs

@@ -20,7 +20,7 @@ from pinsmith.repair import mirror, runner
 from pinsmith.repair.runner import Run
 from pinsmith.session import uv_project
 from pinsmith.session.context import Context, probe_again
-from pinsmith.source.file_index import package_folders
+from pinsmith.source.module_index import package_folders
 from pinsmith.transaction import files, staging
 
 Variables = Mapping[str, str | None]  # None unsets

@@ -10,9 +10,9 @@ from pinsmith.base.progress import Progress
 from pinsmith.checks import gate
 from pinsmith.checks.case import Case
 from pinsmith.diagnosis import causes, wording
-from pinsmith.diagnosis.blaming import blame_failure
-from pinsmith.diagnosis.cause import Cause
+from pinsmith.diagnosis.attribution import blame_failure
 from pinsmith.diagnosis.failure import Failure
+from pinsmith.diagnosis.known_causes import Cause
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
@@ -27,7 +27,7 @@ from pinsmith.repair.trial import Budget, Trial, describe
 from pinsmith.session.apply import apply
 from pinsmith.session.context import Context, probe_again
 from pinsmith.session.options import InstallOptions
-from pinsmith.source.file_index import FileModuleIndex
+from pinsmith.source.module_index import FileModuleIndex
 from pinsmith.transaction import recovery
 from pinsmith.transaction.state import State
 

@@ -38,7 +38,7 @@ from pinsmith.repair.runner import Run
 from pinsmith.repair.sandbox import Sandbox
 from pinsmith.repair.sizes import Size
 from pinsmith.repair.trial import BudgetSpent, Trial
-from pinsmith.source.file_index import FileModuleIndex
+from pinsmith.source.module_index import FileModuleIndex
 
 _MOST_FAULTS = 8  # behind one another
 _TRIALS_FOR_SMALLER = 6  # spent on looking for a smaller change, once a large one passes

@@ -152,3 +152,73 @@ def test_a_modules_name_is_never_offered_as_a_package(image, explained, code):
     [cause] = explained("import addon")["causes"]
     assert "strangers" not in cause["command"]
     assert "install strangers" not in cause["fix"]
+
+
+def test_a_name_that_a_star_import_has_brought_back_is_not_confirmed_as_missing(image):
+    add(image, "base", "")
+    add(image, "addon", "from base import helper")
+    log = image.run("import addon").err
+    files = {"base/__init__.py": "from ._core import *", "base/_core.py": "def helper(): pass"}
+    image.add("base", "1.0", files=files)
+    [cause] = image.pinsmith("explain", "--json", input=log).json["causes"]
+    assert (cause["id"], cause["confirmed"]) == ("missing-name", False)
+
+
+CHECKED = """
+import inspect
+def checked(function):
+    def wrapper(*args, **kwargs):
+        inspect.signature(function).bind(*args, **kwargs)
+    return wrapper
+@checked
+def error(y): pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "words"),
+    [
+        (CHECKED, "from base import error as e\ne(\n1, squared=False)", "calls error(squared=...)"),
+        ("def __getattr__(name):\n    raise AttributeError(name)", "import base\nbase.join()", "base.join"),
+        (
+            "def __getattr__(name):\n    raise AttributeError(f'`b.{name}` was removed')",
+            "import base as b\nb.alltrue",
+            "base.alltrue",
+        ),
+    ],
+)
+def test_the_users_line_says_what_the_message_leaves_out(image, explained, source, code, words):
+    add(image, "base", source)
+    [cause] = explained(code)["causes"]
+    assert (cause["subjects"], words in cause["message"]) == (["base"], True)
+
+
+def test_each_plugin_that_fails_gets_its_cause(image):
+    add(image, "base", "")
+    host = "import logging\nfor name in 'abcdefg':\n try: exec(f'from base import {name}')\n"
+    log = image.run(host + " except Exception: logging.exception('skipped')").err
+    causes = image.pinsmith("explain", "--json", input=log).json["causes"]
+    assert sorted(cause["message"].partition("base.")[2][0] for cause in causes) == list("abcdefg")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "fixes"),
+    [
+        ("model/config.json", '{\r\n "base_version": "2.5.1"}', ["install 'base>=2.5.1'"]),
+        ("model/config.json", '{"base_version": "1.0.0"}', []),
+        ("model/config.json", '{"base_version": null, "size": 9.5}', []),
+        ("model.pkl", "\x8c\r_base_version\x8c\x051.2.2", ["install base==1.2.2"]),
+    ],
+)
+def test_a_saved_file_says_which_release_wrote_it(image, explained, write, name, content, fixes):
+    add(image, "base", "def load(path):\n    raise ValueError('unknown layout')", version="2.0")
+    write(name, content)
+    causes = explained(f"import base\npath = {name.partition('/')[0]!r}\nbase.load(path)")["causes"]
+    assert [cause["fix"] for cause in causes] == fixes
+
+
+@pytest.mark.parametrize(("name", "fixes"), [("MPLBACKEND", ["unset MPLBACKEND"]), ("SAFE_MODE", [])])
+def test_only_a_harmless_variable_is_to_be_unset(image, explained, monkeypatch, name, fixes):
+    monkeypatch.setenv(name, "inline")
+    add(image, "base", f"import os\ndef go():\n    raise ValueError(repr(os.environ['{name}']))")
+    assert [cause["fix"] for cause in explained("import base; base.go()")["causes"]] == fixes

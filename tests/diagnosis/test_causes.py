@@ -2,7 +2,7 @@ import pytest
 
 from pinsmith.checks.gate import check
 from pinsmith.diagnosis import causes
-from pinsmith.diagnosis.cause import Support
+from pinsmith.diagnosis.known_causes import Support
 from pinsmith.knowledge import symptoms
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.source.module_index import ModuleIndex

@@ -1,11 +1,13 @@
+import io
 import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.console import Console
 
 from pinsmith.diagnosis import tracebacks
-from pinsmith.diagnosis.failure import CRASH
+from pinsmith.diagnosis.failure import CRASH, Failure, Raised
 from tests.support.images import run
 
 CHAINED = """\
@@ -124,3 +126,21 @@ def test_a_signature_ignores_paths_and_versions_but_not_names():
 @given(st.lists(st.sampled_from([*CHAINED.splitlines(), "Fatal Python error: x", "---> 1 x"]) | st.text()))
 def test_lines_in_any_order_never_upset_the_reader(lines):
     assert all(failure.chain for failure in tracebacks.failures("\n".join(lines)))
+
+
+@pytest.mark.parametrize("width", [50, 80, 120])
+def test_a_message_that_rich_has_wrapped_is_one_line_again(width):
+    message = "cannot import name 'split_torch_state_dict_into_shards' from 'huggingface_hub' (a.py)\nSorry."
+    console = Console(width=width, file=io.StringIO())
+    try:
+        raise ImportError(message)
+    except ImportError:
+        console.print_exception(width=width)
+    [failure] = tracebacks.failures(console.file.getvalue())
+    assert failure.last.message == message
+
+
+def test_a_workers_failure_is_taken_out_of_its_parents_message():
+    inner = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    x.y\nAttributeError: no y'
+    relayed = Failure((Raised("AttributeError", f"Caught AttributeError in worker 0.\nOriginal {inner}"),))
+    assert str(tracebacks.unwrapped(relayed).last) == "AttributeError: no y"

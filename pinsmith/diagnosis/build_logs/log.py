@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pinsmith.base import versions
 from pinsmith.base.text import normalise
 from pinsmith.checks.finding import Finding
-from pinsmith.diagnosis import log_python
+from pinsmith.diagnosis import logs
 from pinsmith.knowledge.goal import Knowledge
 from pinsmith.knowledge.symptoms import BuildLogTable, load_build_logs, shows
 
@@ -40,7 +40,7 @@ class Stop(NamedTuple):
     is_certain: bool = True  # False if the log shows only that it failed
 
 
-class Request(NamedTuple):
+class Asked(NamedTuple):
     """How a package came into the install, as pip tells it."""
 
     root: str  # the requirement of the user's that leads to it; empty if that is the package itself
@@ -81,7 +81,7 @@ class BuildLog:
         named = [
             *_STATED_PYTHON.findall(self.text),
             *(f"3.{minor}" for minor in _WHEEL_PYTHON.findall(self.text)),
-            *log_python.pythons_in(self.text),
+            *logs.pythons_in(self.text),
         ]
         return f"Python {named[0]}" if named else "the build's Python"
 
@@ -103,15 +103,15 @@ class BuildLog:
                 yield number, match
 
     @cached_property
-    def requests(self) -> dict[str, Request]:
+    def requests(self) -> dict[str, Asked]:
         """For each package that pip collected for a file or for another package, where it came from."""
-        requests: dict[str, Request] = {}
+        requests: dict[str, Asked] = {}
         for _, match in self.find(_COLLECTED):
             *needers, last = match["chain"].split("->")
             place = _FILE_AND_LINE.match(last)
-            request = Request(last, None, None)
+            request = Asked(last, None, None)
             if place:
-                request = Request(needers[-1] if needers else "", place["file"], int(place["line"]))
+                request = Asked(needers[-1] if needers else "", place["file"], int(place["line"]))
             requests.setdefault(normalise(match["name"]), request)
         return requests
 

@@ -20,10 +20,9 @@ _TIMEOUT_SECONDS = 10
 
 def cached(repository: str, name: str) -> str | None:
     """Return the file's text from the Hub's local cache, or None if it is not there."""
-    cache = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or _in_home("hub")
-    if not cache:
+    folder = folders.in_hub_cache(repository)
+    if folder is None:
         return None
-    folder = os.path.join(os.path.expanduser(cache), "models--" + repository.replace("/", "--"))
     with suppress(BadInput):
         commit = read_text(os.path.join(folder, "refs", "main")).strip()
         return read_text(os.path.join(folder, "snapshots", commit, name), LIMIT)
@@ -70,20 +69,12 @@ def _read_body(response: Response, name: str) -> bytes:
     return data
 
 
-def _in_home(name: str) -> str | None:
-    """A path in Hugging Face's own folder. None if the user has no home."""
-    home = os.path.expanduser(os.environ.get("HF_HOME", "")) or folders.cache("huggingface")
-    if not home:
-        return None
-    return os.path.join(home, name)
-
-
 def _token() -> str:
     """The token in the environment, or else the one that `hf auth login` stored."""
     token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN")
     if token:
         return token.strip()
-    path = os.environ.get("HF_TOKEN_PATH") or _in_home("token")
+    path = os.environ.get("HF_TOKEN_PATH") or folders.hugging_face("token")
     if path:
         with suppress(BadInput):
             return read_text(path).strip()

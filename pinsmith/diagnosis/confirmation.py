@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 
 from pinsmith.base import versions
-from pinsmith.diagnosis import messages
+from pinsmith.diagnosis import clues, messages
 from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.source.module_index import ModuleIndex
+from pinsmith.source.reader import Answer, SourceReader
+
+_MOST_HOLDERS = 4
 
 
 def package_to_add(blame: Blame, module_index: ModuleIndex) -> str | None:
@@ -39,7 +42,7 @@ def is_confirmed(blame: Blame, module_index: ModuleIndex) -> bool:
     if blame.kind is BlameKind.MISSING_MODULE:
         return provider not in module_index.packages
     if provider and blame.kind in (BlameKind.MISSING_NAME, BlameKind.CHANGED_SIGNATURE):
-        return _lacks(provider, request, module_index)
+        return _lacks(blame, request, module_index)
     return False
 
 
@@ -61,22 +64,39 @@ def _is_repaired(blame: Blame, module_index: ModuleIndex) -> bool:
         return False
     if blame.kind is BlameKind.MISSING_MODULE:
         return True
+    return has_request(module_index.reader, request, holders(blame, module_index)) is Answer.YES
+
+
+def holders(blame: Blame, module_index: ModuleIndex) -> list[str]:
+    """Return the dotted names that the class or function in the error may have."""
+    request = blame.request
+    if request is None or request.module:
+        return []
+    if request.home and module_index.provider_of(request.home):
+        return [request.home]
+    first, *rest = request.holder.removesuffix(".__init__").split(".")
+    for package in clues.unique([blame.provider, blame.requirer, *blame.callers[:1]]):
+        found = module_index.definitions(first, package) if first.isidentifier() else []
+        if found:
+            return [".".join([dotted, *rest]) for dotted in found[:_MOST_HOLDERS]]
+    return []
+
+
+def has_request(reader: SourceReader, request: Request, holders: Sequence[str]) -> Answer:
+    """Tell whether some source has the module, the name or the keyword that was asked for."""
     if request.kind is RequestKind.MODULE:
-        return not module_index.lacks(request.module)
-    if request.kind is RequestKind.NAME and request.module and request.name:
-        # Only at the start of a line: a name that is bound under a test may still be missing.
-        binding = rf"^(?:(?:def|class) |from \S+ import (?:\([^)]*?|.*?))?\b{request.name}\b"
-        return bool(re.search(binding, module_index.source_of_module(request.module), re.MULTILINE))
-    if request.kind is RequestKind.SIGNATURE and request.name:
-        return bool(module_index.holding(_taking_keyword(request), [provider.name]))
-    return False
-
-
-def _taking_keyword(request: Request) -> str:
-    """Return a pattern for the holder's definition, if that has the keyword among its parameters."""
-    *classes, function = map(re.escape, request.holder.split("."))
-    in_class = rf"class {classes[-1]}\b(?:(?!\nclass )[\s\S])*?" if classes else ""
-    return rf"{in_class}def {function}\((?:(?!\) *(?::|->))[\s\S])*?\b{request.name}\b"
+        return reader.has_module(request.module)
+    if not request.name or request.kind not in (RequestKind.NAME, RequestKind.SIGNATURE):
+        return Answer.UNSURE
+    if request.module:
+        return reader.has_name(f"{request.module}.{request.name}")
+    if request.kind is RequestKind.SIGNATURE:
+        answers = {reader.takes(holder, request.name) for holder in holders}
+    else:
+        answers = {reader.has_name(f"{holder}.{request.name}") for holder in holders}
+    if Answer.YES in answers:
+        return Answer.YES
+    return Answer.NO if answers == {Answer.NO} else Answer.UNSURE
 
 
 def _lacks_abstract_method(blame: Blame, request: Request, module_index: ModuleIndex) -> bool:
@@ -107,11 +127,11 @@ def _has_left_python(module: str, module_index: ModuleIndex) -> bool:
     return versions.within(python, f">={retired.python}")
 
 
-def _lacks(provider: str, request: Request, module_index: ModuleIndex) -> bool:
+def _lacks(blame: Blame, request: Request, module_index: ModuleIndex) -> bool:
+    provider = blame.provider or ""
     if provider not in module_index.packages:
         return False
-    if request.kind is RequestKind.MODULE:
-        return module_index.lacks(request.module)
-    if not request.name or not module_index.has_source(provider):
-        return False
-    return not module_index.holding(rf"{re.escape(request.name)}\b", [provider])
+    answer = has_request(module_index.reader, request, holders(blame, module_index))
+    if answer is not Answer.UNSURE or not request.name:
+        return answer is Answer.NO
+    return module_index.has_source(provider) and not module_index.holding(rf"\b{request.name}\b", [provider])

@@ -10,7 +10,7 @@ The idea:
 3. Keep the clearest of these blames, since the last exception often only wraps the real one.
    Of two that are equally clear, keep the one nearer the root.
 4. The packages that the other exceptions point at stay as further suspects.
-5. Find which way the provider's version has to go.
+5. Find which way the provider's version has to go, and what the user's code could use instead.
 """
 
 from __future__ import annotations
@@ -19,16 +19,19 @@ import re
 from dataclasses import replace
 from enum import IntEnum, auto
 
-from pinsmith.diagnosis import clues, direction, messages, providers, replacements
+from pinsmith.base import versions
+from pinsmith.diagnosis import clues, direction, messages, providers
 from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.diagnosis.clues import unique
 from pinsmith.diagnosis.failure import Failure, Frame, Raised
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.knowledge import symptoms
+from pinsmith.knowledge.libraries import ApiChange
 from pinsmith.source.module_index import ModuleIndex
 
 _LAZY_LOADERS = ("__getattr__", "__getattribute__", "_get_module")
 _FORWARDS = re.compile(r"\((?:\w+, )?\*\w+, \*\*\w+\)")  # as in `return function(*args, **kwargs)`
+_MODULES_GETATTR = re.compile(r"def __getattr__\(\w+(?:: [^,)]+)?\)")  # a class's takes `self` too
 _MOST_WRAPPERS = 6
 _KIND_FOR_REQUEST = {
     RequestKind.MODULE: BlameKind.MISSING_MODULE,
@@ -99,7 +102,7 @@ def _blame_exception(raised: Raised, module_index: ModuleIndex) -> Blame:
     # A loader may try several files. One that was found, and does not fit, is the real fault.
     if library and "undefined symbol" not in raised.message:
         return replace(blame, kind=BlameKind.SYSTEM_LIBRARY, system_library=library)
-    blame = replacements.with_replacement(_find_provider(blame, module_index), module_index)
+    blame = _with_replacement(_find_provider(blame, module_index), module_index)
     if blame.by_user and not blame.provider and blame.kind is not BlameKind.MISSING_MODULE:
         return replace(blame, kind=BlameKind.OWN_CODE)
     if blame.requirer or clues.known_frames(raised, module_index):
@@ -114,8 +117,10 @@ def _blame_exception(raised: Raised, module_index: ModuleIndex) -> Blame:
 def _read_traceback(raised: Raised, module_index: ModuleIndex) -> Blame:
     """Steps 2a and 2b: return a blame that says who asked for what, and has no provider yet."""
     request = messages.request_in(raised)
-    kind = _KIND_FOR_REQUEST[request.kind] if request else BlameKind.UNCLEAR
     frames = clues.known_frames(raised, module_index)
+    if request is None or not request.module:
+        request = _of_lazy_module(raised, frames, module_index) or request
+    kind = _KIND_FOR_REQUEST[request.kind] if request else BlameKind.UNCLEAR
     if not frames:
         return Blame(kind, raised, request)
     callers = unique(module_index.owner_of(frame.file) for frame in reversed(frames))
@@ -128,6 +133,7 @@ def _read_traceback(raised: Raised, module_index: ModuleIndex) -> Blame:
         frames.pop()
     if request and request.kind is RequestKind.SIGNATURE:
         frames = _up_to_the_call(frames, request, module_index)
+        request = _with_callee(request, frames[-1], module_index)
 
     requirer = module_index.owner_of(frames[-1].file)
     is_loading = any(_is_package_import(frame, module_index) for frame in frames)
@@ -141,6 +147,27 @@ def _read_traceback(raised: Raised, module_index: ModuleIndex) -> Blame:
         is_loading=is_loading,
         asked_at=frames[-1],
     )
+
+
+def _of_lazy_module(raised: Raised, frames: list[Frame], module_index: ModuleIndex) -> Request | None:
+    """A module's own `__getattr__` words its error as it likes. The line that called it shows the name."""
+    if raised.kind != "AttributeError" or len(frames) < 2 or frames[-1].function != "__getattr__":
+        return None
+    module = module_index.module_of(frames[-1].file)
+    if not module or not _MODULES_GETATTR.search(module_index.source_of(frames[-1].file)):
+        return None
+    attributes = re.findall(r"\.(\w+)", frames[-2].source)
+    names = [word for word in messages.words(raised) if word in attributes and word not in module.split(".")]
+    return Request(RequestKind.NAME, module, names[0]) if names else None
+
+
+def _with_callee(request: Request, frame: Frame, module_index: ModuleIndex) -> Request:
+    """Add the name under which the line calls it. Unlike a private module's, that lasts over releases."""
+    callee = clues.callee_with(request.name, frame, module_index)
+    parts = request.holder.removesuffix(".__init__").split(".")
+    if not callee or (request.holder and callee.rpartition(".")[2] != parts[-1]):
+        return request
+    return replace(request, holder=request.holder or callee.rpartition(".")[2], home=callee)
 
 
 def _up_to_the_call(frames: list[Frame], request: Request, module_index: ModuleIndex) -> list[Frame]:
@@ -174,3 +201,36 @@ def _find_provider(blame: Blame, module_index: ModuleIndex) -> Blame:
     if request.kind is RequestKind.VERSION:
         return providers.by_complaint(blame, module_index)
     return providers.by_class_or_function(blame, request, module_index)
+
+
+def _with_replacement(blame: Blame, module_index: ModuleIndex) -> Blame:
+    """Add the replacement that libraries.toml has. The table also names a provider that is not installed."""
+    request = blame.request
+    if not blame.by_user or blame.is_override or request is None or not request.name:
+        return blame
+    changes = _changes_of(request, blame.provider, module_index)
+    if not changes:
+        return blame
+    change = next((each for each in changes if _is_in_effect(each, module_index)), changes[0])
+    if change.package in module_index.packages and not blame.provider:
+        return blame  # the installed source does not define that class, so it is the user's own
+    instead = change.instead.replace("{name}", request.name)
+    kind = BlameKind.CHANGED_SIGNATURE if request.kind is RequestKind.SIGNATURE else BlameKind.MISSING_NAME
+    return replace(blame, kind=kind, provider=blame.provider or change.package, instead=instead)
+
+
+def _changes_of(request: Request, provider: str | None, module_index: ModuleIndex) -> list[ApiChange]:
+    table = module_index.case.knowledge.libraries
+    if request.kind is RequestKind.NAME and request.module:
+        return [change for change in table.changes if change.covers(f"{request.module}.{request.name}")]
+    if request.kind is not RequestKind.SIGNATURE:
+        return []
+    # The error names only the class, as in `SFTTrainer.__init__()`.
+    called = request.holder.removesuffix(".__init__")
+    names = [f"{library}.{called}" for library in table.libraries if provider in (None, library)]
+    return [change for change in table.changes if any(change.covers(name, request.name) for name in names)]
+
+
+def _is_in_effect(change: ApiChange, module_index: ModuleIndex) -> bool:
+    package = module_index.packages.get(change.package)
+    return package is not None and versions.within(package.version, change.lacking)

@@ -1,22 +1,71 @@
-"""Find the causes whose known symptom is in the text: rules, torch's companions, and troubles."""
+"""Causes, and those that are known without blame: by a symptom, by the gate, or by a variable."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import os
+from dataclasses import dataclass, replace
+from enum import IntEnum, auto
 
 from pinsmith.base import versions
 from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.checks import rules
 from pinsmith.checks.finding import ERROR, NOTE, Finding, FindingKind, Report
+from pinsmith.diagnosis import wording
 from pinsmith.diagnosis.blame import Blame, BlameKind
-from pinsmith.diagnosis.cause import Cause, Support
-from pinsmith.knowledge.rules import Rule
+from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.symptoms import Trouble, shows
 from pinsmith.knowledge.torch import TORCH, Companion
 from pinsmith.source.module_index import ModuleIndex
 
+_VERSION_PRONE = (
+    "ImportError",
+    "AttributeError",
+    "TypeError",
+    "NameError",
+    "RuntimeError",
+    "NotImplementedError",
+)
 
-def causes(text: str, blame: Blame | None, module_index: ModuleIndex, report: Report) -> list[Cause]:
+
+class Support(IntEnum):
+    """What speaks for a cause, the strongest first. Causes are shown in this order."""
+
+    INSTALLER = auto()  # pip or uv reports it, so the image has no say
+    CONFIRMED_SYMPTOM = auto()  # the text is its known symptom, and the image has the fault
+    GATE_AGREES = auto()  # the gate objects to the very packages that are blamed
+    SAVED_FILE = auto()  # the file that was being loaded is of another release
+    SYMPTOM = auto()  # the text is its known symptom, but the image cannot say
+    TRACEBACK = auto()  # blame alone, which is a guess
+    NEARBY = auto()  # a hint: a package that is only mentioned, or another finding of the gate
+    RULED_OUT = auto()  # the text is its known symptom, but the image does not have the fault
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One answer to why a program failed."""
+
+    finding: Finding
+    confirmed: bool  # the image shows it too
+    support: Support
+    blame: Blame | None = None  # if the finding is a blame put into words
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether both the log and the gate's knowledge of this image point at it."""
+        return self.support <= Support.GATE_AGREES
+
+    @property
+    def is_installers(self) -> bool:
+        """Whether it is read from the report of pip or uv."""
+        return self.support is Support.INSTALLER
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether neither a fitting symptom nor the gate stands behind it."""
+        return self.support >= Support.TRACEBACK
+
+
+def by_symptom(text: str, blame: Blame | None, module_index: ModuleIndex, report: Report) -> list[Cause]:
     """Return a cause for each symptom in the text. `blame` is None if the text is a whole log."""
     knowledge = module_index.case.knowledge
     matches = []
@@ -118,3 +167,71 @@ def _fix_of(trouble: Trouble) -> Prose:
         return trouble.fix
     before, _, after = trouble.fix.partition("{command}")
     return advice(before, Command(trouble.command[0], trouble.command[1:]), after)
+
+
+def by_gate(blame: Blame, report: Report) -> list[Cause]:
+    """Return a cause for each finding in the gate's report that may have to do with the blame."""
+    has_clue = blame.request is not None or wording.blames_a_package(blame)
+    matches = []
+    for finding in report.findings:
+        if not _is_about_versions(finding):
+            continue
+        if has_clue and _is_pointed_at(finding, blame):
+            matches.append(Cause(finding, True, Support.GATE_AGREES))
+        elif has_clue and _is_near(finding, blame):
+            matches.append(Cause(finding, False, Support.NEARBY))
+        elif _could_be_anything(blame):
+            why = f"{finding.why} Nothing in the error points at this, but `pinsmith check` reports it."
+            matches.append(Cause(replace(finding, why=why.strip()), False, Support.NEARBY))
+    return matches
+
+
+def _is_about_versions(finding: Finding) -> bool:
+    if finding.severity == NOTE:
+        return False
+    return bool(finding.fixes) or TORCH in finding.subjects
+
+
+def _is_pointed_at(finding: Finding, blame: Blame) -> bool:
+    if finding.kind is FindingKind.RULE:
+        return False  # a rule is recognised by its own symptoms
+    if any(blame.provider in fix.reinstall for fix in finding.fixes):
+        return True  # the provider's files are damaged
+    if len(blame.names) == 2 and set(blame.names) <= set(finding.subjects):
+        return True
+    if finding.subjects[0] != blame.provider:
+        return False
+    # The provider alone is enough if it is missing, or if nobody knows who asked.
+    if blame.kind is BlameKind.MISSING_MODULE:
+        return True
+    return not blame.requirer and blame.kind is not BlameKind.MENTIONED
+
+
+def _is_near(finding: Finding, blame: Blame) -> bool:
+    shared = blame.touched.intersection(finding.subjects)
+    if finding.severity != ERROR and blame.callers:
+        return len(shared) >= 2  # a traceback touches many packages, so one is too little for a warning
+    return bool(shared)
+
+
+def _could_be_anything(blame: Blame) -> bool:
+    """Return whether it is a lone line that names no package, of a kind that version conflicts raise."""
+    raised = blame.raised
+    if raised.frames or blame.names or blame.kind is BlameKind.MISSING_MODULE:
+        return False
+    if not raised.kind:
+        return "error" in raised.message.lower()
+    return raised.kind in _VERSION_PRONE or "." in raised.kind
+
+
+def by_variable(blame: Blame, module_index: ModuleIndex) -> list[Cause]:
+    """Return a cause for each variable that a host sets for itself, and whose value the error quotes."""
+    causes = []
+    for name in module_index.case.knowledge.symptoms.inherited:
+        value = os.environ.get(name, "")
+        if blame.callers and value and f"'{value}'" in blame.raised.message.replace('"', "'"):
+            fix = Fix(env=((name, None),))
+            what = f"{blame.callers[0]} cannot use the value of {name}, which was set for another environment"
+            finding = Finding("inherited-variable", ERROR, (name,), what, fix=str(fix), fixes=(fix,))
+            causes.append(Cause(finding, True, Support.CONFIRMED_SYMPTOM))
+    return causes
