@@ -1,4 +1,4 @@
-"""Packages that are installed twice, shadowed or damaged, and an install that did not finish."""
+"""Packages that are installed twice, shadowed, overwritten or damaged, and an install that did not finish."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, error_or_warn
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.rules import Fix
 
-OPEN_JOURNAL, DAMAGED = "open-journal", "damaged-package"
+OPEN_JOURNAL, DAMAGED, OVERWRITTEN = "open-journal", "damaged-package", "files-overwritten"
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -29,6 +29,8 @@ def check(case: Case) -> Iterator[Finding]:
         )
     for package in case.snapshot.packages.values():
         yield from _check_intact(case, package)
+        if not package.damage:
+            yield from _check_shared_files(case, package)
     for hidden in case.snapshot.hidden:
         visible = case.snapshot.packages.get(hidden.name)
         if visible and visible.version != hidden.version:
@@ -48,6 +50,52 @@ def _check_intact(case: Case, package: Package) -> Iterator[Finding]:
     if problem:
         what = f"{package.name} is corrupt in {package.location}: {problem}"
         yield _reinstall_finding("corrupt-metadata", package, what, in_job=package.name in case.closure)
+
+
+def _check_shared_files(case: Case, package: Package) -> Iterator[Finding]:
+    """Variants of a package write the same files. Installing or removing one then damages the other."""
+    if package.lost_file is None or _is_stray(case, package.lost_file):
+        return
+    in_job = package.name in case.closure
+    if package.overwritten_by is None:
+        what = f"{package} has lost {package.lost_file}"
+        why = "That happens when another package with the same files is uninstalled."
+        yield replace(_reinstall_finding("files-removed", package, what, in_job), why=why)
+
+    other = case.snapshot.packages.get(package.overwritten_by or "")
+    if other is None or not in_job:
+        return
+    what = f"{other} has overwritten files of {package}"
+    if _stands_in(case, other, package):
+        yield Finding(OVERWRITTEN, NOTE, (package.name, other.name), what)
+        return
+    fix = Fix(reinstall=(package.name,))
+    finding = Finding(
+        OVERWRITTEN,
+        WARNING,
+        (package.name, other.name),
+        what,
+        "The job runs the other's code.",
+        str(fix),
+        fixes=(fix,),
+    )
+    if other.name in case.closure and not _stands_in(case, package, other):
+        # A plan would only swap their parts. A search may still try it, for a job that fails.
+        finding = replace(finding, fix=f"keep one of the two: remove {other.name} and {fix}", bystander=True)
+    yield finding
+
+
+def _is_stray(case: Case, file: str) -> bool:
+    """Some wheels put `tests` or `docs` at the top, and some images delete those to save space."""
+    top = file.partition("/")[0]
+    return top == "tests" or top in case.knowledge.step_table.stray_modules
+
+
+def _stands_in(case: Case, variant: Package, package: Package) -> bool:
+    """Whether a variant has all that the job can expect of the package."""
+    if case.knowledge.torch.vendor_copies.get(variant.name) == package.name:
+        return True
+    return package.name in case.knowledge.siblings.stands_in_for(variant.name)
 
 
 def _check_two_copies(case: Case, visible: Package, hidden: Package) -> Iterator[Finding]:

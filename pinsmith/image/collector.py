@@ -28,6 +28,8 @@ OPEN_JOURNAL = os.path.join(STATE, "open", JOURNAL)
 CHOICES = os.path.join(STATE, "choices.json")
 CONDA_META = os.path.join(sys.prefix, "conda-meta")
 HEADER = re.compile(r"\n(name|version|requires-dist|requires-python):(.*)", re.IGNORECASE | re.ASCII)
+FIRST_PACKAGE = re.compile(rb"/__init__\.py,[^,\n]*,[1-9]")  # in a RECORD: one that is not empty
+RECORD_HEAD = 8192  # bytes; the rows are sorted, so a package's __init__.py is among the first
 
 
 def read(path: str) -> str:
@@ -186,6 +188,64 @@ def packages(folders: list[str]) -> list[dict[str, Any]]:
     return rows
 
 
+def main_file(row: dict[str, Any]) -> str | None:
+    """Return the file that stands for a package's code, by its RECORD."""
+    try:
+        with open(os.path.join(row["location"], row["info"], "RECORD"), "rb", buffering=0) as file:
+            head = file.read(RECORD_HEAD)
+    except OSError:
+        return None
+    for match in FIRST_PACKAGE.finditer(head):
+        folder = head[head.rfind(b"\n", 0, match.start()) + 1 : match.start()]
+        if folder.replace(b"_", b"").isalnum() and not is_namespace(folder.decode(), row["name"], head):
+            return folder.decode() + "/__init__.py"
+    return largest_code_file(head)
+
+
+def is_namespace(folder: str, name: str, record: bytes) -> bool:
+    """`backports.tarfile` is in backports/tarfile. Many packages share that outer folder, and do no harm."""
+    words = re.split(r"[-_.]", name.lower())
+    return len(words) > 1 and words[0] == folder and f"{folder}/{words[1]}".encode() in record
+
+
+def largest_code_file(record: bytes) -> str | None:
+    """Return the largest module or library in the start of a RECORD."""
+    sizes = {}
+    for line in record.decode(errors="replace").splitlines()[:-1]:  # the last line may be cut
+        path, _, rest = line.partition(",")
+        size = rest.partition(",")[2]
+        is_code = path.endswith((".py", ".so")) or ".so." in path
+        if (
+            is_code
+            and size.isdecimal()
+            and size != "0"
+            and not path.endswith("__init__.py")
+            and path[0] != "."
+        ):
+            sizes[path] = int(size)
+    return max(sizes, key=sizes.__getitem__, default=None)
+
+
+def note_shared_files(rows: list[dict[str, Any]]) -> dict[str, list[str]]:
+    """Mark the packages whose main file is gone. Return the main files that several packages claim."""
+    owners: dict[str, list[str]] = {}
+    for row in rows:
+        if row.get("installer") not in ("pip", "uv") or row.get("editable"):
+            continue  # conda and apt move files after the RECORD is made
+        # Most packages have a folder of their own name. Only the others cost a look at their RECORD.
+        path = f"{row['location']}/{row['name'].lower().replace('-', '_')}/__init__.py"
+        if not os.access(path, os.F_OK):
+            file = main_file(row)
+            if file is None:
+                continue
+            path = f"{row['location']}/{file}"
+            if not os.path.lexists(path) and not os.path.exists(path + "c"):  # a slim image keeps bytecode
+                row["lost_file"] = file
+                continue
+        owners.setdefault(path, []).append(row["name"])
+    return {path: names for path, names in owners.items() if len(names) > 1}
+
+
 def can_write(path: str) -> bool:
     """Return whether the folder can be written to, or created."""
     path = os.path.abspath(path)
@@ -307,6 +367,7 @@ def collect() -> dict[str, Any]:
     return {
         "python": python,
         "packages": rows,
+        "sharing_files": note_shared_files(rows),
         "open_journal": os.path.dirname(journal) if journal else None,
         "choices": newest(python["path"], CHOICES),
         "python_h": os.path.exists(os.path.join(paths["include"], "Python.h")),

@@ -28,6 +28,10 @@ def snapshot_of(collected: dict[str, Any], hardware: Hardware, build_files: Mapp
             hidden.append(package)
         else:
             packages[package.name] = package
+    for path, names in collected["sharing_files"].items():
+        from pinsmith.image import records  # here, since few images have such packages
+
+        packages |= records.overwritten(path, [packages[name] for name in set(map(normalise, names))])
     for name in build_files.keys() & packages.keys():
         build = builds.from_file(packages[name], build_files[name])
         packages[name] = replace(packages[name], build=build)

@@ -7,9 +7,8 @@ import csv
 import hashlib
 import os
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, permutations
 from typing import NamedTuple
 
 from pinsmith.base.text import MEGABYTE, counted, read
@@ -24,6 +23,7 @@ class Entry(NamedTuple):
 
     path: str  # absolute
     digest: str  # `sha256=...`, or empty
+    size: str = ""
 
 
 def usual_prefix(site: str) -> str:
@@ -54,8 +54,8 @@ def parse(text: str, location: str, prefix: str = "", tops: Collection[str] = ()
     for row in csv.reader(lines):
         if not row or not row[0]:
             continue
-        digest = row[1] if len(row) > 1 else ""
-        parsed.append(Entry(locate(row[0], location, prefix), digest))
+        digest, size = [*row, "", ""][1:3]
+        parsed.append(Entry(locate(row[0], location, prefix), digest, size))
     return parsed
 
 
@@ -99,6 +99,8 @@ def is_intact(entry: Entry) -> bool:
 
 def broken_paths(claims: Iterable[Entry]) -> set[str]:
     """Return the files that match no entry. If two wheels ship one path, either's content will do."""
+    from concurrent.futures import ThreadPoolExecutor  # here, since the gate may load this module
+
     checked = [entry for entry in claims if not entry.path.endswith(".pyc")]
     broken = {entry.path for entry in checked}
     # One task for each thread, since a task for each small file would cost more than its hash.
@@ -112,6 +114,33 @@ def broken_paths(claims: Iterable[Entry]) -> set[str]:
 
 def _intact_paths(claims: list[Entry]) -> set[str]:
     return {entry.path for entry in claims if is_intact(entry)}
+
+
+def overwritten(main_file: str, packages: list[Package]) -> dict[str, Package]:
+    """Of packages that claim the same main file, return those for which another one's copy is on disk."""
+    claims = {}
+    for package in packages:
+        record = entries(package.location or "", package.info or "") or []
+        claims[package.name] = {
+            entry.path: entry for entry in record if entry.digest and entry.size.isdecimal()
+        }
+    found = {}
+    for package, other in permutations(sorted(packages, key=str), 2):
+        own, theirs = claims[package.name], claims[other.name]
+        disputed = [path for path in own.keys() & theirs.keys() if own[path].digest != theirs[path].digest]
+        if disputed and _is_on_disk(disputed, theirs, own):
+            lost = os.path.relpath(main_file, package.location)
+            found[package.name] = replace(package, lost_file=lost, overwritten_by=other.name)
+    return found
+
+
+def _is_on_disk(paths: list[str], claims: dict[str, Entry], rivals: dict[str, Entry]) -> bool:
+    """Whether these files are the copies that `claims` describes. A size tells sooner than a hash."""
+    by_size = sorted(paths, key=lambda path: (int(claims[path].size), path))
+    for path in reversed(by_size):
+        if claims[path].size != rivals[path].size:
+            return os.path.isfile(path) and os.path.getsize(path) == int(claims[path].size)
+    return is_intact(claims[by_size[0]])
 
 
 def with_damage(snapshot: Snapshot) -> Snapshot:

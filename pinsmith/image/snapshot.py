@@ -57,6 +57,8 @@ class Package:
     build: Build | None = None
     problem: str | None = None  # why its metadata cannot be trusted
     damage: str | None = None  # how its files differ from its RECORD, if they were compared
+    lost_file: str | None = None  # its main file, if that is gone or is another package's
+    overwritten_by: str | None = None  # the package whose copy of the files that they share is on disk
     rebuilt: bool = False  # a later wheel of the same version, which fixes a fault of the first
 
     def __str__(self) -> str:

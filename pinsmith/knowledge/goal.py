@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pinsmith.knowledge.models import Models
     from pinsmith.knowledge.modules import Modules
     from pinsmith.knowledge.options import OptionTable
+    from pinsmith.knowledge.siblings import Siblings
     from pinsmith.knowledge.step_table import StepTable
     from pinsmith.knowledge.symptoms import Symptoms
 
@@ -170,6 +171,13 @@ class Knowledge:
         from pinsmith.knowledge import options
 
         return options.load()
+
+    @cached_property
+    def siblings(self) -> Siblings:
+        """What the variants of a package add to it."""
+        from pinsmith.knowledge import siblings
+
+        return siblings.load()
 
     @cached_property
     def symptoms(self) -> Symptoms:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -158,7 +159,9 @@ def is_absent(review: Review, module: str) -> bool:
     if is_standard(module):
         return False
     if absent is not None:
-        return True
+        # A package that has lost its files still provides the module. The gate has it installed again.
+        lost = [package.lost_file for package in snapshot.packages.values() if package.lost_file]
+        return not any(re.split(r"[/.]", file)[0] == module.partition(".")[0] for file in lost)
     return _saved_image_lacks(review, module)
 
 
