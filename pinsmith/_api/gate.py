@@ -15,7 +15,7 @@ from pinsmith._api import child, stale
 from pinsmith._api.child import Display, notebook_shell
 from pinsmith.base import errors
 from pinsmith.base.text import listed, printable
-from pinsmith.commands.run.inside import _pinsmith_installs
+from pinsmith.observer.boot import _pinsmith_installs
 
 _SUPERVISED = "_PINSMITH_SUPERVISED"  # the `_signature` of the call that started the script again
 _RESTART_KEYWORDS = ("save", "restart", "restart_within", "max_restarts", "max_time")  # only `run` takes them

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pinsmith.base.advice import Command, Prose, advice
-from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.base.advice import Command, advice
+from pinsmith.base.errors import BadInput
 from pinsmith.cli import arguments, flags, launch
 from pinsmith.cli.failures import RUN_STOPPED
 from pinsmith.cli.numbers import positive
@@ -17,7 +18,8 @@ from pinsmith.cli.save_flag import SAVE
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.commands.install import startup
 from pinsmith.commands.install.startup import Verdict
-from pinsmith.commands.run import installs, marks
+from pinsmith.commands.run import installs
+from pinsmith.observer import processes
 from pinsmith.output import console
 from pinsmith.session import uv_project
 
@@ -33,6 +35,13 @@ GATE_FLAGS = (
     *flags.PLANNING,
     *flags.APPLYING,
 )
+RESTART = Flag(
+    "--restart",
+    "`always` says that the command is safe to repeat, whatever it has done",
+    "WHEN",
+    choices=("safe", "always"),
+    default="safe",
+)
 _limit = partial(Flag, section="with --fix", type=positive)
 SYNTAX = Syntax(
     usage="[options] [REQ...] -- COMMAND",
@@ -45,6 +54,7 @@ SYNTAX = Syntax(
         Flag("--fix", "also repair a version fight that the command dies of, and start it again"),
         *GATE_FLAGS,
         SAVE,
+        replace(RESTART, section="with --fix"),
         _limit("--restart-within", "restart only after a failure this early (%(default)s)", "S", default=300),
         _limit("--max-restarts", "how often to start the command again (%(default)s)", "N", default=10),
         _limit("--max-time", "seconds for the search (%(default)s)", "S", default=1800),
@@ -60,7 +70,6 @@ def run(args: Namespace) -> int:
         raise BadInput("there is no command to run", advice("Put it after `--`, as in: ", example))
     if args.fix:
         args.install = True
-        _refuse_to_install_under_another_job(args)
         args.verify = args.verify and not _start_can_verify(args)
     args.bytecode = False  # the job compiles what it imports, which is a small part of each package
     verdict = pass_gate(args)
@@ -68,7 +77,7 @@ def run(args: Namespace) -> int:
         return RUN_STOPPED
 
     python = verdict.context.snapshot.python
-    variables = verdict.env | {marks.MARK: marks.mark(python.target or "")}
+    variables = verdict.env | {processes.MARK: processes.mark(python.target or "")}
     if verdict.changes:
         variables |= uv_project.restart_variables(args.program, python.executable)
     command, env = launch.prepare(args.program, variables, python.executable, bool(args.python))
@@ -81,52 +90,29 @@ def run(args: Namespace) -> int:
 def _start_can_verify(args: Namespace) -> bool:
     """Whether the command's start will run the job's imports, and can be repeated if one fails."""
     from pinsmith.builds import program
-    from pinsmith.commands.run.stdin_watch import is_pipe
+    from pinsmith.observer.streams import has_piped_input
 
-    if marks.is_one_rank_of_many() or is_pipe():
+    if processes.is_one_rank_of_many(os.environ) or has_piped_input():
         return False
     return program.find(args.program, python=None) is not None
 
 
-def _refuse_to_install_under_another_job(args: Namespace) -> None:
-    if not marks.any_running():
-        return
-    verdict = startup.judge(arguments.options(args), args.lock)
-    reason = marks.why_image_is_busy(verdict.context.snapshot.python.target or "")
-    if reason and verdict.needs_install:
-        _show_failed(verdict, tried_install=True)
-        raise OperationFailed(
-            f"the image needs a repair, but {reason}", "Run it again when that job has ended."
-        )
-
-
 def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: Namespace) -> int:
-    """Run the command as a child. What a repair needs is imported only after a failure."""
-    from pinsmith.commands.run.job import Job, Limits
-    from pinsmith.commands.run.start import exit_like
+    """Run the command as a child."""
+    from pinsmith.commands.run import job
+    from pinsmith.commands.run.policy import Policy
 
-    python = verdict.context.snapshot.python
-    job = Job(
-        command, env, python.target or "", Limits(args.restart_within, args.max_restarts, args.max_time)
+    policy = Policy(
+        install_options=arguments.install_options(args, ask=False),
+        follows_install=bool(verdict.changes),
+        saves=args.save,
+        restarts_always=args.restart == "always",
+        restart_within=args.restart_within,
+        most_restarts=args.max_restarts,
+        search_seconds=args.max_time,
     )
-    try:
-        job.start()
-    except OSError as error:
-        return launch.cannot_start(command[0], error)
-    if job.may_be_repairable:
-        from pinsmith.commands.run.changes import Changes
-        from pinsmith.commands.run.repairing import Repairer
-
-        install_options = arguments.install_options(args, ask=False)
-        changes = Changes(python.executable or "", install_options, bool(verdict.changes), console)
-        context = replace(verdict.context, options=arguments.options(args))
-        Repairer(job, context, install_options, changes, args.save, console, _warn).run()
-    return exit_like(job.ended.code)
-
-
-def _warn(text: Prose) -> None:
-    """What the user must learn even with --quiet."""
-    console.say(advice("pinsmith: ", text), "bold", stream=sys.stderr)
+    context = replace(verdict.context, options=arguments.options(args))
+    return job.run(command, env, context, policy, partial(launch.cannot_start, command[0]))
 
 
 def pass_gate(args: Namespace) -> Verdict:

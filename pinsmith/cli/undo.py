@@ -8,7 +8,7 @@ from pinsmith.base.text import counted
 from pinsmith.cli import flags
 from pinsmith.cli.syntax import Syntax
 from pinsmith.output import console
-from pinsmith.session.holding import hold_image
+from pinsmith.session.holding import hold_image, refuse_if_busy, warn_of_other_users
 from pinsmith.transaction import recovery
 
 SYNTAX = Syntax(
@@ -21,6 +21,9 @@ SYNTAX = Syntax(
 def run(args: Namespace) -> int:
     """Undo the last change, and say what was put back."""
     with hold_image(args.python, console) as held:
+        if held.state.last_id and not held.recovered:
+            refuse_if_busy(held.state.site)
+            warn_of_other_users(held.state.site, console)
         # Taking the lock restores an interrupted install. Then that was the change to undo.
         entry = recovery.undo(held.state, held.recovered)
     site = held.state.site

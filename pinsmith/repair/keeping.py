@@ -37,13 +37,14 @@ def lines_to_keep(plan: Plan, fix: Fix) -> list[str]:
     return [line.text for line in _lines(plan, fix)]
 
 
-def keep(plan: Plan, fix: Fix, context: Context, save: bool, progress: Progress) -> None:
+def keep(plan: Plan, fix: Fix, context: Context, save: bool, progress: Progress) -> Kept:
     """Print the lines that keep a repair, to standard error. With `save`, write them into the project."""
     kept = record(plan, fix, context, save)
     for note in kept.notes:
         progress.tell(str(note))
     for warning in kept.warnings:  # `--quiet` must not hide that a repair was not saved
         console.say(warning, "warning", label="warning", indent=console.INDENT, stream=sys.stderr)
+    return kept
 
 
 def record(plan: Plan, fix: Fix, context: Context, save: bool) -> Kept:

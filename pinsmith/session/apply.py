@@ -27,6 +27,7 @@ from pinsmith.index.uv import Uv, is_on
 from pinsmith.planner.plan import Plan
 from pinsmith.session import verifying
 from pinsmith.session.context import Context
+from pinsmith.session.holding import refuse_if_busy, warn_of_other_users
 from pinsmith.session.options import InstallOptions
 from pinsmith.transaction import transaction
 from pinsmith.transaction.state import State
@@ -59,6 +60,9 @@ def apply(
     A failed step raises `verifying.Rejected`.
     """
     refuse_if_protected(context.snapshot, install_options)
+    if plan.changes:
+        refuse_if_busy(state.site)
+        warn_of_other_users(state.site, progress)
     choices = replace(choices, repairs=_repairs_after(plan, context))
     files = transaction.own_files_for(context.snapshot.choices, choices)
     title = f"Fetching and compiling {counted(len(plan.pins), 'package')}" if plan.pins else "Preparing"
@@ -66,6 +70,8 @@ def apply(
     def change_image(run_steps: bool) -> Report:
         with progress.working(title):
             prepared = transaction.prepare(plan, state, uv, files, install_options.bytecode)
+        if plan.changes:
+            refuse_if_busy(state.site)  # again: a job may have begun during the download
         with (
             progress.working("Applying and verifying"),
             transaction.applied(prepared, state, install_options.backup),

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pinsmith.base.advice import Command, advice
-from pinsmith.base.errors import BadInput, NotRestored
+from pinsmith.base.errors import BadInput, NotRestored, OperationFailed
 from pinsmith.base.progress import Progress
+from pinsmith.base.text import listed
 from pinsmith.image.target import Collection, find_python
+from pinsmith.observer import processes
 from pinsmith.transaction import recovery
 from pinsmith.transaction.recovery import Restored
 from pinsmith.transaction.state import State
+
+_PATIENCE = 5.0  # seconds; jobs that began together meet the same fault at nearly the same time
 
 
 @dataclass(frozen=True)
@@ -57,3 +62,29 @@ def hold_image(python: str | None, progress: Progress) -> Iterator[HeldImage]:
             outcome = " ".join(recovered.notes) or "The image is back as it was before that."
             progress.tell(f"An earlier install was interrupted. {outcome}")
         yield HeldImage(state, version, recovered)
+
+
+class ImageBusy(OperationFailed):
+    """A job is at work in the image, so its packages must not change."""
+
+
+def refuse_if_busy(site: str) -> None:
+    """Raise ImageBusy if a Python process of a job that `run` started is at work in this image."""
+    deadline = time.monotonic() + _PATIENCE
+    while working := processes.at_work(site):
+        if time.monotonic() > deadline:
+            raise ImageBusy(
+                f"another job is running in this image (process {listed(map(str, working), 3)})",
+                "Run it again when that job has ended.",
+            )
+        time.sleep(0.05)
+
+
+def warn_of_other_users(site: str, progress: Progress) -> None:
+    """Name the processes of no job, such as a notebook's kernel, that may have the old packages loaded."""
+    using = processes.others_using(site)
+    if using:
+        progress.tell(
+            f"Warning: other Python processes use this image (process {listed(map(str, using), 3)}). "
+            "Restart them: they keep the old packages that they have loaded."
+        )

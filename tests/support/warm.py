@@ -17,7 +17,7 @@ from contextlib import ExitStack
 from functools import cache
 
 _READ_AT_START = ("PYTHON", "LC_", "LANG", "LD_")  # variables that a running Python cannot take in
-_STAND_ALONE = ("__main__", "child", "collector")  # modules that run as scripts
+_STAND_ALONE = ("__main__", "child", "collector", "sitecustomize")  # modules that run as scripts
 _in_use = threading.Lock()
 
 

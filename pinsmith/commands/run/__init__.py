@@ -1,1 +1,1 @@
-"""`run --fix`: stay beside the user's command, repair a version fight, and start the command again."""
+"""`run`: keep torch while the job runs. With `--fix`, repair a version fight and restart what died of it."""

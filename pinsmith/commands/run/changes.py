@@ -10,17 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from pinsmith.base.errors import OperationFailed
 from pinsmith.base.progress import Progress
-from pinsmith.commands.run.marks import why_image_is_busy
-from pinsmith.index.uv import Uv
-from pinsmith.knowledge.rules import Fix
-from pinsmith.planner.plan import Plan
-from pinsmith.session.apply import apply
-from pinsmith.session.context import Context, probe_again
-from pinsmith.session.holding import hold_image
+from pinsmith.index.session import IndexSession
+from pinsmith.repair.model import Repair
+from pinsmith.repair.repair import apply_repair, take_back
+from pinsmith.session.context import Context
+from pinsmith.session.holding import hold_image, refuse_if_busy
 from pinsmith.session.options import InstallOptions
-from pinsmith.transaction import recovery
 from pinsmith.transaction.state import Stacking, State
 
 
@@ -32,18 +28,8 @@ class Changes:
     ) -> None:
         self._python, self._install_options, self._progress = python, install_options, progress
         self._follows_install = follows_install
-        self._applied: list[tuple[str | None, Plan, Fix]] = []  # with the id of each transaction
+        self._applied: list[str | None] = []  # the id of each transaction
         self._state: State | None = None  # while the image is locked
-
-    @property
-    def repairs(self) -> list[tuple[Plan, Fix]]:
-        """The repairs that are in the image, oldest first."""
-        return [(plan, fix) for _, plan, fix in self._applied]
-
-    @property
-    def variables(self) -> dict[str, str | None]:
-        """The variables that those repairs set."""
-        return dict(pair for _, fix in self.repairs for pair in fix.env)
 
     @contextmanager
     def locked(self) -> Iterator[State]:
@@ -58,39 +44,26 @@ class Changes:
             finally:
                 self._state = None
 
-    def push(self, context: Context, plan: Plan, fix: Fix, uv: Uv) -> None:
-        """Apply a plan that was made for the image of `context`. The job's next start verifies it."""
-        choices = context.snapshot.choices
-        choices = replace(choices, persisted_env=choices.persisted_env | dict(fix.env))
+    def push(self, context: Context, index_session: IndexSession, repair: Repair) -> None:
+        """Apply a repair that was found for the image of `context`."""
         install_options = replace(self._install_options, verify=False, backup=True)
         with self.locked() as state:
-            _refuse_if_busy(state)
-            if probe_again(context).packages != context.snapshot.packages:
-                raise OperationFailed("something else changed the image's packages", "Run it again.")
             is_first = not (self._follows_install or self._applied)
             state.stacking = Stacking.KEEP if is_first else Stacking.JOIN
-            apply(context, plan, uv, state, install_options, choices, self._progress)
-            self._applied.append((state.last_id, plan, fix))
+            self._applied.append(
+                apply_repair(context, index_session, repair, state, install_options, self._progress)
+            )
 
     def pop(self) -> None:
         """Take back the newest repair."""
         with self.locked() as state:
-            _refuse_if_busy(state)
-            if state.last_id != self._applied[-1][0]:
-                raise OperationFailed("another install changed the image", "Run it again.")
-            state.reopen()
-            recovery.roll_back(state)
+            refuse_if_busy(state.site)
+            take_back(state, self._applied[-1])
             self._applied.pop()
 
     def finish(self) -> None:
-        """Drop the backups if the user asked for none. The search needed them until now."""
+        """Drop the backups if the user asked for none. A repair could be taken back until now."""
         if self._applied and not self._install_options.backup:
             with self.locked() as state:
-                if state.last_id == self._applied[-1][0]:
+                if state.last_id == self._applied[-1]:
                     state.forget_last()
-
-
-def _refuse_if_busy(state: State) -> None:
-    reason = why_image_is_busy(state.site)
-    if reason:
-        raise OperationFailed(reason, "Run it again when that job has ended.")

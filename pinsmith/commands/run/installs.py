@@ -1,6 +1,6 @@
 """Make the pip and uv that a job starts keep torch and the repairs.
 
-`variables` prepares the job. It writes no file: the hook and the shims are shipped in `inside/`.
+`variables` prepares the job. It writes no file: the hook and the shims are shipped in `observer/boot/`.
 Then, for each install, the hook starts `main` in a child process, which reads the image as it is by then.
 """
 
@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any
 from pinsmith.base import folders
 from pinsmith.base.errors import PinsmithError
 from pinsmith.base.process import own_python
-from pinsmith.commands.run.inside import _pinsmith_installs as hook
 from pinsmith.image.target import Collection
+from pinsmith.observer.boot import _pinsmith_installs as hook
 from pinsmith.session.context import Context, load_context
 from pinsmith.session.options import Options
 
@@ -67,7 +67,7 @@ def variables(env: Mapping[str, str], context: Context) -> dict[str, str]:
 
 
 def _is_shim(folder: str) -> bool:
-    return "/inside/shims/" in folder or "/pinsmith/shims/" in folder
+    return "/boot/shims/" in folder or "/pinsmith/shims/" in folder
 
 
 def _shims(path: str, image: str) -> tuple[list[str], str | None]:

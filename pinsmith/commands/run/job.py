@@ -1,67 +1,48 @@
-"""The user's command under `run --fix`, and whether it may be started again."""
+"""`run --fix`, from the start of the command to its exit code. What a repair needs is imported late."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 
-from pinsmith.commands.run import checkpoints, marks, processes, start
-from pinsmith.commands.run.start import Ended
-
-_LINGER = 2.0  # seconds that the processes of a failed start get to end by themselves
-
-
-@dataclass(frozen=True)
-class Limits:
-    """When `run --fix` gives up."""
-
-    restart_within: int  # a start that ran longer is not repeated
-    restarts: int
-    seconds: int  # for the whole search
+from pinsmith.commands.run.policy import Policy
+from pinsmith.commands.run.supervisor import Supervisor, exit_like
+from pinsmith.commands.run.survived import Reporter
+from pinsmith.observer.observation import loading_without_path, new_observation
+from pinsmith.session.context import Context
 
 
-class Job:
-    """A command that can be started more than once. `env` holds its mark, and `site` names its image."""
+def run(
+    command: Sequence[str],
+    env: Mapping[str, str],
+    context: Context,
+    policy: Policy,
+    cannot_start: Callable[[OSError], int],
+) -> int:
+    """Run the command under the observer, and return its exit code. `context` is the image before it."""
+    with ExitStack() as stack:
+        observation = stack.enter_context(new_observation())
+        if not _is_plain_python(command):
+            stack.enter_context(loading_without_path(context.snapshot.python.target or ""))
+        observed = observation.environment(env, policy.restart_within)
+        try:
+            supervisor = stack.enter_context(Supervisor(command, observed, observation))
+        except OSError as error:
+            return cannot_start(error)
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], site: str, limits: Limits) -> None:
-        self.command, self.site, self.limits = command, site, limits
-        self.env = env
-        self.restarts = 0
-        self.ended: Ended  # the latest start
+        reporter = Reporter(supervisor, context, policy)
+        supervisor.on_notes = reporter.look
+        has_failed = supervisor.wait(supervisor.failed_stage) or (supervisor.code or 0) > 0
+        if has_failed:
+            from pinsmith.commands.run.repairer import Repairer
 
-    def start(self) -> None:
-        """Run the command to its end, for the first time. Raises OSError if it cannot be started."""
-        self.ended = start.run_once(self.command, self.env)
+            Repairer(supervisor, context, policy, reporter).run()
+        reporter.finish()
+    return exit_like(supervisor.code or 0)
 
-    def restart(self, variables: Mapping[str, str | None]) -> None:
-        """Run the command again, with these variables changed. None unsets."""
-        env = {name: value for name, value in {**self.env, **variables}.items() if value is not None}
-        self.restarts += 1
-        self.ended.stdin.rewind()
-        self.ended = start.run_once(self.command, env)
 
-    @property
-    def may_be_repairable(self) -> bool:
-        """Whether the latest start failed by itself: no signal ended it, and nobody told it to stop."""
-        return self.ended.code > 0 and not self.ended.was_told_to_stop
-
-    def end_leftovers(self) -> None:
-        """A worker of the failed start could hold the GPU or a port, and uses the old packages."""
-        mark = self.env[processes.MARK]
-        deadline = time.monotonic() + _LINGER
-        while processes.attached(mark) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        processes.stop(mark)
-
-    def why_not_again(self) -> str | None:
-        """Return why the command must not be started again, or None if it may be."""
-        ended, limits = self.ended, self.limits
-        if ended.seconds > limits.restart_within:
-            return f"it ran for {ended.seconds:.0f} s, and --restart-within is {limits.restart_within}"
-        if ended.took_input:
-            return "it may have read piped input, which a second start would not get"
-        checkpoint = checkpoints.saved_since(ended.began, self.command)
-        if checkpoint:
-            return f"it saved a checkpoint, {checkpoint}"
-        return marks.why_image_is_busy(self.site)
+def _is_plain_python(command: Sequence[str]) -> bool:
+    """Whether the command is a Python that will read PYTHONPATH as pinsmith sets it."""
+    first = "".join(command[1:2])
+    return os.path.basename(command[0]).startswith("python") and (first in ("-m", "-c") or first[:1] != "-")

@@ -8,13 +8,13 @@ from tests.support.images import PINSMITH
 
 
 class Starter:
-    """Starts `pinsmith run --fix -- python job.py`. Each start of the job adds a line to `starts`."""
+    """Starts `pinsmith run --fix -- python job.py`. Each start of the job adds a line to `starts.log`."""
 
     def __init__(self, image):
         self.image, self.children = image, []
 
     def command(self, code, *flags, script="job.py"):
-        Path(script).write_text(f"with open('starts', 'a') as file: file.write('x\\n')\n{code}\n")
+        Path(script).write_text(f"with open('starts.log', 'a') as file: file.write('x\\n')\n{code}\n")
         return [*PINSMITH, "run", "--fix", "--python", str(self.image.python), *flags, "--", "python", script]
 
     def run(self, code, *flags, **more):
@@ -29,7 +29,7 @@ class Starter:
 
     @property
     def starts(self):
-        return len(Path("starts").read_text().splitlines())
+        return len(Path("starts.log").read_text().splitlines())
 
     @staticmethod
     def wait_until(condition):

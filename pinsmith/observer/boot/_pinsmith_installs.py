@@ -1,8 +1,8 @@
 """Runs inside the job: give pip and uv the constraints that keep torch and the repairs.
 
 In pip's own process, the install command is wrapped. uv is started by a shim on PATH, through `main`.
-Both ask pinsmith for the constraints of that one command (../installs.py). They are passed as an option,
-so no other environment and no isolated build inherits them.
+Both ask pinsmith for the constraints of that one command (commands/run/installs.py).
+They are passed as an option, so no other environment and no isolated build inherits them.
 
 This is loaded at the start of each Python process, so it uses only the standard library of Python 3.8,
 and imports little until an install begins.

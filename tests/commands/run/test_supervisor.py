@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from pinsmith.commands.run.processes import status_of
+from pinsmith.observer.processes import status_of
 
 COUNT_SIGNALS = """
 import os, signal, time

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands.run.test_start import is_alive
+from tests.commands.run.test_supervisor import is_alive
 
 AT_USE, AT_IMPORT = "import asker\nasker.work()\n", "import asker.early\n"
 SERVE = "import time\nopen('up', 'w').write('1')\ntime.sleep(100)"
@@ -68,12 +68,12 @@ def test_the_users_own_error_behind_the_fight_is_the_real_run(job, image, fight)
         ("import os; os.makedirs('out/checkpoint-5')", [], {}, "checkpoint-5"),
     ],
 )
-def test_a_job_that_must_not_start_again_gets_its_repair_printed(
+def test_a_job_that_must_not_start_again_gets_a_proven_repair_for_the_next_time(
     job, image, fight, before, flags, given, reason
 ):
-    result = job.run(f"{before}\n{AT_USE}", *flags, **given)
-    assert (result.returncode, job.starts, image.tree()) == (1, 1, fight)
-    assert reason in result.stderr and "The repair is base 1.2" in result.stderr
+    result = job.run(f"{before}\n{AT_IMPORT}", "--save", *flags, **given)
+    assert (result.returncode, job.starts, image.versions()["base"]) == (1, 1, "1.2")
+    assert reason in result.stderr and not Path("requirements.txt").exists()
 
 
 @pytest.mark.parametrize("is_pipe", [True, False])
@@ -112,10 +112,10 @@ def test_workers_of_the_failed_start_end_before_the_next(job, fight):
     code = (
         "import subprocess\n"
         "worker = subprocess.Popen(['sleep', '100'], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)\n"
-        f"open('workers', 'a').write(f'{{worker.pid}} ')\n{AT_USE}worker.kill()"
+        f"open('workers.log', 'a').write(f'{{worker.pid}} ')\n{AT_USE}worker.kill()"
     )
     assert job.run(code).returncode == 0
-    assert not is_alive(Path("workers").read_text().split()[0])
+    assert not is_alive(Path("workers.log").read_text().split()[0])
 
 
 def test_no_image_changes_under_another_job(job, image, index, fight):
@@ -132,7 +132,7 @@ def test_no_image_changes_under_another_job(job, image, index, fight):
 def test_ranks_repair_once_and_exit_for_the_launcher(job, image, fight):
     def launch():
         ranks = ({**os.environ, "WORLD_SIZE": "3", "RANK": str(n), "MASTER_PORT": "29500"} for n in range(3))
-        children = [job.start(AT_USE, script=f"rank{n}.py", env=env) for n, env in enumerate(ranks)]
+        children = [job.start(AT_IMPORT, script=f"rank{n}.py", env=env) for n, env in enumerate(ranks)]
         return [child.wait() for child in children]
 
     assert (1 in launch(), job.starts, image.versions()["base"]) == (True, 3, "1.2")

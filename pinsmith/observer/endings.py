@@ -1,0 +1,194 @@
+"""Decide which exception a stage died of, if any.
+
+1. An exception that was not caught counts. So does one in whose handler the process exited.
+2. So does one whose handler logs it, and returns the code that the process then exits with.
+3. A child's failure counts if its parent ends because of it. It is nearer to the cause than the parent's.
+4. A failure that the shell tests for, as in `python -c 'import x' || ...`, is expected.
+
+Any other exception was survived.
+"""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+from pinsmith.base import syntax
+from pinsmith.base.text import read
+from pinsmith.diagnosis.failure import Failure, Frame
+from pinsmith.knowledge.effects import effects_table
+from pinsmith.observer import processes
+from pinsmith.observer.contacts import SHELLS
+from pinsmith.observer.notes import Process, Stage, failure_of
+from pinsmith.requirements.place import Place
+from pinsmith.requirements.shell_words import split
+
+_STDERR = 2
+_PARENTS_SECONDS = 40  # a launcher first stops the other ranks
+_TESTING_WORDS = {"if", "elif", "while", "until", "!"}
+_GIVING_UP_WORDS = {"exit", "return", "die"}
+
+
+@dataclass(frozen=True)
+class Death:
+    """The exception that ended a stage, and the process that it was raised in."""
+
+    failure: Failure
+    process: Process
+
+
+def death_of(stage: Stage) -> Death | None:
+    """Steps 1 to 3."""
+    first = stage.first
+    if first.ending is None or first.ending.code <= 0:
+        return None
+    own = _own_failure(first)
+    for death in _deaths_of_children(stage):
+        if _is_passed_on(death, first, own):
+            return death
+    return Death(own, first) if own else None
+
+
+def _own_failure(process: Process) -> Failure | None:
+    ending = process.ending
+    if ending is None or ending.code <= 0:
+        return None
+    if ending.failure is None and process.shown:
+        last = failure_of(process.shown[-1][0])
+        if last.last.frames and _returned_by_handler(last.last.frames[0], process) == ending.code:
+            return last
+    return ending.failure
+
+
+def _returned_by_handler(catcher: Frame, process: Process) -> object:
+    """Step 2. The constant with which a handler of the innermost `try` around that line ends."""
+    tree = tree_of(source_of(catcher.file, process))
+    returned = None
+    for node in ast.walk(tree) if tree else ():  # outer nodes come first
+        if isinstance(node, ast.Try) and node.lineno < (catcher.line or 0) <= (node.body[-1].end_lineno or 0):
+            for last in (handler.body[-1] for handler in node.handlers):
+                if isinstance(last, ast.Return) and isinstance(last.value, ast.Constant):
+                    returned = last.value.value
+    return returned
+
+
+def source_of(file: str, process: Process) -> str:
+    """The text of a frame's file, as it is now."""
+    return process.inline_code if file == "<string>" else read(file) or ""
+
+
+def tree_of(source: str) -> ast.Module | None:
+    """The syntax tree of the job's code. It may be for a newer Python than pinsmith's."""
+    try:
+        return syntax.parse(source)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _deaths_of_children(stage: Stage) -> Iterator[Death]:
+    """The earliest comes first: other ranks often fail only because it did. A worker only shows its own."""
+    deaths = []
+    for child in stage.processes[1:]:
+        own = _own_failure(child)
+        if own and child.ending:
+            deaths.append((child.ending.at, Death(own, child)))
+        else:
+            deaths += [(at, Death(failure_of(chain), child)) for chain, at in child.shown]
+    for _, death in sorted(deaths, key=lambda pair: pair[0]):
+        yield death
+
+
+def _is_passed_on(death: Death, parent: Process, parents_own: Failure | None) -> bool:
+    """Step 3."""
+    child, raised = death.process, death.failure.last
+    if parents_own and raised.first_line and raised.first_line in parents_own.text:
+        return True
+    if parent.ending is None or parent.ending.at - _failed_at(death) > _PARENTS_SECONDS:
+        return False
+    has_failed = child.is_fork or (child.ending is not None and child.ending.code > 0)
+    if parents_own:
+        kind = parents_own.root.kind.rpartition(".")[2]
+        is_this_child = kind != "CalledProcessError" or _program_word(child)[:20] in parents_own.text
+        return has_failed and is_this_child and kind in effects_table().child_errors
+    # The parent only exits. A child whose errors it took for itself was a probe.
+    shares_errors = child.streams.get(_STDERR, ())[:2] == parent.streams.get(_STDERR, ())[:2]
+    code = child.ending.code if child.ending else 1
+    return has_failed and shares_errors and not _only_imports(child) and parent.ending.code in (code, 1)
+
+
+def _failed_at(death: Death) -> float:
+    process = death.process
+    return process.ending.at if process.ending else process.shown[-1][1]
+
+
+def is_expected(process: Process) -> bool:
+    """Step 4. The process must still live, so that its shell can be found."""
+    script = _script_around(process)
+    if script is None:
+        return False
+    commands = [([word.text for word in words], end) for words, end in split(script, _nowhere, {})]
+    wanted = _program_word(process)
+    matches = {}
+    for number, (words, _) in enumerate(commands):
+        if any(os.path.basename(word) == wanted or word == wanted for word in words):
+            matches[number] = len(set(words) & set(process.argv))
+    best = [number for number, score in matches.items() if score == max(matches.values())]
+    if not best:
+        return _only_imports(process)
+    return all(_is_tested(commands, number, _only_imports(process)) for number in best)
+
+
+def _nowhere(_row: int) -> Place:
+    return Place("", 0)
+
+
+def _script_around(process: Process) -> str | None:
+    """The code of the nearest shell above a process, or None if there is none in the job."""
+    for pid in takewhile(lambda pid: pid != os.getpid(), processes.ancestors_of(process.pid)):
+        program, *arguments = processes.command_of(pid) or [""]
+        if os.path.basename(program) not in SHELLS:
+            continue
+        for argument in arguments:
+            if not argument.startswith(("-", "+")) and argument != "pipefail":
+                # The shell may have changed its folder, but it keeps its script open.
+                opened = [
+                    path for path in processes.open_files(pid).values() if path.endswith(argument.lstrip("."))
+                ]
+                return read(opened[0] if opened else argument) or argument
+        return ""
+    return None
+
+
+def _is_tested(commands: list[tuple[list[str], str]], number: int, is_probe: bool) -> bool:
+    """Whether the script goes another way if this command fails, other than by giving up."""
+    first = last = number
+    while first > 0 and commands[first - 1][1] in ("&&", "||", "|"):
+        first -= 1
+    while last < len(commands) - 1 and commands[last][1] in ("&&", "|"):
+        last += 1
+    if _TESTING_WORDS.intersection(commands[first][0][:2]):
+        return True
+    if commands[last][1] != "||":
+        return is_probe and commands[number][1] == "&&"
+    fallback = commands[last + 1 : last + 2]
+    if fallback and fallback[0][0][:1] == ["{"]:
+        fallback = list(takewhile(lambda command: command[0] != ["}"], commands[last + 1 :]))
+    return not any(_GIVING_UP_WORDS.intersection(words[:2]) for words, _ in fallback)
+
+
+def _program_word(process: Process) -> str:
+    """The word by which a command names what this process runs: its code, its module or its script."""
+    plain = [word for word in process.argv[1:] if not word.startswith("-")]
+    return process.inline_code or os.path.basename("".join(plain[:1]))
+
+
+def _only_imports(process: Process) -> bool:
+    """Whether it is `python -c` with nothing but imports, and perhaps a print of a version."""
+    tree = tree_of(process.inline_code)
+    if not tree or not tree.body:
+        return False
+    calls = [ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    return set(calls) <= {"print"}
