@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from pinsmith.checks.finding import ERROR, WARNING
 from pinsmith.knowledge import rules, toml
 from pinsmith.knowledge.rules import Rule
 
@@ -20,27 +21,35 @@ def render() -> str:
     lines = [
         "# The shipped rules",
         "",
-        "`python -m tools.rule_list` writes this page. [Rules](rules.md) describes the format.",
+        "`python -m tools.rule_list` writes this page. [Rules](rules.md) describes the format."
+        " The fixes and the sources are in `profiles/rules/`.",
         "",
         f"There are {len(every)} rules. `check` applies {len(every) - quiet}; the {quiet} quiet ones"
-        f" serve only `explain`. {known['run']} were proven by a run, {known['wheels']} were read"
-        f" from wheels, and {known['reported']} rest on a report.",
+        f" serve only `explain`. {known['run']} were proven by a run, and {known['source']} more by source."
+        " A rule with no proof is at most a warning.",
     ]
     for name, family in families.items():
-        lines += ["", f"## {name}", "", "| Rule | When | What breaks | Fix | Known |", "|-|-|-|-|-|"]
+        lines += ["", f"## {name}", "", "| Rule | When | What breaks | Known |", "|-|-|-|-|"]
         lines += map(_row, family)
     return "\n".join(lines) + "\n"
 
 
 def _row(rule: Rule) -> str:
     cells = [
-        f"`{rule.id}` ({'quiet' if rule.quiet else rule.severity})",
+        f"`{rule.id}` ({_effect(rule)})",
         ", ".join(_conditions(rule)),
         rule.breaks,
-        "; ".join(filter(None, [*(f"`{fix}`" for fix in rule.fixes), rule.advice])),
-        f"[{rule.known}]({rule.source})" if "://" in rule.source else f"{rule.known}: {rule.source}",
+        f"[{rule.known}]({rule.source})" if "://" in rule.source else rule.known,
     ]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _effect(rule: Rule) -> str:
+    if rule.quiet:
+        return "quiet"
+    if rule.severity == ERROR and rule.known not in rules.PROOFS:
+        return WARNING
+    return rule.severity
 
 
 def _conditions(rule: Rule) -> Iterator[str]:

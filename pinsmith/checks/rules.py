@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from pinsmith.base import versions
-from pinsmith.base.text import is_true, listed
+from pinsmith.base.text import is_true, listed, normalise
 from pinsmith.checks import other_runtime
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Skipped, either
@@ -24,7 +26,15 @@ def check(case: Case) -> Iterator[Finding | Skipped]:
         if isinstance(result, Skipped):
             yield result
         elif result:
-            yield finding(case, rule)
+            yield _by_its_proof(case, rule, finding(case, rule))
+
+
+def _by_its_proof(case: Case, rule: Rule, found: Finding) -> Finding:
+    """A rule with no proof stops no job. A plan still keeps clear of it, since that costs nothing."""
+    if not rule.is_unproven or found.severity != ERROR or case.is_predicted:
+        return found
+    why = f"{found.why} This rule has no proof; --deep tries the imports."
+    return replace(found, severity=WARNING, why=why, may_still_run=True)
 
 
 def fires(case: Case, rule: Rule) -> bool | Skipped:
@@ -123,9 +133,30 @@ def _may_match_torch(package: Package, torch_build: Build) -> bool:
 
 
 def _spares_the_job(case: Case, rule: Rule) -> bool:
-    """Return whether only the project's code uses the broken package, and takes only names that work."""
-    if not rule.spares or case.goal.named_profile:
+    """Return whether the project's code is known, and keeps clear of the part that breaks."""
+    if case.goal.named_profile or not case.goal.project_names:
         return False
+    if rule.names:
+        return not _uses_a_name(case, rule)
+    return _takes_only_spared_names(case, rule)
+
+
+def _uses_a_name(case: Case, rule: Rule) -> bool:
+    """`*Trainer` means trl's too, which is built on that of transformers. It does not mean Lightning's."""
+    if any(normalise(pattern) in case.closure for pattern in rule.names):
+        return True
+    broken = {rule.subjects[0], *map(versions.name_in, rule.takes_down)}
+    affected = broken | {each.requirer for each in case.job_dependencies if each.name in broken}
+    for name in case.goal.project_names:
+        package = normalise(name.partition(".")[0])
+        if package not in affected and package in case.snapshot.packages:
+            continue
+        if any(fnmatchcase(f"{name}.", f"{pattern}.*") for pattern in rule.names):
+            return True
+    return False
+
+
+def _takes_only_spared_names(case: Case, rule: Rule) -> bool:
     modules = {name.partition(".")[0] for name in rule.spares}
     taken = {name for name in case.goal.project_names if name.partition(".")[0] in modules}
     has_other_user = any(dependency.name == rule.subjects[0] for dependency in case.job_dependencies)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from pinsmith.base.credentials import HIDDEN, is_secret
@@ -15,10 +15,11 @@ from pinsmith.base.versions import name_in
 from pinsmith.knowledge import toml
 
 SEVERITIES = ("error", "warning", "note")
+PROOFS = ("run", "source")  # the values of `known` that tools/prove has checked
 _ENV_STATES = ("true", "false", "set", "unset")
 _KEYS = (
     *("id", "when", "absent", "env", "gpu", "python", "cuda", "os", "takes_down", "severity", "quiet"),
-    *("spares", "breaks", "symptom", "fixes", "advice", "source", "known"),
+    *("names", "spares", "breaks", "symptom", "fixes", "advice", "source", "known"),
 )
 
 
@@ -84,6 +85,7 @@ class Rule:
     cuda: str = ""  # a range for the CUDA version of torch's build
     os: str = ""  # sys.platform
     takes_down: tuple[str, ...] = ()  # packages that fail too, since they import the broken one
+    names: tuple[str, ...] = ()  # patterns of dotted names. It binds only a job that uses one of them
     spares: tuple[str, ...] = ()  # dotted names in the broken package that still work
     severity: str = "error"
     quiet: bool = False  # only `explain` uses it
@@ -91,7 +93,8 @@ class Rule:
     fixes: tuple[Fix, ...] = ()  # in order of preference
     advice: str = ""
     source: str = ""
-    known: str = "reported"  # how it is known: "run", "wheels" or "reported"
+    known: str = "reported"  # how it is known: one of PROOFS, "wheels" or "reported"
+    is_unproven: bool = field(default=False, compare=False)  # never so for a user's own rule
 
     @property
     def subjects(self) -> tuple[str, ...]:
@@ -111,7 +114,8 @@ def shipped() -> tuple[Rule, ...]:
     """Read the shipped rules. To keep the gate fast, only the tests validate their requirements."""
     rules: list[Rule] = []
     for path in toml.files_in(os.path.join(toml.SHIPPED, "rules")):
-        rules.extend(_rule(row) for row in toml.load(path).rows("rule"))
+        for rule in map(_rule, toml.load(path).rows("rule")):
+            rules.append(rule if rule.known in PROOFS else replace(rule, is_unproven=True))
     return tuple(rules)
 
 
@@ -154,6 +158,7 @@ def _rule(row: toml.Table) -> Rule:
         cuda=row.range("cuda"),
         os=row.choice("os", ("", "linux", "win32", "darwin"), ""),
         takes_down=row.texts("takes_down"),
+        names=row.texts("names"),
         spares=row.texts("spares"),
         severity=row.choice("severity", SEVERITIES, "error"),
         quiet=row.flag("quiet"),
@@ -161,7 +166,7 @@ def _rule(row: toml.Table) -> Rule:
         fixes=_fixes(row),
         advice=row.text("advice"),
         source=row.text("source"),
-        known=row.choice("known", ("run", "wheels", "reported"), "reported"),
+        known=row.choice("known", (*PROOFS, "wheels", "reported"), "reported"),
     )
 
 

@@ -1,14 +1,16 @@
 import os
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from packaging.version import Version
 
 from pinsmith.base.versions import name_in, requirement, specifier, within
-from pinsmith.checks.rules import fires
+from pinsmith.checks.finding import Finding
+from pinsmith.checks.rules import check, fires
 from pinsmith.knowledge import rules, toml
 from tests.support.cases import case
-from tools.prove import proofs
+from tools.prove import by_source, proofs
 
 RULES = rules.shipped()
 LOUD = [rule for rule in RULES if not rule.quiet]
@@ -78,6 +80,65 @@ def test_the_first_fix_leaves_torch_alone_where_any_does():
 
 def test_exactly_the_rules_known_by_a_run_have_a_proof():
     assert {rule.id for rule in RULES if rule.known == "run"} == set(proofs.load())
+
+
+def test_a_rule_is_known_by_source_only_with_the_ranges_that_the_prover_read():
+    recorded = by_source.recorded()
+    assert recorded.keys() == by_source.load().keys()
+    assert failing(lambda rule: rule.id not in recorded or recorded[rule.id]["when"] == list(rule.when)) == []
+    by_no_run = {rule.id for rule in RULES if rule.id in recorded and rule.known != "run"}
+    assert {rule.id for rule in RULES if rule.known == "source"} == by_no_run
+
+
+def severities(pins, rules=RULES, names=(), **more):
+    """Of the rules that fire for a job that uses these names, or else all the packages."""
+    env = {name: None for rule in RULES for name in rule.env} | more.pop("env", {})
+    needs = {"trl": ["transformers"]}
+    image = case({pin: needs.get(name_in(pin), ()) for pin in pins.split()}, rules=rules, env=env)
+    packages = {name.partition(".")[0] for name in names} or image.snapshot.packages
+    goal = replace(image.goal, project_packages=frozenset(packages), project_names=frozenset(names))
+    found = check(replace(image, goal=goal, **more))
+    return {each.id: each.severity for each in found if isinstance(each, Finding)}
+
+
+def test_a_rule_with_no_proof_is_a_warning_but_a_plan_and_a_users_own_rule_keep_their_error():
+    pins, id = "unsloth-zoo==2025.11.3 peft==0.18.0", "unsloth-zoo-misses-peft-constant"
+    assert severities(pins) == {id: "warning"}
+    assert severities(pins, is_predicted=True) == {id: "error"}
+    assert severities(pins, rules.load(os.path.join(toml.SHIPPED, "rules", "unsloth.toml"))) == {id: "error"}
+
+
+@pytest.mark.parametrize(
+    ("names", "severity"),
+    [
+        (["transformers.AutoTokenizer"], "warning"),
+        (["transformers.AutoTokenizer", "lightning.Trainer"], "warning"),
+        (["transformers.Seq2SeqTrainer"], "error"),
+        (["transformers.Trainer.train"], "error"),
+        (["trl.SFTTrainer"], "error"),
+        ([], "error"),
+    ],
+)
+def test_a_rule_about_a_name_binds_only_a_job_that_uses_it(names, severity):
+    found = severities("transformers==4.36.2 accelerate==1.0.0 lightning==2.5.0 trl==0.9.4", names=names)
+    assert found == {"trainer-passes-dispatch-batches": severity}
+
+
+@pytest.mark.parametrize(
+    ("pins", "env", "fired"),
+    [
+        ("xformers==0.0.29.post3 flash-attn==2.7.4.post1", {}, 0),
+        ("transformers==4.57.6 tensorflow==2.19.0", {"USE_TORCH": "1"}, 0),
+        ("transformers==4.57.6 tensorflow==2.19.0", {}, 1),
+        ("deepspeed==0.9.5 torch==2.4.0", {}, 0),
+        ("transformers==4.57.0 torchao==0.8.0", {}, 0),
+        ("pytorch-lightning==1.8.6 setuptools==82.0.0", {}, 1),
+        ("pyannote-audio==3.1.1 torchaudio==2.9.0", {}, 1),
+        ("wandb==0.15.3 sentry-sdk==3.1.0", {}, 1),
+    ],
+)
+def test_the_ends_that_were_once_wrong(pins, env, fired):
+    assert len(severities(pins, env=env)) == fired
 
 
 @pytest.mark.parametrize(

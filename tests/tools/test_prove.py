@@ -4,6 +4,7 @@ import pytest
 
 from pinsmith.base.errors import BadInput
 from tools.mine.index import default_index
+from tools.prove import by_source
 from tools.prove.__main__ import main
 
 
@@ -74,3 +75,52 @@ def test_a_set_that_cannot_be_installed_fails_its_proof(prove):
 def test_a_mistyped_id_gets_a_hint(prove):
     with pytest.raises(BadInput, match="Did you mean old"):
         prove("olde")
+
+
+IMPORTS = "from lib import Old"
+
+
+@pytest.fixture
+def read(index, write, capsys):
+    """Prove that app below 4 needs a name that lib 2 removed. Call it with the code of app 1, 2 and 3."""
+    index.add("lib", "1.0", files={"lib/__init__.py": "Old = 1"})
+    index.add("lib", "2.0", files={"lib/__init__.py": "New = 1"})
+
+    def run(*codes, lib="lib>=2", more=""):
+        for number, code in enumerate(codes, 1):
+            index.add("app", f"{number}.0", files={"app/__init__.py": "from . import a", "app/a.py": code})
+        rules = write(
+            "r.toml", f'format = 1\n[[rule]]\nid = "old"\nwhen = ["app<4", "{lib}"]\nbreaks = "No."'
+        )
+        proofs = write("p.toml", f'format = 1\n[proof.old]\nload = "app"\nneeds = "lib.Old"\n{more}')
+        main(["--source", "--rules", str(rules), "--proofs", str(proofs)])
+        return capsys.readouterr().out, by_source.recorded(proofs.with_name(by_source.RECORD.name))
+
+    yield run
+    for cached in (default_index, by_source._releases, by_source._contents):
+        cached.cache_clear()
+
+
+def test_a_proof_by_source_reads_both_ends_and_is_recorded(read):
+    _, record = read(IMPORTS, IMPORTS, "import lib as l\nx = l.Old")
+    assert record == {"old": {"when": ["app<4", "lib>=2"], "read": ["app==1.0", "app==3.0", "lib==2.0"]}}
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        f"try:\n    {IMPORTS}\nexcept ImportError:\n    pass",
+        f"if old_torch:\n    {IMPORTS}",
+        f"def unnamed():\n    {IMPORTS}",
+        f"@catching\ndef start():\n    {IMPORTS}",
+    ],
+)
+def test_a_range_that_starts_too_early_is_refuted_with_its_real_start(read, harmless):
+    output, record = read(harmless, f"def start():\n    {IMPORTS}", IMPORTS, more='called = "start"')
+    assert "app runs `lib.Old` only from 2.0" in output
+    assert record == {}
+
+
+def test_a_release_that_has_the_name_refutes_the_other_range(read):
+    output, _ = read(IMPORTS, lib="lib")
+    assert "lib lacks lib.Old only from 2.0" in output

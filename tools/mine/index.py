@@ -8,12 +8,13 @@ import os
 import subprocess
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cache
 from urllib.parse import urljoin
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 from uv import find_uv_bin
 
@@ -44,26 +45,33 @@ def default_index() -> str:
     raise OperationFailed(f"uv did not name an index: {redact(done.stderr.strip())}", _HINT)
 
 
-def wheels(index: str, name: str) -> list[Wheel]:
-    """One wheel of each final release that was not yanked, oldest first."""
+def wheels(index: str, name: str, or_sources: bool = False) -> list[Wheel]:
+    """One wheel of each final release that was not yanked, oldest first. Or else, its source archive."""
     with _fetching():
-        page = _web().get(f"{index.rstrip('/')}/{name}/", {"Accept": "application/vnd.pypi.simple.v1+json"})
+        page = web().get(f"{index.rstrip('/')}/{name}/", {"Accept": "application/vnd.pypi.simple.v1+json"})
         body = page.content
     try:
         files = json.loads(body)["files"]
     except ValueError:
         raise OperationFailed(f"the index's page for {name} is not JSON", _HINT) from None
     found: dict[Version, Wheel] = {}
-    for file in files:
-        try:
-            _, version, _, tags = parse_wheel_filename(file["filename"])
-        except InvalidWheelFilename:
-            continue
-        fits = any(tag.platform == "any" or tag.platform.endswith("x86_64") for tag in tags)
-        if fits and not version.is_prerelease and not file.get("yanked"):
+    for file in sorted(files, key=lambda file: file["filename"].endswith(".whl")):
+        version = _version_of(file["filename"], or_sources)
+        if version and not version.is_prerelease and not file.get("yanked"):
             url = urljoin(page.url, file["url"])
             found[version] = Wheel(version, (file.get("upload-time") or "")[:10], url)
     return [found[version] for version in sorted(found)]
+
+
+def _version_of(file_name: str, or_sources: bool) -> Version | None:
+    """None for a file that does not serve Linux on x86-64."""
+    with suppress(ValueError):
+        if or_sources and file_name.endswith(".tar.gz"):
+            return parse_sdist_filename(file_name)[1]
+        _, version, _, tags = parse_wheel_filename(file_name)
+        if any(fnmatch(tag.platform, "*linux*x86_64") or tag.platform == "any" for tag in tags):
+            return version
+    return None
 
 
 @contextmanager
@@ -75,13 +83,13 @@ def open_wheel(wheel: Wheel) -> Iterator[zipfile.ZipFile]:
 
 def _remote(url: str) -> RemoteFile | io.BytesIO:
     try:
-        return RemoteFile(_web(), url, MEGABYTE)
+        return RemoteFile(web(), url, MEGABYTE)
     except NoRanges:
-        return io.BytesIO(_web().get(url).content)
+        return io.BytesIO(web().get(url).content)
 
 
 @cache
-def _web() -> Web:
+def web() -> Web:
     return Web(os.environ, timeout=120)
 
 

@@ -1,4 +1,4 @@
-"""python -m tools.prove [RULE...]: install each rule's failing and fixed sets, and run its code in them."""
+"""python -m tools.prove [RULE...]: run each rule's code in its failing and fixed sets, or read its wheels."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ import argparse
 import tempfile
 import textwrap
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
+from pinsmith.base.credentials import redact
 from pinsmith.base.errors import BadInput, PinsmithError, suggest
 from pinsmith.knowledge import rules
 from tools import entry
-from tools.prove import judge, proofs
+from tools.prove import by_source, judge, proofs
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,45 +23,54 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("ids", nargs="*", metavar="RULE", help="an id, or a pattern with *; default: all")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the venvs here for the next run")
     parser.add_argument("--rules", metavar="PATH", help="default: the shipped rules")
-    parser.add_argument("--proofs", type=Path, default=proofs.FILE, metavar="FILE")
+    parser.add_argument("--proofs", type=Path, metavar="FILE")
+    parser.add_argument("--source", action="store_true", help="run the proofs that only read the wheels")
     args = parser.parse_args(argv)
 
     known = {rule.id: rule for rule in (rules.load(args.rules) if args.rules else rules.shipped())}
-    chosen = _matching(proofs.load(args.proofs), args.ids)
-    for proof in chosen:
-        if proof.rule not in known:
-            raise BadInput(f"{args.proofs}: there is no rule {proof.rule}", suggest(proof.rule, known))
+    path = args.proofs or (by_source.FILE if args.source else proofs.FILE)
+    by_id = by_source.load(path) if args.source else proofs.load(path)
+    chosen = _matching(by_id, args.ids)
+    for id in chosen:
+        if id not in known:
+            raise BadInput(f"{path}: there is no rule {id}", suggest(id, known))
 
     proven = 0
     with tempfile.TemporaryDirectory() as temporary:
-        for proof in chosen:
-            if _prove(known[proof.rule], proof, args.keep or Path(temporary)):
+        for id in chosen:
+            proof = by_id[id]
+            if isinstance(proof, proofs.Proof):
+                problems = judge.objections(known[id], proof, args.keep or Path(temporary))
+            else:
+                problems = _read_and_record(known[id], proof, path.with_name(by_source.RECORD.name))
+            if _passes(id, problems):
                 proven += 1
     print(f"{proven} of {len(chosen)} proven")
     return 0 if proven == len(chosen) else 1
 
 
-def _matching(by_id: dict[str, proofs.Proof], patterns: Sequence[str]) -> list[proofs.Proof]:
-    if not patterns:
-        return list(by_id.values())
-    ids = set()
+def _matching(ids: Collection[str], patterns: Sequence[str]) -> list[str]:
     for pattern in patterns:
-        matches = [id for id in by_id if fnmatch(id, pattern)]
-        if not matches:
-            raise BadInput(f"no proof matches {pattern}", suggest(pattern, by_id))
-        ids.update(matches)
-    return [proof for id, proof in by_id.items() if id in ids]
+        if not any(fnmatch(id, pattern) for id in ids):
+            raise BadInput(f"no proof matches {pattern}", suggest(pattern, ids))
+    return [id for id in ids if any(fnmatch(id, pattern) for pattern in patterns or ["*"])]
 
 
-def _prove(rule: rules.Rule, proof: proofs.Proof, folder: Path) -> bool:
+def _read_and_record(rule: rules.Rule, proof: by_source.SourceProof, record: Path) -> Iterator[str]:
+    objections, releases = by_source.examine(rule, proof)
+    by_source.record(rule, None if objections else releases, record)
+    yield from objections
+
+
+def _passes(id: str, objections: Iterator[str]) -> bool:
     """Run one proof, print its verdict, and return whether it passed."""
     started = time.monotonic()
     try:
-        problems = list(judge.objections(rule, proof, folder))
-    except PinsmithError as error:
-        problems = [f"could not be set up: {error}"]
+        problems = list(objections)
+    except (PinsmithError, OSError) as error:
+        problems = [f"could not be set up: {redact(str(error))}"]
     verdict = "FAILED" if problems else "proven"
-    print(f"{verdict}  {proof.rule}  ({time.monotonic() - started:.0f} s)", flush=True)
+    print(f"{verdict}  {id}  ({time.monotonic() - started:.0f} s)", flush=True)
     for problem in problems:
         print(textwrap.indent(problem, "        "), flush=True)
     return not problems

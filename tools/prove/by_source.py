@@ -1,0 +1,187 @@
+"""A proof by source: read the releases at both ends of each of a rule's ranges. Nothing is run.
+
+1. In the oldest and the newest release of the package that breaks, the code is sure to ask for the name.
+2. In the oldest and the newest release of the other package, the name is not there.
+3. If an end fails, say where in the range the claim starts to hold.
+"""
+
+from __future__ import annotations
+
+import io
+import re
+import tarfile
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from pinsmith.base import versions
+from pinsmith.index import contents
+from pinsmith.index.contents import Contents
+from pinsmith.index.pins import File
+from pinsmith.knowledge import toml
+from pinsmith.knowledge.rules import Rule
+from pinsmith.knowledge.torch import TORCH
+from pinsmith.output import toml as toml_output
+from pinsmith.source.reader import Answer, SourceReader
+from pinsmith.source.tree import ModuleTree
+from tools.mine import index
+from tools.prove import code
+
+FILE = Path(__file__).with_name("source_proofs.toml")
+RECORD = Path(__file__).with_name("source_results.toml")
+_KEYS = ("load", "needs", "module", "holds", "called", "given", "keyword", "absent_from", "no_file")
+
+
+@dataclass(frozen=True)
+class SourceProof:
+    """docs/rules.md describes the keys."""
+
+    load: tuple[str, ...]
+    needs: tuple[str, ...]
+    is_module: bool
+    holds: tuple[str, ...]
+    called: tuple[str, ...]
+    given: tuple[str, ...]
+    keyword: str
+    absent_from: str
+    no_file: str
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Something that holds for every release in one of the rule's ranges."""
+
+    requirement: str
+    text: str
+    test: Callable[[Contents], bool]
+    needs_contrast: bool = False  # a search of text shows nothing, unless it fails just outside the range
+
+
+def load(path: Path = FILE) -> dict[str, SourceProof]:
+    proofs = {}
+    for rule, row in toml.load(str(path)).table("proof").tables():
+        row.allow(*_KEYS)
+        proofs[rule] = SourceProof(
+            load=row.texts("load"),
+            needs=row.texts("needs") or row.texts("module"),
+            is_module="module" in row.data,
+            holds=row.texts("holds"),
+            called=row.texts("called"),
+            given=row.texts("given"),
+            keyword=row.text("keyword"),
+            absent_from=row.text("absent_from"),
+            no_file=row.text("no_file"),
+        )
+    return proofs
+
+
+def recorded(path: Path = RECORD) -> dict[str, dict[str, list[str]]]:
+    """Return, for each rule that was proven, its ranges at that time and the releases that were read."""
+    return dict(toml.load(str(path)).table("rule").data) if path.exists() else {}
+
+
+def record(rule: Rule, releases: list[str] | None, path: Path = RECORD) -> None:
+    """Keep the result of one proof. None means that it failed."""
+    results = recorded(path)
+    results.pop(rule.id, None)
+    if releases is not None:
+        results[rule.id] = {"when": list(rule.when), "read": releases}
+    rows = {id: {key: tuple(value) for key, value in results[id].items()} for id in sorted(results)}
+    lines = ["# Written by `make prove`. Do not edit it.", "format = 1", *toml_output.section("[rule]", rows)]
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def examine(rule: Rule, proof: SourceProof) -> tuple[list[str], list[str]]:
+    """Return the objections, and the releases that were read."""
+    objections, read = [], []
+    for claim in _claims(rule, proof):
+        name = versions.name_in(claim.requirement)
+        wanted = versions.specifier(claim.requirement.removeprefix(name))
+        every = _releases(name)
+        inside = [release for release in every if release.version in wanted]
+        if not inside:
+            objections.append(f"the index has no release of {claim.requirement}")
+            continue
+        objections += _objections(name, claim, inside)
+        read += [f"{name}=={release.version}" for release in (inside[0], inside[-1])]
+        first, last = every.index(inside[0]), every.index(inside[-1])
+        neighbours = [*every[:first][-1:], *every[last + 1 :][:1]]
+        if claim.needs_contrast and all(claim.test(_contents(each)) for each in neighbours):
+            objections.append(f"{name} {claim.text} outside the range too, so that shows nothing")
+    return objections, list(dict.fromkeys(read))
+
+
+def _objections(name: str, claim: Claim, inside: list[index.Wheel]) -> Iterator[str]:
+    def holds(release: index.Wheel) -> bool:
+        return claim.test(_contents(release))
+
+    at_start, at_end = holds(inside[0]), holds(inside[-1])
+    if at_start and at_end:
+        return
+    if not at_start and not at_end:
+        yield f"neither {name} {inside[0].version} nor {inside[-1].version} {claim.text}"
+        return
+    change = bisect_left(inside, True, key=lambda release: holds(release) != at_start)
+    if at_start:
+        yield f"{name} {claim.text} only below {inside[change].version}"
+    else:
+        yield f"{name} {claim.text} only from {inside[change].version}"
+
+
+def _claims(rule: Rule, proof: SourceProof) -> Iterator[Claim]:
+    if proof.no_file:
+        yield Claim(rule.when[0], f"lacks {proof.no_file}", partial(_lacks_file, proof.no_file), True)
+        return
+    premises = code.Premises({TORCH, *map(versions.name_in, rule.when)}, proof.called, proof.given)
+    asked = " and ".join(proof.holds) or " or ".join(proof.needs)
+    yield Claim(rule.when[0], f"runs `{asked}`", partial(_asks, proof, premises))
+    if proof.needs:
+        lacked = proof.keyword or " or ".join(proof.needs)
+        yield Claim(rule.when[1], f"lacks {lacked}", partial(_lacks, proof), True)
+
+
+def _lacks_file(path: str, files: Contents) -> bool:
+    return path not in files.paths
+
+
+def _asks(proof: SourceProof, premises: code.Premises, files: Contents) -> bool:
+    for run in code.runs_from(proof.load, files, premises):
+        if proof.holds:
+            if all(fragment in run.code for fragment in proof.holds):
+                return True
+        elif any(f"{name}.".startswith(f"{needed}.") for name in run.names for needed in proof.needs):
+            return True
+    return False
+
+
+def _lacks(proof: SourceProof, files: Contents) -> bool:
+    if proof.absent_from:
+        word = proof.keyword or proof.needs[0].rpartition(".")[2]
+        return not re.search(rf"\b{word}\b", files.read(proof.absent_from))
+    reader = SourceReader(ModuleTree.of_contents(files))
+    if proof.keyword:
+        return reader.takes(proof.needs[0], proof.keyword) is Answer.NO
+    if proof.is_module:
+        return not all(map(reader.tree.exists, proof.needs))
+    return any(reader.has_name(name) is Answer.NO for name in proof.needs)
+
+
+@cache
+def _releases(name: str) -> list[index.Wheel]:
+    return index.wheels(index.default_index(), name, or_sources=True)
+
+
+@cache
+def _contents(release: index.Wheel) -> Contents:
+    if ".whl" in release.url:
+        return contents.of_wheel(File(release.url), index.web())
+    texts = {}
+    with tarfile.open(fileobj=io.BytesIO(index.web().get(release.url).content)) as archive:
+        for member in archive:
+            file = archive.extractfile(member) if member.isfile() and member.name.endswith(".py") else None
+            if file:
+                path = member.name.partition("/")[2].removeprefix("src/")
+                texts[path] = file.read().decode(errors="replace")
+    return Contents(list(texts), lambda path: texts.get(path, ""))
