@@ -99,7 +99,10 @@ class Rule:
     @property
     def subjects(self) -> tuple[str, ...]:
         """The packages, variables and parts of the machine that the conditions name."""
-        names = [*map(name_in, self.when), *self.absent, *self.env]
+        names = [*map(name_in, self.when), *self.absent]
+        for number, (variable, state) in enumerate(self.env.items()):
+            if number == 0 or state in ("true", "set"):  # the others are only more ways to turn it off
+                names.append(variable)
         if self.gpu:
             names.append("gpu")
         if self.python:

@@ -13,6 +13,7 @@ import tarfile
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cache, partial
 from pathlib import Path
 
@@ -31,7 +32,7 @@ from tools.prove import code
 
 FILE = Path(__file__).with_name("source_proofs.toml")
 RECORD = Path(__file__).with_name("source_results.toml")
-_KEYS = ("load", "needs", "module", "holds", "called", "given", "keyword", "absent_from", "no_file")
+_KEYS = ("load", "needs", "module", "holds", "called", "given", "keyword", "absent_from", "no_file", "links")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class SourceProof:
     keyword: str
     absent_from: str
     no_file: str
+    links: str
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ def load(path: Path = FILE) -> dict[str, SourceProof]:
             keyword=row.text("keyword"),
             absent_from=row.text("absent_from"),
             no_file=row.text("no_file"),
+            links=row.text("links"),
         )
     return proofs
 
@@ -134,6 +137,9 @@ def _claims(rule: Rule, proof: SourceProof) -> Iterator[Claim]:
     if proof.no_file:
         yield Claim(rule.when[0], f"lacks {proof.no_file}", partial(_lacks_file, proof.no_file), True)
         return
+    if proof.links:
+        yield Claim(rule.when[0], f"links {proof.links}", partial(_links, proof), True)
+        return
     premises = code.Premises({TORCH, *map(versions.name_in, rule.when)}, proof.called, proof.given)
     asked = " and ".join(proof.holds) or " or ".join(proof.needs)
     yield Claim(rule.when[0], f"runs `{asked}`", partial(_asks, proof, premises))
@@ -144,6 +150,12 @@ def _claims(rule: Rule, proof: SourceProof) -> Iterator[Claim]:
 
 def _lacks_file(path: str, files: Contents) -> bool:
     return path not in files.paths
+
+
+def _links(proof: SourceProof, files: Contents) -> bool:
+    """A compiled module names the libraries that it needs near its start."""
+    modules = [path for path in files.paths if fnmatch(path, f"{proof.load[0].replace('.', '/')}*.so")]
+    return any(proof.links in files.read(path) for path in modules)
 
 
 def _asks(proof: SourceProof, premises: code.Premises, files: Contents) -> bool:
