@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import shutil
 import stat
@@ -72,6 +73,29 @@ def _replace(draft: Path, real: str) -> None:
 
 def _write_through(draft: Path, path: str | Path) -> None:
     descriptor = _open_descriptor(path)
+    if descriptor is None and os.path.isfile(path):
+        _overwrite(path, draft.read_bytes())
+        return
     destination = path if descriptor is None else os.dup(descriptor)  # so that `>>` still appends
     with open(draft, "rb") as source, open(destination, "wb") as file:
         shutil.copyfileobj(source, file)
+
+
+def _overwrite(path: str | Path, new: bytes) -> None:
+    """Write the part that needs more room first. If the disk is full, no old byte has changed yet."""
+    with open(path, "r+b", buffering=0) as file:
+        old_size = file.seek(0, os.SEEK_END)
+        try:
+            _write_all(file, new[old_size:])
+        except BaseException:
+            file.truncate(old_size)
+            raise
+        file.seek(0)
+        _write_all(file, new[:old_size])
+        file.truncate(len(new))
+
+
+def _write_all(file: io.FileIO, data: bytes) -> None:
+    while data:
+        data = data[file.write(data) :]
+    os.fsync(file.fileno())  # a network disk may report that it is full only now

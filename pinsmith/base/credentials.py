@@ -34,6 +34,16 @@ _MOST_REFERENCES = 3  # in one URL: more wildcards would make a match slow
 _KNOWN_TOKEN = (
     r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr])_[A-Za-z0-9]{30,}|github_pat_\w{30,}|(?:glpat|pypi-AgE)[\w-]{20,})"
 )
+# Services that take a token in the path: what comes before the token, and the variable that stands for it.
+# The table is here and not in profiles/, since text must be redacted even if nothing else can be loaded.
+_TOKEN_PLACES = (
+    (r"dl\.cloudsmith\.io/(?!(?:public|basic|signed)/)", "CLOUDSMITH_TOKEN"),
+    (r"(?:pypi|repo)\.fury\.io/(?=[\w-]{16,}/[\w.][\w.-]*)(?![a-z-]+/)", "GEMFURY_TOKEN"),
+    (r"(?:\w+\.)?anaconda\.(?:org|com)/t/", "ANACONDA_TOKEN"),
+    (r"packagecloud\.io/priv/", "PACKAGECLOUD_TOKEN"),
+    (r"(?:[\w-]+\.)?myget\.org/F/[^/]+/auth/", "MYGET_TOKEN"),
+)
+_ANY_INDEX_TOKEN = "${INDEX_TOKEN}"
 _WORD = r"(?:[a-z]+\d{0,3}|\d{1,4})"
 _NAME_OR_VERSION = rf"{_WORD}(?:[-_.+]{_WORD})*"
 
@@ -116,6 +126,28 @@ def remember_variable(name: str, value: str) -> None:
     """Note a variable that pinsmith will set, so that `redact` finds it in a command's log."""
     if SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET and not value.startswith("/"):
         _passwords.add(value)
+
+
+def remember_argument(word: str) -> None:
+    """Note the secret in one word of a command line: a URL's password, or the value of `TOKEN=...`."""
+    if "://" in word:
+        remember(word)
+    elif "=" in word:
+        name, _, value = word.removeprefix("--build-arg=").partition("=")
+        may_be_token = len(value) >= _SHORTEST_SECRET and not value.startswith("/") and name.isidentifier()
+        if may_be_token and (SECRET_NAME.search(name) or _looks_random(value)):
+            _path_tokens[value] = "${" + name + "}"
+            _passwords.add(value)
+
+
+def remember_index(url: str) -> str:
+    """As `remember`. In an index's path, a part that looks random is a token too, whatever the host."""
+    address = _split_login(url.partition("://")[2])[1]
+    for segment, shown in zip(address.split("/"), _public(address, False).split("/"), strict=False):
+        if _looks_random(segment) and not url.startswith("file:"):
+            _path_tokens[segment] = shown if shown.startswith("${") else _ANY_INDEX_TOKEN
+            _passwords.add(segment)
+    return remember(url)
 
 
 def expand(text: str) -> str:
@@ -246,10 +278,32 @@ def _public(url: str, keep_references: bool) -> str:
         kept = _written_logins[f"{login}@{_host(address)}"] + "@"
     else:
         kept = ""
-    address = _restore_references(address)
+    address = _without_path_token(_restore_references(address))
     if "?" in address:
         address = re.sub(_SECRET_QUERY, _hide_query_value, address)
     return kept + _hide_known_tokens(address)
+
+
+def _without_path_token(address: str) -> str:
+    """Put a variable in the place of a token that was typed into the path."""
+    for before, name in _TOKEN_PLACES:
+        token = re.match(rf"{before}(?P<token>[^/$*]+)(?=/)", address)
+        if token:
+            return address[: token.start("token")] + "${" + name + "}" + address[token.end() :]
+    host, _, path = address.partition("/")
+    first, _, rest = path.partition("/")
+    if re.search(r"(?:^|/)(?:python|simple)\b", rest) and _looks_random(first):  # such a service's own domain
+        return f"{host}/{_ANY_INDEX_TOKEN}/{rest}"
+    return address
+
+
+def _looks_random(text: str) -> bool:
+    """Whether it mixes upper and lower case, and is not made of words. A commit or a UUID has one case."""
+    if not re.fullmatch(r"[A-Za-z0-9_-]{12,}", text) or text in (text.lower(), text.upper()):
+        return False
+    in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{2,}(?![a-z])|\d{2,}|[_-]", text)))
+    changes = len(re.findall(r"[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]", text))
+    return changes >= 3 and (in_words < 0.8 * len(text) or changes >= len(text) / 3)
 
 
 def _hide_query_value(pair: re.Match[str]) -> str:

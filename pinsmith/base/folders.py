@@ -1,8 +1,16 @@
-"""The user's home and cache folders. A container's user may have neither."""
+"""The user's home and cache folders, which a container's user may lack, and scratch folders."""
 
 from __future__ import annotations
 
 import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from pinsmith.base.progress import may_be_slow
+
+_CLEANUP_WAIT = 0.5  # seconds
 
 
 def home() -> str | None:
@@ -37,3 +45,37 @@ def in_hub_cache(repository: str) -> str | None:
     if not folder:
         return None
     return os.path.join(os.path.expanduser(folder), "models--" + repository.replace("/", "--"))
+
+
+@contextmanager
+def scratch(must_go: bool = False) -> Iterator[str]:
+    """Make a private temporary folder, and `discard` it when the block ends."""
+    import tempfile  # here, since the gate does not need it
+
+    folder = tempfile.mkdtemp(prefix="pinsmith-")
+    try:
+        yield folder
+    finally:
+        discard(folder, must_go)
+
+
+def discard(folder: str, must_go: bool = False) -> None:
+    """Delete a folder. On a busy disk that takes minutes, so a process of its own finishes the work.
+
+    `must_go` waits for the end, as a step of `docker build` must, whose processes end with it.
+    """
+    if os.name == "posix" and not must_go:
+        quiet = subprocess.DEVNULL
+        with suppress(OSError):  # there is no rm
+            child = subprocess.Popen(
+                ["/bin/rm", "-rf", "--", folder],
+                stdin=quiet,
+                stdout=quiet,
+                stderr=quiet,
+                start_new_session=True,
+            )
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_CLEANUP_WAIT)
+            return
+    with may_be_slow("Deleting temporary files"):
+        shutil.rmtree(folder, ignore_errors=True)

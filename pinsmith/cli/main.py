@@ -13,9 +13,9 @@ from functools import partial
 from typing import NoReturn
 
 from pinsmith import __version__
-from pinsmith.base import credentials
+from pinsmith.base import credentials, progress
 from pinsmith.base.errors import BadInput, NoPlan, suggest
-from pinsmith.cli import commands, failures, project_image, suggestions
+from pinsmith.cli import commands, default_image, failures, suggestions
 from pinsmith.cli.commands import COMMANDS, REQUIRE
 from pinsmith.cli.syntax import build_parser
 from pinsmith.output import console, settings, streams
@@ -29,11 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line, and return its exit code."""
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
     streams.protect()
+    progress.show_waits_with(console.waiting)
     settings.use(suggestions.settings_for_caller())
     words = list(sys.argv[1:] if argv is None else argv)
     for word in words:
-        if "://" in word:
-            credentials.remember(word)
+        credentials.remember_argument(word)
     words, program = _split_off_program(words)
     _stop_on_signals()
     try:
@@ -100,7 +100,7 @@ def _parse_and_run(name: str, words: list[str], program: list[str]) -> int:
         args = parser.parse_intermixed_args(words, Namespace(program=program))
     except SystemExit:  # argparse has printed the help
         return 0
-    project_image.choose(name, args)
+    default_image.choose(name, args)
     add_flags = partial(suggestions.with_flags, given=suggestions.carried_flags(syntax, args))
     settings.use(replace(settings.current(), quiet=args.quiet, add_flags=add_flags))
     return commands.run(name, args)

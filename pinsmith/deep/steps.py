@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from pinsmith.base import process, stages
+from pinsmith.base import process, progress
 from pinsmith.base.credentials import shortened
 from pinsmith.deep.own_code import OwnCode
 from pinsmith.diagnosis import logs
@@ -183,7 +183,7 @@ def _watch(
                 return outcomes, 0
 
             current = steps[len(outcomes)]
-            stages.report(f"{shortened(current.name, 60)}, {len(outcomes) + 1} of {len(steps)}")
+            progress.report_detail(f"{shortened(current.name, 60)}, {len(outcomes) + 1} of {len(steps)}")
             limit = timeout * _SLOW if current.slow else timeout
             if now - last_heard > limit or now - step_started > timeout * _LONGEST:
                 return outcomes, limit

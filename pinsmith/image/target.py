@@ -21,7 +21,7 @@ _TIMEOUT = 120
 def find_python(given: str | None) -> str:
     """Return the path of the interpreter to examine. Links are not followed: a venv's python is one."""
     if given is None:
-        return _users_python() if is_tool_environment() else sys.executable
+        return sys.executable if keeps_to_own_python() else users_python()
     given = os.path.expanduser(given)
     command = given
     if os.path.isdir(given):
@@ -49,9 +49,9 @@ def active_environment() -> str | None:
     return None
 
 
-def is_tool_environment() -> bool:
-    """Whether pinsmith lives in an environment of its own, made by uvx, `uv tool` or pipx."""
-    prefix = os.path.realpath(sys.prefix)
+def is_tool_environment(prefix: str = sys.prefix) -> bool:
+    """Whether an environment, by default pinsmith's, is one program's own: of uvx, `uv tool` or pipx."""
+    prefix = os.path.realpath(prefix)
     bucket = os.path.dirname(prefix)
     in_uv_cache = os.path.basename(bucket).startswith(("archive-v", "environments-v", "builds-v"))
     in_pipx_cache = os.path.basename(bucket) == "pipx"
@@ -76,12 +76,34 @@ def environment(*changes: Mapping[str, str | None]) -> dict[str, str]:
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def _users_python() -> str:
-    path = users_path()
-    python = shutil.which("python", path=path) or shutil.which("python3", path=path)
-    if python is None:
+def keeps_to_own_python() -> bool:
+    """Whether the user chose pinsmith's interpreter, as with `python -m pinsmith`."""
+    is_command = os.path.splitext(os.path.basename(sys.argv[0]))[0] == "pinsmith"
+    return not is_command and not is_tool_environment()
+
+
+def users_python(name: str = "python") -> str:
+    """Return the active environment's interpreter, or else the one on PATH, or else pinsmith's own."""
+    active, path = active_environment(), users_path()
+    if active and os.path.exists(python_in(active)):
+        return os.path.abspath(python_in(active))
+    for command in (name, "python", "python3"):
+        python = shutil.which(command, path=path)
+        if python and not os.path.basename(os.path.realpath(python)).startswith("python2"):
+            return os.path.abspath(python)
+    if is_tool_environment():
         raise BadInput("pinsmith runs in a tool environment, and there is no python on PATH", _HINT)
-    return os.path.abspath(python)
+    return sys.executable
+
+
+def is_same_python(other: str | None, python: str) -> bool:
+    """Whether two paths name the interpreter of one environment."""
+    if other is None:
+        return False
+    # The folder must match, since the interpreters of two venvs are links to one file.
+    if not os.path.samefile(os.path.dirname(os.path.abspath(other)), os.path.dirname(python)):
+        return False
+    return os.path.getsize(other) == os.path.getsize(python)  # a venv may hold copies in place of links
 
 
 class Collection:

@@ -66,7 +66,9 @@ _UNSEEN_BY_UV = {
 class Indexes:
     """The indexes of one command, and what has been learned about them."""
 
-    def __init__(self, settings: IndexSettings, web: Web, uv: Uv, scratch: str) -> None:
+    def __init__(self, settings: IndexSettings, web: Web, uv: Uv, scratch: str, cutoff: str) -> None:
+        """`cutoff` names the user's setting that needs upload times, or is empty."""
+        self._cutoff = cutoff
         self._settings, self._web, self._uv = settings, web, uv
         self.scratch = scratch
         self._default = settings.default or _PYPI
@@ -132,10 +134,10 @@ class Indexes:
 
     def notes(self) -> list[str]:
         """Return the warnings about the indexes."""
-        if not self.undated:
+        if not (self.undated and self._cutoff):
             return []
         names = listed(sorted(self.undated))
-        return [f"Warning: an index gives no upload times for {names}, so --as-of skips its files."]
+        return [f"Warning: an index gives no upload times for {names}, so {self._cutoff} skips its files."]
 
     def explained(self, error: NoPlan) -> NoPlan | OperationFailed:
         """Return the error to show when no plan was found. A missing version may be the fault of an index."""
@@ -144,7 +146,7 @@ class Indexes:
         message = "\n".join([error.message, *self.notes()])
         if not missing_packages(error.message):
             return NoPlan(message, error.advice)
-        return OperationFailed(message, "Drop --as-of, or use an index that gives upload times.")
+        return OperationFailed(message, f"Drop {self._cutoff}, or use an index that gives upload times.")
 
     def _rows(self, first: Index | None, keep: bool) -> list[dict[str, Any]]:
         """Write the indexes as uv's `[[index]]` tables."""

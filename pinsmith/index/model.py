@@ -97,7 +97,7 @@ def as_url(place: str) -> str:
 
 def checked_url(setting: Setting) -> str:
     """Return the setting as a URL. An error does not repeat the URL, since it may hold a password."""
-    url = credentials.remember(as_url(setting.value.strip()))
+    url = credentials.remember_index(as_url(setting.value.strip()))
     fault = _fault_in(url)
     if fault:
         raise BadInput(

@@ -12,8 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from pinsmith.base import credentials, stages
+from pinsmith.base import credentials
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed
+from pinsmith.base.progress import report_detail
 from pinsmith.base.text import counted, normalise, size
 
 _BUILDING_RELEASE = re.compile(r"\s*Building ([\w.-]+==[\w.+!]+)\s*")
@@ -308,7 +309,7 @@ class UvProgress:
         line = line.strip()
         if building := _ANY_BUILD.fullmatch(line):
             self._tell(f"Building {building[1]} from source, which can take a long time.")
-            stages.report(f"building {building[1]}")
+            report_detail(f"building {building[1]}")
         elif started := _STARTED.fullmatch(line):
             self._start(started[1], round(float(started[2]) * _BYTES[started[3]]))
         elif finished := _FINISHED.fullmatch(line):
@@ -316,7 +317,7 @@ class UvProgress:
             self._report_downloads()
         elif done := _DONE.fullmatch(line):
             verb = "downloaded" if done[1] == "Prepared" else "unpacked"
-            stages.report(f"{counted(int(done[2]), 'package')} {verb}")
+            report_detail(f"{counted(int(done[2]), 'package')} {verb}")
 
     def _start(self, name: str, bytes_to_get: int) -> None:
         self._sizes[name] = bytes_to_get
@@ -326,7 +327,7 @@ class UvProgress:
 
     def _report_downloads(self) -> None:
         done = [number for name, number in self._sizes.items() if name in self._finished]
-        stages.report(
+        report_detail(
             f"{len(done)} of {counted(len(self._sizes), 'download')}, "
             f"{size(sum(done))} of {size(sum(self._sizes.values()))}"
         )

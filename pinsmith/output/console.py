@@ -11,10 +11,10 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, TextIO
 
-from pinsmith.base import stages
+from pinsmith.base import progress
 from pinsmith.base.advice import Advice, Command, Prose, advice
 from pinsmith.base.credentials import SET, is_secret, redact, strip_credentials
 from pinsmith.base.errors import PinsmithError
@@ -24,12 +24,13 @@ from pinsmith.output.suggestions import render
 
 INDENT = 9  # room for the longest label of a finding
 PULSE = 15.0  # seconds between the lines that long work prints where there is no spinner
+_PATIENCE = 4.0  # seconds that a terminal may be silent
 _REDRAW = 0.5  # seconds between the changes of a spinner's text
 _ERROR_INDENT = len("error: ")
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "1;32", "bold": "1", "dim": "2"}
 _SCHEMA = 1
 _VARIABLE_KEYS = ("env", "persisted_env")
-_PROSE_KEYS = ("message", "hint", "reason", "notes", "result", "detail", "failure")
+_PROSE_KEYS = ("message", "hint", "fix", "reason", "notes", "result", "detail", "failure")
 _WIDEST = 120
 _NARROWEST = 30
 _GLUE = "\0"  # stands for a space at which no line may end; `printable` leaves no NUL in the text
@@ -147,9 +148,9 @@ def working(title: str) -> Iterator[None]:
 
     A terminal gets a spinner, a notebook one line that changes, and a log a plain line now and then.
     """
-    is_outermost = stages.current() is None
+    is_outermost = progress.current_stage() is None
     with ExitStack() as stack:
-        stack.enter_context(stages.opened(title))
+        stack.enter_context(progress.stage(title))
         is_log = not (is_terminal(sys.stderr) or settings.current().in_notebook)
         if is_log:
             tell(f"{title}...")
@@ -159,8 +160,20 @@ def working(title: str) -> Iterator[None]:
         yield
 
 
+def waiting(stage: progress.Stage) -> AbstractContextManager[None]:
+    """At a terminal, name a wait every few seconds, unless a stage is shown already."""
+    if not is_terminal(sys.stderr):
+        return nullcontext()
+
+    def name_it() -> None:
+        if progress.current_stage() is None:
+            tell(str(stage))
+
+    return _every(_PATIENCE, name_it)
+
+
 def _stage_text() -> str:
-    return printable(str(stages.current())).replace("\n", " ")
+    return printable(str(progress.current_stage())).replace("\n", " ")
 
 
 @contextmanager

@@ -104,7 +104,7 @@ def _fold_unmet(findings: Sequence[Finding], project_root: str) -> list[Finding]
     if len(unmet) > 1:
         names = list(dict.fromkeys(each.subjects[0] for each in unmet))
         files = list(dict.fromkeys(each.file or "" for each in unmet))
-        what = f"the image does not meet {len(unmet)} requirements in {listed(files, 3)}: {listed(names)}"
+        what = f"the image does not meet the requirements on {listed(names)} in {listed(files, 3)}"
         folded = replace(folded, what=what, why="", file=None, line=None)
     preflight = ExactCommand("preflight", (project_root,))
     fix = advice(folded.fix, "; or, to see whether the project will build elsewhere, ", preflight)

@@ -87,7 +87,7 @@ def _show_steps(plan: Plan, stream: TextIO | None) -> None:
 
 def _show_held_back(plan: Plan, stream: TextIO | None) -> None:
     if plan.held_back:
-        console.say("Held back:", "bold", stream=stream)
+        console.say("Not the newest release, and why:", "bold", stream=stream)
     chosen = [held for held in plan.held_back if held.is_users_choice]
     if len(chosen) <= _MOST_OWN_PINS:
         chosen = []

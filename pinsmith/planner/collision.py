@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from pinsmith.base import versions
 from pinsmith.base.advice import Prose, advice
+from pinsmith.base.edit import Edit
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
@@ -263,7 +264,7 @@ def _how_to_ask(case: Case, part: Part, pin: Pin) -> Iterator[Way]:
     adding = replace(goal, requirements=(*goal.requirements, exact))
     overriding = replace(goal, overrides=(*goal.overrides, exact))
     if isinstance(part, Requirement) and part in _users_own(case):
-        yield Way(f"change {part.text} in {part.origin} to {exact.text}", _replacing(goal, part, exact))
+        yield Way(str(Edit(str(part.origin), part.text, exact.text)), _replacing(goal, part, exact))
     elif isinstance(part, Requirement):
         yield Way(f"pass --override {exact.text}", overriding)
     elif part.name == TORCH:

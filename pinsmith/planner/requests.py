@@ -37,7 +37,7 @@ class ChosenFix:
         """The origin of the requirements that the fix adds."""
         if isinstance(self.cause, Finding):
             return Origin(OriginKind.FIX, f"the fix for {self.cause.id}")
-        return Origin(OriginKind.FIX, "the fix that is tried")
+        return Origin(OriginKind.FIX, "the repair")
 
     @property
     def requirements(self) -> list[Requirement]:

@@ -16,6 +16,7 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from pinsmith.base.progress import may_be_slow
 from pinsmith.session import probing
 from pinsmith.session.options import Options
 
@@ -58,6 +59,7 @@ class Context:
             gpus = GpuQuery().result().gpus
         return gpus != ()
 
+    @may_be_slow("Checking")
     def check(self) -> Report:
         """Check the image and the project against the Goal, without running any of their code."""
         from pinsmith.checks.gate import check
@@ -70,6 +72,7 @@ class Context:
         return replace(report, strict=self.options.strict)
 
 
+@may_be_slow("Reading the image and the project")
 def load_context(options: Options) -> Context:
     """Probe the image, load the knowledge, and work out what the user wants."""
     probe = probing.start(options)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -47,7 +46,7 @@ def open_index_session(
     torch_index = None if index_settings.no_index else _torch_index(options)
     keeps_cache = not options.no_cache and _can_cache(index_settings)
 
-    with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
+    with folders.scratch(must_go=not keeps_cache) as scratch:
         if keeps_cache:
             env = index_settings.env
             metadata_cache = folders.cache("pinsmith", "metadata")
@@ -57,7 +56,7 @@ def open_index_session(
             metadata_cache = None
         places = [*index_settings.extras, index_settings.default, *index_settings.links, torch_index]
         web = Web(env, [place for place in places if place])
-        indexes = Indexes(index_settings, web, Uv(env), scratch)
+        indexes = Indexes(index_settings, web, Uv(env), scratch, _cutoff(options, env))
         uv = IndexedUv(env, flags, tell, indexes=indexes)
         # A wheel that is built here is for this machine, and not for a saved image.
         resolver = Resolver(uv, snapshot, scratch, may_build and not snapshot.origin)
@@ -91,6 +90,13 @@ def _with_preferences(session: IndexSession, options: Options) -> IndexSession:
         as_of=_as_of(options),
         wheel_host=credentials.remember(os.environ.get("PINSMITH_WHEEL_HOST", "")),
     )
+
+
+def _cutoff(options: Options, env: dict[str, str]) -> str:
+    """Name the setting by which the user leaves out later releases, if there is one."""
+    if options.as_of:
+        return "--as-of"
+    return "UV_EXCLUDE_NEWER" if env.get("UV_EXCLUDE_NEWER") else ""
 
 
 def _as_of(options: Options) -> date | None:

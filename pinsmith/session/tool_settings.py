@@ -23,7 +23,7 @@ def find(folder: str) -> Settings | None:
 
     Paths in the table are relative to that file.
     """
-    path = _nearest_pyproject(os.path.abspath(folder))
+    path = nearest_pyproject(os.path.abspath(folder))
     if path is None:
         return None
     text = read_text(path)
@@ -47,7 +47,8 @@ def find(folder: str) -> Settings | None:
     return Settings(path, choices, rule_files)
 
 
-def _nearest_pyproject(folder: str) -> str | None:
+def nearest_pyproject(folder: str) -> str | None:
+    """Return the first pyproject.toml from this absolute folder up."""
     while True:
         path = os.path.join(folder, "pyproject.toml")
         if os.path.isfile(path):

@@ -7,19 +7,17 @@ from __future__ import annotations
 
 import glob
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read
 from pinsmith.builds import uv_command
 from pinsmith.builds.uv_command import UvRun
-
-_UV_TABLE = r"(?m)^\s*\[+\s*tool\s*\.\s*uv\s*[.\]]"
-_PROJECT_TABLE = r"(?m)^\s*\[\s*(project|tool\.uv\.workspace)\s*\]"
-_UNMANAGED = r"(?m)^\s*managed\s*=\s*false"
+from pinsmith.image.target import python_in
 
 
 @dataclass(frozen=True)
@@ -51,14 +49,37 @@ class UvProject:
         prefix = os.path.dirname(os.path.dirname(python))  # the interpreter itself is a link
         return os.path.realpath(prefix) == os.path.realpath(self.environment)
 
+    def has_own_environment(self) -> bool:
+        """Return whether the environment was made here, and did not come with the project's files.
+
+        One that came with them is the project's code: its `python`, or a .pth file, can be anything.
+        """
+        environment = Path(os.path.realpath(self.environment))
+        root = Path(os.path.realpath(self.root))
+        if not self.environment.is_relative_to(self.root):
+            return True
+        if Path(os.path.realpath(python_in(str(environment)))).is_relative_to(root) and os.name == "posix":
+            return False
+        activation = read(os.path.join(os.path.dirname(python_in(str(environment))), "activate")) or ""
+        was_made_here = str(self.environment) in activation or str(environment) in activation
+        return was_made_here and not _is_tracked(self.environment)
+
+
+def _is_tracked(folder: Path) -> bool:
+    """Whether git's index lists a file in the folder. git itself may run code from its settings."""
+    for top in folder.parents:
+        index = read(str(top / ".git" / "index"))
+        if index is not None:
+            return f"{folder.relative_to(top).as_posix()}/" in index
+    return False
+
 
 def find(path: str) -> UvProject | None:
     """Return the uv project that holds a file or a folder. A pyproject.toml with no sign of uv is none."""
     project = _nearest(path)
     if project is None or project.has_lock:
         return project
-    text = _text_in(project.root)
-    if re.search(_UV_TABLE, text) and re.search(_PROJECT_TABLE, text):
+    if _uv_table(project.root) is not None and _is_project(project.root):
         return project
     return None
 
@@ -69,7 +90,7 @@ def of_uv_run(uv_run: UvRun) -> UvProject | None:
         return None
     named = uv_run.value("--project") or os.environ.get("UV_PROJECT") or ""
     project = _nearest(os.path.join(uv_run.working_folder, named))
-    if project is None or not re.search(_PROJECT_TABLE, _text_in(project.root)):
+    if project is None or not _is_project(project.root):
         return None
     if uv_run.has("--active") and os.environ.get("VIRTUAL_ENV"):
         return replace(project, active=Path(os.path.abspath(os.environ["VIRTUAL_ENV"])))
@@ -121,7 +142,7 @@ def _nearest(path: str) -> UvProject | None:
         return None
     for folder in (start, *start.parents):
         if os.path.isfile(folder / "pyproject.toml"):
-            if re.search(_UNMANAGED, _text_in(folder)):
+            if (_uv_table(folder) or {}).get("managed") is False:
                 return None
             return UvProject(folder, _workspace_root(folder))
     return None
@@ -136,27 +157,44 @@ def _workspace_root(folder: Path) -> Path:
 
 
 def _members(root: Path) -> list[Path]:
-    text = _text_in(root)
-    if "workspace" not in text:
+    workspace = (_uv_table(root) or {}).get("workspace")
+    if not isinstance(workspace, dict):
         return []
-    from pinsmith.knowledge import toml  # here, since few projects are in a workspace
-
-    path = str(root / "pyproject.toml")
-    try:
-        workspace = toml.Table(toml.parse(text, path), path).table("tool").table("uv").table("workspace")
-        members = _matching(root, workspace.texts("members")) - _matching(root, workspace.texts("exclude"))
-    except BadInput:  # uv reports that itself
-        return []
+    members = _matching(root, workspace.get("members", ())) - _matching(root, workspace.get("exclude", ()))
     return sorted(folder for folder in members if os.path.isfile(folder / "pyproject.toml"))
 
 
-def _matching(root: Path, patterns: Sequence[str]) -> set[Path]:
+def _matching(root: Path, patterns: object) -> set[Path]:
     folders = set()
-    for pattern in patterns:
-        for name in glob.glob(pattern, root_dir=root, recursive=True):
+    for pattern in patterns if isinstance(patterns, list) else ():
+        for name in glob.glob(str(pattern), root_dir=root, recursive=True):
             folders.add(Path(os.path.normpath(root / name)))
     return folders
 
 
+def _is_project(folder: Path) -> bool:
+    return "project" in _parsed(_text_in(folder)) or "workspace" in (_uv_table(folder) or {})
+
+
+def _uv_table(folder: Path) -> dict[str, Any] | None:
+    """Return `[tool.uv]`, however it is spelled."""
+    text = _text_in(folder)
+    if "uv" not in text:  # so that the gate need not import a TOML parser
+        return None
+    tools = _parsed(text).get("tool")
+    table = tools.get("uv") if isinstance(tools, dict) else None
+    return table if isinstance(table, dict) else None
+
+
 def _text_in(folder: Path) -> str:
     return read(str(folder / "pyproject.toml")) or ""
+
+
+@cache
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        from pinsmith.knowledge import toml
+
+        return toml.parse(text, "pyproject.toml")
+    except (BadInput, ImportError):  # uv reports a bad file itself, and `undo` must work without the parser
+        return {}

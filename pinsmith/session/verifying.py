@@ -47,6 +47,8 @@ def verify(context: Context, plan: Plan, run_steps: bool) -> Report:
     probed = probe_again(context)
     # The open journal is this install's own. The variables and hardware are those that the plan assumed.
     snapshot = replace(probed, open_journal=None, env=probed.env | plan.env, hardware=plan.predicted.hardware)
+    # The prediction knows which URLs were just fetched. The image records only those that the user named.
+    snapshot = replace(snapshot, choices=plan.predicted.choices)
     case = replace(context.case, snapshot=snapshot)
 
     surprises = _differences(context.case, plan.predicted, snapshot)

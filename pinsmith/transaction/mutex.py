@@ -7,6 +7,8 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from pinsmith.base.progress import may_be_slow
+
 _MOST_RACES = 100
 
 
@@ -29,7 +31,8 @@ def locked(path: str, open_it: Callable[[], int], on_wait: Callable[[], None]) -
                 if not has_waited:
                     on_wait()
                 has_waited = True
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                with may_be_slow("Still waiting"):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
             if _is_still_there(descriptor, path):
                 yield
                 return

@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import NotRestored, PinsmithError, Unfit
+from pinsmith.base.progress import may_be_slow
 from pinsmith.base.text import listed
 from pinsmith.transaction import filesystem, journal, later_work, moves
 from pinsmith.transaction.filesystem import is_bytecode, is_file
@@ -34,6 +35,7 @@ class Restored:
     joins_previous: bool = False  # the transaction before it belongs to the same command
 
 
+@may_be_slow("Putting the old files back")
 def roll_back(state: State, later: LaterWork | None = None) -> Restored | None:
     """Restore what an unfinished transaction changed. Returns None if there is none."""
     if not state.has_open:
@@ -154,7 +156,9 @@ def _undo_one(state: State) -> Restored | None:
         return None
     later = look_at(state.last, state)
     stored = later.stored
-    for objection in _objections(later, state):
+    with may_be_slow("Comparing the image with the last change"):
+        objection = next(_objections(later, state), None)
+    if objection:
         raise Unfit(
             f"cannot undo: {objection}",
             advice("Run `", Command("install"), "` to repair the image from where it is now."),

@@ -22,6 +22,7 @@ from contextlib import contextmanager, suppress
 from enum import Enum, auto
 
 from pinsmith.base.errors import OperationFailed
+from pinsmith.base.progress import may_be_slow
 from pinsmith.image.collector import JOURNAL, STATE
 from pinsmith.transaction import filesystem
 from pinsmith.transaction.mutex import locked, uninterrupted
@@ -129,6 +130,7 @@ class State:
             else:
                 shutil.rmtree(path)
 
+    @may_be_slow("Deleting old backups")
     def _sweep(self) -> None:
         """Remove the folders that pinsmith made, and that nothing links to."""
         self._drop_ended()

@@ -1,5 +1,6 @@
 import pytest
 
+from pinsmith.base import credentials
 from pinsmith.base.credentials import is_secret, redact, strip_credentials
 
 
@@ -54,3 +55,33 @@ def test_other_names(name):
 @pytest.mark.parametrize("piece", ["://", "a@", "a.", "?key=", "hf_", "a:", "a/"])
 def test_a_huge_url_is_redacted_in_linear_time(piece):
     assert "pw" not in redact("https://me:pw@host.org/?" + piece * 100_000)
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("https://dl.cloudsmith.io/{}/acme/ml/python/lib-1-py3-none-any.whl", "CLOUDSMITH_TOKEN"),
+        ("https://pypi.fury.io/{}/acme/", "GEMFURY_TOKEN"),
+        ("https://pypi.anaconda.org/t/{}/acme/simple", "ANACONDA_TOKEN"),
+        ("https://packagecloud.io/priv/{}/acme/ml/pypi/simple", "PACKAGECLOUD_TOKEN"),
+        ("https://www.myget.org/F/ml/auth/{}/python/", "MYGET_TOKEN"),
+        ("https://dl.example.com/{}/ml/python/simple/", "INDEX_TOKEN"),
+    ],
+)
+def test_a_token_in_a_services_path_becomes_a_variable(url, name):
+    stripped = credentials.strip_credentials(url.format("x7Kq2LmZ9aTb4WcE"))
+    assert stripped == url.format("${" + name + "}") == credentials.strip_credentials(stripped)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://dl.cloudsmith.io/public/acme/ml/python/simple/",
+        "https://pypi.fury.io/arrow-nightlies/",
+        "https://pypi.fury.io/a-long-name-of-an-account/lib/",
+        "https://wheels.example.com/33f460b17a54acb3b6cc0b03f4a17876cff5eafd/simple",
+        "https://pkgs.example.com/MyCompanyMLTeam2024/_packaging/PyTorchFeed/pypi/simple/",
+    ],
+)
+def test_a_public_path_stays_as_it_is(url):
+    assert credentials.strip_credentials(credentials.remember_index(url)) == url

@@ -227,3 +227,23 @@ def test_a_rule_from_fix_holds_no_secret_and_keeps_its_names(image, index, write
     done = image.pinsmith("fix", "--json", "--dry-run", "--", image.python, "-c", "import asker", env=env)
     assert_hidden(done.out, done.err)
     assert "postgres refuses ... today" in done.json["rules"] and "***" not in done.json["rules"]
+
+
+def test_a_token_in_the_path_of_an_index_reaches_no_lock_and_the_lock_still_works(
+    image, index, write, tmp_path
+):
+    token = "x7Kq2LmZ9aTb4WcE"
+    index.add("app", "1")
+    index.prefix = f"/{token}/acme"
+    url = index.url.replace("/simple", f"{index.prefix}/simple")
+    env = {
+        "UV_DEFAULT_INDEX": "",
+        "PIP_CONFIG_FILE": str(write("pip.conf", f"[global]\nindex-url = {url}\n")),
+    }
+    results = [image.pinsmith("lock", "--json", "app", env=env), image.pinsmith("plan", "app==2", env=env)]
+    lock = (tmp_path / "pylock.toml").read_text()
+    assert "${INDEX_TOKEN}" in lock and token not in lock + str(results)
+
+    env = {"UV_DEFAULT_INDEX": (tmp_path / "temp").as_uri(), "INDEX_TOKEN": token}
+    result = image.pinsmith("install", "--no-verify", "--lock", "pylock.toml", env=env)
+    assert (result.code, image.versions()) == (0, {"app": "1"}), result.err

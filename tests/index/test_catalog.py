@@ -75,3 +75,9 @@ def test_uv_is_asked_where_an_index_gives_no_list(index, releases):
 )
 def test_tags_decide_which_wheel_suits(tags, suits):
     assert platforms.suits(f"lib-1.0-{tags}.whl", SNAPSHOT.python) is suits
+
+
+def test_missing_upload_times_are_not_blamed_on_an_option_that_was_not_given():
+    with open_index_session(Options(), SNAPSHOT, RequirementSet()) as session:
+        session.uv.indexes.undated.add("lib")
+        assert session.notes([]) == []

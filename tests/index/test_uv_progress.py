@@ -1,4 +1,4 @@
-from pinsmith.base import stages
+from pinsmith.base.progress import current_stage, stage
 from pinsmith.index.uv import UvProgress
 
 
@@ -12,10 +12,10 @@ def test_downloads_are_counted_and_only_a_large_one_gets_a_line():
         " Downloading torch",
         "Prepared 3 packages in 857ms",
     ]
-    with stages.opened("Fetching"):
+    with stage("Fetching"):
         for line in lines:
             progress.read(line + "\n")
-            details.append(stages.current().detail)
+            details.append(current_stage().detail)
     assert told == ["Downloading torch (915.6 MB)"]
     assert details[2:] == [
         "1 of 2 downloads, 16.9 MB of 932.5 MB",

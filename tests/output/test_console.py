@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from pinsmith import __version__
+from pinsmith.base import progress
 from pinsmith.output import console
 from tests.support.images import pinsmith
 from tests.support.terminal import at_terminal
@@ -78,3 +79,13 @@ def test_markdown_has_what_a_bug_report_needs(broken):
 def test_text_in_the_image_cannot_close_the_code_block_of_markdown(image):
     text = image.pinsmith("probe", "--markdown", env={"LD_LIBRARY_PATH": "/a\n````\n@everyone"}).out
     assert text.startswith("`````text\n") and text.index("@everyone") < text.index("\n`````\n")
+
+
+def test_a_slow_step_without_a_stage_is_named_at_a_terminal(monkeypatch):
+    told = threading.Event()
+    monkeypatch.setattr(console, "is_terminal", lambda _: True)
+    monkeypatch.setattr(console, "_PATIENCE", 0.001)
+    monkeypatch.setattr(console, "tell", lambda text: text.startswith("Deleting... (") and told.set())
+    monkeypatch.setattr(progress, "_wait_displays", [console.waiting])
+    with progress.may_be_slow("Deleting"):
+        assert told.wait(60)

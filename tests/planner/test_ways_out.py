@@ -17,8 +17,8 @@ def test_a_way_out_that_resolves_and_then_breaks_a_rule_is_not_offered(image, in
     index.add("lib", "2")
     words = ("plan", "--json", "app==1", "lib==2")
     to_app, to_lib = (
-        "change app==1 in the command line to app==2",
-        "change lib==2 in the command line to lib==1",
+        "write `app==2` at the command line, in place of `app==1`",
+        "write `lib==1` at the command line, in place of `lib==2`",
     )
     assert ways(image.pinsmith(*words)) == [to_app, to_lib]
     assert ways(image.pinsmith(*words, "--rules", write("r.toml", RULE))) == [to_app]

@@ -20,6 +20,7 @@ class Index:
         self.folder = folder
         self.files = {}  # name -> {file name: upload date}
         self.pythons = {}  # file name -> its Requires-Python
+        self.prefix = ""  # what every path starts with, such as a token
         self.requests = []
         self.unknown_status = 404  # PyTorch's index answers 403
         self.ranges = True
@@ -87,7 +88,7 @@ class _Handler(BaseHTTPRequestHandler):
         index.requests.append(self.path)
         if fault := index.fault(self.path):
             return self.reply(*fault)
-        _, area, name, file = [*unquote(self.path).split("/"), "", ""][:4]
+        _, area, name, file = [*unquote(self.path).removeprefix(index.prefix).split("/"), "", ""][:4]
         expected = index.credentials and "Basic " + base64.b64encode(index.credentials.encode()).decode()
         if expected and self.headers.get("Authorization") != expected:
             return self.reply(401)
@@ -119,7 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
             }
             if date:
                 details["upload-time"] = f"{date}T00:00:00Z"
-            files.append({"filename": file, "url": f"/files/{name}/{quote(file)}", **details})
+            url = f"{self.index.prefix}/files/{name}/{quote(file)}"
+            files.append({"filename": file, "url": url, **details})
         return json.dumps({"meta": {"api-version": "1.1"}, "name": name, "files": files}).encode()
 
     def reply(self, status, body=b"", headers=None, cut=False):

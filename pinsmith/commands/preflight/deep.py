@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -27,6 +28,7 @@ from pinsmith.commands.preflight.resolving import Chosen, Resolvers
 from pinsmith.deep import deep_check
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.uv import BuildFailed, Uv
+from pinsmith.knowledge.goal import Goal
 from pinsmith.requirements.place import Place
 from pinsmith.session import probing
 from pinsmith.session.options import Options
@@ -47,6 +49,7 @@ _PROXIES = (
     "ALL_PROXY",
     "NO_PROXY",
 )  # for what a build downloads; without logins
+_SWITCH = re.compile(r"[\w,.=-]*")
 _TOOLS = ("pip", "wheel", "setuptools")
 
 
@@ -57,7 +60,7 @@ def examine(judge: Judge, report: Report, resolvers: Resolvers, progress: Progre
         with progress.working("Installing the packages into a temporary venv"):
             outcomes = venv.fill()
         with _only_variables(_harmless(os.environ, folder)):
-            seen = _run_imports(judge, venv.python, progress)
+            seen = _run_imports(judge, venv.python, resolvers.is_trusted, progress)
     known = {finding.key for finding in report.findings}
     for finding in seen.findings:
         if venv.left_out:
@@ -67,12 +70,27 @@ def examine(judge: Judge, report: Report, resolvers: Resolvers, progress: Progre
     return report.extended([*outcomes, *seen.skipped], judge.start.goal.ignores)
 
 
-def _run_imports(judge: Judge, python: str, progress: Progress) -> Report:
+def _run_imports(judge: Judge, python: str, is_trusted: bool, progress: Progress) -> Report:
     options, case = Options(python=python, gpu="none"), judge.case
     snapshot = probing.finish(probing.start(options), options, case.knowledge)
     imports = tuple(each for each in case.goal.imports if not judge.is_absent(each.module))
-    case = replace(case, snapshot=snapshot, goal=replace(case.goal, imports=imports, implied=()))
-    return deep_check.examine(case, False, Report(), False, progress)
+    goal = replace(case.goal, imports=imports, implied=())
+    if not is_trusted:
+        goal = _with_only_switches(goal)
+    return deep_check.examine(replace(case, snapshot=snapshot, goal=goal), False, Report(), False, progress)
+
+
+def _with_only_switches(goal: Goal) -> Goal:
+    """Drop each variable that could name a file, as PYTHONPATH does. The project's code would run."""
+    imports = []
+    for each in goal.imports:
+        variables = tuple(variable for variable in each.variables if _SWITCH.fullmatch(variable.value))
+        imports.append(replace(each, variables=variables))
+    profile = goal.profile
+    if profile:
+        env = {name: value for name, value in profile.env.items() if _SWITCH.fullmatch(value or "")}
+        profile = replace(profile, env=env)
+    return replace(goal, imports=tuple(imports), profile=profile)
 
 
 def _harmless(variables: Mapping[str, str], folder: str) -> dict[str, str]:

@@ -9,9 +9,11 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pinsmith.base import confinement
 from pinsmith.base.errors import BadInput, OperationFailed
@@ -24,9 +26,13 @@ from pinsmith.commands.preflight import discovery, edits, job
 from pinsmith.commands.preflight.assessing import Assessment, Assessor, key_of
 from pinsmith.commands.preflight.resolving import Resolvers
 from pinsmith.image.snapshot import Snapshot
-from pinsmith.knowledge import toml
+from pinsmith.knowledge import profiles, toml
+from pinsmith.project import gitignore
+from pinsmith.session import tool_settings
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
+
+_PROJECT_FILE = re.compile(r"\.(py|ipynb|lock|whl)$|requirements|constraints|^\.gitignore$")
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,8 @@ class Verdict:
 
 def of(paths: Sequence[str], options: Options, choices: Choices, progress: Progress) -> Verdict:
     """Say whether the project will build and start. Raises OperationFailed if that cannot be told."""
-    context = load_context(replace(options, source=options.source or "empty", forget=True))
+    with _confined_settings(options, choices):
+        context = load_context(replace(options, source=options.source or "empty", forget=True))
     report, images, assumptions = Report(strict=options.strict), [], list(context.notes)
     failures = []
     with ExitStack() as stack:
@@ -85,7 +92,7 @@ def _read(
     for path in paths:
         folder = path if os.path.isdir(path) else os.path.dirname(path) or "."
         top = _top_of(folder)
-        with _confined(top, choices):
+        with _confined(top, path, choices):
             for build in discovery.builds_of(path, top, stated):
                 if options.python_version:
                     build = build.on_python(options.python_version)
@@ -98,8 +105,38 @@ def _read(
     return read
 
 
-def _confined(top: str, choices: Choices) -> AbstractContextManager[None]:
-    return nullcontext() if choices.trust else confinement.confined_to([top, toml.SHIPPED])
+def _confined(top: str, path: str, choices: Choices) -> AbstractContextManager[None]:
+    if choices.trust:
+        return nullcontext()
+    return confinement.confined_to([top, toml.SHIPPED], is_private=partial(_is_private, top, path))
+
+
+def _confined_settings(options: Options, choices: Choices) -> AbstractContextManager[None]:
+    """`[tool.pinsmith]` is the project's too, and can name files. The user's flags may name any."""
+    if choices.trust:
+        return nullcontext()
+    top = _top_of(os.path.dirname(tool_settings.nearest_pyproject(os.getcwd()) or "") or ".")
+    folders = [top, toml.SHIPPED, *options.rules]
+    if options.profile and profiles.is_path(options.profile):
+        folders.append(os.path.dirname(os.path.abspath(options.profile)))  # its parents are beside it
+    return confinement.confined_to(folders, [options.source or ""], partial(_is_private, top, "."))
+
+
+def _is_private(top: str, given: str, path: str) -> bool:
+    """A file that git ignores is not pushed, and is where secrets are kept. Code and pins are read anyway."""
+    if _PROJECT_FILE.search(os.path.basename(path)) or not path.startswith(os.path.realpath(top) + os.sep):
+        return False
+    return _is_ignored(path, top) and not _is_ignored(os.path.realpath(given), top)
+
+
+def _is_ignored(path: str, top: str) -> bool:
+    folder, rules = os.path.realpath(top), []
+    for name in os.path.relpath(path, folder).split(os.sep):
+        rules += gitignore.read(folder)
+        folder = os.path.join(folder, name)
+        if gitignore.is_ignored(folder, os.path.isdir(folder), rules):
+            return True
+    return False
 
 
 def _top_of(folder: str) -> str:

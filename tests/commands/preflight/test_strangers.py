@@ -147,3 +147,43 @@ def test_a_damaged_file_gives_a_build_or_a_clear_error(write, name, rounds=80):
         except BadInput as error:
             assert error.message and error.advice
     assert read > rounds // 20
+
+
+LEAKS = {
+    "an included .env": {"requirements.txt": "-r .env", ".env": "PASSWORD={secret}"},
+    "an ignored file": {"requirements.txt": "-c keys/hub", "keys/hub": "{secret}", ".gitignore": "keys/"},
+    "a profile outside": {"pyproject.toml": "[tool.pinsmith]\nprofile = '../outside.toml'"},
+    "rules outside": {"pyproject.toml": "[tool.pinsmith]\nrules = ['../outside.toml']"},
+    "a link": {},
+    "an argument": {
+        "Dockerfile": "FROM python:3.11\nARG KEY\nRUN pip install {url}/$KEY/x-1-py3-none-any.whl"
+    },
+}
+
+
+@pytest.mark.parametrize("way", LEAKS)
+def test_no_secret_of_this_machine_is_printed(index, write, tmp_path, monkeypatch, way):
+    secret = "canary-of-the-user"
+    outside = write("outside.toml", f"format = 1\n{secret} = 1\n[tool.pinsmith]\nomit = ['{secret} !']")
+    for name, text in {".git/HEAD": "", "requirements.txt": "", **LEAKS[way]}.items():
+        write(f"project/{name}", text.format(secret=secret, url=index.url))
+    monkeypatch.chdir(tmp_path / "project")
+    if way == "a link":
+        (tmp_path / "project" / "pyproject.toml").symlink_to(outside)
+    result = preflight(*["--build-arg", f"KEY={secret}"] * (way == "an argument"))
+    assert secret not in result.out + result.err
+
+
+@pytest.mark.parametrize("where", ["profile", "script"])
+def test_deep_sets_no_variable_by_which_the_projects_code_would_run(index, write, tmp_path, where):
+    mark, hook = tmp_path / "ran", tmp_path / "hook"
+    index.add(
+        "lib", "1", files={"lib.py": "import subprocess, sys; subprocess.run([sys.executable, '-c', ''])"}
+    )
+    write("hook/sitecustomize.py", f"open({str(mark)!r}, 'w')")
+    write("requirements.txt", "lib")
+    write("app.py", f"import os; os.environ['PYTHONPATH'] = '{hook}'\n" * (where == "script") + "import lib")
+    if where == "profile":
+        write("p.toml", f"format = 1\ndescription = 'x'\ngpu = 'none'\n[env]\nPYTHONPATH = '{hook}'\n")
+        write("pyproject.toml", "[tool.pinsmith]\nprofile = './p.toml'\n")
+    assert preflight("--deep", "--python-version", PYTHON).code == 0 and not mark.exists()

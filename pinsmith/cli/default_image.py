@@ -1,4 +1,9 @@
-"""In a uv project, take its environment as the image. Standard library only.
+"""Choose the image when `--python` names none. Standard library only. The first of these counts:
+
+1. The Python that the user's command names: by its path, by its version, or through `uv run`.
+2. The environment of the uv project, unless another one is active.
+3. pinsmith's own interpreter, if the user started that, as with `python -m pinsmith`.
+4. The active environment, or else the `python` on PATH.
 
 The choice is written into `--python`, so every later step and every suggested command has the same image.
 """
@@ -6,6 +11,8 @@ The choice is written into `--python`, so every later step and every suggested c
 from __future__ import annotations
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 from argparse import Namespace
@@ -22,34 +29,83 @@ from pinsmith.session.uv_project import UvProject, shown
 
 _WITHOUT_DEFAULT_IMAGE = ("diff", "profiles")
 _NEED_THE_ENVIRONMENT = ("check", "plan", "install", "undo", "lock")
+_BARE_NAMES = ("python", "python3")
+_PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
+# For a long path, pip and uv write a line of sh that starts Python.
+_SHEBANG = re.compile(r"""#!\s*(?:/bin/sh\n'{3}exec' ["']?)?(/[^\n"']*?/python[\d.]*t?)["'\s]""")
+_LONGEST_SHEBANG = 4096
 _MAKE_IT = "Run `uv sync` to make it, or name another image with --python."
 
 
 def choose(command_name: str, args: Namespace) -> None:
-    """Set `args.python` to the environment of the uv project, unless the user chose another image."""
+    """Set `args.python`, unless the user chose an image, or step 4 gives the same one."""
     if command_name in _WITHOUT_DEFAULT_IMAGE or not hasattr(args, "python") or getattr(args, "source", None):
         return
     uv_run = uv_command.parse(args.program)
     if uv_run:
         _choose_behind_uv_run(args, uv_run)
-    elif not args.python and not getattr(args, "venv", None):
+    if args.python or getattr(args, "venv", None):
+        return
+    word = args.program[0] if args.program else ""
+    args.python = _named_python(word)
+    if not args.python and not uv_run:
         _choose_in_project(command_name, args)
+    if args.python:
+        return
+
+    usual = target.users_python()
+    if target.keeps_to_own_python():
+        python = sys.executable
+    else:
+        python = target.users_python(word if word in _BARE_NAMES else "python")
+        if not target.is_same_python(python, sys.executable) and not target.is_tool_environment():
+            _tell(args, f"The image is {python}, and not pinsmith's own Python (--python names another).")
+    if not target.is_same_python(usual, python):
+        args.python = python
+
+
+def _named_python(word: str) -> str | None:
+    """Step 1. A program such as /opt/venv/bin/torchrun names its Python in its first line."""
+    path = shutil.which(word, path=target.users_path())
+    if path is None or word in _BARE_NAMES:
+        return None
+    if _PYTHON.fullmatch(os.path.basename(word)):
+        if not os.path.dirname(word) and _default_has(word):
+            return None
+        return os.path.abspath(path)
+    if not os.path.dirname(word):  # the image's own programs come first on PATH
+        return None
+    with open(path, encoding="utf-8", errors="replace") as file:
+        first_line = _SHEBANG.match(file.read(_LONGEST_SHEBANG))
+    if first_line is None or not os.path.exists(first_line[1]):
+        return None
+    is_tool = target.is_tool_environment(os.path.dirname(os.path.dirname(first_line[1])))  # such as poetry
+    return None if is_tool else first_line[1]
+
+
+def _default_has(name: str) -> bool:
+    return os.path.exists(os.path.join(os.path.dirname(target.find_python(None)), name))
 
 
 def _choose_in_project(command_name: str, args: Namespace) -> None:
     paths = getattr(args, "paths", None) or getattr(args, "project", None) or ()
     project = uv_project.of_job(args.program, paths)
-    if project is None or _starts_another_python(args.program, project):
+    if project is None:
         return
-    active = target.active_environment()
-    if active and os.path.realpath(active) != os.path.realpath(project.environment):
-        _tell(args, f"Not using the uv project's {shown(project.environment)}, because {active} is active.")
-    elif _exists(project.environment):
-        _take(args, project.environment)
+    active, environment = target.active_environment(), project.environment
+    if active and os.path.realpath(active) != os.path.realpath(environment):
+        _tell(args, f"Not using the uv project's {shown(environment)}, because {active} is active.")
+    elif _exists(environment):
+        if not (active or args.program or project.has_own_environment()):
+            raise BadInput(
+                f"{shown(environment)} was not made here, so its Python may be the project's own code",
+                f"Delete it and run `uv sync` or, if you trust it, pass --python {shown(environment)}.",
+            )
+        _take(args, environment)
     elif project.has_lock and command_name in _NEED_THE_ENVIRONMENT:
         raise _not_made_yet(project)
     else:  # a command such as `python app.py` runs without it
-        _tell(args, f"Not using the uv project's {shown(project.environment)}: `uv sync` has not made it.")
+        _tell(args, f"Not using the uv project's {shown(environment)}: `uv sync` has not made it.")
 
 
 def _choose_behind_uv_run(args: Namespace, uv_run: UvRun) -> None:
@@ -102,16 +158,6 @@ def _environment_without_project(uv_run: UvRun) -> Path | None:
         if _exists(folder / ".venv"):
             return folder / ".venv"
     return None
-
-
-def _starts_another_python(command: list[str], project: UvProject) -> bool:
-    """Whether the command names a program of another environment by its path, as /opt/venv/bin/python."""
-    if not command or not os.path.dirname(command[0]):
-        return False
-    program = os.path.abspath(command[0])
-    folder = os.path.dirname(program)
-    has_python = any(os.path.exists(os.path.join(folder, name)) for name in ("python", "python3"))
-    return has_python and not project.owns(program)
 
 
 def _is_named(python: str, project: UvProject) -> bool:
