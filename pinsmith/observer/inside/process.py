@@ -168,7 +168,7 @@ class _Process:
     def _watch_exit_code(self) -> None:
         """Python has no event for an exit. But it reads `code` of the SystemExit that ends it.
 
-        A wrapper around `sys.exit` would show in tracebacks, and would miss `raise SystemExit`.
+        A wrapper around `sys.exit` alone would miss `raise SystemExit`.
         """
         attributes = gc.get_referents(vars(SystemExit))[0]
         real = attributes["code"]
@@ -180,6 +180,8 @@ class _Process:
             return code
 
         attributes["code"] = property(read_code, real.__set__, real.__delete__)
+        if sys.version_info < (3, 12):
+            sys.exit = _making_its_exception(sys.exit)
 
     def _watch_threads(self) -> None:
         """Python prints a thread's exception in native code, which raises no event."""
@@ -242,6 +244,19 @@ class _Process:
             parts = [text[at : at + _LONGEST_ARGUMENT] for at in range(0, len(text), _LONGEST_ARGUMENT)]
             script = os.path.join(os.path.dirname(__file__), "channel.py")
             self._waiter = [self._first["python"], "-I", "-S", "-B", script, *parts]
+
+
+def _making_its_exception(real: Any) -> Any:
+    """Before Python 3.12, `sys.exit` makes no SystemExit object unless something catches it."""
+
+    def exit(*status: object) -> None:
+        try:
+            real(*status)
+        except SystemExit:
+            raise
+
+    exit.__module__, exit.__qualname__, exit.__doc__ = "sys", "exit", real.__doc__
+    return exit
 
 
 def _is_from_signal_handler(error: Exception) -> bool:

@@ -1,0 +1,160 @@
+"""A restart repeats one stage, and leaves the world as one clean run would have."""
+
+import os
+import random
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.images import PINSMITH
+
+AT_USE = "import asker\nasker.work()\n"
+
+
+def run_fix(image, *command, flags=(), **more):
+    line = [*PINSMITH, "run", "--fix", "--python", str(image.python), *flags, "--", *command]
+    return subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120, **more)
+
+
+def test_only_the_failed_stage_starts_again_with_its_first_folder_variables_and_input(image, fight, write):
+    write("sub/input", "line\n")
+    write(
+        "sub/job.py",
+        "import os, sys\n"
+        "class Lock:\n"
+        "    def __del__(self, note=open('../ends.log', 'a', buffering=1).write): note('end\\n')\n"
+        "lock = Lock()\n"
+        "state = (os.path.basename(os.getcwd()), os.environ.pop('A'), input(), os.umask(0o77))\n"
+        f"os.chdir('/')\n{AT_USE}print(*state)",
+    )
+    script = (
+        "python -c 'import absent' 2>/dev/null || echo probed >> once; umask 22; cd sub\n"
+        "A=a PYTHONPATH=own python job.py < input; echo code $?"
+    )
+    result = run_fix(image, "sh", "-c", script)
+    assert result.stdout == "sub a line 18\ncode 0\n", result.stderr
+    assert (Path("once").read_text(), Path("ends.log").read_text()) == ("probed\n", "end\nend\n")
+    assert not list(image.site.glob("*observer*"))
+
+
+def test_a_launcher_starts_again_with_its_workers(image, fight, write):
+    write("worker.py", AT_USE + "print('worked')")
+    write("launch.py", "import subprocess, sys\nsubprocess.run([sys.executable, 'worker.py'], check=True)")
+    result = run_fix(image, "python", "-I", "launch.py")
+    assert (result.returncode, result.stdout, image.versions()["base"]) == (0, "worked\n", "1.2"), (
+        result.stderr
+    )
+
+
+def test_restart_always_repeats_a_job_that_changed_a_file(image, fight, write):
+    write("rows", "")
+    write("job.py", "print(1, file=open('rows', 'a'), flush=True)\n" + AT_USE)
+    result = run_fix(image, "python", "job.py", flags=("--restart", "always"))
+    assert (result.returncode, Path("rows").read_text()) == (0, "1\n1\n"), result.stderr
+
+
+@pytest.mark.parametrize(
+    "second_start",
+    ["os.abort()", "sys.exit(0)", "raise KeyError('early')", "os.kill(0, signal.SIGINT); time.sleep(60)"],
+)
+def test_a_start_that_does_not_get_past_the_line_keeps_and_saves_nothing(job, image, fight, second_start):
+    code = (
+        "import os, signal, sys, time\n"
+        f"if open('starts.log').read() != 'x\\n':\n    {second_start}\n"
+        f"print('half', file=open('result', 'w'), flush=True)\n{AT_USE}"
+    )
+    job.start(code, "--save", "--max-restarts", "1").wait()
+    assert (Path("result").read_text(), Path("requirements.txt").exists()) == ("half\n", False)
+    assert image.versions()["base"] != "1.2"
+
+
+def test_a_line_that_never_ends_is_proven_by_the_line_below_it(job, image, fight):
+    source = "import base, time\ndef serve():\n    base.helper(old=1)\n    time.sleep(100)\n"
+    (image.site / "asker" / "__init__.py").write_text(source)
+    child = job.start("import asker\nasker.serve()", "--save")
+    assert "base<=1.2" in job.wait_for_text("requirements.txt") and child.poll() is None
+
+
+def test_a_fight_that_the_job_survives_is_told_while_it_runs_and_changes_nothing(job, image, fight):
+    code = (
+        "import asker, logging, sys\n"
+        "for _ in range(3):\n    try: asker.work()\n    except Exception: logging.exception('handler')\n"
+        "sys.stdin.read(); sys.exit(3)"
+    )
+    with open("output", "w") as output:
+        child = job.start(code, stdin=subprocess.PIPE, stderr=output)
+    job.wait_until(lambda: "base<=1.2" in Path("output").read_text())
+    child.stdin.close()
+    assert (child.wait(), job.starts, image.tree()) == (3, 1, fight)
+    assert Path("output").read_text().count("went on after a version fight") == 1
+
+
+def test_a_crash_and_a_warning_about_versions_name_their_package(job, image):
+    source = (
+        "import ctypes, warnings\nwarnings.warn('This file was saved with version 2.0')\nctypes.string_at(0)"
+    )
+    image.add("loader", "1.0", files={"loader/__init__.py": source})
+    result = job.run("import loader")
+    assert "crashed in loader 1.0" in result.stderr and "loader 1.0 warns" in result.stderr
+    assert result.returncode == -11
+
+
+EFFECTS = [
+    "print('row', file=open('new.csv', 'a'), flush=True)",
+    "os.makedirs('out/deep'); open('out/deep/args', 'x').close()",
+    "tempfile.mkstemp(); print('step', file=open('train.log', 'a'))",
+    'subprocess.run([sys.executable, \'-c\', \'open("by-child", "a").write("x")\'])',
+    "db = sqlite3.connect('new.db'); db.execute('create table t(x)'); db.close()",
+    "subprocess.run(['uname'], capture_output=True)",
+    "print('row', file=open('ledger', 'a'), flush=True)",
+    "os.remove(sorted(glob.glob('inbox/*'))[0])",
+    "os.rename(sorted(glob.glob('inbox/*'))[0], 'done')",
+    "socket.create_connection(('127.0.0.1', int(sys.argv[1]))).close()",
+    "os.system('echo x >> by-shell')",
+    "libc = ctypes.CDLL(None); libc.write(libc.open(b'ledger', os.O_WRONLY | os.O_APPEND), b'x', 1)",
+    "print('result', flush=True)",
+]
+HARMLESS = 6  # how many of the first allow a restart
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PINSMITH_TEST_JOBS", 6))))
+def test_a_random_job_leaves_the_world_as_one_clean_run_or_one_failed_start(image, fight, tmp_path, seed):
+    chance = random.Random(seed)
+    lines = chance.sample(EFFECTS[:HARMLESS], 3) + chance.sample(EFFECTS[HARMLESS:], chance.randint(0, 2))
+    chance.shuffle(lines)
+    place = chance.randint(0, len(lines))
+
+    def world_after(name, middle, *front):
+        folder = tmp_path / name
+        (folder / "inbox").mkdir(parents=True)
+        for path in ("ledger", "inbox/1", "inbox/2", "inbox/3", "inbox/4"):
+            (folder / path).write_text(path)
+        imports = "import ctypes, glob, os, socket, sqlite3, subprocess, sys, tempfile"
+        (tmp_path / "job.py").write_text("\n".join([imports, *lines[:place], middle, *lines[place:]]))
+        with socket.create_server(("127.0.0.1", 0)) as service, open(folder / "stdout", "w") as stdout:
+            command = [*front, image.python, "../job.py", str(service.getsockname()[1])]
+            code = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=stdout).returncode
+            calls = count_connections(service)
+        files = {
+            str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+        }
+        users = {
+            path: data for path, data in files.items() if not path.startswith((".pinsmith", "train.log"))
+        }
+        return code, calls, users
+
+    clean, failed = world_after("clean", "pass"), world_after("failed", AT_USE)
+    got = world_after("fixed", AT_USE, *PINSMITH, "run", "--fix", "--python", image.python, "--")
+    assert got == (clean if set(lines[:place]) <= set(EFFECTS[:HARMLESS]) else failed)
+
+
+def count_connections(service):
+    service.setblocking(False)
+    for count in range(100):
+        try:
+            service.accept()[0].close()
+        except BlockingIOError:
+            return count
+    raise AssertionError("too many connections")
