@@ -28,9 +28,9 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Print how the images differ. Return 1 if they do."""
-    from pinsmith.commands.diff import images, view
+    from pinsmith.commands.diff import compare, view
 
-    groups = images.run(arguments.options(args), args.images)
+    groups = compare.compare_images(arguments.options(args), args.images)
     if args.json:
         console.emit(view.diff_json(groups))
     else:

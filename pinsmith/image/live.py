@@ -9,7 +9,7 @@ from typing import Any
 
 from pinsmith.base.credentials import as_recorded, expand, like, strip_credentials
 from pinsmith.base.text import normalise, read_text
-from pinsmith.image import builds, host, serial
+from pinsmith.image import builds, host, snapshot
 from pinsmith.image.snapshot import Choices, Hardware, Interpreter, Package, Snapshot
 
 
@@ -66,7 +66,7 @@ def _urls_as_written(choices: Choices) -> dict[str, str]:
 def _read_choices(path: str | None) -> Choices:
     if not path:
         return Choices()
-    return serial.from_json(Choices, read_text(path), path)
+    return snapshot.from_json(Choices, read_text(path), path)
 
 
 def _interpreter(row: dict[str, Any]) -> Interpreter:

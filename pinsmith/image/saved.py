@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise, read_text
-from pinsmith.image import package_list, serial
-from pinsmith.image.snapshot import Build, Gpu, Hardware, Interpreter, Package, Snapshot
+from pinsmith.image import package_list
+from pinsmith.image.snapshot import Build, Gpu, Hardware, Interpreter, Package, Snapshot, from_json
 
 # A lock that pinsmith cannot read -> the command that makes a list from it.
 _OTHER_TOOLS_LOCKS = {
@@ -70,7 +70,7 @@ def load(path: str) -> Snapshot:
     _refuse_if_lock(path)
     text = read_text(path).strip()
     if text.startswith("{"):
-        snapshot = serial.from_json(Snapshot, text, path)
+        snapshot = from_json(Snapshot, text, path)
         packages = {package.name: package for package in snapshot.packages.values()}
         return replace(snapshot, packages=packages, origin=path)
 

@@ -15,8 +15,7 @@ from pinsmith.base.text import printable
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report
 from pinsmith.checks.gate import is_repairable
-from pinsmith.image import serial
-from pinsmith.image.snapshot import Interpreter, Snapshot
+from pinsmith.image.snapshot import Interpreter, Snapshot, to_json
 from pinsmith.knowledge import auto
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
@@ -26,7 +25,7 @@ _INDENT = 12  # room for the longest label
 
 def snapshot_json(snapshot: Snapshot, report: Report) -> dict[str, Any]:
     """Return the snapshot with its findings, as `probe --json` prints it."""
-    return {**serial.to_json(snapshot), **findings.report_json(report)}
+    return {**to_json(snapshot), **findings.report_json(report)}
 
 
 def show(case: Case, report: Report) -> None:

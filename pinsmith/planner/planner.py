@@ -26,7 +26,7 @@ from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.requirement import OriginKind
 from pinsmith.knowledge.rules import Fix
-from pinsmith.planner import collision, held_back, listed_packages, proven, reasons
+from pinsmith.planner import collision, held_back, proven, reasons, resolution
 from pinsmith.planner.collision import Unfixable
 from pinsmith.planner.draft import Draft, DraftMaker, may_need_rebuild
 from pinsmith.planner.newest import Newest, is_by_user
@@ -47,7 +47,7 @@ def plan(given: Case, index_session: IndexSession, chosen_fixes: tuple[ChosenFix
     before = check(case)
     _refuse_unplannable(case, before)
     if before.errors or chosen_fixes:
-        known = listed_packages.with_known_bystanders(case, index_session)
+        known = resolution.with_known_bystanders(case, index_session)
         if known is not case:
             case, before = known, check(known)
     old_findings = frozenset(finding.key for finding in before.findings)

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pinsmith.base.text import normalise, read_text
-from pinsmith.image import serial
+from pinsmith.image import snapshot
 from pinsmith.image.collector import CHOICES, JOURNAL, STATE
 from pinsmith.transaction import filesystem
 
@@ -118,7 +118,7 @@ def relative(path: str, site: str) -> str:
 def read(folder: str) -> Journal:
     """Read the journal that is in a folder."""
     path = os.path.join(folder, JOURNAL)
-    return serial.from_json(Journal, read_text(path, limit=1 << 28), path)
+    return snapshot.from_json(Journal, read_text(path, limit=1 << 28), path)
 
 
 def write(journal: Journal, folder: str) -> None:
@@ -127,7 +127,7 @@ def write(journal: Journal, folder: str) -> None:
     filesystem.make_folder(os.path.join(folder, "records"))
     path = os.path.join(folder, JOURNAL)
     with open(path, "w", encoding="utf-8") as file:
-        json.dump(serial.to_json(journal), file)
+        json.dump(snapshot.to_json(journal), file)
         file.flush()
         os.fsync(file.fileno())
     filesystem.give_to_owner_of(path, folder)

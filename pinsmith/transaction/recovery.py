@@ -22,8 +22,7 @@ from pinsmith.transaction import filesystem, journal, later_work, moves
 from pinsmith.transaction.filesystem import is_bytecode, is_file
 from pinsmith.transaction.journal import OWN_FILES, Replacement, StoredJournal, name_of
 from pinsmith.transaction.later_work import LaterWork, fingerprint
-from pinsmith.transaction.mutex import uninterrupted
-from pinsmith.transaction.state import State
+from pinsmith.transaction.state import State, uninterrupted
 
 
 @dataclass(frozen=True)

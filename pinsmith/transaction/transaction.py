@@ -19,10 +19,10 @@ from dataclasses import dataclass, replace
 from pinsmith.base.credentials import is_secret
 from pinsmith.base.errors import OperationFailed, PinsmithError
 from pinsmith.base.text import size
-from pinsmith.image import records, serial
+from pinsmith.image import records
 from pinsmith.image.collector import CHOICES
 from pinsmith.image.records import Entry
-from pinsmith.image.snapshot import Choices, Package
+from pinsmith.image.snapshot import Choices, Package, to_json
 from pinsmith.index.pins import Pin
 from pinsmith.index.uv import Uv
 from pinsmith.planner.plan import Plan, Step
@@ -221,7 +221,7 @@ def own_files_for(now: Choices, wanted: Choices) -> dict[str, str]:
     files = {}
     wanted = replace(wanted, persisted_env=_storable(wanted.persisted_env, now.persisted_env))
     if wanted != now:
-        files[CHOICES] = json.dumps(serial.to_json(wanted), indent=2) + "\n"
+        files[CHOICES] = json.dumps(to_json(wanted), indent=2) + "\n"
     if wanted.persisted_env != now.persisted_env:
         files[VARIABLES] = _pth_file(wanted.persisted_env)
     return files

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pinsmith.image import saved, serial
+from pinsmith.image import saved, snapshot
 from pinsmith.image.snapshot import Choices
 from pinsmith.knowledge import profiles, rules
 from pinsmith.lock import pylock
@@ -23,13 +23,13 @@ def holds(whole, part):
 
 def test_a_snapshot():
     stored = json.loads((SAMPLES / "snapshot.json").read_text())
-    loaded = json.loads(json.dumps(serial.to_json(saved.load(str(SAMPLES / "snapshot.json")))))
+    loaded = json.loads(json.dumps(snapshot.to_json(saved.load(str(SAMPLES / "snapshot.json")))))
     reported = ("schema", "ok", "findings", "skipped", "origin")
     assert holds(loaded, {key: value for key, value in stored.items() if key not in reported})
 
 
 def test_recorded_choices():
-    choices = serial.from_json(Choices, (SAMPLES / "choices.json").read_text(), "choices.json")
+    choices = snapshot.from_json(Choices, (SAMPLES / "choices.json").read_text(), "choices.json")
     env = {"SWITCH": "0", "GONE": None}
     assert choices == Choices("/app/profile.toml", ("app>=2",), ("early==1",), ("heavy",), ("some-id",), env)
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinsmith.base.errors import BadInput
-from pinsmith.image import saved, serial
-from pinsmith.image.snapshot import Snapshot
+from pinsmith.image import saved
+from pinsmith.image.snapshot import Snapshot, from_json, to_json
 
 EXPECTED = {"torch": "2.6.0+cu124", "unsloth-zoo": "2026.4.9"}
 LISTS = {
@@ -68,4 +68,4 @@ def test_what_cannot_be_read_is_refused_with_its_cause(write, text, cause):
 @settings(max_examples=15)
 @given(st.from_type(Snapshot))
 def test_any_snapshot_round_trips(snapshot):
-    assert serial.from_json(Snapshot, json.dumps(serial.to_json(snapshot)), "a test") == snapshot
+    assert from_json(Snapshot, json.dumps(to_json(snapshot)), "a test") == snapshot

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from pinsmith.transaction.mutex import uninterrupted
+from pinsmith.transaction.state import uninterrupted
 from tests.support import kills
 from tests.support.images import Image, run
 from tests.support.systems import copy_pinsmith

@@ -15,7 +15,7 @@ from pinsmith.base.progress import Progress
 from pinsmith.index import settings, uv
 from pinsmith.session.context import load_context
 from pinsmith.session.options import InstallOptions, Options
-from pinsmith.transaction import filesystem, mutex
+from pinsmith.transaction import filesystem, state
 
 _VENV_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg", "CACHEDIR.TAG", ".gitignore")
 
@@ -56,7 +56,7 @@ def _locked_folder(folder: str, progress: Progress) -> Iterator[None]:
     def tell_waiting() -> None:
         progress.tell(f"Waiting for another pinsmith in {folder}.")
 
-    with mutex.locked(folder, open_folder, tell_waiting):
+    with state.locked(folder, open_folder, tell_waiting):
         try:
             yield
         finally:
