@@ -68,7 +68,9 @@ def _returned_by_handler(catcher: Frame, process: Process) -> object:
     tree = tree_of(source_of(catcher.file, process))
     returned = None
     for node in ast.walk(tree) if tree else ():  # outer nodes come first
-        if isinstance(node, ast.Try) and node.lineno < (catcher.line or 0) <= (node.body[-1].end_lineno or 0):
+        if isinstance(node, ast.Try) and node.lineno <= (catcher.line or 0) <= (
+            node.body[-1].end_lineno or 0
+        ):
             for last in (handler.body[-1] for handler in node.handlers):
                 if isinstance(last, ast.Return) and isinstance(last.value, ast.Constant):
                     returned = last.value.value

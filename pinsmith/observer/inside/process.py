@@ -128,6 +128,8 @@ class _Process:
         """The exception is the one being handled, or an argument of the code that formats it."""
         candidates: list[Any] = [sys.exc_info()[1]]
         frame: FrameType | None = sys._getframe(3)
+        if frame is traceback.tb_frame:
+            return  # code that looks at its own frame, as the module `types` does
         while frame and frame.f_globals.get("__name__") == "traceback":
             candidates += frame.f_locals.values()
             frame = frame.f_back
