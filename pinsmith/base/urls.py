@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from pinsmith.base.credentials import strip_credentials
@@ -65,4 +64,5 @@ def local_path(url: str) -> str | None:
 
 def file_name(url: str) -> str:
     """Return the last part of a URL's path."""
-    return re.split(r"[/\\]", unquote(urlsplit(url).path))[-1]
+    path = unquote(url.partition("#")[0].partition("?")[0])  # urlsplit is slow, and a page has 10,000 links
+    return path.replace("\\", "/").rpartition("/")[2]

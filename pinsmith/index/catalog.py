@@ -17,7 +17,7 @@ from datetime import date, datetime, timezone
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urldefrag, urljoin
+from urllib.parse import urljoin
 
 from packaging.version import Version
 
@@ -109,18 +109,18 @@ class Catalog:
             list(pool.map(self.releases, names))
 
     def _read(self, name: str) -> list[Release]:
-        links: list[_Link] = []
+        files: list[tuple[Version, _Link]] = []
         for index in self._indexes.pages_of_links():
-            links += self._links(index, name)
+            files += _of_package(name, self._links(index, name))
         for index in self._indexes.as_uv_asks():
             found = list(_of_package(name, self._links(index, name)))
-            links += [link for _, link in found]
+            files += found
             # A private name must reach no index that uv would not have asked.
             if found and not self._indexes.asks_every_index:
                 break
 
         by_version: dict[Version, list[_Link]] = {}
-        for version, link in _of_package(name, links):
+        for version, link in files:
             if not link.is_yanked and not version.is_prerelease and self._is_early_enough(link):
                 by_version.setdefault(version, []).append(link)
         return [_release(name, version, by_version[version]) for version in sorted(by_version)]
@@ -218,7 +218,7 @@ def _html_links(html: str, page: str) -> list[_Link]:
     anchors.feed(html)
     links = []
     for anchor in anchors.found:
-        url, fragment = urldefrag(_absolute(page, anchor.get("href") or ""))
+        url, _, fragment = _absolute(page, anchor.get("href") or "").partition("#")
         links.append(
             _Link(
                 url,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -36,12 +35,11 @@ class IndexedUv(Uv):
     def remembering(self) -> IndexedUv:
         """Return a uv that fetches each page only once, if the indexes would make it fetch them each time.
 
-        It gets its own cache, in a folder that ends with the command. So no later command sees an old page.
+        It gets a cache of its own. The pages in it are dropped first, so that no command sees an old one.
         """
         if self.only or not self.indexes.is_slow_to_ask_again:
             return self
-        folder = os.path.join(self.indexes.scratch, "answers")
-        return replace(self, env={**self.env, "UV_CACHE_DIR": folder}, keeps_answers=True)
+        return replace(self, env={**self.env, "UV_CACHE_DIR": self.indexes.fresh_cache}, keeps_answers=True)
 
     def _install(self, arguments: Sequence[str], index: str | None) -> Report:
         try:

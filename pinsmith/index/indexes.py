@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
@@ -66,11 +67,13 @@ _UNSEEN_BY_UV = {
 class Indexes:
     """The indexes of one command, and what has been learned about them."""
 
-    def __init__(self, settings: IndexSettings, web: Web, uv: Uv, scratch: str, cutoff: str) -> None:
-        """`cutoff` names the user's setting that needs upload times, or is empty."""
-        self._cutoff = cutoff
+    def __init__(
+        self, settings: IndexSettings, web: Web, uv: Uv, scratch: str, cache: str | None, cutoff: str
+    ) -> None:
+        """`cache` is a folder that lasts. `cutoff` names the setting that needs upload times, if any."""
+        self._cache, self._cutoff = cache, cutoff
         self._settings, self._web, self._uv = settings, web, uv
-        self.scratch = scratch
+        self._scratch = scratch
         self._default = settings.default or _PYPI
         self._pages: dict[tuple[Index, str], Page] = {}
         self.unreachable: set[Index] = set()  # torch indexes, which are not tried again
@@ -91,7 +94,7 @@ class Indexes:
         else:
             rows = self._rows(first, keep)
             links = [index.url for index in self._settings.links]
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.scratch, suffix=".toml") as file:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._scratch, suffix=".toml") as file:
             file.write(f"index = {_toml(rows)}\nfind-links = {_toml(links)}\n{more}")
             file.flush()
             yield file.name
@@ -185,6 +188,15 @@ class Indexes:
         return _lacks_cache_headers(index, self.impatient_web)
 
     @cached_property
+    def fresh_cache(self) -> str:
+        """A cache for uv with no page of an index in it. What it learned of wheels before is still true."""
+        if self._cache is None:
+            return os.path.join(self._scratch, "answers")
+        for pages in Path(self._cache).glob("simple-*"):
+            shutil.rmtree(pages, ignore_errors=True)
+        return self._cache
+
+    @cached_property
     def impatient_web(self) -> Web:
         """A client with no retries, for requests that a plan can do without."""
         settings = self._settings
@@ -247,7 +259,7 @@ class Indexes:
         """Let uv decide, since it also has the logins in a keyring and in its own store."""
         try:
             with (
-                tempfile.TemporaryDirectory(dir=self.scratch) as folder,
+                tempfile.TemporaryDirectory(dir=self._scratch) as folder,
                 self.config_file(only=index) as config,
             ):
                 requirements = Path(folder, "requirements.txt")

@@ -12,9 +12,13 @@ from pinsmith.image.snapshot import Package
 
 _WHEEL = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 _EXTRA = re.compile(r"""extra\s*==\s*["']([\w.-]+)["']""")
-_CLAUSE = r"(?:[<>]=?|[~!=]=)\s*\d+(?:\.\d+)*"
+_CLAUSE = r"(?:(?:[<>]=?|[!=]=)\s*\d+(?:\.\d+)*|~=\s*\d+(?:\.\d+)+|[!=]=\s*\d+(?:\.\d+)*\.\*)"
+_CONDITION = r"""(?:(?:extra|sys_platform) [!=]= ["'][\w.-]+|python_version [<>]=? ["']\d\.\d+)["']"""
 # Nearly every line looks like this, and parsing all of an image's 15,000 would take seconds.
-_PLAIN = re.compile(rf"""[\w.-]+\s*(?:{_CLAUSE}(?:,\s*{_CLAUSE})*)?\s*(?:;\s*extra == ["'][\w.-]+["'])?""")
+_PLAIN = re.compile(
+    rf"[\w.-]+(?:\[[\w-]+(?:,[\w-]+)*\])?\s*(?:{_CLAUSE}(?:,\s*{_CLAUSE})*)?\s*"
+    rf"(?:;\s*{_CONDITION}(?: and {_CONDITION})*)?"
+)
 
 
 def write(folder: str, package: Package) -> str:

@@ -6,6 +6,7 @@ import io
 import os
 import re
 import ssl
+import threading
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -135,13 +136,24 @@ class _Connections(requests.adapters.HTTPAdapter):
     def __init__(self, env: Mapping[str, str]) -> None:
         super().__init__()
         self._env = env
+        self._verifying: dict[str | bool, _Verifying] = {}  # by where its certificates are
+        self._lock = threading.Lock()
 
     def send(self, request: requests.PreparedRequest, *more: Any, **options: Any) -> requests.Response:
         url = request.url or ""
         options["verify"] = self._certificates(url)
         options["cert"] = self._env.get("SSL_CLIENT_CERT") or None
         options["proxies"] = self._proxies(url)
-        return super().send(request, *more, **options)
+        is_usual = (
+            url.startswith("https:") and options["verify"] and not (options["cert"] or options["proxies"])
+        )
+        if not is_usual:
+            return super().send(request, *more, **options)
+        with self._lock:
+            if options["verify"] not in self._verifying:
+                self._verifying[options["verify"]] = _Verifying(options["verify"])
+        adapter, options["verify"] = self._verifying[options["verify"]], True
+        return adapter.send(request, *more, **options)
 
     def _certificates(self, url: str) -> str | bool:
         if self._is_trusted(url):
@@ -175,6 +187,23 @@ class _Connections(requests.adapters.HTTPAdapter):
         if not proxy or requests.utils.should_bypass_proxies(url, variable("no_proxy")):
             return {}
         return {scheme: proxy}
+
+
+class _Verifying(requests.adapters.HTTPAdapter):
+    """Loads the certificates once. requests would load them for each connection, at 50 ms a time."""
+
+    def __init__(self, place: str | bool) -> None:
+        path = place if isinstance(place, str) else requests.utils.DEFAULT_CA_BUNDLE_PATH
+        is_folder = os.path.isdir(path)
+        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # it checks the certificate and the host
+        self._context.load_verify_locations(None if is_folder else path, path if is_folder else None)
+        super().__init__()
+
+    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
+        super().init_poolmanager(*arguments, **options, ssl_context=self._context)
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        """The context has the certificates already."""
 
 
 def _number(env: Mapping[str, str], name: str) -> int | None:

@@ -47,7 +47,7 @@ class FewestChanges:
         self._case = case
         self._index_session = index_session
         # A change that could not be undone, and the requirements under which that was found.
-        self._needed: dict[Pin, frozenset[Requirement]] = {}
+        self._needed: dict[str, frozenset[Requirement]] = {}
 
     def minimise(self, request: ResolveRequest, first: Resolution, changing: Collection[str]) -> Resolution:
         """Improve on uv's `first` resolution. `changing` names the packages that are known to change."""
@@ -68,11 +68,11 @@ class FewestChanges:
             if trial and is_fewer and not _has_worse_pin(case, request, trial, first):
                 best = trial
             else:
-                self._needed[best[name]] = frozenset(request.requirements)
+                self._needed[str(best[name])] = frozenset(request.requirements)
         return best
 
     def _is_known_as_needed(self, pin: Pin, request: ResolveRequest) -> bool:
-        return pin in self._needed and self._needed[pin].issubset(request.requirements)
+        return str(pin) in self._needed and self._needed[str(pin)].issubset(request.requirements)
 
     def _forced(self, request: ResolveRequest, resolution: Resolution) -> set[str]:
         """Name the installed packages that are ruled out by a new package that cannot go back."""

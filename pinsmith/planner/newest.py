@@ -53,7 +53,7 @@ def limits_on(name: str, request: ResolveRequest) -> list[Requirement]:
 
 def allows(limit: Requirement, release: Release) -> bool:
     """Whether the release is in the limit's range."""
-    return versions.satisfies(str(release.version), limit.parsed.specifier)
+    return limit.parsed.specifier.contains(release.version, prereleases=True)
 
 
 class Newest:
@@ -63,6 +63,7 @@ class Newest:
         self._case = case
         self._resolver = index_session.resolver
         self._catalog = index_session.catalog
+        self._within: dict[tuple[str, frozenset[Requirement]], list[Release]] = {}
 
     def wanted(self, request: ResolveRequest) -> dict[str, Requirement]:
         """Step 1. Return the packages by name, each with the requirement that ranks it."""
@@ -158,9 +159,13 @@ class Newest:
             best = trial
 
     def _allowed(self, name: str, request: ResolveRequest) -> list[Release]:
-        limits = limits_on(name, request)
-        releases = self._catalog.releases(name) or []
-        return [release for release in releases if all(allows(limit, release) for limit in limits)]
+        limits = frozenset(limits_on(name, request))
+        if (name, limits) not in self._within:
+            releases = self._catalog.releases(name) or []
+            self._within[name, limits] = [
+                release for release in releases if all(allows(limit, release) for limit in limits)
+            ]
+        return self._within[name, limits]
 
     def _oldest_recent(self, name: str, best: Version) -> Version:
         """Go back from the best release for as long as the releases are known to be recent."""

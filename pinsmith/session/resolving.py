@@ -49,19 +49,21 @@ def open_index_session(
     with folders.scratch(must_go=not keeps_cache) as scratch:
         if keeps_cache:
             env = index_settings.env
-            metadata_cache = folders.cache("pinsmith", "metadata")
+            cache = folders.cache("pinsmith")
         else:
             # A temporary cache rather than none, so that the install reuses what planning fetched.
             env = index_settings.env | {"UV_CACHE_DIR": os.path.join(scratch, "cache")}
-            metadata_cache = None
+            cache = None
         places = [*index_settings.extras, index_settings.default, *index_settings.links, torch_index]
         web = Web(env, [place for place in places if place])
-        indexes = Indexes(index_settings, web, Uv(env), scratch, _cutoff(options, env))
+        indexes = Indexes(
+            index_settings, web, Uv(env), scratch, cache and _writable(cache, "uv"), _cutoff(options, env)
+        )
         uv = IndexedUv(env, flags, tell, indexes=indexes)
         # A wheel that is built here is for this machine, and not for a saved image.
         resolver = Resolver(uv, snapshot, scratch, may_build and not snapshot.origin)
         catalog = Catalog(indexes, indexes.impatient_web, resolver, _as_of(options))
-        metadata = Metadata(resolver, web, metadata_cache)
+        metadata = Metadata(resolver, web, cache and _writable(cache, "metadata"))
         torch_url = torch_index.url if torch_index else None
         editable = frozenset(requested.editable)
         try:
@@ -128,6 +130,11 @@ def _torch_index(options: Options) -> Index | None:
     if setting.value == "default":
         return None
     return Index(checked_url(setting), setting.origin)
+
+
+def _writable(cache: str, name: str) -> str | None:
+    folder = os.path.join(cache, name)
+    return folder if can_write(folder) else None
 
 
 def _can_cache(index_settings: settings.IndexSettings) -> bool:

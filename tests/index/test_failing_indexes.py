@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from pinsmith.index.web import Web
 from tests.support.images import Image
 
 pytestmark = pytest.mark.usefixtures("no_pypi")
@@ -234,3 +235,15 @@ def test_a_pinned_yanked_release_is_planned_with_a_warning(image, index):
     result = image.pinsmith("plan", "--json", "app==1")
     assert result.changes == {"app": (None, "1")}
     assert "yanked" in notes(result) and "it loses data" in notes(result)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="this needs openssl to make a certificate")
+def test_https_needs_a_known_certificate_for_that_very_host(index):
+    index.add("app", "1")
+    index.use_tls()
+    page, env = f"{index.url}/app/", {"UV_HTTP_RETRIES": "0"}
+    knowing = Web(env | {"SSL_CERT_FILE": str(index.folder.with_suffix(".pem"))})
+    assert knowing.get(page).ok
+    for web, url in ((Web(env), page), (knowing, page.replace("127.0.0.1", "localhost"))):
+        with pytest.raises(OSError, match="CERTIFICATE_VERIFY_FAILED"):
+            web.get(url)

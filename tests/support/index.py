@@ -61,7 +61,16 @@ class Index:
             "ec_paramgen_curve:prime256v1",
             "-nodes",
         ]
-        files = ["-subj", "/CN=index", "-keyout", key, "-out", certificate]
+        files = [
+            "-subj",
+            "/CN=index",
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
+            "-keyout",
+            key,
+            "-out",
+            certificate,
+        ]
         subprocess.run([*new, *files], check=True, capture_output=True)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(certificate, key)
