@@ -1,206 +1,347 @@
 """Work out what shell commands do to an image. None of them is run.
 
-A command is one of four sorts:
+Behind its launchers, a command is one of these:
 
-1. It installs Python packages, or makes an environment: that is recorded.
-2. It starts a shell script of the project: that script's commands are read in turn.
-3. The table in builds.toml says that it installs nothing.
-4. Any other may install anything, so no later error may rest on a package or a tool being absent.
+1. Understood: pip, uv, Poetry, conda, apt, a shell script, `cd`, `cp`, `echo`. Its effect is exact.
+2. Of a known reach, by builds.toml or by its own text: `sed` changes the files that it names, `git` adds
+   some, and `ls` does nothing. What lies within its reach becomes unknown.
+3. Any other may do anything. Then no package, tool, file or index is surely absent any more.
 """
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
-from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from pinsmith.base.credentials import shortened
-from pinsmith.base.errors import BadInput
-from pinsmith.base.text import MEGABYTE, is_true, read_text
-from pinsmith.builds import faults, installs, launching, managers, tables
-from pinsmith.builds.lines import Collector
-from pinsmith.builds.machine import SYSTEM, Machine
-from pinsmith.requirements import pip_arguments, shell
-from pinsmith.requirements.pip_arguments import PipCommand
+from pinsmith.base.text import MEGABYTE, read_text
+from pinsmith.builds import faults, file_commands, installers, projects, tables
+from pinsmith.builds import launch as launches
+from pinsmith.builds.files import File, Files, State
+from pinsmith.builds.installers import Invocation
+from pinsmith.builds.launch import SHELLS
+from pinsmith.builds.machine import SYSTEM, Machine, activate
+from pinsmith.builds.model import Started, Unknown
+from pinsmith.knowledge.job import Program
+from pinsmith.requirements import shell
 from pinsmith.requirements.place import Place
-from pinsmith.requirements.shell import ShellCommand
-from pinsmith.requirements.shell_words import UNKNOWN, Variables
+from pinsmith.requirements.shell import ShellCommand, Variables, Word
+from pinsmith.requirements.shell_words import LONGEST_VALUE, UNKNOWN
 
 MOST_SCRIPTS = 30  # shell scripts and `sh -c` texts that one image runs
-MOST_INSTALLS = 200  # into one environment
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_WRAPPERS = ("sudo", "exec", "time", "env", "nohup", "tini", "dumb-init", "--", "-E", "-H")
-_SHELLS = ("sh", "bash", "dash", "zsh", "source", ".")
-_PYTHON = re.compile(r"(?:python|pip)(3\.\d+)?[\d.]*")
-_VERSIONED = re.compile(r"(?:python|pip)(3\.\d+)")
+_SOURCE = ("source", ".")
+_MAY_INSTALL = re.compile(r"\b(pip|conda|uv|ensurepip)\b|(site|dist)-packages")
+_LOGIN_FILES = ("/etc/bash.bashrc", "{home}/.bashrc")
 
 
 class Shell:
-    """Reads commands into a Machine. With `is_start`, they are those that start the job."""
+    """Reads commands into a Machine. With `is_start`, the Python programs that they run are the job."""
 
     def __init__(self, machine: Machine, variables: Variables, is_start: bool = False) -> None:
         self.machine = machine
         self.variables = variables
         self.is_start = is_start
+        self._pushed_folders: list[str] = []
+        variables.setdefault("PWD", machine.files.folder)
+
+    def run_text(self, text: str, place_of: Callable[[int], Place]) -> None:
+        """Read some shell code."""
+        self.run(shell.commands(text, place_of, self.variables))
 
     def run(self, commands: Iterable[ShellCommand]) -> None:
-        """Read the commands in order."""
+        """Read the commands in order. The machine's working folder is the same afterwards."""
+        files = self.machine.files
+        folder = files.folder
         for command in commands:
-            words, own = list(command.words), {}
-            while words and (words[0].text in _WRAPPERS or _ASSIGNMENT.fullmatch(words[0].text)):
-                name, _, value = words.pop(0).text.partition("=")
-                own[name] = value
-            if words:
-                self._run(replace(command, words=tuple(words)), ChainMap(own, self.variables))
+            files.folder = self.variables["PWD"]
+            call = self._behind_launchers(command)
+            if command.output:  # its path does not start at the folder that a launcher goes to
+                file_commands.redirect(command, call.command.texts, files)
+            files.folder = files.absolute(call.launch.folder)
+            self._run(call)
+        files.folder = folder
 
-    def _run(self, command: ShellCommand, variables: Variables) -> None:
-        name = posixpath.basename(command.program)
-        pip = pip_arguments.parse(command)
-        if name in _SHELLS or name.endswith(".sh"):
-            self._run_shell(command, name)
-        elif pip and pip.before[0] != "pipx" and name not in tables.builds().texts("system_installers"):
-            self._run_pip(pip, command, variables)
-        elif name in ("cd", "pushd") and len(command.words) > 1:
-            self._change_folder(command)
-        elif not managers.run(command, self.machine, self.variables):
-            self._run_other(command, name, variables)
+    def _behind_launchers(self, command: ShellCommand) -> Invocation:
+        launch = launches.read(command.texts, self.machine.files, self.variables)
+        # What is left is the end of the command, unless a launcher has added to it.
+        written = {word.text: word for word in command.words}
+        words = [written.get(text, Word(text, command.place)) for text in launch.words]
+        inner = replace(command, words=tuple(words) or (Word("", command.place),))
+        return Invocation(self.machine, inner, launch, self.variables | launch.variables)
 
-    def _change_folder(self, command: ShellCommand) -> None:
-        files, target = self.machine.files, command.words[-1].text
-        if UNKNOWN in target or target.startswith(("~", "-")) or command.conditional:
-            files.is_complete = False  # most such lines go to the script's own folder
-        else:
-            files.folder = files.absolute(target)
-
-    def _run_other(self, command: ShellCommand, name: str, variables: Variables) -> None:
-        machine, table = self.machine, tables.builds()
-        texts = [word.text for word in command.words]
-        if name in table.texts("harmless"):
+    def _run(self, call: Invocation) -> None:
+        if call.launch.is_unreadable:
+            self._lose_track(call, "a command that cannot be read")
             return
-        if name in table.texts("make_files"):
-            machine.files.is_complete = False
-        elif self.is_start and launching.record(command, machine):
-            machine.used = managers.environment_of_start(command, machine, variables)
-        elif (
-            _PYTHON.fullmatch(name)
-            and "setup.py" not in texts
-            and not re.search("pip.*install", command.text)
-        ):
-            machine.files.is_complete = False  # such as a script that downloads a model
-        else:
-            machine.lose_track(
-                command.words[0].place, f"{shortened(name.replace(UNKNOWN, '$'), 40)}, which is not run"
-            )
-
-    def _run_shell(self, command: ShellCommand, name: str) -> None:
-        machine, place = self.machine, command.words[0].place
-        texts = [word.text for word in command.words[1 if name in _SHELLS else 0 :]]
-        operand = next((text for text in texts if not text.startswith("-") and text != "pipefail"), "")
-        here = machine.files.find(operand) if operand else None
-        if name in _SHELLS and any(re.fullmatch(r"-[a-z]*c", text) for text in texts[:3]):
-            self._run_text(operand, command, one_place=place)
-        elif operand.endswith("/bin/activate"):
-            activate(machine.files.absolute(operand.removesuffix("/bin/activate")), self.variables)
-        elif here and os.path.isfile(here):
-            self._run_text(read_text(here, MEGABYTE), command, path=here)
-        elif operand or not self.is_start:
-            machine.lose_track(place, "a shell script that is not among the project's files")
-
-    def _run_text(
-        self, text: str, command: ShellCommand, one_place: Place | None = None, path: str = ""
-    ) -> None:
-        machine = self.machine
-        machine.scripts_run += 1
-        if machine.scripts_run > MOST_SCRIPTS:
-            machine.lose_track(command.words[0].place, f"more than {MOST_SCRIPTS} shell scripts")
+        if call.launch.uv_run:
+            projects.before_uv_run(call)
+        if installers.run(call) or projects.run(call):
             return
-        machine.read.add(path)
-        is_sourced = command.program in ("source", ".")
-        variables = self.variables if is_sourced else ChainMap({}, self.variables)
-        folder = machine.files.folder
-        commands = shell.commands(
-            text, lambda row: one_place or Place(path, row + 1), variables, command.conditional
-        )
-        if command.may_fail:
+        if call.launch.interpreter:
+            self._run_python(call)
+        elif call.name in ("cd", "pushd", "popd"):
+            self._change_folder(call)
+        elif call.name in (*SHELLS, *_SOURCE):
+            self._run_shell(call)
+        elif call.name in tables.commands().condas:
+            self._run_conda(call)
+        elif call.name == "deactivate":
+            self._deactivate()
+        elif not file_commands.run(call.command, self.machine):
+            self._run_other(call)
+
+    def _lose_track(self, call: Invocation, what: str, is_install: bool = False) -> None:
+        self.machine.lose_track(call.place, what, is_install)
+        file_commands.change_named(call.command.texts[1:], self.machine.files)
+
+    def _run_other(self, call: Invocation) -> None:
+        command, machine = call.command, self.machine
+        if not command.program or command.texts[-1] in ("]]", "]"):  # the rest of a test, after its `&&`
+            return
+        if self.is_start and call.name in machine.own_programs:
+            self._record(Program(script=machine.own_programs[call.name]), call)
+        elif call.name.endswith(".sh") or machine.files.look(command.program).rows:
+            self._run_script(command.program, command.texts[1:], call)
+        elif not installers.run_behind_unknown(call):
+            self._lose_track(call, f"{_shown(call.name)}, which is not run", is_install=call.name == UNKNOWN)
+
+    # The shell's own state
+
+    def _change_folder(self, call: Invocation) -> None:
+        variables = self.variables
+        targets = [text for text in call.command.texts[1:] if text == "-" or not text.startswith("-")]
+        target = targets[-1] if targets else variables.get("HOME", UNKNOWN)
+        if call.name == "pushd":
+            self._pushed_folders.append(variables["PWD"])
+        elif call.name == "popd":
+            target = self._pushed_folders.pop() if self._pushed_folders else UNKNOWN
+        elif target == "-":
+            target = variables.get("OLDPWD", UNKNOWN)
+        folder = self.machine.files.absolute(target)
+        variables["OLDPWD"] = variables["PWD"]
+        variables["PWD"] = folder if len(folder) <= LONGEST_VALUE else UNKNOWN
+
+    def _run_conda(self, call: Invocation) -> None:
+        texts = call.command.texts
+        if texts[1:2] == ["activate"]:
+            activate(installers.conda_environment(self.machine, call.last_operand(2)), self.variables)
+        elif texts[1:2] == ["deactivate"]:
+            self._deactivate()
+        else:
+            installers.run_conda(call)
+
+    def _deactivate(self) -> None:
+        programs = f"{self.variables.get('VIRTUAL_ENV', '')}/bin"
+        folders = [folder for folder in self.variables.get("PATH", "").split(":") if folder != programs]
+        self.variables.update(PATH=":".join(folders), VIRTUAL_ENV="")
+
+    # Shell scripts
+
+    def _run_shell(self, call: Invocation) -> None:
+        command = call.command
+        switches, operands = _shell_arguments(command.words[1:])
+        if call.name in _SOURCE and operands and posixpath.basename(operands[0].text) == "activate":
+            self._activate([word.text for word in operands])
+            return
+        inner = Shell(self.machine, dict(call.variables, PWD=self.machine.files.folder), self.is_start)
+        if call.launch.manager:
+            activate(call.environment("python"), inner.variables)
+        if set(switches) & {"l", "i"}:
+            inner.log_in(call.place)
+        if "c" in switches and operands:
+            shell.set_arguments(inner.variables, [word.text for word in operands[2:]])
+            inner._run_nested(operands[0].text, shell.rows_at(operands[0].place), call)
+        elif operands and "s" not in switches:
+            runner = self if call.name in _SOURCE else inner
+            runner._run_script(operands[0].text, [word.text for word in operands[1:]], call)
+        elif command.input and command.input.text != UNKNOWN:
+            inner._run_nested(command.input.text, shell.rows_from(command.input.place), call)
+        elif command.input:
+            self._run_unread_script(" ".join(word.text for word in command.piped_from), call)
+
+    def _activate(self, texts: list[str]) -> None:
+        """`source activate NAME` is conda's."""
+        prefix = posixpath.dirname(posixpath.dirname(self.machine.files.absolute(texts[0])))
+        if len(texts) > 1 or texts[0] == "activate":
+            prefix = installers.conda_environment(self.machine, "".join(texts[1:2]))
+        elif prefix not in self.machine.base_of(SYSTEM).prefixes:
+            prefix = self.machine.environment_at(prefix)
+        activate(prefix, self.variables)
+
+    def log_in(self, place: Place) -> None:
+        """Read what the build has added to the files of a login shell."""
+        for pattern in _LOGIN_FILES:
+            path = pattern.format(home=self.variables.get("HOME", "/root"))
+            file = self.machine.files.look(path)
+            if self.machine.files.is_image and file.state in (State.KNOWN, State.CHANGED):
+                self.run([ShellCommand((Word("source", place), Word(path, place)))])
+
+    def _run_script(self, path: str, arguments: list[str], call: Invocation) -> None:
+        files = self.machine.files
+        file = files.look_for_input(path)
+        if not file.is_readable:
+            if self.is_start and file.state is State.MISSING:
+                self._report_missing(path, call.place)
+            self._run_unread_script("" if file.state is State.CHANGED else path, call)
+            return
+        runner = self
+        if call.name not in (*SHELLS, *_SOURCE):
+            runner = Shell(self.machine, dict(call.variables, PWD=files.folder), self.is_start)
+        if call.name not in _SOURCE:
+            runner.variables["0"] = files.absolute(path)
+            shell.set_arguments(runner.variables, arguments)
+        runner.variables["BASH_SOURCE"] = files.absolute(path)
+        self.machine.read.add(file.here)
+        runner._run_nested(file.text(), file.place_of, call)
+
+    def _run_unread_script(self, source: str, call: Invocation) -> None:
+        """`source` is its path, or the command that fetches it."""
+        if re.search(tables.commands().harmless_scripts, source):
+            self.machine.files.may_add(self.variables.get("HOME", "/root"))
+        elif call.name in _SOURCE and self.machine.files.look(source).state is State.MISSING:
+            return
+        else:
+            self._lose_track(call, "a shell script that is not among the project's files", is_install=True)
+
+    def _run_nested(self, text: str, place_of: Callable[[int], Place], call: Invocation) -> None:
+        self.machine.scripts_run += 1
+        if self.machine.scripts_run > MOST_SCRIPTS:
+            self._lose_track(call, f"more than {MOST_SCRIPTS} shell scripts", is_install=True)
+            return
+        commands = shell.commands(text, place_of, self.variables, call.command.conditional)
+        if call.command.may_fail:
             commands = (replace(each, may_fail=True) for each in commands)
-        Shell(machine, variables, self.is_start).run(commands)
-        if not is_sourced:
-            machine.files.folder = folder
+        self.run(commands)
 
-    def _run_pip(self, pip: PipCommand, command: ShellCommand, variables: Variables) -> None:
-        machine, place = self.machine, command.words[0].place
-        if pip.options & {"dry-run", "help"}:
-            return
-        if command.conditional:
-            machine.outcomes.append(
-                faults.skipped(place, f"a pip {pip.verb} that runs only under a condition")
-            )
-            machine.is_open = True
-            return
-        is_uv = any(posixpath.basename(word) == "uv" for word in pip.before)
-        prefix = self._environment(pip, is_uv, variables)
-        if len(machine.environments[prefix].installs) >= MOST_INSTALLS:
-            raise BadInput(f"{place}: there are more than {MOST_INSTALLS} installs", "Join some of them.")
-        collector = Collector(machine.files, {k: v for k, v in variables.items() if UNKNOWN not in v})
-        if pip.verb == "uninstall":
-            machine.add_install(prefix, installs.removal(pip.arguments, place), collector)
-            return
-        if prefix == SYSTEM:
-            self._check_allowed(pip, is_uv, variables, collector, place)
-        settings = installs.from_variables(ChainMap(variables, machine.pip_settings), is_uv, place)
-        install = installs.read([*settings, *pip.arguments], is_uv, place, collector)
-        install = replace(install, may_fail=command.may_fail, variables=frozenset(variables))
-        machine.add_install(prefix, install, collector)
+    # Python programs
 
-    def _environment(self, pip: PipCommand, is_uv: bool, variables: Variables) -> str:
-        """The environment that a command installs into. `python3.11 -m pip` also settles its Python."""
-        machine = self.machine
-        options = {option: word.text for option, word in pip.arguments}
-        program = options.get("python") or pip.before[0]
-        prefix = machine.environment_of(program, variables)
-        if is_uv and not options.keys() & {"python", "system"}:
-            candidates = (variables.get("VIRTUAL_ENV"), machine.files.absolute(".venv"))
-            prefix = next((each for each in candidates if each and each in machine.environments), prefix)
-        elif machine.files.absolute(program) in machine.environments:
-            prefix = machine.files.absolute(program)
-        stated = _VERSIONED.fullmatch(posixpath.basename(program))
-        base = machine.environments[prefix].base
-        if stated and not f"{base.pythons[0]}.".startswith(f"{stated[1]}."):
-            base = replace(base, is_managed=False)
-        if stated and (len(base.pythons) > 1 or not f"{base.pythons[0]}.".startswith(f"{stated[1]}.")):
-            machine.change_base(prefix, replace(base, pythons=(stated[1],)))
-        return prefix
+    def _run_python(self, call: Invocation) -> None:
+        launch, files = call.launch, self.machine.files
+        call.require_program(launch.interpreter)
+        given = call.command.input
+        if given and not (launch.script or launch.module or launch.code):
+            launch.code = given.text
+        program = replace(launch, folder=".").program(files)
+        if self.is_start:
+            self._start(program, call)
+        elif launch.script or launch.module or launch.code:
+            self._run_during_build(program, call)
 
-    def _check_allowed(
-        self, pip: PipCommand, is_uv: bool, variables: Variables, collector: Collector, place: Place
-    ) -> None:
-        """Both tools refuse some installs outside a virtual environment."""
-        machine = self.machine
-        base = machine.environments[SYSTEM].base
-        if machine.is_open or len(machine.environments) > 1 or pip.options & {"target", "prefix", "root"}:
+    def _run_during_build(self, program: Program | None, call: Invocation) -> None:
+        """Such a program most often downloads a model. Its text tells whether it may do more."""
+        machine, launch = self.machine, call.launch
+        if launch.module and file_commands.run(call.command, machine):
             return
-        settings = ChainMap(variables, machine.pip_settings)
-        is_directed = pip.options & {"system", "python"} or pip.before[0] != "uv"
-        has_setting = settings.keys() & {"UV_SYSTEM_PYTHON", "UV_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX"}
-        may_break = "break-system-packages" in pip.options or is_true(
-            settings.get("UV_BREAK_SYSTEM_PACKAGES" if is_uv else "PIP_BREAK_SYSTEM_PACKAGES", "").replace(
-                UNKNOWN, "1"
-            )
+        path = program and (program.script or _file_of(launch.module, machine.files))
+        text = read_text(path, 16 * MEGABYTE) if path else launch.code
+        if not text or _MAY_INSTALL.search(text) or text == UNKNOWN:
+            self._lose_track(call, f"{_shown(call.name or 'python')}, which is not run")
+        machine.files.may_add("/")
+        file_commands.change_mentioned(f"{text} {call.command.text}", machine.files)
+
+    def _start(self, program: Program | None, call: Invocation) -> None:
+        launch, start, files = call.launch, self.machine.start, self.machine.files
+        if program is None and launch.script:
+            program = self._not_in_image(launch.script, call)
+        if not call.command.conditional:
+            start.imports += [(library, call.place) for library in launch.libraries]
+        module = launch.module or launch.app
+        if program:
+            self._record(program, call, program.script or _file_of(module, files))
+        elif launch.libraries and not call.command.conditional:
+            start.environment = call.environment(launch.interpreter)
+
+    def _record(self, program: Program, call: Invocation, script: str = "") -> None:
+        machine, start, launch = self.machine, self.machine.start, call.launch
+        script = script or program.script
+        prefix = call.environment(launch.interpreter or call.command.program)
+        activated = prefix if prefix != SYSTEM and "/" not in launch.interpreter else ""
+        interpreter = machine.files.absolute(launch.interpreter) if "/" in launch.interpreter else ""
+        is_certain = not call.command.conditional
+        start.programs.append(
+            Started(program, call.place, is_certain, interpreter or launch.interpreter, activated)
         )
-        if is_uv and base.is_image and base.is_complete and not (is_directed or has_setting):
-            what, fix = "uv finds no virtual environment to install into", "add --system"
-        elif base.is_managed and not may_break:
-            what = f"the Python of {base.title} is EXTERNALLY-MANAGED"
-            fix = "add --break-system-packages, or install into a virtual environment"
-        else:
+        if not is_certain:
             return
-        collector.outcomes.append(faults.error(faults.REFUSED_INSTALL, "python", place, what, fix))
+        if start.environment not in (None, prefix):  # the job is what runs in the last environment
+            start.scripts.clear()
+        start.environment = prefix
+        if script:
+            start.scripts.append(script)
+        elif launch.module and machine.files.look(launch.module.partition(".")[0]).state is State.MISSING:
+            start.imports.append((launch.module, call.place))
+        self._doubt_modules(call, prefix)
+        machine.settled = dict(machine.environments)
+
+    def _doubt_modules(self, call: Invocation, prefix: str) -> None:
+        """Note what may give the program packages that its environment does not show."""
+        files = self.machine.files
+        folders = [
+            folder for folder in call.variables.get("PYTHONPATH", "").split(":") if folder.strip(UNKNOWN)
+        ]
+        what = ""
+        if call.variables.get("VIRTUAL_ENV") == UNKNOWN:
+            what = "an environment that is activated only under a condition"
+        elif any(files.look(folder).state in (State.POSSIBLE, State.CHANGED) for folder in folders):
+            what = "what PYTHONPATH leads to"
+        if what:
+            self.machine.add_unknown(Unknown(call.place, what, frozenset()), [prefix])
+
+    def _not_in_image(self, path: str, call: Invocation) -> Program | None:
+        """A script that was not copied may be mounted when the container starts, if the project has it."""
+        files = self.machine.files
+        state = files.look(path).state
+        if state is State.CHANGED:
+            self.machine.outcomes.append(
+                faults.skipped(call.place, f"{_shown(path)}, which the build changes")
+            )
+            return None
+        if state is State.MISSING and not call.command.conditional:
+            self._report_missing(path, call.place)
+        here = _in_project(path, files) if state is State.MISSING else files.look_for_input(path).here
+        return Program(script=here, libraries=call.launch.libraries) if here else None
+
+    def _report_missing(self, path: str, place: Place) -> None:
+        files = self.machine.files
+        if not files.is_image:
+            return
+        what, why = f"the image has no {files.absolute(path)}", "The container stops at once."
+        finding = faults.error(
+            faults.MISSING_FILE, "python", place, what, "correct the path, or COPY it", why
+        )
+        if _in_project(path, files) or not files.has_scripts:
+            finding = faults.unsure(finding, "That is so unless you mount it.")
+        self.machine.outcomes.append(finding)
 
 
-def activate(prefix: str, variables: Variables) -> None:
-    """Do what a virtual environment's `activate` does."""
-    variables["VIRTUAL_ENV"] = prefix
-    variables["PATH"] = f"{prefix}/bin:{variables.get('PATH', '')}"[: shell.MAX_VALUE_LENGTH]
+def _shell_arguments(words: Iterable[Word]) -> tuple[str, list[Word]]:
+    """Return the letters of a shell's switches, and the words after them."""
+    switches, operands = "", list(words)
+    while operands and operands[0].text.startswith(("-", "+")):
+        text = operands.pop(0).text.replace("--login", "-l")
+        if not text.startswith("--"):
+            switches += text[1:]
+            del operands[: text.count("o")]  # as in `-euo pipefail`
+    return switches, operands
+
+
+def _in_project(path: str, files: Files) -> str:
+    project = Files.local(files.context)
+    candidates: list[File] = [project.look(path.lstrip("/")), project.look(posixpath.basename(path))]
+    return next((file.here for file in candidates if file.is_readable), "")
+
+
+def _file_of(module: str, files: Files) -> str:
+    stem = module.replace(".", "/")
+    for folder in (".", "src") if module else ():
+        for path in (f"{stem}.py", f"{stem}/__main__.py", f"{stem}/__init__.py"):
+            here = files.find(posixpath.join(folder, path))
+            if here:
+                return here
+    return ""
+
+
+def _shown(text: str) -> str:
+    return shortened(text.replace(UNKNOWN, "$..."), 40)

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
-from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput, suggest
-from pinsmith.builds import faults, tables
+from pinsmith.builds import dockerfile, faults, file_commands, installers, tables
+from pinsmith.builds import launch as launches
 from pinsmith.builds.commands import Shell
-from pinsmith.builds.files import Files
-from pinsmith.builds.machine import SYSTEM, Machine
-from pinsmith.builds.model import Base, Build
-from pinsmith.requirements import dockerfile, kinds
-from pinsmith.requirements.dockerfile import Instruction
+from pinsmith.builds.dockerfile import Instruction
+from pinsmith.builds.files import File, Files, State, dockerignore_of, is_within
+from pinsmith.builds.machine import SYSTEM, Environment, Machine, activate
+from pinsmith.builds.model import Base, Build, Unknown
+from pinsmith.requirements import kinds, shell
 from pinsmith.requirements.place import Place
+from pinsmith.requirements.shell import ShellCommand, Word
 from pinsmith.requirements.shell_words import UNKNOWN
 
 MOST_STAGES = 50
 MOST_INSTRUCTIONS = 2000
-_HOLDS_PACKAGES = re.compile(
-    r"/|/usr(/local)?(/lib.*)?|.*(-packages|\.local|/conda|/install|/deps|/packages)"
-)
+_HOLDS_PYTHON = ("/", "/usr", "/usr/local", "/opt", "/opt/conda")
+_HOLDS_PACKAGES = re.compile(r"/usr(/local)?/lib.*|.*(-packages|\.local|conda|env|/install|/deps|/packages)")
 _ARCHIVE = re.compile(r".*://.*|git@.*|.*\.(tar|tgz|gz|xz|bz2)")
+_VARIABLE_NAME = re.compile(r"\$\{?(\w+)")
+_SET_BY_IMAGES = re.compile(r"PATH|LANG|(LD|PYTHON|CUDA|NV|NCCL|PYTORCH|LIBRARY).*")
 
 
 @dataclass
@@ -35,39 +39,80 @@ class Stage:
     machine: Machine
     place: Place  # of the FROM that names its image
     env: dict[str, str]
+    home: str = "/root"
+    shell: list[str] = field(default_factory=list)  # of SHELL
     arguments: dict[str, str] = field(default_factory=dict)
     start: dict[str, Instruction] = field(default_factory=dict)  # its ENTRYPOINT and its CMD
+    on_build: list[Instruction] = field(default_factory=list)
     needs: list[Stage] = field(default_factory=list, compare=False)  # the stages that it copies from
 
-    @property
-    def variables(self) -> ChainMap[str, str]:
-        """A scope for one instruction. What that assigns is lost afterwards."""
-        return ChainMap({}, self.env, self.arguments)
+    def child(self) -> Stage:
+        """Return a stage that starts from this one."""
+        return replace(
+            self,
+            machine=self.machine.copy(),
+            env=dict(self.env),
+            arguments=dict(self.arguments),
+            start=dict(self.start),
+            on_build=[],
+            needs=list(self.needs),
+        )
+
+    def variables_for(self, instruction: Instruction) -> dict[str, str]:
+        """Return the variables that Docker itself fills in. In a known image, any other is empty."""
+        variables = self.arguments | self.env
+        if not self.machine.base_of(SYSTEM).has_unknown_settings and instruction.keyword != "ENV":
+            for name in _VARIABLE_NAME.findall(instruction.body):
+                if not _SET_BY_IMAGES.fullmatch(name):
+                    variables.setdefault(name, "")
+        return variables
+
+    def new_shell(self, more: Mapping[str, str], place: Place, is_start: bool = False) -> Shell:
+        """Return the shell of a RUN or a CMD. SHELL may make it log in, or put `conda run` before it."""
+        variables = {"HOME": self.home, **more, **self.env, "PWD": self.machine.files.folder}
+        new = Shell(self.machine, variables, is_start)
+        launch = launches.read(self.shell, self.machine.files, variables)
+        if launch.manager == "conda":
+            activate(installers.conda_environment(self.machine, launch.environment), variables)
+        if any(re.fullmatch(r"--login|-\w*[li]\w*", word) for word in launch.words):
+            new.log_in(place)
+        return new
 
 
 class Reader:
-    """Reads a Dockerfile. `base` stands for the image of the last stage, if the user has described that."""
+    """Reads a Dockerfile. `base` stands for the image of the last stage, if the user has described that.
+
+    With `is_lenient`, the file may be a few lines of a Dockerfile, without their FROM and their COPY.
+    """
 
     def __init__(
-        self, path: str, context: str, arguments: Mapping[str, str], base: Base | None = None
+        self,
+        path: str,
+        context: str,
+        arguments: Mapping[str, str],
+        base: Base | None = None,
+        is_lenient: bool = False,
     ) -> None:
         self._path, self._context, self._given, self._base = path, context, arguments, base
+        self._is_lenient = is_lenient
         self._global_arguments: dict[str, str] = {}
         self._stages: list[Stage] = []
         self._by_name: dict[str, Stage] = {}
+        self._own_cmd: Instruction | None = None  # the CMD that the current stage itself has set
 
     def builds(self, target: str = "") -> list[Build]:
         """Return the Build of the image, and then those of the stages that it needs."""
         last = self.read(target)
-        self._start(last)
+        _start(last)
         builds: list[Build] = []
         stages = [last]
-        for stage in stages:
+        for stage in stages:  # the list grows while we read it
             stages += [needed for needed in stage.needs if not any(needed is each for each in stages)]
             for build in stage.machine.builds(self._path):
-                env = {name: value for name, value in stage.env.items() if UNKNOWN not in value}
-                build = replace(build, python_place=stage.place, env=env, is_stage=bool(builds))
+                build.env = {name: value for name, value in stage.env.items() if UNKNOWN not in value}
+                build.python_place = stage.place
                 build.python_edit = "start from an image with Python {python}"
+                build.is_stage = bool(builds)
                 builds.append(build)
         if not builds[0].start.scripts and last.machine.files.has_scripts:
             builds[0].start.folder = self._context
@@ -80,15 +125,19 @@ class Reader:
             raise BadInput(
                 f"{self._path} has more than {MOST_INSTRUCTIONS} instructions", "Join some of them."
             )
+        if not any(instruction.keyword == "FROM" for instruction in instructions):
+            if not self._is_lenient:
+                raise BadInput(f"{self._path} has no FROM", "Start it with a line such as: FROM python:3.12")
+            self._stages.append(self._first_stage(UNKNOWN, Place(self._path, 1)))
         for instruction in instructions:
             if instruction.keyword == "FROM":
                 self._add_stage(instruction)
+            elif self._stages and instruction.is_on_build:
+                self._stages[-1].on_build.append(instruction)
             elif self._stages:
                 self._follow(instruction, self._stages[-1])
             elif instruction.keyword == "ARG":
                 self._declare(instruction, self._global_arguments, self._global_arguments)
-        if not self._stages:
-            raise BadInput(f"{self._path} has no FROM", "Start it with a line such as: FROM python:3.12")
         if target and target.lower() not in self._by_name:
             raise BadInput(f"{self._path} has no stage {target}", suggest(target, self._by_name))
         return self._by_name[target.lower()] if target else self._stages[-1]
@@ -98,127 +147,226 @@ class Reader:
             raise BadInput(f"{self._path} has more than {MOST_STAGES} stages", "Split the file.")
         image, *rest = instruction.words(self._global_arguments) or [UNKNOWN]
         parent = self._by_name.get(image.lower())
-        if parent:
-            stage = replace(
-                parent, machine=parent.machine.copy(), env=dict(parent.env), needs=list(parent.needs)
-            )
-            stage = replace(stage, arguments=dict(parent.arguments), start=dict(parent.start))
-        else:
-            base = self._base_of(image)
-            files = Files(self._context, is_complete=base.is_complete and not self._base)
-            stage = Stage(Machine.on(base, files), instruction.place, dict(base.env))
+        stage = parent.child() if parent else self._first_stage(image, instruction.place)
         self._by_name[str(len(self._stages))] = stage
         if len(rest) == 2:
             self._by_name[rest[1].lower()] = stage
         self._stages.append(stage)
+        self._own_cmd = None
+        for trigger in parent.on_build if parent else ():
+            self._follow(trigger, stage)
 
-    def _base_of(self, image: str) -> Base:
+    def _first_stage(self, image: str, place: Place) -> Stage:
         base = tables.base_of(UNKNOWN if UNKNOWN in image else image)
         base = replace(base, title=shortened(image.partition("@")[0].replace(UNKNOWN, "..."), 100))
-        if self._base is None:
-            return base
-        return replace(
-            self._base, pythons=self._base.pythons or base.pythons, lacks=base.lacks, is_image=True
-        )
+        files = Files(self._context, base.folder, ignored=dockerignore_of(self._path, self._context))
+        files.guesses = self._is_lenient
+        files.is_rough = self._base is not None or not base.is_complete
+        if self._base:
+            stated = replace(self._base, pythons=self._base.pythons or base.pythons, is_image=True)
+            base = replace(stated, lacks=base.lacks - {"python", "python3", "pip"})
+        return Stage(Machine.on(base, files), place, dict(base.env))
 
     def _declare(self, instruction: Instruction, variables: Mapping[str, str], into: dict[str, str]) -> None:
-        for name, default in instruction.assignments(dict(variables)).items():
+        for name, default in instruction.assignments(variables).items():
             value = self._given.get(name, self._global_arguments.get(name) if default is None else default)
+            if value is None and name.startswith(("PIP_", "UV_")):
+                value = UNKNOWN  # it is there for `--build-arg` to set
             if value is not None:
                 into[name] = value
 
     def _follow(self, instruction: Instruction, stage: Stage) -> None:
         keyword, files = instruction.keyword, stage.machine.files
+        variables = stage.variables_for(instruction)
         if keyword == "ARG":
-            self._declare(instruction, stage.variables, stage.arguments)
+            self._declare(instruction, stage.arguments | stage.env, stage.arguments)
         elif keyword == "ENV":
-            stage.env |= {
-                name: value or "" for name, value in instruction.assignments(stage.variables).items()
-            }
+            stage.env |= {name: value or "" for name, value in instruction.assignments(variables).items()}
         elif keyword == "WORKDIR":
-            files.folder = files.absolute(" ".join(instruction.words(stage.variables)))
+            files.folder = files.absolute(" ".join(instruction.words(variables)))
+        elif keyword == "USER":
+            stage.home = _home_of("".join(instruction.words(variables)).partition(":")[0])
+        elif keyword == "SHELL":
+            stage.shell = instruction.exec_form() or []
         elif keyword in ("COPY", "ADD"):
             self._copy(instruction, stage)
         elif keyword == "RUN":
             self._run(instruction, stage)
-        elif keyword in ("ENTRYPOINT", "CMD"):
-            stage.start[keyword] = instruction
+        elif keyword == "CMD":
+            stage.start[keyword] = self._own_cmd = instruction
+        elif keyword == "ENTRYPOINT":  # it clears a CMD that the stage has inherited
+            stage.start = {keyword: instruction}
+            if self._own_cmd:
+                stage.start["CMD"] = self._own_cmd
 
     def _run(self, instruction: Instruction, stage: Stage) -> None:
-        files, variables = stage.machine.files, stage.variables
-        folder, copies = files.folder, list(files.copies)
+        files, variables = stage.machine.files, dict(stage.arguments)
+        count = len(files.entries)
         for flag in instruction.flags:
-            mount = dict(part.partition("=")[::2] for part in flag.removeprefix("--mount=").split(","))
-            if flag.startswith("--mount=") and mount.get("type", "bind") == "bind":
-                target = mount.get("target") or mount.get("dst") or mount.get("destination") or "."
-                is_added = "from" not in mount and files.add(
-                    mount.get("source") or mount.get("src") or ".", target
-                )
-                files.is_complete &= is_added
-        Shell(stage.machine, variables).run(instruction.commands_in(variables))
-        files.folder, files.copies = folder, copies
+            if flag.startswith("--mount="):
+                text = "".join(instruction._replace(body=flag).words(stage.variables_for(instruction)))
+                self._mount(text.removeprefix("--mount="), stage, variables)
+        mounts = files.entries[count:]
+        script = instruction.script()
+        stage.new_shell(variables, instruction.place).run_text(script.text, shell.rows_from(script.place))
+        if files.entries[count : count + len(mounts)] == mounts:
+            del files.entries[count : count + len(mounts)]
+
+    def _mount(self, text: str, stage: Stage, variables: dict[str, str]) -> None:
+        """Add what a mount shows to one RUN."""
+        files = stage.machine.files
+        mount = dict(part.partition("=")[::2] for part in text.split(","))
+        kind, source = mount.get("type", "bind"), mount.get("source") or mount.get("src") or "."
+        target = mount.get("target") or mount.get("dst") or mount.get("destination")
+        other = self._by_name.get(mount.get("from", "").lower())
+        if kind == "secret":
+            files.change(target or "/run/secrets")
+            variables[mount.get("env", "")] = UNKNOWN
+        elif kind == "bind" and other:
+            _copy_files(other.machine.files, source, target or ".", files)
+        elif kind != "bind" or "from" in mount or not files.add_from_project(source, target or "."):
+            files.may_add(target or ".")
 
     def _copy(self, instruction: Instruction, stage: Stage) -> None:
-        machine, words = stage.machine, instruction.words(stage.variables)
-        origin = next(
-            (flag.partition("=")[2] for flag in instruction.flags if flag.startswith("--from=")), ""
-        )
-        if len(words) < 2 or "<<" in instruction.body or "--parents" in instruction.flags:
-            machine.files.is_complete = False
-            return
-        *sources, target = words
+        machine, variables = stage.machine, stage.variables_for(instruction)
+        *sources, target = instruction.words(variables) or ["."]
+        origin = "".join(instruction._replace(body=instruction.flag("from")).words(self._global_arguments))
+        heredocs = instruction.heredocs(variables)
+        if len(heredocs) == 1 and not target.endswith(("/", ".")):
+            machine.files.write(target, file_commands.rows_of(heredocs[0]))
+        elif heredocs or any(flag.startswith(("--parents", "--exclude")) for flag in instruction.flags):
+            machine.files.may_add(target)
+            sources = [] if "--parents" in instruction.flags else sources
         for source in sources:
             if origin:
-                self._copy_from(origin, source, target, stage)
+                self._copy_from(origin, source, target, stage, instruction.place)
             elif UNKNOWN in source or (instruction.keyword == "ADD" and _ARCHIVE.fullmatch(source)):
-                machine.files.is_complete = False
-            elif not machine.files.add(source, target) and not re.search(r"[*?[]", source):
-                self._not_copied(source, instruction.place, machine)
+                machine.files.may_add(target)
+            elif not machine.files.add_from_project(source, target) and not re.search(r"[*?[]", source):
+                _report_not_copied(source, instruction.place, machine)
+                machine.files.may_add(target)
 
-    def _not_copied(self, source: str, place: Place, machine: Machine) -> None:
-        """A file that git ignores, or that a step before the build makes, is missing here too."""
-        machine.files.is_complete = False
-        what, why = f"the project has no {shortened(source, 200)} to copy", "The build stops there."
-        finding = faults.error(faults.MISSING_FILE, "python", place, what, "correct the path", why)
-        if not re.search(r"(requirements[^/]*\.txt|\.py|pyproject\.toml)$", source):
-            finding = faults.unsure(finding, "That is so unless you make it before the build.")
-        machine.outcomes.append(finding)
-
-    def _copy_from(self, origin: str, source: str, target: str, stage: Stage) -> None:
-        """Packages come along with a virtual environment, or with the folder that pip installed into."""
+    def _copy_from(self, origin: str, source: str, target: str, stage: Stage, place: Place) -> None:
         machine, other = stage.machine, self._by_name.get(origin.lower())
-        machine.files.is_complete = False
+        source = posixpath.normpath("/" + source.lstrip("/"))
         if other is None or other is stage:
-            machine.is_open |= bool(_HOLDS_PACKAGES.fullmatch(source.rstrip("/") or "/"))
+            machine.files.may_add(target)
+            if source in _HOLDS_PYTHON or _HOLDS_PACKAGES.fullmatch(source):
+                machine.lose_track(place, f"what is copied from {shortened(origin, 100)}", is_install=True)
             return
         stage.needs.append(other)
-        source, target = other.machine.files.absolute(source, "/"), machine.files.absolute(target)
-        for path, here in other.machine.files.copies:
-            if f"{path}/".startswith(f"{source}/"):
-                machine.files.copies.append((target + path.removeprefix(source), here))
-        for prefix, environment in other.machine.environments.items():
-            if prefix != SYSTEM and f"{prefix}/".startswith(f"{source}/"):
-                machine.environments[target + prefix.removeprefix(source)] = environment
-                machine.is_open |= other.machine.is_open
-            elif environment.installs and _HOLDS_PACKAGES.fullmatch(source):
-                own = machine.environments[SYSTEM]
-                new = [install for install in environment.installs if install not in own.installs]
-                machine.environments[SYSTEM] = replace(own, installs=(*own.installs, *new))
-                machine.is_open |= other.machine.is_open or not environment.base.is_complete
-            elif prefix == SYSTEM and any(install.is_elsewhere for install in environment.installs):
-                machine.is_open = True
+        _copy_files(other.machine.files, source, target, machine.files)
+        machine.own_programs = other.machine.own_programs | machine.own_programs
+        _copy_packages(other.machine, source, machine.files.absolute(target), machine, place)
 
-    def _start(self, stage: Stage) -> None:
-        """An ENTRYPOINT takes the CMD as its arguments. One that is a script most often runs them."""
-        variables = ChainMap({}, stage.env)
-        shell = Shell(stage.machine, variables, is_start=True)
-        entry, command = (
-            list(stage.start[keyword].commands_in(variables)) if keyword in stage.start else []
-            for keyword in ("ENTRYPOINT", "CMD")
-        )
-        if len(entry) == 1 and len(command) == 1 and not entry[0].words[-1].text.endswith(".sh"):
-            entry, command = [replace(entry[0], words=(*entry[0].words, *command[0].words))], []
-        shell.run([*entry, *command])
+
+def _home_of(user: str) -> str:
+    if user in ("root", "0"):
+        return "/root"
+    return UNKNOWN if user.isdigit() or UNKNOWN in user else f"/home/{user}"
+
+
+def _report_not_copied(source: str, place: Place, machine: Machine) -> None:
+    """A file that git ignores, or that a step before the build makes, is missing here too."""
+    shown, why = shortened(source, 200), "The build stops there."
+    if os.path.exists(os.path.join(machine.files.context, source.lstrip("/"))):
+        what, fix = f".dockerignore leaves out {shown}", f"add `!{shown}` to the end of .dockerignore"
+        machine.outcomes.append(faults.error(faults.MISSING_FILE, "python", place, what, fix, why))
+        return
+    what = f"the project has no {shown} to copy"
+    finding = faults.error(faults.MISSING_FILE, "python", place, what, "correct the path", why)
+    if not re.search(r"(requirements[^/]*\.txt|\.py|pyproject\.toml)$", source):
+        finding = faults.unsure(finding, "That is so unless you make it before the build.")
+    machine.outcomes.append(finding)
+
+
+def _copy_files(other: Files, source: str, target: str, files: Files) -> None:
+    source = other.absolute(source, "/")
+    file = other.look(source)
+    if file.is_readable:
+        files.put(file, posixpath.basename(source), target)
+    elif file.state is State.CHANGED and "." in posixpath.basename(source):
+        files.put(File(State.CHANGED), posixpath.basename(source), target)
+    else:
+        files.add_tree(other, source, target)
+
+
+def _copy_packages(other: Machine, source: str, target: str, machine: Machine, place: Place) -> None:
+    """Packages come along with a virtual environment, or with the folder that pip installed into."""
+    for prefix, environment in other.environments.items():
+        is_venv = prefix.startswith("/")
+        if "/envs/" in prefix and ("conda" in source or source.endswith(prefix)):
+            machine.environments[prefix] = environment
+        elif is_venv and is_within(prefix, source):
+            moved = posixpath.normpath(posixpath.join(target, posixpath.relpath(prefix, source)))
+            machine.environments[moved] = environment
+            if environment.has_pip:  # uv may have fetched a Python of its own
+                machine.environments[moved] = _on_python_of(machine, environment, environment.base, place)
+        elif is_venv and not is_within(source, prefix):
+            continue
+        elif source in _HOLDS_PYTHON:
+            machine.environments[prefix] = environment
+            machine.lacks -= {"python", "python3", "pip"}
+        elif _HOLDS_PACKAGES.fullmatch(source) and (environment.installs or environment.unknowns):
+            _add_to_system(environment, source, target, machine, place)
+        elif any(install.is_elsewhere for install in environment.installs):
+            machine.add_unknown(Unknown(place, f"what {source} holds", frozenset()), [SYSTEM])
+
+
+def _add_to_system(copied: Environment, source: str, target: str, machine: Machine, place: Place) -> None:
+    own = machine.environments[SYSTEM]
+    is_renamed = re.findall(r"python3\.\d+", source) != re.findall(r"python3\.\d+", target)
+    if not is_renamed:
+        copied = _on_python_of(machine, copied, own.base, place)
+    if is_renamed or not copied.base.is_complete:
+        machine.add_unknown(Unknown(place, f"all that {source} holds", frozenset()), [SYSTEM])
+        own = machine.environments[SYSTEM]
+    installs = [install for install in copied.installs if install not in own.installs]
+    unknowns = [replace(each, position=each.position + len(own.installs)) for each in copied.unknowns]
+    machine.environments[SYSTEM] = replace(
+        own, installs=(*own.installs, *installs), unknowns=(*own.unknowns, *unknowns)
+    )
+
+
+def _on_python_of(machine: Machine, copied: Environment, base: Base, place: Place) -> Environment:
+    """Packages lie in `lib/python3.11`, where another Python does not look."""
+    here = machine.base_of(SYSTEM)
+    pythons = [versions.minor(python) for python in (*copied.base.pythons, *here.pythons)]
+    is_exact = len(pythons) == 2 and here.packages and copied.base.packages and not machine.has_lost_track
+    if not is_exact or pythons[0] == pythons[1] or not copied.installs or not base.is_image:
+        return copied
+    what = f"these packages were installed for Python {pythons[0]}, and this stage has {pythons[1]}"
+    fix, why = "start both stages from the same Python", "It does not find them."
+    machine.outcomes.append(faults.error(faults.OTHER_PYTHON, "python", place, what, fix, why))
+    return copied
+
+
+def _start(stage: Stage) -> None:
+    """Read what the container starts. What runs after the job's last program cannot change its packages."""
+    machine = stage.machine
+    entry, command = stage.start.get("ENTRYPOINT"), stage.start.get("CMD")
+    machine.settled = dict(machine.environments)
+    words = entry.exec_form() if entry else []
+    if entry and words is None:  # the shell form ignores CMD
+        _start_with(entry, stage)
+    elif entry and words:
+        arguments = command.exec_form() if command else []
+        if command and arguments is None:
+            arguments = ["/bin/sh", "-c", command.body]
+        place = command.place if command else entry.place
+        joined = [Word(text, entry.place) for text in words] + [Word(text, place) for text in arguments or ()]
+        replace(stage, shell=[]).new_shell({}, entry.place, is_start=True).run([ShellCommand(tuple(joined))])
+    if command and words is not None and not machine.start.programs:  # a script that was not read may run it
+        _start_with(command, stage)
+    if machine.start.environment in (None, *machine.settled):
+        machine.environments = machine.settled
+
+
+def _start_with(instruction: Instruction, stage: Stage) -> None:
+    if instruction.exec_form() is not None:
+        stage = replace(stage, shell=[])
+    script = instruction.script()
+    stage.new_shell({}, instruction.place, is_start=True).run_text(script.text, shell.rows_from(script.place))
 
 
 def context_of(path: str, root: str) -> str:
@@ -226,8 +374,10 @@ def context_of(path: str, root: str) -> str:
     own = os.path.dirname(path) or "."
     found = {own: 0, root: 0}
     for instruction in dockerfile.instructions(kinds.read(path), path):
-        if instruction.keyword in ("COPY", "ADD"):
-            for source in instruction.words({})[:-1]:
-                for folder in found:
-                    found[folder] += UNKNOWN not in source and Files(folder).add(source, "/")
+        if instruction.keyword not in ("COPY", "ADD") or instruction.flag("from"):
+            continue
+        for source in instruction.words({})[:-1]:
+            for folder in found:
+                if UNKNOWN not in source and Files(folder).add_from_project(source, "/"):
+                    found[folder] += 1
     return root if found[root] > found[own] else own

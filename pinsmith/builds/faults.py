@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import replace
 
+from pinsmith.base import versions
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
 from pinsmith.requirements.place import Place
 
@@ -15,6 +17,10 @@ WRONG_WHEEL = "wrong-wheel"
 BUILD_IMPORT = "build-import"
 SOURCE_BUILD = "source-build"
 REFUSED_INSTALL = "refused-install"
+STALE_LOCK = "stale-lock"
+OTHER_PYTHON = "other-python"
+BASE_PIN = "base-pin"
+MODAL_SETTING = "modal-setting"
 SPACE_SETTING = "space-setting"
 STOPS = "The install stops there."
 
@@ -36,6 +42,16 @@ def unsure(finding: Finding, reason: str) -> Finding:
     if finding.severity != ERROR:
         return finding
     return replace(finding, severity=WARNING, why=f"{finding.why} {reason}".strip())
+
+
+def unquoted_range(text: str, place: Place) -> Finding:
+    """Return the warning for `pip install trl>=0.18`."""
+    what = f"{text} has no quotes, so the shell takes the range for a redirect"
+    why = "pip installs the newest release instead."
+    if "<" in text:
+        why = "The shell looks for a file of that name, and does not start pip."
+    fix = f"write {shlex.quote(text)}"
+    return at(place, Finding("unquoted-range", WARNING, (versions.name_in(text),), what, why, fix))
 
 
 def skipped(place: Place, what: str) -> Skipped:

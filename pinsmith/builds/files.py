@@ -1,85 +1,279 @@
-"""Which of the project's files an image has, and where."""
+"""What is known of the files of an image, or of the machine that a script runs on.
+
+Each command that touches a file adds an entry. The last entry that covers a path decides what is there.
+"""
 
 from __future__ import annotations
 
 import glob
 import os
 import posixpath
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from pinsmith.base import confinement
+from pinsmith.base.text import MEGABYTE, read_requirements, read_text
+from pinsmith.requirements.place import Place
+from pinsmith.requirements.shell_words import UNKNOWN
 
-MOUNT = "/project"  # where a project is taken to be, if nothing copies it
+MOST_ENTRIES = 3000  # past that, no file is known
+_ALWAYS_THERE = ("/bin", "/dev", "/usr/bin", "/usr/lib", "/usr/local", "/usr/share")  # installers fill these
+
+
+class State(Enum):
+    """What is known of a path."""
+
+    KNOWN = auto()  # its exact content
+    MISSING = auto()
+    POSSIBLE = auto()  # nothing named it, but a command or the base image may have made it
+    CHANGED = auto()  # a command that is not understood named it
+
+
+class File(NamedTuple):
+    """What lies at a path. One that is known has `here` or `rows`."""
+
+    state: State
+    here: str = ""  # the project's file or folder, on this machine
+    rows: tuple[tuple[str, Place], ...] = ()  # the lines that commands wrote, each with its place
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether it is a file whose text is known."""
+        return self.state is State.KNOWN and (not self.here or os.path.isfile(self.here))
+
+    def text(self) -> str:
+        """Return the text of a file that is readable."""
+        if self.here:
+            return read_requirements(self.here, MEGABYTE)
+        return "\n".join(text for text, _ in self.rows)
+
+    def place_of(self, row: int) -> Place:
+        """Return where a row, counted from 0, is written in the project."""
+        if self.here:
+            return Place(self.here, row + 1)
+        return self.rows[min(row, len(self.rows) - 1)][1]
+
+
+class _Entry(NamedTuple):
+    path: str  # it covers all below it. One that is CHANGED may be a pattern
+    file: File
+
+    def covers(self, path: str) -> bool:
+        if self.file.state is State.CHANGED and fnmatchcase(path, self.path):
+            return True
+        return is_within(path, self.path)
 
 
 @dataclass
 class Files:
-    """A path in the image leads to a file of the project through the last copy that covers it."""
+    """The files that commands see, and the folder that they run in."""
 
     context: str  # the project's folder on this machine
-    copies: list[tuple[str, str]] = field(default_factory=list)  # (path in the image, path here)
-    folder: str = "/"  # the working folder in the image
-    is_complete: bool = True  # no file comes from anywhere else
+    folder: str = "/"
+    entries: list[_Entry] = field(default_factory=list)
+    is_image: bool = True  # otherwise the commands see this machine's own files
+    ignored: tuple[str, ...] = ()  # the lines of .dockerignore
+    is_rough: bool = False  # the folder that they start in is a guess, so no file is surely missing
+    guesses: bool = False  # `/app/r.txt` may be taken for the project's r.txt
 
     @classmethod
-    def mounted(cls, context: str) -> Files:
+    def local(cls, context: str, is_rough: bool = False) -> Files:
         """Return the files of a project that is used where it lies."""
-        return cls(context, [(MOUNT, context)], MOUNT)
-
-    @property
-    def is_image(self) -> bool:
-        """Whether it has only the files that were copied."""
-        return (MOUNT, self.context) not in self.copies
+        return cls(context, os.path.abspath(context), is_image=False, is_rough=is_rough)
 
     @property
     def has_scripts(self) -> bool:
         """Whether any of the project's code may have been copied."""
-        return any(os.path.isdir(here) or here.endswith(".py") for _, here in self.copies)
+        copied = [entry.file.here for entry in self.entries]
+        return any(os.path.isdir(here) or here.endswith(".py") for here in copied)
 
     def copy(self) -> Files:
         """Return the same files, for a later stage to add to."""
-        return replace(self, copies=list(self.copies))
+        return replace(self, entries=list(self.entries))
 
     def absolute(self, path: str, folder: str = "") -> str:
-        """Return a path in the image. A relative one starts at `folder`, or else at the working folder."""
-        return posixpath.normpath(posixpath.join(folder or self.folder, path))
+        """Return a path in full. A relative one starts at `folder`, or else at the working folder."""
+        if path.startswith(UNKNOWN):
+            return path
+        return posixpath.normpath("/" + posixpath.join(folder or self.folder, path).lstrip("/"))
 
-    def add(self, source: str, target: str) -> bool:
+    # Looking
+
+    def look(self, path: str, folder: str = "") -> File:
+        """Return what lies at a path."""
+        wanted = self.absolute(path, folder)
+        is_possible = UNKNOWN in wanted or any(is_within(wanted, each) for each in _ALWAYS_THERE)
+        for entry in reversed(self.entries):
+            if not entry.covers(wanted):
+                continue
+            if entry.file.state is State.POSSIBLE:
+                is_possible = True
+            elif entry.file.here:
+                here = os.path.normpath(os.path.join(entry.file.here, posixpath.relpath(wanted, entry.path)))
+                if self._has(here):
+                    return File(State.KNOWN, here)
+            elif entry.file.state is State.MISSING and is_possible:
+                return File(State.POSSIBLE)
+            elif entry.file.state is not State.KNOWN or entry.path == wanted:
+                return entry.file
+        if not self.is_image:
+            return self._on_this_machine(wanted, is_possible)
+        return File(State.POSSIBLE if is_possible or self.is_rough else State.MISSING)
+
+    def find(self, path: str, folder: str = "") -> str | None:
+        """Return where a file or a folder is on this machine, if it is the project's and unchanged."""
+        return self.look(path, folder).here or None
+
+    def look_for_input(self, path: str, folder: str = "") -> File:
+        """As `look`, for what an installer is given. Where the folder is not known, try the likely ones."""
+        file = self.look(path, folder)
+        if file.state in (State.KNOWN, State.CHANGED):
+            return file
+        for guess in self._guesses(path, folder):
+            if self._has(guess):
+                return File(State.KNOWN, guess)
+        return file
+
+    def _guesses(self, path: str, folder: str) -> Iterator[str]:
+        wanted, top = self.absolute(path, folder), os.path.abspath(self.context)
+        tails = []
+        if self.is_rough and not self.is_image and (folder or self.folder) == top and not os.path.isabs(path):
+            tails = [path]
+        elif self.guesses and not self._is_fetched(wanted):
+            parts = wanted.strip("/").split("/")
+            tails = ["/".join(parts[start:]) for start in range(len(parts))]
+        for tail in tails:
+            yield os.path.normpath(os.path.join(self.context, tail))
+            yield os.path.normpath(os.path.join(self.context, "..", tail))
+
+    def _is_fetched(self, path: str) -> bool:
+        """Return whether a path lies in a folder that a command such as `git clone` may have made."""
+        above = posixpath.dirname(posixpath.dirname(path))
+        return any(entry.file.state is State.POSSIBLE and entry.covers(above) for entry in self.entries)
+
+    def _has(self, here: str) -> bool:
+        if not (os.path.exists(here) and confinement.allows(here)):
+            return False
+        return not self.is_ignored(here)
+
+    def is_ignored(self, here: str) -> bool:
+        """Return whether .dockerignore leaves a file out. The last line that matches decides."""
+        if not self.ignored or os.path.isdir(here):
+            return False
+        names = os.path.relpath(here, self.context).split(os.sep)
+        for line in reversed(self.ignored):
+            if _matches(posixpath.normpath(line.removeprefix("!").strip()).strip("/").split("/"), names):
+                return not line.startswith("!")
+        return False
+
+    def _on_this_machine(self, path: str, is_possible: bool) -> File:
+        if UNKNOWN in path:
+            return File(State.POSSIBLE)
+        if self._has(path):
+            return File(State.KNOWN, self.shown(path))
+        is_own = is_within(path, os.path.abspath(self.context)) and not os.path.lexists(path)
+        return File(State.MISSING if is_own and not (is_possible or self.is_rough) else State.POSSIBLE)
+
+    def shown(self, path: str) -> str:
+        """Return a path of this machine as the user would write it: relative, if it is near."""
+        if os.path.isabs(self.context):
+            return path
+        near = (os.getcwd(), os.path.abspath(self.context))
+        return os.path.relpath(path) if any(is_within(path, folder) for folder in near) else path
+
+    # Changing
+
+    def add_from_project(self, source: str, target: str) -> bool:
         """Copy as Docker does. Return False if the project has no such file."""
         pattern = os.path.join(glob.escape(self.context), posixpath.normpath(f"/{source}").lstrip("/"))
         paths = [os.path.normpath(path) for path in sorted(glob.glob(pattern))]
-        destination = self.absolute(target)
-        is_folder = target.endswith(("/", ".")) or destination == self.folder
-        for path in paths:
-            if os.path.isdir(path) or not is_folder:
-                self.copies.append((destination, path))
-            if not os.path.isdir(path):  # the target may be a folder that is there already
-                self.copies.append((posixpath.join(destination, os.path.basename(path)), path))
+        paths = [path for path in paths if not self.is_ignored(path)]
+        for here in paths:
+            if os.path.isdir(here):
+                self._record(target, File(State.KNOWN, here))
+            else:
+                self.put(File(State.KNOWN, here), os.path.basename(here), target)
+        if UNKNOWN in self.absolute(target):
+            self.may_add("/")
         return bool(paths)
 
-    def find(self, path: str, folder: str = "") -> str | None:
-        """Return where a file or a folder of the image is on this machine, if it is the project's."""
-        wanted = self.absolute(path, folder)
-        for target, source in reversed(self.copies):
-            if wanted == target or wanted.startswith(target.rstrip("/") + "/"):
-                here = os.path.normpath(os.path.join(source, posixpath.relpath(wanted, target)))
-                if os.path.exists(here) and confinement.allows(here):
-                    return here
-        return None
+    def put(self, file: File, name: str, target: str) -> None:
+        """Copy one file. The target is its new path, or a folder."""
+        if not target.endswith(("/", ".")) and self.absolute(target) != self.folder:
+            is_folder = os.path.isdir(self.find(target) or "")
+            if not is_folder and (file.state is State.KNOWN or "." in posixpath.basename(target)):
+                self._record(target, file)
+        self._record(posixpath.join(target, name), file)  # it may be a folder that is there already
 
-    def find_package(self, path: str) -> str | None:
-        """As `find`, for what pip installs. Its folder may have been copied one file at a time."""
-        described_in = (self.find(posixpath.join(path, name)) for name in ("pyproject.toml", "setup.py"))
-        for file in filter(None, described_in):
-            return os.path.dirname(file) or "."
-        return self.find(path)
+    def add_tree(self, other: Files, source: str, target: str) -> None:
+        """Copy what a folder holds, from these files or from those of another stage."""
+        source, target = other.absolute(source), self.absolute(target)
+        entries = list(other.entries)
+        top = other.look(source)
+        self.may_add(target)
+        if top.here:
+            self._record(target, top)
+        for entry in entries:
+            if is_within(entry.path, source):
+                path = posixpath.join(target, posixpath.relpath(entry.path, source))
+                self._record(path, File(State.CHANGED) if entry.file.state is State.MISSING else entry.file)
 
-    def is_missing(self, path: str, folder: str = "") -> bool:
-        """Return whether the image is known to lack a path that `find` does not find."""
-        wanted = self.absolute(path, folder)
-        if not self.is_complete or path.startswith("~"):
+    def write(self, path: str, rows: list[tuple[str, Place]], appends: bool = False) -> None:
+        """Record the exact lines that a command writes."""
+        before = self.look(path) if appends else File(State.MISSING)
+        if before.is_readable:
+            old = [(text, before.place_of(row)) for row, text in enumerate(before.text().splitlines())]
+            rows = [*old, *rows]
+        if UNKNOWN in self.absolute(path) or not (before.is_readable or before.state is State.MISSING):
+            self.change(path)
+        else:
+            self._record(path, File(State.KNOWN, rows=tuple(rows)))
+
+    def remove(self, path: str) -> None:
+        """Record that a file or a folder is surely gone."""
+        self._record(path, File(State.MISSING))
+
+    def may_add(self, path: str) -> None:
+        """Record that files may have appeared below a path. Those that were there stay known."""
+        self._record("/" if UNKNOWN in path else path, File(State.POSSIBLE))
+
+    def change(self, path: str) -> None:
+        """Record that what is at a path, or matches a pattern, is no longer known."""
+        self._record(self.absolute(path).replace(UNKNOWN, "*"), File(State.CHANGED))
+
+    def _record(self, path: str, file: File) -> None:
+        entry = _Entry(path if path.startswith("*") else self.absolute(path), file)
+        if len(self.entries) >= MOST_ENTRIES:
+            self.entries = [_Entry("/", File(State.CHANGED))]
+        if self.entries[-1:] != [entry]:
+            self.entries.append(entry)
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Return whether an absolute path is the folder, or lies below it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def dockerignore_of(dockerfile: str, context: str) -> tuple[str, ...]:
+    """Return the patterns that apply to a Dockerfile: those of its own file, or else the context's."""
+    for path in (f"{dockerfile}.dockerignore", os.path.join(context, ".dockerignore")):
+        if os.path.isfile(path):
+            lines = [line.strip() for line in read_text(path, MEGABYTE).splitlines()]
+            return tuple(line for line in lines if line and not line.startswith("#"))
+    return ()
+
+
+def _matches(parts: list[str], names: list[str]) -> bool:
+    """Unlike git's, Docker's patterns always start at the top. One for a folder covers all below it."""
+    reached = {0}  # how many of the names the parts so far can have matched
+    for part in parts:
+        if part == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(names) and fnmatchcase(names[n], part)}
+        if not reached:
             return False
-        if self.is_image:
-            return True
-        here = os.path.join(self.context, posixpath.relpath(wanted, MOUNT))
-        return wanted.startswith(f"{MOUNT}/") and not os.path.lexists(here)
+    return True

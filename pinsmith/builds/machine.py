@@ -3,27 +3,39 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from pinsmith.builds import faults, tables
 from pinsmith.builds.files import Files
-from pinsmith.builds.lines import Collector
-from pinsmith.builds.model import Base, Build, Install, Start, Unknown
+from pinsmith.builds.model import ANY_PACKAGE, Base, Build, Install, Start, Unknown
 from pinsmith.checks.finding import Finding, Skipped
-from pinsmith.image.snapshot import Package
 from pinsmith.requirements.place import Place
-from pinsmith.requirements.shell_words import UNKNOWN
+from pinsmith.requirements.shell_words import LONGEST_VALUE, UNKNOWN
 
 SYSTEM = ""  # the prefix of the image's own Python
+_VERSIONED = re.compile(r"(?:python|pip)(3\.\d+)")
+_LIKE_AN_ENVIRONMENT = re.compile(r"conda|mamba|miniforge|env|python")
 
 
 @dataclass(frozen=True)
 class Environment:
-    """The image's own Python, or a virtual environment."""
+    """One Python and its packages: the image's own, another that apt brought, a venv, or conda's."""
 
     base: Base
     installs: tuple[Install, ...] = ()
+    conditional: tuple[Install, ...] = ()
+    unknowns: tuple[Unknown, ...] = ()
+    has_pip: bool = True
+
+    @property
+    def has_new_pip(self) -> bool:
+        """Whether its pip is surely 24.1 or newer."""
+        lines = [line for install in self.installs for line in install.lines if line.name == "pip"]
+        if any(line.parsed.specifier for line in lines):
+            return False
+        return self.base.has_new_pip or any("pip" in install.upgraded for install in self.installs)
 
 
 @dataclass
@@ -32,19 +44,28 @@ class Machine:
 
     files: Files
     environments: dict[str, Environment]  # by prefix
-    lacks: frozenset[str] = frozenset()
+    lacks: frozenset[str] = frozenset()  # the tools that are known not to be there
+    links: dict[str, str] = field(default_factory=dict)  # such as `python` -> the prefix that it leads to
+    assumed: str = SYSTEM  # the environment that conda made last. It is activated in many ways
+    pip_settings: dict[str, str] = field(default_factory=dict)  # of `pip config set`
+    poetry_settings: dict[str, str] = field(default_factory=dict)  # of `poetry config`
+    has_uv_python: bool = False  # uv has fetched a Python
+    has_unknown_settings: bool = False
+    has_lost_track: bool = False
+    own_programs: dict[str, str] = field(default_factory=dict)  # of installed projects -> the file of each
     outcomes: list[Finding | Skipped] = field(default_factory=list)
-    is_open: bool = False  # something was installed that could not be followed
     start: Start = field(default_factory=Start)
-    used: str = SYSTEM  # the environment that last started a script
-    pip_settings: dict[str, str] = field(default_factory=dict)  # of `pip config set`, as variables
-    read: set[str] = field(default_factory=set)  # the project's files that installs have read
+    read: set[str] = field(default_factory=set)  # the project's files that were read
     scripts_run: int = 0
+    # The environments as they were at the last install or start of a program.
+    settled: dict[str, Environment] = field(default_factory=dict)
 
     @classmethod
     def on(cls, base: Base, files: Files) -> Machine:
         """Return a machine on which nothing has run yet."""
-        return cls(files, {SYSTEM: Environment(base)}, base.lacks)
+        machine = cls(files, {SYSTEM: Environment(base)}, base.lacks)
+        machine.has_unknown_settings = base.has_unknown_settings
+        return machine
 
     def copy(self) -> Machine:
         """Return the machine for a stage that starts from this one."""
@@ -52,87 +73,174 @@ class Machine:
             self,
             files=self.files.copy(),
             environments=dict(self.environments),
+            links=dict(self.links),
+            pip_settings=dict(self.pip_settings),
+            poetry_settings=dict(self.poetry_settings),
             outcomes=list(self.outcomes),
             start=Start(),
-            pip_settings=dict(self.pip_settings),
         )
 
-    def lose_track(self, place: Place, what: str) -> None:
-        """Note a command that may install or fetch anything."""
-        self.outcomes.append(faults.skipped(place, what))
-        self.is_open = True
-        self.files.is_complete = False
-        self.lacks = frozenset()
+    # What is not known
 
-    def add_system_packages(self, names: Iterable[str]) -> None:
-        """Note what apt, or another such installer, brings."""
-        names = list(names)
-        self.lacks -= tables.tools_brought_by(names)
-        if any(UNKNOWN in name for name in names):
-            self.lacks = frozenset()
+    def lose_track(self, place: Place, what: str, is_install: bool = False) -> None:
+        """Note a command that may do anything: install, fetch, or change a setting."""
+        self.add_unknown(Unknown(place, what, is_install=is_install), self.environments)
+        self.files.may_add("/")
+        self.lacks = frozenset()
+        self.has_unknown_settings = self.has_lost_track = True
+        self.lift_pep_668()
+
+    def add_unknown(self, unknown: Unknown, prefixes: Iterable[str]) -> None:
+        """Note a step that may have changed the packages of these environments, and nothing else."""
+        self.outcomes.append(faults.skipped(unknown.place, unknown.what))
+        for prefix in prefixes:
+            environment = self.environments[prefix]
+            placed = replace(unknown, position=len(environment.installs))
+            self.environments[prefix] = replace(environment, unknowns=(*environment.unknowns, placed))
+
+    def lift_pep_668(self) -> None:
+        """Note that the marker EXTERNALLY-MANAGED may be gone."""
+        for prefix in self.environments:
+            self.change_base(prefix, replace(self.base_of(prefix), is_managed=False))
+
+    # Environments
+
+    def base_of(self, prefix: str) -> Base:
+        """Return what an environment starts from."""
+        return self.environments[prefix].base
 
     def change_base(self, prefix: str, base: Base) -> None:
         """Replace what an environment starts from."""
         self.environments[prefix] = replace(self.environments[prefix], base=base)
 
-    def add_environment(self, path: str, python: str = "", inherits: bool = False) -> str:
-        """Make a virtual environment, and return its prefix."""
-        system = self.environments[SYSTEM]
-        base = replace(system.base, pythons=(python,) if python else system.base.pythons, is_managed=False)
-        environment = replace(system, base=base)
-        if not inherits:
-            may_hold = frozenset(["setuptools"])  # before Python 3.12
-            base = replace(base, packages=(Package("pip", ""),), is_complete=True, may_hold=may_hold)
-            environment = Environment(base)
-        prefix = self.files.absolute(path)
-        self.environments[prefix] = environment
+    def add_system_packages(self, names: Iterable[str]) -> None:
+        """Note the tools that apt, or another such installer, brings."""
+        names = list(names)
+        self.lacks -= tables.tools_brought_by(names)
+        if any(UNKNOWN in name for name in names):
+            self.lacks = frozenset()
+
+    def environment_at(self, prefix: str) -> str:
+        """Return a prefix, and make it known. Of an environment that no command made, nothing is known."""
+        if posixpath.dirname(prefix).endswith("/envs"):  # conda keeps its environments where it likes
+            prefix = f"/envs/{posixpath.basename(prefix)}"
+        if prefix not in self.environments:
+            system = self.base_of(SYSTEM)
+            pythons = (*system.pythons, *tables.likely_pythons())
+            base = Base(prefix.replace(UNKNOWN, "..."), tuple(dict.fromkeys(pythons)), may_hold=ANY_PACKAGE)
+            self.environments[prefix] = Environment(replace(base, glibc=system.glibc))
         return prefix
 
     def environment_of(self, program: str, variables: Mapping[str, str]) -> str:
-        """Return the prefix of the environment that a program such as `pip` belongs to."""
-        if "/" in program:
-            folders = [posixpath.dirname(self.files.absolute(program))]
-        else:
-            folders = [self.files.absolute(folder) for folder in variables.get("PATH", "").split(":")]
-        for folder in folders:
-            if posixpath.dirname(folder) in self.environments:
-                return posixpath.dirname(folder)
-        return SYSTEM
+        """Return the prefix of the environment that a program such as `python` or `pip3.11` belongs to."""
+        folder, name = posixpath.split(program)
+        folders = [folder] if folder else variables.get("PATH", "").split(":")
+        for each in filter(None, folders):
+            prefix = self._environment_in(self.files.absolute(each), is_named=bool(folder))
+            if prefix is not None and self._has_program(prefix, name):
+                return prefix
+        return self._system_environment(name)
 
-    def add_install(self, prefix: str, install: Install, collector: Collector) -> None:
-        """Add an install to an environment, with what was noted as its lines were read."""
-        outcomes = collector.outcomes
-        if install.may_fail:
-            reason = "The build goes on without it."
-            outcomes = [
-                faults.unsure(each, reason) if isinstance(each, Finding) else each for each in outcomes
-            ]
-        self.outcomes += outcomes
-        self.is_open |= collector.is_open
-        self.read.update(collector.paths)
-        install = replace(install, lacks=self.lacks, pythons=tuple(collector.pythons))
+    def _environment_in(self, folder: str, is_named: bool) -> str | None:
+        prefix = posixpath.dirname(folder)
+        if prefix in self.base_of(SYSTEM).prefixes:
+            return SYSTEM
+        if prefix and prefix in self.environments:
+            return prefix
+        is_possible = is_named or "/envs/" in prefix or self.has_lost_track
+        if is_possible and _LIKE_AN_ENVIRONMENT.search(prefix):
+            return self.environment_at(prefix)
+        return None
+
+    def _has_program(self, prefix: str, name: str) -> bool:
+        environment, stated = self.environments[prefix], _VERSIONED.fullmatch(name)
+        if stated and not any(_is_series(python, stated[1]) for python in environment.base.pythons):
+            return False
+        return environment.has_pip or not name.startswith("pip")
+
+    def _system_environment(self, name: str) -> str:
+        stated = _VERSIONED.fullmatch(name)
+        if stated:
+            return self.python_named(stated[1])
+        if self.assumed != SYSTEM:
+            self._widen(self.assumed, self.base_of(SYSTEM).pythons)
+            return self.assumed
+        if self.has_lost_track and not self.base_of(SYSTEM).has_python:
+            self._widen(SYSTEM, tables.likely_pythons())
+        # Debian's pip runs on whatever `python3` is.
+        return self.links.get(name, self.links.get("python3", SYSTEM))
+
+    def _widen(self, prefix: str, pythons: tuple[str, ...]) -> None:
+        base = self.base_of(prefix)
+        self.change_base(prefix, replace(base, pythons=tuple(dict.fromkeys([*base.pythons, *pythons]))))
+
+    def python_named(self, version: str) -> str:
+        """Return the prefix of `python3.11`. Where the image's Python was only a guess, this settles it."""
+        base = self.base_of(SYSTEM)
+        if len(base.pythons) > 1:
+            self.change_base(SYSTEM, replace(base, pythons=(version,)))
+        if len(base.pythons) > 1 or _is_series(base.pythons[0], version):
+            return SYSTEM
+        prefix = f"python{version}"
+        if prefix not in self.environments:
+            other = replace(base, pythons=(version,), packages=(), is_managed=False, has_new_pip=False)
+            other = replace(other, may_hold=base.may_hold | {"pip", "setuptools", "wheel"})
+            self.environments[prefix] = Environment(other, unknowns=self.environments[SYSTEM].unknowns)
+        return prefix
+
+    def add_install(self, prefix: str, install: Install) -> None:
+        """Add an install to an environment."""
+        install = replace(install, lacks=self.lacks)
         environment = self.environments[prefix]
-        self.environments[prefix] = replace(environment, installs=(*environment.installs, install))
+        brings_pip = any(line.name == "pip" for line in (*install.lines, *install.preferred))
+        self.environments[prefix] = replace(
+            environment, installs=(*environment.installs, install), has_pip=environment.has_pip or brings_pip
+        )
+        self.settled = dict(self.environments)
+
+    # The result
 
     def builds(self, title: str) -> list[Build]:
         """Return a Build for the environment that runs the job, and then one for each other that is used."""
-        in_use = [prefix for prefix, environment in self.environments.items() if environment.installs]
-        main = self.used if self.used in in_use or not in_use else in_use[-1]
-        if not self.start.scripts and in_use:
-            main = max(
-                in_use, key=lambda prefix: sum(len(i.lines) for i in self.environments[prefix].installs)
-            )
-        builds = []
-        is_open = self.is_open or (len(in_use) > 1 and main != self.used)
-        for prefix in dict.fromkeys([main, *in_use]):
-            environment = self.environments[prefix]
-            builds.append(Build(title, environment.base, list(environment.installs), is_stage=True))
-        builds[0] = replace(
-            builds[0],
-            start=self.start,
-            outcomes=self.outcomes,
-            unknowns=[Unknown(Place(title, 1), "something that could not be followed")] if is_open else [],
+        in_use = [prefix for prefix, each in self.environments.items() if each.installs or each.conditional]
+        main = self._started_in(in_use)
+        builds = {prefix: self._build(title, prefix) for prefix in in_use}
+        if main is None:
+            main = max(builds, key=lambda prefix: len(builds[prefix].lines), default=SYSTEM)
+            if len(builds) > 1:
+                what = "which of its environments runs the job"
+                builds[main].unknowns.append(Unknown(Place(title, 1), what, frozenset()))
+        first = builds.pop(main, None) or self._build(title, main)
+        first = replace(first, start=self.start, outcomes=self.outcomes, read=self.read, is_stage=False)
+        return [first, *builds.values()]
+
+    def _started_in(self, in_use: list[str]) -> str | None:
+        if self.start.environment is None:
+            return None
+        environment = self.environments[self.start.environment]
+        is_exact = environment.base.is_complete and not environment.unknowns
+        if is_exact or self.start.environment in in_use:
+            return self.start.environment
+        return None  # it may have been activated in a way that was not seen
+
+    def _build(self, title: str, prefix: str) -> Build:
+        environment = self.environments[prefix]
+        return Build(
+            title,
+            environment.base,
+            installs=list(environment.installs),
+            conditional=list(environment.conditional),
+            unknowns=list(environment.unknowns),
             lacks=self.lacks,
-            is_stage=False,
+            is_stage=True,
         )
-        return builds
+
+
+def activate(prefix: str, variables: dict[str, str]) -> None:
+    """Do what a virtual environment's `activate` does."""
+    variables["VIRTUAL_ENV"] = prefix
+    variables["PATH"] = f"{prefix}/bin:{variables.get('PATH', '')}"[:LONGEST_VALUE]
+
+
+def _is_series(python: str, series: str) -> bool:
+    return f"{python}.".startswith(f"{series}.")

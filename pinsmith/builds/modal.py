@@ -4,26 +4,44 @@ from __future__ import annotations
 
 import ast
 import os
+import posixpath
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pinsmith.base import versions
-from pinsmith.builds import docker, installs, projects, tables
+from pinsmith.builds import docker, faults, tables
+from pinsmith.builds.arguments import Argument
 from pinsmith.builds.commands import Shell
-from pinsmith.builds.files import Files
-from pinsmith.builds.lines import Collector
+from pinsmith.builds.files import File, Files, State
+from pinsmith.builds.installs import Collector
 from pinsmith.builds.machine import SYSTEM, Machine
-from pinsmith.builds.model import Base, Build, Start
+from pinsmith.builds.model import ANY_PACKAGE, Base, Build
 from pinsmith.builds.values import Values, keywords_of, last_name
-from pinsmith.requirements import pip_arguments, setup_files, shell
-from pinsmith.requirements.pip_arguments import POSITIONAL, Argument
+from pinsmith.checks.finding import Finding
+from pinsmith.image.snapshot import Package
+from pinsmith.requirements import setup_files, shell
 from pinsmith.requirements.place import Place
-from pinsmith.requirements.shell_words import UNKNOWN, Word
+from pinsmith.requirements.shell import ShellCommand, Word
+from pinsmith.requirements.shell_words import UNKNOWN
 
 MOST_CALLS = 200  # in one image
 _REMOTE = ("function", "cls")
-_PIP_KEYWORDS = ("index_url", "extra_index_url", "find_links", "pre")
-_NO_PACKAGES = ("workdir", "entrypoint", "cmd", "shell", "imports", "run_function")
+_WEB_DECORATORS = ("fastapi_endpoint", "web_endpoint")
+_NO_PACKAGES = ("entrypoint", "cmd", "shell", "run_function")
+_COPIES = "/.modal"  # Modal copies only the files that a step names
+_INTO_THE_IMAGE = {"UV_PROJECT_ENVIRONMENT": "/usr/local", "POETRY_VIRTUALENVS_CREATE": "false"}
+# A keyword of a step -> the option of its installer.
+_OPTIONS = {
+    "index_url": "--index-url",
+    "extra_index_url": "--extra-index-url",
+    "find_links": "--find-links",
+    "groups": "--group",
+    "extras": "--extra",
+    "with_": "--with",
+    "without": "--without",
+    "only": "--only",
+}
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -44,8 +62,10 @@ def builds_of(path: str, text: str) -> list[Build]:
         build = _Image(path, values).build(image)
         own = [_lines_of(definition) for definition, _ in functions]
         foreign = [lines for lines in everywhere if lines not in own] + _guarded_imports(tree, image, values)
-        modules = {*tables.builds().table("modal").texts("modules")}
-        build.start = Start([path], running_lines=own, foreign_lines=foreign, modules=modules)
+        build.start = replace(build.start, scripts=[path], running_lines=own, foreign_lines=foreign)
+        build.start.modules.update(tables.modal().modules)
+        for definition, _ in functions:
+            build.start.imports += [("fastapi", Place(path, line)) for line in _web_endpoints(definition)]
         gpus = {tuple(values.texts(keywords_of(decorator).get("gpu"))) for _, decorator in functions} - {()}
         if len(gpus) == 1:
             build.gpu = gpus.pop()[0].partition(":")[0].rstrip("!+")
@@ -67,6 +87,12 @@ def _decorated(tree: ast.Module, names: tuple[str, ...]) -> Iterator[tuple[_Defi
                     yield statement, decorator
 
 
+def _web_endpoints(definition: _Definition) -> list[int]:
+    """Return the line of each decorator that makes Modal import fastapi."""
+    calls = [node for node in ast.walk(definition) if isinstance(node, ast.Call)]
+    return [call.lineno for call in calls if last_name(call.func) in _WEB_DECORATORS]
+
+
 def _lines_of(node: ast.stmt) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
@@ -86,39 +112,34 @@ def _guarded_imports(tree: ast.Module, image: ast.expr | None, values: Values) -
         if isinstance(statement, ast.If):
             lines.append(_lines_of(statement))
         elif isinstance(statement, ast.With):
-            function = getattr(statement.items[0].context_expr, "func", None)
-            is_imports = isinstance(function, ast.Attribute) and function.attr == "imports"
-            if (
-                is_imports
-                and isinstance(function, ast.Attribute)
-                and values.followed(function.value) is not image
-            ):
-                lines.append(_lines_of(statement))
+            match statement.items[0].context_expr:
+                case ast.Call(func=ast.Attribute(attr="imports", value=owner)):
+                    if values.followed(owner) is not image:
+                        lines.append(_lines_of(statement))
     return lines
 
 
-@dataclass
 class _Image:
     """Follows one chain of calls, such as `Image.debian_slim().pip_install("trl")`."""
 
-    path: str
-    values: Values
-
-    def __post_init__(self) -> None:
-        self._folder = os.path.dirname(self.path) or "."
+    def __init__(self, path: str, values: Values) -> None:
+        self._path, self._values = path, values
+        # A local path starts at the folder that `modal run` is typed in.
+        self._local = Files.local(os.path.dirname(path) or ".", is_rough=True)
         self._env: dict[str, str] = {}
-        self._machine = self._on(Base("an image that pinsmith cannot follow", tables.likely_pythons()))
+        self._has_mounts = False  # files that are added only when a container starts
+        self._start_from(Base("an image that pinsmith cannot follow", tables.likely_pythons()))
 
     def build(self, image: ast.expr | None) -> Build:
         calls = self._chain(image)
         if image is None:
-            self._debian_slim(None)
+            self._start_from_debian(tables.likely_pythons())
         for call in calls:
             self._follow(call)
-        build = self._machine.builds(self.path)[0]
+        build = self._machine.builds(self._path)[0]
         build.base = replace(build.base, platform="modal")
         build.env = {name: value for name, value in self._env.items() if UNKNOWN not in value}
-        build.python_place = self._place(calls[0]) if calls else Place(self.path, 1)
+        build.python_place = self._place(calls[0]) if calls else Place(self._path, 1)
         build.python_edit = 'give the image Python "{python}"'
         return build
 
@@ -126,106 +147,249 @@ class _Image:
         calls: list[ast.Call] = []
         while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and len(calls) < MOST_CALLS:
             calls.insert(0, node)
-            node = self.values.followed(node.func.value)
+            node = self._values.followed(node.func.value)
         return calls
-
-    def _place(self, call: ast.Call) -> Place:
-        return Place(self.path, call.func.end_lineno or call.lineno)
-
-    def _on(self, base: Base) -> Machine:
-        machine = Machine.on(base, Files.mounted(self._folder))
-        machine.files.is_complete = False  # a path starts at the folder that `modal run` is typed in
-        return machine
 
     def _follow(self, call: ast.Call) -> None:
         name = last_name(call.func)
-        followers: dict[str, Callable[[ast.Call], None]] = {
+        steps: dict[str, Callable[[ast.Call], None]] = {
             "debian_slim": self._debian_slim,
+            "micromamba": self._micromamba,
             "from_registry": self._from_registry,
             "from_dockerfile": self._from_dockerfile,
-            "apt_install": lambda call: self._machine.add_system_packages(self._arguments(call)),
+            "apt_install": self._apt_install,
+            "micromamba_install": self._micromamba_install,
             "pip_install": self._pip_install,
             "uv_pip_install": self._pip_install,
-            "pip_install_from_requirements": self._pip_install,
-            "pip_install_from_pyproject": self._install_project,
-            "uv_sync": self._install_project,
+            "pip_install_from_requirements": self._pip_install_from_requirements,
+            "pip_install_from_pyproject": self._pip_install_from_pyproject,
+            "uv_sync": self._uv_sync,
+            "poetry_install_from_file": self._poetry_install,
             "run_commands": self._run_commands,
-            "env": lambda call: self._env.update(self.values.table(call.args[0] if call.args else None)),
+            "env": self._set_variables,
+            "workdir": self._workdir,
         }
-        if name in followers:
-            followers[name](call)
-        elif name not in _NO_PACKAGES and not name.startswith(("add_local_", "copy_local_")):
+        if name.startswith(("add_local_", "copy_local_")):
+            self._add_local(call)
+        elif name in steps or name in _NO_PACKAGES:
+            self._refuse_after_mounts(call)
+            steps.get(name, lambda _: None)(call)
+        else:
             self._machine.lose_track(self._place(call), f"{name}(), which is not followed")
 
-    def _arguments(self, call: ast.Call) -> list[str]:
-        return [text for argument in call.args for text in self.values.texts(argument)]
+    # Arguments
 
-    def _python(self, node: ast.expr | None) -> tuple[str, ...]:
-        texts = self.values.texts(node)
-        return tuple(text for text in texts[:1] if text.startswith("3.") and versions.version(text))
+    def _place(self, call: ast.Call) -> Place:
+        return Place(self._path, call.func.end_lineno or call.lineno)
 
-    def _debian_slim(self, call: ast.Call | None) -> None:
+    def _argument(self, call: ast.Call, keyword: str, position: int | None = None) -> ast.expr | None:
+        if position is not None and position < len(call.args):
+            return call.args[position]
+        return keywords_of(call).get(keyword)
+
+    def _text(self, call: ast.Call, keyword: str, position: int | None = None) -> str:
+        return "".join(self._values.texts(self._argument(call, keyword, position))[:1])
+
+    def _words(self, nodes: list[ast.expr]) -> list[Word]:
+        located = [each for node in nodes for each in self._values.located(node)]
+        return [Word(text, Place(self._path, line)) for text, line in located]
+
+    def _refuse(self, call: ast.Call, what: str, fix: str) -> None:
+        why = "Modal refuses the image."
+        finding = faults.error(faults.MODAL_SETTING, "modal", self._place(call), what, fix, why)
+        self._machine.outcomes.append(finding)
+
+    # Where it starts
+
+    def _start_from(self, base: Base) -> None:
+        base = replace(base, lacks=base.lacks - {"python", "python3", "pip"}, is_managed=False)
+        self._machine = Machine.on(base, Files(self._local.context, is_rough=True))
+
+    def _start_from_debian(self, pythons: tuple[str, ...]) -> None:
+        recipe = tables.modal()
+        base = tables.base_of(recipe.image.format(python=pythons[0]))
+        known = {package.name for package in base.packages}
+        more = tuple(Package(name, "") for name in recipe.packages if name not in known)
+        base = replace(base, title="Modal's debian_slim", packages=base.packages + more, is_image=False)
+        self._start_from(replace(base, pythons=pythons))
+        self._machine.add_system_packages(recipe.system_packages)
+
+    def _pythons(self, call: ast.Call, keyword: str, position: int | None = None) -> tuple[str, ...]:
+        text = self._text(call, keyword, position)
+        is_version = re.fullmatch(r"3\.([6-9]|\d\d)(\.\d+)?", text) and versions.version(text)
+        return (text,) if is_version else ()
+
+    def _refuse_number(self, call: ast.Call, keyword: str, position: int | None = None) -> None:
+        node = self._argument(call, keyword, position)
+        value = self._values.followed(node) if node else None
+        if isinstance(value, ast.Constant) and isinstance(value.value, float):
+            self._refuse(call, f"{keyword} is a number", "put it in quotes")
+
+    def _debian_slim(self, call: ast.Call) -> None:
         """Without a version, it gets the Python that `modal run` is started with."""
-        recipe = tables.builds().table("modal")
-        stated = call and (keywords_of(call).get("python_version") or next(iter(call.args), None))
-        pythons = self._python(stated) or tables.likely_pythons()
-        base = tables.base_of(recipe.text("image").format(python=pythons[0]))
-        self._machine = self._on(replace(base, title="Modal's debian_slim", pythons=pythons, is_image=False))
-        self._machine.add_system_packages(recipe.texts("system_packages"))
+        self._start_from_debian(self._pythons(call, "python_version", 0) or tables.likely_pythons())
+        self._refuse_number(call, "python_version", 0)
+
+    def _micromamba(self, call: ast.Call) -> None:
+        pythons = self._pythons(call, "python_version", 0) or tables.likely_pythons()
+        self._start_from(Base("Modal's micromamba", pythons, may_hold=ANY_PACKAGE))
+        self._refuse_number(call, "python_version", 0)
 
     def _from_registry(self, call: ast.Call) -> None:
-        image = (self._arguments(call) or self.values.texts(keywords_of(call).get("tag")) or [UNKNOWN])[0]
+        image = self._text(call, "tag", 0) or UNKNOWN
         base = tables.base_of("an image that only a run can tell" if UNKNOWN in image else image)
-        added = self._python(keywords_of(call).get("add_python"))
-        base = replace(base, pythons=added or base.pythons, is_managed=False, is_image=not added)
-        self._machine = self._on(base)
+        added = self._pythons(call, "add_python")
+        if added:
+            base = replace(base, pythons=added, is_image=False, has_python=True)
+            base = replace(base, packages=base.packages or (Package("pip", ""),))
+        self._start_from(base)
+        self._refuse_number(call, "add_python")
         if "setup_dockerfile_commands" in keywords_of(call):
             self._machine.lose_track(self._place(call), "setup_dockerfile_commands, which are not followed")
 
     def _from_dockerfile(self, call: ast.Call) -> None:
-        here = self._machine.files.find((self._arguments(call) or [UNKNOWN])[0])
-        if here and os.path.isfile(here):
-            self._machine = docker.Reader(here, self._folder, {}).read().machine
-        else:
-            self._machine.lose_track(self._place(call), "a Dockerfile that is not among the project's files")
+        file = self._local.look_for_input(self._text(call, "path", 0) or UNKNOWN)
+        if not file.is_readable or keywords_of(call).keys() & {"add_python", "context_dir"}:
+            self._machine.lose_track(self._place(call), "a Dockerfile that is not followed")
+            return
+        arguments = self._values.table(keywords_of(call).get("build_args"))
+        stage = docker.Reader(file.here, self._local.context, arguments).read()
+        self._machine, self._env = stage.machine, stage.env
+
+    # Steps
+
+    def _set_variables(self, call: ast.Call) -> None:
+        self._env |= self._values.table(self._argument(call, "vars", 0))
+
+    def _workdir(self, call: ast.Call) -> None:
+        files = self._machine.files
+        files.folder = files.absolute(self._text(call, "path", 0))
+
+    def _add_local(self, call: ast.Call) -> None:
+        name, start = last_name(call.func), self._machine.start
+        if name.startswith("add_local_") and not self._text(call, "copy"):
+            self._has_mounts = True
+        elif self._text(call, "copy") != UNKNOWN:
+            self._refuse_after_mounts(call)
+        if name == "add_local_python_source":
+            start.modules.update(word.text.partition(".")[0] for word in self._words(call.args))
+            return
+        target = self._text(call, "remote_path", 1) or UNKNOWN
+        start.possible_modules.add(posixpath.basename(target).removesuffix(".py"))
+        file = self._local.look_for_input(self._text(call, "local_path", 0) or UNKNOWN)
+        if file.is_readable:
+            self._machine.files.put(file, os.path.basename(file.here), target)
+        elif file.here:
+            self._machine.files.add_tree(self._local, os.path.abspath(file.here), target)
+
+    def _refuse_after_mounts(self, call: ast.Call) -> None:
+        if self._has_mounts:
+            what = f"{last_name(call.func)}() comes after an add_local_*() without copy=True"
+            self._refuse(call, what, "put the add_local_*() last, or give it copy=True")
+            self._has_mounts = False  # it is reported once
+
+    def _variables(self, call: ast.Call) -> dict[str, str]:
+        """Return the variables of one step. A secret may be any of them."""
+        variables = self._env | self._values.table(keywords_of(call).get("env"))
+        stated = keywords_of(call).keys()
+        if "secrets" in stated or ("env" in stated and variables == self._env):
+            variables |= dict.fromkeys(["PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"], UNKNOWN)
+        return variables
+
+    def _run(self, call: ast.Call, start: str, words: list[Word]) -> None:
+        """Read the command that a step stands for."""
+        place, options = self._place(call), []
+        for keyword, option in _OPTIONS.items():
+            options += [f"{option}={text}" for text in self._values.texts(keywords_of(call).get(keyword))]
+        if self._text(call, "pre"):
+            options.append("--pre")
+        options += self._text(call, "extra_options").split()
+        if any(keyword.arg is None for keyword in call.keywords):
+            options.append(f"--{UNKNOWN}")
+        command = [*(Word(text, place) for text in start.split()), *words]
+        command += [Word(text, place) for text in options]
+        Shell(self._machine, self._variables(call) | _INTO_THE_IMAGE).run([ShellCommand(tuple(command))])
+
+    def _copied_alone(self, path: str, folder: str) -> str:
+        """Put a local file into an empty folder of the image, and return its path there."""
+        files, file = self._machine.files, self._local.look_for_input(path)
+        name = posixpath.basename(path).replace(UNKNOWN, "...")
+        files.remove(folder)
+        files.put(file if file.is_readable else File(State.CHANGED), name, f"{folder}/")
+        return f"{folder}/{name}"
+
+    def _apt_install(self, call: ast.Call) -> None:
+        self._run(call, "apt-get install", self._words(call.args))
+
+    def _micromamba_install(self, call: ast.Call) -> None:
+        words = self._words(call.args)
+        if "spec_file" in keywords_of(call):
+            path = self._copied_alone(self._text(call, "spec_file"), _COPIES)
+            words.append(Word(f"--file={path}", self._place(call)))
+        self._run(call, "micromamba install", words)
 
     def _pip_install(self, call: ast.Call) -> None:
-        place, name, keywords = self._place(call), last_name(call.func), keywords_of(call)
-        option = "requirement" if name.endswith("requirements") else POSITIONAL
-        arguments = [
-            Argument(option, Word(text, Place(self.path, line)))
-            for node in call.args
-            for text, line in self.values.located(node)
-        ]
-        for keyword in (*_PIP_KEYWORDS, "requirements"):
-            option = keyword.replace("_", "-").replace("requirements", "requirement")
-            arguments += [
-                Argument(option, Word(text, place)) for text in self.values.texts(keywords.get(keyword))
-            ]
-        more = " ".join(self.values.texts(keywords.get("extra_options"))).split()
-        arguments += pip_arguments.arguments_in(Word(text, place) for text in more)
-        is_uv, collector = name.startswith("uv"), Collector(self._machine.files)
-        install = installs.read(
-            [*installs.from_variables(self._env, is_uv, place), *arguments], is_uv, place, collector
-        )
-        self._machine.add_install(SYSTEM, replace(install, variables=frozenset(self._env)), collector)
+        words = sorted(self._words(call.args))  # as Modal does
+        start = "uv pip install --system" if last_name(call.func).startswith("uv") else "pip install"
+        self._install(call, start, words, self._values.texts(keywords_of(call).get("requirements")))
 
-    def _install_project(self, call: ast.Call) -> None:
-        collector, place = Collector(self._machine.files), self._place(call)
-        path = (self._arguments(call) or ["."])[0].removesuffix("pyproject.toml") or "."
-        folder = self._machine.files.find(path)
-        if folder:
-            projects.collect(folder, collector)
-        if not collector.lines or call.keywords or len(call.args) > 1:
+    def _pip_install_from_requirements(self, call: ast.Call) -> None:
+        links = [Word(f"--find-links={word.text}", word.place) for word in self._words(call.args[1:])]
+        self._install(call, "pip install", links, [self._text(call, "requirements_txt", 0) or UNKNOWN])
+
+    def _install(self, call: ast.Call, start: str, words: list[Word], lists: list[str]) -> None:
+        outcomes = self._machine.outcomes
+        count = len(outcomes)
+        for number, path in enumerate(lists):
+            words.append(
+                Word(f"--requirement={self._copied_alone(path, f'{_COPIES}/{number}')}", self._place(call))
+            )
+        self._run(call, start, words)
+        for position, outcome in enumerate(outcomes[count:], count):
+            if (
+                isinstance(outcome, Finding)
+                and outcome.id == faults.MISSING_FILE
+                and outcome.file != self._path
+            ):
+                fix = "list those packages in this file, since Modal copies no other"
+                outcomes[position] = replace(outcome, fix=fix)
+
+    def _pip_install_from_pyproject(self, call: ast.Call) -> None:
+        place, file = self._place(call), self._local.look_for_input(self._text(call, "pyproject_toml", 0))
+        collector = Collector(self._machine, SYSTEM, place, self._variables(call))
+        for keyword in ("index_url", "extra_index_url", "find_links"):
+            for text in self._values.texts(keywords_of(call).get(keyword)):
+                collector.add_arguments([Argument(_OPTIONS[keyword][2:], Word(text, place))])
+        extras = self._values.texts(self._argument(call, "optional_dependencies", 1))
+        if file.is_readable:
+            collector.add_project_file(file.here, tuple(extras))
+            collector.pythons.clear()  # the project itself is not installed
+        if not file.is_readable or UNKNOWN in extras or "secrets" in keywords_of(call):
             collector.skip(place, "a project, or extras of it, that cannot be read")
-        self._machine.add_install(SYSTEM, installs.of(collector, place, is_uv=True), collector)
+        collector.finish()
+
+    def _uv_sync(self, call: ast.Call) -> None:
+        folder = self._text(call, "uv_project_dir", 0) or "."
+        has_lock = self._copy_project(f"{folder}/pyproject.toml", f"{folder}/uv.lock")
+        is_frozen = has_lock and ("frozen" not in keywords_of(call) or self._text(call, "frozen") == "True")
+        self._run(call, f"uv sync --project={_COPIES}" + " --frozen" * is_frozen, [])
+
+    def _poetry_install(self, call: ast.Call) -> None:
+        pyproject = self._text(call, "poetry_pyproject_toml", 0)
+        lock = self._text(call, "poetry_lockfile", 1) or posixpath.join(
+            posixpath.dirname(pyproject), "poetry.lock"
+        )
+        self._copy_project(pyproject, UNKNOWN if self._text(call, "ignore_lockfile") else lock)
+        self._run(call, f"poetry install --directory={_COPIES}", [])
+
+    def _copy_project(self, pyproject: str, lock: str) -> bool:
+        """Return whether it has a lock."""
+        self._copied_alone(pyproject, _COPIES)
+        file = self._local.look_for_input(lock)
+        if file.is_readable:
+            self._machine.files.put(file, posixpath.basename(lock), f"{_COPIES}/")
+        return file.is_readable
 
     def _run_commands(self, call: ast.Call) -> None:
-        for node in call.args:
-            for text, line in self.values.located(node):
-                self._run_text(text, Place(self.path, line))
-
-    def _run_text(self, text: str, place: Place) -> None:
-        variables, folder = dict(self._env), self._machine.files.folder
-        Shell(self._machine, variables).run(shell.commands(text, lambda _: place, variables))
-        self._machine.files.folder = folder
+        for word in self._words(call.args):
+            Shell(self._machine, self._variables(call)).run_text(word.text, shell.rows_at(word.place))

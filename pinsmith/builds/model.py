@@ -13,9 +13,11 @@ from packaging.requirements import Requirement as ParsedRequirement
 from pinsmith.base import ranges, versions
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.image.snapshot import Package
+from pinsmith.knowledge.job import Program
 from pinsmith.requirements.place import Place
 
 EVERYTHING = "*"  # in a set of package names
+ANY_PACKAGE = frozenset([EVERYTHING])
 
 
 class LineKind(Enum):
@@ -34,7 +36,15 @@ class Line:
     text: str
     place: Place
     kind: LineKind = LineKind.WRITTEN
-    has_hash: bool = False
+    hashes: tuple[str, ...] = ()
+    is_editable: bool = False
+    is_name_guessed: bool = False  # only a build tells the name of what lies at its URL
+    lost_range: str = ""  # `>=1.2` without quotes, which the shell takes for a redirect
+
+    @property
+    def has_hash(self) -> bool:
+        """Whether it gives a hash."""
+        return bool(self.hashes)
 
     @property
     def name(self) -> str:
@@ -70,13 +80,14 @@ class Install:
     is_uv: bool = False  # uv or Poetry
     is_conda: bool = False  # its lines are conda's namesakes: PyPI's wheels and metadata do not bind them
     index_options: tuple[tuple[str, str], ...] = ()  # by pip's long names
+    index_places: tuple[Place, ...] = ()  # where each of them is given
     uv_flags: tuple[str, ...] = ()  # those that only uv has, and that change its answer
     upgraded: frozenset[str] = frozenset()  # their installed versions do not count
     unisolated: frozenset[str] = frozenset()  # built with `--no-build-isolation`
     no_deps: bool = False
     ignores_python: bool = False  # `--ignore-requires-python`
     allows_conflicts: bool = False  # pip's legacy resolver: a conflict does not stop it
-    requires_hashes: bool = False  # it stops at a dependency that no line lists with a hash
+    requires_hashes: bool = False  # it stops at a package that it must fetch, and that has no hash
     lacks: frozenset[str] = frozenset()  # the tools that are known not to be there as it runs
     variables: frozenset[str] = frozenset()  # the names of those that are set
     has_unknown_index: bool = False  # it may find packages where pinsmith cannot look
@@ -84,9 +95,13 @@ class Install:
     may_fail: bool = False  # the build goes on without it
     file: str = ""  # the requirements file that a new line belongs in; without one, it goes in the command
 
+    def upgrades(self, name: str) -> bool:
+        """Return whether it passes over the installed release of a package."""
+        return not self.upgraded.isdisjoint([name, EVERYTHING])
+
     def decides(self, name: str) -> bool:
         """Return whether a package gets the same release, whichever one was there before."""
-        if not self.upgraded.isdisjoint([name, EVERYTHING]):
+        if self.upgrades(name):
             return True
         for line in (*self.lines, *self.preferred):
             if line.name == name and (line.parsed.url or ranges.has_cap(line.parsed.specifier)):
@@ -109,6 +124,19 @@ class Base:
     is_image: bool = False  # its pip may be an old one
     platform: str = ""
     env: tuple[tuple[str, str], ...] = ()
+    folder: str = "/"  # its WORKDIR
+    has_python: bool = True  # otherwise `pythons` is what its system's installer would bring
+    has_new_pip: bool = False  # 24.1 or newer
+    has_unknown_settings: bool = False  # it may name indexes of its own
+    pins_file: str = ""  # the constraints that its PIP_CONSTRAINT names
+    pinned: frozenset[str] = frozenset()  # packages that this file is known to hold
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        """The folders that may hold the `bin/python` of its own Python."""
+        if self.is_complete:
+            return ("/usr", "/usr/local")
+        return ("/usr", "/usr/local", "/opt/conda")
 
 
 @dataclass(frozen=True)
@@ -117,18 +145,33 @@ class Unknown:
 
     place: Place
     what: str  # such as "make, which is not run"
-    replaces: frozenset[str] = frozenset([EVERYTHING])  # it may also have changed or removed these
+    replaces: frozenset[str] = ANY_PACKAGE  # it may also have changed or removed these
     position: int = 0  # how many of the environment's installs came before it
+    is_install: bool = False  # it is meant to install something, unlike `make`
+    is_listed: bool = False  # what it asks for is among the Build's conditional installs
 
     def __str__(self) -> str:
         return f"{self.place}: {self.what}"
+
+
+@dataclass(frozen=True)
+class Started:
+    """One Python program that a command starts."""
+
+    program: Program
+    place: Place
+    is_certain: bool  # it runs every time
+    interpreter: str  # such as `python3.11`, `torchrun` or `/venv/bin/python`
+    environment: str  # the one that the commands have activated for it, if any
 
 
 @dataclass
 class Start:
     """The code that is started in the image."""
 
-    scripts: list[str] = field(default_factory=list)  # those that are started
+    programs: list[Started] = field(default_factory=list)  # all of them, in order
+    scripts: list[str] = field(default_factory=list)  # the files of those that surely run in this environment
+    environment: str | None = None  # its prefix. None if nothing is seen to start
     folder: str = ""  # if no start is known, any script in this folder may be
     left_out: set[str] = field(default_factory=set)  # scripts in that folder that have another image
     imports: list[tuple[str, Place]] = field(default_factory=list)  # what starts the scripts, such as uvicorn
@@ -146,6 +189,7 @@ class Build:
     title: str  # the file that describes it
     base: Base
     installs: list[Install] = field(default_factory=list)
+    conditional: list[Install] = field(default_factory=list)  # on some runs only. Each is an Unknown too
     start: Start = field(default_factory=Start)
     outcomes: list[Finding | Skipped] = field(default_factory=list)  # what the files alone tell
     unknowns: list[Unknown] = field(default_factory=list)  # while there is one, no package is surely absent
@@ -153,6 +197,7 @@ class Build:
     python_edit: str = "use Python {python}"  # how to choose another
     lacks: frozenset[str] = frozenset()  # the tools that are known not to be there at the end
     env: dict[str, str] = field(default_factory=dict)
+    read: set[str] = field(default_factory=set)  # the project's files that its commands read
     gpu: str = ""
     is_stage: bool = False  # only a part of it is copied into the image
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pinsmith.base import versions
 from pinsmith.builds.model import EVERYTHING, Base
@@ -19,15 +19,107 @@ _REGISTRY = re.compile(r"^((index\.)?docker\.io/|public\.ecr\.aws/docker/|mirror
 _LONGEST_IMAGE = 300
 
 
+class Commands(NamedTuple):
+    """What commands can reach. builds.toml explains each key."""
+
+    harmless: tuple[str, ...]
+    change_files: tuple[str, ...]
+    add_files: tuple[str, ...]
+    add_packages: tuple[str, ...]
+    system_installers: tuple[str, ...]
+    condas: tuple[str, ...]
+    harmless_scripts: str
+    python_libraries: str
+    conda_leftover: str
+
+
+class Sdk(NamedTuple):
+    """What a Space installs for its SDK."""
+
+    extras: str
+    beside: tuple[str, ...]
+    beside_versions: dict[str, tuple[str, ...]]  # a range of the SDK -> more lines
+
+
+class SpaceRecipe(NamedTuple):
+    """How Hugging Face builds a Space."""
+
+    image: str
+    pythons: tuple[str, ...]
+    system_packages: tuple[str, ...]
+    first: tuple[str, ...]
+    zerogpu_flavour: str
+    zerogpu: tuple[str, ...]
+    zerogpu_torch: tuple[str, ...]
+    colours: tuple[str, ...]
+    longest_description: int
+    sdks: dict[str, Sdk]
+
+
+class ModalRecipe(NamedTuple):
+    """What Modal's default image holds."""
+
+    image: str
+    system_packages: tuple[str, ...]
+    packages: tuple[str, ...]
+    modules: tuple[str, ...]
+
+
 @cache
-def builds() -> toml.Table:
-    """Return the table of platforms, commands, tools and source builds."""
+def _builds() -> toml.Table:
     return toml.table_named("builds")
 
 
 @cache
 def _bases() -> toml.Table:
     return toml.table_named("bases")
+
+
+@cache
+def commands() -> Commands:
+    """Return the table of commands."""
+    table = _builds()
+    return Commands(
+        harmless=table.texts("harmless"),
+        change_files=table.texts("change_files"),
+        add_files=table.texts("add_files"),
+        add_packages=table.texts("add_packages"),
+        system_installers=table.texts("system_installers"),
+        condas=table.texts("condas"),
+        harmless_scripts=table.required("harmless_scripts"),
+        python_libraries=table.required("python_libraries"),
+        conda_leftover=table.required("conda_leftover"),
+    )
+
+
+@cache
+def space() -> SpaceRecipe:
+    """Return the recipe of a Space."""
+    table, sdks = _builds().table("space"), {}
+    for name, row in table.table("sdks").tables():
+        by_range = row.table("beside_versions")
+        more = {wanted: by_range.texts(wanted) for wanted in by_range.data}
+        sdks[name] = Sdk(row.text("extras"), row.texts("beside"), more)
+    return SpaceRecipe(
+        image=table.required("image"),
+        pythons=table.texts("pythons"),
+        system_packages=table.texts("system_packages"),
+        first=table.texts("first"),
+        zerogpu_flavour=table.required("zerogpu_flavour"),
+        zerogpu=table.texts("zerogpu"),
+        zerogpu_torch=table.texts("zerogpu_torch"),
+        colours=table.texts("colours"),
+        longest_description=table.get("longest_description", int, 0),
+        sdks=sdks,
+    )
+
+
+def modal() -> ModalRecipe:
+    """Return the recipe of Modal's default image."""
+    row = _builds().table("modal")
+    return ModalRecipe(
+        row.required("image"), row.texts("system_packages"), row.texts("packages"), row.texts("modules")
+    )
 
 
 def likely_pythons(wanted: Iterable[str] = ()) -> tuple[str, ...]:
@@ -54,24 +146,31 @@ def base_of(image: str) -> Base:
     name = _REGISTRY.sub("", image[:_LONGEST_IMAGE].partition("@")[0].lower())
     if ":" not in name.rpartition("/")[2]:
         name += ":latest"
-    facts: dict[str, Any] = {}
-    for row in _bases().rows("base"):
-        match = re.fullmatch(row.required("image"), name)
+    row = toml.Table({}, "bases.toml")
+    for each in _bases().rows("base"):
+        match = re.fullmatch(each.required("image"), name)
         if match:
-            facts |= {key: _filled(value, match) for key, value in row.data.items() if key != "image"}
-    packages = [*map(_package, facts.get("packages", ())), *_torch_family(facts.get("torch", ""))]
+            row.data |= {key: _filled(value, match) for key, value in each.data.items() if key != "image"}
+    packages = [*map(_package, row.texts("packages")), *_torch_family(row.text("torch"))]
+    env = _texts_by_key(row.table("env"))
     return Base(
         title=image.partition("@")[0],
-        pythons=tuple(facts.get("pythons", ())) or likely_pythons(),
-        packages=tuple(packages),
-        is_complete=facts.get("complete", False),
-        may_hold=frozenset(facts.get("may_hold", [EVERYTHING])),
-        lacks=frozenset(facts.get("lacks", ())),
-        glibc=facts.get("glibc", ""),
-        is_managed=facts.get("managed", False),
+        pythons=row.texts("pythons") or likely_pythons(),
+        packages=tuple(package for package in packages if package.name not in row.texts("without")),
+        is_complete=row.flag("complete"),
+        may_hold=frozenset(row.get("may_hold", list, [EVERYTHING])),
+        lacks=frozenset(row.texts("lacks")),
+        glibc=row.text("glibc"),
+        is_managed=row.flag("managed"),
         is_image=True,
-        platform=facts.get("platform", ""),
-        env=tuple(facts.get("env", {}).items()),
+        platform=row.text("platform"),
+        env=tuple(env.items()),
+        folder=row.text("folder") or "/",
+        has_python=not row.flag("bare"),
+        has_new_pip=row.flag("new_pip"),
+        has_unknown_settings="lacks" not in row.data,  # only the rows that know an image say what it lacks
+        pins_file=env.get("PIP_CONSTRAINT", ""),
+        pinned=frozenset(row.texts("pinned")),
     )
 
 
@@ -94,15 +193,23 @@ def _torch_family(version: str) -> list[Package]:
     packages = [Package(TORCH, version)]
     for name in sorted(table.family - {TORCH}):
         paired = re.fullmatch(r"==([\d.]+)", table.pairing(name, version) or "")
+        if "dev" in version:  # a nightly has companions of its own
+            paired = None
         packages.append(Package(name, f"{paired[1]}+{label}" if paired else ""))
     return packages
+
+
+def recommended_by(system_packages: Iterable[str]) -> list[str]:
+    """Return the system packages that apt installs beside these, unless it is told not to."""
+    table = _builds().table("recommends")
+    return [table.text(name) for name in system_packages if name in table.data]
 
 
 def tools_brought_by(system_packages: Iterable[str]) -> set[str]:
     """Return the tools that these packages of apt, or of another such installer, may bring."""
     names = list(system_packages)
     brought = set()
-    for tool, row in builds().table("tools").tables():
+    for tool, row in _builds().table("tools").tables():
         if any(fnmatchcase(name, pattern) for name in names for pattern in row.texts("brought_by")):
             brought.add(tool)
     return brought
@@ -129,7 +236,7 @@ def import_needs() -> list[ImportNeed]:
     """Return the tools that packages need when they are imported."""
     return [
         ImportNeed(row.texts("packages"), row.texts("unless"), row.required("tool"), row.required("instead"))
-        for row in builds().rows("import_needs")
+        for row in _builds().rows("import_needs")
     ]
 
 
@@ -137,18 +244,18 @@ def build_needs() -> list[BuildNeed]:
     """Return the tools that packages need when they are built."""
     return [
         BuildNeed(row.texts("packages"), row.required("tool"), row.texts("unless_set"))
-        for row in builds().rows("build_needs")
+        for row in _builds().rows("build_needs")
     ]
 
 
 def setup_imports() -> dict[str, str]:
     """Return the modules that a setup.py often imports, each with the requirement that has it."""
-    return _texts_by_key(builds().table("setup_imports"))
+    return _texts_by_key(_builds().table("setup_imports"))
 
 
 def dropped_modules() -> dict[str, str]:
     """Return the modules that a package has dropped, each with the releases that still have it."""
-    return _texts_by_key(builds().table("dropped_modules"))
+    return _texts_by_key(_builds().table("dropped_modules"))
 
 
 def _texts_by_key(table: toml.Table) -> dict[str, str]:
@@ -157,12 +264,12 @@ def _texts_by_key(table: toml.Table) -> dict[str, str]:
 
 def tool_title(tool: str) -> str:
     """Return what a message calls a tool."""
-    return builds().table("tools").table(tool).required("title")
+    return _builds().table("tools").table(tool).required("title")
 
 
 def tool_fix(tool: str) -> str:
     """Return how to get a tool into an image."""
-    packages = builds().table("tools").table(tool).text("install")
+    packages = _builds().table("tools").table(tool).text("install")
     if not packages:
         return f"start from an image that has {tool_title(tool)}, such as a `-devel` one"
     return f"first run `apt-get update && apt-get install -y {packages}`"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ _WITH_VALUE = """
     --refresh-package --reinstall-package --resolution --trusted-host --upgrade-group --upgrade-package
     --with --with-editable --with-requirements -C -P -f -i -p -w
 """
+_SHORT_SWITCHES = re.compile(r"-[Umnqsv]+")  # as in `-qm`
 _KINDS_OF_PROGRAM = ("-m", "--module", "-s", "--script", "--gui-script")
 
 
@@ -96,6 +98,8 @@ def _take_options(words: list[str]) -> list[tuple[str, str | None]]:
             options.append((name, value))
         elif word in _WITH_VALUE.split() and words:
             options.append((word, words.pop(0)))
+        elif _SHORT_SWITCHES.fullmatch(word):
+            options += [(f"-{letter}", None) for letter in word[1:]]
         else:
             options.append((word, None))
     return options

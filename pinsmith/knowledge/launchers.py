@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from pinsmith.knowledge import toml
 
+SCRIPT, COMMAND, APP = "script", "command", "app"
+
 
 class Launcher(NamedTuple):
     """How one launcher's command line is laid out."""
 
     programs: tuple[str, ...]
     modules: tuple[str, ...]
-    subcommand: str
-    starts_script: bool
+    subcommands: tuple[str, ...]
+    starts: str
     library: str
     with_value: tuple[str, ...]
     switches: tuple[str, ...]
@@ -23,6 +25,13 @@ class Launcher(NamedTuple):
     as_command: tuple[str, ...]
     folder: tuple[str, ...]
     unreadable: tuple[str, ...]
+    with_two_values: tuple[str, ...]
+    adds_arguments: bool
+    manager: str
+    environment: tuple[str, ...]
+    app_options: tuple[str, ...]
+    variables: tuple[str, ...]
+    usual: tuple[str, ...]
 
 
 @cache
@@ -35,8 +44,8 @@ def _launcher(row: toml.Table) -> Launcher:
     return Launcher(
         programs=row.texts("programs"),
         modules=row.texts("modules"),
-        subcommand=row.text("subcommand"),
-        starts_script=row.choice("starts", ("script", "command"), "") == "script",
+        subcommands=row.texts("subcommand"),
+        starts=row.choice("starts", (SCRIPT, COMMAND, APP), ""),
         library=row.text("library"),
         with_value=row.texts("with_value"),
         switches=row.texts("switches"),
@@ -45,4 +54,11 @@ def _launcher(row: toml.Table) -> Launcher:
         as_command=row.texts("as_command"),
         folder=row.texts("folder"),
         unreadable=row.texts("unreadable"),
+        with_two_values=row.texts("with_two_values"),
+        adds_arguments=row.flag("adds_arguments"),
+        manager=row.text("manager"),
+        environment=row.texts("environment"),
+        app_options=row.texts("app_options"),
+        variables=row.texts("variables"),
+        usual=row.texts("usual"),
     )

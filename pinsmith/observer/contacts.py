@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from pinsmith.knowledge.effects import effects_table
 from pinsmith.observer.notes import Stage
 from pinsmith.requirements import shell
+from pinsmith.requirements.place import Place
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ash")
 _HARMLESS_REDIRECT = re.compile(r"[\d&]?>+ *(/dev/null|&\d)")
@@ -109,7 +110,7 @@ def _commands_of(words: list[str]) -> list[list[str]]:
         return [words] if words else []
     if _WRITES_OR_HIDES.search(_HARMLESS_REDIRECT.sub("", words[2])):
         return [words]
-    return [[word.text for word in command.words] for command in shell.script_commands(words[2], "")]
+    return [command.texts for command in shell.commands(words[2], shell.rows_at(Place("", 1)), {})]
 
 
 def _is_harmless(command: list[str]) -> bool:

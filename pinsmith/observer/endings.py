@@ -23,8 +23,7 @@ from pinsmith.knowledge.effects import effects_table
 from pinsmith.observer import processes
 from pinsmith.observer.contacts import SHELLS
 from pinsmith.observer.notes import Process, Stage, failure_of
-from pinsmith.requirements.place import Place
-from pinsmith.requirements.shell_words import split
+from pinsmith.requirements import shell
 
 _STDERR = 2
 _PARENTS_SECONDS = 40  # a launcher first stops the other ranks
@@ -131,7 +130,7 @@ def is_expected(process: Process) -> bool:
     script = _script_around(process)
     if script is None:
         return False
-    commands = [([word.text for word in words], end) for words, end in split(script, _nowhere, {})]
+    commands = shell.split(script)
     wanted = _program_word(process)
     matches = {}
     for number, (words, _) in enumerate(commands):
@@ -141,10 +140,6 @@ def is_expected(process: Process) -> bool:
     if not best:
         return _only_imports(process)
     return all(_is_tested(commands, number, _only_imports(process)) for number in best)
-
-
-def _nowhere(_row: int) -> Place:
-    return Place("", 0)
 
 
 def _script_around(process: Process) -> str | None:

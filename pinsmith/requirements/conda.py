@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from pinsmith.base import versions
@@ -12,6 +13,7 @@ from pinsmith.base.text import listed, normalise
 from pinsmith.knowledge import modules
 from pinsmith.requirements import argument, pip_format, yaml_file
 from pinsmith.requirements.model import Include, RequirementSet
+from pinsmith.requirements.place import Place
 from pinsmith.requirements.yaml_file import Node
 
 # As in `pytorch::pytorch=2.1.0=py3.10_cuda12.1` and `numpy >= 1.20, < 2`.
@@ -53,36 +55,46 @@ def _add(root: Node, into: RequirementSet, include: Include) -> None:
         specs += [item, *(item.get(selector) for selector in _SELECTOR_FOR_LINUX)]
         pip_lines = item.get("pip").items or pip_lines  # as for conda, only the last list counts
     for line in pip_lines:
-        _check_length(line)
+        _check_length(line.text, line.place)
         for _, text in pip_format.logical_lines(line.text):
             pip_format.read_line(text, line.place, into, include)
     pinned_by_pip = {each.name for each in into.required[start:] if each.parsed.specifier or each.parsed.url}
 
-    unknown = [spec for spec in specs if spec.text and not _add_spec(spec, into, pinned_by_pip)]
+    add_specs([(spec.text, spec.place) for spec in specs if spec.text], into, pinned_by_pip)
+
+
+def name_in(text: str, path: str) -> str:
+    """Return the name that an environment.yml gives its environment."""
+    return yaml_file.parse(text, path).get("name").text
+
+
+def add_specs(specs: list[tuple[str, Place]], into: RequirementSet, left_out: Collection[str] = ()) -> None:
+    """Add conda's own packages, such as `pytorch=2.1`, but for those that are left out."""
+    unknown = [(text, place) for text, place in specs if not _add_spec(text, place, into, left_out)]
     if unknown:
         into.is_open = True
-        names = listed(shortened(text, 40) for text in dict.fromkeys(spec.text for spec in unknown))
-        into.skip(unknown[0].place, f"conda's {names}, which pinsmith cannot match to packages of PyPI")
+        names = listed(dict.fromkeys(shortened(text, 40) for text, _ in unknown))
+        into.skip(unknown[0][1], f"conda's {names}, which pinsmith cannot match to packages of PyPI")
 
 
-def _check_length(line: Node) -> None:
+def _check_length(text: str, place: Place) -> None:
     """An alias can repeat a long line many times in a small file."""
-    if len(line.text) > _LONGEST_LINE:
-        message = f"{line.place}: this dependency is longer than the limit of {_LONGEST_LINE:,} characters"
+    if len(text) > _LONGEST_LINE:
+        message = f"{place}: this dependency is longer than the limit of {_LONGEST_LINE:,} characters"
         raise BadInput(message, "Write one `- name=version` a line.")
 
 
-def _add_spec(spec: Node, into: RequirementSet, pinned_by_pip: set[str]) -> bool:
+def _add_spec(text: str, place: Place, into: RequirementSet, left_out: Collection[str]) -> bool:
     """Return False if the package is not known. Anyone can publish on PyPI under a name of conda's."""
-    _check_length(spec)
-    match = _SPEC.fullmatch(" ".join(spec.text.split()))
+    _check_length(text, place)
+    match = _SPEC.fullmatch(" ".join(text.split()))
     if match is None:
         return False
     table, name = modules.load(), normalise(match["name"])
     wanted = _range(match["rest"])
     if name == "python":
         if wanted:
-            into.pythons.append((wanted, spec.place))
+            into.pythons.append((wanted, place))
         return True
     if any(fnmatchcase(name, pattern) for pattern in table.conda_system):
         return True
@@ -90,10 +102,10 @@ def _add_spec(spec: Node, into: RequirementSet, pinned_by_pip: set[str]) -> bool
     if package not in table.distributions:
         return False
     if wanted is None:
-        into.skip(spec.place, f"conda's range for {name}, which pip cannot write")
-    if package not in pinned_by_pip:
-        argument.add(package + (wanted or ""), spec.place, into)
-        into.from_conda.add(package)
+        into.skip(place, f"conda's range for {name}, which pip cannot write")
+    if package not in left_out:
+        argument.add(package + (wanted or ""), place, into)
+        into.from_conda.add(into.required[-1])
     return True
 
 

@@ -1,7 +1,7 @@
 """The kinds of file that pinsmith reads, and how each is recognised and decoded.
 
 To add a format, give it a name here, and a reader in `reader.py`. Then `-r` takes it. For `check` to find it
-in a folder, add it to `project/files.py`; for `preflight`, to `forecast/starts/choosing.py`.
+in a folder, add it to `project/files.py`; for `preflight`, to `commands/preflight/discovery.py`.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ YAML = "YAML file"  # only its content tells whether it is conda's, a trainer's 
 
 LOCKS = (UV_LOCK, POETRY_LOCK)
 LISTS = (PIP, PYPROJECT, CONDA, *LOCKS)  # they say what the image should hold, and run no command
+COMMANDS = (DOCKERFILE, SHELL, NOTEBOOK)
 
 _CONDA_NAME = re.compile(r"(.*[-_.])?(environment|conda)([-_.].*)?")
 

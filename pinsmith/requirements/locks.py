@@ -16,6 +16,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.specifiers import SpecifierSet
+
+from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise
 from pinsmith.knowledge import toml
@@ -58,6 +61,17 @@ def read_uv(text: str, path: str, into: RequirementSet) -> None:
         if "virtual" not in source.data:
             _add(package, _uv_location(source, path), _marker(ways), place, into)
             argument.add_index(source.text("registry"), place, into)
+
+
+def made_from(text: str, path: str) -> dict[str, list[SpecifierSet]]:
+    """Return the ranges that the project had when a uv.lock was made. It is empty for any other lock."""
+    ranges: dict[str, list[SpecifierSet]] = {}
+    for package in Table(toml.parse(text, path), path).rows("package"):
+        if "." not in package.table("source").data.values():
+            continue
+        for row in package.table("metadata").rows("requires-dist"):
+            ranges.setdefault(row.text("name"), []).append(versions.specifier(row.range("specifier")))
+    return ranges
 
 
 def read_poetry(text: str, path: str, into: RequirementSet) -> None:

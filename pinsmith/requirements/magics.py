@@ -7,8 +7,8 @@ from functools import partial
 
 from pinsmith.requirements import shell
 from pinsmith.requirements.place import Place
-from pinsmith.requirements.shell import ShellCommand
-from pinsmith.requirements.shell_words import UNKNOWN, Word
+from pinsmith.requirements.shell import ShellCommand, Word
+from pinsmith.requirements.shell_words import UNKNOWN
 
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(?P<name>\w+)(?P<arguments>.*)")
 _PYTHON_CELLS = ("capture", "time", "timeit", "prun")
@@ -89,7 +89,7 @@ def _as_python(magic: re.Match[str]) -> str:
 
 
 def _place(places: tuple[Place, ...], first_row: int, row: int) -> Place:
-    return places[first_row + row]
+    return places[min(first_row + row, len(places) - 1)]
 
 
 def _end_of_statement(source: str, start: int) -> int:

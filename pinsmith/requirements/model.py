@@ -29,7 +29,7 @@ class RequirementSet:
     groups: tuple[str, ...] = ()
     offered: set[tuple[str, str]] = field(default_factory=set)  # each (EXTRA or GROUP, name) in the files
     optional: dict[str, str] = field(default_factory=dict)  # a package of the others -> `--extra NAME`
-    from_conda: set[str] = field(default_factory=set)  # conda installs these, so PyPI may lack the version
+    from_conda: set[Requirement] = field(default_factory=set)  # PyPI may lack these versions
     locked_versions: dict[Requirement, str] = field(default_factory=dict)  # of a lock's URLs
     torch_indexes: dict[str, str] = field(default_factory=dict)  # build -> URL, from a lock or from Poetry
     # The rest is for `check` alone.

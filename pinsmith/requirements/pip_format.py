@@ -64,10 +64,12 @@ def read_line(line: str, place: Place, into: RequirementSet, include: Include) -
         for name, value in options_in(text, place):
             _read_option(name, value, place, into, include)
         return
-    add(text, place, into, hashes=_hashes_in(line[len(text) :], place))
+    add(text, place, into, hashes=hashes_in(line, place))
 
 
-def _hashes_in(options: str, place: Place) -> tuple[str, ...]:
+def hashes_in(line: str, place: Place) -> tuple[str, ...]:
+    """Return the hashes that follow a line's requirement."""
+    options = line[len(without_options(line)) :]
     hashes = tuple(given.strip("\"'").lower() for given in _HASH.findall(options))
     for given in hashes:
         if not re.fullmatch(r"sha(256|384|512):[0-9a-f]+", given):

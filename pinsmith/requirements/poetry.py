@@ -103,7 +103,7 @@ def _requirement(name: str, entry: Table, place: Place, into: RequirementSet) ->
 def _marker(entry: Table) -> str:
     conditions = [entry.text("markers")]
     if entry.text("platform"):
-        conditions.append(f"sys_platform == '{entry.text('platform')}'")
+        conditions.append(_platform_condition(entry.text("platform")))
     choices = [" and ".join(map(_python_condition, clauses)) for clauses in _choices(entry, _PYTHON)]
     if all(choices):
         conditions.append(" or ".join(choices))
@@ -111,6 +111,16 @@ def _marker(entry: Table) -> str:
     if len(conditions) == 1:
         return conditions[0]
     return " and ".join(f"({condition})" for condition in conditions)
+
+
+def _platform_condition(text: str) -> str:
+    """Poetry takes a range here too, as in `!=darwin` and `linux || win32`."""
+    choices = []
+    for choice in re.split(r"\|\|?", text):
+        clauses = re.findall(r"(!?)=*\s*([\w.]+)", choice)
+        conditions = [f"sys_platform {negation or '='}= '{name}'" for negation, name in clauses]
+        choices.append(" and ".join(conditions))
+    return " or ".join(choices) if all(choices) else ""
 
 
 def _python_condition(clause: str) -> str:

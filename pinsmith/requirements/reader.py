@@ -1,4 +1,4 @@
-"""Read the requirements in a file of any kind."""
+"""Read the requirements that a file lists. For a file that holds commands, see `builds/`."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def _read_other(kind: str, text: str, path: str, into: RequirementSet, include: 
 
         space.add_requirements(space.parse(text, path), into)
     else:
-        _read_commands(kind, text, path, into, include)
+        raise BadInput(f"{path} is a {kind}, not a list of requirements", "Name it on the command line.")
 
 
 def _read_toml(kind: str, text: str, path: str, into: RequirementSet, include: Include) -> None:
@@ -69,16 +69,3 @@ def _read_toml(kind: str, text: str, path: str, into: RequirementSet, include: I
         locks.read_uv(text, path, into)
     else:
         locks.read_poetry(text, path, into)
-
-
-def _read_commands(kind: str, text: str, path: str, into: RequirementSet, include: Include) -> None:
-    from pinsmith.requirements import dockerfile, notebook, pip_commands, shell
-
-    if kind == kinds.NOTEBOOK:
-        pip_commands.read(notebook.parse(text, path).commands, into, include)
-    elif kind == kinds.DOCKERFILE:
-        pip_commands.read(dockerfile.commands(text, path), into, include)
-    elif kind == kinds.SHELL:
-        pip_commands.read(shell.script_commands(text, path), into, include)
-    else:
-        raise AssertionError(f"there is no reader for a {kind}")

@@ -5,12 +5,10 @@ from __future__ import annotations
 import ast
 import configparser
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from pinsmith.base import syntax, versions
-from pinsmith.base.text import normalise
 from pinsmith.knowledge import toml
 from pinsmith.requirements import kinds, toml_formats
 from pinsmith.requirements.place import Place
@@ -43,21 +41,20 @@ def of_folder(folder: str, extras: tuple[str, ...]) -> Declared | None:
     return None
 
 
-def of_extras(path: str, extras: tuple[str, ...]) -> Iterator[str]:
-    """Yield the requirements of some extras of a pyproject.toml. An extra may name the project's others."""
-    if not extras:
-        return
-    project = toml.Table(toml.parse(kinds.read(path), path), path).table("project")
-    table = project.table("optional-dependencies")
-    by_name = {normalise(extra): table.texts(extra) for extra in table.data}
-    pending = list(map(normalise, extras))
-    for extra in pending:
-        for text in by_name.pop(extra, ()):
-            parsed = versions.requirement(text)
-            if parsed and normalise(parsed.name) == normalise(project.text("name")):
-                pending += map(normalise, parsed.extras)
-            else:
-                yield text
+def programs_of(pyproject: str) -> dict[str, str]:
+    """Return the programs that a project installs, each with the file of its module."""
+    root = toml.Table(toml.parse(kinds.read(pyproject), pyproject), pyproject)
+    scripts = (
+        root.table("tool").table("poetry").table("scripts").data | root.table("project").table("scripts").data
+    )
+    programs = {}
+    for name, target in scripts.items():
+        stem = str(target).partition(":")[0].replace(".", "/")
+        for tail in (f"{stem}.py", f"{stem}/__init__.py", f"src/{stem}.py", f"src/{stem}/__init__.py"):
+            path = os.path.normpath(os.path.join(os.path.dirname(pyproject), tail))
+            if os.path.isfile(path):
+                programs[name] = path
+    return programs
 
 
 def parse(code: str) -> ast.Module | None:

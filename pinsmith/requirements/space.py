@@ -13,7 +13,16 @@ from pinsmith.requirements import argument
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 
-_KEYS = ("sdk", "sdk_version", "python_version", "suggested_hardware", "app_file")
+_KEYS = (
+    "sdk",
+    "sdk_version",
+    "python_version",
+    "suggested_hardware",
+    "app_file",
+    "colorfrom",
+    "colorto",
+    "short_description",
+)
 _NOT_PACKAGES = ("docker", "static")  # every other SDK is the package of that name
 _SETTING = re.compile(r"""(\s*)["']?([\w-]+)["']?\s*:(.*)""")
 _QUOTED = re.compile(r""":\s*["']""")
@@ -33,6 +42,10 @@ class Space:
 
     settings: dict[str, Setting]
     unquoted: frozenset[str] = frozenset()  # the keys whose values YAML may take for numbers
+
+    def value(self, key: str) -> str:
+        """Return a setting's value, which is empty if it is not set."""
+        return self.settings[key].value if key in self.settings else ""
 
 
 def parse(text: str, path: str) -> Space | None:

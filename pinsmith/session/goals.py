@@ -234,7 +234,7 @@ def _lines_of_file(path: str) -> tuple[set[str], bool] | None:
     """A file's requirements, and whether it has a line that cannot be compared. None if it is not known."""
     if not os.path.isfile(path):
         return None
-    from pinsmith.requirements import reader  # here, since the gate seldom needs it
+    from pinsmith.builds import reader  # here, since the gate seldom needs it
 
     asked = RequirementSet(extras=(ALL,), groups=(ALL,))
     try:
@@ -274,7 +274,8 @@ def _read_requested(options: Options, snapshot: Snapshot) -> tuple[RequirementSe
     requested = RequirementSet(extras=options.extras, groups=options.groups)
     if not (options.requirement_files or options.constraint_files or options.requirements):
         return requested, {}
-    from pinsmith.requirements import argument, reader  # here, since the gate seldom needs them
+    from pinsmith.builds import reader  # here, since the gate seldom needs these
+    from pinsmith.requirements import argument
 
     files: dict[Origin, str] = {}
     for path in options.requirement_files:

@@ -38,6 +38,16 @@ def files(write):
         ("uv run -m pkg.train", "pkg.train"),
         ("env -u A -C sub B=1 python train.py", "sub/train.py"),
         ("srun -N 2 --gres gpu:1 --exclusive timeout -k 5 1h torchrun train.py", "train.py"),
+        ("srun --no-kill torchrun train.py", "train.py"),
+        ("accelerate launch --downcast_bf16 app", "app/__main__.py"),
+        ("ds --elastic_training app", "app/__main__.py"),
+        ("mpirun -np 2 -mca btl tcp -x A python train.py", "train.py"),
+        ("conda run -n image python train.py", "train.py"),
+        ("poetry run python train.py", "train.py"),
+        ("uv run -qm pkg.train", "pkg.train"),
+        ("uvicorn --host 0.0.0.0 train:app --reload", "import train"),
+        ("python -m gunicorn -b unix:app.sock -c other.py 'pkg.train:make()'", "import pkg.train"),
+        ("flask --app train run", "import train"),
     ],
 )
 def test_the_code_is_found_behind_its_launchers(command, started):
@@ -56,3 +66,55 @@ def test_the_code_is_found_behind_its_launchers(command, started):
 )
 def test_any_other_command_has_no_project(command):
     assert program.find(shlex.split(command), PYTHON) is None
+
+
+RUN_ALL = """#!/bin/bash
+set -euo pipefail
+ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"
+stage() { python -u "$ROOT/$1.py"; }
+for name in train other; do stage $name 2>&1 | tee log; done
+(cd sub && torchrun train.py)
+if [ -n "$1" ]; then python -m app; fi
+/other/bin/python train.py
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "started"),
+    [
+        ("bash all.sh", [("train.py", True), ("other.py", True), ("sub/train.py", True), ("app", False)]),
+        ("./start.sh", [("train.py", True)]),
+        (
+            "srun bash -lc 'cd sub; sh ../start.sh || python train.py'",
+            [("sub/train.py", True), ("sub/train.py", False)],
+        ),
+        ("python train.py", [("train.py", True)]),
+        ("bash gone.sh", []),
+    ],
+)
+def test_a_shell_script_gives_all_its_programs(write, command, started):
+    write("all.sh", RUN_ALL)
+    found = program.find_all(shlex.split(command), PYTHON)
+    assert [(each.script or each.module, is_certain) for each, is_certain in found] == started
+
+
+@pytest.mark.parametrize(
+    ("command", "is_elsewhere"),
+    [
+        ("conda run -n image python train.py", False),
+        ("conda run -n other python train.py", True),
+        ("bash -c '. /image/bin/activate; python train.py'", False),
+        ("bash -c '. /other/bin/activate; python train.py'", True),
+    ],
+)
+def test_a_program_in_another_environment_has_packages_of_its_own(command, is_elsewhere):
+    [(found, _)] = program.find_all(shlex.split(command), PYTHON)
+    assert found.has_own_packages == is_elsewhere
+
+
+@pytest.mark.parametrize(
+    ("command", "interpreter"),
+    [("nohup /v/bin/torchrun gone.py", "/v/bin/torchrun"), ("./train.py", "python3"), ("make", None)],
+)
+def test_the_interpreter_is_found_behind_launchers(command, interpreter):
+    assert program.interpreter_of(shlex.split(command)) == interpreter

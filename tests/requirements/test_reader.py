@@ -1,15 +1,12 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pinsmith.base.errors import BadInput
+from pinsmith.builds.reader import read_file
 from pinsmith.knowledge.requirement import COMMAND_LINE
-from pinsmith.requirements import dockerfile, pip_commands, shell
 from pinsmith.requirements.argument import add
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.reader import read_file
 
 
 @pytest.fixture
@@ -233,25 +230,3 @@ def test_a_notebook_gives_the_line_of_its_file_and_the_cell(read, indent):
     ]
     assert "b {pin}" in text.split("\n")[found.places[found.required[1]].line - 1]
     assert [requirement.name for requirement in found.conditional] == ["c"]
-
-
-PIECES = [
-    "pip install ",
-    "RUN ",
-    "a",
-    "==1",
-    "-r",
-    "-e ",
-    "<<E",
-    "if ",
-    "fi",
-    "@",
-    *" \n\\'\"$(){}[];&|<>#`=",
-]
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
-def test_any_shell_text_gives_only_lines_that_it_has(text):
-    for split in (shell.script_commands, dockerfile.commands):
-        pip_commands.read(split(text, "f"), found := RequirementSet(), ())
-        assert all(1 <= place.line <= text.count("\n") + 1 for place in found.places.values())

@@ -8,27 +8,29 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pinsmith.base.errors import BadInput
-from pinsmith.builds import docker, faults, installs, modal, projects, space, tables
+from pinsmith.base.text import MEGABYTE, read_text
+from pinsmith.builds import docker, faults, loader, modal, space, tables
 from pinsmith.builds.commands import Shell
 from pinsmith.builds.files import Files
-from pinsmith.builds.lines import Collector
+from pinsmith.builds.installs import Collector
 from pinsmith.builds.machine import SYSTEM, Machine
-from pinsmith.builds.model import EVERYTHING, Base, Build, Start
-from pinsmith.checks.finding import Skipped
+from pinsmith.builds.model import ANY_PACKAGE, Base, Build, Start, Unknown
+from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.project import files as project_files
-from pinsmith.requirements import kinds, notebook, pip_arguments, shell
+from pinsmith.requirements import kinds, shell
 from pinsmith.requirements import space as front_matter
 from pinsmith.requirements.place import Place
 
 MOST_BUILDS = 20
 _CONDA_FILES = ("environment.yml", "environment.yaml")
-_MAIN_FILES = (projects.UV_LOCK, *_CONDA_FILES, "requirements.txt", "pyproject.toml", "setup.py")
+_MAIN_FILES = (kinds.UV_LOCK, *_CONDA_FILES, "requirements.txt", "pyproject.toml", "setup.py")
 _SETUP_SCRIPT = re.compile(r".*(setup|install|env).*\.(sh|bash)")
-_NO_IMAGE = "the target machine"
+_PYTHON_FILES = (".python-version", "runtime.txt")
+_NO_IMAGE, _NEW = "the target machine", "a new environment"
 
 
 @dataclass(frozen=True)
@@ -102,37 +104,36 @@ def _title_of(folder: str) -> str:
 
 def _of_space(settings: front_matter.Space, folder: str, stated: Stated) -> list[Build]:
     sdk, place = settings.settings["sdk"]
-    fault, path = space.check_sdk(settings), _in(folder, "dockerfile")
+    outcomes: list[Finding | Skipped] = [*space.check_settings(settings)]
+    path = _in(folder, "dockerfile")
+    builds = [Build(place.file, Base("no image", tables.likely_pythons()[:1], is_complete=True))]
     if sdk == "docker" and path:
         builds = docker.Reader(path, folder, stated.arguments, stated.base).builds(stated.target)
         builds[0].base = replace(builds[0].base, platform=space.PLATFORM)
-        return builds
-    if sdk == "docker":
+    elif sdk == "docker":
         what, why = "the Space has no Dockerfile", "It cannot be built."
-        fault = faults.error(faults.MISSING_FILE, "sdk", place, what, "add one, or change `sdk`", why)
-    if fault or sdk == "static":
-        outcome = fault or Skipped("replay", "a static Space installs no Python packages")
-        return [
-            Build(
-                place.file,
-                Base("no image", tables.likely_pythons()[:1], is_complete=True),
-                outcomes=[outcome],
-            )
-        ]
-    return [space.build_of(settings, folder, stated.base, stated.gpu)]
+        outcomes.append(
+            faults.error(faults.MISSING_FILE, "sdk", place, what, "add one, or change `sdk`", why)
+        )
+    elif sdk == "static":
+        outcomes.append(Skipped("replay", "a static Space installs no Python packages"))
+    elif space.has_known_sdk(settings):
+        builds = [space.build_of(settings, folder, stated.base, stated.gpu)]
+    builds[0].outcomes += outcomes
+    return builds
 
 
 def _of_file(path: str, top: str, stated: Stated) -> list[Build]:
     kind, folder = kinds.kind_of(path), os.path.dirname(path) or "."
     if kind == kinds.DOCKERFILE:
-        reader = docker.Reader(path, docker.context_of(path, top), stated.arguments, stated.base)
-        return reader.builds(stated.target)
+        context = docker.context_of(path, top)
+        return docker.Reader(path, context, stated.arguments, stated.base).builds(stated.target)
     if kind == kinds.README:
         return _of_folder(folder, top, stated)
     if kind in (kinds.SCRIPT, kinds.NOTEBOOK) and os.path.basename(path) != "setup.py":
         builds = _of_script(path, stated, is_named=True) or _of_folder(folder, top, stated)[:1]
         if path not in builds[0].start.scripts:
-            builds[0].start = Start([path])
+            builds[0].start = Start(scripts=[path])
         return builds
     machine = _new_machine(folder, stated)
     _install(path, machine, stated)
@@ -152,7 +153,9 @@ def _of_requirements(folder: str, paths: list[str], stated: Stated) -> list[Buil
     if script:
         _install(script, machine, stated)
     if main and not any(os.path.basename(path).lower() in _MAIN_FILES for path in machine.read):
-        machine.is_open |= bool(script)
+        if script:
+            what = f"whether {main} is installed after this script"
+            machine.add_unknown(Unknown(Place(script, 1), what, frozenset()), [SYSTEM])
         _install(main, machine, stated)
     return [*machine.builds(script or main or folder), *_beside_conda(main, machine, stated)]
 
@@ -181,47 +184,75 @@ def _setup_script(folder: str, paths: list[str], has_main_file: bool) -> str | N
 
 
 def _has_installs(path: str) -> bool:
-    return any(pip_arguments.parse(command) for command in shell.script_commands(kinds.read(path), path))
+    build = loader.of_file(path)
+    return bool(build.installs or build.conditional)
 
 
 def _new_machine(folder: str, stated: Stated) -> Machine:
-    files = Files.mounted(folder)
     base = stated.base or Base(_NO_IMAGE)
-    return Machine.on(
-        replace(base, pythons=base.pythons or projects.pythons(folder, Collector(files))), files
-    )
+    return Machine.on(replace(base, pythons=base.pythons or _pythons(folder)), Files.local(folder))
+
+
+def _pythons(folder: str, wanted: Sequence[str] = (), at_hand: Sequence[str] = ()) -> tuple[str, ...]:
+    """Return the Pythons that a project may get: the one that it names, or else those that it accepts."""
+    for name in _PYTHON_FILES:
+        path = _in(folder, name)
+        stated = re.search(r"\b3\.\d+\b", read_text(path, MEGABYTE)) if path else None
+        if stated:
+            return (stated[0],)
+    fitting = tuple(python for python in at_hand if all(tables.allows(each, python) for each in wanted))
+    return fitting or tables.likely_pythons(wanted)
 
 
 def _install(path: str, machine: Machine, stated: Stated) -> None:
     """Install what a file asks for, as its own tool would."""
-    name, folder = os.path.basename(path).lower(), os.path.dirname(path) or "."
-    place, collector = Place(path, 1), Collector(machine.files)
     if kinds.kind_of(path) == kinds.SHELL:
-        variables: dict[str, str] = {}
-        machine.files.is_complete = False  # it may be started in any folder
-        commands = shell.commands(kinds.read(path), lambda row: Place(path, row + 1), variables)
-        Shell(machine, variables, is_start=True).run(commands)
+        machine.files.is_rough = True  # it may be started in any folder
+        loader.run_file(path, machine)
         return
-    if name in (projects.UV_LOCK, "pyproject.toml"):
-        projects.collect(folder, collector)
-    elif name == "setup.py":
+    base, name = machine.base_of(SYSTEM), os.path.basename(path).lower()
+    at_hand = base.pythons if machine.read else ()
+    if name == kinds.UV_LOCK and not stated.base:
+        base = replace(base, title=_NEW, is_complete=True)
+    elif kinds.kind_of(path) == kinds.CONDA:
+        base = replace(base, title="the conda environment", is_complete=False, may_hold=ANY_PACKAGE)
+    machine.change_base(SYSTEM, base)
+
+    wanted = _read_list(path, machine)
+    if not (stated.base and stated.base.pythons):
+        pythons = _pythons(os.path.dirname(path) or ".", wanted, at_hand)
+        machine.change_base(SYSTEM, replace(base, pythons=pythons))
+
+
+def _read_list(path: str, machine: Machine) -> list[str]:
+    """Add the install of a list, a lock or a project. Return the ranges of Python that it asks for."""
+    name, place = os.path.basename(path).lower(), Place(path, 1)
+    command = _command_for(path)
+    if command:
+        variables = {"UV_PROJECT_ENVIRONMENT": "/usr", "POETRY_VIRTUALENVS_CREATE": "false"}
+        Shell(machine, variables).run_text(command, shell.rows_at(place))
+        return [wanted for install in machine.environments[SYSTEM].installs for wanted, _ in install.pythons]
+    collector = Collector(machine, SYSTEM, place, {}, is_uv=name in kinds.LOCKS)
+    if name == "setup.py":
         collector.add(".", place, collector.lines)
     else:
         collector.add_file(os.path.basename(path), place, collector.lines)
-    is_uv = name == projects.UV_LOCK
-    base = machine.environments[SYSTEM].base
-    if not (stated.base and stated.base.pythons):
-        base = replace(
-            base, pythons=projects.pythons(folder, collector, base.pythons if machine.read else ())
-        )
-    if is_uv and not stated.base:
-        base = replace(base, title="a new environment", is_complete=True)
-    if name in _CONDA_FILES:
-        base = replace(
-            base, title="the conda environment", is_complete=False, may_hold=frozenset([EVERYTHING])
-        )
-    machine.change_base(SYSTEM, base)
-    machine.add_install(SYSTEM, installs.of(collector, place, is_uv), collector)
+    collector.finish()
+    return [wanted for wanted, _ in collector.pythons]
+
+
+def _command_for(path: str) -> str:
+    """Return the command that installs a project of uv or Poetry. It is empty for any other."""
+    folder, name = os.path.dirname(path) or ".", os.path.basename(path).lower()
+    pyproject = _in(folder, "pyproject.toml")
+    if pyproject is None or name not in (*kinds.LOCKS, "pyproject.toml"):
+        return ""
+    if name != kinds.POETRY_LOCK and _in(folder, kinds.UV_LOCK):
+        return "uv sync"
+    text = kinds.read(pyproject)
+    if _in(folder, kinds.POETRY_LOCK) or "[tool.poetry" in text:
+        return "poetry install"
+    return "uv sync" if "[tool.uv" in text else ""
 
 
 def _of_script(path: str, stated: Stated, is_named: bool) -> list[Build]:
@@ -230,7 +261,7 @@ def _of_script(path: str, stated: Stated, is_named: bool) -> list[Build]:
     try:
         text = kinds.read(path) if kind in (kinds.SCRIPT, kinds.NOTEBOOK) else ""
         if kind == kinds.NOTEBOOK:
-            return _of_notebook(path, text, stated)
+            return _of_notebook(path, stated)
     except BadInput:
         if is_named:
             raise
@@ -241,29 +272,28 @@ def _of_script(path: str, stated: Stated, is_named: bool) -> list[Build]:
     return builds
 
 
-def _of_notebook(path: str, text: str, stated: Stated) -> list[Build]:
-    commands = notebook.parse(text, path).commands
-    if not any(map(pip_arguments.parse, commands)):
-        return []
+def _of_notebook(path: str, stated: Stated) -> list[Build]:
     machine = _new_machine(os.path.dirname(path) or ".", stated)
-    machine.files.is_complete = False
+    machine.files.is_rough = True
     if not stated.base:  # a hosted notebook comes with hundreds of packages
-        machine.change_base(
-            SYSTEM, replace(machine.environments[SYSTEM].base, may_hold=frozenset([EVERYTHING]))
-        )
-    Shell(machine, {}).run(commands)
-    machine.start = Start([path])
-    return machine.builds(path)
+        machine.change_base(SYSTEM, replace(machine.base_of(SYSTEM), may_hold=ANY_PACKAGE))
+    loader.run_file(path, machine)
+    machine.start = Start(scripts=[path])
+    builds = machine.builds(path)
+    return builds if builds[0].installs or builds[0].conditional else []
 
 
 def _of_script_block(path: str, stated: Stated) -> list[Build]:
     """uv gives such a script an environment of its own."""
-    files = Files.mounted(os.path.dirname(path) or ".")
-    collector = Collector(files)
+    folder = os.path.dirname(path) or "."
+    machine = Machine.on(Base(_NEW, is_complete=True), Files.local(folder))
+    collector = Collector(machine, SYSTEM, Place(path, 1), {}, is_uv=True)
     collector.add_project_file(path)
-    pythons = projects.pythons(files.context, collector, stated.base.pythons if stated.base else ())
-    machine = Machine.on(Base("a new environment", pythons, is_complete=True), files)
-    place = collector.lines[0].place if collector.lines else Place(path, 1)
-    machine.add_install(SYSTEM, replace(installs.of(collector, place, is_uv=True), file=path), collector)
-    machine.start = Start([path])
+    if collector.lines:
+        collector.place = collector.lines[0].place
+    collector.finish(file=path)
+    wanted = [each for each, _ in collector.pythons]
+    pythons = _pythons(folder, wanted, stated.base.pythons if stated.base else ())
+    machine.change_base(SYSTEM, replace(machine.base_of(SYSTEM), pythons=pythons))
+    machine.start = Start(scripts=[path])
     return machine.builds(path)

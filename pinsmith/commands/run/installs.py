@@ -137,11 +137,11 @@ def _answer(question: dict[str, Any]) -> dict[str, Any]:
 
 def _arguments(words: list[str], is_uv: bool) -> list[tuple[str, str]] | None:
     """Return the options and their values. None for a command of uv that installs nothing."""
-    from pinsmith.requirements.pip_arguments import POSITIONAL, arguments_in
+    from pinsmith.builds.arguments import POSITIONAL, in_words
     from pinsmith.requirements.place import Place
-    from pinsmith.requirements.shell_words import Word
+    from pinsmith.requirements.shell import Word
 
-    parsed = arguments_in(Word(word, Place("", 0)) for word in words)
+    parsed = in_words(Word(word, Place("", 0)) for word in words)
     arguments = [(option, value.text) for option, value in parsed]
     if not is_uv:
         return arguments
@@ -180,17 +180,17 @@ def _uv_changes(image: str, uv: str, arguments: list[tuple[str, str]]) -> bool:
 
 def _asked(arguments: list[tuple[str, str]], case: Case) -> tuple[list[Requirement], list[Requirement]]:
     """Return the command's requirements and its constraints, as far as they can be read."""
+    from pinsmith.builds.arguments import POSITIONAL
     from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement
     from pinsmith.requirements import argument, reader
     from pinsmith.requirements.model import RequirementSet
-    from pinsmith.requirements.pip_arguments import POSITIONAL
 
     asked = RequirementSet()
     for option, value in arguments:
         with suppress(PinsmithError):  # the installer reports bad input in its own words
             if option in (POSITIONAL, "editable", "upgrade-package"):
                 argument.add(value, COMMAND_LINE, asked)
-            elif option in ("requirement", "constraint", "override", "overrides") and os.path.isfile(value):
+            elif option in ("requirement", "constraint", "override") and os.path.isfile(value):
                 reader.read_file(value, asked, constraints=option != "requirement")  # never a pipe
     for url, origin in asked.unnamed:
         name = _name_of(url)

@@ -1,0 +1,201 @@
+"""The options of pip, uv and their like: from a command line, from variables, and from files of settings."""
+
+from __future__ import annotations
+
+import configparser
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from pinsmith.base.errors import BadInput
+from pinsmith.base.text import is_true
+from pinsmith.builds.files import File, Files, State
+from pinsmith.knowledge import toml
+from pinsmith.requirements import pip_format
+from pinsmith.requirements.place import Place
+from pinsmith.requirements.shell import Word
+from pinsmith.requirements.shell_words import UNKNOWN
+
+POSITIONAL = ""  # the option name of a plain argument
+UNKNOWN_SETTINGS = "unknown-settings"  # stands for a file of settings that cannot be read
+OVERRIDE_LINE, CONSTRAINT_LINE = "override-dependencies", "constraint-dependencies"  # uv's names
+
+_SHORT_OPTIONS = {
+    **pip_format.SHORT_OPTIONS,
+    "t": "target",
+    "p": "python",
+    "C": "config-settings",
+    "P": "upgrade-package",
+    "E": "extra",
+}
+_ALIASES = {
+    "requirements": "requirement",
+    "constraints": "constraint",
+    "overrides": "override",
+    "extras": "extra",
+    "no-dependencies": "no-deps",
+    "default-index": "index-url",
+    "index": "extra-index-url",
+    "system-python": "system",
+}
+# Of pip, uv and Poetry. Every other option is a switch.
+_WITH_VALUE = {
+    *_SHORT_OPTIONS.values(),
+    *("extra-index-url", "prefix", "root", "src", "platform", "python-version", "python-platform", "abi"),
+    *("upgrade-strategy", "no-binary", "only-binary", "progress-bar", "root-user-action", "report", "group"),
+    *("log", "proxy", "retries", "resume-retries", "timeout", "default-timeout", "exists-action", "cert"),
+    *("client-cert", "trusted-host", "cache-dir", "use-feature", "use-deprecated", "keyring-provider"),
+    *("global-option", "install-option", "config-setting", "build-constraint", "build-constraints"),
+    *("index-strategy", "torch-backend", "prerelease", "resolution", "exclude-newer", "link-mode"),
+    *("override", "excludes", "reinstall-package", "refresh-package", "allow-insecure-host", "prompt"),
+    *("no-build-isolation-package", "color", "directory", "project", "config-file", "uploaded-prior-to"),
+    *("implementation", "no-group", "only-group", "no-extra", "package", "no-install-package"),
+    *("with", "without", "only", "python-preference", "wheel-dir", "dest"),
+}
+_SHORT_OPTION = re.compile(f"[{''.join(_SHORT_OPTIONS)}]")
+_PIP_FILES = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "{home}/.pip/pip.conf", "{home}/.config/pip/pip.conf")
+_UV_FILES = ("/etc/uv/uv.toml", "{home}/.config/uv/uv.toml")
+
+
+class Argument(NamedTuple):
+    """An option by its long name, and its value."""
+
+    option: str
+    value: Word
+
+
+def in_words(words: Iterable[Word]) -> list[Argument]:
+    """Return the options of a command line, each with its value, and the other arguments."""
+    arguments = []
+    remaining = iter(words)
+    for word in remaining:
+        if not word.text.startswith("-"):
+            arguments.append(Argument(POSITIONAL, word))
+            continue
+        for name, value in _options_in(word.text):
+            if name in _WITH_VALUE and not value:
+                arguments.append(Argument(name, next(remaining, word._replace(text=UNKNOWN))))
+            else:
+                arguments.append(Argument(name, word._replace(text=value)))
+    return arguments
+
+
+def values_of(arguments: Iterable[Argument], option: str) -> list[str]:
+    """Return each value that an option is given."""
+    return [word.text for name, word in arguments if name == option]
+
+
+def by_option(arguments: Iterable[Argument]) -> dict[str, str]:
+    """Return the last value of each option. That of a switch is empty."""
+    return {option: word.text for option, word in arguments}
+
+
+def _options_in(text: str) -> Iterator[tuple[str, str]]:
+    """Yield the options in one word, each with any value that is attached. `-qUr` has several."""
+    if text.startswith("--"):
+        name, _, value = text[2:].partition("=")
+        if name:
+            yield _ALIASES.get(name, name), value
+        return
+    with_value = _SHORT_OPTION.search(text)
+    switches = text[: with_value.start()] if with_value else text
+    for letter, name in (("U", "upgrade"), ("I", "ignore-installed"), ("h", "help")):
+        if letter in switches:
+            yield name, ""
+    if with_value:
+        yield _SHORT_OPTIONS[with_value[0]], text[with_value.end() :]
+
+
+def of_pip(
+    files: Files, variables: Mapping[str, str], configured: Mapping[str, str], prefix: str, place: Place
+) -> list[Argument]:
+    """Return pip's settings. A variable beats `pip config set`, and that beats the files."""
+    settings: dict[str, str] = {}
+    named = variables.get("PIP_CONFIG_FILE", "")
+    for file in _settings_files(files, variables, (*_PIP_FILES, f"{prefix or '/usr/local'}/pip.conf"), named):
+        settings |= _in_pip_file(file)
+    settings |= {**configured, **_in_variables(variables, "PIP_")}
+    if settings.get("no-build-isolation"):  # pip reads this one the wrong way round, and users write both
+        settings["no-build-isolation"] = "1"
+    return _as_arguments(settings, place)
+
+
+def of_uv(files: Files, variables: Mapping[str, str], place: Place, is_pip: bool) -> list[Argument]:
+    """Return uv's settings. `is_pip` says that they are for `uv pip`."""
+    found = list(_settings_files(files, variables, _UV_FILES, variables.get("UV_CONFIG_FILE", "")))
+    found += [files.look(name) for name in ("pyproject.toml", "uv.toml")]
+    arguments = []
+    for file in found:
+        if file.state in (State.KNOWN, State.CHANGED):
+            arguments += _in_uv_file(file, place, is_pip)
+    return arguments + _as_arguments(_in_variables(variables, "UV_"), place)
+
+
+def _settings_files(
+    files: Files, variables: Mapping[str, str], patterns: Iterable[str], named: str
+) -> Iterator[File]:
+    """Yield those that a command has put there. This machine's own settings are read elsewhere."""
+    for home in dict.fromkeys(["/root", variables.get("HOME", "/root")]):
+        for pattern in patterns:
+            file = files.look(pattern.replace("{home}", home))
+            if file.state is State.CHANGED or file.rows or (file.here and files.is_image):
+                yield file
+    if named and named != "/dev/null":
+        yield files.look(named)
+
+
+def _in_variables(variables: Mapping[str, str], prefix: str) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for name, value in variables.items():
+        if name.startswith(prefix):
+            settings[name.removeprefix(prefix).lower().replace("_", "-")] = value
+    return settings
+
+
+def _in_pip_file(file: File) -> dict[str, str]:
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read_string(file.text() if file.is_readable else UNKNOWN)
+    except (configparser.Error, BadInput):
+        return {UNKNOWN_SETTINGS: "1"}
+    settings: dict[str, str] = {}
+    for section in filter(parser.has_section, ("global", "install")):
+        settings |= {name.replace("_", "-"): value for name, value in parser.items(section)}
+    return settings
+
+
+def _as_arguments(settings: Mapping[str, str], place: Place) -> list[Argument]:
+    arguments = []
+    for name, value in settings.items():
+        option = _ALIASES.get(name, name)
+        if option in _WITH_VALUE:
+            arguments += [Argument(option, Word(text, place)) for text in value.split()]
+        elif is_true(value) or UNKNOWN in value:
+            arguments.append(Argument(option, Word("", place)))
+    return arguments
+
+
+def _in_uv_file(file: File, place: Place, is_pip: bool) -> list[Argument]:
+    try:
+        root = toml.Table(toml.parse(file.text() if file.is_readable else UNKNOWN, "it"), "it")
+        table = root.table("tool").table("uv") if root.data.keys() & {"project", "tool"} else root
+        settings = table.data | (table.table("pip").data if is_pip else {})
+        indexes = [
+            (row.flag("default"), row.text("url"), row.flag("explicit")) for row in table.rows("index")
+        ]
+    except BadInput:
+        return [Argument(UNKNOWN_SETTINGS, Word("", place))]
+
+    place = file.place_of(0) if file.here else place
+    arguments = []
+    for is_default, url, is_explicit in indexes:
+        arguments.append(Argument("index-url" if is_default else "extra-index-url", Word(url, place)))
+        if is_explicit:  # it serves only some packages, so it must not hide the others
+            arguments.append(Argument("index-strategy", Word("unsafe-best-match", place)))
+    for option, value in settings.items():
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, str):
+                arguments.append(Argument(option, Word(item, place)))
+            elif item is True and option not in _WITH_VALUE:
+                arguments.append(Argument(option, Word("", place)))
+    return arguments
