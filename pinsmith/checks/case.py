@@ -12,6 +12,7 @@ from pinsmith.checks.graph import Dependency, Graph
 from pinsmith.image.snapshot import Build, Package, Snapshot
 from pinsmith.knowledge import stacks
 from pinsmith.knowledge.goal import Goal, Knowledge
+from pinsmith.knowledge.job import Job
 from pinsmith.knowledge.machines import Platform
 from pinsmith.knowledge.profiles import Profile, omissions
 from pinsmith.knowledge.requirement import Requirement
@@ -26,6 +27,11 @@ class Case:
     goal: Goal
     knowledge: Knowledge
     is_predicted: bool = False  # the snapshot is what a plan would give
+
+    @property
+    def job(self) -> Job:
+        """What the user's code does. Without a project, that is nothing."""
+        return self.goal.job or Job()
 
     @cached_property
     def graph(self) -> Graph:
@@ -78,9 +84,7 @@ class Case:
 
     @cached_property
     def _asked_names(self) -> frozenset[str]:
-        return frozenset(requirement.name for requirement in self.asked).union(
-            self.goal.project_packages or ()
-        )
+        return frozenset(requirement.name for requirement in self.asked).union(self.job.packages)
 
     @cached_property
     def omitted(self) -> frozenset[str]:
@@ -124,7 +128,7 @@ class Case:
         requests = self._profile_requests()
         for requirement in self.asked:
             requests.append((requirement.name, requirement.parsed.extras))
-        for name in sorted(self.goal.project_packages or ()):
+        for name in sorted(self.job.packages):
             requests.append((name, ()))
         pairs = []
         for name, extras in requests:

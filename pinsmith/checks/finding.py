@@ -23,6 +23,7 @@ class FindingKind(Enum):
     MODEL = auto()  # what `--model` needs
     GUESSED = auto()  # what the profile that `auto` guessed asks for
     IMPLIED = auto()  # the project needs a package, which a plan installs
+    USE = auto()  # the project asks a library for what this release lacks
     IN_CODE = auto()  # a fault in the project that no plan repairs; an edit or a search may
     OTHER = auto()
 

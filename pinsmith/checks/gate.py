@@ -49,7 +49,7 @@ def rests_on_absence(case: Case, finding: Finding) -> bool:
 
 def is_repairable(finding: Finding) -> bool:
     """Return whether a plan tries to repair this finding."""
-    if finding.kind is FindingKind.IN_CODE:
+    if finding.kind in (FindingKind.IN_CODE, FindingKind.USE):
         return False
     if finding.severity == ERROR:
         return finding.id not in _NOT_REPAIRABLE

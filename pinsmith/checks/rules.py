@@ -134,7 +134,7 @@ def _may_match_torch(package: Package, torch_build: Build) -> bool:
 
 def _spares_the_job(case: Case, rule: Rule) -> bool:
     """Return whether the project's code is known, and keeps clear of the part that breaks."""
-    if case.goal.named_profile or not case.goal.project_names:
+    if case.goal.named_profile or not case.job.names:
         return False
     if rule.names:
         return not _uses_a_name(case, rule)
@@ -147,7 +147,7 @@ def _uses_a_name(case: Case, rule: Rule) -> bool:
         return True
     broken = {rule.subjects[0], *map(versions.name_in, rule.takes_down)}
     affected = broken | {each.requirer for each in case.job_dependencies if each.name in broken}
-    for name in case.goal.project_names:
+    for name in case.job.names:
         package = normalise(name.partition(".")[0])
         if package not in affected and package in case.snapshot.packages:
             continue
@@ -158,7 +158,7 @@ def _uses_a_name(case: Case, rule: Rule) -> bool:
 
 def _takes_only_spared_names(case: Case, rule: Rule) -> bool:
     modules = {name.partition(".")[0] for name in rule.spares}
-    taken = {name for name in case.goal.project_names if name.partition(".")[0] in modules}
+    taken = {name for name in case.job.names if name.partition(".")[0] in modules}
     has_other_user = any(dependency.name == rule.subjects[0] for dependency in case.job_dependencies)
     return bool(taken) and taken.issubset(rule.spares) and not has_other_user
 

@@ -75,8 +75,7 @@ def _run_extra_checks(context: Context, report: Report, args: Namespace) -> Repo
 
         report = model_check.extend(context.case, report, model_lookup.find(context.options.model))
     if args.deep or args.smoke:
-        from pinsmith.deep import deep_check
+        from pinsmith.session import real_objects
 
-        has_gpu = context.has_gpu_now()
-        report = deep_check.examine(context.case, has_gpu, report, args.smoke, console, context.project_root)
+        report = real_objects.examine(context, report, args.smoke, console)
     return report

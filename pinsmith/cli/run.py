@@ -125,7 +125,7 @@ def pass_gate(args: Namespace) -> Verdict:
     if args.install:
         verdict = startup.judge_or_repair(options, install_options, console, _show_plan)
     else:
-        verdict = startup.judge(options, args.lock)
+        verdict = startup.judge(options, args.lock, console)
     if verdict.report.ok:
         _show_passed(verdict)
     else:

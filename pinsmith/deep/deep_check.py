@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report, Skipped
-from pinsmith.deep import own_code, steps
+from pinsmith.deep import job_steps, own_code, steps
 from pinsmith.deep.choosing import all_steps, choose_steps
 from pinsmith.deep.faults import Fault, Verification
+from pinsmith.deep.questions import Questions
 from pinsmith.deep.reading import OutcomeReader
 from pinsmith.deep.scope import Scope
+from pinsmith.knowledge.job import Use
 from pinsmith.knowledge.step_table import DEVICE, AskedBy, Step
 
 TIMEOUT = "PINSMITH_IMPORT_TIMEOUT"
@@ -29,8 +31,12 @@ def examine(
     smoke: bool,
     progress: Progress,
     project_root: str | None = None,
+    asking: Step | None = None,
 ) -> Report:
-    """Run the steps. Return `report` with what failed, what was skipped, and notes of what passed."""
+    """Run the steps. Return `report` with what failed, what was skipped, and notes of what passed.
+
+    The `asking` step of some Questions runs last, and is no part of the report.
+    """
     if case.snapshot.origin:
         hint = "Drop --from, and run it in the image itself."
         raise BadInput("--deep and --smoke run code, which a saved image cannot", hint)
@@ -38,7 +44,7 @@ def examine(
     scope = Scope(case, project_root)
     wanted = [step for step in all_steps(case, smoke) if scope.touches(step) or _starts_smoke(step, smoke)]
     with progress.working(title):
-        return _run(wanted, scope, has_gpu, report, _setting(scope, has_gpu, {}, smoke)).report
+        return _run(wanted, scope, has_gpu, report, _setting(scope, has_gpu, {}, smoke), asking).report
 
 
 def verification(
@@ -51,6 +57,27 @@ def verification(
     seen = _run(wanted, scope, has_gpu, None, setting)
     to_keep = tuple(step for step in wanted if _is_to_keep(step, seen, scope))
     return replace(seen, to_keep=to_keep, setting=setting)
+
+
+def ask(case: Case, has_gpu: bool, project_root: str | None, asking: Step) -> None:
+    """Run a step that asks questions. The project's imports come first, since one may patch another."""
+    imports, _ = choose_steps(job_steps.of_project(case), case, has_gpu)
+    todo = [*{step.name: replace(step, is_certain=False) for step in imports}.values(), asking]
+    steps.run(todo, _setting(Scope(case, project_root), has_gpu, {}))
+
+
+def script_for_uses(
+    case: Case, has_gpu: bool, project_root: str | None, uses: Collection[Use], scratch: str
+) -> str:
+    """Return code that passes once all these uses work. An import that asks for more may fail."""
+    names = {use.name for use in uses}
+    todo = []
+    for statement, step in zip(case.job.imports, job_steps.of_project(case), strict=True):
+        taken = [f"{statement.module}.{name}" for name in statement.names]
+        todo.append(replace(step, is_certain=names.issuperset(taken or [statement.module])))
+    todo, _ = choose_steps(todo, case, has_gpu)
+    setting = _setting(Scope(case, project_root), has_gpu, {})
+    return steps.as_script([*dict.fromkeys(todo), Questions(uses, scratch).requiring()], setting, scratch)
 
 
 def run_steps(case: Case, has_gpu: bool, wanted: Sequence[Step]) -> Report:
@@ -95,6 +122,7 @@ def _run(
     has_gpu: bool,
     gate_report: Report | None,
     setting: steps.Setting,
+    asking: Step | None = None,
 ) -> Verification:
     """Run the steps that can run. An install's verification has no `gate_report` to add to."""
     todo, skipped = choose_steps(wanted, scope.case, has_gpu)
@@ -102,7 +130,8 @@ def _run(
     if not todo:
         nothing = Skipped("imports", "there is nothing to import; name your script, a package or a --profile")
         return Verification(report.extended([nothing]))
-    return OutcomeReader(scope, report, steps.run(todo, setting), verifying=gate_report is None).read()
+    outcomes = steps.run([*todo, asking] if asking else todo, setting)
+    return OutcomeReader(scope, report, outcomes[: len(todo)], verifying=gate_report is None).read()
 
 
 def _setting(

@@ -49,14 +49,12 @@ def step_lacks_api(blame: Blame) -> bool:
 
 def _repaired_by_project(failed: FailedStep, case: Case) -> str | None:
     """Excuse a step for the very fault that the project repairs as it runs."""
-    repairs, request = case.goal.self_repairs, failed.blame.request
-    if repairs is None:
-        return None
-    for name in sorted(repairs.patched):
+    request = failed.blame.request
+    for name in sorted(case.job.patched):
         if request and name in (str(request), request.name):
             return f"your code supplies {name} itself, and the steps do not run your code"
     for name in failed.blame.names:
-        if name in repairs.installed:
+        if name in case.job.pip_words:
             return f"your code installs {name} itself, and the steps do not run your code"
     return None
 

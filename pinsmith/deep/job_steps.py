@@ -19,7 +19,7 @@ _BY_THE_USER = (OriginKind.COMMAND_LINE, OriginKind.FILE, OriginKind.RECORDED)
 def of_project(case: Case) -> list[Step]:
     """Return a step for each third-party import of the project, in the order in which they run."""
     steps = []
-    for statement in case.goal.imports:
+    for statement in case.job.imports:
         code = f"import {statement.module}"
         if statement.names:
             code = f"from {statement.module} import {', '.join(statement.names)}"

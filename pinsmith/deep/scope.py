@@ -19,7 +19,7 @@ class Scope:
         self.case = case
         self.project_root = project_root
         self.module_index = FileModuleIndex(case)
-        has_project = project_root is not None or bool(case.goal.imports)
+        has_project = project_root is not None or bool(case.job.imports)
         self._is_only_the_project = has_project and not case.goal.profile
 
     def needs(self, step: Step) -> bool:
@@ -68,7 +68,7 @@ class Scope:
     def _direct(self) -> set[str]:
         """The packages that the user names, or that the project certainly imports."""
         names = {requirement.name for requirement in self.case.asked}
-        for statement in self.case.goal.imports:
+        for statement in self.case.job.imports:
             provider = self.module_index.provider_of(statement.module)
             if provider and statement.is_certain:
                 names.add(provider)

@@ -16,7 +16,7 @@ from pinsmith.knowledge.stacks import Stack
 from pinsmith.knowledge.torch import TORCH, TorchTable
 
 if TYPE_CHECKING:
-    from pinsmith.knowledge.job import JobImport, SelfRepairs
+    from pinsmith.knowledge.job import Job
     from pinsmith.knowledge.libraries import Libraries
     from pinsmith.knowledge.models import Models
     from pinsmith.knowledge.modules import Modules
@@ -41,16 +41,13 @@ class Goal:
     model_stack: Stack | None = None  # the stack that is made for the job's --model
     unbound: frozenset[str] = frozenset()  # the guessed profile's windows that do not bind a plan
     # From the project. None of this is recorded as a choice.
-    imports: tuple[JobImport, ...] = ()  # its third-party imports, in the order that they run
-    self_repairs: SelfRepairs | None = None
-    project_packages: frozenset[str] | None = None  # what its code uses; None if there is no project
-    project_names: frozenset[str] = frozenset()  # all that its code takes from a module: `trl.SFTTrainer`
+    job: Job | None = None  # None if there is no project
     implied: tuple[Requirement, ...] = ()  # its requirements, missing packages, and the floors of its options
 
     @property
     def has_project(self) -> bool:
         """Whether the user's code is known, and so says what the job is."""
-        return self.project_packages is not None
+        return self.job is not None
 
     @property
     def named_profile(self) -> Profile | None:
@@ -80,7 +77,7 @@ class Goal:
         """What replaces a stack's own pins that cannot be installed. They add no package."""
         named = {each.name for each in (*self.requirements, *self.implied, *self.overrides)}
         overrides = []
-        for stack in stacks.marked_by({*named, *self.all_windows, *(self.project_packages or ())}):
+        for stack in stacks.marked_by({*named, *self.all_windows, *(self.job.packages if self.job else ())}):
             origin = Origin(OriginKind.PROFILE, f"the {stack.name} stack")
             overrides += [Requirement(text, origin) for text in stack.overrides]
         return tuple(override for override in overrides if override.name not in named)

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from itertools import product
 from typing import NamedTuple
 
+from pinsmith.base import versions
 from pinsmith.knowledge import toml
+from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.rules import SEVERITIES
 
 
 @dataclass(frozen=True)
 class Library:
-    """A library whose names and keywords are checked. Its module and its package have the same name."""
+    """What a library's source does not tell. Its module and its package have the same name."""
 
     name: str
     homes: tuple[str, ...]  # where to look, and one level below, for a name that has moved
@@ -30,14 +33,35 @@ class ApiChange:
     package: str
     names: tuple[str, ...]  # patterns, such as `trl.*Config`
     keywords: tuple[str, ...]  # empty if the name itself is meant
-    lacking: str  # the releases without it
+    values: tuple[str, ...]  # patterns of the text that is its first argument
+    lacking: str  # the releases without it: `>=` or `<` a version
     instead: str
 
     def covers(self, name: str, keyword: str = "") -> bool:
         """Return whether this change is about the name or, if one is given, about that keyword of it."""
         if keyword:
             return keyword in self.keywords and matches(name, self.names)
-        return not self.keywords and matches(name, self.names)
+        return not (self.keywords or self.values) and matches(name, self.names)
+
+    def breaks(self, use: Use) -> bool:
+        """Return whether a use fails with the releases that lack this."""
+        if use.kind is UseKind.KEYWORD:
+            return self.covers(use.name, use.word)
+        if use.kind is UseKind.VALUE:
+            return matches(use.word, self.values) and matches(use.name, self.names)
+        # The same name may live on in another module, so it must be spelled as the table has it.
+        return use.kind in (UseKind.NAME, UseKind.MODULE) and use.name in self.names and self.covers(use.name)
+
+    def advice(self, name: str) -> str:
+        """Say what to write in place of a name, a keyword or a value."""
+        return self.instead.replace("{name}", name)
+
+    @property
+    def pin(self) -> str:
+        """The requirement for the releases that have it."""
+        if self.lacking.startswith(">="):
+            return f"{self.package}<{self.lacking[2:]}"
+        return f"{self.package}>={self.lacking[1:]}"
 
 
 @dataclass(frozen=True)
@@ -108,6 +132,17 @@ class Libraries:
     plain_decorators: tuple[str, ...]
     renaming_decorators: tuple[str, ...]
     lazy_makers: tuple[str, ...]
+
+    def change_for(self, use: Use, installed: Mapping[str, str]) -> ApiChange | None:
+        """Return the known change that breaks a use, given the version of each package."""
+        for change in self.changes:
+            if change.breaks(use) and versions.within(installed.get(change.package, ""), change.lacking):
+                return change
+        return None
+
+    def takes_a_choice(self, call: str) -> bool:
+        """Return whether the text that a call passes first chooses a feature which some releases lack."""
+        return any(change.values and matches(call, change.names) for change in self.changes)
 
     def is_of_interest(self, call: str) -> bool:
         """Return whether any check looks at a call of this dotted name."""
@@ -182,9 +217,11 @@ def _bf16(table: toml.Table) -> Bf16:
 
 
 def _change(row: toml.Table) -> ApiChange:
-    row.allow("package", "names", "keywords", "lacking", "instead")
-    names, keywords = row.texts("names"), row.texts("keywords")
-    return ApiChange(row.required("package"), names, keywords, row.range("lacking"), row.required("instead"))
+    row.allow("package", "names", "keywords", "values", "lacking", "instead")
+    names, keywords, values = row.texts("names"), row.texts("keywords"), row.texts("values")
+    return ApiChange(
+        row.required("package"), names, keywords, values, row.range("lacking"), row.required("instead")
+    )
 
 
 def _patcher(name: str, table: toml.Table) -> Patcher:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import pickle
 import re
 from collections.abc import Callable
 from functools import partial
 
 from pinsmith.base import syntax
 from pinsmith.knowledge.libraries import Libraries
-from pinsmith.project import preparations
-from pinsmith.project.names import Names
+from pinsmith.project.cache import Cache, digest, unpickled
+from pinsmith.project.names import Names, installed_in, patched_in
 from pinsmith.project.script import Script
 from pinsmith.project.walk import Cell, Walk
 from pinsmith.requirements import kinds, notebook
@@ -26,8 +27,19 @@ _SCRIPT_NAME = re.compile(r"""(?<=[\s"'])[\w./-]{1,200}\.py(?=[\s"'])""")
 _Source = tuple[str, Callable[[int], Place]]  # code, and the place of each of its lines
 
 
+def read_with(cache: Cache, text: str, path: str, table: Libraries, is_imported: bool) -> Script:
+    """As `read`, but take the Script from the cache if the text is the same as last time."""
+    key, checksum = f"{path} {is_imported}", digest(text)
+    stored_checksum, data = cache.get(key) or ("", b"")
+    script = unpickled(data) if stored_checksum == checksum else None
+    if not isinstance(script, Script):
+        script = read(text, path, table, is_imported)
+        cache.put(key, (checksum, pickle.dumps(script)))
+    return script
+
+
 def read(text: str, path: str, table: Libraries, is_imported: bool = False) -> Script:
-    """Return what a script or a notebook imports, and how it uses the libraries in the table."""
+    """Return what a script or a notebook imports, and what it asks of its libraries."""
     script = Script(path, is_imported=is_imported)
     sources: list[_Source] = [(text, partial(Place, path))]
     if kinds.kind_of(path) == kinds.NOTEBOOK:
@@ -46,12 +58,12 @@ def read(text: str, path: str, table: Libraries, is_imported: bool = False) -> S
     cells = _parse(sources, script)
     names = Names(cell.tree for cell in cells)
     script.assigned = names.assigned
-    script.patched = preparations.patched_in(all_code, names)
-    script.pip_words = preparations.installed_in(all_code) if script.installs else set()
+    script.patched = patched_in(all_code, names)
+    script.pip_words = installed_in(all_code) if script.installs else set()
     try:
         Walk(script, names, cells, table).run()
     except RecursionError:
-        script.uses, script.calls = [], []
+        script.sites, script.calls = [], []
     return script
 
 

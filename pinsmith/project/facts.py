@@ -6,21 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pinsmith.base.advice import Prose
-from pinsmith.knowledge.job import Program
+from pinsmith.knowledge.job import Program, Use
 from pinsmith.project.script import Call, Import, Script
 from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.space import Space
-
-
-@dataclass(frozen=True)
-class SymbolInfo:
-    """What is known about one dotted name. With nothing set, it is there or nobody can tell."""
-
-    missing: str = ""  # the shortest start of the name that is not there
-    elsewhere: str = ""  # the module that has it instead
-    siblings: tuple[str, ...] = ()  # the other names in its module
-    keywords: frozenset[str] | None = None  # None if it may take any
+from pinsmith.source.reader import Lookup, SourceReader
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +58,12 @@ class Project:
     space: Space | None = None
     copies_out: bool = False  # one of its shell scripts moves files elsewhere
     unreadable: list[Unreadable] = field(default_factory=list)
+    reader: SourceReader | None = None  # of the wheels that the project will get, in place of the image
     # From a live image only.
     absent: frozenset[str] | None = None  # imported modules that it lacks
-    symbols: dict[str, SymbolInfo] | None = None  # each library name that the scripts use
+    answers: dict[Use, Lookup] = field(default_factory=dict)  # of the real objects, where they were sure
+    was_asked: bool = False  # the real objects were
+    has_questions: bool = False  # a check met a use that only they can judge, and that they never did
     real_paths: dict[str, str] = field(default_factory=dict)  # output folders, with links resolved
 
     @property

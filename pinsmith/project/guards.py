@@ -6,6 +6,7 @@ import ast
 import re
 
 from pinsmith.project.script import Reach
+from pinsmith.source.module import last_name
 
 # A condition with one of these words asks what is installed, or what the machine can do.
 _GUARD_WORDS = re.compile(
@@ -15,6 +16,18 @@ _GUARD_WORDS = re.compile(
 )
 _VERSION_ERRORS = {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError"}
 _ANY_ERROR = {"Exception", "BaseException"}
+_EXITS = ("exit", "_exit")
+_INERT_DECORATORS = {
+    "staticmethod",
+    "classmethod",
+    "property",
+    "dataclass",
+    "no_grad",
+    "inference_mode",
+    "cache",
+    "lru_cache",
+    "contextmanager",
+}
 
 
 def under_condition(test: ast.expr, reach: Reach) -> Reach:
@@ -44,6 +57,18 @@ def catches_errors(node: ast.Try) -> bool:
         if caught & _ANY_ERROR and (only_imports or not _ends_program(handler.body[-1])):
             return True
     return False
+
+
+def leaves(statement: ast.stmt) -> bool:
+    """Tell whether the statements after this one never run."""
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return last_name(statement.value) in _EXITS
+    return isinstance(statement, ast.Return | ast.Raise | ast.Continue | ast.Break)
+
+
+def may_register(decorator: ast.expr) -> bool:
+    """Tell whether a decorator may hand its function to a framework, which then calls it."""
+    return _words(decorator).isdisjoint(_INERT_DECORATORS)
 
 
 def _ends_program(statement: ast.stmt) -> bool:

@@ -10,11 +10,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from pinsmith.checks.case import Case
 from pinsmith.knowledge.goal import Goal
-from pinsmith.knowledge.job import JobImport, SelfRepairs
+from pinsmith.knowledge.job import Job, JobImport, UseKind
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.project.facts import Project
 from pinsmith.project.lints import imports, options
@@ -23,16 +22,8 @@ from pinsmith.project.script import CERTAIN, Script
 from pinsmith.requirements.model import RequirementSet
 
 
-class Implied(NamedTuple):
-    """The Goal with the project in it, and what else the project says."""
-
-    goal: Goal
-    wanted: frozenset[str]  # packages that the code uses, or needs in a function that may be called
-    notes: list[str]
-
-
-def of(case: Case, project: Project, requested: RequirementSet) -> Implied:
-    """Work out what a project implies. The index options of the files that it draws on go to `requested`."""
+def of(case: Case, project: Project, requested: RequirementSet) -> tuple[Goal, list[str]]:
+    """Return the Goal with the project in it, and notes. The index options of its files go to `requested`."""
     review = Review(case, project)
     job_imports = tuple(dict.fromkeys(_job_imports(review)))
     additions, notes = _for_missing_imports(review)
@@ -44,17 +35,17 @@ def of(case: Case, project: Project, requested: RequirementSet) -> Implied:
     _take_index_options(project, implied, requested)
 
     used = _used_packages(review, job_imports)
-    goal = replace(
-        case.goal,
+    scripts = project.scripts.values()
+    job = Job(
         imports=job_imports,
-        self_repairs=_self_repairs(project),
-        project_packages=frozenset(used),
-        project_names=frozenset(_taken_names(project)),
-        implied=tuple(implied),
-        constraints=tuple(dict.fromkeys([*case.goal.constraints, *_constraints(review)])),
+        packages=frozenset(used),
+        possible_packages=frozenset([*used, *(each.name for each in additions), *_maybe_wanted(review)]),
+        names=frozenset(_taken_names(project)),
+        patched=frozenset(name for script in scripts for name in script.patched),
+        pip_words=frozenset(word for script in scripts for word in script.pip_words),
     )
-    wanted = {*used, *(requirement.name for requirement in additions), *_maybe_wanted(review)}
-    return Implied(goal, frozenset(wanted), notes)
+    constraints = tuple(dict.fromkeys([*case.goal.constraints, *_constraints(review)]))
+    return replace(case.goal, job=job, implied=tuple(implied), constraints=constraints), notes
 
 
 def _job_imports(review: Review) -> Iterator[JobImport]:
@@ -82,19 +73,12 @@ def _job_imports(review: Review) -> Iterator[JobImport]:
 def _taken_names(project: Project) -> Iterator[str]:
     """Every branch and every function counts, since any of them may run."""
     for script in project.scripts.values():
-        yield from (use.name for use in (*script.uses, *script.classes) if "." in use.name)
+        for site in script.sites:
+            if site.use.kind is UseKind.NAME and "()" not in site.use.name:
+                yield site.use.name
         for statement in script.imports:
-            yield from (f"{statement.module}.{name}" for name in statement.names)
             if not statement.names and "." in statement.module:
                 yield statement.module
-
-
-def _self_repairs(project: Project) -> SelfRepairs:
-    scripts = project.scripts.values()
-    return SelfRepairs(
-        patched=frozenset(name for script in scripts for name in script.patched),
-        installed=frozenset(word for script in scripts for word in script.pip_words),
-    )
 
 
 def _installed_for(review: Review, module: str) -> str | None:
@@ -110,13 +94,15 @@ def _lazy_names(review: Review, script: Script) -> Iterator[JobImport]:
     }
     seen = {f"{statement.module}.{name}" for statement in script.imports for name in statement.names}
     seen |= script.assigned
-    for use in script.classes:
-        module, _, name = use.name.partition(".")
-        if use.name in seen or module in local:
+    for site in script.sites:
+        if site.reach != CERTAIN or site.use.kind is not UseKind.NAME:
             continue
-        if use.reach.within(review.running.files[script.path]) == CERTAIN and _installed_for(review, module):
-            seen.add(use.name)
-            yield JobImport(module, (name,), str(use.place), is_certain=True)
+        module, name, *_ = site.use.name.replace("()", "").split(".")
+        if not name[0].isupper() or f"{module}.{name}" in seen or module in local:
+            continue
+        if review.running.files[script.path] == CERTAIN and _installed_for(review, module):
+            seen.add(f"{module}.{name}")
+            yield JobImport(module, (name,), str(site.place), is_certain=True)
 
 
 def _used_packages(review: Review, job_imports: tuple[JobImport, ...]) -> set[str]:

@@ -1,20 +1,31 @@
-"""What the names in one script stand for."""
+"""What the names in one script stand for, and what it sets up before its imports."""
 
 from __future__ import annotations
 
 import ast
 import posixpath
+import re
 from collections.abc import Iterable
 
+from pinsmith.base.credentials import is_secret
+from pinsmith.base.text import normalise
+from pinsmith.knowledge.job import Variable
 from pinsmith.project.script import UNKNOWN, Dotted, Value
 from pinsmith.source.module import bound_by_import
 
 _PATH_FUNCTIONS = ("pathlib.Path", "os.path.join", "os.fspath")
-_BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 _MAX_DEPTH = 8
 _MAX_PARTS = 8
+# Only a switch is kept, such as "0" or "torch". A path could make an import write there, or run code.
+_SWITCH = re.compile(r"[\w,.-]{0,40}", re.ASCII)
+_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
+_PATCH = re.compile(
+    r"""(?:sys\.modules(?:\[|\.setdefault\()|setattr\([\w.]{1,200},)\s{0,40}["']([\w.]{1,200})["']"""
+)
+_PIP_ARGUMENTS = re.compile(r"""pip3?["',\s]{1,40}(?:un)?install([^\n]{1,500})""")
 
-_Meaning = str | ast.expr | None  # an import's dotted name, what was assigned, or None if not known
+# An import's dotted name, what was assigned, a class, or None if that is not known.
+_Meaning = str | ast.expr | ast.ClassDef | None
 
 
 class Names:
@@ -23,11 +34,10 @@ class Names:
     def __init__(self, trees: Iterable[ast.Module] = ()) -> None:
         self._meanings: dict[str, _Meaning] = {}
         self._assigned_attributes: list[ast.Attribute] = []
-        statements: list[ast.AST] = list(trees)
-        for statement in statements:  # the list grows as blocks are opened
-            self._read(statement)
-            for block in _BLOCKS:
-                statements += getattr(statement, block, ())
+        self._targets: set[ast.AST] = set()  # the names whose assignment was read
+        for tree in trees:
+            for node in ast.walk(tree):
+                self._read(node)
         self.assigned = {self.dotted(node) or node.attr for node in self._assigned_attributes}
 
     def dotted(self, node: ast.expr) -> str | None:
@@ -40,6 +50,30 @@ class Names:
         if not isinstance(meaning, str):
             return None
         return ".".join([meaning, *reversed(attributes)])
+
+    def callee(self, node: ast.expr) -> str | None:
+        """As `dotted`, and for a method of an object whose class is plain to see: `trl.SFTTrainer().train`.
+
+        A class of the project's that only inherits its `__init__` is called as its base is.
+        """
+        meaning = self._meaning_of(node)
+        if isinstance(meaning, ast.ClassDef):
+            defined = {getattr(statement, "name", "") for statement in meaning.body}
+            is_plain = not meaning.decorator_list and defined.isdisjoint(["__init__", "__new__"])
+            return self.base_of(meaning) if is_plain else None
+        if not isinstance(node, ast.Attribute) or self.dotted(node):
+            return self.dotted(node)
+        made = self._meaning_of(node.value) or node.value
+        maker = self.dotted(made.func) if isinstance(made, ast.Call) else None
+        if maker and maker.rpartition(".")[2][0].isupper() and node.attr not in self.assigned:
+            return f"{maker}().{node.attr}"
+        return None
+
+    def base_of(self, node: ast.ClassDef) -> str | None:
+        """Return the imported class that is the only base of this one."""
+        if len(node.bases) != 1 or node.keywords:
+            return None
+        return self.dotted(node.bases[0])
 
     def value(self, node: ast.expr, depth: int = 0) -> Value:
         """Work out a constant, or a path that is built from constants. Unknown parts of a path become `*`."""
@@ -109,23 +143,26 @@ class Names:
         return "".join(parts)
 
     def _read(self, node: ast.AST) -> None:
-        """Record the names that one statement binds."""
-        if isinstance(node, ast.Assign):
-            for target in node.targets:
-                self._assign(target, node.value)
-        elif isinstance(node, ast.AnnAssign):
-            self._assign(node.target, node.value)
-        elif isinstance(node, ast.AugAssign | ast.For | ast.AsyncFor):
-            self._assign(node.target, None)
-        elif isinstance(node, ast.With | ast.AsyncWith):
-            for item in node.items:
-                self._assign(item.optional_vars, None)
+        """Record what one node binds. A statement comes before its parts."""
+        if isinstance(node, ast.Name):
+            if not isinstance(node.ctx, ast.Load | ast.Del) and node not in self._targets:
+                self._bind(node.id, None)
+        elif isinstance(node, ast.Attribute):
+            if isinstance(node.ctx, ast.Store):
+                self._assigned_attributes.append(node)
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                if isinstance(target, ast.Name):
+                    self._targets.add(target)
+                    self._bind(target.id, node.value)
         elif isinstance(node, ast.Import | ast.ImportFrom):
             self._read_import(node)
         elif isinstance(node, ast.ClassDef):
-            self._bind(node.name, None)
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            self._read_function(node)
+            self._bind(node.name, node)
+        elif isinstance(node, ast.arg):
+            self._bind(node.arg, None)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ExceptHandler | ast.MatchAs):
+            self._bind(node.name or "", None)
 
     def _read_import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
@@ -136,20 +173,39 @@ class Names:
             else:
                 self._bind(alias.asname or alias.name, f"{node.module}.{alias.name}")
 
-    def _read_function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        self._bind(node.name, None)
-        for parameter in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs):
-            self._bind(parameter.arg, None)
-
-    def _assign(self, target: ast.expr | None, value: ast.expr | None) -> None:
-        if isinstance(target, ast.Name):
-            self._bind(target.id, value)
-        elif isinstance(target, ast.Attribute):
-            self._assigned_attributes.append(target)
-        elif isinstance(target, ast.Tuple | ast.List):
-            for element in target.elts:
-                self._assign(element, None)
-
     def _bind(self, name: str, meaning: _Meaning) -> None:
         if self._meanings.setdefault(name, meaning) != meaning:
             self._meanings[name] = None
+
+
+def variable_set_by(node: ast.stmt, names: Names) -> Variable | None:
+    """Return the switch that `os.environ[NAME] = VALUE` or `os.environ.setdefault(NAME, VALUE)` sets."""
+    if isinstance(node, ast.Assign):
+        target = node.targets[0]
+        if isinstance(target, ast.Subscript) and names.dotted(target.value) == "os.environ":
+            return _switch(target.slice, node.value, names, is_default=False)
+    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        call = node.value
+        if len(call.args) == 2 and names.dotted(call.func) == "os.environ.setdefault":
+            return _switch(call.args[0], call.args[1], names, is_default=True)
+    return None
+
+
+def patched_in(code: str, names: Names) -> set[str]:
+    """Return the modules that the code puts into `sys.modules`, and the names that it sets in a module."""
+    return {*_PATCH.findall(code), *(name for name in names.assigned if "." in name)}
+
+
+def installed_in(code: str) -> set[str]:
+    """Return the words after each `pip install`. Some of them are the names of packages."""
+    arguments = " ".join(_PIP_ARGUMENTS.findall(code))
+    return set(map(normalise, re.findall(r"[A-Za-z][\w-]*", arguments)))
+
+
+def _switch(name_node: ast.expr, value_node: ast.expr, names: Names, is_default: bool) -> Variable | None:
+    name, value = names.value(name_node), names.value(value_node)
+    if not isinstance(name, str) or not isinstance(value, str) or is_secret(name, value):
+        return None
+    if not _VARIABLE_NAME.fullmatch(name) or not _SWITCH.fullmatch(value):
+        return None
+    return Variable(name, value, is_default)

@@ -8,14 +8,13 @@ from dataclasses import replace
 from pinsmith.checks import declared, windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Report, Skipped
-from pinsmith.project import reading
 from pinsmith.project.facts import Project
 from pinsmith.project.lints import calls, imports, installs, machine, options, order, pins, results
 from pinsmith.project.lints.review import Review
 from pinsmith.project.script import CERTAIN
 from pinsmith.requirements import kinds
 
-# To add a check, write a module in `checks/` with a function `check(review)`, and list it here.
+# To add a check, write a module in `lints/` with a function `check(review)`, and list it here.
 _CHECKS = (pins, installs, machine, imports, options, order, calls, results)
 _NEEDS_A_PACKAGE = (windows.UNMET, imports.MISSING_IMPORT, options.UNMET_OPTION)
 
@@ -35,9 +34,32 @@ def extend(case: Case, report: Report, project: Project) -> Report:
     return replace(report, findings=tuple(kept)).extended(outcomes, case.goal.ignores)
 
 
+def with_answers(case: Case, report: Report, project: Project) -> Report:
+    """Judge the uses again, by the real objects. A line that failed as a step is not repeated."""
+    review = Review(case, project)
+    now = [_by_reach(review, finding) for finding in _findings_in(calls.check(review))]
+    lines = {(finding.file, finding.line) for finding in now}
+    kept = [
+        each
+        for each in report.findings
+        if each.kind is not FindingKind.USE or (each.file, each.line) in lines
+    ]
+    said = {(each.file, each.line, each.what) for each in kept}
+    failed = {
+        (each.file, each.line) for each in kept if each.severity == ERROR and each.kind is not FindingKind.USE
+    }
+    new = [each for each in now if (each.file, each.line) not in failed]
+    new = [
+        each
+        for each in new
+        if (each.file, each.line, each.what) not in said and not each.is_waived(case.goal.ignores)
+    ]
+    return replace(report, findings=tuple(kept)).extended(new)
+
+
 def _with_kind(outcome: Finding | Skipped, gate_report: Report) -> Finding | Skipped:
     """Mark whether a plan repairs a finding. It does if the gate sees the same fault."""
-    if isinstance(outcome, Skipped):
+    if isinstance(outcome, Skipped) or outcome.kind is FindingKind.USE:
         return outcome
     for finding in gate_report.findings:
         is_unmet = finding.id == windows.UNMET and outcome.id in _NEEDS_A_PACKAGE
@@ -50,7 +72,6 @@ def _with_kind(outcome: Finding | Skipped, gate_report: Report) -> Finding | Ski
 
 def judge(case: Case, project: Project) -> list[Finding | Skipped]:
     """Run every check on a project. Findings come first, by file and line; then what was skipped."""
-    reading.look_up_symbols(project, case)
     review = Review(case, project)
     outcomes = list(_unreadable(project))
     for module in _CHECKS:
@@ -60,6 +81,15 @@ def judge(case: Case, project: Project) -> list[Finding | Skipped]:
     findings = _findings_in(outcomes)
     explained = _explained_conflicts(findings)
     findings = [_by_reach(review, finding) for finding in findings if finding.key not in explained]
+    # An option that needs a newer release names that release, so its keyword needs no finding of its own.
+    with_floor = {
+        (each.file, each.line, each.subjects) for each in findings if each.id == options.UNMET_OPTION
+    }
+    findings = [
+        each
+        for each in findings
+        if each.kind is not FindingKind.USE or (each.file, each.line, each.subjects) not in with_floor
+    ]
     findings.sort(key=lambda finding: (finding.file or "", finding.line or 0))
     skipped = [outcome for outcome in outcomes if isinstance(outcome, Skipped)]
     return [*findings, *skipped]

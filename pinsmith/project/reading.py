@@ -9,19 +9,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pinsmith.base.errors import BadInput
-from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
 from pinsmith.knowledge.job import Program
-from pinsmith.knowledge.libraries import Libraries, config_of
+from pinsmith.knowledge.libraries import Libraries
 from pinsmith.project import code, expected, files, local_imports, trainer_config
-from pinsmith.project.facts import Project, RequirementsFile, SymbolInfo, Unreadable
+from pinsmith.project.cache import Cache
+from pinsmith.project.facts import Project, RequirementsFile, Unreadable
 from pinsmith.project.local_imports import LocalImports
 from pinsmith.project.script import CERTAIN, Import, Script
 from pinsmith.requirements import kinds, reader, space
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
-from pinsmith.source.reader import SourceReader
 from pinsmith.source.tree import ModuleTree
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
@@ -55,7 +54,8 @@ def read(
     A named file that cannot be read raises BadInput. Any other goes to `Project.unreadable`.
     """
     source = ModuleTree.of_image(snapshot) if snapshot.origin is None else None
-    project_reader = _Reader(knowledge.libraries, wishes)
+    cache = Cache(os.getcwd(), paths, program)
+    project_reader = _Reader(knowledge.libraries, wishes, cache)
     if program:
         project_reader.add_program(program, source)
     project = project_reader.read(paths)
@@ -63,14 +63,9 @@ def read(
         _expect_install(project, snapshot, knowledge)
     if source:
         project.absent = _absent_modules(project, source, knowledge)
-    return project
-
-
-def look_up_symbols(project: Project, case: Case) -> None:
-    """Look up, once, what the project uses in a live image's source. Only the checks need this."""
-    if case.snapshot.origin is None and project.symbols is None:
-        project.symbols = _symbols(project, ModuleTree.of_image(case.snapshot), case.knowledge.libraries)
         project.real_paths = _real_paths(project)
+    cache.save()
+    return project
 
 
 def _expect_install(project: Project, snapshot: Snapshot, knowledge: Knowledge) -> None:
@@ -85,7 +80,8 @@ def _expect_install(project: Project, snapshot: Snapshot, knowledge: Knowledge) 
 
 
 class _Reader:
-    def __init__(self, table: Libraries, wishes: Wishes) -> None:
+    def __init__(self, table: Libraries, wishes: Wishes, cache: Cache) -> None:
+        self.cache = cache
         self.table = table
         self.wishes = wishes
         self.project = Project()
@@ -134,7 +130,7 @@ class _Reader:
 
     def _add_started_script(self, path: str, is_imported: bool) -> None:
         text = kinds.read(path)
-        if not self._add_entry(code.read(text, path, self.table, is_imported)):
+        if not self._add_entry(code.read_with(self.cache, text, path, self.table, is_imported)):
             return
         self.first_paths[os.path.realpath(path)] = path
         if "/// script" in text and kinds.kind_of(path) == kinds.SCRIPT:
@@ -238,7 +234,7 @@ class _Reader:
         if kind != kinds.SCRIPT or "/// script" in text:
             project.requirements_files.append(self._requirements_file(path, is_main))
         if kind in (kinds.SCRIPT, kinds.NOTEBOOK):
-            project.scripts[path] = code.read(text, path, self.table, is_imported)
+            project.scripts[path] = code.read_with(self.cache, text, path, self.table, is_imported)
         elif kind == kinds.README and is_main and project.space is None:
             project.space = space.parse(text, path)
         elif kind in (kinds.SHELL, kinds.DOCKERFILE):
@@ -298,26 +294,6 @@ def _absent_modules(project: Project, source: ModuleTree, knowledge: Knowledge) 
         imported.update(statement.module for statement in script.imports)
     absolute = [module for module in imported if not module.startswith(".")]
     return frozenset(module for module in absolute if not source.provides(module))
-
-
-def _symbols(project: Project, source: ModuleTree, table: Libraries) -> dict[str, SymbolInfo]:
-    called = {call.name for call in project.calls if call.keywords}
-    called |= {config_of(name) for name in called}  # a trainer's keyword may have moved to its config
-    names = set(called)
-    for script in project.scripts.values():
-        names.update(use.name for use in script.uses)
-    api = SourceReader(source)
-    symbols = {}
-    for name in names:
-        if name.partition(".")[0] in table.libraries:
-            missing = api.look_up(name).missing
-            signature = api.signature(name) if name in called else None
-            if missing:
-                siblings = api.names_in(missing.rpartition(".")[0])
-                symbols[name] = SymbolInfo(missing, api.home_of(missing), tuple(siblings))
-            elif signature and not signature.is_open:
-                symbols[name] = SymbolInfo(keywords=signature.keywords)
-    return symbols
 
 
 def _real_paths(project: Project) -> dict[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pinsmith.knowledge.job import Variable
+from pinsmith.knowledge.job import Use, Variable
 from pinsmith.requirements.place import Place
 
 
@@ -59,12 +59,15 @@ class Import:
 
 
 @dataclass(frozen=True)
-class Use:
-    """A name that is taken from a library: `trl.SFTTrainer`, however it was imported."""
+class Site:
+    """One place where a script asks something of a library."""
 
-    name: str
+    use: Use
     place: Place
     reach: Reach
+    scope: str = (
+        ""  # the function, the class or the `Class.method` that must run for it; none if that is sure
+    )
 
 
 @dataclass(frozen=True)
@@ -93,10 +96,11 @@ class Script:
     imports: list[Import] = field(default_factory=list)  # in the order that they run
     # The variables that it sets, by the number of imports that have run by then.
     variables: dict[int, list[Variable]] = field(default_factory=dict)
-    patched: set[str] = field(default_factory=set)  # see `preparations.py`
+    patched: set[str] = field(default_factory=set)  # the modules and names that it supplies itself
     pip_words: set[str] = field(default_factory=set)
-    uses: list[Use] = field(default_factory=list)
-    classes: list[Use] = field(default_factory=list)  # each `module.Class`, of any module
+    sites: list[Site] = field(default_factory=list)
+    # For each scope: the names that it mentions under no condition, with spaces between them.
+    mentions: dict[str, str] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     syntax_errors: list[tuple[Place, str]] = field(default_factory=list)
     assigned: set[str] = field(default_factory=set)  # attributes that it sets: dotted if imported, else bare

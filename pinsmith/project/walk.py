@@ -1,19 +1,27 @@
-"""Walk a script's statements in the order that they run, and record its imports and calls."""
+"""Walk a script's statements in the order that they run, and record its imports, uses and calls."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
+from pinsmith.base.credentials import is_secret
+from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.libraries import Libraries
-from pinsmith.project import guards, preparations
-from pinsmith.project.names import Names
-from pinsmith.project.script import CERTAIN, Call, Import, Reach, Script, Use
+from pinsmith.project import guards
+from pinsmith.project.names import Names, variable_set_by
+from pinsmith.project.script import CERTAIN, UNKNOWN, Call, Import, Reach, Script, Site, Value
 from pinsmith.requirements.place import Place
+from pinsmith.source.module import last_name
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Placed = ast.stmt | ast.expr | ast.keyword | ast.alias
 _TRY_STATEMENTS = (ast.Try, getattr(ast, "TryStar", ast.Try))  # `except*` came with Python 3.11
+_RUNS_LATER = (ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
 
 
 class Cell(NamedTuple):
@@ -28,6 +36,7 @@ class _Waiting(NamedTuple):
 
     cell: int
     reach: Reach
+    owner: ast.ClassDef | None  # the class of a method
 
 
 class Walk:
@@ -49,6 +58,13 @@ class Walk:
         self._functions: dict[str, _Function] = {}
         self._waiting: dict[_Function, _Waiting] = {}
         self._maybe_called: dict[_Function, Reach] = {}  # the surest call to each waiting function
+        self._class: ast.ClassDef | None = None  # whose body or method the walk is in
+        self._scope = ""  # see `Site.scope`
+        self._may_be_skipped = False  # the job may never enter this loop, or finish this `try`
+        self._may_have_left = False  # it may have ended well before this statement
+        self._sites: dict[tuple[Use, Reach, str], Site] = {}
+        self._mentions: dict[str, set[str]] = defaultdict(set)
+        self._optional: list[str] = []  # the names that are imported under a guard
 
     def run(self) -> None:
         """Walk all the cells."""
@@ -59,18 +75,29 @@ class Walk:
             # A callee comes straight after its caller, so that it inherits the caller's conditions.
             function = next(iter(self._maybe_called or self._waiting))
             reach = max(self._waiting[function].reach, self._maybe_called.get(function, CERTAIN))
+            owner = self._waiting[function].owner
+            self._scope = f"{owner.name}.{function.name}" if owner else function.name
+            self._mentions[self._scope] |= set()
             self._enter(function, reach._replace(deferred=True))
+        self._script.sites = list(self._sites.values())
+        self._script.mentions = {scope: " ".join(sorted(names)) for scope, names in self._mentions.items()}
 
     def _enter(self, function: _Function, reach: Reach) -> None:
-        caller = self._cell, self._function
+        caller = self._cell, self._function, self._class
         self._entered += 1
         self._function = self._entered
-        self._cell = self._waiting.pop(function).cell
+        self._cell, _, self._class = self._waiting.pop(function)
         self._maybe_called.pop(function, None)
         self._block(function.body, reach)
-        self._cell, self._function = caller
+        self._cell, self._function, self._class = caller
 
-    def _place(self, node: ast.stmt | ast.expr | ast.keyword | ast.alias) -> Place:
+    @contextmanager
+    def _skippable(self) -> Iterator[None]:
+        before, self._may_be_skipped = self._may_be_skipped, True
+        yield
+        self._may_be_skipped = before
+
+    def _place(self, node: _Placed) -> Place:
         return self._cells[self._cell].place_of(node.lineno)
 
     def _block(self, body: Sequence[ast.stmt], reach: Reach) -> None:
@@ -79,6 +106,10 @@ class Walk:
                 reach = self._if(node, reach)
             else:
                 self._statement(node, reach)
+            if guards.leaves(node):
+                is_conditional = reach.branch or reach.guarded or self._may_be_skipped
+                self._may_have_left |= is_conditional and not isinstance(node, ast.Raise)
+                reach = reach._replace(guarded=True)  # nothing after it runs
 
     def _statement(self, node: ast.stmt, reach: Reach) -> None:
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -96,8 +127,7 @@ class Walk:
         elif isinstance(node, ast.For | ast.AsyncFor | ast.While):
             self._loop(node, reach)
         elif isinstance(node, ast.ClassDef):
-            self._evaluate([*node.decorator_list, *node.bases], reach)
-            self._block(node.body, reach)
+            self._define_class(node, reach)
         else:
             self._simple_statement(node, reach)
 
@@ -110,8 +140,29 @@ class Walk:
         """A `def` runs its decorators and its defaults at once, but not its body."""
         defaults = [default for default in (*node.args.defaults, *node.args.kw_defaults) if default]
         self._evaluate([*node.decorator_list, *defaults], reach)
-        self._waiting[node] = _Waiting(self._cell, reach)
-        self._functions[node.name] = node
+        is_method = self._class is not None and node in self._class.body
+        self._waiting[node] = _Waiting(self._cell, reach, self._class if is_method else None)
+        if not is_method:
+            self._functions[node.name] = node
+        if any(map(guards.may_register, node.decorator_list)):
+            self._mention(node.name, reach)
+
+    def _define_class(self, node: ast.ClassDef, reach: Reach) -> None:
+        self._evaluate([*node.decorator_list, *node.bases], reach)
+        if any(map(guards.may_register, node.decorator_list)):
+            self._mention(node.name, reach)
+        outer, self._class = self._class, node
+        self._block(node.body, reach)
+        self._class = outer
+        self._mentions[node.name] |= set()
+
+        base = self._names.base_of(node)
+        methods = [statement for statement in node.body if isinstance(statement, _Function)]
+        replaced = tuple(method.name for method in methods)
+        for method in methods:
+            if base and not method.name.startswith("__"):
+                use = _override(f"{base}.{method.name}", method, replaced)
+                self._record(use, method, reach, scope=node.name)
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While, reach: Reach) -> None:
         if isinstance(node, ast.While):
@@ -121,10 +172,11 @@ class Walk:
             self._evaluate([node.test], reach)
         else:
             self._evaluate([node.iter], reach)
-        self._block([*node.body, *node.orelse], reach)
+        with self._skippable():
+            self._block([*node.body, *node.orelse], reach)
 
     def _simple_statement(self, node: ast.stmt, reach: Reach) -> None:
-        variable = preparations.variable_set_by(node, self._names)
+        variable = variable_set_by(node, self._names)
         if variable and not reach.deferred:
             self._script.variables.setdefault(len(self._script.imports), []).append(variable)
         if isinstance(node, ast.Raise):
@@ -140,12 +192,17 @@ class Walk:
         if isinstance(node, ast.Import):
             for alias in node.names:
                 self._record_import(alias.name, (), node, reach)
-                self._record_use(alias.name, alias, reach)
+                self._record_imported(Use(UseKind.MODULE, alias.name), alias, reach)
             return
         module = "." * node.level + (node.module or "")
         self._record_import(module, tuple(alias.name for alias in node.names), node, reach)
         for alias in node.names:
-            self._record_use(f"{module}.{alias.name}".removesuffix(".*"), alias, reach)
+            if alias.asname:
+                self._mention(alias.name, reach)
+            if not node.level:
+                self._record(Use(UseKind.MODULE, module), node, reach)
+            if not node.level and alias.name != "*":
+                self._record_imported(Use(UseKind.NAME, f"{module}.{alias.name}"), alias, reach)
 
     def _if(self, node: ast.If, reach: Reach) -> Reach:
         """Walk an `if`, and return the reach of the statements after it."""
@@ -167,7 +224,8 @@ class Walk:
 
     def _try(self, node: ast.Try, reach: Reach) -> None:
         guarded = reach._replace(guarded=True)
-        self._block([*node.body, *node.orelse], guarded if guards.catches_errors(node) else reach)
+        with self._skippable():
+            self._block([*node.body, *node.orelse], guarded if guards.catches_errors(node) else reach)
         for handler in node.handlers:
             self._block(handler.body, guarded)
         self._block(node.finalbody, reach)
@@ -204,8 +262,15 @@ class Walk:
             node, reach = stack.pop()
             if isinstance(node, ast.Attribute) and self._record_attribute(node, reach):
                 continue
-            if isinstance(node, ast.Call):
+            if isinstance(node, ast.Name | ast.Attribute):
+                self._mention(last_name(node), reach)
+            elif isinstance(node, ast.Call):
                 self._record_call(node, reach)
+                self._record_arguments(node, reach)
+            elif isinstance(node, _RUNS_LATER) and not self._may_be_skipped:
+                with self._skippable():
+                    self._expression(node, reach)
+                continue
             elif isinstance(node, ast.IfExp):
                 reach = guards.under_condition(node.test, reach)
             elif isinstance(node, ast.BoolOp):
@@ -217,33 +282,78 @@ class Walk:
         """Return whether it leads back to an import, as `trl.SFTConfig` does."""
         name = self._names.dotted(node)
         if name and isinstance(node.ctx, ast.Load):
-            self._record_use(name, node, reach)
-            self._record_class(name, node, reach)
+            self._record(Use(UseKind.NAME, name), node, reach)
+            for part in name.split("."):  # it may be a module of the project's
+                self._mention(part, reach)
         return bool(name)
 
     def _record_import(self, module: str, names: tuple[str, ...], node: ast.stmt, reach: Reach) -> None:
         position = (self._cell, node.lineno)
         self._script.imports.append(Import(module, names, self._place(node), reach, self._function, position))
 
-    def _record_use(self, name: str, node: ast.expr | ast.alias, reach: Reach) -> None:
-        if name.partition(".")[0] in self._table.libraries:
-            self._script.uses.append(Use(name, self._place(node), reach))
+    def _record_imported(self, use: Use, alias: ast.alias, reach: Reach) -> None:
+        self._record(use, alias, reach)
+        if (reach.guarded or reach.branch) and "." in use.name:
+            self._optional.append(use.name)
 
-    def _record_class(self, name: str, node: ast.Attribute, reach: Reach) -> None:
-        """Record `diffusers.FluxPipeline` for `diffusers.FluxPipeline.from_pretrained`."""
-        module, *attributes = name.split(".")
-        if attributes[0][0].isupper():
-            self._script.classes.append(Use(f"{module}.{attributes[0]}", self._place(node), reach))
+    def _record(self, use: Use, node: _Placed, reach: Reach, scope: str = "") -> None:
+        if use.top in sys.stdlib_module_names:
+            return
+        is_import = isinstance(node, ast.alias | ast.ImportFrom)
+        if not is_import and any(f"{use.name}.".startswith(f"{name}.") for name in self._optional):
+            reach = reach._replace(branch=True)
+        if self._may_be_skipped or self._may_have_left:
+            reach = reach._replace(deferred=True)
+        scope = scope or self._scope
+        self._sites.setdefault((use, reach, scope), Site(use, self._place(node), reach, scope))
+
+    def _mention(self, name: str, reach: Reach) -> None:
+        if not reach.guarded and not reach.branch:
+            self._mentions[self._scope].add(name)
+
+    def _record_arguments(self, node: ast.Call, reach: Reach) -> None:
+        name = self._names.callee(node.func) or self._inherited_callee(node.func)
+        if not name:
+            return
+        if "()" in name:
+            self._record(Use(UseKind.NAME, name), node, reach)
+        count = sum(not isinstance(argument, ast.Starred) for argument in node.args)
+        if count:
+            self._record(Use(UseKind.POSITIONAL, name, positional=count), node, reach)
+        for keyword in node.keywords:
+            if keyword.arg:
+                self._record(Use(UseKind.KEYWORD, name, keyword.arg), keyword, reach)
+        if self._table.takes_a_choice(name):
+            for argument in node.args[:1] or [each.value for each in node.keywords if each.arg == "task"]:
+                value = self._names.value(argument)
+                if isinstance(value, str):
+                    self._record(Use(UseKind.VALUE, name, value), argument, reach)
+
+    def _inherited_callee(self, node: ast.expr) -> str | None:
+        """The base class for `super().__init__`, and its method for `super().method`."""
+        if not self._class or not isinstance(node, ast.Attribute) or not isinstance(node.value, ast.Call):
+            return None
+        base = self._names.base_of(self._class)
+        if not base or last_name(node.value) != "super" or node.value.args:
+            return None
+        if node.attr == "__init__":
+            return base
+        return None if node.attr.startswith("__") else f"{base}().{node.attr}"
+
+    def _value(self, keyword: ast.keyword) -> Value:
+        """A script is kept in the cache, where no token belongs."""
+        value = self._names.value(keyword.value)
+        return UNKNOWN if isinstance(value, str) and is_secret(keyword.arg or "", value) else value
 
     def _record_call(self, node: ast.Call, reach: Reach) -> None:
-        name = self._names.dotted(node.func) or f".{_last_name(node.func)}"
+        name = self._names.dotted(node.func) or f".{last_name(node)}"
         if not self._table.is_of_interest(name):
             return
         keywords = {keyword.arg: keyword for keyword in node.keywords if keyword.arg}
         call = Call(
             name=name,
             first=self._names.value(node.args[0]) if node.args else None,
-            keywords={key: self._names.value(keyword.value) for key, keyword in keywords.items()},
+            keywords={key: self._value(keyword) for key, keyword in keywords.items()},
             places={key: self._place(keyword) for key, keyword in keywords.items()},
             spreads=len(keywords) < len(node.keywords),
             place=self._place(node),
@@ -262,9 +372,14 @@ def _operands(node: ast.AST) -> list[ast.AST]:
     return operands
 
 
-def _last_name(node: ast.expr) -> str:
-    if isinstance(node, ast.Attribute):
-        return node.attr
-    if isinstance(node, ast.Name):
-        return node.id
-    return ""
+def _override(name: str, method: _Function, replaced: tuple[str, ...]) -> Use:
+    arguments = method.args
+    in_order = [*arguments.posonlyargs, *arguments.args][1:]
+    parameters = [argument.arg for argument in (*in_order, *arguments.kwonlyargs)]
+    if arguments.vararg or method.decorator_list:  # a decorator may change what it takes
+        parameters.append("*")
+    if arguments.kwarg or method.decorator_list:
+        parameters.append("**")
+    return Use(
+        UseKind.OVERRIDE, name, positional=len(in_order), parameters=tuple(parameters), replaced=replaced
+    )

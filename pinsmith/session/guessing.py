@@ -37,7 +37,7 @@ def with_guessed_profile(case: Case, wanted: frozenset[str] | None) -> tuple[Goa
     missing = required - case.snapshot.packages.keys() - goal.omitted
     unbound = _against_users_ranges(goal)
     if missing & wanted:
-        goal = replace(goal, project_packages=(goal.project_packages or frozenset()) | missing)
+        goal = replace(goal, job=replace(case.job, packages=case.job.packages | missing))
     else:
         unbound |= _outside_in_sound_stack(replace(case, goal=goal))
     return replace(goal, unbound=frozenset(unbound)), note

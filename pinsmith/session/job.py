@@ -70,7 +70,8 @@ def complete_goal(case: Case, project: Project | None, requested: RequirementSet
     if project:
         from pinsmith.project import implied
 
-        goal, wanted, more_notes = implied.of(case, project, requested)
+        goal, more_notes = implied.of(case, project, requested)
+        wanted = goal.job.possible_packages if goal.job else None
         notes += more_notes
     if goal.is_profile_guessed:
         from pinsmith.session import guessing

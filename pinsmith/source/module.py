@@ -133,18 +133,14 @@ class Module:
             return True
         if self.is_lazy(lazy_makers):
             return self.quotes(name)
+        if self.quotes(name) and self._lists(name):
+            return True  # compiled code adds it
         for binding in self.bindings_of("__getattr__"):
             if not isinstance(binding.meaning, Function) or self._may_return(binding.meaning, name):
                 return True
         if not _MAY_MAKE_NAMES.search(self.text):
             return False
-        changing = self._changing_statements
-        if not all(map(self._has_plain_loop, changing)):
-            return True
-        return (
-            bool(changing)
-            and re.search(rf"""["']{name}["']|^\s+{name} = """, self.text, re.MULTILINE) is not None
-        )
+        return self._made_names is None or name in self._made_names
 
     def is_lazy(self, lazy_makers: Iterable[str]) -> bool:
         """Tell whether one of these functions gives the module its names."""
@@ -183,6 +179,10 @@ class Module:
     def _lines(self) -> list[str]:
         return self.text.split("\n")
 
+    def _lists(self, name: str) -> bool:
+        lists = [binding.meaning for binding in self.bindings_of("__all__")]
+        return any(name in strings_in(each) for each in lists if isinstance(each, ast.AST))
+
     def _may_return(self, getter: Function, name: str) -> bool:
         """Whether a `__getattr__` can reach a `return` for this name."""
         if not getter.args.args or not isinstance(getter.body[-1], ast.Raise):
@@ -208,15 +208,7 @@ class Module:
         if not isinstance(test.left, ast.Name) or test.left.id != parameter:
             return False
         choices = test.comparators[0]
-        if not self._is_written_out(choices):
-            return False
-        if isinstance(choices, ast.Name):
-            return not any(
-                name in strings_in(each)
-                for each, *_ in self.bindings_of(choices.id)
-                if isinstance(each, ast.AST)
-            )
-        return name not in strings_in(choices)
+        return self._is_written_out(choices) and name not in self._strings_of(choices)
 
     def _is_written_out(self, node: ast.AST | Imported | None) -> bool:
         """Whether all that it holds is in this file: it is a literal, a class, or a name for one."""
@@ -233,24 +225,39 @@ class Module:
         return isinstance(node, ast.Constant | ast.ClassDef)
 
     @cached_property
-    def _changing_statements(self) -> list[ast.stmt]:
-        return [statement for statement in self.tree.body if _reaches_own_names(statement)]
+    def _made_names(self) -> set[str] | None:
+        """The names that it may add through `globals()` and the like. None if they may be any."""
+        names: set[str] = set()
+        pending = list(self.tree.body)
+        for statement in pending:
+            if not _reaches_own_names(statement):
+                continue
+            if isinstance(statement, ast.If):
+                pending += [*statement.body, *statement.orelse]
+            elif isinstance(statement, ast.For) and self._copies_listed_names(statement):
+                names.update(self._strings_of(statement.iter))
+            elif isinstance(statement, ast.Assign) and self._exports_enums(statement):
+                names.update(re.findall(r"^\s+(\w+) = ", self.text, re.MULTILINE))
+            else:
+                return None
+        return names
 
-    def _has_plain_loop(self, statement: ast.stmt) -> bool:
-        """Whether it is like `for name in ["a", "b"]: globals()[name] = ...`, which builds no new words."""
-        if isinstance(statement, ast.If):
-            changing = [each for each in (*statement.body, *statement.orelse) if _reaches_own_names(each)]
-            return bool(changing) and all(map(self._has_plain_loop, changing))
-        if isinstance(statement, ast.Assign):  # `module = sys.modules[__name__]`, for a loop further down
-            target = ast.unparse(statement.targets[0])
-            is_alias = ast.unparse(statement.value) == "sys.modules[__name__]"
-            uses = re.findall(rf"setattr\({re.escape(target)}, ([\w.]+,)?", self.text)
-            return is_alias and bool(uses) and all(key.endswith(".name,") for key in uses)
-        if not isinstance(statement, ast.For) or not _reaches_own_names(statement):
-            return False
-        text = ast.unparse(statement)
-        keys = re.findall(r"globals\(\)(?:\[(\w+)\])?", text)
-        return self._is_written_out(statement.iter) and set(keys) == {ast.unparse(statement.target)}
+    def _copies_listed_names(self, loop: ast.For) -> bool:
+        """Whether it is like `for name in ["a", "b"]: globals()[name] = ...`."""
+        keys = re.findall(r"globals\(\)(?:\[(\w+)\])?", ast.unparse(loop))
+        return self._is_written_out(loop.iter) and set(keys) == {ast.unparse(loop.target)}
+
+    def _exports_enums(self, statement: ast.Assign) -> bool:
+        """Whether it is `module = sys.modules[__name__]`, only for `setattr(module, item.name, ...)`."""
+        alias = re.escape(ast.unparse(statement.targets[0]))
+        keys = re.findall(rf"setattr\({alias}, ([^,]+)", self.text)
+        is_alias = ast.unparse(statement.value) == "sys.modules[__name__]"
+        return is_alias and bool(keys) and all(key.endswith(".name") for key in keys)
+
+    def _strings_of(self, node: ast.expr) -> set[str]:
+        """The texts in a literal, or in the one that a name stands for."""
+        meaning = self.bindings_of(node.id)[0].meaning if isinstance(node, ast.Name) else node
+        return set(strings_in(meaning)) if isinstance(meaning, ast.AST) else set()
 
     def _absolute(self, imported: str) -> str:
         """Turn `..utils` into a full module name."""
@@ -317,6 +324,8 @@ def _reaches_own_names(statement: ast.stmt) -> bool:
             only_read.add(node.value)
         elif isinstance(node, ast.Compare):
             only_read.update(node.comparators)
+        elif isinstance(node, ast.Call) and last_name(node) in ("__import__", "eval", "get_type_hints"):
+            only_read.update(node.args)
 
         if node not in only_read and _gives_own_names(node, is_in_function):
             return True

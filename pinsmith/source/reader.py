@@ -154,12 +154,23 @@ class SourceReader:
             return []
         return [f"{module.name}.{name}" for module in modules if "dummy_" not in module.name]
 
-    def is_set_by(self, name: str, packages: Iterable[str]) -> bool:
-        """Tell whether the code of these top-level modules adds this name to something, from outside."""
-        setting = re.compile(rf"""(?<!\bself)\.{name} *=[^=]|setattr\([\w.]+, *["']{name}["']""")
+    def mentions(self, word: str, package: str) -> bool:
+        """Tell whether any source of a top-level module has the word."""
         try:
-            for package in packages:
-                if any(setting.search(module.text) for module in self.tree.containing(name, package)):
+            return any(re.search(rf"\b{word}\b", each.text) for each in self.tree.containing(word, package))
+        except OSError:
+            return False
+
+    def is_set_by(self, holder: str, name: str, library: str, others: Iterable[str] = ()) -> bool:
+        """Tell whether code adds a name to a module or a class from outside.
+
+        The library itself may call the `holder` anything. Another one is taken to call it by its name.
+        """
+        try:
+            for top in dict.fromkeys([library, *others]):
+                owner = r"\b(?!self\b)\w+" if top == library else rf"\b{holder}"
+                setting = re.compile(rf"""{owner}\.{name} *=[^=]|setattr\([\w.]*{owner}, *["']{name}["']""")
+                if any(setting.search(module.text) for module in self.tree.containing(name, top)):
                     return True
         except OSError:
             return True
@@ -263,9 +274,8 @@ class SourceReader:
         if not isinstance(symbol, Symbol) or not isinstance(symbol.definition, ast.ClassDef):
             raise Unsure
         if name == _CALLED:
-            if isinstance(owner, _Object):
+            if isinstance(owner, _Object) or not self._signatures.makes_plain_objects(symbol):
                 raise Unsure
-            self._signatures.of_call(symbol)  # it raises if the call may give another kind of object
             return _Object(symbol)
         member = self._signatures.member(symbol, name)
         if member is False:
@@ -292,6 +302,8 @@ class SourceReader:
         if module:
             holder, may_have_more = self._holder_by_stars(module, name, set())
             holder = holder or self._holder_in_subpackages(module_name, name)
+            if holder and holder.is_stub:
+                return self._meaning(holder, name, to_definition)
             if holder:
                 return self._in_module(holder.name, name, to_definition) if to_definition else None
             self._refuse_absent_imports(module.lazy_imports, name)
@@ -300,7 +312,7 @@ class SourceReader:
             is_open = is_open or may_have_more or module.may_make(name, self._table.lazy_makers)
         stub = self.tree.stub(module_name)
         if is_open and stub and stub.bindings_of(name):
-            return None
+            return self._meaning(stub, name, to_definition)
         # A lazy module may read its names from the stub.
         if is_open or (stub and module and module.is_lazy(self._table.lazy_makers)):
             raise Unsure
@@ -322,7 +334,7 @@ class SourceReader:
         if not to_definition:
             return None
         meanings = list(dict.fromkeys(binding.meaning for binding in bindings))
-        meaning = meanings[0] if len(meanings) == 1 else None
+        meaning = meanings[0] if len(meanings) == 1 or module.is_stub else None
         if isinstance(meaning, Definition):
             return Symbol(module, meaning)
         try:

@@ -36,6 +36,7 @@ class Signature(NamedTuple):
     keywords: frozenset[str]
     positional: int | None  # the most; None if there is no limit, or it is not known
     is_open: bool  # it may take other keywords too
+    is_hidden: bool = False  # it is open only since a decorator or a metaclass could not be read
 
 
 class Signatures:
@@ -82,13 +83,23 @@ class Signatures:
 
     def of_call(self, symbol: Symbol, is_bound: bool = False) -> Signature:
         """Return what a call accepts. A bound method has its first argument already."""
-        if symbol.module.is_stub:
-            raise Unsure  # a stub leaves out what is deprecated
+        if symbol.module.is_stub:  # a stub leaves out what is deprecated
+            arguments = [node.arg for node in ast.walk(symbol.definition) if isinstance(node, ast.arg)]
+            return Signature(frozenset(arguments), None, is_open=True)
         if isinstance(symbol.definition, ast.ClassDef):
-            return self._of_class(self.lineage(symbol))
+            signature = self._of_class(self.lineage(symbol))
+            if self.makes_plain_objects(symbol):
+                return signature
+            return Signature(
+                signature.keywords, None, is_open=True, is_hidden=signature.is_hidden or not signature.is_open
+            )
         decorators = [last_name(decorator) for decorator in symbol.definition.decorator_list]
         has_first = "classmethod" in decorators or (is_bound and "staticmethod" not in decorators)
         return self._of_function(symbol, has_first)
+
+    def makes_plain_objects(self, symbol: Symbol) -> bool:
+        """Tell whether a call of a class does no more than run its `__init__` on a new object."""
+        return not any(map(self._may_change_its_call, filter(None, self.lineage(symbol))))
 
     def calls_of(self, owner: Symbol, method: str, replaced: Sequence[str]) -> Iterator[ast.Call]:
         """Yield each `self.method(...)` that the class makes under no condition.
@@ -109,8 +120,6 @@ class Signatures:
 
     def _of_class(self, lineage: Sequence[Symbol | None]) -> Signature:
         """The first class in the lineage with an `__init__` or with `@dataclass` decides."""
-        if any(map(self._may_change_its_call, filter(None, lineage))):
-            raise Unsure
         for position, symbol in enumerate(lineage):
             if symbol is None:
                 break
@@ -133,7 +142,9 @@ class Signatures:
             inherited = self._of_class(bases)
         except Unsure:
             return own
-        return Signature(own.keywords | inherited.keywords, own.positional, inherited.is_open)
+        return Signature(
+            own.keywords | inherited.keywords, own.positional, inherited.is_open, inherited.is_hidden
+        )
 
     def _of_function(self, symbol: Symbol, has_first: bool) -> Signature:
         assert isinstance(symbol.definition, Function)
@@ -151,7 +162,7 @@ class Signatures:
             last_name(each) not in _PLAIN_DECORATORS for each in symbol.definition.decorator_list
         )
         positional = None if arguments.vararg or is_wrapped else len(in_order)
-        return Signature(frozenset(keywords), positional, is_open)
+        return Signature(frozenset(keywords), positional, is_open, is_hidden=is_open and not arguments.kwarg)
 
     def _has_plain_decorators(self, symbol: Symbol) -> bool:
         """Whether no decorator takes a keyword of its own, or swallows one."""

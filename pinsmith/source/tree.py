@@ -43,6 +43,7 @@ class ModuleTree:
         self._find_top = cache(find_top)  # it gives None if the package of that module is not known
         self._listing = cache(_listing)
         self._modules: dict[str, Module | None] = {}
+        self._stubs: dict[str, Module | None] = {}
 
     @classmethod
     def of_image(cls, snapshot: Snapshot) -> ModuleTree:
@@ -109,23 +110,24 @@ class ModuleTree:
         locations = self._locations(module)
         return bool(locations) and self._is_bare_folder(locations[0])
 
-    def path_of(self, module: str) -> str:
-        """Return the module's file or folder. It is empty if there is none."""
-        locations = self._locations(module)
-        return locations[0].path if locations else ""
-
     def module(self, name: str) -> Module | None:
         """Read a module. Return None if it is not there, or is compiled."""
         if name not in self._modules:
-            self._modules[name] = self._read(name, ".py")
+            self._modules[name] = self._read(name)
         return self._modules[name]
 
     def stub(self, name: str) -> Module | None:
         """Read the `.pyi` file that describes a module to type checkers, if it has one."""
-        key = f"{name} stub"
-        if key not in self._modules:
-            self._modules[key] = self._read(name, ".pyi")
-        return self._modules[key]
+        top, _, below = name.partition(".")
+        if name not in self._stubs:
+            self._stubs[name] = None
+            for location in self._locations(top):
+                stem = "/".join(filter(None, [location.path, *below.split(".")]))
+                for path in (f"{stem}/__init__.pyi", f"{stem}.pyi"):
+                    text = location.files.read(path)
+                    if text:
+                        self._stubs[name] = Module(name, text, "__init__" in path, is_stub=True)
+        return self._stubs[name]
 
     def children(self, package: str) -> list[str]:
         """Return the full names of the modules directly inside a package."""
@@ -141,28 +143,24 @@ class ModuleTree:
             return
         pending = [package]
         for name in pending:
-            module = self._modules.get(name) or self._read(name, ".py")  # too many to keep them all
+            module = self._modules.get(name) or self._read(name)  # too many to keep them all
             if module and word in module.text:
                 yield module
             pending += [child for child in self.children(name) if not child.endswith(".tests")]
 
-    def _read(self, name: str, suffix: str) -> Module | None:
+    def _read(self, name: str) -> Module | None:
         locations = self._locations(name)
         if not locations:
             return None
         location = locations[0]
         is_package = not _is_file(location)
-        if self._is_bare_folder(location) and suffix == ".py":
+        if self._is_bare_folder(location):
             return Module(name, "", is_package=True)
         if is_package:
-            location = self._listing(location).get("__init__", location)
-        if suffix == ".py" and not location.path.endswith(".py"):
+            location = self._listing(location)["__init__"]
+        if not location.path.endswith(".py"):
             return None
-        folder, slash, file = location.path.rpartition("/")
-        text = location.files.read(folder + slash + file.partition(".")[0] + suffix)
-        if suffix == ".pyi" and not text:
-            return None
-        return Module(name, text, is_package, is_stub=suffix == ".pyi")
+        return Module(name, location.files.read(location.path), is_package)
 
     def _is_bare_folder(self, location: _Location) -> bool:
         if _is_file(location):

@@ -12,6 +12,7 @@ LAZY = """
 def __getattr__(name):
     if name == "Model":
         import lazy.model
+        return lazy.model
     raise AttributeError(name)
 """
 TRIPWIRE = "import os; open(os.environ['TRIPWIRE'], 'w')\n"

@@ -9,6 +9,7 @@ from pinsmith.base.versions import name_in, requirement, specifier, within
 from pinsmith.checks.finding import Finding
 from pinsmith.checks.rules import check, fires
 from pinsmith.knowledge import rules, toml
+from pinsmith.knowledge.job import Job
 from tests.support.cases import case
 from tools.prove import by_source, proofs
 
@@ -96,7 +97,7 @@ def severities(pins, rules=RULES, names=(), **more):
     needs = {"trl": ["transformers"]}
     image = case({pin: needs.get(name_in(pin), ()) for pin in pins.split()}, rules=rules, env=env)
     packages = {name.partition(".")[0] for name in names} or image.snapshot.packages
-    goal = replace(image.goal, project_packages=frozenset(packages), project_names=frozenset(names))
+    goal = replace(image.goal, job=Job(packages=frozenset(packages), names=frozenset(names)))
     found = check(replace(image, goal=goal, **more))
     return {each.id: each.severity for each in found if isinstance(each, Finding)}
 

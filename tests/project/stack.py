@@ -8,6 +8,7 @@ from pinsmith.project.models import model_check, model_lookup
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
+ANY_NAME = "def __getattr__(name): ..."
 TRANSFORMERS = {
     "transformers/__init__.py": """
         from typing import TYPE_CHECKING
@@ -82,7 +83,10 @@ TRL = {
 def add_stack(image, transformers="4.57.6", unsloth="2026.4.8"):
     image.add("transformers", transformers, files={path: dedent(text) for path, text in TRANSFORMERS.items()})
     image.add("trl", "0.24.0", files={path: dedent(text) for path, text in TRL.items()})
-    return image.add("unsloth", unsloth).add("peft", "0.19.1").add("torch", "2.10.0", cuda="12.8")
+    image.add("unsloth", unsloth, files={"unsloth/__init__.py": ANY_NAME})
+    return image.add("peft", "0.19.1").add(
+        "torch", "2.10.0", cuda="12.8", files={"torch/__init__.py": ANY_NAME}
+    )
 
 
 class Checked:

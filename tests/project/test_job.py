@@ -39,13 +39,13 @@ def test_imports_come_in_the_order_that_they_run(image, write):
     write("train.py", "import os, helper\nfrom b import x, y\ndef later():\n  import d\n")
     write("helper.py", "import a\ntry:\n  import c\nexcept ImportError: ...\n")
     goal = context(image, "python", "train.py").case.goal
-    assert [(each.module, each.names, each.place, each.is_certain) for each in goal.imports] == [
+    assert [(each.module, each.names, each.place, each.is_certain) for each in goal.job.imports] == [
         ("a", (), "helper.py:1", True),
         ("c", (), "helper.py:3", False),
         ("b", ("x", "y"), "train.py:2", True),
         ("d", (), "train.py:4", False),
     ]
-    assert goal.project_packages == {"a", "b"}
+    assert goal.job.packages == {"a", "b"}
 
 
 def test_a_break_is_an_error_only_in_what_the_job_uses(image, write):

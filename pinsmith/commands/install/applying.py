@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from pinsmith.base.credentials import without_secrets
 from pinsmith.base.errors import Unfit
@@ -12,12 +13,16 @@ from pinsmith.deep import job_steps
 from pinsmith.image.snapshot import Choices, Snapshot
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Uv
+from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
 from pinsmith.session import goals, verifying
 from pinsmith.session.apply import Outcome, apply, refuse_if_protected
 from pinsmith.session.context import Context
 from pinsmith.session.options import InstallOptions
 from pinsmith.transaction.state import State
+
+if TYPE_CHECKING:
+    from pinsmith.repair.model import Repair
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,11 @@ class Installation:
     progress: Progress
     show: Callable[[Plan], None]
 
-    def run(self, plan: Plan) -> Outcome:
-        """Apply the plan. If its verification fails, apply it again together with a repair."""
+    def run(self, plan: Plan, of_uses: Repair | None = None) -> Outcome:
+        """Apply the plan, which may be that of a repair. If its verification fails, add another repair."""
         try:
+            if of_uses:
+                return self._apply_repair(plan, of_uses.fix, (of_uses.note,))
             return self._apply(plan, {})
         except verifying.Rejected as rejected:
             if self.options.lock:  # a lock says exactly what to install
@@ -42,16 +49,19 @@ class Installation:
             return self._apply_with_repair(plan, rejected)
 
     def _apply_with_repair(self, plan: Plan, rejected: verifying.Rejected) -> Outcome:
-        from pinsmith.commands.install import repairing
-        from pinsmith.repair import keeping  # here, since a sound install needs no search
+        from pinsmith.commands.install import repairing  # here, since a sound install needs no search
 
         refuse_if_protected(self.context.snapshot, self.options)
         repair = repairing.find(self.context, plan, rejected, self.index_session, self.progress)
         self.show(repair.plan)
-        outcome = self._apply(repair.plan, dict(repair.fix.env))
-        keeping.keep(repair.plan, repair.fix, self.context, self.options.save, self.progress)
-        lines = keeping.lines_to_keep(repair.plan, repair.fix)
-        return replace(outcome, repair_notes=repair.notes, lines_to_keep=tuple(lines))
+        return self._apply_repair(repair.plan, repair.fix, repair.notes)
+
+    def _apply_repair(self, plan: Plan, fix: Fix, notes: tuple[str, ...]) -> Outcome:
+        from pinsmith.repair import keeping
+
+        outcome = self._apply(plan, dict(fix.env))
+        keeping.keep(plan, fix, self.context, self.options.save, self.progress)
+        return replace(outcome, repair_notes=notes, lines_to_keep=tuple(keeping.lines_to_keep(plan, fix)))
 
     def _apply(self, plan: Plan, repair_env: Mapping[str, str | None]) -> Outcome:
         """A variable that a repair needs is stored in the image, since no profile or rule will set it."""
@@ -91,7 +101,7 @@ class Installation:
     def _has_job_to_verify(self, choices: Choices) -> bool:
         """A profile alone is verified by the first install that names it, so that the next one is quick."""
         case = self.context.case
-        if case.goal.imports or job_steps.named_packages(case):
+        if case.job.imports or job_steps.named_packages(case):
             return True
         return choices.profile not in (None, case.snapshot.choices.profile)
 

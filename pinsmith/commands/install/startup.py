@@ -35,6 +35,7 @@ class Verdict:
     env: dict[str, str | None]  # None unsets
     report: Report  # with those variables set
     changes: tuple[Change, ...] = ()
+    has_broken_uses: bool = False  # even if the job may not reach them, so that they are only warnings
 
     @property
     def needs_install(self) -> bool:
@@ -47,7 +48,16 @@ class Verdict:
         from pinsmith.checks.finding import FindingKind
 
         kinds = (FindingKind.GUESSED, FindingKind.IMPLIED)
-        return any(warning.kind in kinds and not warning.bystander for warning in self.report.warnings)
+        for warning in self.report.warnings:
+            is_unproven_rule = warning.kind is FindingKind.RULE and warning.may_still_run
+            if (warning.kind in kinds or is_unproven_rule) and not warning.bystander:
+                return True
+        return False
+
+    @property
+    def wants_repair(self) -> bool:
+        """Whether there is any reason to plan."""
+        return self.needs_install or self.would_gain_by_install or self.has_broken_uses
 
     @property
     def has_only_errors_in_code(self) -> bool:
@@ -55,12 +65,18 @@ class Verdict:
         from pinsmith.checks.finding import FindingKind
 
         errors = self.report.errors
-        return bool(errors) and all(error.kind is FindingKind.IN_CODE for error in errors)
+        return bool(errors) and all(error.kind in (FindingKind.IN_CODE, FindingKind.USE) for error in errors)
 
 
-def judge(options: Options, lock_path: str | None = None) -> Verdict:
-    """Check the image offline, and change nothing."""
-    return _judge(options, entry.read_lock(lock_path, options))
+def judge(options: Options, lock_path: str | None = None, progress: Progress | None = None) -> Verdict:
+    """Check the image offline, and change nothing.
+
+    A caller that stops the job for an error gives `progress`. The real objects then confirm a broken use.
+    """
+    verdict = _judge(options, entry.read_lock(lock_path, options))
+    if progress and verdict.has_broken_uses and verdict.has_only_errors_in_code:
+        return _with_real_objects(verdict, progress)
+    return verdict
 
 
 def judge_or_repair(
@@ -71,26 +87,42 @@ def judge_or_repair(
         # pinsmith's own environment is half changed. Nothing can be trusted to load until it is restored.
         with hold_image(options.python, progress) as held:
             lock = entry.read_lock(install_options.lock, options)
-            return _repair_if_needed(options, lock, held.state, install_options, progress, show)
+            return _repair_if_needed(None, options, lock, held.state, install_options, progress, show)
 
     lock = entry.read_lock(install_options.lock, options)
     verdict = _judge(options, lock)
-    if not (verdict.needs_install or verdict.would_gain_by_install):
+    project = verdict.context.project
+    if project and (project.has_questions or verdict.has_broken_uses) and not verdict.needs_install:
+        verdict = _with_real_objects(verdict, progress)
+    if not verdict.wants_repair:
         return verdict
     with hold_image(options.python, progress) as held:
-        return _repair_if_needed(options, lock, held.state, install_options, progress, show)
+        return _repair_if_needed(verdict, options, lock, held.state, install_options, progress, show)
 
 
 def _judge(options: Options, lock: Lock | None) -> Verdict:
+    return _verdict_on(entry.load_with(replace(options, offline=True), lock))
+
+
+def _with_real_objects(verdict: Verdict, progress: Progress) -> Verdict:
+    from pinsmith.session import real_objects
+
+    real_objects.ask(verdict.context, progress)
+    return _verdict_on(verdict.context)
+
+
+def _verdict_on(context: Context) -> Verdict:
     """Start with the profile's variables. Add those that alone fix a finding, and check again."""
-    context = entry.load_with(replace(options, offline=True), lock)
+    from pinsmith.checks.finding import FindingKind
+
     env = context.case.goal.env
     while True:
         snapshot = replace(context.snapshot, env=context.snapshot.env | env)
         report = entry.gate(replace(context, case=replace(context.case, snapshot=snapshot)))
         more = _variables_that_fix(report, env)
         if not more:
-            return Verdict(context, env, _with_unsure_errors_as_warnings(report))
+            has_broken_uses = any(error.kind is FindingKind.USE for error in report.errors)
+            return Verdict(context, env, _with_unsure_errors_as_warnings(report), (), has_broken_uses)
         env |= more
 
 
@@ -117,6 +149,7 @@ def _variables_that_fix(report: Report, env: Mapping[str, str | None]) -> dict[s
 
 
 def _repair_if_needed(
+    earlier: Verdict | None,
     options: Options,
     lock: Lock | None,
     state: State,
@@ -125,17 +158,24 @@ def _repair_if_needed(
     show: Callable[[Plan], None],
 ) -> Verdict:
     verdict = _judge(options, lock)
-    if not (verdict.needs_install or verdict.would_gain_by_install):
+    if earlier and earlier.context.snapshot.packages == verdict.context.snapshot.packages:
+        verdict = earlier  # it may have the answers of the real objects
+    if not verdict.wants_repair:
         return verdict  # another process repaired it while this one waited
     context = entry.load_with(options, lock)  # online: it may build a package to learn its name
+    asked = verdict.context.project
+    if context.project and asked and asked.was_asked:
+        context.project.answers, context.project.was_asked = asked.answers, True
     try:
-        outcome = installing.repair(context, state, install_options, progress, show)
+        outcome = installing.repair(context, state, install_options, progress, show, with_uses=True)
     except PinsmithError as error:
-        if verdict.needs_install or isinstance(error, NotRestored):
+        if verdict.needs_install or not verdict.report.ok or isinstance(error, NotRestored):
             raise
         progress.tell(f"The job starts on the image as it is, since the install failed: {error.message}")
         return verdict
-    verdict = _judge(options, lock)
+    for note in outcome.repair_notes:
+        progress.tell(note)
+    verdict = _judge(options, lock) if outcome.applied else _verdict_on(context)
     return replace(verdict, report=_with_failed_steps(verdict.report, outcome), changes=outcome.plan.changes)
 
 

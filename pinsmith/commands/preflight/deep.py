@@ -29,6 +29,7 @@ from pinsmith.deep import deep_check
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.uv import BuildFailed, Uv
 from pinsmith.knowledge.goal import Goal
+from pinsmith.knowledge.job import Job
 from pinsmith.requirements.place import Place
 from pinsmith.session import probing
 from pinsmith.session.options import Options
@@ -73,8 +74,8 @@ def examine(judge: Judge, report: Report, resolvers: Resolvers, progress: Progre
 def _run_imports(judge: Judge, python: str, is_trusted: bool, progress: Progress) -> Report:
     options, case = Options(python=python, gpu="none"), judge.case
     snapshot = probing.finish(probing.start(options), options, case.knowledge)
-    imports = tuple(each for each in case.goal.imports if not judge.is_absent(each.module))
-    goal = replace(case.goal, imports=imports, implied=())
+    imports = tuple(each for each in case.job.imports if not judge.is_absent(each.module))
+    goal = replace(case.goal, job=replace(case.job, imports=imports), implied=())
     if not is_trusted:
         goal = _with_only_switches(goal)
     return deep_check.examine(replace(case, snapshot=snapshot, goal=goal), False, Report(), False, progress)
@@ -83,14 +84,15 @@ def _run_imports(judge: Judge, python: str, is_trusted: bool, progress: Progress
 def _with_only_switches(goal: Goal) -> Goal:
     """Drop each variable that could name a file, as PYTHONPATH does. The project's code would run."""
     imports = []
-    for each in goal.imports:
+    job = goal.job or Job()
+    for each in job.imports:
         variables = tuple(variable for variable in each.variables if _SWITCH.fullmatch(variable.value))
         imports.append(replace(each, variables=variables))
     profile = goal.profile
     if profile:
         env = {name: value for name, value in profile.env.items() if _SWITCH.fullmatch(value or "")}
         profile = replace(profile, env=env)
-    return replace(goal, imports=tuple(imports), profile=profile)
+    return replace(goal, job=replace(job, imports=tuple(imports)), profile=profile)
 
 
 def _harmless(variables: Mapping[str, str], folder: str) -> dict[str, str]:

@@ -12,10 +12,10 @@ from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
 from pinsmith.project import files, reading
 from pinsmith.project.facts import Project
-from pinsmith.project.script import CERTAIN, Call, Import, Script, Use
+from pinsmith.project.script import CERTAIN, Call, Import, Script, Site
 from pinsmith.requirements import kinds
 
-_Statement = TypeVar("_Statement", Import, Use, Call)
+_Statement = TypeVar("_Statement", Import, Site, Call)
 
 
 def read(build: Build, root: str, image: Snapshot, knowledge: Knowledge) -> Project:
@@ -62,7 +62,7 @@ def _keep_own_lines(project: Project, script: Script, job: Start) -> None:
     for (path, statement), targets in list(project.local.items()):
         if path == script.path:
             project.local[path, made_sure(statement)] = targets
-    script.imports, script.uses, script.calls = kept(script.imports), kept(script.uses), kept(script.calls)
+    script.imports, script.sites, script.calls = kept(script.imports), kept(script.sites), kept(script.calls)
 
 
 def _is_in(line: int, spans: list[range]) -> bool:

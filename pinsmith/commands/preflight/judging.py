@@ -73,8 +73,9 @@ class Judge:
         }
         if not any(used):
             used = self._named
-        used = (used | (goal.project_packages or set())) & case.snapshot.packages.keys()
-        return replace(case, goal=replace(goal, project_packages=frozenset(used)))
+        case = replace(case, goal=goal)
+        used = (used | case.job.packages) & case.snapshot.packages.keys()
+        return replace(case, goal=replace(goal, job=replace(case.job, packages=frozenset(used))))
 
     @cached_property
     def _named(self) -> set[str]:
@@ -123,7 +124,7 @@ class Judge:
                 instead = need.instead.format(name=name)
                 fix = f"{tables.tool_fix(tool)}; or install {instead} in its place"
                 finding = Finding(faults.MISSING_TOOL, ERROR, (name,), what, "Importing it fails.", fix)
-                is_imported = name in (self.case.goal.project_packages or ()) and self.project.scripts
+                is_imported = name in self.case.job.packages and self.project.scripts
                 yield finding if is_imported else faults.unsure(finding, "The job may not import it.")
 
     @cached_property

@@ -96,7 +96,7 @@ def _hardware_warning(place: Place, what: str, why: str, fix: Prose) -> Finding:
 def _errors_on(gpu: Gpu, case: Case) -> Iterator[Finding]:
     """What would go wrong if the image ran on this GPU."""
     snapshot = replace(case.snapshot, hardware=Hardware((gpu,)))
-    goal = replace(case.goal, project_packages=None)  # a project that suggests a GPU is taken to use torch
+    goal = replace(case.goal, job=None)  # a project that suggests a GPU is taken to use torch
     for outcome in hardware.check(replace(case, snapshot=snapshot, goal=goal)):
         if isinstance(outcome, Finding) and outcome.severity == ERROR:
             yield outcome

@@ -45,7 +45,7 @@ def test_one_undo_takes_everything_back_after_a_kill(job, image, index, fight):
     "code",
     [
         "import base\nundefined_name",
-        "import base\nbase.helpre()",
+        "import base\ngetattr(base, 'helpre')()",
         "raise MemoryError",
         "raise ConnectionRefusedError(111, 'Connection refused')",
         "raise SystemExit(1)",

@@ -1,3 +1,6 @@
+import shutil
+from textwrap import dedent
+
 import pytest
 
 from tests.project.stack import add_stack
@@ -21,7 +24,11 @@ SFT = "from trl import SFTConfig, SFTTrainer\n"
             "write max_length= in place of max_seq_length=",
         ),
         (SFT + "SFTConfig(learnign_rate=1)", "keyword", "did you mean learning_rate?"),
-        (SFT + "def f(): return [SFTConfig(evaluation_strategy='no')]", "keyword", "write eval_strategy="),
+        (
+            SFT + "def f(): return [SFTConfig(evaluation_strategy='no')]\nfire.Fire(f)",
+            "keyword",
+            "write eval_strategy=",
+        ),
         ("import trl as t\nt.trainer.KTOTrainer(beta=1, args=a, gamma=1)", "keyword", "remove gamma"),
         ("from trl import helper as h\nh(model=m, strict=True, loose=1)", "keyword", "remove loose"),
         (
@@ -35,7 +42,7 @@ SFT = "from trl import SFTConfig, SFTTrainer\n"
             "use a prompt and completion dataset",
         ),
         ("import trl\ntrl.SFTTrainr(a=1)", "name", "did you mean SFTTrainer?"),
-        ("pass\nimport trl.gone.deeper", "name", "remove it, or install a trl that has it"),
+        ("pass\nimport trl.gone.deeper", "name", "remove it, or install a trl that it works with"),
         ("from transformers import (AutoModel,\n AdamW)", "name", "use torch.optim.AdamW"),
     ],
 )
@@ -111,3 +118,116 @@ def test_a_script_that_brings_another_release_is_not_held_against_this_one(stack
     found = check("# /// script\n# dependencies = ['trl==0.11']\n# ///\n" + SFT + "SFTTrainer(tokenizer=t)")
     assert found.rows == [("unmet-requirement", "warning", "p/t.py:2")]
     assert "p/t.py runs with another trl" in found.skipped
+
+
+LIB = {
+    "lib/__init__.py": dedent("""
+        from .late import start
+        def score(a, b, *, new=1): ...
+        class Base:
+            def __init__(self, size=1): ...
+            def fit(self, rows):
+                for row in rows:
+                    self.step(row, batch=1)
+            def step(self, row, batch=0): ...
+            def on_end(self): ...
+        """),
+    "lib/late.py": "def start():\n    import lib\n    lib.started = True",
+}
+CLASS = "class Mine(lib.Base):\n"
+
+
+@pytest.fixture
+def lib(image):
+    return image.add("lib", "2.0", files=LIB)
+
+
+@pytest.mark.parametrize(
+    ("code", "what"),
+    [
+        ("lib.gone.deeper(a=1)", "lib 2.0 has no gone"),
+        ("lib.Base.gone", "lib 2.0 has no gone in lib.Base"),
+        ("model = lib.Base()\nmodel.predict()", "lib 2.0 has no predict in lib.Base"),
+        ("lib.Base().fit(rows, epochs=1)", "fit of lib 2.0 takes no epochs="),
+        ("lib.score(1, 2, 3)", "score of lib 2.0 does not take 3 positional arguments"),
+        (CLASS + "  pass\nMine(old=1)", "Base of lib 2.0 takes no old="),
+        (CLASS + "  def __init__(self): super().__init__(old=1)\nMine()", "Base of lib 2.0 takes no old="),
+        (CLASS + "  def step(self, row): ...\nMine()", "lib 2.0 passes batch= to step, which Mine.step does"),
+        (CLASS + "  def on_end(self): lib.gone\nMine()", "lib 2.0 has no gone"),
+        ("@app.get('/')\ndef page(): lib.gone", "lib 2.0 has no gone"),
+        ("def inner(): lib.gone\ndef outer(): inner()\nrun(callback=outer)", "lib 2.0 has no gone"),
+    ],
+)
+def test_every_kind_of_use_of_any_library_is_checked(lib, check, code, what):
+    (finding,) = check(f"import lib\n{code}").findings
+    assert finding.severity == "error"
+    assert finding.what.startswith(what)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "lib.started",
+        "lib.gone = 1\nlib.gone",
+        "setattr(lib, 'gone', 1)\nlib.gone",
+        "model = lib.Base()\nmodel.predict = print\nmodel.predict()",
+        "model = lib.Base()\nmodel = wrap(model)\nmodel.predict()",
+        "[lib.gone for lib in others]",
+        "run(lambda lib: lib.gone)",
+        "lib.score(*rows, 1, 2)",
+        "sys.exit(0)\nlib.gone",
+        CLASS + "  def step(self, row, **more): ...\nMine()",
+        CLASS + "  def step(self, row): ...\n  def fit(self, rows): ...\nMine()",
+        CLASS + "  def __init__(self, old): ...\nMine(old=1)",
+    ],
+)
+def test_a_use_that_may_work_is_not_reported(lib, check, code):
+    assert check(f"import lib\n{code}").rows == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def unused(): lib.gone",
+        "def inner(): lib.gone\ndef unused(): inner()",
+        CLASS + "  def export(self): lib.gone\nMine()",
+        CLASS + "  def step(self, row): ...",
+        "try:\n  from lib import Gone\nexcept ImportError:\n  pass\nGone.load(path=1)",
+    ],
+)
+def test_code_that_the_job_is_not_seen_to_reach_gets_a_warning(lib, check, code):
+    assert [finding.severity for finding in check(f"import lib\n{code}").findings] == ["warning"]
+
+
+@pytest.mark.parametrize(
+    ("code", "may_still_run"),
+    [
+        ("def main(): lib.gone\nmain()", False),
+        ("for path in found:\n  lib.gone", True),
+        ("if done:\n  sys.exit(0)\nlib.gone", True),
+        ("def main(): lib.gone\nfire.Fire(main)", True),
+    ],
+)
+def test_only_a_line_that_must_run_can_stop_a_job(lib, check, code, may_still_run):
+    (finding,) = check(f"import lib\n{code}").findings
+    assert (finding.severity, finding.may_still_run) == ("error", may_still_run)
+
+
+def test_a_copy_of_a_library_on_the_projects_own_path_is_not_the_installed_one(lib, check):
+    files = {"t.py": "import sys\nsys.path.insert(0, 'old')\nfrom lib import gone", "old/lib/a.py": ""}
+    assert check(files).rows == []
+
+
+def test_what_was_read_before_is_read_again_once_the_script_or_the_image_changes(lib, check):
+    assert check("import lib\nlib.score").rows == []
+    assert len(check("import lib\nlib.scorn").rows) == 1
+    shutil.rmtree(lib.site / "lib-2.0.dist-info")
+    lib.add("lib", "3.0", files={"lib/__init__.py": ""})
+    assert len(check("import lib\nlib.score").rows) == 1
+
+
+def test_a_removed_pipeline_task_names_both_ways_out(image, check):
+    image.add("transformers", "5.1.0", files={"transformers/__init__.py": "def pipeline(task): ..."})
+    (finding,) = check("from transformers import pipeline\npipeline('summarization')").findings
+    assert finding.what == 'pipeline of transformers 5.1.0 has no "summarization"'
+    assert finding.fix.endswith("or install 'transformers<5'")

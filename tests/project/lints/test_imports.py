@@ -11,7 +11,7 @@ def notebook(*cells):
     ("files", "expected"),
     [
         ({"t.py": "import trl\nimport unsloth"}, [("error", "p/t.py:2")]),
-        ({"t.py": "from peft import *\nfrom unsloth import A"}, [("warning", "p/t.py:2")]),
+        ({"t.py": "from peft import *\nfrom unsloth import *"}, [("warning", "p/t.py:2")]),
         ({"t.py": "import trl\nclass A:\n  def f(self):\n    import unsloth"}, [("error", "p/t.py:4")]),
         ({"t.py": "def f():\n  import trl\n  import unsloth"}, [("error", "p/t.py:3")]),
         ({"t.py": "import trl\nif fast:\n  import unsloth"}, [("warning", "p/t.py:3")]),
@@ -79,7 +79,9 @@ def test_a_folder_of_data_does_not_provide_the_library_of_its_name(check):
 
 
 def test_namespaces_and_editable_installs_provide_only_what_they_hold(image, check):
-    image.add("protobuf", "5", files={"google/protobuf/__init__.py": ""})
+    image.add(
+        "protobuf", "5", files={"google/protobuf/__init__.py": "", "google/protobuf/text_format.py": ""}
+    )
     image.add("mine", "1", files={"__editable___mine_1_finder.py": "MAPPING = {'mine': '/src/mine'}"})
     found = check("import google.protobuf.text_format, mine\nimport google.colab")
     assert found.rows == [("missing-import", "error", "p/t.py:2")]
