@@ -1,4 +1,4 @@
-"""Work out whether a stage acted beyond files: through the network, or through another program."""
+"""Work out whether a stage acted beyond files: through the network, a signal or another program."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ _WRITES_OR_HIDES = re.compile(r">|`|\$\(")
 
 def first_contact(stage: Stage) -> str | None:
     """Return a sentence about something that a second start would do again, or None."""
+    for (pid,) in stage.facts("signal"):
+        return f"it sent a signal to process {pid}"
     return _service(stage) or _request(stage) or _native_contact(stage) or _program(stage)
 
 

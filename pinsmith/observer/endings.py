@@ -51,6 +51,17 @@ def death_of(stage: Stage) -> Death | None:
     return Death(own, first) if own else None
 
 
+def unheeded_death(child: Process, stage: Stage) -> Failure | None:
+    """What a child has died of, unless it was a probe. Its parent may go on, or drop its exit code."""
+    return None if child is stage.first or _is_probe(child, stage.first) else _own_failure(child)
+
+
+def _is_probe(child: Process, parent: Process) -> bool:
+    """A parent that takes a child's errors for itself has reckoned with them."""
+    shares_errors = child.streams.get(_STDERR, ())[:2] == parent.streams.get(_STDERR, ())[:2]
+    return not shares_errors or _only_imports(child)
+
+
 def _own_failure(process: Process) -> Failure | None:
     ending = process.ending
     if ending is None or ending.code <= 0:
@@ -114,10 +125,8 @@ def _is_passed_on(death: Death, parent: Process, parents_own: Failure | None) ->
         kind = parents_own.root.kind.rpartition(".")[2]
         is_this_child = kind != "CalledProcessError" or _program_word(child)[:20] in parents_own.text
         return has_failed and is_this_child and kind in effects_table().child_errors
-    # The parent only exits. A child whose errors it took for itself was a probe.
-    shares_errors = child.streams.get(_STDERR, ())[:2] == parent.streams.get(_STDERR, ())[:2]
     code = child.ending.code if child.ending else 1
-    return has_failed and shares_errors and not _only_imports(child) and parent.ending.code in (code, 1)
+    return has_failed and not _is_probe(child, parent) and parent.ending.code in (code, 1)
 
 
 def _failed_at(death: Death) -> float:

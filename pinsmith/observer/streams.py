@@ -39,31 +39,36 @@ class StreamWatch:
             os.close(self._inotify)
             self._inotify = None
 
-    def obstacle(self) -> str | None:
-        """Return why a second start would not have the same streams, or None. The process must still live."""
+    def lost_stream(self) -> str | None:
+        """Return why a second start could not have the same streams, or None. The process must still live."""
         for number, stream in self._process.streams.items():
             now = self._status(number)
             if now is None or (now.st_dev, now.st_ino) != (stream.device, stream.inode):
                 return f"it closed or replaced {_name(number)}"
-            if self._is_same(number, _STDERR):
-                continue
-            if self._is_input(number):
-                if self._was_used(number):
-                    return "it read piped input, which a second start would not get"
-            elif self._was_written(number, now) and not self._is_containers_log(number):
+            if self._is_input(number) and self._was_used(number):
+                return "it read piped input, which a second start would not get"
+        return None
+
+    def result(self) -> str | None:
+        """Return a sentence about a result that a second start would write again, or None."""
+        for number in self._process.streams:
+            is_log = self._is_same(number, _STDERR) or self._is_containers_log(number)
+            if not (is_log or self._is_input(number)) and self._was_written(number):
                 return f"it wrote a result to {_name(number)}"
         return None
 
     def files(self) -> set[str]:
-        """The files that its streams end in, also through a program such as `tee`."""
+        """The files that its streams and pinsmith's end in, also through a program such as `tee`."""
         found = {os.path.realpath(self._path(number)) for number in self._process.streams}
+        found.update(processes.open_files(os.getpid()).values())
         for number in (_STDOUT, _STDERR):
             for reader in self._readers(number):
                 found.update(processes.open_files(reader).values())
         return found
 
-    def _was_written(self, number: int, now: os.stat_result) -> bool:
-        if stat.S_ISREG(now.st_mode):
+    def _was_written(self, number: int) -> bool:
+        now = self._status(number)
+        if now and stat.S_ISREG(now.st_mode):
             return now.st_size != self._process.streams[number].size
         return self._was_used(number)
 

@@ -28,11 +28,17 @@ def obstacle(stage: Stage, supervisor: Supervisor, policy: Policy) -> str | None
     seconds = (first.ending.at if first.ending else time.time()) - first.began
     if seconds > policy.restart_within:
         return f"it ran for {seconds:.0f} s, and --restart-within is {policy.restart_within}"
-    if policy.restarts_always:
-        return None
     if stage not in supervisor.streams or not supervisor.observation.is_complete(stage):
         return "not all that it did could be observed"
+    streams = supervisor.streams[stage]
+    for (path,) in stage.facts("pipe"):
+        return f"it used the pipe {path}, and piped input cannot be read twice"
+    if policy.restarts_always:  # the user's word does not bring back input that is gone
+        return streams.lost_stream()
+    return _changed_file(stage) or streams.lost_stream() or streams.result() or contacts.first_contact(stage)
 
+
+def _changed_file(stage: Stage) -> str | None:
     files = FileChanges(stage)
     checkpoint = files.checkpoint(files.written)
     if checkpoint:
@@ -41,9 +47,7 @@ def obstacle(stage: Stage, supervisor: Supervisor, policy: Policy) -> str | None
         return sentence
     for path in files.overwritten:
         return f"it changed {files.shown(path)}"
-    for (path,) in stage.facts("pipe"):
-        return f"it used the pipe {path}, and piped input cannot be read twice"
-    return supervisor.streams[stage].obstacle() or contacts.first_contact(stage)
+    return None
 
 
 def unseen_change(stage: Stage, supervisor: Supervisor, own_files: set[str]) -> str | None:

@@ -21,15 +21,15 @@ if TYPE_CHECKING:
 
 _MOST_NOTES = 50_000
 _KIND, _FILE, _PIPE = 0o170000, 0o100000, 0o010000  # bits of st_mode
-_STREAM = 1  # SOCK_STREAM
+_STREAM, _UNIX = 1, 1  # SOCK_STREAM, AF_UNIX
 _LISTENS = "0A"  # in /proc/net/tcp
 
 
 class Effects:
     """`handlers` has a method for each audit event that matters. They note nothing after `seconds`."""
 
-    def __init__(self, channel: Channel, seconds: float) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, seconds: float, first_pid: int) -> None:
+        self._channel, self._first_pid = channel, first_pid  # of the stage
         self.deadline = monotonic() + seconds
         self._count = 0
         self._written: set[tuple[str, str]] = set()
@@ -52,6 +52,7 @@ class Effects:
             "os.posix_spawn": self._spawn,
             "os.exec": lambda _, words, __: self._run(words),
             "os.system": lambda line: self._run(["sh", "-c", line]),
+            "os.kill": self._signal,
             "socket.__new__": self._accept,
             "socket.bind": self._bind,
             "socket.getaddrinfo": self._look_up,
@@ -78,7 +79,9 @@ class Effects:
             self._write(_absolute(path), "append" if flags & O_APPEND else "update")
 
     def _read(self, path: str) -> None:
-        if not path.endswith((".py", ".pyc")) and _kind_of(path) == _PIPE:
+        if path.endswith("config.json"):  # it may say which release has saved a model
+            self._note("config", _absolute(path))
+        elif not path.endswith((".py", ".pyc")) and _kind_of(path) == _PIPE:
             self._note("pipe", path)
 
     def _open_database(self, path: Any) -> None:
@@ -141,9 +144,14 @@ class Effects:
         if _callers()[:1] != ["subprocess"]:  # that has raised an event of its own
             self._run(words)
 
-    def _accept(self, *_: object) -> None:
+    def _signal(self, pid: int, number: int) -> None:
+        if number and pid > 0 and _is_stranger(pid, self._first_pid):
+            self._note("signal", pid)
+
+    def _accept(self, _socket: object, family: int, *_: object) -> None:
         """Python has no event for this, but `socket.accept` makes a new socket."""
-        if any(frame.f_code.co_name == "accept" for frame in _frames()[:6]):
+        is_accept = any(frame.f_code.co_name == "accept" for frame in _frames()[:6])
+        if is_accept and not _is_between_workers(family):
             self._note("accept")
 
     def _bind(self, socket: Any, address: Any) -> None:
@@ -158,7 +166,7 @@ class Effects:
             self._reach(socket, address)
 
     def _reach(self, socket: Any, address: Any) -> None:
-        if address is None:
+        if address is None or _is_between_workers(socket.family):
             return
         host, port = _address(address)
         listeners = _listeners(port) if port and socket.type == _STREAM else None
@@ -218,6 +226,22 @@ def _callers() -> list[str]:
     """The top-level modules on the stack, innermost first."""
     names = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in _frames()]
     return [name for name in dict.fromkeys(names) if name != __package__][:12]
+
+
+def _is_between_workers(family: int) -> bool:
+    """A data loader's processes connect to each other for every batch."""
+    return family == _UNIX and "multiprocessing" in _callers()[:2]
+
+
+def _is_stranger(pid: int, first_pid: int) -> bool:
+    """Whether a process is there, and does not descend from the first of the stage."""
+    while pid not in (0, first_pid):
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                pid = int(file.read().rpartition(b")")[2].split()[1])
+        except OSError:
+            return False
+    return pid == 0
 
 
 def _address(address: Any) -> tuple[str, int | None]:

@@ -46,9 +46,10 @@ def start() -> None:
 class _Process:
     def __init__(self, folder: str) -> None:
         self._channel = Channel(folder, _new_id())
-        self._effects = Effects(self._channel, float(os.environ[_SECONDS]))
         self._first, self._first_env = _first_state(), dict(os.environ)
         self._stage = _stage_of_parent() or self._channel.process
+        self._first_pid = int(self._stage.partition("-")[0])
+        self._effects = Effects(self._channel, float(os.environ[_SECONDS]), self._first_pid)
         self._busy: set[int] = set()  # the threads that are in the observer, whose own deeds do not count
         self._shown: set[object] = set()
         self._code = 0
@@ -81,7 +82,7 @@ class _Process:
         self._note_start(is_fork=True)
 
     def _start_proof(self) -> None:
-        path = f"{self._channel.folder}/prove.{self._stage.partition('-')[0]}"
+        path = f"{self._channel.folder}/prove.{self._first_pid}"
         if os.path.exists(path):
             with open(path, encoding="ascii") as file:
                 Proof(self._channel, *eval(file.read(), {}))
