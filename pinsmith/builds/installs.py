@@ -20,7 +20,7 @@ from pinsmith.builds.machine import Machine
 from pinsmith.builds.model import ANY_PACKAGE, EVERYTHING, Install, Line, LineKind, Unknown
 from pinsmith.checks.finding import Finding
 from pinsmith.knowledge import torch
-from pinsmith.requirements import argument, kinds, locations, pip_format, reader, setup_files, static_name
+from pinsmith.requirements import argument, kinds, locations, pip_format, reader, setup_files
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import Word
@@ -430,7 +430,7 @@ def _uv_flags(given: Mapping[str, str]) -> list[str]:
 
 def _stated_name(url: str) -> str:
     try:
-        return locations.wheel_name(url) or static_name.of(url) or ""
+        return locations.wheel_name(url) or setup_files.name_at(url) or ""
     except ValueError:
         return ""
 

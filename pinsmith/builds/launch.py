@@ -13,15 +13,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cache
+from typing import NamedTuple
 
 from pinsmith.builds import uv_command
 from pinsmith.builds.files import Files
 from pinsmith.builds.uv_command import UvRun
-from pinsmith.knowledge import launchers
+from pinsmith.knowledge import toml
 from pinsmith.knowledge.job import Program
-from pinsmith.knowledge.launchers import APP, SCRIPT, Launcher
 from pinsmith.requirements.shell_words import UNKNOWN
 
+SCRIPT, COMMAND, APP = "script", "command", "app"
 PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
 SHELLS = ("sh", "bash", "dash", "zsh", "ash")
 _PYTHON_OPTION = re.compile(r"-[bBdEiIOPqRsSuvx]*(?:(?P<letter>[cmWX])(?P<value>.*))?", re.DOTALL)
@@ -30,6 +32,60 @@ _APP = re.compile(r"(?P<module>[^\W\d][\w.]*):[^\W\d][\w.]*(\(.*\))?")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
 _MOST_LAUNCHERS = 20  # a script may name itself as its interpreter
 _LONGEST_SHEBANG = 256
+
+
+class Launcher(NamedTuple):
+    """How one launcher's command line is laid out. profiles/tables/launchers.toml explains each key."""
+
+    programs: tuple[str, ...]
+    modules: tuple[str, ...]
+    subcommands: tuple[str, ...]
+    starts: str
+    library: str
+    with_value: tuple[str, ...]
+    switches: tuple[str, ...]
+    operands: int
+    as_module: tuple[str, ...]
+    as_command: tuple[str, ...]
+    folder: tuple[str, ...]
+    unreadable: tuple[str, ...]
+    with_two_values: tuple[str, ...]
+    adds_arguments: bool
+    manager: str
+    environment: tuple[str, ...]
+    app_options: tuple[str, ...]
+    variables: tuple[str, ...]
+    usual: tuple[str, ...]
+
+
+@cache
+def _launchers() -> tuple[Launcher, ...]:
+    """Read the shipped table."""
+    return tuple(_launcher(row) for row in toml.table_named("launchers").rows("launcher"))
+
+
+def _launcher(row: toml.Table) -> Launcher:
+    return Launcher(
+        programs=row.texts("programs"),
+        modules=row.texts("modules"),
+        subcommands=row.texts("subcommand"),
+        starts=row.choice("starts", (SCRIPT, COMMAND, APP), ""),
+        library=row.text("library"),
+        with_value=row.texts("with_value"),
+        switches=row.texts("switches"),
+        operands=row.get("operands", int, 0),
+        as_module=row.texts("as_module"),
+        as_command=row.texts("as_command"),
+        folder=row.texts("folder"),
+        unreadable=row.texts("unreadable"),
+        with_two_values=row.texts("with_two_values"),
+        adds_arguments=row.flag("adds_arguments"),
+        manager=row.text("manager"),
+        environment=row.texts("environment"),
+        app_options=row.texts("app_options"),
+        variables=row.texts("variables"),
+        usual=row.texts("usual"),
+    )
 
 
 @dataclass
@@ -110,7 +166,7 @@ class _Reader:
         if PYTHON.fullmatch(name) or (name == UNKNOWN and _is_for_python(rest)):
             self.launch.interpreter = self.launch.interpreter or first
             return self._behind_python(rest)
-        for launcher in launchers.load():
+        for launcher in _launchers():
             if name in launcher.programs and _has_subcommand(launcher, rest):
                 return self._behind(launcher, first, rest)
         interpreter = self._shebang_of(first)
@@ -162,7 +218,7 @@ class _Reader:
         return []
 
     def _behind_module(self, module: str, rest: list[str]) -> list[str]:
-        for launcher in launchers.load():
+        for launcher in _launchers():
             if module in launcher.modules and _has_subcommand(launcher, rest):
                 return self._behind(launcher, self.launch.interpreter, rest)
         self.launch.words = [module, *rest]

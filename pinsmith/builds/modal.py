@@ -6,6 +6,8 @@ import ast
 import os
 import posixpath
 import re
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -17,7 +19,6 @@ from pinsmith.builds.files import File, Files, State
 from pinsmith.builds.installs import Collector
 from pinsmith.builds.machine import SYSTEM, Machine
 from pinsmith.builds.model import ANY_PACKAGE, Base, Build
-from pinsmith.builds.values import Values, keywords_of, last_name
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Package
 from pinsmith.requirements import setup_files, shell
@@ -43,6 +44,9 @@ _OPTIONS = {
     "only": "--only",
 }
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+MOST_STEPS = 5000  # to work out one value. Names that double one another would never end
+_DEEPEST = 50
+_LONGEST_TEXT = 10_000
 
 
 def builds_of(path: str, text: str) -> list[Build]:
@@ -50,10 +54,10 @@ def builds_of(path: str, text: str) -> list[Build]:
     tree = setup_files.parse(text)
     if tree is None or not any(_imports_modal(statement) for statement in tree.body):
         return []
-    values = Values(tree)
+    values = _Values(tree)
     by_image: dict[ast.expr | None, list[tuple[_Definition, ast.Call]]] = {}
     for definition, decorator in _decorated(tree, _REMOTE):
-        image = keywords_of(decorator).get("image") or _image_of_app(decorator, values)
+        image = _keywords_of(decorator).get("image") or _image_of_app(decorator, values)
         by_image.setdefault(image and values.followed(image), []).append((definition, decorator))
 
     everywhere = [_lines_of(each) for each, _ in _decorated(tree, (*_REMOTE, "local_entrypoint"))]
@@ -66,7 +70,7 @@ def builds_of(path: str, text: str) -> list[Build]:
         build.start.modules.update(tables.modal().modules)
         for definition, _ in functions:
             build.start.imports += [("fastapi", Place(path, line)) for line in _web_endpoints(definition)]
-        gpus = {tuple(values.texts(keywords_of(decorator).get("gpu"))) for _, decorator in functions} - {()}
+        gpus = {tuple(values.texts(_keywords_of(decorator).get("gpu"))) for _, decorator in functions} - {()}
         if len(gpus) == 1:
             build.gpu = gpus.pop()[0].partition(":")[0].rstrip("!+")
         builds.append(build)
@@ -83,29 +87,29 @@ def _decorated(tree: ast.Module, names: tuple[str, ...]) -> Iterator[tuple[_Defi
     for statement in tree.body:
         if isinstance(statement, _Definition):
             for decorator in statement.decorator_list:
-                if isinstance(decorator, ast.Call) and last_name(decorator.func) in names:
+                if isinstance(decorator, ast.Call) and _last_name(decorator.func) in names:
                     yield statement, decorator
 
 
 def _web_endpoints(definition: _Definition) -> list[int]:
     """Return the line of each decorator that makes Modal import fastapi."""
     calls = [node for node in ast.walk(definition) if isinstance(node, ast.Call)]
-    return [call.lineno for call in calls if last_name(call.func) in _WEB_DECORATORS]
+    return [call.lineno for call in calls if _last_name(call.func) in _WEB_DECORATORS]
 
 
 def _lines_of(node: ast.stmt) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
-def _image_of_app(decorator: ast.Call, values: Values) -> ast.expr | None:
+def _image_of_app(decorator: ast.Call, values: _Values) -> ast.expr | None:
     """None stands for Modal's default image. An app from another file may have any."""
     app = values.followed(getattr(decorator.func, "value", decorator))
-    if isinstance(app, ast.Call) and last_name(app.func) in ("App", "Stub"):
-        return keywords_of(app).get("image")
+    if isinstance(app, ast.Call) and _last_name(app.func) in ("App", "Stub"):
+        return _keywords_of(app).get("image")
     return app
 
 
-def _guarded_imports(tree: ast.Module, image: ast.expr | None, values: Values) -> list[range]:
+def _guarded_imports(tree: ast.Module, image: ast.expr | None, values: _Values) -> list[range]:
     """`with other_image.imports():` lets its imports fail in this image. A main block runs on the laptop."""
     lines = []
     for statement in tree.body:
@@ -122,7 +126,7 @@ def _guarded_imports(tree: ast.Module, image: ast.expr | None, values: Values) -
 class _Image:
     """Follows one chain of calls, such as `Image.debian_slim().pip_install("trl")`."""
 
-    def __init__(self, path: str, values: Values) -> None:
+    def __init__(self, path: str, values: _Values) -> None:
         self._path, self._values = path, values
         # A local path starts at the folder that `modal run` is typed in.
         self._local = Files.local(os.path.dirname(path) or ".", is_rough=True)
@@ -151,7 +155,7 @@ class _Image:
         return calls
 
     def _follow(self, call: ast.Call) -> None:
-        name = last_name(call.func)
+        name = _last_name(call.func)
         steps: dict[str, Callable[[ast.Call], None]] = {
             "debian_slim": self._debian_slim,
             "micromamba": self._micromamba,
@@ -185,7 +189,7 @@ class _Image:
     def _argument(self, call: ast.Call, keyword: str, position: int | None = None) -> ast.expr | None:
         if position is not None and position < len(call.args):
             return call.args[position]
-        return keywords_of(call).get(keyword)
+        return _keywords_of(call).get(keyword)
 
     def _text(self, call: ast.Call, keyword: str, position: int | None = None) -> str:
         return "".join(self._values.texts(self._argument(call, keyword, position))[:1])
@@ -244,15 +248,15 @@ class _Image:
             base = replace(base, packages=base.packages or (Package("pip", ""),))
         self._start_from(base)
         self._refuse_number(call, "add_python")
-        if "setup_dockerfile_commands" in keywords_of(call):
+        if "setup_dockerfile_commands" in _keywords_of(call):
             self._machine.lose_track(self._place(call), "setup_dockerfile_commands, which are not followed")
 
     def _from_dockerfile(self, call: ast.Call) -> None:
         file = self._local.look_for_input(self._text(call, "path", 0) or UNKNOWN)
-        if not file.is_readable or keywords_of(call).keys() & {"add_python", "context_dir"}:
+        if not file.is_readable or _keywords_of(call).keys() & {"add_python", "context_dir"}:
             self._machine.lose_track(self._place(call), "a Dockerfile that is not followed")
             return
-        arguments = self._values.table(keywords_of(call).get("build_args"))
+        arguments = self._values.table(_keywords_of(call).get("build_args"))
         stage = docker.Reader(file.here, self._local.context, arguments).read()
         self._machine, self._env = stage.machine, stage.env
 
@@ -266,7 +270,7 @@ class _Image:
         files.folder = files.absolute(self._text(call, "path", 0))
 
     def _add_local(self, call: ast.Call) -> None:
-        name, start = last_name(call.func), self._machine.start
+        name, start = _last_name(call.func), self._machine.start
         if name.startswith("add_local_") and not self._text(call, "copy"):
             self._has_mounts = True
         elif self._text(call, "copy") != UNKNOWN:
@@ -284,14 +288,14 @@ class _Image:
 
     def _refuse_after_mounts(self, call: ast.Call) -> None:
         if self._has_mounts:
-            what = f"{last_name(call.func)}() comes after an add_local_*() without copy=True"
+            what = f"{_last_name(call.func)}() comes after an add_local_*() without copy=True"
             self._refuse(call, what, "put the add_local_*() last, or give it copy=True")
             self._has_mounts = False  # it is reported once
 
     def _variables(self, call: ast.Call) -> dict[str, str]:
         """Return the variables of one step. A secret may be any of them."""
-        variables = self._env | self._values.table(keywords_of(call).get("env"))
-        stated = keywords_of(call).keys()
+        variables = self._env | self._values.table(_keywords_of(call).get("env"))
+        stated = _keywords_of(call).keys()
         if "secrets" in stated or ("env" in stated and variables == self._env):
             variables |= dict.fromkeys(["PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"], UNKNOWN)
         return variables
@@ -300,7 +304,7 @@ class _Image:
         """Read the command that a step stands for."""
         place, options = self._place(call), []
         for keyword, option in _OPTIONS.items():
-            options += [f"{option}={text}" for text in self._values.texts(keywords_of(call).get(keyword))]
+            options += [f"{option}={text}" for text in self._values.texts(_keywords_of(call).get(keyword))]
         if self._text(call, "pre"):
             options.append("--pre")
         options += self._text(call, "extra_options").split()
@@ -323,15 +327,15 @@ class _Image:
 
     def _micromamba_install(self, call: ast.Call) -> None:
         words = self._words(call.args)
-        if "spec_file" in keywords_of(call):
+        if "spec_file" in _keywords_of(call):
             path = self._copied_alone(self._text(call, "spec_file"), _COPIES)
             words.append(Word(f"--file={path}", self._place(call)))
         self._run(call, "micromamba install", words)
 
     def _pip_install(self, call: ast.Call) -> None:
         words = sorted(self._words(call.args))  # as Modal does
-        start = "uv pip install --system" if last_name(call.func).startswith("uv") else "pip install"
-        self._install(call, start, words, self._values.texts(keywords_of(call).get("requirements")))
+        start = "uv pip install --system" if _last_name(call.func).startswith("uv") else "pip install"
+        self._install(call, start, words, self._values.texts(_keywords_of(call).get("requirements")))
 
     def _pip_install_from_requirements(self, call: ast.Call) -> None:
         links = [Word(f"--find-links={word.text}", word.place) for word in self._words(call.args[1:])]
@@ -358,20 +362,20 @@ class _Image:
         place, file = self._place(call), self._local.look_for_input(self._text(call, "pyproject_toml", 0))
         collector = Collector(self._machine, SYSTEM, place, self._variables(call))
         for keyword in ("index_url", "extra_index_url", "find_links"):
-            for text in self._values.texts(keywords_of(call).get(keyword)):
+            for text in self._values.texts(_keywords_of(call).get(keyword)):
                 collector.add_arguments([Argument(_OPTIONS[keyword][2:], Word(text, place))])
         extras = self._values.texts(self._argument(call, "optional_dependencies", 1))
         if file.is_readable:
             collector.add_project_file(file.here, tuple(extras))
             collector.pythons.clear()  # the project itself is not installed
-        if not file.is_readable or UNKNOWN in extras or "secrets" in keywords_of(call):
+        if not file.is_readable or UNKNOWN in extras or "secrets" in _keywords_of(call):
             collector.skip(place, "a project, or extras of it, that cannot be read")
         collector.finish()
 
     def _uv_sync(self, call: ast.Call) -> None:
         folder = self._text(call, "uv_project_dir", 0) or "."
         has_lock = self._copy_project(f"{folder}/pyproject.toml", f"{folder}/uv.lock")
-        is_frozen = has_lock and ("frozen" not in keywords_of(call) or self._text(call, "frozen") == "True")
+        is_frozen = has_lock and ("frozen" not in _keywords_of(call) or self._text(call, "frozen") == "True")
         self._run(call, f"uv sync --project={_COPIES}" + " --frozen" * is_frozen, [])
 
     def _poetry_install(self, call: ast.Call) -> None:
@@ -393,3 +397,76 @@ class _Image:
     def _run_commands(self, call: ast.Call) -> None:
         for word in self._words(call.args):
             Shell(self._machine, self._variables(call)).run_text(word.text, shell.rows_at(word.place))
+
+
+# The values that are plain from a script's text: strings, lists of them, and names for those
+
+
+def _keywords_of(call: ast.Call) -> dict[str, ast.expr]:
+    """Return the keyword arguments of a call."""
+    return {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+
+
+def _last_name(node: ast.expr) -> str:
+    """Return `c` for `a.b.c` and for `c`."""
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+
+
+class _Values:
+    """Looks names up among a script's top-level assignments. What only a run can tell is UNKNOWN."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self._assigned: dict[str, list[tuple[int, ast.expr]]] = defaultdict(list)
+        self._steps = 0
+        for statement in tree.body:
+            line = statement.end_lineno or statement.lineno
+            if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+                for target in getattr(statement, "targets", None) or [statement.target]:  # type: ignore[union-attr]
+                    self._assigned[getattr(target, "id", "")].append((line, statement.value))
+            elif not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                for node in ast.walk(statement):  # such as an assignment under an `if`
+                    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                        self._assigned[node.id].append((line, ast.Constant(UNKNOWN, lineno=line)))
+
+    def followed(self, node: ast.expr) -> ast.expr:
+        """Return what a name was last given above its line. Any other expression stays as it is."""
+        while isinstance(node, ast.Name):
+            assignments = self._assigned.get(node.id, [])
+            position = bisect_left(assignments, node.lineno, key=lambda assignment: assignment[0])
+            if position == 0:
+                break
+            node = assignments[position - 1][1]
+        return node
+
+    def texts(self, node: ast.expr | None) -> list[str]:
+        """Return a string, or the strings of a list."""
+        return [text for text, _ in self.located(node)]
+
+    def located(self, node: ast.expr | None) -> list[tuple[str, int]]:
+        """As `texts`, each with the line that it is written on."""
+        self._steps = 0
+        return self._located(node, 0) if node else []
+
+    def table(self, node: ast.expr | None) -> dict[str, str]:
+        """Return a dict of strings."""
+        value = self.followed(node) if node else None
+        if not isinstance(value, ast.Dict):
+            return {}
+        pairs = zip(value.keys, value.values, strict=True)
+        return {"".join(self.texts(key)): "".join(self.texts(item)) for key, item in pairs}
+
+    def _located(self, node: ast.expr, depth: int) -> list[tuple[str, int]]:
+        node = self.followed(node)
+        self._steps += 1
+        if self._steps > MOST_STEPS or depth > _DEEPEST:
+            return [(UNKNOWN, node.lineno)]
+        if isinstance(node, ast.Constant):
+            return [] if node.value is None or node.value is False else [(str(node.value), node.lineno)]
+        if isinstance(node, ast.Starred | ast.FormattedValue):
+            return self._located(node.value, depth + 1)
+        if isinstance(node, ast.List | ast.Tuple):
+            return [each for item in node.elts for each in self._located(item, depth + 1)]
+        if isinstance(node, ast.JoinedStr):
+            text = "".join(text for part in node.values for text, _ in self._located(part, depth + 1))
+            return [(text if len(text) <= _LONGEST_TEXT else UNKNOWN, node.lineno)]
+        return [(UNKNOWN, node.lineno)]

@@ -50,7 +50,7 @@ def gate(context: Context) -> Report:
     if not context.requested.unnamed:
         return report
     from pinsmith.checks.finding import Skipped
-    from pinsmith.requirements.static_name import why_skipped
+    from pinsmith.requirements.setup_files import why_skipped
 
     skipped = []
     for url, origin in context.requested.unnamed:

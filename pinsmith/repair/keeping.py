@@ -18,7 +18,7 @@ from pinsmith.planner.plan import Plan
 from pinsmith.repair import saving
 from pinsmith.repair.project_file import ProjectFile, project_file
 from pinsmith.repair.saving import Line
-from pinsmith.requirements.narrowing import CannotEdit
+from pinsmith.requirements.editor import CannotEdit
 from pinsmith.session.context import Context
 
 

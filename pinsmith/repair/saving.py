@@ -19,10 +19,9 @@ from pinsmith.checks.graph import Graph
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.planner.plan import Plan
 from pinsmith.repair.project_file import ProjectFile
-from pinsmith.requirements import kinds, pip_editing, toml_editing, toml_formats, verbatim
+from pinsmith.requirements import editor, kinds, toml_formats
+from pinsmith.requirements.editor import CannotEdit, Verbatim
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.narrowing import CannotEdit
-from pinsmith.requirements.verbatim import Verbatim
 from pinsmith.session.uv_project import shown
 
 _CONSTRAINTS = ("tool", "uv", "constraint-dependencies")
@@ -105,18 +104,18 @@ def _new_texts(lines: Sequence[Line], file: ProjectFile, graph: Graph) -> dict[V
     texts: dict[Verbatim, str] = {}
     for line in lines:
         path, key = _place_for(line, file)
-        original = verbatim.read(path)
+        original = editor.read(path)
         text = texts.get(original, original.text)
         if key is None:
-            texts[original] = pip_editing.with_requirement(text, line.parsed, graph.applies)
+            texts[original] = editor.with_line(text, line.parsed, graph.applies)
         elif key == _DEPENDENCIES and not toml_formats.takes_dependencies(text, path):
             raise CannotEdit("it has no [project] dependencies that pinsmith could add to")
         else:
-            texts[original] = toml_editing.with_requirement(text, key, line.parsed, graph.applies)
+            texts[original] = editor.with_item(text, key, line.parsed, graph.applies)
     return texts
 
 
-def _place_for(line: Line, file: ProjectFile) -> tuple[str, toml_editing.Key | None]:
+def _place_for(line: Line, file: ProjectFile) -> tuple[str, editor.Key | None]:
     """Return the file for a line and, in TOML, the key of its list."""
     if file.uv is None:
         return file.path, None

@@ -321,9 +321,9 @@ def _name_of(url: str, origin: Origin, options: Options, snapshot: Snapshot) -> 
         if package.url and urls.same_source(package.url, url):
             return package.name
     if options.offline:
-        from pinsmith.requirements import static_name
+        from pinsmith.requirements import setup_files
 
-        return static_name.of(url)
+        return setup_files.name_at(url)
     from pinsmith.session.resolving import name_of
 
     return name_of(url, origin, options, snapshot)

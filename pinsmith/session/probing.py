@@ -107,9 +107,9 @@ def read_saved(path: str, options: Options) -> Snapshot:
     from pinsmith.requirements import kinds
 
     if kinds.kind_of(path) in kinds.LOCKS:
-        from pinsmith.requirements import lock_image
+        from pinsmith.requirements import locks
 
-        return lock_image.load(path, options.python_version, options.extras, options.groups)
+        return locks.image_of(path, options.python_version, options.extras, options.groups)
     if kinds.kind_of(path) == kinds.CONDA:
         hint = "Pass it with -r, or give the output of `conda list` to --from."
         raise BadInput(f"{path} says what to install, not what is installed", hint)

@@ -3,8 +3,8 @@ import codecs
 import pytest
 from packaging.requirements import Requirement
 
-from pinsmith.requirements import pip_editing, toml_editing, verbatim
-from pinsmith.requirements.narrowing import CannotEdit
+from pinsmith.requirements import editor
+from pinsmith.requirements.editor import CannotEdit
 
 CAP = Requirement("my-base<=1.2")
 KEY = ("tool", "uv", "constraint-dependencies")
@@ -33,8 +33,8 @@ def applies(requirement):
     ],
 )
 def test_a_requirements_file_changes_in_one_place_and_only_once(before, after):
-    assert pip_editing.with_requirement(before, CAP, applies) == after
-    assert pip_editing.with_requirement(after, CAP, applies) == after
+    assert editor.with_line(before, CAP, applies) == after
+    assert editor.with_line(after, CAP, applies) == after
 
 
 LIST = "[tool.uv]\nconstraint-dependencies = "
@@ -58,14 +58,14 @@ NEW = 'constraint-dependencies = ["my-base<=1.2"]'
     ],
 )
 def test_a_pyproject_changes_in_one_place_and_only_once(before, after):
-    assert toml_editing.with_requirement(before, KEY, CAP, applies) == after
-    assert toml_editing.with_requirement(after, KEY, CAP, applies) == after
+    assert editor.with_item(before, KEY, CAP, applies) == after
+    assert editor.with_item(after, KEY, CAP, applies) == after
 
 
 @pytest.mark.parametrize("text", ["[tool]\nuv = { package = false }\n", LIST + "'a'\n"])
 def test_toml_that_the_edit_would_break_is_refused(text):
     with pytest.raises(CannotEdit):
-        toml_editing.with_requirement(text, KEY, CAP, applies)
+        editor.with_item(text, KEY, CAP, applies)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_the_encoding_the_mode_and_a_link_stay(tmp_path, mark, encoding):
     real.write_bytes(mark + "my-base # café\r\n".encode(encoding))
     real.chmod(0o640)
     link.symlink_to(real)
-    original = verbatim.read(str(link))
-    original.write(pip_editing.with_requirement(original.text, CAP, applies))
+    original = editor.read(str(link))
+    original.write(editor.with_line(original.text, CAP, applies))
     assert real.read_bytes() == mark + "my-base<=1.2 # café\r\n".encode(encoding)
     assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)

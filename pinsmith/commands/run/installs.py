@@ -204,8 +204,8 @@ def _asked(arguments: list[tuple[str, str]], case: Case) -> tuple[list[Requireme
 def _name_of(url: str) -> str | None:
     """The name of a wheel or a folder. A repository usually has the name of its package."""
     from pinsmith.base import urls
-    from pinsmith.requirements import static_name
+    from pinsmith.requirements import setup_files
 
     if urls.is_git(url):
         return urls.split(url)[0].rstrip("/").rpartition("/")[2].removesuffix(".git")
-    return static_name.of(url)
+    return setup_files.name_at(url)

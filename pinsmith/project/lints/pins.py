@@ -19,7 +19,7 @@ from pinsmith.knowledge.requirement import OriginKind, Requirement
 from pinsmith.project.facts import RequirementsFile
 from pinsmith.project.lints import collisions
 from pinsmith.project.lints.review import Line, Review, at
-from pinsmith.requirements import kinds, static_name
+from pinsmith.requirements import kinds, setup_files
 
 COLLIDING = "colliding-pins"
 _UNCHECKED = "project-requirements"
@@ -184,7 +184,7 @@ def _unchecked(review: Review, file: RequirementsFile) -> Iterator[Skipped]:
     installed_urls = [package.url for package in review.case.snapshot.packages.values() if package.url]
     for url, origin in file.requirements.unnamed:
         if not any(urls.same_source(url, installed) for installed in installed_urls):
-            yield Skipped(_UNCHECKED, static_name.why_skipped(url, str(origin)))
+            yield Skipped(_UNCHECKED, setup_files.why_skipped(url, str(origin)))
 
 
 def _unresolved(main_files: list[RequirementsFile], files: list[RequirementsFile]) -> Iterator[Skipped]:
