@@ -7,6 +7,7 @@ from tools.bench import cold_start, gate, images, repair
 PARTS = {
     "gate": gate.run,
     "run": cold_start.run_when_healthy,
+    "observer": cold_start.run_observed,
     "start": cold_start.run,
     "download": cold_start.run_without_cache,
     "plan": repair.run_plans,

@@ -79,6 +79,24 @@ def run_when_healthy(pinsmith: Path, scratch: Path) -> None:
         row(title, f"{cost.seconds * 1000:,.0f} ms", f"{cost.megabytes:.0f} MB")
 
 
+def run_observed(pinsmith: Path, scratch: Path) -> None:
+    """What the observer of `run --fix` costs. A tiny model is the worst case: Python is all of its time."""
+    image = images.broken(scratch / "image")
+    once([pinsmith, "install", f"--python={image}", *_JOB, "--no-verify"])
+    script = scratch / "job" / "steps.py"
+    script.parent.mkdir(exist_ok=True)
+    text = Path(__file__).with_name("step.py.txt").read_text(encoding="utf-8")
+    script.write_text(text.replace("max_steps=1,", "max_steps=200,"), encoding="utf-8")
+    start: Command = [pinsmith, "run", f"--python={image}", *_JOB]
+    costs = side_by_side(
+        {"`run`": [*start, "--", "python", script], "`run --fix`": [*start, "--fix", "--", "python", script]},
+        7,
+    )
+    header("200 steps each of SFT and GRPO", "Time", "Against `run`")
+    for title, cost in costs.items():
+        row(title, f"{cost.seconds:.1f} s", f"{cost.seconds / costs['`run`'].seconds:.3f}")
+
+
 def _project(folder: Path, imported: int) -> Path:
     """500 files of 150 lines. The script that is returned exits before its imports, which cost no time so."""
     (folder / "parts").mkdir(parents=True)
