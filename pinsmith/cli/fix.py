@@ -14,10 +14,7 @@ from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
 if TYPE_CHECKING:
-    from pinsmith.commands.fix.fixing import Result
     from pinsmith.planner.plan import Plan
-    from pinsmith.repair.keeping import Kept
-    from pinsmith.session.options import Options
 
 _MOST_DIGITS = 9  # a longer time overflows the system's timers
 
@@ -40,6 +37,7 @@ SYNTAX = Syntax(
         Flag("--timeout", "seconds for one run (%(default)s)", "S", type=_positive, default=300),
         Flag("--max-trials", "changes to try (%(default)s)", "N", type=_positive, default=40),
         Flag("--max-time", "seconds for the search (%(default)s)", "S", type=_positive, default=1800),
+        Flag("--fail-on", "a run that prints this text has failed", "TEXT", repeats=True),
         Flag("--dry-run", "search, and change nothing"),
         flags.JSON,
         *flags.LIVE_IMAGE,
@@ -59,11 +57,13 @@ def run(args: Namespace) -> int:
     if not args.program:
         example = Command("fix", program=("python", "train.py"))
         raise BadInput("there is no command to fix", advice("Put it after two dashes: ", example))
+    if not all(args.fail_on or ()):
+        raise BadInput("--fail-on needs some text", 'Write: --fail-on "IMPORT FAILED"')
     if args.save and args.dry_run:
         raise BadInput("--save changes a file, and --dry-run changes nothing", "Pass one of them.")
     from pinsmith.commands.fix import fixing, view
     from pinsmith.output import plan as plan_view
-    from pinsmith.repair.sandbox import Budget
+    from pinsmith.repair.model import Budget
 
     def show_plan(plan: Plan) -> None:
         if not args.json:
@@ -72,24 +72,9 @@ def run(args: Namespace) -> int:
     budget = Budget(args.timeout, args.max_trials, args.max_time)
     options = arguments.options(args)
     install_options = arguments.install_options(args)
-    result = fixing.run(options, install_options, args.program, options.allow, budget, console, show_plan)
-    kept = _keep(result, options, args.save)
+    fixed = fixing.run(options, install_options, args.fail_on or (), budget, console, show_plan)
     if args.json:
-        console.emit(view.as_json(result, kept))
+        console.emit(view.as_json(fixed))
     else:
-        view.show(result, kept)
-    return 0 if result.passes else 1
-
-
-def _keep(result: Result, options: Options, save: bool) -> Kept:
-    from pinsmith.repair import keeping
-    from pinsmith.session.context import load_context
-
-    if result.winner:
-        return keeping.record(result.winner.plan, result.winner.fix, load_context(options), save)
-    if save and result.passes:
-        note = advice(
-            "There is nothing to save. To save an earlier repair, run `", Command("undo"), "` first."
-        )
-        return keeping.Kept(notes=(note,))
-    return keeping.Kept()
+        view.show(fixed)
+    return 0 if fixed.passes else 1

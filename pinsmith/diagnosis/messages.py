@@ -79,7 +79,7 @@ _ABOUT_VERSIONS = re.compile(
     re.IGNORECASE,
 )
 _ADVISED = re.compile(
-    r"\b(?:pip install|please install)(?: +(?:-[\w-]+|the))* +[`'\"]?(\w[\w.-]{0,99})", re.I
+    r"\b(?:pip install|please install)(?: +(?:-[\w-]+|the))* +[`'\"]?(\w[\w.-]{0,99})(?![\w.+:-])", re.I
 )
 
 

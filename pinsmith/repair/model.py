@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from pinsmith.base.advice import Prose
 from pinsmith.base.edit import Edit
+from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.diagnosis.failure import Failure
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.planner.plan import Plan
-from pinsmith.repair.trial import Trial
+from pinsmith.repair.runner import Run
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,50 @@ class Evidence:
     command: tuple[str, ...] = ()  # the user's command, which may be run again and again
     fail_on: tuple[str, ...] = ()  # a run of the command that prints one of these has failed
     tried: tuple[Refuted, ...] = ()
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The limits of a search."""
+
+    timeout: int = 300  # seconds for one run of the command
+    trials: int = 40
+    seconds: int = 1800  # for the whole search
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of the command, or of a proof, with one change."""
+
+    fix: Fix
+    plan: Plan
+    run: Run
+    code: str = ""  # what was run, if not the user's command
+
+    def has_effect_of(self, fix: Fix, plan: Plan) -> bool:
+        """Return whether that change gives the same image as this one."""
+        ours = {change.name: change.after for change in self.plan.changes}
+        theirs = {change.name: change.after for change in plan.changes}
+        return ours == theirs and dict(self.fix.env) == dict(fix.env)
+
+    @property
+    def description(self) -> str:
+        """The change in a few words."""
+        return describe(self.fix, self.plan)
+
+
+def describe(fix: Fix, plan: Plan) -> str:
+    """Return a change in a few words. The packages that the fix names come first."""
+    named, others = [], []
+    for change in plan.changes:
+        words = f"{change.name} {change.after}" if change.after else f"no {change.name}"
+        if change.name in str(fix):
+            named.append(words)
+        else:
+            others.append(words)
+    for name, value in fix.env:
+        others.append(f"no {name}" if value is None else f"{name}={value}")
+    return listed(named + others, 4) or "the packages that are installed"
 
 
 @dataclass(frozen=True)

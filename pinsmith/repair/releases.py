@@ -1,126 +1,74 @@
-"""Look up the releases of a package. uv is asked, so every index and setting of the user's counts."""
+"""The releases of a package that a repair may take, and the search for the nearest one that fits."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from itertools import zip_longest
+from functools import lru_cache
 
 from packaging.version import Version
 
+from pinsmith.diagnosis.blame import Direction
 from pinsmith.index import contents
+from pinsmith.index.catalog import Release
 from pinsmith.index.contents import Contents
-from pinsmith.index.pins import Pin
-from pinsmith.index.resolver import Resolver
-from pinsmith.index.uv import Unsatisfiable
-from pinsmith.index.web import Web
+from pinsmith.index.session import IndexSession
 
-_CUTOFF = "--exclude-newer="
+_RECENT = timedelta(days=3 * 365)
 _MOST_OPEN_WHEELS = 16  # each may be held in memory
 
 
 class Releases:
-    """The releases that have a wheel for the image. An old source release takes minutes to fail its build."""
+    """The releases that have a wheel for the image."""
 
-    def __init__(self, resolver: Resolver, web: Web | None = None) -> None:
-        """Without `web`, no release's files can be read."""
-        self._resolver = resolver
-        self._web = web
-        self._pins: dict[tuple[str, Version], Pin] = {}  # every release that uv has named
-        self._contents: dict[tuple[str, Version], Contents | None] = {}
-        self._answers: dict[tuple[str, ...], Pin | None] = {}
+    def __init__(self, session: IndexSession) -> None:
+        self._session = session
+        self.contents = lru_cache(_MOST_OPEN_WHEELS)(self._open)
 
-    def newest(self, name: str, *clauses: str, before: datetime | None = None) -> Version | None:
-        """Return the newest release that meets the clauses, and that was uploaded by `before`."""
-        flags = []
-        if before:
-            flags.append(_CUTOFF + (before + timedelta(seconds=1)).isoformat())
-        return _final_version(self._find(name, clauses, flags))
+    def beyond(self, name: str, start: Version, direction: Direction) -> list[Version]:
+        """Return the releases on one side of `start`, the nearest first."""
+        versions = [release.version for release in self._session.catalog.installable(name)]
+        if direction is Direction.NEWER:
+            return [version for version in versions if version > start]
+        return [version for version in reversed(versions) if version < start]
 
-    def oldest(self, name: str, *clauses: str) -> Version | None:
-        """Return the oldest release that meets the clauses."""
-        return _final_version(self._find(name, (">0", *clauses), ["--resolution=lowest"]))
+    def recent(self, name: str, start: Version, direction: Direction) -> list[Version]:
+        """The same, without those that are years older. Only sure evidence leads that far back."""
+        day = self.date(name, start)
+        oldest = self.of_day(name, day - _RECENT) if day else None
+        return [version for version in self.beyond(name, start, direction) if not oldest or version >= oldest]
 
     def date(self, name: str, version: Version) -> datetime | None:
-        """Return when a release was uploaded, if the index says."""
-        pin = self._pin(name, version)
-        if pin is None or pin.file is None:
+        """Return when a release came out, if the index says. A yanked one has the date of the last."""
+        releases = self._all(name)
+        earlier = [release for release in releases if release.version <= version]
+        if not earlier or version > releases[-1].version:
             return None
-        return pin.file.uploaded
+        return earlier[-1].uploaded
 
-    def contents(self, name: str, version: Version) -> Contents | None:
-        """Return the files in a release's wheel, or None if it cannot be opened."""
-        key = (name, version)
-        if key not in self._contents:
-            if len(self._contents) >= _MOST_OPEN_WHEELS:
-                del self._contents[next(iter(self._contents))]
-            self._contents[key] = self._open(name, version)
-        return self._contents[key]
+    def of_day(self, name: str, day: datetime) -> Version | None:
+        """Return the release that was the newest on a day."""
+        releases = self._session.catalog.installable(name)
+        versions = [release.version for release in releases if release.uploaded and release.uploaded <= day]
+        return versions[-1] if versions else None
 
-    def between(self, name: str, near: Version, far: Version) -> Version | None:
-        """Return a release strictly between the two, about halfway, or None if they are neighbours.
+    def for_other_pythons(self, name: str) -> list[Release]:
+        """Return the releases that have wheels, but none for the image. The newest comes first."""
+        installable = {release.version for release in self._session.catalog.installable(name)}
+        return [each for each in reversed(self._all(name)) if each.wheel and each.version not in installable]
 
-        uv gives no list of releases, so this halves the first digit in which the two differ.
-        From 1.2.3 and 1.8.0 it asks for a release beside 1.5, on the side of `far`.
-        If there is none, it asks beside the series nearest to `near`, and then for any release.
-        """
-        low, high = sorted([near, far])
-        inside = (f">{low}", f"<{high}")
-        shared = _shared_digits(low, high)
-        low_digit, high_digit = _digit(low, len(shared)), _digit(high, len(shared))
-        middle_digit = (low_digit + high_digit + 1) // 2
-
-        if far < near:
-            for digit in (middle_digit, high_digit):
-                release = self.newest(name, *inside, f"<{_dotted(*shared, digit)}")
-                if release:
-                    return release
-            return self.oldest(name, *inside)
-        for digit in (middle_digit, low_digit + 1):
-            release = self.oldest(name, *inside, f">={_dotted(*shared, digit)}")
-            if release:
-                return release
-        return self.newest(name, *inside)
-
-    def before_series(self, name: str, near: Version, far: Version) -> Version | None:
-        """Return the last release before `near`'s series, on the way down to `far`."""
-        if far >= near:
-            return None
-        digits = near.release[: len(_shared_digits(far, near)) + 1]
-        return self.newest(name, f">{far}", f"<{_dotted(*digits)}")
+    def _all(self, name: str) -> list[Release]:
+        return self._session.catalog.releases(name) or self._session.catalog.installable(name)
 
     def _open(self, name: str, version: Version) -> Contents | None:
-        pin = self._pin(name, version)
-        if pin is None or not pin.wheels or self._web is None:
-            return None
-        try:
-            return contents.of_wheel(pin.wheels[0], self._web)
-        except OSError:
-            return None
-
-    def _pin(self, name: str, version: Version) -> Pin | None:
-        return self._pins.get((name, version)) or self._find(name, (f"=={version}",), [])
-
-    def _find(self, name: str, clauses: tuple[str, ...], flags: list[str]) -> Pin | None:
-        requirement = name + ",".join(clause for clause in clauses if clause)
-        key = (requirement, *flags)
-        if key not in self._answers:
-            pin = self._answers[key] = self._resolve(name, requirement, flags)
-            version = _final_version(pin)
-            if pin and version:
-                self._pins.setdefault((name, version), pin)
-        return self._answers[key]
-
-    def _resolve(self, name: str, requirement: str, flags: list[str]) -> Pin | None:
-        resolver = self._resolver
-        users_flags = list(resolver.uv.flags)
-        if any(flag.startswith(_CUTOFF) for flag in flags):  # uv refuses two cutoffs
-            users_flags = [flag for flag in users_flags if not flag.startswith(_CUTOFF)]
-        uv = replace(resolver.uv, flags=(*users_flags, *flags, f"--only-binary={name}"))
-        try:
-            return Resolver(uv, resolver.snapshot, resolver.scratch).alone([requirement]).get(name)
-        except Unsatisfiable:
-            return None
+        """Return the files in a release's wheel, or None if it cannot be opened."""
+        for release in (*self._session.catalog.installable(name), *self._all(name)):
+            if release.version == version and release.wheel:
+                try:
+                    return contents.of_wheel(release.wheel, self._session.web)
+                except OSError:
+                    break
+        return None
 
 
 def series(version: Version) -> tuple[int, ...]:
@@ -130,28 +78,54 @@ def series(version: Version) -> tuple[int, ...]:
     return version.release[:1]
 
 
-def _final_version(pin: Pin | None) -> Version | None:
-    """Return the pin's version without its build label. A pre-release counts as no release."""
-    if pin is None:
-        return None
-    version = Version(pin.version)
-    if version.is_prerelease:
-        return None
-    return Version(version.public)
+def samples(ordered: Sequence[Version]) -> list[Version]:
+    """Return a few releases, ever further apart. A name may be in the middle ones only."""
+    minors = [ordered[place] for place in _starts_of_minors(ordered)]
+    picked = [minors[2**power - 1] for power in range(len(minors).bit_length())]
+    other_series = [version for version in ordered if series(version) != series(ordered[0])]
+    chosen = {*picked, *other_series[:1], *ordered[-1:]}
+    return [version for version in ordered if version in chosen]
 
 
-def _shared_digits(one: Version, other: Version) -> list[int]:
-    shared = []
-    for digit, other_digit in zip_longest(one.release, other.release, fillvalue=0):
-        if digit != other_digit:
+def nearest(
+    ordered: Sequence[Version], fits: Callable[[Version], bool], probes: Sequence[Version]
+) -> Version | None:
+    """Return the first of the ordered releases that fits, without asking about most of them.
+
+    1. Go through the probes until one fits.
+    2. Halve the gap between it and the probe before, until they are neighbours.
+    """
+    near = -1
+    for probe in probes:
+        far = ordered.index(probe)
+        if fits(probe):
             break
-        shared.append(digit)
-    return shared
+        near = far
+    else:
+        return None
+    while far - near > 1:
+        middle = _between(ordered, near, far)
+        if fits(ordered[middle]):
+            far = middle
+        else:
+            near = middle
+    return ordered[far]
 
 
-def _digit(version: Version, position: int) -> int:
-    return version.release[position] if position < len(version.release) else 0
+def _between(ordered: Sequence[Version], near: int, far: int) -> int:
+    """Most changes come with a new series or minor version, so look at those borders first."""
+    if series(ordered[far]) != series(ordered[far - 1]):
+        return far - 1
+    starts = _starts_of_minors(ordered)
+    inside = [place for place in starts if near < place < far]
+    if inside:
+        return inside[len(inside) // 2]
+    if far in starts:
+        return far - 1
+    return (near + far) // 2
 
 
-def _dotted(*digits: int) -> str:
-    return ".".join(map(str, digits))
+def _starts_of_minors(ordered: Sequence[Version]) -> list[int]:
+    """Return the places at which another minor version begins."""
+    minors = [version.release[:2] for version in ordered]
+    return [place for place, minor in enumerate(minors) if place == 0 or minor != minors[place - 1]]

@@ -1,29 +1,36 @@
-"""From evidence to a repair, and from a repair to a changed image."""
+"""From evidence to a repair, and from a repair to a changed image. Every command that repairs comes here.
+
+1. Get the failure: the job's own, or that of a first run of the command or the code.
+2. Diagnose it (`diagnosis`).
+3. Search for the smallest change that cures it (`search`). The repair of the last time goes first.
+4. Before a command's pass is believed, run it once more without the change.
+5. Return the repair, or say why there is none (`dead_ends`).
+"""
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import replace
 
-from pinsmith.base.advice import Command, advice
+from pinsmith.base import versions
 from pinsmith.base.errors import OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.checks import gate
 from pinsmith.checks.case import Case
-from pinsmith.diagnosis import causes, wording
-from pinsmith.diagnosis.attribution import blame_failure
+from pinsmith.diagnosis import causes, tracebacks
 from pinsmith.diagnosis.failure import Failure
-from pinsmith.diagnosis.known_causes import Cause
+from pinsmith.diagnosis.known_causes import Cause, Support
 from pinsmith.index.session import IndexSession
-from pinsmith.knowledge.rules import Fix
-from pinsmith.planner.plan import Plan
-from pinsmith.repair import triage
-from pinsmith.repair.candidates import diagnose
-from pinsmith.repair.import_repair import repair_imports
-from pinsmith.repair.model import Evidence, NoRepair, Refuted, Repair
+from pinsmith.repair.dead_ends import DeadEnd
+from pinsmith.repair.diagnosis import Diagnosis, diagnose
+from pinsmith.repair.learned_rules import learned
+from pinsmith.repair.memory import Memory
+from pinsmith.repair.model import Budget, Evidence, NoRepair, Refuted, Repair, Trial
+from pinsmith.repair.proof import Proof
+from pinsmith.repair.releases import Releases
 from pinsmith.repair.runner import Run
-from pinsmith.repair.sandbox import Sandbox
-from pinsmith.repair.search import Search
-from pinsmith.repair.trial import Budget, Trial, describe
+from pinsmith.repair.search import Attempt, Search, combined
+from pinsmith.repair.trials import Trials
 from pinsmith.session.apply import apply
 from pinsmith.session.context import Context, probe_again
 from pinsmith.session.options import InstallOptions
@@ -32,81 +39,123 @@ from pinsmith.transaction import recovery
 from pinsmith.transaction.state import State
 
 __all__ = [
-    *("Budget", "Evidence", "NoRepair", "Refuted", "Repair"),
-    *("apply_repair", "cause_of", "find_repair", "take_back"),
+    "Budget",
+    "Evidence",
+    "NoRepair",
+    "Refuted",
+    "Repair",
+    "apply_repair",
+    "cause_of",
+    "find_repair",
+    "take_back",
 ]
-
-
-class _Untried(Exception):
-    def __init__(self, plan: Plan, fix: Fix) -> None:
-        self.plan, self.fix = plan, fix
-
-
-class _Replay:
-    is_real = True
-    _plan: Plan
-
-    def __init__(self, tried: tuple[Refuted, ...], first: Run) -> None:
-        self._tried, self._first = tried, first
-
-    def arrange(self, plan: Plan) -> None:
-        self._plan = plan
-
-    def run(self, fix: Fix) -> Run:
-        if any(refuted.repair.description == describe(fix, self._plan) for refuted in self._tried):
-            return self._first
-        raise _Untried(self._plan, fix)
-
-    def case_after(self, trial: Trial) -> Case:
-        raise _Untried(trial.plan, trial.fix)
 
 
 def find_repair(
     context: Context, index_session: IndexSession, evidence: Evidence, budget: Budget, progress: Progress
 ) -> Repair | NoRepair:
-    """Search for the smallest change that cures the failure. The image stays as it is."""
-    hint = advice("To try other versions: ", Command("fix", program=context.options.program or ("COMMAND",)))
-    failure = evidence.failure
-    run = Run(1, failure.text if failure else "", failure)
-    words = ("python", "-c", evidence.script)
-    sandbox = Sandbox(context, index_session, words, budget, progress, bench=_Replay(evidence.tried, run))
-    search = Search(sandbox, context.options.allow)
-    code, cause = evidence.code, "the imports fail"
-    if failure:
-        module_index = FileModuleIndex(context.case, evidence.script)
-        diagnosis = diagnose(run, module_index, context.options.allow)
-        if not triage.is_version_fight(diagnosis, search.releases):
-            return NoRepair(wording.why_unblamed(diagnosis.blame), hint)
-        known = cause_of(failure, context.case, evidence.script)
-        cause = known.finding.what if known else str(failure.root)
-        code = code or triage.failing_import(diagnosis) or ""
-    if code and not evidence.tried:
-        found = repair_imports(
-            context, index_session, code, context.options.allow, budget, progress, evidence.base_plan
-        )
-        if found.attempt and found.case:
-            trial = found.attempt.trial
-            return Repair(trial.plan, trial.fix, found.case, cause, trial.description, is_proven=True)
-        if found.reproduced:
-            return NoRepair("no other versions cure the failure", " ".join(found.edits) or hint)
-    if failure is None:
-        return NoRepair("the imports pass", passes=True)
-    try:
-        search.run(diagnosis)
-    except _Untried as untried:
-        description = describe(untried.fix, untried.plan)
-        return Repair(untried.plan, untried.fix, sandbox.case, cause, description, is_proven=False)
-    return NoRepair("no other versions cure the failure", " ".join(search.edits) or hint)
+    """Follow the steps at the top of this file. The image stays as it is."""
+    trials = Trials(context, index_session, evidence, budget, progress)
+    first_choices = [evidence.first_choice] if evidence.first_choice else []
+    if evidence.first_choice and evidence.code:  # its caller has seen the code fail already
+        trial = trials.attempt(evidence.first_choice, evidence.code)
+        if trial and trial.run.passed:
+            return trials.as_repair(trial, "the code asks for what the installed releases do not have")
+
+    run = _first_run(trials, progress)
+    if run.passed:
+        return NoRepair("the command passes already", passes=True)
+    start = _diagnosed(run, context, trials)
+
+    memory = Memory(context, evidence, run.signature)
+    releases = Releases(index_session)
+    search = Search(trials, releases, context.options.allow)
+    may_search = start.blame is not None and start.blame.is_about_packages
+    with progress.working("Searching for a repair") if may_search else nullcontext():
+        solution = search.run(start, [*memory.recall(), *first_choices])
+        if solution is None:
+            memory.keep(None)
+            return DeadEnd(start, search, trials, releases, context.options).explained()
+    if evidence.command:
+        with progress.working("Running the command once more without the change"):
+            solution = _controlled(solution, trials)
+        if solution is None:
+            reason = "the command passes now without any change, so its failure comes and goes"
+            return NoRepair(reason, passes=True, trials=tuple(trials.made))
+
+    memory.keep(solution.trial.fix)
+    return replace(
+        trials.as_repair(solution.trial, _cause(start)),
+        reasons=_reasons(solution),
+        rules=learned(solution, releases) if evidence.command else (),
+        note=search.spent and f"The budget of {search.spent} ran out, so a nearer release may work too.",
+    )
 
 
 def cause_of(failure: Failure, case: Case, script: str = "") -> Cause | None:
     """Return the likeliest cause of a failure, if that is a matter of versions. No index is asked."""
     module_index = FileModuleIndex(case, script)
-    blame = blame_failure(failure, module_index)
-    for cause in causes.causes_of(failure, blame, module_index, gate.check(case)):
-        if cause.is_certain or cause.blame:
+    explanation = causes.explain_failure(tracebacks.unwrapped(failure), "", module_index, gate.check(case))
+    for cause in explanation.causes:
+        if cause.is_certain or cause.support in (Support.SAVED_FILE, Support.TRACEBACK):
             return cause
     return None
+
+
+def _first_run(trials: Trials, progress: Progress) -> Run:
+    """Step 1."""
+    evidence = trials.evidence
+    if evidence.failure:
+        return Run(1, "", tracebacks.unwrapped(evidence.failure))
+    with progress.working("Running the command" if evidence.command else "Running the imports in a copy"):
+        run = trials.run_unchanged(evidence.code)
+    if not run.passed:
+        trials.tell_of("It" if evidence.command else "", run)
+    return run
+
+
+def _diagnosed(run: Run, context: Context, trials: Trials) -> Diagnosis:
+    """Step 2."""
+    evidence, case = trials.evidence, context.case
+    if trials.start.changes:
+        case = trials.environment.case_with(trials.start, {})
+    if evidence.code and not evidence.failure:
+        return replace(diagnose(run, case, evidence.code), proof=Proof(evidence.code, is_known_to_fail=True))
+    return diagnose(run, case, evidence.script)
+
+
+def _controlled(solution: Attempt, trials: Trials) -> Attempt | None:
+    """Step 4. A server may have come up meanwhile, or a cache be warm. Return None if no move is needed."""
+    while True:
+        moves = solution.moves[:-1]
+        fix = combined(moves)
+        plan = trials.plan(fix) if moves else trials.start
+        if plan is None:
+            return solution
+        run = trials.run(fix, plan)
+        if not run.passed:
+            return solution
+        if not moves:
+            return None
+        solution = Attempt(Trial(fix, plan, run), moves)
+
+
+def _cause(diagnosis: Diagnosis) -> str:
+    for cause in diagnosis.causes:
+        if cause.support < Support.NEARBY:
+            return cause.finding.what
+    callers = diagnosis.blame.callers if diagnosis.blame else ()
+    if callers:
+        return f"it failed in {diagnosis.case.snapshot.packages.get(callers[0], callers[0])}"
+    return f"the command {diagnosis.run}"
+
+
+def _reasons(solution: Attempt) -> dict[str, str]:
+    reasons = {}
+    for move in solution.moves:
+        for requirement in (*move.fix.install, *move.fix.remove):
+            reasons[versions.name_in(requirement)] = _cause(move.before)
+    return reasons
 
 
 def apply_repair(

@@ -14,6 +14,7 @@ from pinsmith.base.errors import BadInput
 from pinsmith.diagnosis import logs, tracebacks
 from pinsmith.diagnosis.failure import Failure
 
+NOT_SEEN = 97  # the exit code of a proof whose imports work, but which does not see the missing name
 _LONGEST_KEPT = 200_000  # characters at the end of a log; every trial's is held in memory
 
 
@@ -72,6 +73,11 @@ def run_code(python: str, code: str, env: Mapping[str, str], scratch: str, timeo
     """Run Python code in an empty folder, so that it imports none of the user's files, and leaves none."""
     folder = tempfile.mkdtemp(prefix="empty-", dir=scratch)
     log = f"{folder}.log"
+    if env.get("PYTHONPATH"):
+        env = {
+            **env,
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, env["PYTHONPATH"].split(os.pathsep))),
+        }
     return _read(_exit_code([python, "-c", code], env, log, timeout, folder), log)
 
 
@@ -101,9 +107,3 @@ def _holds(log: str, text: str) -> bool:
         return False
     with open(log, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content.find(os.fsencode(text)) >= 0
-
-
-def run_of(code: int | None, log: str) -> Run:
-    """Describe a run that ended with this exit code, and printed the text `log`."""
-    failures = [] if code == 0 else tracebacks.ranked_failures(log)
-    return Run(code, log[-_LONGEST_KEPT:], failures[0] if failures else None)

@@ -1,84 +1,108 @@
-"""Search for the smallest change that makes a command pass.
+"""Search for the smallest change that cures a failure.
 
-The idea is a best-first search:
-
-1. Diagnose the failure. Put a task for each candidate into a queue, ordered by `costs`.
-2. Take the cheapest task. There are three sorts:
-   a. It has a ready fix. Try that in the sandbox.
-   b. `leads` can find its release without a trial. Plan that release, and queue it again,
-      at a cost that grows with the plan. So of several leads, the smallest is tried first.
-   c. It is a guess. `bisection` finds the nearest release that helps, by trials.
-3. If the command passes, that is a solution. Keep the smallest one.
-4. If it fails in a new way, one fault may have hidden another. Diagnose the new failure,
-   and queue its candidates, each on top of the moves so far.
-5. Go back to 2. Stop at a small solution, a few trials after a large one,
-   or when the queue is empty or the budget is spent. On a real bench, stop at the first solution.
-6. Try the solution without each move that a later move may have made needless.
+1. Put the failure's candidates into a queue, by rank.
+2. Take the first. Plan a lead, and try it once no smaller lead of its rank waits.
+   For a guess, try its far end, and then narrow by trials to the nearest release that helps.
+3. A trial runs the user's command or, without one, the failure's proof. If it passes, that is a solution.
+4. If it fails in a new way, one fault may have hidden another. Queue the new failure's candidates,
+   each on top of the moves so far.
+5. If no trial can judge a change, only a start of the job can. Stop there, if the change deserves one.
+6. Go back to 2. Stop at a small solution, a few trials after a large one, or when the budget is spent.
+7. Try the solution without each move that a later one may have made needless.
 """
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 
+from packaging.version import Version
+
 from pinsmith.base import versions
-from pinsmith.diagnosis.blame import Blame
+from pinsmith.checks.case import Case
+from pinsmith.diagnosis.blame import Direction
+from pinsmith.diagnosis.clues import unique
 from pinsmith.knowledge.rules import Fix
-from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner.plan import Plan
-from pinsmith.repair import costs, leads
-from pinsmith.repair.bisection import Bisection
-from pinsmith.repair.candidates import LEAD_KINDS, Candidate, CandidateKind, Diagnosis, diagnose
-from pinsmith.repair.leads import Lead
-from pinsmith.repair.moves import Attempt, Move, Task, combined
-from pinsmith.repair.releases import Releases
-from pinsmith.repair.runner import Run
-from pinsmith.repair.sandbox import Sandbox
-from pinsmith.repair.sizes import Size
-from pinsmith.repair.trial import BudgetSpent, Trial
-from pinsmith.source.module_index import FileModuleIndex
+from pinsmith.repair import source_tests
+from pinsmith.repair.candidates import Candidate, Rank, candidates, pinned, ready
+from pinsmith.repair.diagnosis import Diagnosis, diagnose
+from pinsmith.repair.model import Trial
+from pinsmith.repair.proof import Proof
+from pinsmith.repair.releases import Releases, nearest, series
+from pinsmith.repair.runner import NOT_SEEN, Run
+from pinsmith.repair.trials import BudgetSpent, Size, Trials, differences
 
 _MOST_FAULTS = 8  # behind one another
+_MOST_STARTS_ON_HINTS = 2
 _TRIALS_FOR_SMALLER = 6  # spent on looking for a smaller change, once a large one passes
-_MOST_LIGHT_PACKAGES = 6
-_MOST_LIGHT_BYTES = 300_000_000
+_MOST_FOLLOWERS = 4
+_MOST_SHORTER_STEPS = 4  # from a far end that has no small plan
+_MOST_LIGHT_PACKAGES, _MOST_LIGHT_BYTES = 6, 300_000_000
+_NOT_RUN = Run(NOT_SEEN, "", None)
+
+
+@dataclass(frozen=True)
+class Move:
+    """One change, and the failure that it was made for."""
+
+    candidate: Candidate
+    fix: Fix
+    before: Diagnosis
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A trial, and the moves that it tried."""
+
+    trial: Trial
+    moves: tuple[Move, ...]
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A candidate that waits in the queue."""
+
+    rank: Rank  # at first the candidate's own; it grows when the task is put off
+    moves: tuple[Move, ...]  # those that led to the diagnosis
+    diagnosis: Diagnosis
+    candidate: Candidate
+    fix: Fix | None = None  # a lead's, once it is found and planned
+
+    def moves_with(self, fix: Fix) -> tuple[Move, ...]:
+        return (*self.moves, Move(self.candidate, fix, self.diagnosis))
 
 
 class Search:
-    """One search. After `run`, `spent` and `reached` say how far it got."""
+    """One search. After `run`, the public attributes say how far it got."""
 
-    def __init__(self, sandbox: Sandbox, allowed: Sequence[str]) -> None:
-        self.sandbox = sandbox
-        self.allowed = allowed
+    def __init__(self, trials: Trials, releases: Releases, allowed: Sequence[str]) -> None:
         self.spent = ""  # the budget that ran out
-        self.reached: list[tuple[Trial, Diagnosis]] = []  # failures that were hidden behind the first
-        self.releases = Releases(sandbox.index_session.resolver, sandbox.index_session.web)
+        self.reached: list[tuple[Trial, Diagnosis]] = []  # the failures that were hidden behind the first
+        self.refused: list[Move] = []  # the leads that have no acceptable plan
+        self._trials, self._releases, self._allowed = trials, releases, allowed
+        self._evidence = trials.evidence
         self._best: Attempt | None = None
-        self._queue: list[tuple[float, int, Task]] = []
-        self._arrival = count()  # of two tasks with one cost, the earlier goes first
-        self._enough_trials = sandbox.budget.trials
+        self._queue: list[tuple[tuple[int, ...], _Task]] = []
+        self._arrival = count()
+        self._enough_trials = trials.budget.trials
+        self._controls: dict[Proof, bool] = {}
 
-    @property
-    def edits(self) -> list[str]:
-        """What the user could change in their own pin, lock or torch."""
-        return self.sandbox.edits
-
-    def diagnose(self, run: Run, trial: Trial | None = None) -> Diagnosis:
-        """Diagnose a failed run: in the image as it is, or as `trial` changed it."""
-        case = self.sandbox.bench.case_after(trial) if trial else self.sandbox.first_case(run)
-        return diagnose(run, FileModuleIndex(case, _inline_script(self.sandbox.words)), self.allowed)
-
-    def run(self, start: Diagnosis) -> Attempt | None:
-        """Return the smallest solution that was found, or None."""
-        self._queue_candidates(start, moves=(), cost_so_far=0)
+    def run(self, start: Diagnosis, first_choices: Iterable[Fix]) -> Attempt | None:
+        """Return the smallest solution, or else a change that only a start of the job can prove, or None."""
+        # To meet a refuted repair again costs nothing, and the failure that it gave may be the next fault.
+        for fix in (*(refuted.repair.fix for refuted in reversed(self._evidence.tried)), *first_choices):
+            name = versions.name_in(fix.install[-1]) if fix.install else ""
+            self._push(_Task(Rank.KNOWN, (), start, ready(Rank.KNOWN, fix, name)))
+        self._queue_candidates(start, (), Rank.KNOWN)
         try:
             while self._queue and not self._is_finished():
-                self.sandbox.check_time()
-                _, _, task = heapq.heappop(self._queue)
-                attempt = self._try(task)
-                if attempt and _shows_next_failure(task, attempt.trial):
+                self._trials.check_time()
+                _, task = heapq.heappop(self._queue)
+                attempt = self._work_on(task)
+                if attempt and not attempt.trial.run.passed:
                     self._go_on_from(task, attempt)
             self._drop_needless_moves()
         except BudgetSpent as spent:
@@ -88,183 +112,356 @@ class Search:
     def _is_finished(self) -> bool:
         if self._best is None:
             return False
-        if self.sandbox.bench.is_real:
+        trial = self._best.trial
+        if not trial.run.passed or self._trials.size(trial.plan).is_small:
             return True
-        return self._best.size.is_small or len(self.sandbox.trials) >= self._enough_trials
+        return len(self._trials.made) >= self._enough_trials
 
-    def _push(self, task: Task) -> None:
-        heapq.heappush(self._queue, (task.cost, next(self._arrival), task))
+    def _push(self, task: _Task, weight: int = 0) -> None:
+        """Within a rank, the failure that was reached last goes first, and then the smaller change."""
+        depth = len(task.moves) if task.rank is task.candidate.rank else 0  # one that was put off waits
+        heapq.heappush(self._queue, ((task.rank, -depth, weight, next(self._arrival)), task))
 
-    def _queue_candidates(self, diagnosis: Diagnosis, moves: tuple[Move, ...], cost_so_far: float) -> None:
-        for candidate in diagnosis.candidates:
-            self._push(Task(cost_so_far + candidate.cost, moves, diagnosis, candidate))
+    def _queue_candidates(self, diagnosis: Diagnosis, moves: tuple[Move, ...], earliest: Rank) -> None:
+        """Step 1. With nothing to judge it, a guess would cost a start of the job, so it is left out."""
+        proof = diagnosis.proof
+        if not moves and any(refuted.repair.is_proven for refuted in self._evidence.tried):
+            proof = None  # it has passed a release with which the job did not
+        for candidate in candidates(diagnosis, self._releases, self._allowed):
+            can_be_judged = self._evidence.command or (proof and proof.can_judge(candidate.name))
+            if can_be_judged or candidate.is_evidence or candidate.is_hint:
+                self._push(_Task(max(candidate.rank, earliest), moves, diagnosis, candidate))
 
-    def _try(self, task: Task) -> Attempt | None:
+    def _work_on(self, task: _Task) -> Attempt | None:
         """Step 2. Return the attempt to go on from, or None if the task gave nothing or was put off."""
-        kind = task.candidate.kind
-        if kind is CandidateKind.KNOWN:
-            return self._try_known_fix(task)
-        if kind is CandidateKind.ADD:
-            return self._try_addition(task)
-        if kind is CandidateKind.REMOVE:
-            return self._attempt(task, task.candidate.fix)
-        if task.lead:
-            return self._attempt(task, task.fix_for(task.lead))
-        if kind in LEAD_KINDS:
-            self._queue_lead(task)
+        if task.fix:
+            return self._attempt(task.moves_with(task.fix))
+        if task.candidate.find is None:
+            return self._bisect(task)
+        fix = task.candidate.find()
+        if fix is None or _turns_back(task, _version_in(fix, task.candidate.name)):
             return None
-        return Bisection(task, self.releases, self.sandbox, self._attempt, self._push).run()
+        moves = task.moves_with(fix)
+        plan = self._trials.plan(combined(moves))
+        if plan is None:
+            self.refused.append(moves[-1])
+            return None
+        size = self._trials.size(plan)
+        if task.candidate.rank is Rank.MISSING and not _is_light(plan, task.diagnosis):
+            self._push(replace(task, rank=Rank.LAST_RESORT, fix=fix))
+        elif task.candidate.rank <= Rank.MISSING or size.moved + size.added <= len(moves):
+            return self._attempt(moves)  # no lead could be smaller
+        else:
+            self._push(replace(task, rank=max(task.rank, _earliest_rank(size)), fix=fix), size.weight)
+        return None
 
-    def _queue_lead(self, task: Task) -> None:
-        """Step 2b."""
-        name = task.candidate.name
-        if name == TORCH and self._queue and not task.was_put_off:  # it only gives an edit, so it can wait
-            self._push(replace(task, cost=task.cost + costs.FIRST_MERE_SUSPECT, was_put_off=True))
-            return
-        lead = leads.find(task.candidate, task.diagnosis, self.releases, self.sandbox.check_time)
-        if lead is None or task.turns_back(lead.version):
-            return
-        size = None
-        if name != TORCH:
-            size = self.sandbox.size(combined(task.moves_with(task.fix_for(lead.version))))
-        if size:
-            self._push(replace(task, cost=task.cost + _cost_of_lead(lead, size), lead=lead.version))
-        elif lead.is_seen:
-            self.sandbox.note_edit(name, lead.version, is_seen=True)
-
-    def _try_known_fix(self, task: Task) -> Attempt | None:
-        """Try the nearest release that the fix allows, and then the fix as it is written."""
-        fix = task.candidate.fix
-        pins = tuple(self._nearest_pin(requirement, task.diagnosis) for requirement in fix.install)
-        attempt = self._attempt(task, replace(fix, install=pins))
-        if attempt and task.ends_differently(attempt.trial):
-            return attempt
-        return self._attempt(task, fix)
-
-    def _nearest_pin(self, requirement: str, diagnosis: Diagnosis) -> str:
-        """A resolver takes the newest release in a range. For `>=2.15` that is the largest change."""
-        name = versions.name_in(requirement)
-        parsed = versions.requirement(requirement)
-        installed = diagnosis.installed_version(name)
-        if parsed is None or installed is None or versions.satisfies(str(installed), parsed.specifier):
-            return requirement
-        nearest = self.releases.oldest(name, f">{installed}", str(parsed.specifier))
-        if nearest is None or parsed.extras:
-            return requirement
-        return f"{name}=={nearest}"
-
-    def _try_addition(self, task: Task) -> Attempt | None:
-        fix = task.candidate.fix
-        if not task.was_put_off:
-            plan = self.sandbox.plan(combined(task.moves_with(fix)))
-            if plan and not _is_light(plan, task.diagnosis):
-                self._push(replace(task, cost=task.cost + costs.DELAY_HEAVY_ADD, was_put_off=True))
-                return None
-        return self._attempt(task, fix)
-
-    def _attempt(self, task: Task, fix: Fix) -> Attempt | None:
-        """Run the command with the task's moves and `fix`. Return None if they are not worth a trial."""
-        attempt = self._attempt_moves(task.moves_with(fix))
-        if attempt and attempt.trial.run.passed:
+    def _attempt(self, moves: tuple[Move, ...]) -> Attempt | None:
+        """Steps 3 and 5. Return None if the moves are not worth a trial, or if none can judge them."""
+        fix = combined(moves)
+        plan = self._trials.plan(fix)
+        if plan is None or self._could_not_win(plan) or self._passes_a_refusal(plan, moves):
+            return None
+        trial = self._trial(fix, plan, moves[-1].before)
+        if trial is None:
+            if self._best is None and self._deserves_a_start(plan, moves):
+                self._best = Attempt(Trial(fix, plan, _NOT_RUN), moves)
+            return None
+        attempt = Attempt(trial, moves)
+        if trial.run.passed:
             self._keep_if_best(attempt)
         return attempt
 
-    def _attempt_moves(self, moves: tuple[Move, ...]) -> Attempt | None:
-        fix = combined(moves)
-        size = self.sandbox.size(fix)
-        if size is None:
+    def _trial(self, fix: Fix, plan: Plan, diagnosis: Diagnosis) -> Trial | None:
+        """Return None if nothing that may be run here can judge the change."""
+        if self._evidence.command:
+            return self._trials.attempt(fix)
+        for refuted in self._evidence.tried:
+            trial = Trial(refuted.repair.fix, refuted.repair.plan, Run(1, "", refuted.failure))
+            if trial.has_effect_of(fix, plan):
+                return trial
+        proof = diagnosis.proof
+        changed = differences(plan, self._trials.start)
+        if proof is None or changed == [proof.asker] or not self._controls.get(proof, True):
             return None
-        if self._best and not size.is_small and size.weight > self._best.size.weight:
-            return None  # it could not win
-        trial = self.sandbox.attempt(fix)
-        return Attempt(trial, moves, size) if trial else None
+        made = self._trials.attempt(fix, proof.code)
+        if made is None:
+            return Trial(fix, plan, _NOT_RUN)
+        if made.run.code == NOT_SEEN:
+            is_refuted = proof.is_decisive and proof.asker not in changed
+            return made if is_refuted else None
+        if made.run.signature != diagnosis.run.signature and not self._fails_without_repair(proof, diagnosis):
+            return None
+        return made
+
+    def _fails_without_repair(self, proof: Proof, diagnosis: Diagnosis) -> bool:
+        """The job may have set things up before its import, or the failure may come and go."""
+        if proof not in self._controls:
+            self._controls[proof] = proof.is_known_to_fail or self._control(proof, diagnosis)
+        return self._controls[proof]
+
+    def _control(self, proof: Proof, diagnosis: Diagnosis) -> bool:
+        run = self._trials.run_in_image(proof.code)
+        return run.code == NOT_SEEN or not set(run.signature).isdisjoint(diagnosis.run.signature)
+
+    def _deserves_a_start(self, plan: Plan, moves: Sequence[Move]) -> bool:
+        """Step 5. With no evidence of a version fight, nothing goes back, and few starts are spent."""
+        if all(move.candidate.is_evidence for move in moves):
+            return True
+        if len(self._evidence.tried) >= _MOST_STARTS_ON_HINTS or self._taken_back(plan):
+            return False
+        return all(move.candidate.is_evidence or move.candidate.is_hint for move in moves)
+
+    def _passes_a_refusal(self, plan: Plan, moves: Sequence[Move]) -> bool:
+        """No package in the traceback of a refusal goes back, unless a rule or its own pickle says so."""
+        taken_back = self._taken_back(plan)
+        return any(_is_guarded(move.candidate, move.before, name) for move in moves for name in taken_back)
+
+    def _taken_back(self, plan: Plan) -> list[str]:
+        """Return the packages that the plan removes or makes older."""
+        before, after = self._trials.start.predicted.packages, plan.predicted.packages
+        names = []
+        for name in differences(plan, self._trials.start):
+            if name not in before:
+                continue
+            if name not in after or not versions.within(
+                after[name].version, f">={before[name].public_version}"
+            ):
+                names.append(name)
+        return names
+
+    def _could_not_win(self, plan: Plan) -> bool:
+        if self._best is None:
+            return False
+        size = self._trials.size(plan)
+        is_larger = size.weight > self._trials.size(self._best.trial.plan).weight
+        return not self._best.trial.run.passed or (is_larger and not size.is_small)
 
     def _keep_if_best(self, solution: Attempt) -> None:
-        """Step 3."""
-        if self._best is None:
-            self._enough_trials = min(self._enough_trials, len(self.sandbox.trials) + _TRIALS_FOR_SMALLER)
+        best, size = self._best, self._trials.size
+        if best is None:
+            self._enough_trials = min(self._enough_trials, len(self._trials.made) + _TRIALS_FOR_SMALLER)
             self._best = solution
-        elif _is_better(solution, self._best):
+            return
+        is_nearer = solution.moves[-1].candidate is best.moves[-1].candidate  # each pass of one guess is
+        if is_nearer or size(solution.trial.plan).weight < size(best.trial.plan).weight:
             self._best = solution
 
-    def _go_on_from(self, task: Task, attempt: Attempt) -> None:
+    def _go_on_from(self, task: _Task, attempt: Attempt) -> None:
         """Step 4."""
-        diagnosis = self.diagnose(attempt.trial.run, attempt.trial)
-        self.reached.append((attempt.trial, diagnosis))
-        cost = task.cost + _cost_of_going_on(task.candidate, diagnosis.blame)
-        self._queue_candidates(diagnosis, attempt.moves, cost)
+        trial, moves = attempt.trial, attempt.moves
+        if task.candidate.rank is Rank.FITTING and task.rank < Rank.SUSPECT:
+            self._queue_one_further(task, moves[-1].fix)
+        # After an addition, the same words may mean that the package is there, but without the module.
+        is_new = _gets_past(trial, task.diagnosis) or (
+            task.candidate.rank is Rank.MISSING and trial.run.failure
+        )
+        is_circle = any(move.before.run.signature == trial.run.signature for move in moves[:-1])
+        is_known = any(trial.has_effect_of(each.fix, each.plan) for each, _ in self.reached)
+        if not is_new or is_circle or is_known or len(moves) > _MOST_FAULTS:
+            return
+        case = self._trials.environment.case_with(trial.plan, dict(trial.fix.env))
+        diagnosis = diagnose(trial.run, case, trial.code or self._evidence.script)
+        if trial.code and task.diagnosis.proof:  # the same code showed both failures
+            diagnosis = replace(
+                diagnosis, proof=replace(task.diagnosis.proof, provider=None, is_known_to_fail=True)
+            )
+        elif diagnosis.proof:  # a start of the job gave this failure, and another will follow
+            diagnosis = replace(diagnosis, proof=replace(diagnosis.proof, is_known_to_fail=True))
+        self.reached.append((trial, diagnosis))
+        is_doubtful = task.rank >= Rank.SUSPECT or _may_be_new_fault(moves[-1], diagnosis)
+        self._queue_candidates(diagnosis, moves, max(task.rank, Rank.SUSPECT) if is_doubtful else Rank.KNOWN)
+
+    def _queue_one_further(self, task: _Task, fix: Fix) -> None:
+        """A release that has the name may be broken in another way. The next minor version gets a chance."""
+        name = task.candidate.name
+        installed, version = task.diagnosis.installed(name), _version_in(fix, name)
+        if installed is None or version is None:
+            return
+
+        def find() -> Fix | None:
+            direction = Direction.OLDER if version < installed else Direction.NEWER
+            for further in self._releases.beyond(name, version, direction):
+                if further.release[:2] != version.release[:2]:
+                    is_unfit = source_tests.all_fail(task.diagnosis.tests_of(name), further, self._releases)
+                    return None if is_unfit else pinned(name, further)
+            return None
+
+        self._push(_Task(Rank.SUSPECT, task.moves, task.diagnosis, replace(task.candidate, find=find)))
+
+    def _bisect(self, task: _Task) -> Attempt | None:
+        """Step 2, for a guess. Return the attempt with the nearest release that gets past the failure.
+
+        installed ---- fails ----|---- gets past ---- far end
+                                  ^ the answer
+        """
+        name, installed = task.candidate.name, task.diagnosis.installed(task.candidate.name)
+        stretch = self._stretch(task, installed) if installed else []
+        is_strong = task.candidate.rank <= Rank.OF_ITS_TIME
+        found: list[Attempt] = []
+
+        def helps(version: Version) -> bool:
+            if found and not is_strong and not found[-1].trial.run.passed:
+                return False  # a weak guess that only changed the failure is not worth more trials
+            attempt = self._attempt(task.moves_with(Fix((f"{name}=={version}",))))
+            if attempt is None or not _gets_past(attempt.trial, task.diagnosis):
+                return False
+            if found and found[-1].trial.run.passed and not attempt.trial.run.passed:
+                return False  # once a release passes, a nearer one has to pass too
+            found.append(attempt)
+            return True
+
+        probes = stretch[-1:]
+        if is_strong and installed and stretch and stretch[0] < installed:  # most breaks start a series
+            probes[:0] = [version for version in stretch[:-1] if series(version) != series(installed)][:1]
+        nearest(stretch, helps, probes)
+        return found[-1] if found else None
+
+    def _stretch(self, task: _Task, installed: Version) -> list[Version]:
+        """Return the releases of a guess that are worth trials now. Any others are a last resort."""
+        name, diagnosis = task.candidate.name, task.diagnosis
+        far = task.candidate.far_end()
+        if far is None or far == installed or _turns_back(task, far):
+            return []
+        direction = Direction.OLDER if far < installed else Direction.NEWER
+        if direction is Direction.OLDER and _is_guarded(task.candidate, diagnosis, name):
+            return []
+        whole = self._releases.beyond(name, installed, direction)
+        whole = whole[: whole.index(far) + 1]
+        if self._cannot_have_name(task, far):
+            return []
+        if task.rank is Rank.LAST_RESORT:
+            return whole
+
+        bounds = versions.specifier(_bounds(replace(diagnosis.case, goal=self._trials.case.goal), name))
+        stretch = [version for version in whole if version in bounds]
+        if stretch and self._is_unchanged(task, stretch[-1]):
+            stretch = []
+        for _ in range(_MOST_SHORTER_STEPS):
+            if not stretch or self._has_small_plan(task, stretch[-1]):
+                break
+            stretch = stretch[: len(stretch) // 2]
+        else:
+            stretch = []
+        if stretch[-1:] != whole[-1:]:
+            self._push(replace(task, rank=Rank.LAST_RESORT))
+        return stretch
+
+    def _cannot_have_name(self, task: _Task, version: Version) -> bool:
+        """A typing mistake is in no release, and should cost no trial."""
+        blame, name = task.diagnosis.blame, task.candidate.name
+        if blame is None or blame.provider != name or blame.is_override or not blame.request:
+            return False
+        wanted = blame.request.name or blame.missing_module or ""
+        test = source_tests.may_have(name, wanted.rpartition(".")[2])
+        return bool(source_tests.wanted_name(blame.request)) and test.passes(version, self._releases) is False
+
+    def _is_unchanged(self, task: _Task, version: Version) -> bool:
+        """Return whether the release still asks for the name that is missing."""
+        tests = [test for test in task.diagnosis.tests_of(task.candidate.name) if test.is_of_asker]
+        return source_tests.all_fail(tests, version, self._releases)
+
+    def _has_small_plan(self, task: _Task, version: Version) -> bool:
+        moves = task.moves_with(Fix((f"{task.candidate.name}=={version}",)))
+        plan = self._trials.plan(combined(moves))
+        if plan is None and task.candidate.rank <= Rank.OF_ITS_TIME:
+            self.refused.append(moves[-1])
+        return plan is not None and self._trials.size(plan).is_small
 
     def _drop_needless_moves(self) -> None:
-        """Step 6. The last move is always needed: the command failed just before it."""
-        if self._best is None or self.sandbox.bench.is_real:
+        """Step 7. The last move is needed: it failed just before that one."""
+        if self._best is None or not self._best.trial.run.passed:
             return
         for move in self._best.moves[:-1]:
             rest = tuple(other for other in self._best.moves if other is not move)
-            if not _may_be_needless(move, rest):
+            fix = combined(rest)
+            if not _may_be_needless(move, fix):
                 continue
-            shorter = self._attempt_moves(rest)
-            if shorter and shorter.trial.run.passed and shorter.size.weight < self._best.size.weight:
-                self._best = shorter
+            trial = self._trials.attempt(fix, self._best.trial.code)
+            if trial and trial.run.passed and len(trial.plan.changes) < len(self._best.trial.plan.changes):
+                self._best = Attempt(trial, rest)
 
 
-def _inline_script(words: Sequence[str]) -> str:
-    """Return the code of `python -c CODE`. No file holds it, and blame reads the user's source."""
-    if "-c" not in words[:-1]:
-        return ""
-    return words[words.index("-c") + 1]
+def combined(moves: Sequence[Move]) -> Fix:
+    """Join the moves into one fix. A later requirement on a package replaces an earlier one."""
+    install: dict[str, str] = {}
+    remove: list[str] = []
+    reinstall: list[str] = []
+    env: list[tuple[str, str | None]] = []
+    for move in moves:
+        for requirement in move.fix.install:
+            install[versions.name_in(requirement)] = requirement
+        remove += move.fix.remove
+        reinstall += move.fix.reinstall
+        env += move.fix.env
+    for name in remove:
+        install.pop(name, None)
+    return Fix(tuple(install.values()), unique(remove), tuple(reinstall), tuple(env))
 
 
-def _is_better(solution: Attempt, best: Attempt) -> bool:
-    if solution.moves[-1].candidate == best.moves[-1].candidate:
-        # In one bisection, each release that passes is nearer than the last. It wins unless it costs much.
-        return solution.size.is_small or solution.size.weight <= best.size.weight
-    return solution.size.weight < best.size.weight
+def _version_in(fix: Fix, name: str) -> Version | None:
+    """Return the version at which a fix pins the package."""
+    for requirement in fix.install:
+        if requirement.startswith(f"{name}=="):
+            return versions.version(requirement.partition("==")[2])
+    return None
 
 
-def _cost_of_lead(lead: Lead, size: Size) -> float:
-    cost = costs.PER_FURTHER_MOVED * max(size.moved - 1, 0) + costs.PER_ADDED * size.added
+def _earliest_rank(size: Size) -> Rank:
+    """A lead that takes other packages along waits for less likely ones, which may be smaller."""
     if not size.is_small:
-        cost += costs.FOR_LARGE_LEAD
-    if not lead.is_seen:
-        cost += costs.FOR_UNSEEN_LEAD
-    return cost
+        return Rank.OF_ITS_TIME
+    return Rank.SECOND_BEST if size.moved + size.added > _MOST_FOLLOWERS + 1 else Rank.KNOWN
 
 
-def _shows_next_failure(task: Task, trial: Trial) -> bool:
-    """Return whether the trial failed in a new way, from which the search should go on."""
-    if trial.run.passed or trial.run.timed_out or len(task.moves) >= _MOST_FAULTS:
-        return False
-    for move in task.moves[:-1]:
-        if move.before.run.signature == trial.run.signature:
-            return False  # it has gone in a circle
-    blame = task.diagnosis.blame
-    if task.candidate.kind is CandidateKind.ADD and blame and blame.missing_module is not None:
-        return True  # the same words may mean that the package is there, in a version without the module
-    return task.ends_differently(trial)
-
-
-def _cost_of_going_on(candidate: Candidate, next_blame: Blame | None) -> float:
-    """Judge whether the new failure is the next fault, or one that the move itself made."""
-    if candidate.is_optional:
-        return costs.AFTER_OPTIONAL_ADD
-    if candidate.kind is CandidateKind.ADD:
-        return costs.AFTER_PROGRESS
-    if next_blame is None or candidate.name in next_blame.names:
-        return costs.AFTER_DOUBTFUL_MOVE
-    return costs.AFTER_PROGRESS
-
-
-def _may_be_needless(move: Move, other_moves: Sequence[Move]) -> bool:
-    """Return whether the move is optional, or another one changes a package that it was made for."""
-    if move.candidate.is_optional:
+def _gets_past(trial: Trial, diagnosis: Diagnosis) -> bool:
+    """Return whether the trial passed, or raised another error."""
+    run = trial.run
+    if run.passed:
         return True
-    if move.before.blame is None:
+    return run.failure is not None and not run.timed_out and run.signature != diagnosis.run.signature
+
+
+def _is_guarded(candidate: Candidate, diagnosis: Diagnosis, name: str) -> bool:
+    """Return whether to take this package back could lose a check that is right to fail."""
+    if candidate.rank is Rank.KNOWN or not diagnosis.is_refusal or diagnosis.blame is None:
         return False
-    for other in other_moves:
-        for requirement in (*other.fix.install, *other.fix.remove):
-            if versions.name_in(requirement) in move.before.blame.callers:
-                return True
+    if candidate.rank is Rank.STATED and diagnosis.is_old_pickle_of(name):
+        return False
+    return name in diagnosis.blame.callers
+
+
+def _turns_back(task: _Task, version: Version | None) -> bool:
+    """Return whether an earlier move took the package the other way. Its failure would come back."""
+    name = task.candidate.name
+    near = task.diagnosis.installed(name)
+    for move in task.moves:
+        start = move.before.installed(name)
+        if move.candidate.name == name and start and near and version and (start < near) != (near < version):
+            return True
     return False
+
+
+def _may_be_new_fault(move: Move, after: Diagnosis) -> bool:
+    """Return whether the move may have made the next failure itself, or have only put the real one off."""
+    before = move.before.blame
+    if after.blame is None or before is None:
+        return True
+    if move.candidate.rank is Rank.MISSING:  # a package should load without what it lists as optional
+        declared = move.before.module_index.declared([before.requirer or ""])
+        return before.is_loading and move.candidate.name in declared
+    if move.candidate.find is None:
+        return move.candidate.name in after.blame.names
+    return move.candidate.name == after.blame.requirer and move.candidate.name != before.requirer
+
+
+def _may_be_needless(move: Move, rest: Fix) -> bool:
+    """Return whether the move adds a package, or the other moves change one that it was made for."""
+    names = {versions.name_in(requirement) for requirement in (*rest.install, *rest.remove)}
+    blame = move.before.blame
+    if blame is None or blame.by_user:
+        return False
+    is_optional = move.candidate.rank is Rank.MISSING and _may_be_new_fault(move, move.before)
+    return is_optional or not names.isdisjoint(blame.callers)
 
 
 def _is_light(plan: Plan, diagnosis: Diagnosis) -> bool:
@@ -277,3 +474,17 @@ def _is_light(plan: Plan, diagnosis: Diagnosis) -> bool:
         elif packages[change.name].version != change.after:
             return False
     return added <= _MOST_LIGHT_PACKAGES and plan.download_size < _MOST_LIGHT_BYTES
+
+
+def _bounds(case: Case, name: str) -> str:
+    """Return the range that the installed packages, the user and the profile all accept."""
+    ranges = []
+    for dependency in case.all_dependencies:
+        if dependency.name == name and case.graph.is_met(dependency):
+            ranges.append(str(dependency.versions))
+    for requirement in (*case.asked, *case.goal.constraints):
+        if requirement.name == name:
+            ranges.append(str(requirement.parsed.specifier))
+    if name in case.goal.windows:
+        ranges.append(case.goal.windows[name].versions)
+    return ",".join(text for text in ranges if text)

@@ -13,6 +13,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import NOTE
 from pinsmith.checks.graph import Dependency, Graph
 from pinsmith.image.snapshot import Snapshot
+from pinsmith.image.target import environment
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import BuildFailed
@@ -21,15 +22,19 @@ from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner import planner
 from pinsmith.planner.plan import Plan
 from pinsmith.planner.requests import ChosenFix
+from pinsmith.repair import runner
 from pinsmith.repair.environment import TrialEnvironment
-from pinsmith.repair.model import Evidence, Repair
+from pinsmith.repair.model import Budget, Evidence, Repair, Trial, describe
 from pinsmith.repair.runner import Run
-from pinsmith.repair.trial import Budget, BudgetSpent, Trial, describe
 from pinsmith.session.context import Context
 
 __all__ = ["BudgetSpent", "Size", "Trial", "Trials", "differences"]
 
 _REASON = "the command fails without this"  # the plan shows it beside each change
+
+
+class BudgetSpent(Exception):
+    """The budget is used up."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,7 @@ class Trials:
         self.refusals: dict[Fix, str] = {}  # the changes that were not tried, and why
         self._progress = progress
         self._plans: dict[Fix, Plan | None] = {}
+        self._quoted = {evidence.failure.signature} if evidence.failure else set()  # the job has shown it
         self._deadline = time.monotonic() + budget.seconds
 
     def plan(self, fix: Fix) -> Plan | None:
@@ -110,27 +116,46 @@ class Trials:
         if len(self.made) >= self.budget.trials:
             raise BudgetSpent(counted(self.budget.trials, "trial"))
         self.check_time()
+        timeout = min(self.budget.timeout, max(self._deadline - time.monotonic(), 1))
         try:
             with self._progress.working(f"Trying {describe(fix, plan)}"):
-                trial = Trial(fix, plan, self.run(fix, plan, code), code)
+                trial = Trial(fix, plan, self.run(fix, plan, code, timeout), code)
         except BuildFailed as error:
             self._refuse(fix, error.message)
             return None
-        self._tell(trial)
         self.made.append(trial)
+        self.tell_of(f"Trial {len(self.made)}: with {trial.description}, it", trial.run)
         return trial
 
     def run_unchanged(self, code: str = "") -> Run:
         """Run at the starting point. This is no trial, and is never remembered."""
         return self.run(Fix(), self.start, code)
 
-    def run(self, fix: Fix, plan: Plan, code: str = "") -> Run:
+    def run(self, fix: Fix, plan: Plan, code: str = "", timeout: float | None = None) -> Run:
         """Run the command, or else the code, with a plan and the variables of its fix."""
-        evidence, variables = self.evidence, dict(fix.env)
-        timeout = min(self.budget.timeout, max(self._deadline - time.monotonic(), 1))
+        evidence, variables, timeout = self.evidence, dict(fix.env), timeout or self.budget.timeout
         if evidence.command:
             return self.environment.run_command(plan, variables, evidence.command, timeout, evidence.fail_on)
         return self.environment.run_code(plan, variables, code, timeout)
+
+    def run_in_image(self, code: str) -> Run:
+        """Run imports that the job has made in the image itself already. That needs no copy."""
+        python = self.case.snapshot.python.executable or ""
+        with self._progress.working("Running the imports without a change"):
+            return runner.run_code(
+                python, code, environment(), self.session.resolver.scratch, self.budget.timeout
+            )
+
+    def tell_of(self, opening: str, run: Run) -> None:
+        """Say how a run ended. An error is quoted only the first time. With no opening, the caller has."""
+        result = shortened(str(run), 240)
+        if run.failure and run.signature in self._quoted:
+            result = "fails with the same error"
+        elif run.code == runner.NOT_SEEN and not self.evidence.command:
+            result = "imports, but the name is not seen"
+        self._quoted.add(run.signature)
+        if opening:
+            self._progress.tell(f"{opening} {result}")
 
     def as_repair(self, trial: Trial, cause: str) -> Repair:
         """Return the change of a trial as a repair. It is proven if the trial passed."""
@@ -149,10 +174,6 @@ class Trials:
         """Raise BudgetSpent if the time for the search is over."""
         if time.monotonic() > self._deadline:
             raise BudgetSpent(f"{self.budget.seconds} s")
-
-    def _tell(self, trial: Trial) -> None:
-        result = shortened(str(trial.run), 160)
-        self._progress.tell(f"Trial {len(self.made) + 1}: with {trial.description}, it {result}")
 
     def _refuse(self, fix: Fix, reason: str) -> None:
         self._plans[fix] = None

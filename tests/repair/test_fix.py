@@ -46,7 +46,7 @@ def test_the_provider_goes_back_no_further_than_it_must_and_undo_returns_it(imag
 def test_a_dry_run_leaves_not_even_bytecode_and_its_rule_is_one_that_check_takes(image, broken, write):
     before = sorted(image.root.rglob("*"))
     result = fix(image, "import asker", "--dry-run")
-    assert "will run up to 41 times" in result.err
+    assert "will run up to 42 times" in result.err
     assert (result.json["applied"], sorted(image.root.rglob("*")), os.listdir("temp")) == (False, before, [])
     rules = write("learned.toml", result.json["rules"])
     assert image.pinsmith("plan", "--json", "--rules", rules).changes == {"base": ("2.1", "1.2")}
@@ -57,55 +57,6 @@ def test_a_rules_fix_is_tried_first_at_its_nearest_release(image, broken, publis
     rule = 'id = "r"\nwhen = ["asker<2", "base>=2"]\nbreaks = "b"\nsymptom = "helper"\nfixes = [["asker>=2"]]'
     result = fix(image, "import asker", "--rules", write("r.toml", f"format = 1\n[[rule]]\n{rule}"))
     assert (result.changes, len(result.json["trials"])) == ({"asker": ("1.0", "2.0")}, 1)
-
-
-def test_a_provider_that_is_too_old_goes_forward(image, publish):
-    publish("base", {"1.0": (1, LACKS), "1.1": (2, LACKS), "1.2": (3, HAS), "1.3": (4, HAS)}, "1.0")
-    publish("asker", {"1.0": (5, ASKS)}, "1.0", ["base"])
-    assert fix(image, "import asker").changes == {"base": ("1.0", "1.2")}
-
-
-def test_where_a_bystander_binds_the_provider_the_asker_moves(image, broken, publish):
-    publish("asker", {"1.1": (6, ASKS), "1.2": (7, ""), "2.0": (8, "")}, requires=["base"])
-    publish("bystander", {"1.0": (6, "")}, "1.0", ["base>=2"])
-    assert fix(image, "import asker").changes == {"asker": ("1.0", "1.2")}
-
-
-def test_torch_stays_though_another_would_do(image, publish):
-    publish("torch", {"2.9.0": (1, HAS), "2.10.0": (3, LACKS)}, "2.10.0")
-    publish("asker", {"1.0": (1, ""), "2.0": (2, "from torch import helper\n")}, "2.0", ["torch"])
-    assert fix(image, "import asker").changes == {"asker": ("2.0", "1.0")}
-
-
-def test_an_error_that_names_no_package_is_traced_through_the_askers_imports(image, publish):
-    publish("base", {"1.0": (1, "LIMIT = 1"), "2.0": (3, "LIMIT = 0")}, "2.0")
-    publish(
-        "asker",
-        {"1.0": (2, "import base\ndef go():\n    if not base.LIMIT:\n        raise KeyError(1)")},
-        "1.0",
-    )
-    assert fix(image, "import asker; asker.go()").changes == {"base": ("2.0", "1.0")}
-
-
-def test_a_crash_is_searched_like_any_failure(image, publish):
-    publish("base", {"1.0": (1, ""), "2.0": (3, "import ctypes; ctypes.string_at(0)")}, "2.0")
-    publish("asker", {"1.0": (2, "import base")}, "1.0", ["base"])
-    assert fix(image, "import asker").changes == {"base": ("2.0", "1.0")}
-
-
-def test_it_follows_on_where_one_fault_hides_another(image, publish):
-    publish("six", {"1.17": (1, "")})
-    publish("base", {"1.0": (1, HAS), "2.0": (3, LACKS)}, "2.0")
-    publish("asker", {"1.0": (2, "import six\n" + ASKS)}, "1.0", ["base"])
-    assert fix(image, "import asker").changes == {"six": (None, "1.17"), "base": ("2.0", "1.0")}
-
-
-def test_an_optional_package_is_removed_from_a_folder_that_it_shares(image, publish):
-    publish("space-kept", {"1.0": (1, "")}, "1.0", path="space/kept.py")
-    publish("space-extra", {"1.0": (1, "raise RuntimeError")}, "1.0", path="space/extra.py")
-    source = "import space.kept\ntry:\n    import space.extra\nexcept ImportError:\n    pass\n"
-    publish("asker", {"1.0": (1, source)}, "1.0", ["space-kept"])
-    assert fix(image, "import asker").changes == {"space-extra": ("1.0", None)}
 
 
 def test_a_package_that_nothing_vouches_for_is_not_even_looked_up_until_allowed(image, publish, index):
@@ -120,23 +71,6 @@ def test_nor_is_one_that_an_error_message_advertises(image, publish, index):
     publish("stranger", {"1.0": (1, "")})
     publish("asker", {"1.0": (1, "raise ImportError('Run pip install stranger')")}, "1.0")
     assert (fix(image, "import asker").code, "stranger" in index.asked_about) == (1, False)
-
-
-def test_a_package_that_the_asker_lists_as_an_extra_is_added_within_that_range(image, publish):
-    publish("plugin", {"1.0": (1, ""), "2.0": (2, "")})
-    publish("asker", {"1.0": (1, "import plugin")}, "1.0", ["plugin<2; extra == 'all'"])
-    assert fix(image, "import asker").changes == {"plugin": (None, "1.0")}
-
-
-def test_optional_packages_are_not_piled_up_for_an_asker_that_misreads_its_provider(image, publish):
-    publish("base", {"1.0": (1, "found = False"), "2.0": (3, "found = (False, None)")}, "2.0")
-    extras = [f"{name}; extra == 'all'" for name in ("one", "two")]
-    publish(
-        "asker", {"1.0": (2, "import base\nif base.found:\n    import one, two")}, "1.0", ["base", *extras]
-    )
-    for name in ("one", "two"):
-        publish(name, {"1.0": (1, "")})
-    assert fix(image, "import asker").changes == {"base": ("2.0", "1.0")}
 
 
 @pytest.mark.parametrize("code", ["1 / 0", "import base; base.helpr", "import asker; 1 / 0"])
@@ -215,3 +149,29 @@ def test_a_dry_run_leaves_the_image_as_it_was_though_a_package_rewrites_itself(i
 def test_allow_takes_only_a_name(image, command, code, value):
     result = image.pinsmith(*command, "--allow", value, "--", "true")
     assert (result.code, "--allow takes" in result.err) == (code, True)
+
+
+def test_a_run_that_prints_the_text_of_fail_on_has_failed(image, broken):
+    host = "import logging\ntry:\n import asker\nexcept Exception:\n logging.exception('IMPORT FAILED')"
+    assert fix(image, host, "--dry-run").changes == {}
+    assert fix(image, host, "--dry-run", "--fail-on", "IMPORT FAILED").changes == {"base": ("2.1", "1.2")}
+
+
+def test_the_same_image_and_failure_need_no_second_search(image, broken, index):
+    for minor in range(3, 40):
+        index.add("base", f"1.{minor}", files={"base/__init__.py": HAS if minor < 9 else LACKS})
+
+    def wheels_read(*flags):
+        index.requests.clear()
+        assert fix(image, "import asker", "--dry-run", *flags).changes == {"base": ("2.1", "1.8")}
+        return {path for path in index.requests if path.startswith("/files/base")}
+
+    assert 1 < len(wheels_read()) < 16
+    assert wheels_read() <= {"/files/base/base-1.8-py3-none-any.whl"}
+    assert len(wheels_read("--no-cache")) > 1
+
+
+def test_an_error_is_quoted_once(image, publish):
+    publish("base", dict.fromkeys(("1", "2", "3"), (1, "raise RuntimeError('no luck')")), "3")
+    result = image.pinsmith("fix", "--", "python", "-c", "import base")
+    assert (result.code, "Trial 2" in result.err, (result.out + result.err).count("no luck")) == (1, True, 1)

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pinsmith.base.advice import Command, advice
-from pinsmith.commands.fix.fixing import Result
+from pinsmith.base.advice import Command, Prose, advice
+from pinsmith.commands.fix.fixing import Fixed
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console, toml
 from pinsmith.output.console import INDENT
 from pinsmith.output.plan import plan_json
 from pinsmith.repair.keeping import Kept
+from pinsmith.repair.model import NoRepair, Repair
 
 
 def rules_toml(rules: Sequence[Rule]) -> str:
@@ -37,53 +38,63 @@ def _fix_words(fix: Fix) -> tuple[str, ...]:
     return (*fix.install, *removals)
 
 
-def as_json(result: Result, kept: Kept) -> dict[str, Any]:
+def as_json(fixed: Fixed) -> dict[str, Any]:
     """Return the keys of `fix --json`."""
-    winner = result.winner
+    found, kept = fixed.found, fixed.kept
+    repair = found if isinstance(found, Repair) else None
+    summary, hint = _summary_and_hint(found)
     return {
-        "image": result.image,
-        "ok": result.passes,
-        "applied": result.applied,
-        "message": result.summary,
-        "hint": result.hint,
-        "changes": plan_json(winner.plan)["changes"] if winner else [],
-        "env": dict(winner.fix.env) if winner else {},
+        "image": fixed.image,
+        "ok": fixed.passes,
+        "applied": fixed.applied,
+        "message": summary,
+        "hint": hint,
+        "changes": plan_json(repair.plan)["changes"] if repair else [],
+        "env": dict(repair.fix.env) if repair else {},
         "keep": list(kept.lines),
         "saved": list(kept.files),
         "notes": [*kept.warnings, *kept.notes],
-        "rules": rules_toml(result.rules) if result.rules else None,
+        "rules": rules_toml(repair.rules) if repair and repair.rules else None,
         "trials": [
             {"change": trial.description, "passed": trial.run.passed, "result": str(trial.run)}
-            for trial in result.trials
+            for trial in found.trials
         ],
-        "skipped": [{"check": str(fix), "reason": reason} for fix, reason in result.refusals],
+        "skipped": [{"check": str(fix), "reason": reason} for fix, reason in found.refusals],
     }
 
 
-def show(result: Result, kept: Kept) -> None:
+def show(fixed: Fixed) -> None:
     """Print the verdict, the state of the image, the lines to keep, and the rules that were learned."""
-    if not result.passes:
-        _show_trials(result)
-        console.say(result.summary, "error", label="failed", indent=INDENT)
-    elif result.applied:
-        console.say(result.summary, "ok", label="fixed", indent=INDENT)
+    found = fixed.found
+    summary, hint = _summary_and_hint(found)
+    if isinstance(found, Repair):
+        console.say(found.cause, label="cause", indent=INDENT)
+    if fixed.passes:
+        console.say(summary, "ok", label="fixed" if fixed.applied else "ok", indent=INDENT)
     else:
-        console.say(result.summary, "ok", label="ok", indent=INDENT)
-    if result.hint:
-        console.say(result.hint, indent=INDENT)
+        for fix, reason in found.refusals:
+            console.say(f"{fix}: {reason}", "dim", label="skipped", indent=INDENT)
+        console.say(summary, "error", label="failed", indent=INDENT)
+    if hint:
+        console.say(hint, indent=INDENT)
 
-    if result.applied:
-        if result.winner and result.winner.fix.env:
-            settings = Fix(env=result.winner.fix.env)
-            console.say(f"Each start of this Python will now {settings}.", indent=INDENT)
-        console.say(advice("`", Command("undo"), f"` puts {result.image} back."), "dim", indent=INDENT)
+    if isinstance(found, Repair) and fixed.applied:
+        if found.fix.env:
+            console.say(f"Each start of this Python will now {Fix(env=found.fix.env)}.", indent=INDENT)
+        console.say(advice("`", Command("undo"), f"` puts {fixed.image} back."), "dim", indent=INDENT)
     else:
-        console.say(f"{result.image} is unchanged.", "dim", indent=INDENT)
+        console.say(f"{fixed.image} is unchanged.", "dim", indent=INDENT)
 
-    _show_kept(kept)
-    if result.rules:
+    _show_kept(fixed.kept)
+    if isinstance(found, Repair) and found.rules:
         console.say("\nTo have check and install know this, save it and pass --rules FILE:\n")
-        console.write(rules_toml(result.rules))
+        console.write(rules_toml(found.rules))
+
+
+def _summary_and_hint(found: Repair | NoRepair) -> tuple[str, Prose]:
+    if isinstance(found, Repair):
+        return f"the command passes with {found.description}", found.note
+    return found.reason, found.hint
 
 
 def _show_kept(kept: Kept) -> None:
@@ -91,10 +102,3 @@ def _show_kept(kept: Kept) -> None:
         console.say(note, indent=INDENT)
     for warning in kept.warnings:
         console.say(warning, "warning", label="warning", indent=INDENT)
-
-
-def _show_trials(result: Result) -> None:
-    for trial in result.trials:
-        console.say(f"{trial.description}: it {trial.run}", "dim", label="tried", indent=INDENT)
-    for fix, reason in result.refusals:
-        console.say(f"{fix}: {reason}", "dim", label="skipped", indent=INDENT)

@@ -1,4 +1,4 @@
-"""Repair what the verification of an install found, and say what was held back.
+"""Repair what the verification of an install found, and say what differs from its plan.
 
 1. The install has been rolled back. Search for a change on top of its plan, in a copy of the image.
 2. If there is none, fail with the cause.
@@ -9,20 +9,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from pinsmith.base import versions
-from pinsmith.base.advice import Command, Prose, advice
+from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import OperationFailed
 from pinsmith.base.progress import Progress
-from pinsmith.base.text import counted, listed
+from pinsmith.base.text import listed
 from pinsmith.deep import deep_check
 from pinsmith.deep.faults import Fault
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
-from pinsmith.repair import objections
-from pinsmith.repair.import_repair import ImportRepair, repair_imports
-from pinsmith.repair.moves import Attempt
-from pinsmith.repair.trial import Budget
+from pinsmith.repair.repair import Budget, Evidence, NoRepair, Repair, find_repair
+from pinsmith.repair.trials import differences
 from pinsmith.session.context import Context
 from pinsmith.session.verifying import Rejected
 
@@ -30,17 +27,17 @@ _BUDGET = Budget(timeout=300, trials=30, seconds=900)
 
 
 @dataclass(frozen=True)
-class Repair:
-    """A change that makes the failed steps pass."""
+class Amendment:
+    """An install's plan, with a repair that makes the failed steps pass."""
 
-    plan: Plan  # it takes the place of the install's own plan
+    plan: Plan
     fix: Fix
-    notes: tuple[str, ...]  # how it differs from that plan, and why
+    notes: tuple[str, ...]  # how it differs from the first plan, and why
 
 
 def find(
     context: Context, plan: Plan, rejected: Rejected, index_session: IndexSession, progress: Progress
-) -> Repair:
+) -> Amendment:
     """Return a repair for the steps that rejected `plan`, or raise an error that gives the cause."""
     first = rejected.faults[0]
     if any(fault.of_host or fault.needs_gpu for fault in rejected.faults):
@@ -50,73 +47,50 @@ def find(
     code = deep_check.script_for_repair(
         rejected.verification, rejected.faults, index_session.resolver.scratch
     )
-    result = repair_imports(context, index_session, code, context.options.allow, _BUDGET, progress, plan)
-    if not result.reproduced:
+    found = find_repair(context, index_session, Evidence(code=code, base_plan=plan), _BUDGET, progress)
+    if isinstance(found, Repair):
+        return _described(found, plan, first)
+    if found.passes:
         raise rejected
-    if result.attempt is None:
-        raise _no_repair(first, result)
-    return _described(result.attempt, plan, first)
+    raise _no_repair(first, found)
 
 
-def _no_repair(fault: Fault, result: ImportRepair) -> OperationFailed:
-    searched = "No repair was found"
-    if result.spent:
-        searched += f" within {result.spent}"
-    elif result.trials:
-        searched += f" in {counted(len(result.trials), 'trial')}"
-    message = f"{fault.summary}. {fault.finding.what}. {searched}. The image is as it was."
-    return OperationFailed(message, _ways_out(fault, result))
-
-
-def _ways_out(fault: Fault, result: ImportRepair) -> Prose:
-    ways = [f"{edit.rstrip('.')}." for edit in result.edits]
-    if fault.unknown_module:
-        ways.append(f"If you know the package that has {fault.unknown_module}, pass --allow NAME.")
+def _no_repair(fault: Fault, found: NoRepair) -> OperationFailed:
+    message = f"{fault.finding.what}. There is no repair: {found.reason}. The image is as it was."
     waiver = ":".join(fault.finding.key)
-    ways.append(f"To install anyway, pass --ignore {waiver} or --no-verify; `")
-    return advice(" ".join(ways), Command("fix"), "` can then search for longer.")
+    anyway = f"To install anyway, pass --ignore {waiver} or --no-verify; `"
+    ways = f"{found.hint} " if found.edits or fault.unknown_module else ""
+    return OperationFailed(message, advice(ways, anyway, Command("fix"), "` can then search for longer."))
 
 
-def _described(solution: Attempt, base_plan: Plan, fault: Fault) -> Repair:
+def _described(repair: Repair, base_plan: Plan, fault: Fault) -> Amendment:
     """Give each package that the repair names its reason, in the plan's changes and in a note."""
-    plan = solution.trial.plan
-    different = objections.differences(plan, base_plan)
-    reasons = {}
-    for move in solution.moves:
-        reason = fault.summary
-        if move is not solution.moves[0] and move.before.blame:  # the first fault hid this one
-            reason = f"the imports fail with {move.before.blame.raised}"
-        for requirement in (*move.fix.install, *move.fix.remove):
-            reasons[versions.name_in(requirement)] = reason
-
+    plan, reasons = repair.plan, repair.reasons
+    different = differences(plan, base_plan)
     notes = []
     changes = {change.name: change for change in plan.changes}
     for name in different:
         if name in reasons:
-            action, condition = _action_and_condition(name, plan, base_plan)
-            notes.append(f"{action}: {condition}, {reasons[name]}.")
+            notes.append(f"{_action(name, plan, base_plan)}: {reasons[name]}.")
             if name in changes:
-                changes[name] = replace(changes[name], reason=f"{condition}, {reasons[name]}")
+                changes[name] = replace(changes[name], reason=reasons[name])
     followers = [name for name in different if name not in reasons]
     if followers:
         notes.append(f"The repair also changes what the plan does with {listed(followers)}.")
-    if solution.trial.fix.env:
-        notes.append(f"{Fix(env=solution.trial.fix.env)}: without that, {fault.summary}.")
+    if repair.fix.env:
+        notes.append(f"{Fix(env=repair.fix.env)}: without that, {fault.summary}.")
 
     all_notes = tuple(dict.fromkeys((*base_plan.notes, *plan.notes, *notes)))
     plan = replace(plan, changes=tuple(changes.values()), notes=all_notes)
-    return Repair(plan, solution.trial.fix, tuple(notes))
+    return Amendment(plan, repair.fix, tuple(notes))
 
 
-def _action_and_condition(name: str, plan: Plan, base_plan: Plan) -> tuple[str, str]:
-    """Say what the repair does with a package, and in which state of it the steps fail."""
+def _action(name: str, plan: Plan, base_plan: Plan) -> str:
+    """Say what the repair does with a package."""
     failing = base_plan.predicted.packages.get(name)
     passing = plan.predicted.packages.get(name)
     if failing is None:
-        return f"Adding {passing}", f"without {name}"
-    condition = f"with {failing}"
+        return f"Adding {passing}"
     if passing is None:
-        return f"Leaving out {name}", condition
-    if passing.parsed_version and failing.parsed_version and passing.parsed_version > failing.parsed_version:
-        return f"Upgrading {name} to {passing.version}", condition
-    return f"Holding back {name} at {passing.version}", condition
+        return f"Leaving out {name}"
+    return f"Taking {passing} in place of {failing.version}"

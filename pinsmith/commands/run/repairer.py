@@ -32,9 +32,8 @@ from pinsmith.observer.endings import Death
 from pinsmith.observer.notes import Stage
 from pinsmith.output import console
 from pinsmith.repair import keeping
-from pinsmith.repair.model import Evidence, NoRepair, Refuted, Repair
+from pinsmith.repair.model import Budget, Evidence, NoRepair, Refuted, Repair
 from pinsmith.repair.repair import find_repair
-from pinsmith.repair.trial import Budget
 from pinsmith.session import planning
 from pinsmith.session.context import Context
 from pinsmith.session.holding import ImageBusy

@@ -96,9 +96,8 @@ class Reporter:
     def _tell_of(self, failure: Failure, process: Process) -> None:
         from pinsmith.lock import entry
         from pinsmith.repair import keeping
-        from pinsmith.repair.model import Evidence, Repair
+        from pinsmith.repair.model import Budget, Evidence, Repair
         from pinsmith.repair.repair import find_repair
-        from pinsmith.repair.trial import Budget
         from pinsmith.session import planning
 
         context = entry.load(self._context.options, self._policy.install_options.lock)

@@ -25,8 +25,8 @@ def test_a_broken_release_is_held_back_in_one_transaction_and_stays_so(image, re
     before = image.tree()
     result = image.pinsmith("install", "app", "--json")
     assert (result.code, result.changes) == (0, {"app": (None, "1.0"), "lib": (None, "1.1")})
-    why = "with lib 2.0, `import app` fails with ImportError: cannot import name 'old_name'"
-    assert any(note.startswith(f"Holding back lib at 1.1: {why}") for note in result.json["notes"])
+    why = "app 1.0 asks for lib.old_name, which lib 2.0 does not have"
+    assert any(note.startswith(f"Taking lib 1.1 in place of 2.0: {why}") for note in result.json["notes"])
     assert result.json["changes"][1]["reason"].startswith(why)
     assert result.json["keep"][0].startswith("lib")
 
@@ -45,7 +45,7 @@ def test_an_installed_package_that_does_not_import_is_repaired_though_the_plan_i
     write("requirements.txt", "app\n")
     result = image.pinsmith("install", "-r", "requirements.txt", "--save")
     assert (result.code, image.run("import app").code) == (0, 0)
-    assert "Holding back lib at 1.1" in result.out
+    assert "Taking lib 1.1 in place of 2.0" in result.out
     assert Path("requirements.txt").read_text().startswith("app\nlib")
 
 
@@ -60,7 +60,7 @@ def test_the_projects_imports_are_repaired_and_its_code_is_not_run(image, releas
 def test_run_starts_its_command_on_the_repaired_image(image, releases):
     result = image.pinsmith("run", "--install", "app", "--", "python", "-c", "import app; print('started')")
     assert (result.code, result.out) == (0, "started\n")
-    assert "Holding back lib at 1.1" in result.err
+    assert "Taking lib 1.1 in place of 2.0" in result.err
 
 
 @pytest.mark.parametrize("is_installed", [False, True])

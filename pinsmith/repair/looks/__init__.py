@@ -1,1 +1,0 @@
-"""Judge a release by its source, which is far cheaper than a trial."""

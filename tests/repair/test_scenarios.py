@@ -1,0 +1,95 @@
+"""Each file in scenarios/ is a break in tiny packages, with its repair and the work that it takes.
+
+`[fix]` is what a search with the command gives, and `[run]` what one with only the failure gives. There each
+repair is put to the test by a start of the job. Both have:
+
+    changes   the new version of each package; "" for a removal. Leave it out if there is no repair.
+    trials    the runs in a copy of the image
+    starts    for [run], the repairs that the job was started with; by default one, if there is a repair
+    proven    for [run], whether the last of those needed no start
+    says      words of the reason and the hint, if there is no repair
+"""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from pinsmith.output import console
+from pinsmith.repair.repair import Budget, Evidence, Refuted, Repair, find_repair
+from pinsmith.repair.trials import Trials
+from pinsmith.session import planning
+from pinsmith.session.context import load_context
+from pinsmith.session.options import Options
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+SCENARIOS = {
+    path.stem: tomllib.loads(path.read_text(encoding="utf-8"))
+    for path in sorted(Path(__file__).with_name("scenarios").glob("*.toml"))
+}
+CASES = [(name, mode) for name, scenario in SCENARIOS.items() for mode in ("fix", "run") if mode in scenario]
+COMMAND = ("python", "job.py")
+
+
+def publish(name, package, image, index):
+    """A release is [month of 2025 or a date, source or files], and perhaps its own requirements."""
+    for version, (day, source, *own) in package["releases"].items():
+        files = source if isinstance(source, dict) else {f"{name.replace('-', '_')}/__init__.py": source}
+        more = {"files": files, "python": package.get("pythons", {}).get(version)}
+        requires = own or package.get("requires", ())
+        index.add(name, version, requires, f"2025-{day:02}-01" if isinstance(day, int) else day, **more)
+        if version == package.get("installed"):
+            image.add(name, version, requires, **more)
+
+
+def with_starts(context, session):
+    """Do as `run --fix` does, but start the job in a copy. Return the answer, the trials and the starts."""
+    job = Trials(context, session, Evidence(command=COMMAND), Budget(), console)
+    failure, tried, trials = job.run_unchanged().failure, [], 0
+    while True:
+        found = find_repair(context, session, Evidence(failure, tried=tuple(tried)), Budget(), console)
+        trials += len(found.trials)
+        if not isinstance(found, Repair):
+            return found, trials, len(tried)
+        run = job.run(found.fix, found.plan)
+        if run.passed:
+            return found, trials, len(tried) + 1
+        tried.append(Refuted(found, run.failure))
+
+
+@pytest.mark.parametrize(("name", "mode"), CASES)
+def test_scenario(name, mode, image, index, write, monkeypatch):
+    scenario = SCENARIOS[name]
+    for package_name, package in scenario["packages"].items():
+        publish(package_name, package, image, index)
+    for path, text in {"job.py": scenario["job"], **scenario.get("files", {})}.items():
+        write(path, text)
+    for variable, value in scenario.get("env", {}).items():
+        monkeypatch.setenv(variable, value)
+    options = Options(python=str(image.python), no_rules=True, requirements=tuple(scenario.get("pins", ())))
+    context, before = load_context(options), image.tree()
+
+    with planning.index_session(context, console) as session:
+        if mode == "fix":
+            found = find_repair(context, session, Evidence(command=COMMAND), Budget(), console)
+            got = {"trials": len(found.trials)}
+        else:
+            found, trials, starts = with_starts(context, session)
+            got = {"trials": trials, "starts": starts}
+
+    expected = dict(scenario[mode])
+    if isinstance(found, Repair):
+        got["changes"] = {change.name: change.after or "" for change in found.plan.changes}
+        got["changes"] |= {name: value or "" for name, value in found.fix.env}
+        if mode == "run":
+            got["proven"] = found.is_proven
+    else:
+        assert expected.pop("says", "no words") in f"{found.reason}. {found.hint}"
+        assert found.passes or str(found.hint)
+    if mode == "run":
+        expected.setdefault("starts", int("changes" in expected))
+    assert (got, image.tree()) == (expected, before)
