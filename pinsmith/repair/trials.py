@@ -28,7 +28,7 @@ from pinsmith.repair.model import Budget, Evidence, Repair, Trial, describe
 from pinsmith.repair.runner import Run
 from pinsmith.session.context import Context
 
-__all__ = ["BudgetSpent", "Size", "Trial", "Trials", "differences"]
+__all__ = ["BudgetSpent", "Size", "Trial", "Trials", "differences", "objection_to"]
 
 _REASON = "the command fails without this"  # the plan shows it beside each change
 
@@ -92,7 +92,7 @@ class Trials:
         except (NoPlan, BuildFailed) as error:
             self._refuse(fix, error.message.partition("\n")[0])
             return None
-        objection = _objection(plan, fix, self.start)
+        objection = objection_to(plan, fix, self.start)
         if objection:
             self._refuse(fix, objection)
             return None
@@ -188,7 +188,7 @@ def differences(plan: Plan, other: Plan) -> list[str]:
     return sorted({name for name, _ in different})
 
 
-def _objection(plan: Plan, fix: Fix, start: Plan) -> str | None:
+def objection_to(plan: Plan, fix: Fix, start: Plan) -> str | None:
     """Say why the plan for a fix must not be tried. `start` is what the user asked for."""
     changed = differences(plan, start)
     if not changed and not fix.env:
