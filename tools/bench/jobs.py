@@ -1,6 +1,6 @@
 """`run --fix` of real breaks, beside a person who knows the pins: a failed run, uv, and a second run.
 
-A job is a JSON file with `packages` (exact pins), `code` (which fails with them) and `fixed` (pins that cure it).
+A job is a JSON file: its `code` fails with the exact pins in `packages`, and works with those in `fixed`.
 """
 
 from __future__ import annotations
@@ -77,7 +77,9 @@ def run(pinsmith: Path, scratch: Path, paths: list[Path]) -> None:
             ratios.append(first / by_hand)
             row(path.stem, f"{by_hand:.1f} s", f"{first:.1f} s", f"{ratios[-1]:.2f}", f"{second:.1f} s")
         else:
-            row(path.stem, "" if by_hand else "fails", "" if first else "fails", "", "" if second else "fails")
+            row(
+                path.stem, "" if by_hand else "fails", "" if first else "fails", "", "" if second else "fails"
+            )
         shutil.rmtree(bench.folder)
     if ratios:
         row("Median", "", "", f"{median(ratios):.2f}", "")

@@ -1,0 +1,5 @@
+"""Moved to model.py."""
+
+from pinsmith.repair.model import Budget
+
+__all__ = ["Budget"]
