@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 from pinsmith.base import versions
-from pinsmith.knowledge import toml
+from pinsmith.knowledge import options, toml
 from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.rules import SEVERITIES
 
@@ -151,7 +151,8 @@ class Libraries:
     @cached_property
     def _calls(self) -> tuple[str, ...]:
         modules = (*self.libraries, *(patcher.name for patcher in self.patchers))
-        return (*modules, *(f"{name}.*" for name in modules), *self._methods, self.results.train)
+        implying = [call for option in options.load().options for call in option.calls]
+        return (*implying, *modules, *(f"{name}.*" for name in modules), *self._methods, self.results.train)
 
     @cached_property
     def _methods(self) -> tuple[str, ...]:

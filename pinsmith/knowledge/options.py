@@ -9,7 +9,7 @@ from pinsmith.knowledge import toml
 
 
 class Option(NamedTuple):
-    """Keywords that make a library load another package, or that need a newer release."""
+    """Calls or keywords that make a library load another package, or that need a newer release."""
 
     calls: tuple[str, ...]
     keywords: tuple[str, ...]
@@ -20,6 +20,8 @@ class Option(NamedTuple):
     unless_passed: dict[str, tuple[str, ...]]
     falls_back: bool
     floors: tuple[str, ...]
+    when: tuple[str, ...]
+    instead: str
 
 
 class OptionTable(NamedTuple):
@@ -53,4 +55,6 @@ def _option(row: toml.Table) -> Option:
         unless_passed={keyword: passed.texts(keyword) for keyword in passed.data},
         falls_back=row.flag("falls_back"),
         floors=row.requirements("floors"),
+        when=row.requirements("when"),
+        instead=row.text("instead"),
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pinsmith.base.advice import Prose
 from pinsmith.knowledge.job import Program, Use
-from pinsmith.project.script import Call, Import, Script
+from pinsmith.project.script import Call, Import, Reach, Script
 from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.space import Space
@@ -43,7 +43,9 @@ class Project:
     """The user's files, and what a live image has of the things that they use."""
 
     root: str = "."  # the folder that holds its requirements
-    program: Program | None = None  # what the command starts
+    programs: list[Program] = field(default_factory=list)  # what the command starts
+    starts: dict[str, Reach] = field(default_factory=dict)  # how sure it is that their scripts run
+    has_shell: bool = False  # a shell starts them, and may go on after one of them fails
     allowed: tuple[str, ...] = ()  # the packages of `--allow`
     expects_install: bool = False  # no script is judged by a release that the project's own files replace
     # The scripts that may be started. True for one that was named, False for one found in a folder.
@@ -65,6 +67,11 @@ class Project:
     was_asked: bool = False  # the real objects were
     has_questions: bool = False  # a check met a use that only they can judge, and that they never did
     real_paths: dict[str, str] = field(default_factory=dict)  # output folders, with links resolved
+
+    @property
+    def has_more_modules(self) -> bool:
+        """Whether the command gives a program modules that the image does not show."""
+        return any(program.has_more_modules for program in self.programs)
 
     @property
     def calls(self) -> list[Call]:

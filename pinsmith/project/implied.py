@@ -107,8 +107,8 @@ def _lazy_names(review: Review, script: Script) -> Iterator[JobImport]:
 
 def _used_packages(review: Review, job_imports: tuple[JobImport, ...]) -> set[str]:
     modules = [job_import.module for job_import in job_imports if job_import.is_certain]
-    if review.project.program:
-        modules += review.project.program.libraries
+    for program in review.project.programs:
+        modules += program.libraries
     used = {_installed_for(review, module) or "" for module in modules}
     for library, packages in review.case.knowledge.options.runs_on.items():
         if library in used:

@@ -11,6 +11,7 @@ from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Report
 from pinsmith.project.facts import Project
 from pinsmith.project.lints import calls, imports, installs, machine, options, order, pins, results
 from pinsmith.project.lints.review import Review
+from pinsmith.project.models import model_check
 from pinsmith.project.script import CERTAIN
 from pinsmith.requirements import kinds
 
@@ -76,6 +77,7 @@ def judge(case: Case, project: Project) -> list[Finding | Skipped]:
     outcomes = list(_unreadable(project))
     for module in _CHECKS:
         outcomes += module.check(review)
+    outcomes += model_check.newer_configs_of(case, project)
     outcomes = list(dict.fromkeys(outcomes))
 
     findings = _findings_in(outcomes)
@@ -102,8 +104,8 @@ def _by_reach(review: Review, finding: Finding) -> Finding:
         return replace(
             finding, severity=WARNING, why=f"{finding.why} This file may not run in this image.".strip()
         )
-    if review.runs_pip or (review.project.program and review.project.program.has_more_modules):
-        return replace(finding, may_still_run=True)  # it may get other releases than the image's
+    if review.runs_pip or review.project.has_more_modules or review.project.has_shell:
+        return replace(finding, may_still_run=True)  # it may get other releases, or be allowed to fail
     return finding
 
 

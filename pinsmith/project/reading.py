@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pinsmith.base.errors import BadInput
+from pinsmith.builds import reader
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
 from pinsmith.knowledge.job import Program
@@ -17,8 +18,8 @@ from pinsmith.project import code, expected, files, local_imports, trainer_confi
 from pinsmith.project.cache import Cache
 from pinsmith.project.facts import Project, RequirementsFile, Unreadable
 from pinsmith.project.local_imports import LocalImports
-from pinsmith.project.script import CERTAIN, Import, Script
-from pinsmith.requirements import kinds, reader, space
+from pinsmith.project.script import CERTAIN, Import, Reach, Script
+from pinsmith.requirements import kinds, space
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 from pinsmith.source.tree import ModuleTree
@@ -46,18 +47,19 @@ def read(
     paths: Sequence[str],
     snapshot: Snapshot,
     knowledge: Knowledge,
-    program: Program | None = None,
+    programs: Sequence[tuple[Program, bool]] = (),
     wishes: Wishes = NO_WISHES,
 ) -> Project:
     """Read the named paths, the code that a command starts, and the local modules that they import.
 
-    A named file that cannot be read raises BadInput. Any other goes to `Project.unreadable`.
+    Each program comes with whether it must run. A named file that cannot be read raises BadInput.
+    Any other goes to `Project.unreadable`.
     """
     source = ModuleTree.of_image(snapshot) if snapshot.origin is None else None
-    cache = Cache(os.getcwd(), paths, program)
+    cache = Cache(os.getcwd(), paths, programs)
     project_reader = _Reader(knowledge.libraries, wishes, cache)
-    if program:
-        project_reader.add_program(program, source)
+    for program, is_certain in programs:
+        project_reader.add_program(program, is_certain, source)
     project = project_reader.read(paths)
     if wishes.expects_install:
         _expect_install(project, snapshot, knowledge)
@@ -66,6 +68,19 @@ def read(
         project.real_paths = _real_paths(project)
     cache.save()
     return project
+
+
+def add_shell(project: Project, command: Sequence[str]) -> None:
+    """Note that a shell starts the programs, and what it installs on the way."""
+    from pinsmith.builds import loader
+
+    project.has_shell = True
+    asked = RequirementSet()
+    with suppress(BadInput):  # the shell will say what is wrong with its script
+        loader.add_requirements(loader.of_command(command), asked)
+    path = next((place.file for place in asked.places.values()), _COMMAND)
+    if all(file.path != path for file in project.requirements_files):
+        project.requirements_files.append(RequirementsFile(path, kinds.SHELL, asked, is_main=False))
 
 
 def _expect_install(project: Project, snapshot: Snapshot, knowledge: Knowledge) -> None:
@@ -87,6 +102,7 @@ class _Reader:
         self.project = Project()
         self.local_imports = LocalImports(self.project.modules)
         self.first_paths: dict[str, str] = {}  # real path -> the path that first led to the file
+        self.followed: set[str] = set()  # the scripts whose imports were resolved
 
     def read(self, paths: Sequence[str]) -> Project:
         for path in paths:
@@ -98,13 +114,14 @@ class _Reader:
                 self._add_folder(path)
         self._add_space_app()
         self._follow_imports()
-        self.project.root = _root(paths, self.project.program)
+        self.project.root = _root(paths, next(iter(self.project.programs), None))
         self._add_nearby_files()
         return self.project
 
-    def add_program(self, program: Program, source: ModuleTree | None) -> None:
+    def add_program(self, program: Program, is_certain: bool, source: ModuleTree | None) -> None:
         """Read what a command starts. If that cannot be read or parsed, Python will say why."""
-        self.project.program = program
+        self.project.programs.append(program)
+        earlier = set(self.project.entries)
         folder = program.folder
         if program.script:
             is_link = os.path.islink(program.script)
@@ -121,6 +138,11 @@ class _Reader:
         for path in scripts:
             with suppress(BadInput):
                 self._add_started_script(path, is_imported=path != scripts[-1])
+        # With packages of its own, the code runs, but perhaps on none of the image's.
+        reach = Reach(guarded=program.has_own_packages, branch=not is_certain)
+        for path in {*scripts, *(self.project.entries.keys() - earlier)}:
+            self.project.starts[path] = min(reach, self.project.starts.get(path, reach))
+        self._follow_imports()  # now, since the next program may start in another folder
 
     def _files_of_module(self, program: Program) -> list[str]:
         """The project's files that `python -m` runs: each parent package, and then the module."""
@@ -192,8 +214,9 @@ class _Reader:
     def _follow_imports(self) -> None:
         """Read the local modules that the scripts import or may start, and theirs in turn."""
         scripts = self.project.scripts
-        queue = list(scripts)
+        queue = [path for path in scripts if path not in self.followed]
         for path in queue:
+            self.followed.add(path)
             for statement in scripts[path].imports:
                 targets = self.local_imports.files_of(path, statement)
                 if targets is None:
@@ -287,13 +310,13 @@ def _root(paths: Sequence[str], program: Program | None) -> str:
 
 
 def _absent_modules(project: Project, source: ModuleTree, knowledge: Knowledge) -> frozenset[str]:
-    imported = {option.imports for option in knowledge.options.options}
-    if project.program:
-        imported.update(project.program.libraries)
+    imported = {library for program in project.programs for library in program.libraries}
     for script in project.scripts.values():
         imported.update(statement.module for statement in script.imports)
     absolute = [module for module in imported if not module.startswith(".")]
-    return frozenset(module for module in absolute if not source.provides(module))
+    absent = {module for module in absolute if not source.provides(module)}
+    loaded = {option.imports for option in knowledge.options.options if option.imports}
+    return frozenset(absent | {module for module in loaded if not source.exists(module)})
 
 
 def _real_paths(project: Project) -> dict[str, str]:

@@ -30,14 +30,11 @@ class Running(NamedTuple):
 def follow(project: Project) -> Running:
     """Start at each entry, and then at the scripts that the code may start as processes."""
     running = Running([], {}, {})
-    first = CERTAIN
-    if project.program and project.program.has_own_packages:
-        first = Reach(guarded=True)  # the code runs, but perhaps on none of the image's packages
     for path in _starts(project):
-        _visit(project, path, first, running)
+        _visit(project, path, project.starts.get(path, CERTAIN), running)
     for path in project.entries:
         if path not in running.files:  # some scripts that only import one another
-            _visit(project, path, first, running)
+            _visit(project, path, CERTAIN, running)
     for path in project.scripts:
         if path not in running.files:
             _visit(project, path, Reach(deferred=True), running)

@@ -11,13 +11,16 @@ from glob import glob
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise
+from pinsmith.builds import reader
 from pinsmith.project.facts import Project
-from pinsmith.requirements import kinds, reader
+from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
 
 _LISTS = ("*freeze*.txt", "*requirements*.txt", "*lock*.txt", "environment*.y*ml")
 _INSTALLED = re.compile(r"Successfully installed ([\w .+!-]+)")
 _SATISFIED = re.compile(r"Requirement already satisfied: ([\w.-]+)[^\n\"]*\((\d[\w.+!]*)\)")
+_PIP_INSTALL = re.compile(r"pip3? install (.{1,2000})")
+_PIN = re.compile(r"(?<![\w.-])([\w.-]+)(?:\[[\w,-]+\])?==(\d[\w.]*)")
 _GIT_SECONDS = 10
 
 
@@ -28,9 +31,10 @@ def versions(project: Project) -> dict[str, tuple[str, str]]:
         for name in sorted(glob(pattern, root_dir=project.root)):
             path = os.path.normpath(os.path.join(project.root, name))
             found |= {package: (version, path) for package, version in _pins_in(path).items()}
-    # A notebook that was saved as a script often still lies beside it.
-    for path in (f"{os.path.splitext(script)[0]}.ipynb" for script in project.entries):
-        found |= {package: (version, path) for package, version in _printed_by_pip(path).items()}
+    for script in project.entries:
+        # A notebook that was saved as a script often still lies beside it.
+        for path in (script, f"{os.path.splitext(script)[0]}.ipynb"):
+            found |= {package: (version, path) for package, version in _said_of_pip(path).items()}
     return found
 
 
@@ -64,12 +68,16 @@ def _pins_in(path: str) -> dict[str, str]:
     return pins
 
 
-def _printed_by_pip(path: str) -> dict[str, str]:
+def _said_of_pip(path: str) -> dict[str, str]:
+    """The pins of a `pip install`, even in a comment, and what pip printed into a notebook."""
     text = ""
     if os.path.isfile(path):
         with suppress(BadInput):
             text = kinds.read(path)
-    pins = {normalise(name): version for name, version in _SATISFIED.findall(text)}
+    commands = " ".join(_PIP_INSTALL.findall(text))
+    pins = {
+        normalise(name): version for name, version in (*_PIN.findall(commands), *_SATISFIED.findall(text))
+    }
     for word in " ".join(_INSTALLED.findall(text)).split():
         name, _, version = word.rpartition("-")
         pins[normalise(name)] = version

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from pinsmith.base import versions
@@ -22,7 +23,7 @@ from pinsmith.deep import deep_check
 from pinsmith.index.catalog import Release
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Unsatisfiable
-from pinsmith.knowledge.job import Use
+from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
@@ -91,16 +92,19 @@ class OldCode:
             refusal = self._no_repair(found.reason, other=found)
         return refusal
 
-    @property
+    @cached_property
     def _working(self) -> list[Use]:
-        """The uses that work now, and that the job reaches."""
-        working = []
+        """The other uses that the job reaches, and that must work afterwards."""
+        missing = {broken.lookup.missing for broken, _ in self._errors} - {""}
+        uses = [
+            each.site.use for each in self._uses.broken if each.is_reached and each.lookup.missing in missing
+        ]
         for use, lookup in self._project.answers.items():
             sites = self._uses.sites.get(use, ())
             is_reached = any(not self._uses.reach_of(script, site).branch for script, site in sites)
             if lookup.answer is Answer.YES and is_reached:
-                working.append(use)
-        return working
+                uses.append(use)
+        return list(dict.fromkeys(uses))
 
     def _attempts(self, choice: Choice) -> Iterator[_Attempt]:
         """Step 3. A range lets uv go on to a release that fits the other packages."""
@@ -147,7 +151,7 @@ class OldCode:
         """Plan some requirements, and take step 4."""
         reasons = {name: self._cause(choice.reasons[name]) for name in attempt.requirements}
         added = [
-            Requirement(text, Origin(OriginKind.PROJECT, reasons[name]))
+            Requirement(text, self._origin(choice.reasons[name]))
             for name, text in attempt.requirements.items()
         ]
         for broken, finding in self._errors:
@@ -184,13 +188,16 @@ class OldCode:
             reasons = found.reasons | reasons
         elif not found.passes or not added:
             return found
-        description = listed(
-            str(plan.predicted.packages[name]) for name in reasons if name in plan.predicted.packages
-        )
-        checked = f"With {description or 'this plan'}, {counted(len(set(wanted)), 'use')} passed in a copy."
+        moved = [plan.predicted.packages.get(versions.name_in(text)) for text in fix.install]
+        description = listed(dict.fromkeys(str(package) for package in moved if package)) or str(fix)
+        checked = f"With {description}, {counted(len(set(wanted)), 'use')} of libraries passed in a copy."
         note = " ".join([*attempt.notes, checked, "Names and arguments were checked, not behaviour."])
         cause = self._cause(self._errors[0][0].site.use)
         return Repair(plan, fix, case, cause, description, is_proven=True, reasons=reasons, note=note)
+
+    def _origin(self, use: Use) -> Origin:
+        word = f"{use.word}=" if use.kind is UseKind.KEYWORD else use.word or use.name.rpartition(".")[2]
+        return Origin(OriginKind.PROJECT, f"{word} at {self._uses.sites[use][0][1].place}")
 
     def _cause(self, use: Use) -> str:
         for broken, finding in self._errors:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.checks.case import Case
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Goal, Knowledge
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.session import trainer_job
 from pinsmith.session.options import Options
 
 if TYPE_CHECKING:
+    from pinsmith.knowledge.job import Program
     from pinsmith.project.facts import Project
 
 _README = "README.md"
+_SUFFIXES = (".yml", ".yaml")
 
 
 def read_project(options: Options, snapshot: Snapshot, knowledge: Knowledge) -> Project | None:
@@ -26,25 +29,27 @@ def read_project(options: Options, snapshot: Snapshot, knowledge: Knowledge) -> 
 
     With neither, the project of a Space is the app that its README names.
     """
-    program = None
+    programs: list[tuple[Program, bool]] = []
     if options.program:
-        from pinsmith.builds import program as programs
+        from pinsmith.builds import program
 
-        program = programs.find(options.program, snapshot.python.executable)
+        programs = program.find_all(options.program, snapshot.python.executable)
     paths = options.project
-    if not paths and program is None:
-        config = trainer_job.config_in(options.program, snapshot.python.executable)
+    if not paths and not programs:
+        config = _config_in(options.program, snapshot.python.executable)
         with suppress(BadInput):  # the trainer will say what is wrong with it
             if config:
                 return read_project(replace(options, project=config, program=()), snapshot, knowledge)
         paths = _space_readme(snapshot, knowledge)
-    if not paths and program is None:
+    if not paths and not programs:
         return None
 
     from pinsmith.project import reading
 
     wishes = reading.Wishes(options.extras, options.groups, options.expects_install)
-    project = reading.read(paths, snapshot, knowledge, program, wishes)
+    project = reading.read(paths, snapshot, knowledge, programs, wishes)
+    if programs and program.find(options.program, snapshot.python.executable) is None:
+        reading.add_shell(project, options.program)
     project.allowed = options.allow
     if not options.project and not project.entries:
         return None  # the code could not be read, so nothing is known of the job
@@ -55,7 +60,8 @@ def refuse_unknown_extras(options: Options, project: Project | None, requested: 
     """Raise BadInput for an `--extra` or a `--group` that none of the user's files has."""
     if not (options.extras or options.groups):
         return
-    from pinsmith.requirements import kinds, optional, reader
+    from pinsmith.builds import reader
+    from pinsmith.requirements import kinds, optional
 
     read = [requested, *(file.requirements for file in (project.requirements_files if project else ()))]
     if options.source and kinds.kind_of(options.source) in kinds.LOCKS:
@@ -93,3 +99,39 @@ def _space_readme(snapshot: Snapshot, knowledge: Knowledge) -> tuple[str, ...]:
     except BadInput:  # nobody named this file, so it must not stop the command
         return ()
     return (_README,) if front_matter else ()
+
+
+def _config_in(command: Sequence[str], python: str | None) -> tuple[str, ...]:
+    """Return the config of a command such as `axolotl train sft.yml`, if the image has that program.
+
+    A command with further arguments has none, since those may replace any key of the file.
+    """
+    words = [word.removeprefix("--config=") for word in command if word != "--config"]
+    if len(words) != 3 or not words[2].lower().endswith(_SUFFIXES) or not os.path.isfile(words[2]):
+        return ()
+    from pinsmith.knowledge import trainers
+
+    if not any(words[0] in trainer.programs for trainer in trainers.load()):
+        return ()
+    if not python or not os.path.isfile(os.path.join(os.path.dirname(python), words[0])):
+        return ()
+    return (words[2],)
+
+
+def model_of(project: Project, is_offline: bool, notes: list[str]) -> str | None:
+    """Return the model that the project's config names, if its type can be told. It adds to `notes`."""
+    paths = {project.scripts[path].model: path for path in project.entries if project.scripts[path].model}
+    if len(paths) != 1:
+        return None
+    from pinsmith.project.models import hub, model_lookup
+
+    ((name, path),) = paths.items()
+    with suppress(BadInput, ValueError):  # the trainer may find it in a place of its own
+        if not is_offline or os.path.isdir(name) or hub.cached(name, "config.json"):
+            model_lookup.find(name)
+            notes.append(f"Using --model {name} from {path}.")
+            return name
+    notes.append(
+        f"The model {shortened(name, 80)} of {path} was not checked. Name it with --model to have it checked."
+    )
+    return None

@@ -1,5 +1,6 @@
 """What the project imports, and what its options load, is part of the job."""
 
+import json
 import sys
 
 import pytest
@@ -157,10 +158,11 @@ def test_a_line_beside_the_script_brings_its_index_and_its_met_pins(image, write
         ("model.from_pretrained('m', attn_implementation='flash_attention_2')", ["flash-attn"]),
         ("trl.SFTConfig(report_to=['wandb', 'mlflow'])", ["wandb", "mlflow"]),
         ("trl.SFTConfig(use_liger_kernel=True, deepspeed={'zero': 2})", ["liger-kernel", "deepspeed"]),
-        ("trl.GRPOTrainer(environment_factory=Env)", ["trl", "transformers"]),
+        ("trl.GRPOTrainer(environment_factory=Env)", ["trl", "transformers", "jmespath"]),
         ("trl.SFTConfig(report_to=[], deepspeed=None, use_liger_kernel=False, optim='adamw_torch')", []),
         ("trl.SFTConfig(report_to=args.to, deepspeed=args.deepspeed)", []),
         ("trl.SFTConfig(report_to='wandb' if key else 'none')", []),
+        ("transformers.pipeline(device_map='cuda')", ["accelerate"]),
         ("if key: trl.SFTConfig(report_to='wandb')", []),
         ("for _ in trl.SFTConfig(report_to='wandb'): ...", ["wandb"]),
         ("while trl.SFTConfig(report_to='wandb'): ...", ["wandb"]),
@@ -279,3 +281,50 @@ def test_a_break_in_one_part_does_not_stop_a_job_that_uses_only_the_others(image
     rule = write("r.toml", RULE.format("trl") + 'spares = ["trl.SFTTrainer", "trl.SFTConfig"]\n')
     write("train.py", code)
     assert gate(image, "python", "train.py", rules=(str(rule),))["trl-breaks", "trl"] == severity
+
+
+@pytest.mark.parametrize(
+    ("torch", "call", "needed"),
+    [
+        ("2.10.0", "export(model)", ["onnxscript"]),
+        ("2.10.0", "export(model, dynamo=False)", []),
+        ("2.8.0", "export(model)", []),
+        ("2.8.0", "export(model, dynamo=True)", ["onnxscript"]),
+    ],
+)
+def test_a_call_alone_may_imply_a_package(image, write, torch, call, needed):
+    image.add("torch", torch, files={"torch/onnx.py": "def export(model, dynamo=None): ..."})
+    write("t.py", f"import torch\ntorch.onnx.{call}")
+    implied = context(image, project=("t.py",), no_rules=True).case.goal.implied
+    assert [requirement.name for requirement in implied] == needed
+
+
+def test_a_module_that_the_indexs_package_lacks_is_not_installed_from_there(image, write):
+    image.add("axolotl", "0.21").add("cut-cross-entropy", "25.1.1")
+    write(
+        "c.yml", "base_model: m\ndatasets: [a]\nsequence_len: 9\nplugins: [axolotl.x.CutCrossEntropyPlugin]"
+    )
+    loaded = context(image, project=("c.yml",), no_rules=True, offline=True)
+    assert ["fork" in error.fix for error in loaded.check().errors] == [True]
+    assert loaded.case.goal.implied == ()
+
+
+def test_the_scripts_that_a_shell_script_starts_are_the_job(image, write):
+    image.add("lib", "2.0")
+    write("all.sh", 'python a.py\nif [ -n "$(date)" ]; then python sub/b.py; fi')
+    write("a.py", "from lib import gone")
+    write("sub/b.py", "import helper")
+    write("sub/helper.py", "from lib import old")
+    findings = context(image, program=("bash", "all.sh"), no_rules=True).check().findings
+    assert [(each.file, each.severity, each.may_still_run) for each in findings[:1]] == [
+        ("a.py", "error", True)
+    ]
+    assert [(each.file, each.severity) for each in findings[1:]] == [("sub/helper.py", "warning")]
+
+
+@pytest.mark.parametrize(("saved_with", "ids"), [("5.2.0", ["newer-model-config"]), ("4.60.0", []), ("", [])])
+def test_a_config_of_a_newer_major_release_gets_a_warning(image, write, saved_with, ids):
+    image.add("transformers", "4.57.6", files={"transformers/__init__.py": "AutoConfig = None"})
+    write("tuned/config.json", json.dumps({"transformers_version": saved_with}))
+    write("t.py", "from transformers import AutoConfig\nAutoConfig.from_pretrained('tuned')")
+    assert [each.id for each in context(image, project=("t.py",), no_rules=True).check().warnings] == ids

@@ -73,11 +73,13 @@ def test_what_no_release_offers_moves_nothing(lib, write, code, words):
     assert all(word in " ".join(result.err.split()) for word in words), result.err
 
 
-@pytest.mark.parametrize("source", ["freeze", "notebook", "commit"])
+@pytest.mark.parametrize("source", ["freeze", "comment", "notebook", "commit"])
 def test_the_release_of_the_projects_time_is_preferred(lib, write, source):
     write("t.py", BOTH)
     if source == "freeze":
         write("pip-freeze.txt", "lib==1.0\n")
+    elif source == "comment":
+        write("t.py", "# !pip install -q a==1 lib==1.0\n" + BOTH)
     elif source == "notebook":
         write("t.ipynb", '{"cells": [{"outputs": [{"text": ["Successfully installed a-1 lib-1.0\\n"]}]}]}')
     else:

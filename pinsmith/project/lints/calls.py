@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
 from pinsmith.base.text import counted, listed, normalise
+from pinsmith.builds.faults import at
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Skipped, installing
 from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.libraries import ApiChange, config_of
-from pinsmith.project.lints.review import Review, at
+from pinsmith.project.lints.review import Review
 from pinsmith.project.lints.uses import UNKNOWN_KEYWORD, Broken, Uses
+from pinsmith.project.script import Reach
 from pinsmith.source import verdict
 from pinsmith.source.reader import Answer
 
@@ -31,12 +33,18 @@ def check(review: Review) -> Iterator[Finding | Skipped]:
 def findings(review: Review, uses: Uses) -> list[tuple[Broken, Finding]]:
     """Return a finding for each broken use. A missing name gets one in each file, where it is surest."""
     found = {}
-    for broken in sorted(uses.broken, key=lambda broken: (broken.reach, broken.site.place.line)):
+    for broken in sorted(uses.broken, key=_rank):
         place = broken.site.place
         key = (place.file, broken.lookup.missing or (broken.site.use, place))
         if key not in found:
             found[key] = (broken, at(place, _finding(review, uses, broken)))
     return list(found.values())
+
+
+def _rank(broken: Broken) -> tuple[Reach, int, bool]:
+    """The use of a name comes before that of its arguments."""
+    is_of_name = broken.site.use.kind in (UseKind.NAME, UseKind.MODULE)
+    return broken.reach, broken.site.place.line, not is_of_name
 
 
 def _finding(review: Review, uses: Uses, broken: Broken) -> Finding:

@@ -11,9 +11,10 @@ from dataclasses import replace
 from pinsmith.base import versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.text import listed, normalise
+from pinsmith.builds.faults import at
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped, installing
 from pinsmith.knowledge.requirement import Requirement
-from pinsmith.project.lints.review import Review, at
+from pinsmith.project.lints.review import Review
 from pinsmith.project.script import Import, Script
 
 MISSING_IMPORT = "missing-import"
@@ -176,8 +177,7 @@ def _saved_image_lacks(review: Review, module: str) -> bool:
 
 def may_install(review: Review, script: Script) -> bool:
     """Return whether something is still to be installed, which may bring any module along."""
-    program = review.project.program
-    if script.installs or review.runs_pip or (program and program.has_more_modules):
+    if script.installs or review.runs_pip or review.project.has_more_modules:
         return True
     if review.will_change(script.path):
         return True

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from pinsmith.base import ranges, urls, versions
 from pinsmith.base.text import listed
+from pinsmith.builds import faults
+from pinsmith.builds.faults import at
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import WARNING, Finding
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.project.facts import RequirementsFile
-from pinsmith.project.lints.review import Review, at
+from pinsmith.project.lints.review import Review
 from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
@@ -41,7 +43,8 @@ def check(review: Review) -> Iterator[Finding]:
             yield from _wrong_extras(review, file.requirements, torch)
             if not _leaves_torch_family(review, file.requirements):
                 yield from _wrong_indexes(file.requirements, torch)
-        yield from _unquoted(file.requirements)
+        for text, place in file.requirements.unquoted:
+            yield faults.unquoted_range(text, place)
 
 
 def _brings_own_torch(review: Review, file: RequirementsFile) -> bool:
@@ -61,14 +64,6 @@ def _leaves_torch_family(review: Review, asked: RequirementSet) -> bool:
     if any(each.name in asked.upgraded for each in lines):
         return False
     return any(each.name == TORCH for each in lines) and all(map(review.is_met, lines))
-
-
-def _unquoted(asked: RequirementSet) -> Iterator[Finding]:
-    for text, place in asked.unquoted:
-        what = f"{text} has no quotes, so the shell takes the range for a redirect"
-        why = "pip installs the newest release instead."
-        fix = f"write {shlex.quote(text)}"
-        yield at(place, Finding("unquoted-range", WARNING, (versions.name_in(text),), what, why, fix))
 
 
 def _is_pinned(requirement: Requirement) -> bool:

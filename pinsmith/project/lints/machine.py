@@ -9,6 +9,7 @@ from pinsmith.base import ranges, versions
 from pinsmith.base.advice import Prose
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import suggest
+from pinsmith.builds.faults import at
 from pinsmith.checks import hardware
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
@@ -16,7 +17,7 @@ from pinsmith.checks.windows import PYTHON_NOT_KNOWN, WRONG_PYTHON
 from pinsmith.image.snapshot import Gpu, Hardware
 from pinsmith.knowledge.libraries import Bf16
 from pinsmith.project.facts import RequirementsFile
-from pinsmith.project.lints.review import Review, at
+from pinsmith.project.lints.review import Review
 from pinsmith.project.script import Call, Dotted
 from pinsmith.requirements import kinds
 from pinsmith.requirements.place import Place

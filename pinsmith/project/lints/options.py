@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from pinsmith.builds.faults import at
 from pinsmith.checks.finding import Finding, error_or_warning, installing
 from pinsmith.knowledge.libraries import matches
 from pinsmith.knowledge.options import Option
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.project.lints import imports
-from pinsmith.project.lints.review import Review, at
+from pinsmith.project.lints.review import Review
 from pinsmith.project.script import CERTAIN, Call, Dotted, Script, Unknown, Value
 from pinsmith.requirements.place import Place
 
@@ -36,6 +37,8 @@ def check(review: Review) -> Iterator[Finding]:
     """Report the first option that needs each package. An option under a condition needs nothing."""
     seen = set()
     for need in sorted(needs(review), key=lambda need: not need.is_certain):
+        if need.option.instead and imports.is_absent(review, need.option.imports):
+            yield _not_on_the_index(review, need)
         for requirement in unmet(review, need):
             if requirement.name not in seen:
                 seen.add(requirement.name)
@@ -49,10 +52,8 @@ def needs(review: Review) -> Iterator[Need]:
             reach = call.reach.within(review.running.files[script.path])
             if reach.guarded or reach.branch:
                 continue
-            for option, keyword, text in _options_of(review, script, call):
-                yield Need(
-                    option, text, call.places[keyword], is_certain=reach == CERTAIN and not option.falls_back
-                )
+            for option, place, text in _options_of(review, script, call):
+                yield Need(option, text, place, is_certain=reach == CERTAIN and not option.falls_back)
 
 
 def unmet(review: Review, need: Need) -> list[Requirement]:
@@ -61,7 +62,7 @@ def unmet(review: Review, need: Need) -> list[Requirement]:
         return []
     requirements = [floor for floor in floors(need) if review.is_unmet(floor)]
     module = module_of(review, need)
-    if module and imports.is_absent(review, module):
+    if module and imports.is_absent(review, module) and not need.option.instead:
         requirement = review.providers.requirement_for(module, str(need.origin))
         if requirement:
             requirements.append(requirement)
@@ -80,19 +81,28 @@ def module_of(review: Review, need: Need) -> str:
     return need.option.imports
 
 
-def _options_of(review: Review, script: Script, call: Call) -> Iterator[tuple[Option, str, str]]:
-    """Each option that a call switches on, with its keyword and its text."""
+def _options_of(review: Review, script: Script, call: Call) -> Iterator[tuple[Option, Place, str]]:
+    """Each option that a call switches on, with its place and its text."""
     for option in review.case.knowledge.options.options:
         if option.calls and not matches(call.name, option.calls):
             continue
-        if any(call.keywords.get(keyword) in values for keyword, values in option.unless_passed.items()):
+        if not all(map(review.case.matches, option.when)) or _is_switched_off(option, call):
             continue
+        if not option.keywords and not call.spreads:
+            yield option, call.place, f"{call.name}()"
         for keyword in option.keywords:
             if keyword not in call.keywords or keyword in script.assigned:  # it may be switched off later
                 continue
             text = _text_if_on(option, keyword, call.keywords[keyword])
             if text:
-                yield option, keyword, _as_yaml(text) if script.is_config else text
+                yield option, call.places[keyword], _as_yaml(text) if script.is_config else text
+
+
+def _is_switched_off(option: Option, call: Call) -> bool:
+    for keyword, values in option.unless_passed.items():
+        if keyword in call.keywords and (not values or call.keywords[keyword] in values):
+            return True
+    return False
 
 
 def _as_yaml(text: str) -> str:
@@ -124,6 +134,17 @@ def _finding(review: Review, need: Need, requirement: Requirement) -> Finding:
     severity = error_or_warning(need.is_certain)
     finding = Finding(UNMET_OPTION, severity, (requirement.name,), what, why, installing(requirement.text))
     return at(need.place, finding)
+
+
+def _not_on_the_index(review: Review, need: Need) -> Finding:
+    module = need.option.imports
+    what = f"{need.text} needs the module {module}, which is not installed"
+    is_certain = need.is_certain and not imports.may_install(review, review.project.scripts[need.place.file])
+    subject = review.providers.listed_for(module) or module
+    return at(
+        need.place,
+        Finding(UNMET_OPTION, error_or_warning(is_certain), (subject,), what, fix=need.option.instead),
+    )
 
 
 def _why_unsure(review: Review, need: Need) -> str:

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pinsmith.builds.faults import at
 from pinsmith.checks.finding import WARNING, Finding
 from pinsmith.knowledge.libraries import Patcher
 from pinsmith.knowledge.rules import SEVERITIES
 from pinsmith.project.facts import Project
-from pinsmith.project.lints.review import Review, at
+from pinsmith.project.lints.review import Review
 from pinsmith.project.script import Import
 
 

@@ -12,13 +12,14 @@ from enum import IntEnum
 from pinsmith.base import ranges, urls, versions
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import strip_credentials
+from pinsmith.builds.faults import at
 from pinsmith.checks import gate
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
 from pinsmith.checks.windows import UNMET
 from pinsmith.knowledge.requirement import OriginKind, Requirement
 from pinsmith.project.facts import RequirementsFile
 from pinsmith.project.lints import collisions
-from pinsmith.project.lints.review import Line, Review, at
+from pinsmith.project.lints.review import Line, Review
 from pinsmith.requirements import kinds, setup_files
 
 COLLIDING = "colliding-pins"

@@ -6,10 +6,11 @@ import posixpath
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from pinsmith.builds.faults import at
 from pinsmith.checks.finding import WARNING, Finding
 from pinsmith.knowledge.libraries import matches
 from pinsmith.knowledge.machines import Platform
-from pinsmith.project.lints.review import Review, at
+from pinsmith.project.lints.review import Review
 from pinsmith.project.script import Call, Script, Value
 
 _SPACES = "spaces"  # the platform that reads a README's front matter

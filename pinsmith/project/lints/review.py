@@ -73,9 +73,7 @@ class Review:
     @cached_property
     def runs_pip(self) -> bool:
         """Whether the command's code installs packages as it runs."""
-        return self.project.program is not None and any(
-            each.installs for each in self.project.scripts.values()
-        )
+        return bool(self.project.programs) and any(each.installs for each in self.project.scripts.values())
 
     @cached_property
     def binding_pins(self) -> list[Line]:

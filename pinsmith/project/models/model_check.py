@@ -10,15 +10,20 @@ from pinsmith.base import ranges, versions
 from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
+from pinsmith.builds.faults import at
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Report, Skipped, installing
 from pinsmith.image.snapshot import Hardware, Package
 from pinsmith.knowledge import auto, stacks
+from pinsmith.knowledge.libraries import matches
 from pinsmith.knowledge.profiles import Profile
-from pinsmith.project.models.model_lookup import Model
+from pinsmith.project.facts import Project
+from pinsmith.project.models.model_lookup import Model, on_disk
+from pinsmith.requirements.place import Place
 from pinsmith.source.tree import ModuleTree
 
 UNSUPPORTED = "unsupported-model"
+_LOADERS = ("from_pretrained", "pipeline", "*Trainer")
 
 
 def extend(case: Case, report: Report, model: Model) -> Report:
@@ -38,6 +43,9 @@ def check(case: Case, model: Model) -> Iterator[Finding | Skipped]:
     table = case.knowledge.models
     package = case.snapshot.packages.get(table.package)
     registered = _registered_types(case, model)
+    warning = newer_config(case, model)
+    if warning and model.model_type in registered:
+        yield warning
     if case.snapshot.may_hold(table.package):
         yield Skipped(UNSUPPORTED, f"the version of {table.package} is not known")
     elif registered:
@@ -48,6 +56,36 @@ def check(case: Case, model: Model) -> Iterator[Finding | Skipped]:
     elif model.floor is None and model.model_type not in table.first:
         reason = f"only the source of {package} can tell whether it knows {model.model_type}"
         yield Skipped(UNSUPPORTED, reason)
+
+
+def newer_config(case: Case, model: Model) -> Finding | None:
+    """Warn of a config that a later major release wrote. The older one skips keys that it does not know."""
+    package = case.snapshot.packages.get(case.knowledge.models.package)
+    wrote = versions.numbers(model.saved_with)[:1]
+    if package is None or not package.version or wrote <= versions.numbers(package.version)[:1]:
+        return None
+    what = (
+        f"{model.name} was saved by {package.name} {shortened(model.saved_with, 40)}, and {package} reads it"
+    )
+    why = "Settings under new keys, such as the rotary base, are replaced by defaults without a word."
+    fix = installing(f"{package.name}>={wrote[0]}")
+    return Finding("newer-model-config", WARNING, (package.name,), what, why, fix)
+
+
+def newer_configs_of(case: Case, project: Project) -> Iterator[Finding]:
+    """Give that warning for each model on this machine that the project's code names."""
+    if case.snapshot.origin or case.knowledge.models.package not in case.closure:
+        return
+    places: dict[str, Place] = {}
+    for call in project.calls:
+        for name in (call.first, call.keywords.get("model"), call.keywords.get("model_name")):
+            if isinstance(name, str) and not call.reach.guarded and matches(call.name, _LOADERS):
+                places.setdefault(name, call.place)
+    for name, place in places.items():
+        model = on_disk(name)
+        finding = newer_config(case, model) if model else None
+        if finding:
+            yield at(place, finding)
 
 
 def _registered_types(case: Case, model: Model) -> set[str]:

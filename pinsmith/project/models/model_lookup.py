@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -69,6 +70,19 @@ def find(name: str) -> Model:
         return replace(_read_model(name, 0), name=name)
     except OperationFailed as error:
         return Model(name, problem=f"cannot read the config of {name}: {error.message}")
+
+
+def on_disk(name: str) -> Model | None:
+    """Read the config of a folder, or of a model in the Hub's cache. The network is not asked."""
+    with suppress(BadInput, ValueError):
+        path = os.path.join(os.path.expanduser(name), _CONFIG)
+        if os.path.isfile(path):
+            text: str | None = read_text(path, hub.LIMIT)
+        else:
+            text = hub.cached(name, _CONFIG) if _REPOSITORY.fullmatch(name) else None
+        if text:
+            return Model(name, saved_with=str(_parse(text, name).get("transformers_version") or ""))
+    return None
 
 
 def _read_model(name: str, depth: int) -> Model:
