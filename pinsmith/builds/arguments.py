@@ -36,9 +36,10 @@ _ALIASES = {
     "no-dependencies": "no-deps",
     "default-index": "index-url",
     "index": "extra-index-url",
+    "extra-index": "extra-index-url",  # pip takes the start of a name for the whole
     "system-python": "system",
 }
-# Of pip, uv and Poetry. Every other option is a switch.
+# Of pip, uv and Poetry.
 _WITH_VALUE = {
     *_SHORT_OPTIONS.values(),
     *("extra-index-url", "prefix", "root", "src", "platform", "python-version", "python-platform", "abi"),
@@ -52,6 +53,11 @@ _WITH_VALUE = {
     *("implementation", "no-group", "only-group", "no-extra", "package", "no-install-package"),
     *("with", "without", "only", "python-preference", "wheel-dir", "dest"),
 }
+_SWITCH = re.compile(
+    r"(no|all|only|ignore|disable|require|force|prefer|compile|upgrade|system|break|use|check|verify)(-.*)?"
+    r"|user|pre|quiet|verbose|isolated|dry-run|reinstall|refresh|offline|native-tls|strict|exact|inexact|seed"
+    r"|clear|frozen|locked|yes|debug|copies|symlinks|relocatable|sync|dev|active|preview|local|without-pip|help"
+)
 _SHORT_OPTION = re.compile(f"[{''.join(_SHORT_OPTIONS)}]")
 _PIP_FILES = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "{home}/.pip/pip.conf", "{home}/.config/pip/pip.conf")
 _UV_FILES = ("/etc/uv/uv.toml", "{home}/.config/uv/uv.toml")
@@ -68,11 +74,14 @@ def in_words(words: Iterable[Word]) -> list[Argument]:
     """Return the options of a command line, each with its value, and the other arguments."""
     arguments = []
     remaining = iter(words)
+    may_be_value = False  # the word follows an option that is not known
     for word in remaining:
         if not word.text.startswith("-"):
-            arguments.append(Argument(POSITIONAL, word))
+            arguments.append(Argument(UNKNOWN if may_be_value else POSITIONAL, word))
+            may_be_value = False
             continue
         for name, value in _options_in(word.text):
+            may_be_value = not (value or name in _WITH_VALUE or _SWITCH.fullmatch(name))
             if name in _WITH_VALUE and not value:
                 arguments.append(Argument(name, next(remaining, word._replace(text=UNKNOWN))))
             else:

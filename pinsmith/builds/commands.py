@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from pinsmith.base.credentials import shortened
-from pinsmith.base.text import MEGABYTE, read_text
+from pinsmith.base.text import read_text
 from pinsmith.builds import faults, file_commands, installers, projects, tables
 from pinsmith.builds import launch as launches
 from pinsmith.builds.files import File, Files, State
@@ -32,7 +32,7 @@ from pinsmith.requirements.shell_words import LONGEST_VALUE, UNKNOWN
 
 MOST_SCRIPTS = 30  # shell scripts and `sh -c` texts that one image runs
 _SOURCE = ("source", ".")
-_MAY_INSTALL = re.compile(r"\b(pip|conda|uv|ensurepip)\b|(site|dist)-packages")
+_MAY_INSTALL = re.compile(r"\b(pip3?|conda|uv|poetry|ensurepip|setup\.py)\b|(site|dist)-packages|\.sh\b")
 _LOGIN_FILES = ("/etc/bash.bashrc", "{home}/.bashrc")
 
 
@@ -104,8 +104,11 @@ class Shell:
             self._record(Program(script=machine.own_programs[call.name]), call)
         elif call.name.endswith(".sh") or machine.files.look(command.program).rows:
             self._run_script(command.program, command.texts[1:], call)
+        elif call.name == "make" and machine.files.look("Makefile").is_readable and len(command.words) < 3:
+            self._run_unread_program(machine.files.look("Makefile").text(), call)
         elif not installers.run_behind_unknown(call):
-            self._lose_track(call, f"{_shown(call.name)}, which is not run", is_install=call.name == UNKNOWN)
+            is_install = call.name == UNKNOWN or bool(_MAY_INSTALL.search(command.text))
+            self._lose_track(call, f"{_shown(call.name)}, which is not run", is_install)
 
     # The shell's own state
 
@@ -230,16 +233,21 @@ class Shell:
             self._run_during_build(program, call)
 
     def _run_during_build(self, program: Program | None, call: Invocation) -> None:
-        """Such a program most often downloads a model. Its text tells whether it may do more."""
         machine, launch = self.machine, call.launch
         if launch.module and file_commands.run(call.command, machine):
             return
         path = program and (program.script or _file_of(launch.module, machine.files))
-        text = read_text(path, 16 * MEGABYTE) if path else launch.code
-        if not text or _MAY_INSTALL.search(text) or text == UNKNOWN:
+        if call.command.piped_from and launch.code == UNKNOWN:
+            self._run_unread_script(" ".join(word.text for word in call.command.piped_from), call)
+        else:
+            self._run_unread_program(read_text(path) if path else launch.code, call)
+
+    def _run_unread_program(self, text: str, call: Invocation) -> None:
+        """Such a program most often downloads a model, or compiles. Its text tells whether it may do more."""
+        if text in ("", UNKNOWN) or _MAY_INSTALL.search(text):
             self._lose_track(call, f"{_shown(call.name or 'python')}, which is not run")
-        machine.files.may_add("/")
-        file_commands.change_mentioned(f"{text} {call.command.text}", machine.files)
+        self.machine.files.may_add("/")
+        file_commands.change_mentioned(f"{text} {call.command.text}", self.machine.files)
 
     def _start(self, program: Program | None, call: Invocation) -> None:
         launch, start, files = call.launch, self.machine.start, self.machine.files

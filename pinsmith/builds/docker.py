@@ -17,7 +17,7 @@ from pinsmith.builds.commands import Shell
 from pinsmith.builds.dockerfile import Instruction
 from pinsmith.builds.files import File, Files, State, dockerignore_of, is_within
 from pinsmith.builds.machine import SYSTEM, Environment, Machine, activate
-from pinsmith.builds.model import Base, Build, Unknown
+from pinsmith.builds.model import PYTHON_TOOLS, Base, Build, Unknown
 from pinsmith.requirements import kinds, shell
 from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Word
@@ -164,7 +164,7 @@ class Reader:
         files.is_rough = self._base is not None or not base.is_complete
         if self._base:
             stated = replace(self._base, pythons=self._base.pythons or base.pythons, is_image=True)
-            base = replace(stated, lacks=base.lacks - {"python", "python3", "pip"})
+            base = replace(stated, lacks=base.lacks - PYTHON_TOOLS)
         return Stage(Machine.on(base, files), place, dict(base.env))
 
     def _declare(self, instruction: Instruction, variables: Mapping[str, str], into: dict[str, str]) -> None:
@@ -306,7 +306,7 @@ def _copy_packages(other: Machine, source: str, target: str, machine: Machine, p
             continue
         elif source in _HOLDS_PYTHON:
             machine.environments[prefix] = environment
-            machine.lacks -= {"python", "python3", "pip"}
+            machine.lacks -= PYTHON_TOOLS
         elif _HOLDS_PACKAGES.fullmatch(source) and (environment.installs or environment.unknowns):
             _add_to_system(environment, source, target, machine, place)
         elif any(install.is_elsewhere for install in environment.installs):

@@ -23,6 +23,7 @@ _INSTALLER_INPUTS = {
     "pyproject": "*/pyproject.toml",
     "pip.conf": "*/pip.conf",
 }
+_ONLY_LINE_ENDS = re.compile(r"s/\\r\$?//g?")
 _LINKED_PROGRAM = re.compile(r"(python|pip)3?")
 _PYTHON_PROGRAM = re.compile(r"(python|pip)[\d.]*")
 
@@ -36,7 +37,7 @@ def run(command: ShellCommand, machine: Machine) -> bool:
         return False
     if "activate" in command.text:
         _note_activation(command, machine)
-    if name in table.harmless:
+    if name in table.harmless or (name == "sed" and _ONLY_LINE_ENDS.fullmatch("".join(paths[:1]))):
         return True
 
     _note_other_effects(command, machine)
@@ -49,6 +50,8 @@ def run(command: ShellCommand, machine: Machine) -> bool:
     elif name == "tee" and is_exact:
         for path in paths:
             _write(path, _input_of(command), files, appends="-a" in command.texts)
+    elif name == "cp":
+        change_named(paths[-1:], files)
     elif name == "find":
         _find(command.texts, files)
     else:
@@ -182,21 +185,26 @@ def _note_other_effects(command: ShellCommand, machine: Machine) -> None:
         unknown = Unknown(command.place, f"what {command.program} does to installed packages")
         machine.add_unknown(unknown, list(machine.environments))
     if command.program in ("ln", "update-alternatives", "alternatives", "cp", "mv"):
-        _link_programs([text for text in command.texts[1:] if not text.startswith("-")], machine)
+        _link_programs(command, machine)
 
 
-def _link_programs(texts: list[str], machine: Machine) -> None:
+def _link_programs(command: ShellCommand, machine: Machine) -> None:
     """Follow `ln -s /usr/bin/python3.11 /usr/bin/python`, and the same by update-alternatives."""
-    texts = [text for text in texts if not text.isdigit()]
+    texts = [text for text in command.texts[1:] if not text.isdigit() and not text.startswith("-")]
     if len(texts) < 2:
         return
-    is_alternative = len(texts) > 2 or (_LINKED_PROGRAM.fullmatch(texts[0]) and "/" in texts[1])
-    target, link = (texts[-1], texts[0]) if is_alternative else texts
+    target, link = texts[-2:]
+    if command.program.endswith("alternatives"):
+        target, link = texts[-1], texts[0]
     name = posixpath.basename(link)
     if not _LINKED_PROGRAM.fullmatch(name):
         return
     machine.lacks -= {name.replace("pip3", "pip")}
-    if _PYTHON_PROGRAM.fullmatch(posixpath.basename(target)):
+    if machine.base_of(SYSTEM).packages and link.startswith("/usr/bin/"):
+        return  # the image's own Python comes before it on PATH
+    if target in ("python3", "/usr/bin/python3", "/usr/bin/pip3"):
+        machine.links.pop(name, None)  # it goes where `python3` goes, also later
+    elif _PYTHON_PROGRAM.fullmatch(posixpath.basename(target)):
         machine.links[name] = machine.environment_of(target, {})
     elif not machine.base_of(SYSTEM).has_python:
         machine.links[name] = machine.environment_at(f"the Python behind {name}")

@@ -14,7 +14,7 @@ from pinsmith.builds.files import is_within
 from pinsmith.builds.installs import Collector
 from pinsmith.builds.launch import Launch
 from pinsmith.builds.machine import SYSTEM, Environment, Machine
-from pinsmith.builds.model import ANY_PACKAGE, Base, Install, Unknown
+from pinsmith.builds.model import ANY_PACKAGE, PYTHON_TOOLS, Base, Install, Unknown
 from pinsmith.image.snapshot import Package
 from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
@@ -72,25 +72,23 @@ class Invocation:
                 return prefix
         return machine.environment_of(program, self.variables)
 
-    def require_program(self, program: str, needs_pip: bool = False) -> None:
-        """Report a `python` or a `pip` that the image surely lacks."""
+    def require_program(self, program: str, module: str = "") -> None:
+        """Report a `python`, a `pip`, or a module such as venv, that the image surely lacks."""
         machine, prefix = self.machine, self.environment(program)
         environment = machine.environments[prefix]
-        tool = re.sub(r"pip3$", "pip", program)
         if self.command.conditional or self.command.may_fail or self.launch.manager:
             return
-        if "/" in prefix and needs_pip and not (environment.has_pip or environment.unknowns):
-            what, fix = f"uv made {prefix} without pip", "use `uv pip install`, or `uv venv --seed`"
-            machine.outcomes.append(faults.error(faults.MISSING_TOOL, "pip", self.place, what, fix))
         if "/" in prefix:
+            if module == "pip" and not (environment.has_pip or environment.unknowns):
+                what, fix = f"uv made {prefix} without pip", "use `uv pip install`, or `uv venv --seed`"
+                machine.outcomes.append(faults.error(faults.MISSING_TOOL, "pip", self.place, what, fix))
             return
-        if needs_pip and tool not in machine.lacks:
-            tool = "pip"
-        if tool in machine.lacks:
-            what = f"the image has no {tables.tool_title(tool)}"
-            fix, why = tables.tool_fix(tool), "The command is not found."
-            machine.outcomes.append(faults.error(faults.MISSING_TOOL, tool, self.place, what, fix, why))
-            machine.lacks -= {tool}  # it is reported once
+        for tool in (program, module):
+            if tool in machine.lacks:
+                what, fix = f"the image has no {tables.tool_title(tool)}", tables.tool_fix(tool)
+                why = "The command fails."
+                machine.outcomes.append(faults.error(faults.MISSING_TOOL, tool, self.place, what, fix, why))
+                machine.lacks -= PYTHON_TOOLS  # it is reported once
 
 
 def run(call: Invocation) -> bool:
@@ -141,7 +139,7 @@ def _run_pip(call: Invocation, is_uv: bool) -> None:
     arguments = [each for number, each in enumerate(arguments) if number not in positions[: 1 + is_uv]]
     verb, given = "".join(verbs[is_uv:]), options.by_option(arguments)
     if not is_uv:
-        call.require_program(call.launch.interpreter or call.command.program, needs_pip=True)
+        call.require_program(call.launch.interpreter or call.command.program, "pip")
     if given.keys() & {"dry-run", "help"}:
         return
     if verb == "sync":
@@ -258,8 +256,8 @@ def _make_venv(call: Invocation) -> None:
     python = given.get("python") or call.launch.interpreter
     if is_uv:
         python = python or call.variables.get("UV_PYTHON", "")
-    elif call.launch.interpreter:
-        call.require_program(call.launch.interpreter)
+    elif call.name == "venv" and "without-pip" not in given:
+        call.require_program(call.launch.interpreter, "venv")
     stated = _PYTHON_VERSION.fullmatch(posixpath.basename(python))
     parent = call.machine.environments[call.environment("python3" if stated or not python else python)]
     pythons = parent.base.pythons

@@ -97,7 +97,7 @@ class Collector:
             self.machine.outcomes.append(faults.skipped(word.place, "settings that only the build can read"))
             self._has_unknown_index = True
         elif UNKNOWN in option:
-            self.skip(word.place, "an option that is only known when the build runs")
+            self.skip(word.place, "an option that is not known")
 
     def _add_word(self, word: Word, editable: bool) -> None:
         if re.search(r"[{}`$]", word.text):

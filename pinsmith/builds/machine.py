@@ -83,11 +83,12 @@ class Machine:
     # What is not known
 
     def lose_track(self, place: Place, what: str, is_install: bool = False) -> None:
-        """Note a command that may do anything: install, fetch, or change a setting."""
+        """Note a command that may install or fetch anything. One that is meant to may name an index too."""
         self.add_unknown(Unknown(place, what, is_install=is_install), self.environments)
         self.files.may_add("/")
         self.lacks = frozenset()
-        self.has_unknown_settings = self.has_lost_track = True
+        self.has_lost_track = True
+        self.has_unknown_settings |= is_install
         self.lift_pep_668()
 
     def add_unknown(self, unknown: Unknown, prefixes: Iterable[str]) -> None:
@@ -137,6 +138,8 @@ class Machine:
         folders = [folder] if folder else variables.get("PATH", "").split(":")
         for each in filter(None, folders):
             prefix = self._environment_in(self.files.absolute(each), is_named=bool(folder))
+            if prefix == SYSTEM:
+                break
             if prefix is not None and self._has_program(prefix, name):
                 return prefix
         return self._system_environment(name)
@@ -211,7 +214,8 @@ class Machine:
                 what = "which of its environments runs the job"
                 builds[main].unknowns.append(Unknown(Place(title, 1), what, frozenset()))
         first = builds.pop(main, None) or self._build(title, main)
-        first = replace(first, start=self.start, outcomes=self.outcomes, read=self.read, is_stage=False)
+        outcomes = [*self.outcomes, *_in_other_environment(first, list(builds.values()))]
+        first = replace(first, start=self.start, outcomes=outcomes, read=self.read, is_stage=False)
         return [first, *builds.values()]
 
     def _started_in(self, in_use: list[str]) -> str | None:
@@ -234,6 +238,18 @@ class Machine:
             lacks=self.lacks,
             is_stage=True,
         )
+
+
+def _in_other_environment(main: Build, others: list[Build]) -> list[Finding]:
+    """Say why the job has nothing, if all went into a Python that does not start it."""
+    tools = tables.commands().installers
+    lines = [line for build in others for line in build.lines if line.name not in tools]
+    if main.installs or main.unknowns or not lines:
+        return []
+    what = f"{lines[0].name} goes into another Python than the one that starts the job"
+    fix = "install with the job's own `python -m pip`, or put the environment's bin first on PATH"
+    finding = faults.error(faults.OTHER_PYTHON, "python", lines[0].place, what, fix, "")
+    return [faults.unsure(finding, "The job cannot import it.")]
 
 
 def activate(prefix: str, variables: dict[str, str]) -> None:

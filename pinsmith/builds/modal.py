@@ -18,7 +18,7 @@ from pinsmith.builds.commands import Shell
 from pinsmith.builds.files import File, Files, State
 from pinsmith.builds.installs import Collector
 from pinsmith.builds.machine import SYSTEM, Machine
-from pinsmith.builds.model import ANY_PACKAGE, Base, Build
+from pinsmith.builds.model import ANY_PACKAGE, PYTHON_TOOLS, Base, Build
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Package
 from pinsmith.requirements import setup_files, shell
@@ -206,7 +206,7 @@ class _Image:
     # Where it starts
 
     def _start_from(self, base: Base) -> None:
-        base = replace(base, lacks=base.lacks - {"python", "python3", "pip"}, is_managed=False)
+        base = replace(base, lacks=base.lacks - PYTHON_TOOLS, is_managed=False)
         self._machine = Machine.on(base, Files(self._local.context, is_rough=True))
 
     def _start_from_debian(self, pythons: tuple[str, ...]) -> None:

@@ -18,6 +18,7 @@ from pinsmith.requirements.place import Place
 
 EVERYTHING = "*"  # in a set of package names
 ANY_PACKAGE = frozenset([EVERYTHING])
+PYTHON_TOOLS = frozenset(["python", "python3", "pip", "venv"])  # among the tools of builds.toml
 
 
 class LineKind(Enum):

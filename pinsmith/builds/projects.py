@@ -20,7 +20,7 @@ from pinsmith.builds.arguments import POSITIONAL, Argument
 from pinsmith.builds.files import State
 from pinsmith.builds.installers import Invocation
 from pinsmith.builds.installs import Collector
-from pinsmith.builds.model import Install, Line, Unknown
+from pinsmith.builds.model import PYTHON_TOOLS, Install, Line, Unknown
 from pinsmith.knowledge import toml
 from pinsmith.requirements import kinds, locks, reader
 from pinsmith.requirements.model import ALL, EXTRA, GROUP, RequirementSet
@@ -48,13 +48,14 @@ def run(call: Invocation) -> bool:
     machine = call.machine
     if verb == "sync" or (call.name, verb) == ("poetry", "install"):
         _sync(call, call.arguments, is_poetry=call.name == "poetry")
-    elif verb == "config" and len(operands) == 2:
-        machine.poetry_settings[operands[0]] = operands[1]
+    elif verb == "config" and operands:
+        machine.poetry_settings[operands[0]] = "".join(operands[1:2])
+        machine.has_unknown_settings |= not operands[0].startswith(("virtualenvs", "installer"))
     elif verb == "lock":
         machine.files.change(f"{call.name}.lock")
     elif verb == "python":
         machine.has_uv_python = True
-        machine.lacks -= {"python", "python3"}
+        machine.lacks -= PYTHON_TOOLS
         if operands[:1] == ["pin"]:
             machine.files.write(".python-version", [(operands[-1], call.place)])
     elif verb in _CHANGES_NOTHING:

@@ -28,6 +28,7 @@ class Commands(NamedTuple):
     add_packages: tuple[str, ...]
     system_installers: tuple[str, ...]
     condas: tuple[str, ...]
+    installers: tuple[str, ...]
     harmless_scripts: str
     python_libraries: str
     conda_leftover: str
@@ -86,6 +87,7 @@ def commands() -> Commands:
         add_packages=table.texts("add_packages"),
         system_installers=table.texts("system_installers"),
         condas=table.texts("condas"),
+        installers=table.texts("installers"),
         harmless_scripts=table.required("harmless_scripts"),
         python_libraries=table.required("python_libraries"),
         conda_leftover=table.required("conda_leftover"),
@@ -151,6 +153,7 @@ def base_of(image: str) -> Base:
         match = re.fullmatch(each.required("image"), name)
         if match:
             row.data |= {key: _filled(value, match) for key, value in each.data.items() if key != "image"}
+            name = row.data.pop("like", name)
     packages = [*map(_package, row.texts("packages")), *_torch_family(row.text("torch"))]
     env = _texts_by_key(row.table("env"))
     return Base(

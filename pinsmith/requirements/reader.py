@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from importlib import import_module
 
 from pinsmith.base.errors import BadInput
 from pinsmith.requirements import kinds, pip_format
@@ -55,8 +54,6 @@ def _read_other(kind: str, text: str, path: str, into: RequirementSet, include: 
         from pinsmith.requirements import space
 
         space.add_requirements(space.parse(text, path), into)
-    elif kind in kinds.COMMANDS:  # only until project/reading.py calls that reader itself
-        import_module("pinsmith.builds.reader").read_file(path, into)
     else:
         raise BadInput(f"{path} is a {kind}, not a list of requirements", "Name it on the command line.")
 

@@ -61,13 +61,15 @@ def refuse_unknown_extras(options: Options, project: Project | None, requested: 
     if not (options.extras or options.groups):
         return
     from pinsmith.builds import reader
-    from pinsmith.requirements import kinds, optional
+    from pinsmith.requirements import kinds, toml_formats
 
     read = [requested, *(file.requirements for file in (project.requirements_files if project else ()))]
     if options.source and kinds.kind_of(options.source) in kinds.LOCKS:
         read.append(RequirementSet())
         reader.read_file(options.source, read[-1])
-    optional.refuse_unknown(options.extras, options.groups, {key for each in read for key in each.offered})
+    toml_formats.refuse_unknown(
+        options.extras, options.groups, {key for each in read for key in each.offered}
+    )
 
 
 def complete_goal(case: Case, project: Project | None, requested: RequirementSet, notes: list[str]) -> Goal:

@@ -7,7 +7,7 @@ from pinsmith.builds import tables
 from tests.builds.support import APP, PYTHON, build_of, exactly, found, lines
 
 UBUNTU = "FROM ubuntu:22.04\nCOPY . .\n"
-NOBLE = "FROM ubuntu:noble\nRUN apt-get install -y python3-pip\n"
+NOBLE = "FROM ubuntu:noble\nRUN apt-get install -y python3-pip python3-venv\n"
 PRIVATE = "https://private.test/simple"
 PIP_CONF = f"[global]\nextra_index_url =\n    {PRIVATE}\n"
 
@@ -28,6 +28,7 @@ PIP_CONF = f"[global]\nextra_index_url =\n    {PRIVATE}\n"
         "COPY deps /deps\nRUN cp -r /deps /other && cp /other/six.txt r.txt",
         "COPY deps/six.txt r.txt\nRUN sed -i s/a/b/ other.txt && wget http://h.test/weights && ls -l",
         "COPY deps/six.txt r.txt\nRUN (cd /tmp && ls) && find . -name '*.pyc' -delete",
+        "COPY deps/six.txt r.txt\nRUN sed -i 's/\\r$//' r.txt && cp *.txt /backup/",
         "COPY deps/six.txt r.txt\nRUN git config --global --add safe.directory /app",
         "WORKDIR $HOME/app\nCOPY deps/six.txt $HOME/app/r.txt",
         "RUN useradd u\nUSER u\nWORKDIR /home/u\nRUN echo six > ~/r.txt",
@@ -112,7 +113,9 @@ def test_a_pattern_of_dockerignore_starts_at_the_top(write):
         ("ls && chmod +x app.py && curl -LsSf https://astral.sh/uv/install.sh | sh", False, False),
         ("python app.py && python -c 'import lib; lib.download()' && python -m compileall .", False, False),
         ("python -m spacy download en", True, False),
-        ("make install", True, True),
+        ("curl -sSL https://install.python-poetry.org | python3 - && make", False, False),
+        ("cd /other && make install", True, True),
+        ("pip install --new-option value", True, True),
         ("curl http://h.test/x | bash", True, True),
         ("python installs.py", True, True),
         ("sed -i s/a/b/ /usr/local/lib/python3.12/site-packages/lib/core.py", True, True),
@@ -120,14 +123,16 @@ def test_a_pattern_of_dockerignore_starts_at_the_top(write):
     ],
 )
 def test_a_command_makes_unknown_only_what_it_can_reach(write, command, adds, changes):
+    files = {"installs.py": "os.system('pip install x')", "Makefile": "all:\n\tcc a.c"}
     dockerfile = f"{PYTHON}COPY . .\nRUN pip install lib==1\nRUN {command}\n{APP}"
-    build = build_of(write, {"installs.py": "os.system('pip install x')", "Dockerfile": dockerfile})
+    build = build_of(write, {**files, "Dockerfile": dockerfile})
     assert (bool(build.unknowns), bool(build.unknown_behind("lib"))) == (adds, changes)
 
 
 def test_a_pin_after_an_unknown_command_is_certain(write):
     build = build_of(write, f"{PYTHON}RUN make\nRUN pip install lib==1 other\n")
     assert (build.unknown_behind("lib"), build.unknown_behind("other").place.line) == (None, 3)
+    assert not build.installs[0].has_unknown_index
 
 
 def test_what_a_container_starts_last_cannot_change_its_packages(write):
@@ -232,6 +237,7 @@ def test_an_externally_managed_python_refuses_pip(write, start, errors):
     ("commands", "errors"),
     [
         ("RUN pip install six", ["missing-tool:3"]),
+        ("RUN apt-get install -y python3-pip && python3 -m venv /v", ["missing-tool:3"]),
         ("RUN apt-get install -y python3 && python3 -m pip install six", ["missing-tool:3"]),
         (f"RUN apt-get install -y python3 python3-pip\n{APP}", ["missing-tool:4"]),
         (f"RUN apt-get install -y python3-pip python-is-python3\n{APP}", []),
@@ -252,6 +258,7 @@ def test_ubuntu_has_no_python_and_no_pip(write, commands, errors):
         ("pip install six", "python3.11", (("3.11",), [])),
         ("python3.11 -m pip install six", "python3.11", (("3.11",), ["six"])),
         ("ln -sf /usr/bin/python3.11 /usr/bin/python && pip install six", "python", (("3.11",), [])),
+        ("ln -s python3 python; ln -f python3.11 python3; pip install six", "python", (("3.11",), ["six"])),
         ("ln -sf python3.11 /usr/bin/python3 && pip install six", "python3", (("3.11",), ["six"])),
         (
             "update-alternatives --install /usr/bin/python3 python3 /usr/bin/python3.11 1; pip3 install six",
@@ -278,7 +285,8 @@ def test_a_second_python_has_packages_of_its_own(write, commands, python, expect
     ],
 )
 def test_the_job_gets_the_environment_that_starts_it(write, commands, expected):
-    assert exactly(build_of(write, f"{PYTHON}COPY . .\nRUN {commands}\n{APP}")) == expected
+    build = build_of(write, f"{PYTHON}COPY . .\nRUN {commands}\n{APP}")
+    assert (exactly(build), bool(found(build, "warning"))) == (expected, not expected)
 
 
 def test_a_venv_of_uv_has_no_pip_module(write):
@@ -412,6 +420,8 @@ def test_what_runpods_images_hold(tag, package, version):
     [
         ("ubuntu:noble", "3.12", "2.39"),
         ("ubuntu:jammy", "3.10", "2.35"),
+        ("debian:bookworm-slim", "3.11", "2.36"),
+        ("ghcr.io/astral-sh/uv:python3.13-bookworm-slim", "3.13", "2.36"),
         ("python:3.9-slim-buster", "3.9", "2.28"),
     ],
 )
