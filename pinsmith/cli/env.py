@@ -7,7 +7,6 @@ from argparse import Namespace
 from pinsmith.base.credentials import is_secret
 from pinsmith.cli import arguments, flags
 from pinsmith.cli.syntax import Syntax
-from pinsmith.commands.install import startup
 from pinsmith.output import console
 from pinsmith.output.quoting import shell_setting
 
@@ -20,6 +19,8 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Print a shell line for each variable, except for secrets."""
+    from pinsmith.commands.install import startup  # here, since the gate loads this module to suggest it
+
     env = startup.judge(arguments.options(args)).env
     if args.json:
         console.emit({"env": env})
