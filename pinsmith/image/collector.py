@@ -256,19 +256,25 @@ def can_write(path: str) -> bool:
 
 def markers() -> dict[str, str]:
     """Return the values of PEP 508's environment markers."""
-    import platform
+    if sys.platform == "linux" and sys.implementation.name == "cpython":  # `platform` is slow to import
+        system, _, release, build, machine = os.uname()
+        implementation, full_version = "CPython", sys.version.split()[0]
+    else:
+        import platform
 
-    version = sys.implementation.version
+        system, release, build = platform.system(), platform.release(), platform.version()
+        machine = platform.machine()
+        implementation, full_version = platform.python_implementation(), platform.python_version()
     return {
         "implementation_name": sys.implementation.name,
-        "implementation_version": "{}.{}.{}".format(*version[:3]),
+        "implementation_version": "{}.{}.{}".format(*sys.implementation.version[:3]),
         "os_name": os.name,
-        "platform_machine": platform.machine(),
-        "platform_python_implementation": platform.python_implementation(),
-        "platform_release": platform.release(),
-        "platform_system": platform.system(),
-        "platform_version": platform.version(),
-        "python_full_version": platform.python_version().rstrip("+"),
+        "platform_machine": machine,
+        "platform_python_implementation": implementation,
+        "platform_release": release,
+        "platform_system": system,
+        "platform_version": build,
+        "python_full_version": full_version.rstrip("+"),
         "python_version": "{}.{}".format(*sys.version_info[:2]),
         "sys_platform": sys.platform,
     }

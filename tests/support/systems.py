@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from tests.support.images import Image, run
@@ -33,11 +34,13 @@ def copy_pinsmith(site):
     from importlib.metadata import PackageNotFoundError, distribution
 
     import pinsmith
-    from pinsmith.knowledge.toml import SHIPPED
+    from pinsmith.knowledge.toml import _PARSED, SHIPPED
 
-    skip = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(pinsmith.__file__).parent, site / "pinsmith", ignore=skip)
+    # With the bytecode and the parsed tables, or each start would spend seconds on making them.
+    shutil.copytree(Path(pinsmith.__file__).parent, site / "pinsmith")
     shutil.copytree(SHIPPED, site / "pinsmith" / "profiles", dirs_exist_ok=True)
+    if os.path.isdir(_PARSED):
+        shutil.copytree(_PARSED, site / "pinsmith" / "profiles" / "parsed", dirs_exist_ok=True)
     names = ["packaging", "pathspec", "requests", "urllib3", "idna", "certifi", "charset-normalizer", "tomli"]
     for name in names:
         try:
@@ -47,6 +50,13 @@ def copy_pinsmith(site):
         for file in found.files:
             if file.parts[0] != ".." and file.suffix != ".pyc":
                 (site / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file.locate(), site / file)
+                shutil.copy2(file.locate(), site / file)
+                _copy_bytecode(file.locate(), site / file)
         (record,) = site.glob(f"{name.replace('-', '_')}-*.dist-info/RECORD")
         record.write_text("".join(line for line in record.open() if not line.startswith("..")))
+
+
+def _copy_bytecode(source, copy):
+    if source.suffix == ".py" and os.path.exists(cache_from_source(source)):
+        os.makedirs(copy.parent / "__pycache__", exist_ok=True)
+        shutil.copy2(cache_from_source(source), cache_from_source(copy))
