@@ -31,11 +31,10 @@ from pinsmith.project import written_for
 from pinsmith.project.lints import calls
 from pinsmith.project.lints.review import Review
 from pinsmith.project.lints.uses import Broken, Uses
-from pinsmith.repair import objections
-from pinsmith.repair.model import Evidence, NoRepair, Repair
+from pinsmith.repair.model import Budget, Evidence, NoRepair, Repair
 from pinsmith.repair.release_choice import Choice, ReleaseFinder
 from pinsmith.repair.repair import find_repair
-from pinsmith.repair.trial import Budget
+from pinsmith.repair.trials import objection_to
 from pinsmith.session import planning
 from pinsmith.session.context import Context
 from pinsmith.source.reader import Answer
@@ -171,7 +170,7 @@ class OldCode:
                 return NoRepair(
                     f"that needs {listed(fix.install)}, and {error.message.rstrip('.')}", error.advice
                 )
-            objection = objections.to_plan(plan, fix, self._base_plan)
+            objection = objection_to(plan, fix, self._base_plan)
             if objection:
                 return NoRepair(f"that needs {listed(fix.install)}, but {objection}")
 

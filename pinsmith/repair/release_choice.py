@@ -14,24 +14,24 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 
 from packaging.version import Version
 
 from pinsmith.base import versions
 from pinsmith.base.progress import report_detail
-from pinsmith.index import contents
 from pinsmith.index.catalog import Release
-from pinsmith.index.contents import Contents
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge import libraries
 from pinsmith.knowledge.job import Use, UseKind
+from pinsmith.repair.releases import Releases, nearest, samples
 from pinsmith.source import verdict
 from pinsmith.source.reader import Answer, SourceReader
 from pinsmith.source.tree import ModuleTree
 
 _LONGEST_STRIDE = 12  # releases; a name that lived for fewer may be missed
 _MOST_ROUNDS = 3
+_MOST_READERS = 16  # each holds its wheels
 
 
 @dataclass
@@ -60,8 +60,8 @@ class ReleaseFinder:
         self._package_of = package_of  # takes a dotted name
         self._session = index_session
         self._kept = kept  # packages that may not move
-        self._contents = cache(self._open)
-        self._reader = cache(self._reader_with)
+        self._releases = Releases(index_session)
+        self._reader = lru_cache(_MOST_READERS)(self._reader_with)
 
     def choose(self, broken: Sequence[Use], working: Sequence[Use] = ()) -> Choice:
         """Return releases with which the broken uses work, and the working ones still do."""
@@ -147,28 +147,25 @@ class ReleaseFinder:
     ) -> Release | None:
         """Steps 2 and 3. A package that has moved one way goes on only that way."""
 
-        def is_fit(release: Release) -> bool:
-            report_detail(f"{name} {release.version}")
-            return fits(use, {**choice.releases, name: release})
+        by_version = {release.version: release for release in releases}
+
+        def is_fit(version: Version) -> bool:
+            report_detail(f"{name} {version}")
+            return fits(use, {**choice.releases, name: by_version[version]})
 
         installed = self._version_of(name)
         now = choice.releases[name].version if name in choice.releases else installed
-        newer = [release for release in releases if release.version > now >= installed]
-        older = [release for release in reversed(releases) if release.version < now <= installed]
-        if newer and is_fit(newer[-1]):
-            return _first(newer, 0, len(newer) - 1, is_fit)
-        start, stride = 0, 1
-        while start < len(older):
-            end = min(start + stride, len(older)) - 1
-            if is_fit(older[end]):
-                return _first(older, start, end, is_fit)
-            start, stride = end + 1, min(2 * stride, _LONGEST_STRIDE)
-        return None
+        newer = sorted(version for version in by_version if version > now >= installed)
+        older = sorted((version for version in by_version if version < now <= installed), reverse=True)
+        found = nearest(newer, is_fit, newer[-1:])
+        if older and not found:
+            probes = {*samples(older), *older[::_LONGEST_STRIDE]}
+            found = nearest(older, is_fit, sorted(probes, reverse=True))
+        return by_version[found] if found else None
 
     def _only_for_other_python(self, use: Use, name: str, choice: Choice) -> str:
-        catalog = self._session.catalog
-        oldest = min([self._version_of(name), *(release.version for release in catalog.installable(name))])
-        too_old = [each for each in catalog.releases(name) or () if each.wheels and each.version < oldest]
+        others = self._releases.for_other_pythons(name)
+        too_old = [release for release in others if release.version < self._version_of(name)]
         release = self._nearest(use, name, too_old, choice, self._has)
         if release is None:
             return ""
@@ -187,27 +184,10 @@ class ReleaseFinder:
         return versions.version(versions.split_label(self._installed[name])[0]) or Version("0")
 
     def _reader_with(self, releases: tuple[Release, ...]) -> SourceReader:
-        files = list(map(self._contents, releases))
+        files = [self._releases.contents(release.name, release.version) for release in releases]
         if None in files:
             return SourceReader(ModuleTree.of_contents())
         return SourceReader(ModuleTree.of_contents(*filter(None, files), others=self._tree))
-
-    def _open(self, release: Release) -> Contents | None:
-        try:
-            return contents.of_wheel(release.wheels[0], self._session.web)
-        except OSError:
-            return None
-
-
-def _first(releases: Sequence[Release], low: int, high: int, is_fit: Callable[[Release], bool]) -> Release:
-    """Return the first one that fits, from `low` on. The one at `high` is known to."""
-    while low < high:
-        middle = (low + high) // 2
-        if is_fit(releases[middle]):
-            high = middle
-        else:
-            low = middle + 1
-    return releases[high]
 
 
 def _words(use: Use) -> str:

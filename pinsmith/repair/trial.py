@@ -1,5 +1,0 @@
-"""Moved to model.py."""
-
-from pinsmith.repair.model import Budget
-
-__all__ = ["Budget"]
