@@ -115,6 +115,8 @@ class Files:
                 here = os.path.normpath(os.path.join(entry.file.here, posixpath.relpath(wanted, entry.path)))
                 if self._has(here):
                     return File(State.KNOWN, here)
+                if os.path.lexists(here) and not self.is_ignored(here):  # it is there, and may not be read
+                    return File(State.CHANGED)
             elif entry.file.state is State.MISSING and is_possible:
                 return File(State.POSSIBLE)
             elif entry.file.state is not State.KNOWN or entry.path == wanted:

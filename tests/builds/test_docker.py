@@ -2,8 +2,10 @@
 
 import pytest
 
+from pinsmith.base import confinement
 from pinsmith.base.errors import BadInput
 from pinsmith.builds import tables
+from pinsmith.knowledge.toml import SHIPPED
 from tests.builds.support import APP, PYTHON, build_of, exactly, found, lines
 
 UBUNTU = "FROM ubuntu:22.04\nCOPY . .\n"
@@ -432,3 +434,11 @@ def test_a_tag_may_name_its_system_by_a_code_name(image, python, glibc):
 def test_pytorchs_images_start_in_workspace(write):
     text = "FROM pytorch/pytorch:2.6.0-cuda12.4-cudnn9-runtime\nCOPY . .\nRUN pip install -r /workspace/r.txt"
     assert exactly(build_of(write, {"r.txt": "six", "Dockerfile": text})) == ["six"]
+
+
+def test_a_copied_file_that_may_not_be_read_is_unknown(write, tmp_path):
+    write("pip.conf", PIP_CONF)
+    text = f"{PYTHON}COPY pip.conf /etc/\nRUN pip install own\n"
+    with confinement.confined_to([str(tmp_path), SHIPPED], is_private=lambda path: path.endswith(".conf")):
+        [install] = build_of(write, text).installs
+    assert (install.index_options, install.has_unknown_index) == ((), True)
