@@ -62,6 +62,16 @@ class Graph:
             message = f"the marker of {requirement.name} cannot be evaluated here: {requirement.marker}"
             raise BadInput(message, "Correct the marker, or remove it.") from None
 
+    def pinned_by(self, name: str) -> set[str]:
+        """Name a package and those that it pins, as torch does its CUDA libraries. They move together."""
+        names = {name}
+        for dependency in self.walk([(name, "")]):
+            if dependency.requirer in names and any(
+                clause.operator == "==" for clause in dependency.versions
+            ):
+                names.add(dependency.name)
+        return names
+
     def is_met(self, dependency: Dependency) -> bool:
         """Return whether the package is installed in a version that the dependency accepts."""
         package = self.packages.get(dependency.name)

@@ -30,6 +30,7 @@ SYNTAX = Syntax(
     examples=(
         'pinsmith fix -- python -c "from trl import GRPOTrainer"',
         "pinsmith fix --timeout 600 -- python train.py --max-steps 1",
+        "pinsmith fix --good 2026-04-25 -- python check.py",
         "pinsmith fix --save -- uv run train.py",
         "pinsmith fix --dry-run --allow math-verify -- pytest -x",
     ),
@@ -37,6 +38,7 @@ SYNTAX = Syntax(
         Flag("--timeout", "seconds for one run (%(default)s)", "S", type=_positive, default=300),
         Flag("--max-trials", "changes to try (%(default)s)", "N", type=_positive, default=40),
         Flag("--max-time", "seconds for the search (%(default)s)", "S", type=_positive, default=1800),
+        Flag("--good", "it passed on this day, or in this image (as for --from)", "DATE|FILE"),
         Flag("--fail-on", "a run that prints this text has failed", "TEXT", repeats=True),
         Flag("--dry-run", "search, and change nothing"),
         flags.JSON,
@@ -72,7 +74,7 @@ def run(args: Namespace) -> int:
     budget = Budget(args.timeout, args.max_trials, args.max_time)
     options = arguments.options(args)
     install_options = arguments.install_options(args)
-    fixed = fixing.run(options, install_options, args.fail_on or (), budget, console, show_plan)
+    fixed = fixing.run(options, install_options, args.fail_on or (), args.good, budget, console, show_plan)
     if args.json:
         console.emit(view.as_json(fixed))
     else:

@@ -9,7 +9,7 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import Unfit
 from pinsmith.base.progress import Progress
 from pinsmith.planner.plan import Plan
-from pinsmith.repair import keeping
+from pinsmith.repair import keeping, last_good
 from pinsmith.repair.keeping import Kept
 from pinsmith.repair.repair import Budget, Evidence, NoRepair, Repair, apply_repair, find_repair
 from pinsmith.session import planning
@@ -38,6 +38,7 @@ def run(
     options: Options,
     install_options: InstallOptions,
     fail_on: Sequence[str],
+    good: str | None,
     budget: Budget,
     progress: Progress,
     show: Callable[[Plan], None],
@@ -45,11 +46,15 @@ def run(
     """Fix the command in `options.program`. `show` is given the plan before anything is changed."""
     context = load_context(options)
     title, words = context.snapshot.title, options.program
+    good_state = None if good is None else last_good.read_good(good, options)
     _confirm_start(context, install_options, budget, progress)
     evidence = Evidence(script=_inline_script(words), command=words, fail_on=tuple(fail_on))
 
     with planning.index_session(context, progress) as index_session:
-        found = find_repair(context, index_session, evidence, budget, progress)
+        if good_state:
+            found = last_good.find_last_good(context, index_session, evidence, budget, progress, good_state)
+        else:
+            found = find_repair(context, index_session, evidence, budget, progress)
         if isinstance(found, NoRepair):
             return Fixed(title, found, _nothing_to_keep(install_options.save and found.passes))
         show(found.plan)

@@ -10,7 +10,6 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -26,6 +25,7 @@ from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.proven import ProvenSet
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import files, toml
+from pinsmith.repair.last_good import fewest
 from pinsmith.session.options import Options
 
 _SET_HEADER = "# Written by `pinsmith profiles certify`, after the job passed. Do not edit it."
@@ -133,23 +133,20 @@ class _Runs:
             f"The job failed. Searching {counted(len(suspects), 'new release')} for the cause."
         )
         try:
-            count = bisect_left(range(len(suspects)), True, key=lambda count: self._fails(suspects[:count]))
+            if self._fails([]):
+                return ()
+            needed = tuple(fewest(suspects, self._fails))
         except (NoPlan, OperationFailed) as error:
             self.progress.tell(f"The search stopped: {error.message}")
             return ()
-        if count == 0:
-            return ()
-        passing, failing = (
-            self._installed[suspects[: count - 1]],
-            self._installed.get(suspects[:count], newest),
-        )
+        passing, failing = self._installed[()], self._installed.get(needed, newest)
         return tuple(
             f"{name}=={version}" for name, version in failing.items() if passing.get(name) != version
         )
 
-    def _fails(self, upgrades: tuple[str, ...]) -> bool:
+    def _fails(self, upgrades: list[str]) -> bool:
         try:
-            self.run(upgrades)
+            self.run(tuple(upgrades))
         except JobFailed:
             return True
         return False

@@ -40,7 +40,7 @@ def describe(built: Built, start: Start) -> ProvenSet:
     assert case.goal.profile
     installed, gpus = case.snapshot.packages, case.snapshot.hardware.gpus
     names = (case.closure | {pin.name for pin in built.plan.pins}) & installed.keys()
-    of_torch = _pinned_by_torch(case) & installed.keys()
+    of_torch = case.graph.pinned_by(TORCH) & installed.keys()
     from_indexes = [name for name in sorted(names - of_torch) if not installed[name].url]
     torch = {name: installed[name].version for name in sorted(of_torch)}
     stands_in_for = ""
@@ -58,15 +58,6 @@ def describe(built: Built, start: Start) -> ProvenSet:
         torch_stands_in_for=stands_in_for,
         fingerprint=_fingerprint(built),
     )
-
-
-def _pinned_by_torch(case: Case) -> set[str]:
-    """Name torch and the libraries that it pins. Another torch or build brings its own."""
-    names = {TORCH}
-    for dependency in case.graph.walk([(TORCH, "")]):
-        if dependency.requirer in names and any(clause.operator == "==" for clause in dependency.versions):
-            names.add(dependency.name)
-    return names
 
 
 def _labelled_torch(case: Case) -> str:
