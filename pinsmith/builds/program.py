@@ -47,6 +47,11 @@ def find_all(command: Sequence[str], python: str | None) -> list[tuple[Program, 
     return list(dict.fromkeys(found))
 
 
+def is_shell(command: Sequence[str]) -> bool:
+    """Return whether a command starts a shell, or a shell script."""
+    return _starts_shell(launches.read(command, Files.local("."), os.environ))
+
+
 def interpreter_of(command: Sequence[str]) -> str | None:
     """Return the word that tells which Python runs a command, such as `/venv/bin/python` or `torchrun`."""
     launch = launches.read(command, Files.local("."), os.environ)

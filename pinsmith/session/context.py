@@ -69,7 +69,26 @@ class Context:
             from pinsmith.project import project_check
 
             report = project_check.extend(self.case, report, self.project)
+        if "torch" in self.snapshot.packages or self.snapshot.choices.repairs:
+            report = self._with_install_lines(report)
         return replace(report, strict=self.options.strict)
+
+    def _with_install_lines(self, report: Report) -> Report:
+        """Most jobs have no shell script, and then nothing of this is imported."""
+        scripts, command = [], self.options.program
+        if self.project:
+            from pinsmith.requirements.kinds import NOTEBOOK, SHELL
+
+            scripts = [file for file in self.project.requirements_files if file.kind in (SHELL, NOTEBOOK)]
+        if command:
+            from pinsmith.builds.program import is_shell
+
+            command = command if is_shell(command) else ()
+        if not scripts and not command:
+            return report
+        from pinsmith.session import script_installs
+
+        return script_installs.extend(self.case, report, command, scripts)
 
 
 @may_be_slow("Reading the image and the project")

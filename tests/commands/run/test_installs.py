@@ -126,3 +126,34 @@ def test_require_binds_the_pip_that_the_script_starts(job, image):
     start_pip = "subprocess.run([sys.executable, '-m', 'pip', 'install', 'app'], check=True)"
     result = image.run(f"import pinsmith, subprocess, sys; pinsmith.require(no_rules=True); {start_pip}")
     assert (result.code, image.versions()["app"], image.versions()["torch"]) == (0, "1", TORCH)
+
+
+@pytest.mark.parametrize(
+    ("script", "severity"),
+    [
+        ("pip install app\npip install torchvision==0.26.0", "error"),
+        ("cd .\nuv pip install --no-deps 'torchaudio>=2.11'", "error"),
+        ("true\npip install torchvision==0.26.0 || true", "warning"),
+        ('if [ -n "$FULL" ]; then\npip install torchvision==0.26.0\nfi', "warning"),
+        ("pip install -U torch torchvision 'torchaudio>=2'", None),
+        ("pip install torch==2.11.0\npip install torchvision==0.26.0", None),
+        ("pip uninstall -y torch\npip install torchvision==0.26.0", None),
+        ("pip install --target other torchvision==0.26.0", None),
+        ("python -m venv other\n. other/bin/activate\npip install torchvision==0.26.0", None),
+    ],
+)
+def test_check_names_a_scripts_line_that_needs_another_torch(image, write, script, severity):
+    image.add("torch", TORCH)
+    write("pipeline.sh", script + "\n")
+    findings = image.pinsmith("check", "--json", "pipeline.sh").json["findings"]
+    found = [(each["severity"], each["line"]) for each in findings if each["id"] == "install-replaces-torch"]
+    assert found == ([(severity, 2)] if severity else [])
+
+
+def test_run_stops_for_such_a_line_before_anything_is_installed(job, image, write):
+    write("pipeline.sh", "pip install app\npip install torchvision==0.26.0\npython train.py\n")
+    write("train.py", "import app")
+    before = image.tree()
+    result = image.pinsmith("run", "--fix", "--", "bash", "pipeline.sh")
+    assert (result.code, image.tree()) == (125, before)
+    assert "write `torchvision==0.25.0` at pipeline.sh:2" in " ".join(result.err.split())
