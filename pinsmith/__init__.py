@@ -62,14 +62,19 @@ def require(
     It sets the profile's variables in this process. It raises `PinsmithError` if the image has errors, or
     if the job would use code that was imported before it changed on disk. With `install=True` it repairs
     the image first. With `fix=True` it starts this script again, under `pinsmith run --fix`.
+    In a notebook, `fix=True` repairs the image now, and again when a later cell dies of a version fight.
     """
     from pinsmith import _api
 
     _api.require(requirements, {"profile": profile, "install": install, **flags}, fix)
 
 
-def explain(error: BaseException | None = None, **flags: Any) -> None:
-    """Show the cause of an error, and the repair. Call it with no argument after a notebook's cell fails."""
+def explain(error: BaseException | None = None, *, fix: bool = False, **flags: Any) -> None:
+    """Show the cause of an error, and the repair. Call it with no argument after a notebook's cell fails.
+
+    With `fix=True` it proves the repair, makes it, and says whether the kernel needs a restart.
+    With `project="my.ipynb"` too, it repairs for that whole notebook at once.
+    """
     from pinsmith import _api
 
-    _api.explain(error, flags)
+    _api.explain(error, flags, fix)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
+import site
 import subprocess
 import sys
 import tempfile
@@ -13,6 +15,7 @@ from typing import Any, NoReturn
 
 from pinsmith.base import errors
 from pinsmith.base.process import own_python
+from pinsmith.observer.boot import _pinsmith_installs
 from pinsmith.output import settings
 
 _ERROR_BY_EXIT_CODE = {1: errors.Unfit, 2: errors.BadInput, 4: errors.NotRestored}
@@ -68,7 +71,7 @@ def run(line: Sequence[str], display: Display, is_prose: bool) -> tuple[int, str
     `is_prose` says that a person will read the result. In a notebook, commands are then written for a cell.
     """
     env = dict(os.environ)
-    if is_prose and notebook_shell():
+    if is_prose and ipython_shell():
         env[settings.NOTEBOOK] = "1"
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(
@@ -93,11 +96,42 @@ def run(line: Sequence[str], display: Display, is_prose: bool) -> tuple[int, str
         return child.returncode, output.read().decode(errors="replace")
 
 
-def notebook_shell() -> Any:
-    """Return IPython's shell if this process is a notebook's kernel, or else None."""
+def take_over(variables: Mapping[str, str | None]) -> None:
+    """Make this process part of the job that a child has just prepared."""
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    _see_new_packages()
+    install_hook().start()  # some programs call pip as a function
+
+
+def install_hook() -> Any:
+    """Return the module that binds the job's installs. Under `run`, Python has loaded it at its start."""
+    return sys.modules.get("_pinsmith_installs", _pinsmith_installs)
+
+
+def _see_new_packages() -> None:
+    """An install may have made the user's own site folder, which Python looks for only as it starts."""
+    importlib.invalidate_caches()
+    folder = site.getusersitepackages()
+    if not site.ENABLE_USER_SITE or folder in sys.path or not os.path.isdir(folder):
+        return
+    system = site.getsitepackages()
+    places = [number for number, path in enumerate(sys.path) if path in system]
+    sys.path.insert(min(places, default=len(sys.path)), folder)
+    site.addsitedir(folder)  # reads its .pth files
+
+
+def ipython_shell() -> Any:
+    """Return IPython's shell, in a notebook's kernel or at a terminal, or else None."""
     ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
-    return shell if hasattr(shell, "kernel") else None
+    return ipython.get_ipython() if ipython else None
+
+
+def _is_kernel() -> bool:
+    return hasattr(ipython_shell(), "kernel")
 
 
 class Display:
@@ -110,8 +144,9 @@ class Display:
 
     def add(self, text: str) -> None:
         """Show one or more whole lines."""
-        if not notebook_shell():
-            _print(text)
+        if not _is_kernel():
+            if not text.startswith(settings.STATUS):
+                _print(text)
             return
         if text.startswith(settings.STATUS):
             self._status = text.removeprefix(settings.STATUS).strip()

@@ -2,34 +2,22 @@
 
 from __future__ import annotations
 
-import importlib
 import os
-import site
 import sys
 import traceback
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
-from pinsmith._api import child, stale
-from pinsmith._api.child import Display, notebook_shell
+from pinsmith._api import child, notebook, stale
+from pinsmith._api.child import Display, ipython_shell
 from pinsmith.base import errors
 from pinsmith.base.text import listed, printable
-from pinsmith.observer.boot import _pinsmith_installs
 
 _SUPERVISED = "_PINSMITH_SUPERVISED"  # the `_signature` of the call that started the script again
+_OBSERVER = "PINSMITH_OBSERVER"  # `run --fix` sets it for its job
 _RESTART_KEYWORDS = ("save", "restart", "restart_within", "max_restarts", "max_time")  # only `run` takes them
-_PATH_KEYWORDS = (
-    "profile",
-    "requirement",
-    "constraint",
-    "rules",
-    "project",
-    "model",
-    "lock",
-    "wheelhouse",
-    "python",
-)
+_PATH_KEYWORDS = ("profile", "requirement", "constraint", "rules", "project", "model", "lock", "wheelhouse")
 
 
 def require(requirements: Sequence[str], flags: Mapping[str, Any], fix: bool) -> None:
@@ -37,30 +25,52 @@ def require(requirements: Sequence[str], flags: Mapping[str, Any], fix: bool) ->
     if isinstance(requirements, str):
         requirements = [requirements]
     if fix:
-        if _SUPERVISED not in os.environ and not notebook_shell():
+        is_observed = _SUPERVISED in os.environ or _OBSERVER in os.environ
+        if not is_observed and not ipython_shell():
             _run_again_under_pinsmith(requirements, flags)
-        if os.environ.get(_SUPERVISED) == _signature(requirements, flags):
+        if os.environ.get(_SUPERVISED) == _signature(requirements, flags) and not ipython_shell():
             return  # `run` has just passed this very gate
         flags = {key: value for key, value in flags.items() if key not in _RESTART_KEYWORDS}
         flags["install"] = True
     if flags["install"]:
         stale.note_loaded_code()
     display = Display()
-    answer = child.call("_require", requirements, flags, display)
-    if answer["errors"]:
+    if fix and ipython_shell():
+        flags, answer = _pass_gate_of_notebook(requirements, flags, display)
+    else:
+        answer = child.call("_require", requirements, flags, display)
+    if answer["errors"] and not (fix and answer["only_in_code"]):  # a notebook may never run that cell
         message = "\n".join(["this image will not do:", *answer["errors"]])
         hint = ""
         if answer["repairable"] and not flags["install"]:
             hint = "Pass install=True to repair it."
         raise errors.Unfit(printable(message), hint)
-    for name, value in answer["env"].items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-    _see_new_packages()
-    _keep_torch_in_this_process()
+    child.take_over(answer["env"])
+    if fix and ipython_shell():
+        notebook.CellWatch(flags).start()
     _refuse_stale_code(stale.find(answer["packages"], answer["removed"]), display)
+
+
+def _pass_gate_of_notebook(
+    requirements: Sequence[str], flags: Mapping[str, Any], display: Display
+) -> tuple[Mapping[str, Any], dict[str, Any]]:
+    """Repair for all the cells at once. Return the flags that passed, and the answer.
+
+    Their imports are not tried first: a cell may fetch a module, or never run. The cells are the test.
+    """
+    named = flags.get("project")
+    project = named or notebook.notebook_file()
+    if project:
+        whole = {"no_verify": True, **flags, "project": _from_here(project)}
+        try:
+            return {**flags, "project": whole["project"]}, child.call(
+                "_require", requirements, whole, display
+            )
+        except errors.PinsmithError as error:
+            if named or isinstance(error, errors.NotRestored):
+                raise
+            display.add(printable(f"Going on without the notebook's other cells: {error.message}") + "\n")
+    return flags, child.call("_require", requirements, flags, display)
 
 
 def _run_again_under_pinsmith(requirements: Sequence[str], flags: Mapping[str, Any]) -> NoReturn:
@@ -109,24 +119,6 @@ def _from_here(value: Any) -> Any:
     if isinstance(value, str | os.PathLike) and os.path.exists(value):
         return os.path.abspath(value)
     return value
-
-
-def _keep_torch_in_this_process() -> None:
-    """Its children get the hook through their variables. Some programs also call pip as a function."""
-    if "_pinsmith_installs" not in sys.modules:
-        _pinsmith_installs.start()
-
-
-def _see_new_packages() -> None:
-    """An install may have made the user's own site folder, which Python looks for only as it starts."""
-    importlib.invalidate_caches()
-    folder = site.getusersitepackages()
-    if not site.ENABLE_USER_SITE or folder in sys.path or not os.path.isdir(folder):
-        return
-    system = site.getsitepackages()
-    places = [number for number, path in enumerate(sys.path) if path in system]
-    sys.path.insert(min(places, default=len(sys.path)), folder)
-    site.addsitedir(folder)  # reads its .pth files
 
 
 def _refuse_stale_code(found: stale.Stale, display: Display) -> None:

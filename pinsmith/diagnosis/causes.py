@@ -69,10 +69,14 @@ def explain(
 
 
 def explain_failure(
-    failure: Failure | None, log: str, module_index: ModuleIndex, report: Report
+    failure: Failure | None,
+    log: str,
+    module_index: ModuleIndex,
+    report: Report,
+    look_up: _LookUp | None = None,
 ) -> Explanation:
     """Explain the failure that ended a job. `log` is what the job printed, as far as that is known."""
-    return _of_job([failure] if failure else [], tracebacks.plain(log), module_index, report, None)
+    return _of_job([failure] if failure else [], tracebacks.plain(log), module_index, report, look_up)
 
 
 def _with_failed_install(of_job: Explanation | None, stops: list[Stop]) -> Explanation:

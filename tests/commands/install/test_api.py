@@ -72,10 +72,10 @@ def test_a_user_site_that_the_install_made_is_used_at_once(tmp_path, index):
     image.add("app", "1")
     script = (
         "import os, site\n"
-        "from pinsmith._api import gate\n"
+        "from pinsmith._api import child\n"
         "os.makedirs(site.getusersitepackages())\n"
         "open(site.getusersitepackages() + '/app.py', 'w').write('__version__ = 2')\n"
-        "gate._see_new_packages()\n"
+        "child._see_new_packages()\n"
         "import app; print(app.__version__)"
     )
     copy_pinsmith(image.site)

@@ -1,12 +1,15 @@
 """The Python API in a real Jupyter kernel."""
 
+import json
 import re
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import pytest
 from jupyter_client import KernelManager
 
+from tests.support.images import run
 from tests.support.recipes import SHOW, documented
 
 
@@ -87,3 +90,68 @@ def test_one_call_explains_a_failed_cell_and_its_offer_repairs_it(image, index, 
         offer = re.search(r"run: (pinsmith\.require\(.*)", explanation)[1]
         assert "Restart the kernel" in execute(offer).error  # the failed import has loaded base
     assert image.run("import asker").code == 0
+
+
+FIRST_CELL = "import pinsmith; pinsmith.require(fix=True)"
+
+
+@pytest.fixture
+def two_old_calls(image, index, home_of_pinsmith):
+    """Release 2 of each library has dropped its function `old`."""
+    for name in ("first", "second"):
+        image.add(name, "2", files={f"{name}.py": "def new(): return 2"})
+        index.add(name, "1", date="2025-01-01", files={f"{name}.py": "def old(): return 1"})
+        index.add(name, "2", files={f"{name}.py": "def new(): return 2"})
+    return ["import first, second", "first.old()", "second.old()"]
+
+
+def save_notebook(write, cells):
+    rows = [{"cell_type": "code", "source": source, "metadata": {}, "outputs": []} for source in cells]
+    return write("old.ipynb", json.dumps({"cells": rows, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}))
+
+
+def test_a_later_cell_is_repaired_and_told_what_to_do(image, index, two_old_calls):
+    index.add("tiktoken", "1")
+    with kernel(image) as execute:
+        assert execute(FIRST_CELL).is_ok and execute(FIRST_CELL).is_ok
+        assert not execute("1 / 0").outputs and not execute("{}['key']").outputs
+
+        missing = execute("%%capture\nimport tiktoken")
+        assert "".join(missing.outputs).count("Run the cell again") == 1
+        assert execute("import tiktoken").is_ok
+
+        execute("import first, second")
+        both = execute("first.old()\nsecond.old()")
+        assert not both.is_ok and "Restart the kernel" in both.outputs[-1]
+    assert image.versions().items() >= {"first": "1", "second": "1"}.items()
+
+
+def test_a_notebook_that_the_server_names_is_repaired_before_it_fails(
+    image, two_old_calls, write, monkeypatch
+):
+    cells = [FIRST_CELL, *two_old_calls]
+    monkeypatch.setenv("JPY_SESSION_NAME", str(save_notebook(write, [*cells, "import my_typing_mistake"])))
+    with kernel(image) as execute:
+        for result in map(execute, cells):
+            assert result.is_ok, (result.outputs, result.error)
+
+
+def test_explain_repairs_a_whole_notebook_and_never_blames_the_shell(image, two_old_calls, write):
+    save_notebook(write, two_old_calls)
+    with kernel(image) as execute:
+        execute("import pinsmith; pinsmith.require('no-such-profile')")
+        assert "pinsmith's own" in execute("pinsmith.explain()").outputs[0]
+        execute("import first")
+        execute("first.old()")
+        (explanation,) = execute("pinsmith.explain()").outputs
+        assert "first" in explanation and "ipython" not in explanation.lower()
+        (repaired,) = execute("pinsmith.explain(fix=True, project='old.ipynb')").outputs
+    assert "Restart the kernel" in repaired and image.versions()["second"] == "1"
+
+
+def test_fix_works_in_ipython_at_a_terminal(image, two_old_calls):
+    outer = next(path for path in sys.path if path.endswith("site-packages"))
+    launch = f"import sys; sys.path.append({outer!r}); import IPython; IPython.start_ipython()"
+    lines = [FIRST_CELL, "from first import old", "exit"]
+    result = run(image.python, "-c", launch, "--simple-prompt", input="\n".join(lines) + "\n")
+    assert "Restart the kernel" in result.err and image.versions()["first"] == "1"
