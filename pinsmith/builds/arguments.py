@@ -5,11 +5,12 @@ from __future__ import annotations
 import configparser
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import is_true
-from pinsmith.builds.files import File, Files, State
+from pinsmith.builds.files import Content, Files, FileState
 from pinsmith.knowledge import toml
 from pinsmith.requirements import pip_format
 from pinsmith.requirements.place import Place
@@ -135,19 +136,19 @@ def of_uv(files: Files, variables: Mapping[str, str], place: Place, is_pip: bool
     found += [files.look(name) for name in ("pyproject.toml", "uv.toml")]
     arguments = []
     for file in found:
-        if file.state in (State.KNOWN, State.CHANGED):
+        if file.state in (FileState.KNOWN, FileState.CHANGED):
             arguments += _in_uv_file(file, place, is_pip)
     return arguments + _as_arguments(_in_variables(variables, "UV_"), place)
 
 
 def _settings_files(
     files: Files, variables: Mapping[str, str], patterns: Iterable[str], named: str
-) -> Iterator[File]:
+) -> Iterator[Content]:
     """Yield those that a command has put there. This machine's own settings are read elsewhere."""
     for home in dict.fromkeys(["/root", variables.get("HOME", "/root")]):
         for pattern in patterns:
             file = files.look(pattern.replace("{home}", home))
-            if file.state is State.CHANGED or file.rows or (file.here and files.is_image):
+            if file.state is FileState.CHANGED or file.rows or (file.here and files.is_image):
                 yield file
     if named and named != "/dev/null":
         yield files.look(named)
@@ -161,7 +162,7 @@ def _in_variables(variables: Mapping[str, str], prefix: str) -> dict[str, str]:
     return settings
 
 
-def _in_pip_file(file: File) -> dict[str, str]:
+def _in_pip_file(file: Content) -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
     try:
         parser.read_string(file.text() if file.is_readable else UNKNOWN)
@@ -184,27 +185,33 @@ def _as_arguments(settings: Mapping[str, str], place: Place) -> list[Argument]:
     return arguments
 
 
-def _in_uv_file(file: File, place: Place, is_pip: bool) -> list[Argument]:
-    try:
-        root = toml.Table(toml.parse(file.text() if file.is_readable else UNKNOWN, "it"), "it")
-        table = root.table("tool").table("uv") if root.data.keys() & {"project", "tool"} else root
-        settings = table.data | (table.table("pip").data if is_pip else {})
-        indexes = [
-            (row.flag("default"), row.text("url"), row.flag("explicit")) for row in table.rows("index")
-        ]
-    except BadInput:
-        return [Argument(UNKNOWN_SETTINGS, Word("", place))]
+def _in_uv_file(file: Content, place: Place, is_pip: bool) -> list[Argument]:
+    """Return the settings of a uv.toml or a pyproject.toml."""
+    settings = [(UNKNOWN_SETTINGS, "")]
+    if file.is_readable:
+        with suppress(BadInput):
+            settings = _uv_settings(toml.Table(toml.parse(file.text(), "it"), "it"), is_pip)
+    if file.here:
+        place = file.place_of(0)
+    return [Argument(option, Word(value, place)) for option, value in settings]
 
-    place = file.place_of(0) if file.here else place
-    arguments = []
-    for is_default, url, is_explicit in indexes:
-        arguments.append(Argument("index-url" if is_default else "extra-index-url", Word(url, place)))
-        if is_explicit:  # it serves only some packages, so it must not hide the others
-            arguments.append(Argument("index-strategy", Word("unsafe-best-match", place)))
-    for option, value in settings.items():
-        for item in value if isinstance(value, list) else [value]:
-            if isinstance(item, str):
-                arguments.append(Argument(option, Word(item, place)))
-            elif item is True and option not in _WITH_VALUE:
-                arguments.append(Argument(option, Word("", place)))
-    return arguments
+
+def _uv_settings(table: toml.Table, is_pip: bool) -> list[tuple[str, str]]:
+    if table.data.keys() & {"project", "tool"}:
+        table = table.table("tool").table("uv")
+    settings = []
+    for row in table.rows("index"):
+        settings.append(("index-url" if row.flag("default") else "extra-index-url", row.text("url")))
+        if row.flag("explicit"):  # it serves only some packages, so it must not hide the others
+            settings.append(("index-strategy", "unsafe-best-match"))
+    values = dict(table.data)
+    if is_pip:
+        values |= table.table("pip").data
+    for option, value in values.items():
+        if value is True and option not in _WITH_VALUE:
+            settings.append((option, ""))
+        elif isinstance(value, str):
+            settings.append((option, value))
+        elif isinstance(value, list):
+            settings += [(option, item) for item in value if isinstance(item, str)]
+    return settings

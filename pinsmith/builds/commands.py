@@ -19,8 +19,8 @@ from pinsmith.base.credentials import shortened
 from pinsmith.base.text import read_text
 from pinsmith.builds import faults, file_commands, installers, projects, tables
 from pinsmith.builds import launch as launches
-from pinsmith.builds.files import File, Files, State
-from pinsmith.builds.installers import Invocation
+from pinsmith.builds.files import Content, Files, FileState
+from pinsmith.builds.installers import Execution
 from pinsmith.builds.launch import SHELLS
 from pinsmith.builds.machine import SYSTEM, Machine, activate
 from pinsmith.builds.model import Started, Unknown
@@ -63,28 +63,30 @@ class Shell:
             self._run(call)
         files.folder = folder
 
-    def _behind_launchers(self, command: ShellCommand) -> Invocation:
+    def _behind_launchers(self, command: ShellCommand) -> Execution:
         launch = launches.read(command.texts, self.machine.files, self.variables)
         # What is left is the end of the command, unless a launcher has added to it.
         written = {word.text: word for word in command.words}
         words = [written.get(text, Word(text, command.place)) for text in launch.words]
         inner = replace(command, words=tuple(words) or (Word("", command.place),))
-        return Invocation(self.machine, inner, launch, self.variables | launch.variables)
+        return Execution(self.machine, inner, launch, self.variables | launch.variables)
 
-    def _run(self, call: Invocation) -> None:
+    def _run(self, call: Execution) -> None:
         if call.launch.is_unreadable:
             self._lose_track(call, "a command that cannot be read")
             return
         if call.launch.uv_run:
-            projects.before_uv_run(call)
+            projects.before_uv_run(call.launch.uv_run, call)
         if installers.run(call) or projects.run(call):
             return
         if call.launch.interpreter:
             self._run_python(call)
         elif call.name in ("cd", "pushd", "popd"):
             self._change_folder(call)
-        elif call.name in (*SHELLS, *_SOURCE):
-            self._run_shell(call)
+        elif call.name in SHELLS:
+            self._child(call)._run_shell(call)
+        elif call.name in _SOURCE:
+            self._source(call)
         elif call.name in tables.commands().condas:
             self._run_conda(call)
         elif call.name == "deactivate":
@@ -92,18 +94,19 @@ class Shell:
         elif not file_commands.run(call.command, self.machine):
             self._run_other(call)
 
-    def _lose_track(self, call: Invocation, what: str, is_install: bool = False) -> None:
+    def _lose_track(self, call: Execution, what: str, is_install: bool = False) -> None:
         self.machine.lose_track(call.place, what, is_install)
         file_commands.change_named(call.command.texts[1:], self.machine.files)
 
-    def _run_other(self, call: Invocation) -> None:
+    def _run_other(self, call: Execution) -> None:
         command, machine = call.command, self.machine
         if not command.program or command.texts[-1] in ("]]", "]"):  # the rest of a test, after its `&&`
             return
         if self.is_start and call.name in machine.own_programs:
-            self._record(Program(script=machine.own_programs[call.name]), call)
+            script = machine.own_programs[call.name]
+            self._record(Program(script=script), call, script)
         elif call.name.endswith(".sh") or machine.files.look(command.program).rows:
-            self._run_script(command.program, command.texts[1:], call)
+            self._child(call)._run_script(command.program, command.texts[1:], call)
         elif call.name == "make" and machine.files.look("Makefile").is_readable and len(command.words) < 3:
             self._run_unread_program(machine.files.look("Makefile").text(), call)
         elif not installers.run_behind_unknown(call):
@@ -112,7 +115,7 @@ class Shell:
 
     # The shell's own state
 
-    def _change_folder(self, call: Invocation) -> None:
+    def _change_folder(self, call: Execution) -> None:
         variables = self.variables
         targets = [text for text in call.command.texts[1:] if text == "-" or not text.startswith("-")]
         target = targets[-1] if targets else variables.get("HOME", UNKNOWN)
@@ -126,7 +129,7 @@ class Shell:
         variables["OLDPWD"] = variables["PWD"]
         variables["PWD"] = folder if len(folder) <= LONGEST_VALUE else UNKNOWN
 
-    def _run_conda(self, call: Invocation) -> None:
+    def _run_conda(self, call: Execution) -> None:
         texts = call.command.texts
         if texts[1:2] == ["activate"]:
             activate(installers.conda_environment(self.machine, call.last_operand(2)), self.variables)
@@ -142,27 +145,34 @@ class Shell:
 
     # Shell scripts
 
-    def _run_shell(self, call: Invocation) -> None:
-        command = call.command
-        switches, operands = _shell_arguments(command.words[1:])
-        if call.name in _SOURCE and operands and posixpath.basename(operands[0].text) == "activate":
-            self._activate([word.text for word in operands])
-            return
-        inner = Shell(self.machine, dict(call.variables, PWD=self.machine.files.folder), self.is_start)
+    def _child(self, call: Execution) -> Shell:
+        """Return the shell that a command starts. What it sets is lost afterwards."""
+        child = Shell(self.machine, dict(call.variables, PWD=self.machine.files.folder), self.is_start)
         if call.launch.manager:
-            activate(call.environment("python"), inner.variables)
+            activate(call.environment("python"), child.variables)
+        return child
+
+    def _run_shell(self, call: Execution) -> None:
+        switches, operands = _shell_arguments(call.command.words[1:])
+        texts, given = [word.text for word in operands], call.command.input
         if set(switches) & {"l", "i"}:
-            inner.log_in(call.place)
-        if "c" in switches and operands:
-            shell.set_arguments(inner.variables, [word.text for word in operands[2:]])
-            inner._run_nested(operands[0].text, shell.rows_at(operands[0].place), call)
-        elif operands and "s" not in switches:
-            runner = self if call.name in _SOURCE else inner
-            runner._run_script(operands[0].text, [word.text for word in operands[1:]], call)
-        elif command.input and command.input.text != UNKNOWN:
-            inner._run_nested(command.input.text, shell.rows_from(command.input.place), call)
-        elif command.input:
-            self._run_unread_script(" ".join(word.text for word in command.piped_from), call)
+            self.log_in(call.place)
+        if texts and "c" in switches:
+            shell.set_arguments(self.variables, texts[2:])
+            self._run_nested(texts[0], shell.rows_at(operands[0].place), call)
+        elif texts and "s" not in switches:
+            self._run_script(texts[0], texts[1:], call)
+        elif given and given.text != UNKNOWN:
+            self._run_nested(given.text, shell.rows_from(given.place), call)
+        elif given:
+            self._run_unread_script(call.command.piped_text, call)
+
+    def _source(self, call: Execution) -> None:
+        path, *arguments = call.command.texts[1:] or [UNKNOWN]
+        if posixpath.basename(path) == "activate":
+            self._activate([path, *arguments])
+        else:
+            self._run_script(path, arguments, call)
 
     def _activate(self, texts: list[str]) -> None:
         """`source activate NAME` is conda's."""
@@ -178,37 +188,34 @@ class Shell:
         for pattern in _LOGIN_FILES:
             path = pattern.format(home=self.variables.get("HOME", "/root"))
             file = self.machine.files.look(path)
-            if self.machine.files.is_image and file.state in (State.KNOWN, State.CHANGED):
+            if self.machine.files.is_image and file.state in (FileState.KNOWN, FileState.CHANGED):
                 self.run([ShellCommand((Word("source", place), Word(path, place)))])
 
-    def _run_script(self, path: str, arguments: list[str], call: Invocation) -> None:
+    def _run_script(self, path: str, arguments: list[str], call: Execution) -> None:
         files = self.machine.files
         file = files.look_for_input(path)
         if not file.is_readable:
-            if self.is_start and file.state is State.MISSING:
+            if self.is_start and file.state is FileState.MISSING:
                 self._report_missing(path, call.place)
-            self._run_unread_script("" if file.state is State.CHANGED else path, call)
+            self._run_unread_script("" if file.state is FileState.CHANGED else path, call)
             return
-        runner = self
-        if call.name not in (*SHELLS, *_SOURCE):
-            runner = Shell(self.machine, dict(call.variables, PWD=files.folder), self.is_start)
         if call.name not in _SOURCE:
-            runner.variables["0"] = files.absolute(path)
-            shell.set_arguments(runner.variables, arguments)
-        runner.variables["BASH_SOURCE"] = files.absolute(path)
+            self.variables["0"] = files.absolute(path)
+            shell.set_arguments(self.variables, arguments)
+        self.variables["BASH_SOURCE"] = files.absolute(path)
         self.machine.read.add(file.here)
-        runner._run_nested(file.text(), file.place_of, call)
+        self._run_nested(file.text(), file.place_of, call)
 
-    def _run_unread_script(self, source: str, call: Invocation) -> None:
+    def _run_unread_script(self, source: str, call: Execution) -> None:
         """`source` is its path, or the command that fetches it."""
         if re.search(tables.commands().harmless_scripts, source):
             self.machine.files.may_add(self.variables.get("HOME", "/root"))
-        elif call.name in _SOURCE and self.machine.files.look(source).state is State.MISSING:
+        elif call.name in _SOURCE and self.machine.files.look(source).state is FileState.MISSING:
             return
         else:
             self._lose_track(call, "a shell script that is not among the project's files", is_install=True)
 
-    def _run_nested(self, text: str, place_of: Callable[[int], Place], call: Invocation) -> None:
+    def _run_nested(self, text: str, place_of: Callable[[int], Place], call: Execution) -> None:
         self.machine.scripts_run += 1
         if self.machine.scripts_run > MOST_SCRIPTS:
             self._lose_track(call, f"more than {MOST_SCRIPTS} shell scripts", is_install=True)
@@ -220,7 +227,7 @@ class Shell:
 
     # Python programs
 
-    def _run_python(self, call: Invocation) -> None:
+    def _run_python(self, call: Execution) -> None:
         launch, files = call.launch, self.machine.files
         call.require_program(launch.interpreter)
         given = call.command.input
@@ -232,24 +239,24 @@ class Shell:
         elif launch.script or launch.module or launch.code:
             self._run_during_build(program, call)
 
-    def _run_during_build(self, program: Program | None, call: Invocation) -> None:
+    def _run_during_build(self, program: Program | None, call: Execution) -> None:
         machine, launch = self.machine, call.launch
         if launch.module and file_commands.run(call.command, machine):
             return
         path = program and (program.script or _file_of(launch.module, machine.files))
         if call.command.piped_from and launch.code == UNKNOWN:
-            self._run_unread_script(" ".join(word.text for word in call.command.piped_from), call)
+            self._run_unread_script(call.command.piped_text, call)
         else:
             self._run_unread_program(read_text(path) if path else launch.code, call)
 
-    def _run_unread_program(self, text: str, call: Invocation) -> None:
+    def _run_unread_program(self, text: str, call: Execution) -> None:
         """Such a program most often downloads a model, or compiles. Its text tells whether it may do more."""
         if text in ("", UNKNOWN) or _MAY_INSTALL.search(text):
             self._lose_track(call, f"{_shown(call.name or 'python')}, which is not run")
         self.machine.files.may_add("/")
         file_commands.change_mentioned(f"{text} {call.command.text}", self.machine.files)
 
-    def _start(self, program: Program | None, call: Invocation) -> None:
+    def _start(self, program: Program | None, call: Execution) -> None:
         launch, start, files = call.launch, self.machine.start, self.machine.files
         if program is None and launch.script:
             program = self._not_in_image(launch.script, call)
@@ -261,29 +268,30 @@ class Shell:
         elif launch.libraries and not call.command.conditional:
             start.environment = call.environment(launch.interpreter)
 
-    def _record(self, program: Program, call: Invocation, script: str = "") -> None:
-        machine, start, launch = self.machine, self.machine.start, call.launch
-        script = script or program.script
-        prefix = call.environment(launch.interpreter or call.command.program)
-        activated = prefix if prefix != SYSTEM and "/" not in launch.interpreter else ""
-        interpreter = machine.files.absolute(launch.interpreter) if "/" in launch.interpreter else ""
-        is_certain = not call.command.conditional
+    def _record(self, program: Program, call: Execution, script: str) -> None:
+        """Add a program to what is started. `script` is its file, if the project has that."""
+        machine, start, module = self.machine, self.machine.start, call.launch.module
+        interpreter = call.launch.interpreter
+        prefix = activated = call.environment(interpreter or call.command.program)
+        if "/" in interpreter:
+            interpreter, activated = machine.files.absolute(interpreter), ""
         start.programs.append(
-            Started(program, call.place, is_certain, interpreter or launch.interpreter, activated)
+            Started(program, call.place, not call.command.conditional, interpreter, activated)
         )
-        if not is_certain:
+        if call.command.conditional:
             return
+
         if start.environment not in (None, prefix):  # the job is what runs in the last environment
             start.scripts.clear()
         start.environment = prefix
         if script:
             start.scripts.append(script)
-        elif launch.module and machine.files.look(launch.module.partition(".")[0]).state is State.MISSING:
-            start.imports.append((launch.module, call.place))
+        elif module and machine.files.look(module.partition(".")[0]).state is FileState.MISSING:
+            start.imports.append((module, call.place))
         self._doubt_modules(call, prefix)
         machine.settled = dict(machine.environments)
 
-    def _doubt_modules(self, call: Invocation, prefix: str) -> None:
+    def _doubt_modules(self, call: Execution, prefix: str) -> None:
         """Note what may give the program packages that its environment does not show."""
         files = self.machine.files
         folders = [
@@ -292,23 +300,23 @@ class Shell:
         what = ""
         if call.variables.get("VIRTUAL_ENV") == UNKNOWN:
             what = "an environment that is activated only under a condition"
-        elif any(files.look(folder).state in (State.POSSIBLE, State.CHANGED) for folder in folders):
+        elif any(files.look(folder).state in (FileState.POSSIBLE, FileState.CHANGED) for folder in folders):
             what = "what PYTHONPATH leads to"
         if what:
             self.machine.add_unknown(Unknown(call.place, what, frozenset()), [prefix])
 
-    def _not_in_image(self, path: str, call: Invocation) -> Program | None:
+    def _not_in_image(self, path: str, call: Execution) -> Program | None:
         """A script that was not copied may be mounted when the container starts, if the project has it."""
         files = self.machine.files
         state = files.look(path).state
-        if state is State.CHANGED:
+        if state is FileState.CHANGED:
             self.machine.outcomes.append(
                 faults.skipped(call.place, f"{_shown(path)}, which the build changes")
             )
             return None
-        if state is State.MISSING and not call.command.conditional:
+        if state is FileState.MISSING and not call.command.conditional:
             self._report_missing(path, call.place)
-        here = _in_project(path, files) if state is State.MISSING else files.look_for_input(path).here
+        here = _in_project(path, files) if state is FileState.MISSING else files.look_for_input(path).here
         return Program(script=here, libraries=call.launch.libraries) if here else None
 
     def _report_missing(self, path: str, place: Place) -> None:
@@ -337,7 +345,7 @@ def _shell_arguments(words: Iterable[Word]) -> tuple[str, list[Word]]:
 
 def _in_project(path: str, files: Files) -> str:
     project = Files.local(files.context)
-    candidates: list[File] = [project.look(path.lstrip("/")), project.look(posixpath.basename(path))]
+    candidates: list[Content] = [project.look(path.lstrip("/")), project.look(posixpath.basename(path))]
     return next((file.here for file in candidates if file.is_readable), "")
 
 

@@ -15,10 +15,10 @@ from pinsmith.builds import dockerfile, faults, file_commands, installers, table
 from pinsmith.builds import launch as launches
 from pinsmith.builds.commands import Shell
 from pinsmith.builds.dockerfile import Instruction
-from pinsmith.builds.files import File, Files, State, dockerignore_of, is_within
+from pinsmith.builds.files import Content, Files, FileState, dockerignore_of, is_within
 from pinsmith.builds.machine import SYSTEM, Environment, Machine, activate
 from pinsmith.builds.model import PYTHON_TOOLS, Base, Build, Unknown
-from pinsmith.requirements import kinds, shell
+from pinsmith.requirements import kinds, shell, shell_words
 from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Word
 from pinsmith.requirements.shell_words import UNKNOWN
@@ -27,13 +27,14 @@ MOST_STAGES = 50
 MOST_INSTRUCTIONS = 2000
 _HOLDS_PYTHON = ("/", "/usr", "/usr/local", "/opt", "/opt/conda")
 _HOLDS_PACKAGES = re.compile(r"/usr(/local)?/lib.*|.*(-packages|\.local|conda|env|/install|/deps|/packages)")
+_MOUNT_KEYS = {"src": "source", "dst": "target", "destination": "target"}
 _ARCHIVE = re.compile(r".*://.*|git@.*|.*\.(tar|tgz|gz|xz|bz2)")
 _VARIABLE_NAME = re.compile(r"\$\{?(\w+)")
 _SET_BY_IMAGES = re.compile(r"PATH|LANG|(LD|PYTHON|CUDA|NV|NCCL|PYTORCH|LIBRARY).*")
 
 
 @dataclass
-class Stage:
+class DockerStage:
     """One FROM, and what follows it."""
 
     machine: Machine
@@ -44,9 +45,9 @@ class Stage:
     arguments: dict[str, str] = field(default_factory=dict)
     start: dict[str, Instruction] = field(default_factory=dict)  # its ENTRYPOINT and its CMD
     on_build: list[Instruction] = field(default_factory=list)
-    needs: list[Stage] = field(default_factory=list, compare=False)  # the stages that it copies from
+    needs: list[DockerStage] = field(default_factory=list, compare=False)  # the stages that it copies from
 
-    def child(self) -> Stage:
+    def child(self) -> DockerStage:
         """Return a stage that starts from this one."""
         return replace(
             self,
@@ -96,8 +97,8 @@ class Reader:
         self._path, self._context, self._given, self._base = path, context, arguments, base
         self._is_lenient = is_lenient
         self._global_arguments: dict[str, str] = {}
-        self._stages: list[Stage] = []
-        self._by_name: dict[str, Stage] = {}
+        self._stages: list[DockerStage] = []
+        self._by_name: dict[str, DockerStage] = {}
         self._own_cmd: Instruction | None = None  # the CMD that the current stage itself has set
 
     def builds(self, target: str = "") -> list[Build]:
@@ -118,7 +119,7 @@ class Reader:
             builds[0].start.folder = self._context
         return builds
 
-    def read(self, target: str = "") -> Stage:
+    def read(self, target: str = "") -> DockerStage:
         """Follow every instruction, and return the stage that is built."""
         instructions = list(dockerfile.instructions(kinds.read(self._path), self._path))
         if len(instructions) > MOST_INSTRUCTIONS:
@@ -156,7 +157,7 @@ class Reader:
         for trigger in parent.on_build if parent else ():
             self._follow(trigger, stage)
 
-    def _first_stage(self, image: str, place: Place) -> Stage:
+    def _first_stage(self, image: str, place: Place) -> DockerStage:
         base = tables.base_of(UNKNOWN if UNKNOWN in image else image)
         base = replace(base, title=shortened(image.partition("@")[0].replace(UNKNOWN, "..."), 100))
         files = Files(self._context, base.folder, ignored=dockerignore_of(self._path, self._context))
@@ -165,7 +166,7 @@ class Reader:
         if self._base:
             stated = replace(self._base, pythons=self._base.pythons or base.pythons, is_image=True)
             base = replace(stated, lacks=base.lacks - PYTHON_TOOLS)
-        return Stage(Machine.on(base, files), place, dict(base.env))
+        return DockerStage(Machine.on(base, files), place, dict(base.env))
 
     def _declare(self, instruction: Instruction, variables: Mapping[str, str], into: dict[str, str]) -> None:
         for name, default in instruction.assignments(variables).items():
@@ -175,7 +176,7 @@ class Reader:
             if value is not None:
                 into[name] = value
 
-    def _follow(self, instruction: Instruction, stage: Stage) -> None:
+    def _follow(self, instruction: Instruction, stage: DockerStage) -> None:
         keyword, files = instruction.keyword, stage.machine.files
         variables = stage.variables_for(instruction)
         if keyword == "ARG":
@@ -199,12 +200,12 @@ class Reader:
             if self._own_cmd:
                 stage.start["CMD"] = self._own_cmd
 
-    def _run(self, instruction: Instruction, stage: Stage) -> None:
+    def _run(self, instruction: Instruction, stage: DockerStage) -> None:
         files, variables = stage.machine.files, dict(stage.arguments)
         count = len(files.entries)
         for flag in instruction.flags:
             if flag.startswith("--mount="):
-                text = "".join(instruction._replace(body=flag).words(stage.variables_for(instruction)))
+                text = shell_words.filled_in(flag, stage.variables_for(instruction)).replace('"', "")
                 self._mount(text.removeprefix("--mount="), stage, variables)
         mounts = files.entries[count:]
         script = instruction.script()
@@ -212,41 +213,44 @@ class Reader:
         if files.entries[count : count + len(mounts)] == mounts:
             del files.entries[count : count + len(mounts)]
 
-    def _mount(self, text: str, stage: Stage, variables: dict[str, str]) -> None:
+    def _mount(self, text: str, stage: DockerStage, variables: dict[str, str]) -> None:
         """Add what a mount shows to one RUN."""
         files = stage.machine.files
-        mount = dict(part.partition("=")[::2] for part in text.split(","))
-        kind, source = mount.get("type", "bind"), mount.get("source") or mount.get("src") or "."
-        target = mount.get("target") or mount.get("dst") or mount.get("destination")
-        other = self._by_name.get(mount.get("from", "").lower())
-        if kind == "secret":
-            files.change(target or "/run/secrets")
+        mount = {"type": "bind", "source": "."}
+        for part in text.split(","):
+            key, _, value = part.partition("=")
+            mount[_MOUNT_KEYS.get(key, key)] = value
+        if mount["type"] == "secret":
+            files.change(mount.get("target", "/run/secrets"))
             variables[mount.get("env", "")] = UNKNOWN
-        elif kind == "bind" and other:
-            _copy_files(other.machine.files, source, target or ".", files)
-        elif kind != "bind" or "from" in mount or not files.add_from_project(source, target or "."):
-            files.may_add(target or ".")
+            return
 
-    def _copy(self, instruction: Instruction, stage: Stage) -> None:
-        machine, variables = stage.machine, stage.variables_for(instruction)
+        source, target = mount["source"], mount.get("target", ".")
+        other = self._by_name.get(mount.get("from", "").lower())
+        if other:
+            _copy_files(other.machine.files, source, target, files)
+        elif mount["type"] != "bind" or "from" in mount or not files.add_from_project(source, target):
+            files.may_add(target)
+
+    def _copy(self, instruction: Instruction, stage: DockerStage) -> None:
+        files, variables = stage.machine.files, stage.variables_for(instruction)
         *sources, target = instruction.words(variables) or ["."]
-        origin = "".join(instruction._replace(body=instruction.flag("from")).words(self._global_arguments))
+        origin = shell_words.filled_in(instruction.flag("from"), self._global_arguments)
         heredocs = instruction.heredocs(variables)
         if len(heredocs) == 1 and not target.endswith(("/", ".")):
-            machine.files.write(target, file_commands.rows_of(heredocs[0]))
-        elif heredocs or any(flag.startswith(("--parents", "--exclude")) for flag in instruction.flags):
-            machine.files.may_add(target)
-            sources = [] if "--parents" in instruction.flags else sources
+            files.write(target, file_commands.rows_of(heredocs[0]))
+        elif heredocs:
+            files.may_add(target)
+        if "--parents" in instruction.flags:
+            files.may_add(target)
+            return
         for source in sources:
             if origin:
                 self._copy_from(origin, source, target, stage, instruction.place)
-            elif UNKNOWN in source or (instruction.keyword == "ADD" and _ARCHIVE.fullmatch(source)):
-                machine.files.may_add(target)
-            elif not machine.files.add_from_project(source, target) and not re.search(r"[*?[]", source):
-                _report_not_copied(source, instruction.place, machine)
-                machine.files.may_add(target)
+            else:
+                _copy_from_project(source, target, instruction, stage.machine)
 
-    def _copy_from(self, origin: str, source: str, target: str, stage: Stage, place: Place) -> None:
+    def _copy_from(self, origin: str, source: str, target: str, stage: DockerStage, place: Place) -> None:
         machine, other = stage.machine, self._by_name.get(origin.lower())
         source = posixpath.normpath("/" + source.lstrip("/"))
         if other is None or other is stage:
@@ -264,6 +268,17 @@ def _home_of(user: str) -> str:
     if user in ("root", "0"):
         return "/root"
     return UNKNOWN if user.isdigit() or UNKNOWN in user else f"/home/{user}"
+
+
+def _copy_from_project(source: str, target: str, instruction: Instruction, machine: Machine) -> None:
+    is_unpacked = instruction.keyword == "ADD" and _ARCHIVE.fullmatch(source)
+    if is_unpacked or UNKNOWN in source:
+        machine.files.may_add(target)
+        return
+    is_pattern = re.search(r"[*?[]", source)  # it may match nothing
+    if not machine.files.add_from_project(source, target) and not is_pattern:
+        _report_not_copied(source, instruction.place, machine)
+        machine.files.may_add(target)
 
 
 def _report_not_copied(source: str, place: Place, machine: Machine) -> None:
@@ -285,8 +300,8 @@ def _copy_files(other: Files, source: str, target: str, files: Files) -> None:
     file = other.look(source)
     if file.is_readable:
         files.put(file, posixpath.basename(source), target)
-    elif file.state is State.CHANGED and "." in posixpath.basename(source):
-        files.put(File(State.CHANGED), posixpath.basename(source), target)
+    elif file.state is FileState.CHANGED and "." in posixpath.basename(source):
+        files.put(Content(FileState.CHANGED), posixpath.basename(source), target)
     else:
         files.add_tree(other, source, target)
 
@@ -301,7 +316,7 @@ def _copy_packages(other: Machine, source: str, target: str, machine: Machine, p
             moved = posixpath.normpath(posixpath.join(target, posixpath.relpath(prefix, source)))
             machine.environments[moved] = environment
             if environment.has_pip:  # uv may have fetched a Python of its own
-                machine.environments[moved] = _on_python_of(machine, environment, environment.base, place)
+                _check_python(environment, machine, place)
         elif is_venv and not is_within(source, prefix):
             continue
         elif source in _HOLDS_PYTHON:
@@ -314,13 +329,12 @@ def _copy_packages(other: Machine, source: str, target: str, machine: Machine, p
 
 
 def _add_to_system(copied: Environment, source: str, target: str, machine: Machine, place: Place) -> None:
-    own = machine.environments[SYSTEM]
     is_renamed = re.findall(r"python3\.\d+", source) != re.findall(r"python3\.\d+", target)
     if not is_renamed:
-        copied = _on_python_of(machine, copied, own.base, place)
+        _check_python(copied, machine, place)
     if is_renamed or not copied.base.is_complete:
         machine.add_unknown(Unknown(place, f"all that {source} holds", frozenset()), [SYSTEM])
-        own = machine.environments[SYSTEM]
+    own = machine.environments[SYSTEM]
     installs = [install for install in copied.installs if install not in own.installs]
     unknowns = [replace(each, position=each.position + len(own.installs)) for each in copied.unknowns]
     machine.environments[SYSTEM] = replace(
@@ -328,41 +342,47 @@ def _add_to_system(copied: Environment, source: str, target: str, machine: Machi
     )
 
 
-def _on_python_of(machine: Machine, copied: Environment, base: Base, place: Place) -> Environment:
+def _check_python(copied: Environment, machine: Machine, place: Place) -> None:
     """Packages lie in `lib/python3.11`, where another Python does not look."""
-    here = machine.base_of(SYSTEM)
-    pythons = [versions.minor(python) for python in (*copied.base.pythons, *here.pythons)]
-    is_exact = len(pythons) == 2 and here.packages and copied.base.packages and not machine.has_lost_track
-    if not is_exact or pythons[0] == pythons[1] or not copied.installs or not base.is_image:
-        return copied
-    what = f"these packages were installed for Python {pythons[0]}, and this stage has {pythons[1]}"
-    fix, why = "start both stages from the same Python", "It does not find them."
-    machine.outcomes.append(faults.error(faults.OTHER_PYTHON, "python", place, what, fix, why))
-    return copied
+    bases = (copied.base, machine.base_of(SYSTEM))
+    if machine.has_lost_track or not copied.installs:
+        return
+    if not all(len(base.pythons) == 1 and base.packages for base in bases):
+        return
+    theirs, own = (versions.minor(base.pythons[0]) for base in bases)
+    if theirs != own:
+        what = f"these packages were installed for Python {theirs}, and this stage has {own}"
+        fix, why = "start both stages from the same Python", "It does not find them."
+        machine.outcomes.append(faults.error(faults.OTHER_PYTHON, "python", place, what, fix, why))
 
 
-def _start(stage: Stage) -> None:
+def _start(stage: DockerStage) -> None:
     """Read what the container starts. What runs after the job's last program cannot change its packages."""
     machine = stage.machine
     entry, command = stage.start.get("ENTRYPOINT"), stage.start.get("CMD")
     machine.settled = dict(machine.environments)
-    words = entry.exec_form() if entry else []
-    if entry and words is None:  # the shell form ignores CMD
+    if entry and entry.exec_form() is None:
         _start_with(entry, stage)
-    elif entry and words:
-        arguments = command.exec_form() if command else []
-        if command and arguments is None:
-            arguments = ["/bin/sh", "-c", command.body]
-        place = command.place if command else entry.place
-        joined = [Word(text, entry.place) for text in words] + [Word(text, place) for text in arguments or ()]
-        replace(stage, shell=[]).new_shell({}, entry.place, is_start=True).run([ShellCommand(tuple(joined))])
-    if command and words is not None and not machine.start.programs:  # a script that was not read may run it
+        command = None  # the shell form ignores CMD
+    elif entry and entry.exec_form():
+        words = _words_of(entry)
+        if command:
+            words += _words_of(command)
+        replace(stage, shell=[]).new_shell({}, entry.place, is_start=True).run([ShellCommand(words)])
+    if command and not machine.start.programs:  # an ENTRYPOINT that was not read most often runs it
         _start_with(command, stage)
     if machine.start.environment in (None, *machine.settled):
         machine.environments = machine.settled
 
 
-def _start_with(instruction: Instruction, stage: Stage) -> None:
+def _words_of(instruction: Instruction) -> tuple[Word, ...]:
+    texts = instruction.exec_form()
+    if texts is None:
+        texts = ["/bin/sh", "-c", instruction.body]
+    return tuple(Word(text, instruction.place) for text in texts)
+
+
+def _start_with(instruction: Instruction, stage: DockerStage) -> None:
     if instruction.exec_form() is not None:
         stage = replace(stage, shell=[])
     script = instruction.script()

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from pinsmith.builds import tables
-from pinsmith.builds.files import File, Files, State
+from pinsmith.builds.files import Content, Files, FileState
 from pinsmith.builds.machine import SYSTEM, Machine
 from pinsmith.builds.model import Unknown
 from pinsmith.requirements.place import Place
@@ -105,7 +105,7 @@ def _copy(sources: list[str], target: str, files: Files, moves: bool) -> None:
         if file.is_readable:
             files.put(file, name, target)
         elif "." in name[1:]:
-            files.put(File(State.CHANGED), name, target)
+            files.put(Content(FileState.CHANGED), name, target)
         else:  # a folder goes into the target if that is there already, and otherwise becomes it
             files.add_tree(files, source, posixpath.join(target, name))
             if not _is_folder(target, files):

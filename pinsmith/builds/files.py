@@ -23,7 +23,7 @@ MOST_ENTRIES = 3000  # past that, no file is known
 _ALWAYS_THERE = ("/bin", "/dev", "/usr/bin", "/usr/lib", "/usr/local", "/usr/share")  # installers fill these
 
 
-class State(Enum):
+class FileState(Enum):
     """What is known of a path."""
 
     KNOWN = auto()  # its exact content
@@ -32,17 +32,17 @@ class State(Enum):
     CHANGED = auto()  # a command that is not understood named it
 
 
-class File(NamedTuple):
+class Content(NamedTuple):
     """What lies at a path. One that is known has `here` or `rows`."""
 
-    state: State
+    state: FileState
     here: str = ""  # the project's file or folder, on this machine
     rows: tuple[tuple[str, Place], ...] = ()  # the lines that commands wrote, each with its place
 
     @property
     def is_readable(self) -> bool:
         """Whether it is a file whose text is known."""
-        return self.state is State.KNOWN and (not self.here or os.path.isfile(self.here))
+        return self.state is FileState.KNOWN and (not self.here or os.path.isfile(self.here))
 
     def text(self) -> str:
         """Return the text of a file that is readable."""
@@ -59,10 +59,10 @@ class File(NamedTuple):
 
 class _Entry(NamedTuple):
     path: str  # it covers all below it. One that is CHANGED may be a pattern
-    file: File
+    file: Content
 
     def covers(self, path: str) -> bool:
-        if self.file.state is State.CHANGED and fnmatchcase(path, self.path):
+        if self.file.state is FileState.CHANGED and fnmatchcase(path, self.path):
             return True
         return is_within(path, self.path)
 
@@ -102,41 +102,41 @@ class Files:
 
     # Looking
 
-    def look(self, path: str, folder: str = "") -> File:
+    def look(self, path: str, folder: str = "") -> Content:
         """Return what lies at a path."""
         wanted = self.absolute(path, folder)
         is_possible = UNKNOWN in wanted or any(is_within(wanted, each) for each in _ALWAYS_THERE)
         for entry in reversed(self.entries):
             if not entry.covers(wanted):
                 continue
-            if entry.file.state is State.POSSIBLE:
+            if entry.file.state is FileState.POSSIBLE:
                 is_possible = True
             elif entry.file.here:
                 here = os.path.normpath(os.path.join(entry.file.here, posixpath.relpath(wanted, entry.path)))
                 if self._has(here):
-                    return File(State.KNOWN, here)
+                    return Content(FileState.KNOWN, here)
                 if os.path.lexists(here) and not self.is_ignored(here):  # it is there, and may not be read
-                    return File(State.CHANGED)
-            elif entry.file.state is State.MISSING and is_possible:
-                return File(State.POSSIBLE)
-            elif entry.file.state is not State.KNOWN or entry.path == wanted:
+                    return Content(FileState.CHANGED)
+            elif entry.file.state is FileState.MISSING and is_possible:
+                return Content(FileState.POSSIBLE)
+            elif entry.file.state is not FileState.KNOWN or entry.path == wanted:
                 return entry.file
         if not self.is_image:
             return self._on_this_machine(wanted, is_possible)
-        return File(State.POSSIBLE if is_possible or self.is_rough else State.MISSING)
+        return Content(FileState.POSSIBLE if is_possible or self.is_rough else FileState.MISSING)
 
     def find(self, path: str, folder: str = "") -> str | None:
         """Return where a file or a folder is on this machine, if it is the project's and unchanged."""
         return self.look(path, folder).here or None
 
-    def look_for_input(self, path: str, folder: str = "") -> File:
+    def look_for_input(self, path: str, folder: str = "") -> Content:
         """As `look`, for what an installer is given. Where the folder is not known, try the likely ones."""
         file = self.look(path, folder)
-        if file.state in (State.KNOWN, State.CHANGED):
+        if file.state in (FileState.KNOWN, FileState.CHANGED):
             return file
         for guess in self._guesses(path, folder):
             if self._has(guess):
-                return File(State.KNOWN, guess)
+                return Content(FileState.KNOWN, guess)
         return file
 
     def _guesses(self, path: str, folder: str) -> Iterator[str]:
@@ -154,7 +154,7 @@ class Files:
     def _is_fetched(self, path: str) -> bool:
         """Return whether a path lies in a folder that a command such as `git clone` may have made."""
         above = posixpath.dirname(posixpath.dirname(path))
-        return any(entry.file.state is State.POSSIBLE and entry.covers(above) for entry in self.entries)
+        return any(entry.file.state is FileState.POSSIBLE and entry.covers(above) for entry in self.entries)
 
     def _has(self, here: str) -> bool:
         if not (os.path.exists(here) and confinement.allows(here)):
@@ -171,13 +171,15 @@ class Files:
                 return not line.startswith("!")
         return False
 
-    def _on_this_machine(self, path: str, is_possible: bool) -> File:
+    def _on_this_machine(self, path: str, is_possible: bool) -> Content:
         if UNKNOWN in path:
-            return File(State.POSSIBLE)
+            return Content(FileState.POSSIBLE)
         if self._has(path):
-            return File(State.KNOWN, self.shown(path))
+            return Content(FileState.KNOWN, self.shown(path))
         is_own = is_within(path, os.path.abspath(self.context)) and not os.path.lexists(path)
-        return File(State.MISSING if is_own and not (is_possible or self.is_rough) else State.POSSIBLE)
+        return Content(
+            FileState.MISSING if is_own and not (is_possible or self.is_rough) else FileState.POSSIBLE
+        )
 
     def shown(self, path: str) -> str:
         """Return a path of this machine as the user would write it: relative, if it is near."""
@@ -195,18 +197,18 @@ class Files:
         paths = [path for path in paths if not self.is_ignored(path)]
         for here in paths:
             if os.path.isdir(here):
-                self._record(target, File(State.KNOWN, here))
+                self._record(target, Content(FileState.KNOWN, here))
             else:
-                self.put(File(State.KNOWN, here), os.path.basename(here), target)
+                self.put(Content(FileState.KNOWN, here), os.path.basename(here), target)
         if UNKNOWN in self.absolute(target):
             self.may_add("/")
         return bool(paths)
 
-    def put(self, file: File, name: str, target: str) -> None:
+    def put(self, file: Content, name: str, target: str) -> None:
         """Copy one file. The target is its new path, or a folder."""
         if not target.endswith(("/", ".")) and self.absolute(target) != self.folder:
             is_folder = os.path.isdir(self.find(target) or "")
-            if not is_folder and (file.state is State.KNOWN or "." in posixpath.basename(target)):
+            if not is_folder and (file.state is FileState.KNOWN or "." in posixpath.basename(target)):
                 self._record(target, file)
         self._record(posixpath.join(target, name), file)  # it may be a folder that is there already
 
@@ -221,35 +223,37 @@ class Files:
         for entry in entries:
             if is_within(entry.path, source):
                 path = posixpath.join(target, posixpath.relpath(entry.path, source))
-                self._record(path, File(State.CHANGED) if entry.file.state is State.MISSING else entry.file)
+                self._record(
+                    path, Content(FileState.CHANGED) if entry.file.state is FileState.MISSING else entry.file
+                )
 
     def write(self, path: str, rows: list[tuple[str, Place]], appends: bool = False) -> None:
         """Record the exact lines that a command writes."""
-        before = self.look(path) if appends else File(State.MISSING)
+        before = self.look(path) if appends else Content(FileState.MISSING)
         if before.is_readable:
             old = [(text, before.place_of(row)) for row, text in enumerate(before.text().splitlines())]
             rows = [*old, *rows]
-        if UNKNOWN in self.absolute(path) or not (before.is_readable or before.state is State.MISSING):
+        if UNKNOWN in self.absolute(path) or not (before.is_readable or before.state is FileState.MISSING):
             self.change(path)
         else:
-            self._record(path, File(State.KNOWN, rows=tuple(rows)))
+            self._record(path, Content(FileState.KNOWN, rows=tuple(rows)))
 
     def remove(self, path: str) -> None:
         """Record that a file or a folder is surely gone."""
-        self._record(path, File(State.MISSING))
+        self._record(path, Content(FileState.MISSING))
 
     def may_add(self, path: str) -> None:
         """Record that files may have appeared below a path. Those that were there stay known."""
-        self._record("/" if UNKNOWN in path else path, File(State.POSSIBLE))
+        self._record("/" if UNKNOWN in path else path, Content(FileState.POSSIBLE))
 
     def change(self, path: str) -> None:
         """Record that what is at a path, or matches a pattern, is no longer known."""
-        self._record(self.absolute(path).replace(UNKNOWN, "*"), File(State.CHANGED))
+        self._record(self.absolute(path).replace(UNKNOWN, "*"), Content(FileState.CHANGED))
 
-    def _record(self, path: str, file: File) -> None:
+    def _record(self, path: str, file: Content) -> None:
         entry = _Entry(path if path.startswith("*") else self.absolute(path), file)
         if len(self.entries) >= MOST_ENTRIES:
-            self.entries = [_Entry("/", File(State.CHANGED))]
+            self.entries = [_Entry("/", Content(FileState.CHANGED))]
         if self.entries[-1:] != [entry]:
             self.entries.append(entry)
 

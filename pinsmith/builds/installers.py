@@ -24,11 +24,15 @@ from pinsmith.requirements.shell_words import UNKNOWN
 
 _PIP = re.compile(r"pip[\d.]*(\.exe)?")
 _PYTHON_VERSION = re.compile(r"(?:python=*)?(3\.\d+)(?:\.\d+|-\w+)?")
-_CONDA_WITH_VALUE = ("-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file", "-r", "--clone")
+_CONDA_WITH_VALUE = {
+    **dict.fromkeys(["-n", "--name", "-p", "--prefix"], "name"),
+    **dict.fromkeys(["-f", "--file"], "file"),
+    **dict.fromkeys(["-c", "--channel", "-r", "--root-prefix", "--clone", "--solver"], "other"),
+}
 
 
 @dataclass
-class Invocation:
+class Execution:
     """A command behind its launchers, on a machine."""
 
     machine: Machine
@@ -91,23 +95,21 @@ class Invocation:
                 machine.lacks -= PYTHON_TOOLS  # it is reported once
 
 
-def run(call: Invocation) -> bool:
+def run(call: Execution) -> bool:
     """Record what the command does. Return False if it is none of these."""
     name, operands = call.name, options.values_of(call.arguments, POSITIONAL)
     if _PIP.fullmatch(name):
-        _run_pip(call, is_uv=False)
+        _run_pip(call, call.arguments, is_uv=False)
     elif name == "uv" and operands[:1] == ["pip"]:
-        _run_pip(call, is_uv=True)
-    elif name in ("venv", "virtualenv") or (name == "uv" and operands[:1] == ["venv"]):
-        _make_venv(call)
+        _run_pip(call, _take_operand(call.arguments)[1], is_uv=True)
+    elif name in ("venv", "virtualenv"):
+        _make_venv(call, operands)
+    elif name == "uv" and operands[:1] == ["venv"]:
+        _make_venv(call, operands[1:])
     elif name in tables.commands().system_installers:
         _install_system_packages(call.command.texts, call.place, call.machine)
     elif name == "setup.py" and operands[-1:] in (["install"], ["develop"]):
-        folder = Word(posixpath.dirname(call.command.program) or ".", call.place)
-        switch = Argument("no-build-isolation", Word("", call.place))
-        _install(
-            call, [Argument("editable", folder), switch], call.environment(call.launch.interpreter), False
-        )
+        _run_setup_py(call)
     elif name in ("ensurepip", "get-pip.py") or _reads_get_pip(call):
         _get_pip(call)
     elif name in tables.commands().add_packages:
@@ -118,13 +120,14 @@ def run(call: Invocation) -> bool:
     return True
 
 
-def run_behind_unknown(call: Invocation) -> bool:
+def run_behind_unknown(call: Execution) -> bool:
     """Take `retry pip install trl` for an install that may run. Return False if there is none."""
     words = call.command.words
     for position, word in enumerate(words[:-1]):
         if _PIP.fullmatch(word.text) and words[position + 1].text == "install":
             command = replace(call.command, words=words[position:], conditional=True)
-            _run_pip(replace(call, command=command), is_uv=False)
+            inner = replace(call, command=command)
+            _run_pip(inner, inner.arguments, is_uv=False)
             return True
     return False
 
@@ -132,12 +135,17 @@ def run_behind_unknown(call: Invocation) -> bool:
 # pip and `uv pip`
 
 
-def _run_pip(call: Invocation, is_uv: bool) -> None:
-    arguments = call.arguments
-    positions = [number for number, argument in enumerate(arguments) if argument.option == POSITIONAL]
-    verbs = [arguments[number].value.text for number in positions[: 1 + is_uv]]
-    arguments = [each for number, each in enumerate(arguments) if number not in positions[: 1 + is_uv]]
-    verb, given = "".join(verbs[is_uv:]), options.by_option(arguments)
+def _take_operand(arguments: list[Argument]) -> tuple[str, list[Argument]]:
+    """Return the first plain argument, such as `install`, and all the others."""
+    for position, (option, word) in enumerate(arguments):
+        if option == POSITIONAL:
+            return word.text, arguments[:position] + arguments[position + 1 :]
+    return "", arguments
+
+
+def _run_pip(call: Execution, arguments: list[Argument], is_uv: bool) -> None:
+    verb, arguments = _take_operand(arguments)
+    given = options.by_option(arguments)
     if not is_uv:
         call.require_program(call.launch.interpreter or call.command.program, "pip")
     if given.keys() & {"dry-run", "help"}:
@@ -152,16 +160,21 @@ def _run_pip(call: Invocation, is_uv: bool) -> None:
     elif verb == "config":
         _configure(options.values_of(arguments, POSITIONAL), call)
     elif verb in ("wheel", "download", "compile"):
-        call.machine.files.may_add("/")
-        for path in re.findall(r" (?:-o |--output-file[ =])(\S+)", call.command.text):
-            call.machine.files.change(path)
+        write_outputs(call)
 
 
-def _target_of(call: Invocation, given: dict[str, str], is_uv: bool) -> str:
+def write_outputs(call: Execution) -> None:
+    """Record a command such as `uv export -o FILE`, which installs nothing."""
+    call.machine.files.may_add("/")
+    for path in re.findall(r" (?:-o |--output(?:-file)?[ =])(\S+)", call.command.text):
+        call.machine.files.change(path)
+
+
+def _target_of(call: Execution, given: dict[str, str], is_uv: bool) -> str:
     """Return the environment that pip or uv changes."""
     machine, variables = call.machine, call.variables
     python = given.get("python") or (variables.get("UV_PYTHON", "") if is_uv else "")
-    if machine.files.absolute(python) in machine.environments:
+    if python and machine.files.absolute(python) in machine.environments:
         return machine.files.absolute(python)
     if "/" in python or python.startswith("python"):
         return call.environment(python)
@@ -178,7 +191,7 @@ def _target_of(call: Invocation, given: dict[str, str], is_uv: bool) -> str:
     return call.environment(call.launch.interpreter or "python")
 
 
-def _install(call: Invocation, arguments: list[Argument], prefix: str, is_uv: bool) -> None:
+def _install(call: Execution, arguments: list[Argument], prefix: str, is_uv: bool) -> None:
     machine, place = call.machine, call.place
     if is_uv:
         settings = options.of_uv(machine.files, call.variables, place, is_pip=True)
@@ -192,19 +205,22 @@ def _install(call: Invocation, arguments: list[Argument], prefix: str, is_uv: bo
         machine.links |= dict.fromkeys(["pip", "pip3"], prefix)  # its script comes first on PATH
 
 
-def _pip_settings(call: Invocation, prefix: str) -> list[Argument]:
+def _run_setup_py(call: Execution) -> None:
+    folder = posixpath.dirname(call.command.program) or "."
+    words = [Word(text, call.place) for text in ("--no-build-isolation", "--editable", folder)]
+    _install(call, options.in_words(words), call.environment(call.launch.interpreter), is_uv=False)
+
+
+def _pip_settings(call: Execution, prefix: str) -> list[Argument]:
     return options.of_pip(call.machine.files, call.variables, call.machine.pip_settings, prefix, call.place)
 
 
-def _check_allowed(call: Invocation, collector: Collector) -> None:
+def _check_allowed(call: Execution, collector: Collector) -> None:
     """Both tools refuse some installs outside a virtual environment."""
     base, given = call.machine.base_of(collector.prefix), options.by_option(collector.arguments)
     if "/" in collector.prefix or given.keys() & {"target", "prefix", "root", UNKNOWN_SETTINGS}:
         return
-    is_directed = given.keys() & {"system", "python"} or call.variables.keys() & {
-        "VIRTUAL_ENV",
-        "CONDA_PREFIX",
-    }
+    is_directed = {*given, *call.variables} & {"system", "python", "VIRTUAL_ENV", "CONDA_PREFIX"}
     is_exact = base.is_image and base.is_complete and not call.machine.has_lost_track
     if collector.is_uv and is_exact and not (is_directed or call.launch.interpreter):
         what, fix = "uv finds no virtual environment to install into", "add --system"
@@ -216,7 +232,7 @@ def _check_allowed(call: Invocation, collector: Collector) -> None:
     collector.findings.append(faults.error(faults.REFUSED_INSTALL, "python", call.place, what, fix))
 
 
-def _uninstall(call: Invocation, arguments: list[Argument], prefix: str) -> None:
+def _uninstall(call: Execution, arguments: list[Argument], prefix: str) -> None:
     texts = options.values_of(arguments, POSITIONAL)
     names = frozenset(map(versions.name_in, texts))
     if UNKNOWN in "".join(texts) or "requirement" in options.by_option(arguments):
@@ -227,7 +243,7 @@ def _uninstall(call: Invocation, arguments: list[Argument], prefix: str) -> None
         call.machine.add_install(prefix, Install(call.place, removes=names))
 
 
-def _configure(operands: list[str], call: Invocation) -> None:
+def _configure(operands: list[str], call: Execution) -> None:
     """`pip config set global.index-url URL`, or `unset`."""
     if len(operands) < 2 or operands[0] not in ("set", "unset"):
         return
@@ -235,11 +251,11 @@ def _configure(operands: list[str], call: Invocation) -> None:
     call.machine.pip_settings[operands[1].rpartition(".")[2].replace("_", "-")] = value
 
 
-def _reads_get_pip(call: Invocation) -> bool:
-    return bool(call.launch.interpreter) and any("get-pip" in word.text for word in call.command.piped_from)
+def _reads_get_pip(call: Execution) -> bool:
+    return bool(call.launch.interpreter) and "get-pip" in call.command.piped_text
 
 
-def _get_pip(call: Invocation) -> None:
+def _get_pip(call: Execution) -> None:
     machine, prefix = call.machine, call.environment(call.launch.interpreter)
     machine.environments[prefix] = replace(machine.environments[prefix], has_pip=True)
     machine.lacks -= {"pip"}
@@ -250,30 +266,27 @@ def _get_pip(call: Invocation) -> None:
 # Virtual environments
 
 
-def _make_venv(call: Invocation) -> None:
-    is_uv, given = call.name == "uv", options.by_option(call.arguments)
-    operands = options.values_of(call.arguments, POSITIONAL)[is_uv:]
-    python = given.get("python") or call.launch.interpreter
-    if is_uv:
-        python = python or call.variables.get("UV_PYTHON", "")
-    elif call.name == "venv" and "without-pip" not in given:
-        call.require_program(call.launch.interpreter, "venv")
-    stated = _PYTHON_VERSION.fullmatch(posixpath.basename(python))
-    parent = call.machine.environments[call.environment("python3" if stated or not python else python)]
+def _make_venv(call: Execution, operands: list[str]) -> None:
+    machine, given = call.machine, options.by_option(call.arguments)
+    python = given.get("python") or call.launch.interpreter or "python3"
+    if call.name == "venv" and "without-pip" not in given:
+        call.require_program(python, "venv")
+    parent = machine.environments[call.environment(python)]
     pythons = parent.base.pythons
-    if stated:
-        pythons = (stated[1],)
-    elif UNKNOWN in python:
-        pythons = tables.likely_pythons()
-    elif is_uv:
-        pythons = pythons_for_uv(call, parent.base, [])
-    environment = new_venv(parent.base, pythons, has_pip="seed" in given or not is_uv)
+    if call.name == "uv":
+        named = given.get("python") or call.variables.get("UV_PYTHON", "")
+        pythons = pythons_for_uv(call, named, parent.base, [])
+    elif re.fullmatch(rf"3\.\d+|.*{UNKNOWN}.*", python):
+        pythons = pythons_for_uv(call, python, parent.base, [])
+
+    prefix = machine.files.absolute(operands[-1] if operands else ".venv")
+    machine.environments[prefix] = new_venv(
+        parent.base, pythons, has_pip=call.name != "uv" or "seed" in given
+    )
     if "system-site-packages" in given:
-        environment = replace(parent, base=replace(parent.base, pythons=pythons, is_managed=False))
-    prefix = call.machine.files.absolute(operands[-1] if operands else ".venv")
-    call.machine.environments[prefix] = environment
-    if call.command.conditional or (not call.machine.files.is_image and call.machine.files.find(prefix)):
-        call.machine.add_unknown(Unknown(call.place, "what is in the venv already", frozenset()), [prefix])
+        machine.environments[prefix] = replace(parent, base=replace(parent.base, pythons=pythons))
+    if call.command.conditional or machine.files.find(prefix):
+        machine.add_unknown(Unknown(call.place, "what is in the venv already", frozenset()), [prefix])
 
 
 def new_venv(parent: Base, pythons: tuple[str, ...], has_pip: bool) -> Environment:
@@ -285,15 +298,17 @@ def new_venv(parent: Base, pythons: tuple[str, ...], has_pip: bool) -> Environme
     return Environment(replace(base, packages=(Package("pip", ""),), may_hold=may_hold))
 
 
-def pythons_for_uv(call: Invocation, at_hand: Base, wanted: list[str]) -> tuple[str, ...]:
+def pythons_for_uv(call: Execution, named: str, at_hand: Base, wanted: list[str]) -> tuple[str, ...]:
     """Return the Pythons that uv may choose. It fetches one if the image has none that fits."""
     pinned = call.machine.files.look(".python-version")
-    stated = re.search(r"\b3\.\d+\b", pinned.text()) if pinned.is_readable else None
+    if not named and pinned.is_readable:
+        named = pinned.text()
+    stated = re.search(r"3\.\d+", named or call.machine.uv_python)
     if stated:
         return (stated[0],)
-    fitting = [python for python in at_hand.pythons if all(tables.allows(each, python) for each in wanted)]
-    if fitting and at_hand.has_python and not call.machine.has_uv_python:
-        return tuple(fitting)
+    fitting = tables.pythons_within(wanted, at_hand.pythons)
+    if fitting and at_hand.has_python and UNKNOWN not in named + call.machine.uv_python:
+        return fitting
     return tables.likely_pythons(wanted)
 
 
@@ -334,36 +349,39 @@ def conda_environment(machine: Machine, name: str) -> str:
     return machine.environment_at(machine.files.absolute(name) if "/" in name else f"/envs/{name}")
 
 
-def run_conda(call: Invocation) -> None:
+def run_conda(call: Execution) -> None:
     """Record `create`, `install`, `update` and `remove`. conda's own solver is not replayed."""
-    machine = call.machine
     given, operands = _conda_arguments(call.command.words[1:])
-    verbs = [word.text for word in operands[:2] if word.text in ("env", "create", "install", "update")]
-    if {"remove", "uninstall", "upgrade", "--all"} & set(call.command.texts) and operands[0].text != "clean":
-        machine.add_unknown(Unknown(call.place, "what conda changes"), [call.environment("python")])
-    if not set(verbs) - {"env"}:
-        return
+    if operands and operands[0].text == "env":
+        del operands[0]
+        given.setdefault("file", "environment.yml")
+    verb = operands.pop(0).text if operands else ""
+    if verb in ("remove", "uninstall") or (verb in ("update", "upgrade") and "--all" in call.command.texts):
+        call.machine.add_unknown(Unknown(call.place, "what conda changes"), [call.environment("python")])
+    elif verb in ("create", "install", "update"):
+        _install_with_conda(call, given, operands, is_new=verb == "create")
 
-    file = given.get("-f") or given.get("--file") or ("environment.yml" if "env" in verbs else "")
-    here = machine.files.look_for_input(file).here if file else ""
-    is_yaml = kinds.kind_of(here) in (kinds.CONDA, kinds.YAML)
+
+def _install_with_conda(call: Execution, given: dict[str, str], specs: list[Word], is_new: bool) -> None:
     from pinsmith.requirements import conda  # here, since PyYAML is slow to load
 
-    name = given.get("-n") or given.get("--name") or given.get("-p") or given.get("--prefix") or ""
+    here = call.machine.files.look_for_input(given.get("file", UNKNOWN)).here
+    is_yaml = kinds.kind_of(here) in (kinds.CONDA, kinds.YAML)
+    name = given.get("name", "")
     if is_yaml and not name:
         name = conda.name_in(kinds.read(here), here)
-    prefix = conda_environment(machine, name) if name else call.environment("python")
+    prefix = conda_environment(call.machine, name) if name else call.environment("python")
 
-    collector = Collector(machine, prefix, call.place, call.variables)
+    collector = Collector(call.machine, prefix, call.place, call.variables)
     collector.add_arguments(_pip_settings(call, prefix))
     if is_yaml:
         collector.add_project_file(here)
-    elif file:
+    elif "file" in given:
         collector.skip(call.place, "what conda installs")
-    specs = RequirementSet()
-    conda.add_specs([(word.text, word.place) for word in operands[len(verbs) :]], specs)
-    collector.add_requirements(specs, call.place)
-    _prepare_for_conda(collector, is_new="create" in verbs and prefix != SYSTEM)
+    asked = RequirementSet()
+    conda.add_specs([(word.text, word.place) for word in specs], asked)
+    collector.add_requirements(asked, call.place)
+    _prepare_for_conda(collector, is_new and prefix != SYSTEM)
     collector.finish(call.command.may_fail, call.command.conditional)
 
 
@@ -373,10 +391,10 @@ def _conda_arguments(words: tuple[Word, ...]) -> tuple[dict[str, str], list[Word
     for word in remaining:
         name, equals, value = word.text.partition("=")
         if name in _CONDA_WITH_VALUE:
-            given[name] = value if equals else next(remaining, word).text
+            given[_CONDA_WITH_VALUE[name]] = value if equals else next(remaining, word).text
         elif not name.startswith("-"):
             operands.append(word)
-    return given, operands or [Word("", Place("", 1))]
+    return given, operands
 
 
 def _prepare_for_conda(collector: Collector, is_new: bool) -> None:
@@ -384,7 +402,7 @@ def _prepare_for_conda(collector: Collector, is_new: bool) -> None:
     machine, prefix = collector.machine, collector.prefix
     base = replace(machine.base_of(prefix), is_complete=False, may_hold=ANY_PACKAGE, is_managed=False)
     wanted = [each for each, _ in collector.pythons]
-    fitting = tuple(python for python in base.pythons if all(tables.allows(each, python) for each in wanted))
+    fitting = tables.pythons_within(wanted, base.pythons)
     if is_new or not fitting:
         base = replace(base, title="the conda environment", packages=())
         fitting = tables.likely_pythons(wanted)

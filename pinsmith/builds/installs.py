@@ -15,10 +15,10 @@ from pinsmith.base.text import listed
 from pinsmith.builds import arguments as options
 from pinsmith.builds import faults, tables
 from pinsmith.builds.arguments import CONSTRAINT_LINE, OVERRIDE_LINE, POSITIONAL, UNKNOWN_SETTINGS, Argument
-from pinsmith.builds.files import File, Files, State
+from pinsmith.builds.files import Content, Files, FileState
 from pinsmith.builds.machine import Machine
 from pinsmith.builds.model import ANY_PACKAGE, EVERYTHING, Install, Line, LineKind, Unknown
-from pinsmith.checks.finding import Finding
+from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.knowledge import torch
 from pinsmith.requirements import argument, kinds, locations, pip_format, reader, setup_files
 from pinsmith.requirements.model import RequirementSet
@@ -107,7 +107,10 @@ class Collector:
         self.add(word.text, word.place, self.lines, editable)
         if word.redirect and len(self.lines) > count:
             self.lines[count] = replace(self.lines[count], lost_range=word.redirect)
-            self.findings.append(faults.unquoted_range(word.text + word.redirect, word.place))
+            finding = faults.unquoted_range(word.text + word.redirect, word.place)
+            if "<" in word.redirect and self.files.is_image:  # a script or a notebook would go on
+                finding = replace(finding, severity=ERROR)
+            self.findings.append(finding)
 
     def take_best_of_all_indexes(self) -> None:
         """Keep an index that serves only some packages from hiding the newer releases of the others."""
@@ -134,8 +137,8 @@ class Collector:
 
     def add_file(self, path: str, place: Place, into: list[Line], folder: str = "") -> None:
         """Add a file that `-r` or `-c` names. `path` is as the image sees it."""
-        file = File(State.POSSIBLE) if "://" in path else self.files.look_for_input(path, folder)
-        if file.state is State.POSSIBLE and path == self.machine.base_of(self.prefix).pins_file:
+        file = Content(FileState.POSSIBLE) if "://" in path else self.files.look_for_input(path, folder)
+        if file.state is FileState.POSSIBLE and path == self.machine.base_of(self.prefix).pins_file:
             self._is_under_base_pins = True
         elif not file.is_readable:
             self._not_found(path, file, place, folder, "requirements")
@@ -208,15 +211,15 @@ class Collector:
         for url in read.torch_indexes.values():
             self.add_index("extra-index-url", url, place)
 
-    def _not_found(self, path: str, file: File, place: Place, folder: str, name: str) -> None:
+    def _not_found(self, path: str, file: Content, place: Place, folder: str, name: str) -> None:
         shown = credentials.shortened(path.replace(UNKNOWN, "..."), 200)
         if name and path.startswith("/") and re.search(tables.commands().conda_leftover, path):
             what = f"{shown} is where conda once built {name}, and `pip freeze` left it in"
             self.findings.append(faults.error(faults.MISSING_FILE, name, place, what, f"write `{name}`"))
-        elif file.state is State.MISSING and not re.search(r"[*?]|\$\{", path):
+        elif file.state is FileState.MISSING and not re.search(r"[*?]|\$\{", path):
             what, fix = f"there is no {shown} when this is installed", self._how_to_get(path, folder)
             self.findings.append(faults.error(faults.MISSING_FILE, name or "pip", place, what, fix))
-        elif file.state is State.CHANGED:
+        elif file.state is FileState.CHANGED:
             self.skip(place, f"{shown}, which the build makes or changes")
         else:
             self.skip(place, f"{shown}, which is not among the project's files")
@@ -265,8 +268,8 @@ class Collector:
             path = re.sub(r"^file:(//(localhost)?)?", "", location)
             file = self._package_at(path)
             if not file.here:
-                state = State.POSSIBLE if marker else file.state  # the line may be for another machine
-                self._not_found(path, File(state), line.place, "", versions.name_in(name))
+                state = FileState.POSSIBLE if marker else file.state  # the line may be for another machine
+                self._not_found(path, Content(state), line.place, "", versions.name_in(name))
                 return
             here, location = file.here, Path(os.path.abspath(file.here)).as_uri()
         name = name or _stated_name(location)
@@ -277,13 +280,13 @@ class Collector:
         else:
             self._add_checked(line, into)
 
-    def _package_at(self, path: str) -> File:
+    def _package_at(self, path: str) -> Content:
         """A project's folder may have been copied one file at a time."""
         for name in ("pyproject.toml", "setup.py"):
             file = self.files.look_for_input(posixpath.join(path, name))
             if file.here:
-                return File(State.KNOWN, os.path.dirname(file.here) or ".")
-            if file.state is State.CHANGED:
+                return Content(FileState.KNOWN, os.path.dirname(file.here) or ".")
+            if file.state is FileState.CHANGED:
                 return file
         return self.files.look(path)
 

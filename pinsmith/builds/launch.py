@@ -126,7 +126,7 @@ class Launch:
 
 def read(command: Sequence[str], files: Files, variables: Mapping[str, str]) -> Launch:
     """Return what a command runs. It has no words and no interpreter if that cannot be told."""
-    reader = _Reader(files, variables)
+    reader = _LaunchReader(files, variables)
     words = list(command)
     for _ in range(_MOST_LAUNCHERS):
         if not words:
@@ -145,7 +145,7 @@ def _script_at(path: str, files: Files) -> str:
     return ""
 
 
-class _Reader:
+class _LaunchReader:
     """Each method takes some words, and returns the command that they start. It is empty at the end."""
 
     def __init__(self, files: Files, variables: Mapping[str, str]) -> None:

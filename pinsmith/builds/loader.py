@@ -67,10 +67,7 @@ def add_requirements(build: Build, into: RequirementSet) -> None:
         replaced = install.removes | {each.name for each in asked if each.parsed.specifier or each.parsed.url}
         kept = [each for each in kept if each.name not in replaced] + asked
         into.constraints += [_requirement(line, into) for line in install.constraints]
-        into.unnamed += [
-            (line.parsed.url or "", _origin(line)) for line in install.lines if line.is_name_guessed
-        ]
-        into.editable.update(line.parsed.url or "" for line in install.lines if line.is_editable)
+        _add_urls(install, into)
         _add_indexes(install, into)
     into.required += kept
     for install in build.conditional:
@@ -114,6 +111,15 @@ def _requirements_of(install: Install, into: RequirementSet) -> list[Requirement
         if line.lost_range:
             into.unquoted.append((line.text + line.lost_range, line.place))
     return requirements
+
+
+def _add_urls(install: Install, into: RequirementSet) -> None:
+    for line in install.lines:
+        url = line.parsed.url
+        if url and line.is_name_guessed:
+            into.unnamed.append((url, _origin(line)))
+        if url and line.is_editable:
+            into.editable.add(url)
 
 
 def _origin(line: Line) -> Origin:

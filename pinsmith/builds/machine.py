@@ -49,7 +49,7 @@ class Machine:
     assumed: str = SYSTEM  # the environment that conda made last. It is activated in many ways
     pip_settings: dict[str, str] = field(default_factory=dict)  # of `pip config set`
     poetry_settings: dict[str, str] = field(default_factory=dict)  # of `poetry config`
-    has_uv_python: bool = False  # uv has fetched a Python
+    uv_python: str = ""  # the one that uv has fetched
     has_unknown_settings: bool = False
     has_lost_track: bool = False
     own_programs: dict[str, str] = field(default_factory=dict)  # of installed projects -> the file of each

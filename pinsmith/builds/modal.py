@@ -15,7 +15,7 @@ from pinsmith.base import versions
 from pinsmith.builds import docker, faults, tables
 from pinsmith.builds.arguments import Argument
 from pinsmith.builds.commands import Shell
-from pinsmith.builds.files import File, Files, State
+from pinsmith.builds.files import Content, Files, FileState
 from pinsmith.builds.installs import Collector
 from pinsmith.builds.machine import SYSTEM, Machine
 from pinsmith.builds.model import ANY_PACKAGE, PYTHON_TOOLS, Base, Build
@@ -70,11 +70,18 @@ def builds_of(path: str, text: str) -> list[Build]:
         build.start.modules.update(tables.modal().modules)
         for definition, _ in functions:
             build.start.imports += [("fastapi", Place(path, line)) for line in _web_endpoints(definition)]
-        gpus = {tuple(values.texts(_keywords_of(decorator).get("gpu"))) for _, decorator in functions} - {()}
-        if len(gpus) == 1:
-            build.gpu = gpus.pop()[0].partition(":")[0].rstrip("!+")
+        build.gpu = _gpu_of([decorator for _, decorator in functions], values)
         builds.append(build)
     return builds
+
+
+def _gpu_of(decorators: list[ast.Call], values: _Values) -> str:
+    """Return the GPU, as in `gpu="L4:2"`, if all the functions that name one agree."""
+    named = {tuple(values.texts(_keywords_of(decorator).get("gpu"))) for decorator in decorators}
+    named.discard(())
+    if len(named) != 1:
+        return ""
+    return named.pop()[0].partition(":")[0].rstrip("!+")
 
 
 def _imports_modal(statement: ast.stmt) -> bool:
@@ -319,7 +326,7 @@ class _Image:
         files, file = self._machine.files, self._local.look_for_input(path)
         name = posixpath.basename(path).replace(UNKNOWN, "...")
         files.remove(folder)
-        files.put(file if file.is_readable else File(State.CHANGED), name, f"{folder}/")
+        files.put(file if file.is_readable else Content(FileState.CHANGED), name, f"{folder}/")
         return f"{folder}/{name}"
 
     def _apt_install(self, call: ast.Call) -> None:

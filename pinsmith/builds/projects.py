@@ -8,7 +8,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from dataclasses import dataclass, replace
 
@@ -17,18 +16,21 @@ from pinsmith.base.text import is_true, normalise
 from pinsmith.builds import arguments as options
 from pinsmith.builds import faults, installers
 from pinsmith.builds.arguments import POSITIONAL, Argument
-from pinsmith.builds.files import State
-from pinsmith.builds.installers import Invocation
+from pinsmith.builds.files import FileState
+from pinsmith.builds.installers import Execution
 from pinsmith.builds.installs import Collector
 from pinsmith.builds.model import PYTHON_TOOLS, Install, Line, Unknown
+from pinsmith.builds.uv_command import UvRun
 from pinsmith.knowledge import toml
 from pinsmith.requirements import kinds, locks, reader
 from pinsmith.requirements.model import ALL, EXTRA, GROUP, RequirementSet
 from pinsmith.requirements.shell import Word
+from pinsmith.requirements.shell_words import UNKNOWN
 
 UV_LOCK = kinds.UV_LOCK
 _CHANGES_NOTHING = ("cache", "tool", "self", "version", "check", "show", "tree", "env", "build", "export", "")
-_UNREAD_UV_SETTINGS = ("no-build-isolation-package", "extra-build-dependencies", "dependency-metadata")
+_FOR_MEMBERS = {"package", "all-packages"}
+_UNREAD_UV_SETTINGS = {"no-build-isolation-package", "extra-build-dependencies", "dependency-metadata"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class _Choice:
     has_main: bool = True
 
 
-def run(call: Invocation) -> bool:
+def run(call: Execution) -> bool:
     """Record what a command of uv or Poetry does. Return False if that is not known."""
     if call.name not in ("uv", "poetry"):
         return False
@@ -54,72 +56,75 @@ def run(call: Invocation) -> bool:
     elif verb == "lock":
         machine.files.change(f"{call.name}.lock")
     elif verb == "python":
-        machine.has_uv_python = True
+        machine.uv_python = operands[-1] if len(operands) > 1 else UNKNOWN
         machine.lacks -= PYTHON_TOOLS
         if operands[:1] == ["pin"]:
             machine.files.write(".python-version", [(operands[-1], call.place)])
     elif verb in _CHANGES_NOTHING:
-        machine.files.may_add(machine.files.folder)
-        for path in re.findall(r" (?:-o |--output(?:-file)?[ =])(\S+)", call.command.text):
-            machine.files.change(path)
+        installers.write_outputs(call)
     else:
         return False
     return True
 
 
-def before_uv_run(call: Invocation) -> None:
+def before_uv_run(uv_run: UvRun, call: Execution) -> None:
     """`uv run` syncs the project first, and may add packages of its own."""
-    uv_run, machine = call.launch.uv_run, call.machine
-    assert uv_run is not None
-    words = []
-    for name, value in uv_run.options:
-        words.append(Word(name if value is None else f"{name}={value}", call.place))
+    files = call.machine.files
+    has_project = files.look("pyproject.toml").state in (FileState.KNOWN, FileState.CHANGED)
     is_left_alone = uv_run.has("--no-sync", "--no-project") or is_true(call.variables.get("UV_NO_SYNC"))
-    if not is_left_alone and machine.files.look("pyproject.toml").state in (State.KNOWN, State.CHANGED):
-        arguments = [each for each in options.in_words(words) if each.option != "directory"]
-        _sync(call, arguments, is_poetry=False)
-    script = machine.files.look(call.launch.script or "/")
+    if has_project and not is_left_alone:
+        texts = [text for text in uv_run.with_program()[2:] if not text.startswith("--directory")]
+        _sync(call, options.in_words(Word(text, call.place) for text in texts), is_poetry=False)
+
+    script = files.look(call.launch.script)
     has_own_list = script.is_readable and "# /// script" in script.text()
-    if has_own_list or any(name.startswith(("--with", "-w", "--isolated")) for name, _ in uv_run.options):
-        what = "what uv installs for this run alone"
-        machine.add_unknown(Unknown(call.place, what), [call.environment("python")])
+    if has_own_list or uv_run.has("-w", "--with", "--with-editable", "--with-requirements", "--isolated"):
+        unknown = Unknown(call.place, "what uv installs for this run alone")
+        call.machine.add_unknown(unknown, [call.environment("python")])
 
 
-def _sync(call: Invocation, arguments: list[Argument], is_poetry: bool) -> None:
-    machine, files = call.machine, call.machine.files
+def _sync(call: Execution, arguments: list[Argument], is_poetry: bool) -> None:
     given = options.by_option(arguments)
-    files.folder = files.absolute(given.get("project") or given.get("directory") or ".")
-    pyproject = files.look_for_input("pyproject.toml")
-    if pyproject.state is State.MISSING:
-        what, fix = "there is no pyproject.toml when this is installed", "COPY it first"
-        machine.outcomes.append(faults.error(faults.MISSING_FILE, "pyproject.toml", call.place, what, fix))
-    if not pyproject.here:
-        machine.lose_track(call.place, "the install of a project that cannot be read", is_install=True)
+    path = _go_to_project(call, given.get("project") or given.get("directory", "."))
+    if not path:
         return
-    if not is_poetry:
-        arguments = [*options.of_uv(files, call.variables, call.place, is_pip=False), *arguments]
+    tool = toml.Table(toml.parse(kinds.read(path), path), path).table("tool")
+    project = RequirementSet()  # its main lines, and the names of its extras and groups
+    reader.read_file(path, project)
+    if is_poetry:
+        choice, lock = _poetrys_choice(arguments, tool, project), kinds.POETRY_LOCK
+        prefix = _poetrys_environment(call, project)
+    else:
+        arguments = [*options.of_uv(call.machine.files, call.variables, call.place, is_pip=False), *arguments]
+        choice, lock = _uvs_choice(arguments, tool, project), kinds.UV_LOCK
+        prefix = _uvs_environment(call, options.by_option(arguments), project)
 
-    root = toml.Table(toml.parse(kinds.read(pyproject.here), pyproject.here), pyproject.here)
-    everything = RequirementSet()
-    reader.read_file(pyproject.here, everything)
-    choose = _poetrys_choice if is_poetry else _uvs_choice
-    choice = choose(arguments, root.table("tool"), everything)
-    prefix = _environment(call, given, everything, is_poetry)
-
-    collector = Collector(machine, prefix, call.place, call.variables, is_uv=True)
+    collector = Collector(call.machine, prefix, call.place, call.variables, is_uv=True)
     collector.add_arguments([each for each in arguments if each.option != POSITIONAL])
-    collector.add_project_file(pyproject.here, choice.extras, choice.groups)
+    collector.add_project_file(path, choice.extras, choice.groups)
     if not choice.has_main:
-        main = {everything.places.get(each) for each in everything.required}
+        main = {project.places.get(each) for each in project.required}
         collector.lines = [line for line in collector.lines if line.place not in main]
-    is_for_members = given.get("package") or "all-packages" in given
-    if is_for_members or not root.table("tool").table("uv").data.keys().isdisjoint(_UNREAD_UV_SETTINGS):
+    if given.keys() & _FOR_MEMBERS or tool.table("uv").data.keys() & _UNREAD_UV_SETTINGS:
         collector.skip(call.place, "some of uv's settings for this project", frozenset())
-    _apply_lock(collector, kinds.POETRY_LOCK if is_poetry else UV_LOCK, choice, everything)
+    _apply_lock(collector, lock, choice, project)
     _finish(collector, call, arguments)
 
 
-def _finish(collector: Collector, call: Invocation, arguments: list[Argument]) -> None:
+def _go_to_project(call: Execution, folder: str) -> str:
+    """Return its pyproject.toml on this machine, or an empty text."""
+    machine = call.machine
+    machine.files.folder = machine.files.absolute(folder)
+    file = machine.files.look_for_input("pyproject.toml")
+    if file.state is FileState.MISSING:
+        what, fix = "there is no pyproject.toml when this is installed", "COPY it first"
+        machine.outcomes.append(faults.error(faults.MISSING_FILE, "pyproject.toml", call.place, what, fix))
+    if not file.here:
+        machine.lose_track(call.place, "the install of a project that cannot be read", is_install=True)
+    return file.here
+
+
+def _finish(collector: Collector, call: Execution, arguments: list[Argument]) -> None:
     machine, earlier = call.machine, call.machine.environments[collector.prefix].installs
     is_repeat = bool(earlier) and set(collector.lines) <= set(earlier[-1].lines) and not collector.findings
     if not is_repeat:  # as for each `uv run`
@@ -177,28 +182,33 @@ def _poetrys_choice(arguments: list[Argument], tool: toml.Table, project: Requir
     return _Choice(_extras(arguments, project), tuple(sorted(groups)), has_main="main" in groups)
 
 
-def _environment(call: Invocation, given: dict[str, str], project: RequirementSet, is_poetry: bool) -> str:
-    """Return the environment that the project goes into. The tool makes it if it is not there."""
-    machine, variables = call.machine, call.variables
-    active = machine.environment_of("python", variables)
-    if variables.get("VIRTUAL_ENV") and (is_poetry or "active" in given):
-        return machine.environment_at(variables["VIRTUAL_ENV"])
-    creates = _poetry_setting(call, "virtualenvs.create").lower() in ("", "true")
-    if is_poetry and not (creates and is_true(_poetry_setting(call, "virtualenvs.in-project"))):
-        return active  # or one of its own, which `poetry run` finds, with the same packages
+def _uvs_environment(call: Execution, given: dict[str, str], project: RequirementSet) -> str:
+    if "active" in given and call.variables.get("VIRTUAL_ENV"):
+        return call.machine.environment_at(call.variables["VIRTUAL_ENV"])
+    return _own_environment(call, project, given.get("python", ""), has_pip=False)
 
-    prefix = call.project_environment()
+
+def _poetrys_environment(call: Execution, project: RequirementSet) -> str:
+    if call.variables.get("VIRTUAL_ENV"):
+        return call.machine.environment_at(call.variables["VIRTUAL_ENV"])
+    creates = _poetry_setting(call, "virtualenvs.create").lower() in ("", "true")
+    if creates and is_true(_poetry_setting(call, "virtualenvs.in-project")):
+        return _own_environment(call, project, "", has_pip=True)
+    return call.environment("python")  # or one of its own, which `poetry run` finds, with the same packages
+
+
+def _own_environment(call: Execution, project: RequirementSet, python: str, has_pip: bool) -> str:
+    """Return the project's .venv. The tool makes it if it is not there."""
+    machine, prefix = call.machine, call.project_environment()
     if prefix not in machine.environments:
-        base = machine.base_of(active)
-        stated = re.search(r"3\.\d+", given.get("python") or variables.get("UV_PYTHON", ""))
-        pythons = installers.pythons_for_uv(call, base, [wanted for wanted, _ in project.pythons])
-        machine.environments[prefix] = installers.new_venv(
-            base, (stated[0],) if stated else pythons, is_poetry
-        )
+        base = machine.base_of(machine.environment_of("python", call.variables))
+        wanted = [each for each, _ in project.pythons]
+        pythons = installers.pythons_for_uv(call, python, base, wanted)
+        machine.environments[prefix] = installers.new_venv(base, pythons, has_pip)
     return prefix
 
 
-def _poetry_setting(call: Invocation, name: str) -> str:
+def _poetry_setting(call: Execution, name: str) -> str:
     variable = "POETRY_" + re.sub(r"\W", "_", name).upper()
     return call.variables.get(variable) or call.machine.poetry_settings.get(name, "")
 
@@ -208,9 +218,9 @@ def _apply_lock(collector: Collector, name: str, choice: _Choice, project: Requi
     file = collector.files.look_for_input(name)
     if name == kinds.POETRY_LOCK or file.here:
         collector.take_best_of_all_indexes()
-    if file.state is State.CHANGED:
+    if file.state is FileState.CHANGED:
         collector.skip(collector.place, f"{name}, which the build makes or changes")
-    elif file.state is State.MISSING and given.keys() & {"locked", "frozen"}:
+    elif file.state is FileState.MISSING and given.keys() & {"locked", "frozen"}:
         what, fix = f"there is no {name} when this is installed", f"run `uv lock`, and COPY {name} first"
         collector.findings.append(faults.error(faults.MISSING_FILE, name, collector.place, what, fix))
     if not file.here:
@@ -223,18 +233,26 @@ def _apply_lock(collector: Collector, name: str, choice: _Choice, project: Requi
     collector.add_indexes_of(lock, collector.place)
     collector.machine.read.add(file.here)
     stale = _first_stale(collector, file.here, project)
-    if stale and "frozen" in given:
+    if stale is None:
+        _add_what_urls_need(collector, pins)
+    elif "frozen" in given:
         collector.lines = pins
         collector.paths.insert(0, file.here)
         collector.arguments.append(Argument("no-deps", Word("", collector.place)))
-    elif stale and (name == kinds.POETRY_LOCK or "locked" in given):
+    elif name == kinds.POETRY_LOCK or "locked" in given:
         what = f"{name} is older than what pyproject.toml says of {stale.name}"
-        fix = f"run `{posixpath.splitext(name)[0]} lock`"
+        fix = f"run `{name.removesuffix('.lock')} lock`"
         collector.findings.append(faults.error(faults.STALE_LOCK, stale.name, stale.place, what, fix))
-    elif any(line.parsed.url for line in collector.lines):  # only the lock knows what such a package needs
-        named = {line.name for line in collector.lines}
-        more = [pin for pin in pins if pin.name not in named and not pin.parsed.url]
-        collector.lines += [replace(pin, text=pin.with_range("")) for pin in more]
+
+
+def _add_what_urls_need(collector: Collector, pins: list[Line]) -> None:
+    """Only the lock knows what a package from a URL needs."""
+    if not any(line.parsed.url for line in collector.lines):
+        return
+    named = {line.name for line in collector.lines}
+    for pin in pins:
+        if pin.name not in named and not pin.parsed.url:
+            collector.lines.append(replace(pin, text=pin.with_range("")))
 
 
 def _first_stale(collector: Collector, path: str, project: RequirementSet) -> Line | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
@@ -130,10 +130,15 @@ def likely_pythons(wanted: Iterable[str] = ()) -> tuple[str, ...]:
     usual = tuple(dict.fromkeys([own, *_bases().texts("usual_pythons")]))
     wanted = [each for each in wanted if each]
     for candidates in (usual, tuple(f"3.{minor}" for minor in range(20, 5, -1))):
-        fitting = tuple(python for python in candidates if all(allows(each, python) for each in wanted))
+        fitting = pythons_within(wanted, candidates)
         if fitting:
             return fitting
     return usual
+
+
+def pythons_within(wanted: Sequence[str], pythons: Iterable[str]) -> tuple[str, ...]:
+    """Return those of the Pythons that all the ranges hold."""
+    return tuple(python for python in pythons if all(allows(each, python) for each in wanted))
 
 
 def allows(wanted: str, python: str) -> bool:

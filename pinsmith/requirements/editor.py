@@ -179,7 +179,7 @@ def _start_of_line(text: str, number: int) -> int:
 
 
 @dataclass(frozen=True)
-class _Statement:
+class _TomlStatement:
     table: Key  # the header that it is under, or that it is
     key: Key  # in full; empty for a header
     tokens: list[Token]  # without comments and line ends
@@ -235,16 +235,16 @@ def _list_at(data: dict[str, Any], key: Key) -> list[str]:
     return items
 
 
-def _statements(text: str) -> list[_Statement]:
+def _statements(text: str) -> list[_TomlStatement]:
     statements = []
     table: Key = ()
     for tokens in _tokens_by_statement(text):
         words = [token[0] for token in tokens]
         if words[0] == "[":
             table = _key_of([word for word in words if word not in _DEPTH])
-            statements.append(_Statement(table, (), tokens))
+            statements.append(_TomlStatement(table, (), tokens))
         else:
-            statements.append(_Statement(table, table + _key_of(words[: words.index("=")]), tokens))
+            statements.append(_TomlStatement(table, table + _key_of(words[: words.index("=")]), tokens))
     return statements
 
 
@@ -272,7 +272,7 @@ def _key_of(words: list[str]) -> Key:
     return tuple(names)
 
 
-def _items_of(statement: _Statement) -> list[Token]:
+def _items_of(statement: _TomlStatement) -> list[Token]:
     words = [token[0] for token in statement.tokens]
     return [token for token in statement.tokens[words.index("=") :] if token["string"]]
 
@@ -282,7 +282,7 @@ def _with_item_narrowed(text: str, item: Token, wanted: ParsedRequirement) -> st
     return text[:start] + _narrowed(text[start:], wanted)
 
 
-def _with_new_item(text: str, statement: _Statement, item: str) -> str:
+def _with_new_item(text: str, statement: _TomlStatement, item: str) -> str:
     """Add the item last, in the style of the list: on a line of its own, or on the same line."""
     items = _items_of(statement)
     before_bracket, bracket = statement.tokens[-2:]
@@ -305,7 +305,7 @@ def _with_new_item(text: str, statement: _Statement, item: str) -> str:
     return text
 
 
-def _with_new_list(text: str, statements: list[_Statement], key: Key, item: str) -> str:
+def _with_new_list(text: str, statements: list[_TomlStatement], key: Key, item: str) -> str:
     """Add the list after the last statement of its table. With no such table, add one at the end."""
     table = key[:-1]
     neighbours = []

@@ -42,7 +42,7 @@ _PYTHON_TOKEN = re.compile(
 
 
 @dataclass(frozen=True)
-class Cell:
+class CodeCell:
     """A cell of Python code."""
 
     code: str  # line for line, with a plain statement for each magic
@@ -57,7 +57,7 @@ class Cell:
 class Notebook:
     """The Python cells of a notebook, and the shell commands of all its cells."""
 
-    cells: list[Cell] = field(default_factory=list)
+    cells: list[CodeCell] = field(default_factory=list)
     commands: list[ShellCommand] = field(default_factory=list)
 
 
@@ -68,7 +68,7 @@ def parse(text: str, path: str) -> Notebook:
         code, commands = _split_cell(source, places)
         notebook.commands += commands
         if code is not None:
-            notebook.cells.append(Cell(code, places))
+            notebook.cells.append(CodeCell(code, places))
     return notebook
 
 

@@ -72,18 +72,20 @@ def parse(code: str) -> ast.Module | None:
 def install_requires(code: str) -> list[tuple[str, int]] | None:
     """Return each requirement in `setup(install_requires=[...])` with its line. None if it is computed."""
     tree = parse(code)
-    calls = [node for node in ast.walk(tree) if _is_setup_call(node)] if tree else []
-    if tree is None or len(calls) != 1:
+    keywords = _setup_keywords(tree) if tree else None
+    if tree is None or keywords is None:
         return None
-    assert isinstance(calls[0], ast.Call)
-    keywords = {keyword.arg: keyword.value for keyword in calls[0].keywords}
     if "install_requires" not in keywords:
-        return None if None in keywords else []
+        return None if None in keywords else []  # `**more` may hold it
     value = _followed(keywords["install_requires"], tree)
     if not isinstance(value, ast.List | ast.Tuple):
         return None
-    texts = [item for item in value.elts if isinstance(item, ast.Constant) and isinstance(item.value, str)]
-    return [(str(item.value), item.lineno) for item in texts] if len(texts) == len(value.elts) else None
+    requirements = []
+    for item in value.elts:
+        if not (isinstance(item, ast.Constant) and isinstance(item.value, str)):
+            return None
+        requirements.append((item.value, item.lineno))
+    return requirements
 
 
 def in_setup_cfg(text: str) -> list[str]:
@@ -95,10 +97,16 @@ def in_setup_cfg(text: str) -> list[str]:
     return [line.strip() for line in lines if versions.requirement(line.strip())]
 
 
-def _is_setup_call(node: ast.AST) -> bool:
-    if not isinstance(node, ast.Call):
-        return False
-    return getattr(node.func, "id", None) == "setup" or getattr(node.func, "attr", None) == "setup"
+def _setup_keywords(tree: ast.Module) -> dict[str | None, ast.expr] | None:
+    """Return the keywords of `setup(...)`, if there is one such call."""
+    calls = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=ast.Name(id="setup") | ast.Attribute(attr="setup")):
+                calls.append(node)
+    if len(calls) != 1:
+        return None
+    return {keyword.arg: keyword.value for keyword in calls[0].keywords}
 
 
 def _followed(value: ast.expr, tree: ast.Module) -> ast.expr:
@@ -156,14 +164,8 @@ def _in_pyproject(text: str) -> str:
 
 
 def _in_setup_py(text: str) -> str:
-    """The name in `setup(name="...")`, if there is one such call. The code is parsed, never run."""
-    names = []
-    for node in ast.walk(syntax.parse(text)):
-        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("setup", "setuptools.setup"):
-            names += [keyword.value for keyword in node.keywords if keyword.arg == "name"]
-    if len(names) == 1 and isinstance(names[0], ast.Constant):
-        return str(names[0].value)
-    return ""
+    name = (_setup_keywords(syntax.parse(text)) or {}).get("name")
+    return str(name.value) if isinstance(name, ast.Constant) else ""
 
 
 def _in_setup_cfg(text: str) -> str:

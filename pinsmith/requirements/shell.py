@@ -77,6 +77,11 @@ class ShellCommand:
         """Its words on one line."""
         return " ".join(self.texts)
 
+    @property
+    def piped_text(self) -> str:
+        """The command that feeds it, on one line."""
+        return " ".join(word.text for word in self.piped_from)
+
 
 def commands(
     text: str, place_of: Callable[[int], Place], variables: Variables, conditional: bool = False
@@ -86,7 +91,7 @@ def commands(
     `place_of` takes a row of the text, counted from 0. `conditional` applies to all the code.
     The caller may change `variables` between two commands, as `cd` does.
     """
-    script = _Parser().parse(shell_words.tokens(text))
+    script = _BlockParser().parse(shell_words.tokens(text))
     return _Walker(place_of, variables).script(script, _Mode(conditional))
 
 
@@ -139,7 +144,7 @@ class _Statement:
         return [token.text for token in self.tokens if token.kind == WORD]
 
 
-class _Parser:
+class _BlockParser:
     def __init__(self) -> None:
         self._blocks = [_Statement()]  # those that are open
         self._current = _Statement()

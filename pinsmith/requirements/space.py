@@ -29,7 +29,7 @@ _QUOTED = re.compile(r""":\s*["']""")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 
 
-class Setting(NamedTuple):
+class SpaceSetting(NamedTuple):
     """One value of the front matter. It stays text, so Python 3.10 is not the number 3.1."""
 
     value: str
@@ -40,7 +40,7 @@ class Setting(NamedTuple):
 class Space:
     """The settings of a Space that pinsmith checks, by key. `sdk` is always there."""
 
-    settings: dict[str, Setting]
+    settings: dict[str, SpaceSetting]
     unquoted: frozenset[str] = frozenset()  # the keys whose values YAML may take for numbers
 
     def value(self, key: str) -> str:
@@ -91,8 +91,8 @@ def _has_code_block(rows: list[str]) -> bool:
     return any(row.lstrip().startswith(("```", "~~~")) for row in rows)
 
 
-def _settings(rows: list[str], numbers: range, path: str) -> dict[str, Setting]:
-    settings: dict[str, Setting] = {}
+def _settings(rows: list[str], numbers: range, path: str) -> dict[str, SpaceSetting]:
+    settings: dict[str, SpaceSetting] = {}
     margin = None  # the smallest indent so far; a key with more belongs to a nested table
     for number in numbers:
         match = _SETTING.fullmatch(rows[number])
@@ -109,12 +109,12 @@ def _settings(rows: list[str], numbers: range, path: str) -> dict[str, Setting]:
         if key != "app_file":  # the letter case of a path matters
             value = value.lower()
         place = Place(path, number + 1)
-        if settings.setdefault(key, Setting(value, place)).value != value:
+        if settings.setdefault(key, SpaceSetting(value, place)).value != value:
             raise BadInput(f"{place}: {key} is set twice", "Keep one of the two lines.")
     return settings
 
 
-def version_of(space: Space, key: str) -> Setting:
+def version_of(space: Space, key: str) -> SpaceSetting:
     """Return a setting that must be a version."""
     setting = space.settings[key]
     if versions.version(setting.value) is None:

@@ -442,3 +442,8 @@ def test_a_copied_file_that_may_not_be_read_is_unknown(write, tmp_path):
     with confinement.confined_to([str(tmp_path), SHIPPED], is_private=lambda path: path.endswith(".conf")):
         [install] = build_of(write, text).installs
     assert (install.index_options, install.has_unknown_index) == ((), True)
+
+
+@pytest.mark.parametrize(("text", "severity"), [("lib>=1.2", "warning"), ("lib<2", "error")])
+def test_a_cap_without_quotes_stops_the_build(write, text, severity):
+    assert found(build_of(write, f"{PYTHON}RUN pip install {text}\n"), severity) == ["unquoted-range:3"]

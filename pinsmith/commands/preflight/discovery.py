@@ -200,8 +200,7 @@ def _pythons(folder: str, wanted: Sequence[str] = (), at_hand: Sequence[str] = (
         stated = re.search(r"\b3\.\d+\b", read_text(path, MEGABYTE)) if path else None
         if stated:
             return (stated[0],)
-    fitting = tuple(python for python in at_hand if all(tables.allows(each, python) for each in wanted))
-    return fitting or tables.likely_pythons(wanted)
+    return tables.pythons_within(wanted, at_hand) or tables.likely_pythons(wanted)
 
 
 def _install(path: str, machine: Machine, stated: Stated) -> None:

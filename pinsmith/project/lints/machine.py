@@ -21,7 +21,7 @@ from pinsmith.project.lints.review import Review
 from pinsmith.project.script import Call, Dotted
 from pinsmith.requirements import kinds
 from pinsmith.requirements.place import Place
-from pinsmith.requirements.space import Setting
+from pinsmith.requirements.space import SpaceSetting
 
 NO_BF16 = "bf16-unsupported"
 
@@ -53,7 +53,7 @@ def _python(case: Case, file: RequirementsFile, wanted: str, place: Place) -> It
     yield at(place, Finding("project-python", severity, ("python",), what, fix=fix, may_still_run=True))
 
 
-def _flavour_setting(review: Review) -> Setting | None:
+def _flavour_setting(review: Review) -> SpaceSetting | None:
     """The `suggested_hardware` in a Space's README."""
     if review.project.space is None:
         return None
