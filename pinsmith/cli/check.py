@@ -71,9 +71,10 @@ def _preflight_path(context: Context) -> str | None:
 
 def _run_extra_checks(context: Context, report: Report, args: Namespace) -> Report:
     if context.options.model:
-        from pinsmith.project.models import model_check, model_lookup
+        from pinsmith.project import model_config
+        from pinsmith.project.lints import model_check
 
-        report = model_check.extend(context.case, report, model_lookup.find(context.options.model))
+        report = model_check.extend(context.case, report, model_config.find(context.options.model))
     if args.deep or args.smoke:
         from pinsmith.session import real_objects
 

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Report, Skipped
-from pinsmith.deep import job_steps, own_code, steps
-from pinsmith.deep.choosing import all_steps, choose_steps
+from pinsmith.deep import own_code, selection, steps
 from pinsmith.deep.faults import Fault, Verification
+from pinsmith.deep.outcomes import OutcomeReader
 from pinsmith.deep.questions import Questions
-from pinsmith.deep.reading import OutcomeReader
-from pinsmith.deep.scope import Scope
+from pinsmith.deep.selection import Scope, all_steps, choose_steps
 from pinsmith.knowledge.job import Use
-from pinsmith.knowledge.step_table import DEVICE, AskedBy, Step
+from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, AskedBy, Step, jobs_for
 
 TIMEOUT = "PINSMITH_IMPORT_TIMEOUT"
 _DEFAULT_TIMEOUT = 120
@@ -61,7 +62,7 @@ def verification(
 
 def ask(case: Case, has_gpu: bool, project_root: str | None, asking: Step) -> None:
     """Run a step that asks questions. The project's imports come first, since one may patch another."""
-    imports, _ = choose_steps(job_steps.of_project(case), case, has_gpu)
+    imports, _ = choose_steps(selection.project_imports(case), case, has_gpu)
     todo = [*{step.name: replace(step, is_certain=False) for step in imports}.values(), asking]
     steps.run(todo, _setting(Scope(case, project_root), has_gpu, {}))
 
@@ -72,7 +73,7 @@ def script_for_uses(
     """Return code that passes once all these uses work. An import that asks for more may fail."""
     names = {use.name for use in uses}
     todo = []
-    for statement, step in zip(case.job.imports, job_steps.of_project(case), strict=True):
+    for statement, step in zip(case.job.imports, selection.project_imports(case), strict=True):
         taken = [f"{statement.module}.{name}" for name in statement.names]
         todo.append(replace(step, is_certain=names.issuperset(taken or [statement.module])))
     todo, _ = choose_steps(todo, case, has_gpu)
@@ -170,3 +171,29 @@ def _timeout() -> float:
     if not text.isdecimal() or int(text) == 0:
         raise BadInput(f"{TIMEOUT} is {text[:40]!r}", "Set it to a whole number of seconds.")
     return int(text)
+
+
+def examine_pretrained(case: Case, has_gpu: bool) -> Report:
+    """Return what failed, what was skipped, and a note `STEP-pretrained-passed` for each step that passed."""
+    wanted = [step for step in all_steps(case, smoke=False) if step.kind in (IMPORT, DEVICE)]
+    skipped = []
+    with tempfile.TemporaryDirectory(prefix="pinsmith-") as scratch:
+        for number, job in enumerate(jobs_for(case.stacks)):
+            link = os.path.join(scratch, str(number))
+            problem = _download(case, job.model, link)
+            if problem:
+                reason = f"{job.model} could not be downloaded ({problem})"
+                skipped += [Skipped(step.name, reason) for step in job.on_real_model(link)]
+            else:
+                wanted += job.on_real_model(link)
+        return run_steps(case, has_gpu, wanted).extended(skipped)
+
+
+def _download(case: Case, model: str, link: str) -> str | None:
+    """Make `link` lead to the model's files. Return why that failed, if it did."""
+    code = f"model, link = {model!r}, {link!r}\n{case.knowledge.step_table.download}"
+    step = Step("download", SMOKE, code, slow=True)
+    (outcome,) = steps.run([step], online_setting(case))
+    if outcome.state is steps.State.PASSED:
+        return None
+    return shortened(outcome.detail or outcome.log.strip().splitlines()[-1], 160)

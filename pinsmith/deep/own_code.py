@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import keyword
 import os
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pinsmith.deep.top_modules import top_modules
+from pinsmith.base.text import normalise, read
 from pinsmith.image.snapshot import Package, Snapshot
+
+# A plain `.so` is left out. It is more often a C library than a module.
+_CODE_IN_RECORD = re.compile(r"^([\w/]+)\.(?:py|(?:cpython-[\w-]+|abi3)\.so|(?:[\w-]+\.)?pyd),", re.MULTILINE)
+_NEVER_IMPORTED = ("tests", "setup")  # not even for a package of that name
 
 
 @dataclass(frozen=True)
@@ -47,3 +54,54 @@ def source_folder(package: Package) -> Path | None:
     if package.editable and package.location:  # `setup.py develop` records no URL
         return Path(package.location).resolve()
     return None
+
+
+def top_modules(package: Package, strays: Collection[str]) -> list[str]:
+    """Return the modules to import for a package. `strays` are the names that are no part of its API."""
+    files = _code_files(package)
+    regular = {file.removesuffix(".__init__") for file in files if file.endswith(".__init__")}
+
+    # An old kind of namespace has an `__init__.py`. The package's name then tells which part is its own.
+    by_name = package.name.replace("-", ".")
+    if "." in by_name and by_name in regular:
+        regular.discard(by_name.partition(".")[0])
+
+    outermost = {_outermost(file, regular) for file in files}
+    modules = sorted(module for module in outermost if _is_public(module, package, strays))
+    at_the_top = [module for module in modules if "." not in module]
+    if not at_the_top:
+        return modules
+    # Beside a real top-level module, a folder without `__init__.py` holds data or scripts.
+    return at_the_top + [module for module in modules if "." in module and module == by_name]
+
+
+def _code_files(package: Package) -> list[str]:
+    """Return the package's code files, with dots for slashes and no suffix."""
+    if not package.location or not package.info:
+        return []
+    info = os.path.join(package.location, package.info)
+    record = read(os.path.join(info, "RECORD"))
+    if record is None:  # Debian's packages and eggs list no files
+        return (read(os.path.join(info, "top_level.txt")) or "").replace("/", ".").split()
+    return [path.replace("/", ".") for path in _CODE_IN_RECORD.findall(record)]
+
+
+def _outermost(file: str, regular: Collection[str]) -> str:
+    parts = file.split(".")
+    for length in range(1, len(parts)):
+        parent = ".".join(parts[:length])
+        if parent in regular:
+            return parent
+    return file
+
+
+def _is_public(module: str, package: Package, strays: Collection[str]) -> bool:
+    for part in module.split("."):
+        if not part.isidentifier() or keyword.iskeyword(part):
+            return False
+        if part.startswith("_") or part in _NEVER_IMPORTED:
+            return False
+        is_stray = part.lower() in strays or part.startswith("test_") or part.endswith(("_test", "_tests"))
+        if is_stray and normalise(module) != package.name:
+            return False
+    return True

@@ -6,12 +6,14 @@ import pickle
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pinsmith.base import syntax
+from pinsmith.knowledge import trainers
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.project.cache import Cache, digest, unpickled
 from pinsmith.project.names import Names, installed_in, patched_in
-from pinsmith.project.script import Script
+from pinsmith.project.script import CERTAIN, UNKNOWN, Call, Import, Reach, Script, Value
 from pinsmith.project.walk import Cell, Walk
 from pinsmith.requirements import kinds, notebook
 from pinsmith.requirements.place import Place
@@ -25,6 +27,14 @@ _OWN_IMAGE = re.compile(r"Image\s*\.(?:debian_slim|from_registry|from_dockerfile
 _SCRIPT_NAME = re.compile(r"""(?<=[\s"'])[\w./-]{1,200}\.py(?=[\s"'])""")
 
 _Source = tuple[str, Callable[[int], Place]]  # code, and the place of each of its lines
+if TYPE_CHECKING:
+    from pinsmith.requirements.yaml_file import Node
+
+_TRUE = ("true", "yes", "on")
+_FALSE = ("false", "no", "off")
+_EMPTY = ("", "~", "null", "none")
+_LONGEST_VALUE = 1000  # an alias can repeat a long value many times in a small file
+_MOST_ITEMS = 20
 
 
 def read_with(cache: Cache, text: str, path: str, table: Libraries, is_imported: bool) -> Script:
@@ -86,3 +96,46 @@ def _parse(sources: list[_Source], script: Script) -> list[Cell]:
         except (ValueError, RecursionError, MemoryError) as error:
             script.syntax_errors.append((place_of(1), str(error) or "it is nested too deeply"))
     return cells
+
+
+def may_be_config(text: str) -> bool:
+    """Tell quickly whether a YAML file may be a trainer's or conda's. Most in a folder are neither."""
+    keys = "|".join(["dependencies", *(trainer.model for trainer in trainers.load())])
+    return re.search(rf"""(?m)^ {{0,8}}["']?(?:{keys})["']? *:""", text) is not None
+
+
+def read_config(root: Node, is_named: bool) -> Script | None:
+    """Return the script that a config stands for. None if the file is no trainer's."""
+    trainer = next((each for each in trainers.load() if _is_for(each, root)), None)
+    if trainer is None:
+        return None
+    model = root.keys[trainer.model]
+    keywords = {key: _config_value(node) for key, node in root.keys.items()}
+    places = {key: node.place for key, node in root.keys.items()}
+    call = Call(trainer.call, None, keywords, places, spreads=False, place=model.place, reach=CERTAIN)
+    # A config that was only found may be for a script of the project's own, which borrows the keys.
+    reach = CERTAIN if is_named else Reach(branch=True)
+    statement = Import(trainer.imports, (), model.place, reach, 0, (0, 0))
+    name = keywords[trainer.model]
+    script = Script(model.place.file, imports=[statement], calls=[call], is_config=True)
+    script.model = name if isinstance(name, str) else ""
+    return script
+
+
+def _is_for(trainer: trainers.Trainer, root: Node) -> bool:
+    return trainer.model in root.keys and any(mark in root.keys for mark in trainer.marks)
+
+
+def _config_value(node: Node) -> Value:
+    if node.items:
+        return frozenset(item.text for item in node.items[:_MOST_ITEMS])
+    if node.keys:
+        return True  # such as a DeepSpeed config that is written out
+    if len(node.text) > _LONGEST_VALUE or "${" in node.text:
+        return UNKNOWN
+    word = node.text.lower()
+    if word in _EMPTY:
+        return None
+    if word in (*_TRUE, *_FALSE):
+        return word in _TRUE
+    return node.text

@@ -9,9 +9,18 @@ from pinsmith.checks import declared, windows
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Report, Skipped
 from pinsmith.project.facts import Project
-from pinsmith.project.lints import calls, imports, installs, machine, options, order, pins, results
+from pinsmith.project.lints import (
+    calls,
+    imports,
+    installs,
+    machine,
+    model_check,
+    options,
+    order,
+    pins,
+    results,
+)
 from pinsmith.project.lints.review import Review
-from pinsmith.project.models import model_check
 from pinsmith.project.script import CERTAIN
 from pinsmith.requirements import kinds
 

@@ -14,7 +14,7 @@ from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
 from pinsmith.knowledge.job import Program
 from pinsmith.knowledge.libraries import Libraries
-from pinsmith.project import code, expected, files, local_imports, trainer_config
+from pinsmith.project import code, expected, files, local_imports
 from pinsmith.project.cache import Cache
 from pinsmith.project.facts import Project, RequirementsFile, Unreadable
 from pinsmith.project.local_imports import LocalImports
@@ -271,7 +271,7 @@ class _Reader:
         from pinsmith.requirements import conda, yaml_file  # here, since PyYAML is slow to load
 
         root = yaml_file.parse(kinds.read(path), path)
-        config = trainer_config.read(root, is_named)
+        config = code.read_config(root, is_named)
         if config:
             self.project.scripts[path] = config
         elif conda.is_environment(root) or (is_named and kinds.kind_of(path) == kinds.CONDA):
@@ -294,7 +294,7 @@ class _Reader:
 
 def _may_be_of_use(path: str) -> bool:
     try:
-        return trainer_config.may_be_read(kinds.read(path))
+        return code.may_be_config(kinds.read(path))
     except BadInput:  # such as a large file of data
         return False
 

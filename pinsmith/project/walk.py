@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,6 @@ from typing import NamedTuple
 from pinsmith.base.credentials import is_secret
 from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.libraries import Libraries
-from pinsmith.project import guards
 from pinsmith.project.names import Names, variable_set_by
 from pinsmith.project.script import CERTAIN, UNKNOWN, Call, Import, Reach, Script, Site, Value
 from pinsmith.requirements.place import Place
@@ -22,6 +22,26 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Placed = ast.stmt | ast.expr | ast.keyword | ast.alias
 _TRY_STATEMENTS = (ast.Try, getattr(ast, "TryStar", ast.Try))  # `except*` came with Python 3.11
 _RUNS_LATER = (ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+# A condition with one of these words asks what is installed, or what the machine can do.
+_GUARD_WORDS = re.compile(
+    r"version|available|installed|support|capability|hasattr|getattr|signature|find_spec|type_checking"
+    r"|^_?has_|^_?have_|^dir$|fields|^platform$|^modules$",
+    re.IGNORECASE,
+)
+_VERSION_ERRORS = {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError"}
+_ANY_ERROR = {"Exception", "BaseException"}
+_EXITS = ("exit", "_exit")
+_INERT_DECORATORS = {
+    "staticmethod",
+    "classmethod",
+    "property",
+    "dataclass",
+    "no_grad",
+    "inference_mode",
+    "cache",
+    "lru_cache",
+    "contextmanager",
+}
 
 
 class Cell(NamedTuple):
@@ -106,7 +126,7 @@ class Walk:
                 reach = self._if(node, reach)
             else:
                 self._statement(node, reach)
-            if guards.leaves(node):
+            if leaves(node):
                 is_conditional = reach.branch or reach.guarded or self._may_be_skipped
                 self._may_have_left |= is_conditional and not isinstance(node, ast.Raise)
                 reach = reach._replace(guarded=True)  # nothing after it runs
@@ -144,12 +164,12 @@ class Walk:
         self._waiting[node] = _Waiting(self._cell, reach, self._class if is_method else None)
         if not is_method:
             self._functions[node.name] = node
-        if any(map(guards.may_register, node.decorator_list)):
+        if any(map(may_register, node.decorator_list)):
             self._mention(node.name, reach)
 
     def _define_class(self, node: ast.ClassDef, reach: Reach) -> None:
         self._evaluate([*node.decorator_list, *node.bases], reach)
-        if any(map(guards.may_register, node.decorator_list)):
+        if any(map(may_register, node.decorator_list)):
             self._mention(node.name, reach)
         outer, self._class = self._class, node
         self._block(node.body, reach)
@@ -166,7 +186,7 @@ class Walk:
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While, reach: Reach) -> None:
         if isinstance(node, ast.While):
-            under_test = guards.under_condition(node.test, reach)
+            under_test = under_condition(node.test, reach)
             if under_test.guarded:
                 reach = under_test
             self._evaluate([node.test], reach)
@@ -206,7 +226,7 @@ class Walk:
 
     def _if(self, node: ast.If, reach: Reach) -> Reach:
         """Walk an `if`, and return the reach of the statements after it."""
-        if guards.is_main_test(node.test):
+        if is_main_test(node.test):
             self._script.is_program = True
             self._block(node.body, reach._replace(guarded=True) if self._script.is_imported else reach)
             self._block(node.orelse, reach._replace(branch=True))
@@ -214,7 +234,7 @@ class Walk:
         if isinstance(node.test, ast.Constant):
             self._block(node.body if node.test.value else node.orelse, reach)
             return reach
-        inner = guards.under_condition(node.test, reach)
+        inner = under_condition(node.test, reach)
         self._expression(node.test, inner if inner.guarded else reach)
         self._block(node.body, inner)
         self._block(node.orelse, inner)
@@ -225,7 +245,7 @@ class Walk:
     def _try(self, node: ast.Try, reach: Reach) -> None:
         guarded = reach._replace(guarded=True)
         with self._skippable():
-            self._block([*node.body, *node.orelse], guarded if guards.catches_errors(node) else reach)
+            self._block([*node.body, *node.orelse], guarded if catches_errors(node) else reach)
         for handler in node.handlers:
             self._block(handler.body, guarded)
         self._block(node.finalbody, reach)
@@ -233,7 +253,7 @@ class Walk:
     def _with(self, node: ast.With | ast.AsyncWith, reach: Reach) -> None:
         for item in node.items:
             self._expression(item, reach)
-        if guards.suppresses_errors(node):
+        if suppresses_errors(node):
             reach = reach._replace(guarded=True)
         self._block(node.body, reach)
 
@@ -272,9 +292,9 @@ class Walk:
                     self._expression(node, reach)
                 continue
             elif isinstance(node, ast.IfExp):
-                reach = guards.under_condition(node.test, reach)
+                reach = under_condition(node.test, reach)
             elif isinstance(node, ast.BoolOp):
-                reach = guards.under_condition(node.values[0], reach)
+                reach = under_condition(node.values[0], reach)
             for child in reversed(_operands(node)):
                 stack.append((child, reach))
 
@@ -383,3 +403,61 @@ def _override(name: str, method: _Function, replaced: tuple[str, ...]) -> Use:
     return Use(
         UseKind.OVERRIDE, name, positional=len(in_order), parameters=tuple(parameters), replaced=replaced
     )
+
+
+def under_condition(test: ast.expr, reach: Reach) -> Reach:
+    """Return the reach of the code that runs only if `test` holds."""
+    is_guard = any(_GUARD_WORDS.search(word) for word in _words(test))
+    return reach._replace(guarded=reach.guarded or is_guard, branch=True)
+
+
+def is_main_test(test: ast.expr) -> bool:
+    """Tell whether this is the test in `if __name__ == "__main__"`."""
+    return _words(test) >= {"__name__", "__main__"}
+
+
+def suppresses_errors(node: ast.With | ast.AsyncWith) -> bool:
+    """Tell whether this is `with suppress(...)` or `with raises(...)`."""
+    return any(_words(item) & {"suppress", "raises"} for item in node.items)
+
+
+def catches_errors(node: ast.Try) -> bool:
+    """Tell whether a `try` is there for a missing module, name or keyword."""
+    only_imports = all(isinstance(statement, ast.Import | ast.ImportFrom) for statement in node.body)
+    for handler in node.handlers:
+        caught = _words(handler.type) if handler.type else _ANY_ERROR
+        if caught & _VERSION_ERRORS:
+            return True
+        # A catch-all that logs the error and stops is no guard: the job still dies.
+        if caught & _ANY_ERROR and (only_imports or not _ends_program(handler.body[-1])):
+            return True
+    return False
+
+
+def leaves(statement: ast.stmt) -> bool:
+    """Tell whether the statements after this one never run."""
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return last_name(statement.value) in _EXITS
+    return isinstance(statement, ast.Return | ast.Raise | ast.Continue | ast.Break)
+
+
+def may_register(decorator: ast.expr) -> bool:
+    """Tell whether a decorator may hand its function to a framework, which then calls it."""
+    return _words(decorator).isdisjoint(_INERT_DECORATORS)
+
+
+def _ends_program(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Raise) or "exit" in _words(statement)
+
+
+def _words(tree: ast.AST) -> set[str]:
+    """Its names, attributes and strings."""
+    words = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            words.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            words.add(node.attr)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            words.add(node.value)
+    return words

@@ -198,20 +198,20 @@ def _model_floors(model: str | None, notes: list[str]) -> dict[str, str]:
     """The oldest version of each package that can load the model."""
     if not model:
         return {}
-    from pinsmith.project.models import model_lookup  # here, since the gate seldom needs it
+    from pinsmith.project import model_config  # here, since the gate seldom needs it
 
-    problem = model_lookup.find(model).problem
+    problem = model_config.find(model).problem
     if problem:
         notes.append(f"What the model needs is not known: {problem}.")
-    return model_lookup.floors(model)
+    return model_config.floors(model)
 
 
 def _model_stack(model: str | None) -> Stack | None:
     if not model:
         return None
-    from pinsmith.project.models import model_lookup  # here, since the gate seldom needs it
+    from pinsmith.project import model_config  # here, since the gate seldom needs it
 
-    return model_lookup.find(model).stack
+    return model_config.find(model).stack
 
 
 # Forget a recorded requirement whose line was deleted from its file.

@@ -125,12 +125,12 @@ def model_of(project: Project, is_offline: bool, notes: list[str]) -> str | None
     paths = {project.scripts[path].model: path for path in project.entries if project.scripts[path].model}
     if len(paths) != 1:
         return None
-    from pinsmith.project.models import hub, model_lookup
+    from pinsmith.project import model_config
 
     ((name, path),) = paths.items()
     with suppress(BadInput, ValueError):  # the trainer may find it in a place of its own
-        if not is_offline or os.path.isdir(name) or hub.cached(name, "config.json"):
-            model_lookup.find(name)
+        if not is_offline or os.path.isdir(name) or model_config.from_cache(name, "config.json"):
+            model_config.find(name)
             notes.append(f"Using --model {name} from {path}.")
             return name
     notes.append(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinsmith.deep import pretrained
+from pinsmith.deep import deep_check
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 from tests.deep.test_smoke import add_stack
@@ -23,7 +23,9 @@ def examine(image, monkeypatch, write):
         image.add("huggingface-hub", "1.0", files={"huggingface_hub.py": HUB})
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
         monkeypatch.setenv("SNAPSHOT", str(write(f"snapshot/{file}", "").absolute().parent))
-        return pretrained.examine(load_context(Options(python=str(image.python))).case, has_gpu=False)
+        return deep_check.examine_pretrained(
+            load_context(Options(python=str(image.python))).case, has_gpu=False
+        )
 
     return run
 

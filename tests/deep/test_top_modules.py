@@ -1,6 +1,6 @@
 import pytest
 
-from pinsmith.deep.top_modules import top_modules
+from pinsmith.deep.own_code import top_modules
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import step_table
 

@@ -4,11 +4,11 @@ import json
 from dataclasses import replace
 
 import pytest
-
 from pinsmith.deep.choosing import all_steps
+
 from pinsmith.knowledge import profiles, stacks, step_table
 from pinsmith.knowledge.step_table import SMOKE
-from pinsmith.project.models import model_lookup
+from pinsmith.project import model_config
 from pinsmith.session.guessing import with_guessed_profile
 from tests.support.cases import case, findings
 
@@ -118,4 +118,4 @@ def test_auto_chooses_the_stack_by_the_job(asks, uses, model_type, expected, rea
 )
 def test_a_model_points_to_its_stack(write, file, config, expected):
     folder = write(f"model/{file}", json.dumps(config)).absolute().parent
-    assert model_lookup.find(str(folder)).stack.name == expected
+    assert model_config.find(str(folder)).stack.name == expected

@@ -3,8 +3,8 @@
 from textwrap import dedent
 
 from pinsmith.checks.finding import Finding, Skipped
-from pinsmith.project import project_check
-from pinsmith.project.models import model_check, model_lookup
+from pinsmith.project import model_config, project_check
+from pinsmith.project.lints import model_check
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
@@ -97,7 +97,7 @@ class Checked:
         loaded = load_context(Options(**where, project=paths, no_rules=True, **{"gpu": "none", **options}))
         results = project_check.judge(loaded.case, loaded.project) if paths else []
         if loaded.options.model:
-            results += model_check.check(loaded.case, model_lookup.find(loaded.options.model))
+            results += model_check.check(loaded.case, model_config.find(loaded.options.model))
         self.findings = [each for each in results if isinstance(each, Finding)]
         self.skipped = " | ".join(str(each.reason) for each in results if isinstance(each, Skipped))
         self.rows = [(each.id, each.severity, f"{each.file}:{each.line}") for each in self.findings]

@@ -89,7 +89,7 @@ def _plan_and_apply(
     with_uses: bool,
 ) -> tuple[Outcome, bool]:
     """Return the outcome, and whether the project's uses were judged for all the packages that it left."""
-    from pinsmith.commands.install.applying import Installation
+    from pinsmith.commands.install.installation import Installation
     from pinsmith.session import planning
     from pinsmith.session.apply import Outcome
 

@@ -73,7 +73,7 @@ def warnings_since(verdict: Verdict) -> list[Finding]:
     context = verdict.context
     if context.project is None:
         return []
-    from pinsmith.project.models import model_check
+    from pinsmith.project.lints import model_check
 
     said = {finding.what for finding in verdict.report.findings}
     found = model_check.newer_configs_of(context.case, context.project)

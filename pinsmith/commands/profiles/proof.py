@@ -16,8 +16,8 @@ from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import NOTE, Report
 from pinsmith.commands.profiles.scratch_image import Built, Start
-from pinsmith.deep import deep_check, pretrained
-from pinsmith.deep.choosing import all_steps
+from pinsmith.deep import deep_check
+from pinsmith.deep.selection import all_steps
 from pinsmith.image import target
 from pinsmith.knowledge.proven import ProvenSet
 from pinsmith.knowledge.step_table import jobs_for
@@ -98,7 +98,7 @@ def run_job(built: Built, unproven: ProvenSet, command: Sequence[str], progress:
     report = _passed(deep_check.examine(case, has_gpu, Report(), not command, progress))
     if not command and case.stacks:
         with progress.working("Running the same jobs on a pretrained model"):
-            on_real_model = _passed(pretrained.examine(case, has_gpu))
+            on_real_model = _passed(deep_check.examine_pretrained(case, has_gpu))
         report = report.extended([*on_real_model.findings, *on_real_model.skipped])
 
     notes = [

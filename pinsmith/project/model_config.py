@@ -8,18 +8,23 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pinsmith.base import versions
+from pinsmith.base import folders, versions
 from pinsmith.base.errors import BadInput, OperationFailed
-from pinsmith.base.text import read_text
+from pinsmith.base.text import MEGABYTE, is_true, read_text
 from pinsmith.knowledge import models, stacks
 from pinsmith.knowledge.stacks import Stack
-from pinsmith.project.models import hub
 
 _CONFIG, _ADAPTER = "config.json", "adapter_config.json"
 _REPOSITORY = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _MAX_ADAPTERS = 5  # an adapter may be built on another one
+if TYPE_CHECKING:
+    from requests import Response
+
+_LIMIT = 16 * MEGABYTE
+_ENDPOINT = "https://huggingface.co"
+_TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -77,9 +82,9 @@ def on_disk(name: str) -> Model | None:
     with suppress(BadInput, ValueError):
         path = os.path.join(os.path.expanduser(name), _CONFIG)
         if os.path.isfile(path):
-            text: str | None = read_text(path, hub.LIMIT)
+            text: str | None = read_text(path, _LIMIT)
         else:
-            text = hub.cached(name, _CONFIG) if _REPOSITORY.fullmatch(name) else None
+            text = from_cache(name, _CONFIG) if _REPOSITORY.fullmatch(name) else None
         if text:
             return Model(name, saved_with=str(_parse(text, name).get("transformers_version") or ""))
     return None
@@ -124,7 +129,7 @@ def _read_config(model: str) -> tuple[str, dict[str, Any]]:
     """Which of the config files the model has, and what that holds."""
     path = os.path.expanduser(model)
     if os.path.isfile(path):
-        config = _parse(read_text(path, hub.LIMIT), path)
+        config = _parse(read_text(path, _LIMIT), path)
         if "base_model_name_or_path" in config:
             return _ADAPTER, config
         return _CONFIG, config
@@ -133,14 +138,14 @@ def _read_config(model: str) -> tuple[str, dict[str, Any]]:
     for name in _file_names():
         file = os.path.join(path, name)
         if os.path.isfile(file):
-            return name, _parse(read_text(file, hub.LIMIT), file)
+            return name, _parse(read_text(file, _LIMIT), file)
     raise _no_config(model)
 
 
 def _fetch_config(repository: str) -> tuple[str, dict[str, Any]]:
     if not _REPOSITORY.fullmatch(repository) or ".." in repository:
         raise BadInput(f"{repository} is neither a folder nor a model's id", "An id is written org/name.")
-    for fetch in (hub.cached, hub.download):  # the network is asked only if the cache has none of them
+    for fetch in (from_cache, download):  # the network is asked only if the cache has none of them
         for name in _file_names():
             data = fetch(repository, name)
             if data is None:
@@ -169,3 +174,66 @@ def _parse(data: str | bytes, source: str) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise BadInput(f"{source} is not a JSON object", "Download the model again.")
     return config
+
+
+def from_cache(repository: str, name: str) -> str | None:
+    """Return the file's text from the Hub's local cache, or None if it is not there."""
+    folder = folders.in_hub_cache(repository)
+    if folder is None:
+        return None
+    with suppress(BadInput):
+        commit = read_text(os.path.join(folder, "refs", "main")).strip()
+        return read_text(os.path.join(folder, "snapshots", commit, name), _LIMIT)
+    return None
+
+
+def download(repository: str, name: str) -> bytes | None:
+    """Download the file. Return None if the Hub says that there is no such file."""
+    for variable in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
+        if is_true(os.environ.get(variable)):
+            raise OperationFailed(f"{variable} is set, and it is not in the Hub's cache")
+    import requests
+
+    endpoint = (os.environ.get("HF_ENDPOINT") or _ENDPOINT).rstrip("/")
+    token = _token()
+    headers = {}
+    if token:
+        headers["Authorization"] = f"Bearer {token}"
+    url = f"{endpoint}/{repository}/resolve/main/{name}"
+    try:
+        with requests.get(url, headers=headers, timeout=_TIMEOUT_SECONDS, stream=True) as response:
+            if response.status_code == 404:
+                return None
+            _check_status(response, endpoint, bool(token))
+            return _read_body(response, name)
+    except (OSError, ValueError) as error:  # their text may quote the token
+        raise OperationFailed(f"{endpoint} could not be reached ({type(error).__name__})") from None
+
+
+def _check_status(response: Response, endpoint: str, has_token: bool) -> None:
+    if response.status_code in (401, 403):
+        hint = "HF_TOKEN has no access to it" if has_token else "set HF_TOKEN"
+        raise OperationFailed(f"it is gated, private or misspelt (HTTP {response.status_code}); {hint}")
+    if not response.ok:
+        raise OperationFailed(f"{endpoint} answered HTTP {response.status_code}")
+
+
+def _read_body(response: Response, name: str) -> bytes:
+    data = b""
+    for block in response.iter_content(MEGABYTE):
+        data += block
+        if len(data) > _LIMIT:
+            raise OperationFailed(f"its {name} is larger than the limit of {_LIMIT // MEGABYTE} MB")
+    return data
+
+
+def _token() -> str:
+    """The token in the environment, or else the one that `hf auth login` stored."""
+    token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN")
+    if token:
+        return token.strip()
+    path = os.environ.get("HF_TOKEN_PATH") or folders.hugging_face("token")
+    if path:
+        with suppress(BadInput):
+            return read_text(path).strip()
+    return ""

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from pinsmith.base.errors import BadInput
-from pinsmith.project.models import model_lookup
+from pinsmith.project import model_config
 from tests.project.stack import Checked, add_stack
 
 
@@ -30,7 +30,7 @@ def hub(monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}/")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("TRANSFORMERS_OFFLINE", raising=False)
-    model_lookup.find.cache_clear()
+    model_config.find.cache_clear()
     yield server
     server.shutdown()
     server.server_close()
@@ -49,13 +49,13 @@ def hub(monkeypatch):
 )
 def test_the_floor_is_the_first_release_that_knows_the_type(write, config, expected):
     write("m/config.json", json.dumps(config))
-    assert model_lookup.floors("m") == expected
+    assert model_config.floors("m") == expected
 
 
 def test_the_hub_is_asked_once_with_the_token(hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "secret")
     hub.files["org/m/config.json"] = {"model_type": "gemma4"}
-    assert model_lookup.floors("org/m") == model_lookup.floors("org/m") == {"transformers": "5.5"}
+    assert model_config.floors("org/m") == model_config.floors("org/m") == {"transformers": "5.5"}
     assert hub.asked == [("/org/m/resolve/main/config.json", "Bearer secret")]
 
 
@@ -63,7 +63,7 @@ def test_an_adapter_leads_to_its_base_model(hub, write):
     write("lora/adapter_config.json", '{"base_model_name_or_path": "org/lora"}')
     hub.files["org/lora/adapter_config.json"] = {"base_model_name_or_path": "org/base"}
     hub.files["org/base/config.json"] = {"model_type": "qwen3"}
-    assert (model_lookup.find("lora").base, model_lookup.floors("lora")) == (
+    assert (model_config.find("lora").base, model_config.floors("lora")) == (
         "org/base",
         {"transformers": "4.51"},
     )
@@ -71,7 +71,7 @@ def test_an_adapter_leads_to_its_base_model(hub, write):
 
 def test_an_adapter_of_itself_ends(write):
     write("lora/adapter_config.json", '{"base_model_name_or_path": "lora"}')
-    assert "does not lead to a base model" in model_lookup.find("lora").problem
+    assert "does not lead to a base model" in model_config.find("lora").problem
 
 
 def test_offline_only_the_cache_is_read(hub, write, monkeypatch):
@@ -79,8 +79,8 @@ def test_offline_only_the_cache_is_read(hub, write, monkeypatch):
     folder = "home/.cache/huggingface/hub/models--org--m"
     write(f"{folder}/refs/main", "abc")
     write(f"{folder}/snapshots/abc/config.json", '{"model_type": "qwen3"}')
-    assert model_lookup.floors("org/m") == {"transformers": "4.51"}
-    assert "HF_HUB_OFFLINE is set" in model_lookup.find("org/other").problem
+    assert model_config.floors("org/m") == {"transformers": "4.51"}
+    assert "HF_HUB_OFFLINE is set" in model_config.find("org/other").problem
     assert hub.asked == []
 
 
@@ -98,8 +98,8 @@ def test_a_hub_that_does_not_tell_is_skipped(hub, image, answer, reason):
 def test_a_hub_that_is_down_gives_no_floor(hub):
     hub.shutdown()
     hub.server_close()
-    assert model_lookup.floors("org/m") == {}
-    assert "could not be reached" in model_lookup.find("org/m").problem
+    assert model_config.floors("org/m") == {}
+    assert "could not be reached" in model_config.find("org/m").problem
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_hub_that_is_down_gives_no_floor(hub):
 )
 def test_a_model_that_is_not_there_is_bad_input(name, words):
     with pytest.raises(BadInput, match=words):
-        model_lookup.floors(name)
+        model_config.floors(name)
 
 
 @pytest.mark.parametrize(

@@ -19,10 +19,10 @@ from pinsmith.base import versions
 from pinsmith.base.text import listed
 from pinsmith.checks import gate
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
-from pinsmith.deep import excuses, findings
+from pinsmith.deep import findings
 from pinsmith.deep.faults import Fault, Verification
 from pinsmith.deep.findings import FailedStep, title_of
-from pinsmith.deep.scope import Scope
+from pinsmith.deep.selection import Scope
 from pinsmith.deep.steps import State, StepOutcome
 from pinsmith.diagnosis.blame import BlameKind
 from pinsmith.diagnosis.clues import unique
@@ -108,7 +108,7 @@ class OutcomeReader:
     def _add_failed_step(self, failed: FailedStep) -> None:
         """Take the steps in the module's docstring."""
         name = failed.step.name
-        excuse = excuses.excuse(failed, self._case, self._has_gpu)
+        excuse = findings.excuse(failed, self._case, self._has_gpu)
         if excuse:
             self._results.append(Skipped(name, excuse))
             return
@@ -181,7 +181,7 @@ class OutcomeReader:
         if failed.step.kind == DEVICE or failed.blame.kind in (BlameKind.UNRELATED, BlameKind.SYSTEM_LIBRARY):
             return True
         host_troubles = self._case.knowledge.step_table.host_troubles
-        return any(trouble.id in host_troubles for trouble in excuses.troubles_in(failed, self._case))
+        return any(trouble.id in host_troubles for trouble in findings.troubles_in(failed, self._case))
 
     def _add_finding(self, finding: Finding) -> None:
         """Add the finding. If the gate foresaw it, give the evidence to the gate's finding instead."""

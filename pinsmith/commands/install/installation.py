@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pinsmith.base.credentials import without_secrets
 from pinsmith.base.errors import Unfit
 from pinsmith.base.progress import Progress
-from pinsmith.deep import job_steps
+from pinsmith.deep import selection
 from pinsmith.image.snapshot import Choices, Snapshot
 from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Uv
@@ -101,7 +101,7 @@ class Installation:
     def _has_job_to_verify(self, choices: Choices) -> bool:
         """A profile alone is verified by the first install that names it, so that the next one is quick."""
         case = self.context.case
-        if case.job.imports or job_steps.named_packages(case):
+        if case.job.imports or selection.named_packages(case):
             return True
         return choices.profile not in (None, case.snapshot.choices.profile)
 

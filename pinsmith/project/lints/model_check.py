@@ -18,7 +18,7 @@ from pinsmith.knowledge import auto, stacks
 from pinsmith.knowledge.libraries import matches
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.project.facts import Project
-from pinsmith.project.models.model_lookup import Model, on_disk
+from pinsmith.project.model_config import Model, on_disk
 from pinsmith.requirements.place import Place
 from pinsmith.source.tree import ModuleTree
 

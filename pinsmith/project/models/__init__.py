@@ -1,1 +1,0 @@
-"""Find out what a model needs."""
