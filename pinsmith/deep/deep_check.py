@@ -174,7 +174,11 @@ def _timeout() -> float:
 
 
 def examine_pretrained(case: Case, has_gpu: bool) -> Report:
-    """Return what failed, what was skipped, and a note `STEP-pretrained-passed` for each step that passed."""
+    """Run the smoke jobs on small real models, for `profiles certify`.
+
+    1. Download each job's model, with the image's own Hub client and the user's own settings and cache.
+    2. Run the imports and the job offline, as `--smoke` does. A job whose model cannot be had is skipped.
+    """
     wanted = [step for step in all_steps(case, smoke=False) if step.kind in (IMPORT, DEVICE)]
     skipped = []
     with tempfile.TemporaryDirectory(prefix="pinsmith-") as scratch:

@@ -1,4 +1,4 @@
-"""Turn one step that went wrong into a finding."""
+"""Turn one step that went wrong into a finding, or say why it is no fault of the image."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.text import listed, normalise
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, Finding, Report
-from pinsmith.deep.selection import NO_GPU
+from pinsmith.deep.selection import NO_GPU, subject_of
 from pinsmith.deep.steps import State, StepOutcome
 from pinsmith.diagnosis import causes, tracebacks, wording
 from pinsmith.diagnosis.attribution import blame_failure
@@ -50,13 +50,6 @@ class FailedStep:
         if self.has_exception:
             return f"{title_of(self.step)} fails with {self.blame.raised}".rstrip(".")
         return f"Python {self.outcome.detail} in {title_of(self.step)}"
-
-
-def subject_of(step: Step, module_index: ModuleIndex) -> str:
-    """Return the package that a step tries out."""
-    if step.when:
-        return versions.name_in(step.when[0])
-    return module_index.provider_of(step.module) or normalise(step.module.partition(".")[0])
 
 
 def title_of(step: Step) -> str:

@@ -1,4 +1,4 @@
-"""Where the user's own code is. The steps must never run it."""
+"""Which modules stand for a package, and which are the user's own. The steps must never run those."""
 
 from __future__ import annotations
 
@@ -57,7 +57,12 @@ def source_folder(package: Package) -> Path | None:
 
 
 def top_modules(package: Package, strays: Collection[str]) -> list[str]:
-    """Return the modules to import for a package. `strays` are the names that are no part of its API."""
+    """Return the modules to import for a package. `strays` are the names that are no part of its API.
+
+    1. Each code file belongs to the outermost regular package above it, or is a module by itself.
+    2. Private modules are dropped, and so are the folders that wheels ship by mistake, such as `tests`.
+    3. In a namespace, only the package's own part counts: `google.protobuf`, and never `google`.
+    """
     files = _code_files(package)
     regular = {file.removesuffix(".__init__") for file in files if file.endswith(".__init__")}
 

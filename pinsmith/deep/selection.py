@@ -1,4 +1,4 @@
-"""Choose the steps to run in an image, and say why the others are skipped."""
+"""The steps for a job: which there are, which of them it depends on, and why some are skipped here."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from pinsmith.base import versions
 from pinsmith.base.text import listed, normalise
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Skipped
-from pinsmith.deep.findings import subject_of
 from pinsmith.deep.own_code import source_folder, top_modules
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import step_table
@@ -18,7 +17,7 @@ from pinsmith.knowledge.job import Variable
 from pinsmith.knowledge.requirement import OriginKind
 from pinsmith.knowledge.step_table import DEVICE, IMPORT, OPERATOR, SMOKE, AskedBy, Step, jobs_for
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.source.module_index import FileModuleIndex
+from pinsmith.source.module_index import FileModuleIndex, ModuleIndex
 
 NO_GPU = "it needs a GPU, and none is visible"
 _BY_THE_USER = (OriginKind.COMMAND_LINE, OriginKind.FILE, OriginKind.RECORDED)
@@ -174,6 +173,13 @@ def named_packages(case: Case) -> list[Package]:
 def _is_part_of_own_folder(module: str, package: Package) -> bool:
     folder, _, part = module.partition(".")
     return bool(part) and normalise(folder) == package.name
+
+
+def subject_of(step: Step, module_index: ModuleIndex) -> str:
+    """Return the package that a step tries out."""
+    if step.when:
+        return versions.name_in(step.when[0])
+    return module_index.provider_of(step.module) or normalise(step.module.partition(".")[0])
 
 
 class Scope:

@@ -22,8 +22,9 @@ _STORED_MODULES = ("pinsmith.project.script", "pinsmith.knowledge.job", "pinsmit
 class Cache:
     """Values by key, in one private file. A file that is damaged, or cannot be written, only costs time."""
 
-    def __init__(self, *identity: object) -> None:
-        self._path = folders.cache("pinsmith", "projects", digest(FORMAT, _own_state(), *identity))
+    def __init__(self, *identity: object, is_kept: bool) -> None:
+        name = digest(FORMAT, _own_state(), *identity)
+        self._path = folders.cache("pinsmith", "projects", name) if is_kept else None
         self._values: dict[str, Any] = {}
         self._is_changed = False
         with suppress(OSError), open(self._path or "", "rb") as file:
@@ -74,6 +75,6 @@ class _Unpickler(pickle.Unpickler):
 @cache
 def _own_state() -> str:
     """Another pinsmith may come to other results, so its code and its table are part of every identity."""
-    paths = [*glob(f"{_PACKAGE}/project/*.py"), *glob(f"{_PACKAGE}/source/*.py")]
-    sizes = [os.path.getsize(path) for path in sorted(paths)]
+    paths = [*glob("project/*.py", root_dir=_PACKAGE), *glob("source/*.py", root_dir=_PACKAGE)]
+    sizes = [os.path.getsize(os.path.join(_PACKAGE, path)) for path in sorted(paths)]
     return digest(sizes, toml.table_named("libraries").data, toml.table_named("options").data)

@@ -1,19 +1,25 @@
-"""Read a script or a notebook into a Script. The code is parsed, never run."""
+"""Read a script, a notebook or a trainer's YAML into a Script. The code is parsed, never run.
+
+A trainer's YAML stands for one call, so that the same checks hold for both.
+"""
 
 from __future__ import annotations
 
 import pickle
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from pinsmith.base import syntax
+from pinsmith.base.errors import BadInput
 from pinsmith.knowledge import trainers
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.project.cache import Cache, digest, unpickled
 from pinsmith.project.names import Names, installed_in, patched_in
-from pinsmith.project.script import CERTAIN, UNKNOWN, Call, Import, Reach, Script, Value
+from pinsmith.project.script import CERTAIN, UNKNOWN, Call, Import, Reach, Script, Site, Value
 from pinsmith.project.walk import Cell, Walk
 from pinsmith.requirements import kinds, notebook
 from pinsmith.requirements.place import Place
@@ -38,14 +44,28 @@ _MOST_ITEMS = 20
 
 
 def read_with(cache: Cache, text: str, path: str, table: Libraries, is_imported: bool) -> Script:
-    """As `read`, but take the Script from the cache if the text is the same as last time."""
+    """As `read`, but take the Script from the cache if the text is the same as last time.
+
+    A large project has too many sites to load at every start. So the cache keeps one for each use.
+    """
     key, checksum = f"{path} {is_imported}", digest(text)
     stored_checksum, data = cache.get(key) or ("", b"")
     script = unpickled(data) if stored_checksum == checksum else None
     if not isinstance(script, Script):
         script = read(text, path, table, is_imported)
-        cache.put(key, (checksum, pickle.dumps(script)))
+        first = {(site.use, site.reach): site for site in reversed(script.sites)}
+        abridged = replace(script, sites=list(reversed(first.values())), is_abridged=True)
+        cache.put(key, (checksum, pickle.dumps(abridged)))
     return script
+
+
+def all_sites(script: Script, table: Libraries) -> list[Site]:
+    """Return every site of a script. One from the cache is read again for that."""
+    if script.is_abridged:
+        script.is_abridged = False
+        with suppress(BadInput):
+            script.sites = read(kinds.read(script.path), script.path, table, script.is_imported).sites
+    return script.sites
 
 
 def read(text: str, path: str, table: Libraries, is_imported: bool = False) -> Script:

@@ -1,4 +1,4 @@
-"""`--model`: what type of model it is, and the release that it takes to load one."""
+"""A model's config, from a folder or the Hub: its type, and the release that it takes to load it."""
 
 from __future__ import annotations
 

@@ -56,7 +56,7 @@ def read(
     Any other goes to `Project.unreadable`.
     """
     source = ModuleTree.of_image(snapshot) if snapshot.origin is None else None
-    cache = Cache(os.getcwd(), paths, programs)
+    cache = Cache(os.getcwd(), paths, programs, is_kept=source is not None)
     project_reader = _Reader(knowledge.libraries, wishes, cache)
     for program, is_certain in programs:
         project_reader.add_program(program, is_certain, source)

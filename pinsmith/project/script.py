@@ -99,6 +99,7 @@ class Script:
     patched: set[str] = field(default_factory=set)  # the modules and names that it supplies itself
     pip_words: set[str] = field(default_factory=set)
     sites: list[Site] = field(default_factory=list)
+    is_abridged: bool = False  # `sites` has only the first of each use and reach
     # For each scope: the names that it mentions under no condition, with spaces between them.
     mentions: dict[str, str] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)

@@ -2,16 +2,19 @@
 
 1. Judge the uses. The caller has asked the real objects (session/real_objects.py).
 2. Choose releases for all the uses together, from their source (release_choice.py).
-3. Plan them. The releases of the project's own time come first, then the nearest ones that fit.
+3. Plan them, with wheels only. The releases of the project's own time come first, then the nearest ones.
 4. Prove the plan in a copy of the image. If other packages must follow, the usual search finds them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from datetime import date
+from functools import cache, cached_property
 from typing import NamedTuple
+
+from packaging.version import Version
 
 from pinsmith.base import versions
 from pinsmith.base.advice import advice
@@ -22,10 +25,10 @@ from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.deep import deep_check
 from pinsmith.index.catalog import Release
 from pinsmith.index.session import IndexSession
-from pinsmith.index.uv import Unsatisfiable
 from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Fix
+from pinsmith.planner import planner
 from pinsmith.planner.plan import Plan
 from pinsmith.project import written_for
 from pinsmith.project.lints import calls
@@ -33,20 +36,24 @@ from pinsmith.project.lints.review import Review
 from pinsmith.project.lints.uses import Broken, Uses
 from pinsmith.repair.model import Budget, Evidence, NoRepair, Repair
 from pinsmith.repair.release_choice import Choice, ReleaseFinder
+from pinsmith.repair.releases import nearest
 from pinsmith.repair.repair import find_repair
+from pinsmith.repair.trials import _with_wheels_only as with_wheels_only
 from pinsmith.repair.trials import objection_to
-from pinsmith.session import planning
 from pinsmith.session.context import Context
 from pinsmith.source.reader import Answer
 
 _BUDGET = Budget(timeout=300, trials=30, seconds=900)
 
 
-class _Attempt(NamedTuple):
-    """Requirements to plan, and what to tell the user if they are taken."""
+class _Pin(NamedTuple):
+    """What to ask of one package, and what to tell the user if it is taken."""
 
-    requirements: dict[str, str]
-    notes: tuple[str, ...] = ()
+    requirement: Requirement
+    note: str = ""
+
+
+_Pins = dict[str, _Pin]  # by package
 
 
 class OldCode:
@@ -58,6 +65,7 @@ class OldCode:
         self._base_plan, self._session, self._progress = base_plan, session, progress
         review = self._review = Review(context.case, context.project)
         self._uses = Uses(review)
+        self._plan = cache(self._make_plan)
         self._providers = review.providers
         self._changing = {change.name for change in base_plan.changes}
         self._errors: list[tuple[Broken, Finding]] = []
@@ -83,13 +91,23 @@ class OldCode:
         for use, reason in choice.unfit.items():
             return self._no_repair(reason, use)
 
-        refusal = self._no_repair("no other versions cure that")
-        for attempt in self._attempts(choice):
-            found = self._try(attempt, choice)
+        refusals: dict[tuple[Requirement, ...], NoRepair] = {}
+        with self._progress.working("Choosing releases"):
+            attempts = list(self._attempts(choice))
+        for pins in attempts:
+            requirements = self._requirements(pins)
+            if requirements in refusals:
+                continue
+            found = self._prove(requirements, [pin.note for pin in pins.values() if pin.note])
             if isinstance(found, Repair):
                 return found
-            refusal = self._no_repair(found.reason, other=found)
-        return refusal
+            refusals[requirements] = found
+        last = list(refusals.values())[-1]
+        return self._no_repair(last.reason, other=last)
+
+    @property
+    def _wanted(self) -> list[Use]:
+        return list(dict.fromkeys([*(broken.site.use for broken, _ in self._errors), *self._working]))
 
     @cached_property
     def _working(self) -> list[Use]:
@@ -99,100 +117,151 @@ class OldCode:
             each.site.use for each in self._uses.broken if each.is_reached and each.lookup.missing in missing
         ]
         for use, lookup in self._project.answers.items():
-            sites = self._uses.sites.get(use, ())
+            sites = self._uses.all_sites(use)
             is_reached = any(not self._uses.reach_of(script, site).branch for script, site in sites)
             if lookup.answer is Answer.YES and is_reached:
                 uses.append(use)
         return list(dict.fromkeys(uses))
 
-    def _attempts(self, choice: Choice) -> Iterator[_Attempt]:
-        """Step 3. A range lets uv go on to a release that fits the other packages."""
-        nearest = {name: f"{name}=={release.version}" for name, release in choice.releases.items()}
-        dated, notes = {}, []
+    def _attempts(self, choice: Choice) -> Iterator[_Pins]:
+        """Step 3. The last attempt has ranges, which let uv go on to releases that fit other packages."""
+        origins = {name: self._origin(use) for name, use in choice.reasons.items()}
+        releases = dict(choice.releases)
+        closest = {name: _exactly(release, origins[name]) for name, release in releases.items()}
+        dated = dict(closest)
         for name, release in choice.releases.items():
             older, source = self._of_its_time(release, choice)
-            if older:
-                dated[name] = f"{name}=={older.version}"
-                notes.append(f"{name} {older.version} is {source}.")
-        if dated:
-            yield _Attempt(nearest | dated, tuple(notes))
-        yield _Attempt(nearest)
-        if nearest:
-            yield _Attempt({name: self._finder.requirement(each) for name, each in choice.releases.items()})
+            found = self._first_with_wheels(older, release, dated) if older else None
+            if older and found and self._fits({**releases, name: found}):
+                note = f"{name} {older.version} is {source}."
+                if found != older:
+                    note += f" The first after it that can be installed here is {found.version}."
+                dated[name], releases[name] = _exactly(found, origins[name], note), found
+        yield dated | self._ties(releases)
+        yield closest | self._ties(choice.releases)
+        yield closest
+        yield {
+            name: _Pin(Requirement(self._finder.requirement(release), origins[name]))
+            for name, release in choice.releases.items()
+        }
 
-    def _of_its_time(self, nearest: Release, choice: Choice) -> tuple[Release | None, str]:
-        """Return an older release that the project was written for, if it fits, and how that is known."""
-        name = nearest.name
-        releases = self._session.catalog.installable(name)
+    def _of_its_time(self, fitting: Release, choice: Choice) -> tuple[Release | None, str]:
+        """Return an older release that the project was written for, and how that is known."""
+        name = fitting.name
+        releases = self._session.catalog.releases(name) or self._session.catalog.installable(name)
         stated = written_for.versions(self._project).get(name)
         if stated:
             version, path = stated
-            found = [each for each in releases if each.version == versions.version(version)]
+            found = next((each for each in releases if each.version == versions.version(version)), None)
             source = f"the release that {path} names"
         else:
             path = self._uses.sites[choice.reasons[name]][0][0].path
             day = written_for.day(path)
-            found = [each for each in releases if day and each.day and each.day <= day]
+            found = next((each for each in reversed(releases) if _is_out_by(each, day)), None)
             source = f"the release of {day}, when {path} was last committed"
-        if not found or not self._finder.goes_back(nearest) or found[-1].version >= nearest.version:
-            return None, ""
-        in_use = {**choice.releases, name: found[-1]}
-        wanted = [*(broken.site.use for broken, _ in self._errors), *self._working]
-        if any(self._finder.answer(use, in_use) is Answer.NO for use in wanted):
-            return None, ""
-        try:
-            self._session.resolver.alone([f"{name}=={found[-1].version}"], wheels_only=True)
-        except Unsatisfiable:
-            return None, ""
-        return found[-1], source
+        if found and self._finder.goes_back(fitting) and found.version < fitting.version:
+            return found, source
+        return None, ""
 
-    def _try(self, attempt: _Attempt, choice: Choice) -> Repair | NoRepair:
-        """Plan some requirements, and take step 4."""
-        reasons = {name: self._cause(choice.reasons[name]) for name in attempt.requirements}
-        added = [
-            Requirement(text, self._origin(choice.reasons[name]))
-            for name, text in attempt.requirements.items()
-        ]
+    def _first_with_wheels(self, older: Release, newer: Release, pins: _Pins) -> Release | None:
+        """An old release often needs a compiled package that has no wheel for this Python."""
+        name, origin = older.name, pins[older.name].requirement.origin
+        releases = self._session.catalog.installable(name)
+        between = {each.version: each for each in releases if older.version <= each.version < newer.version}
+
+        def has_plan(version: Version) -> bool:
+            requirements = self._requirements(pins | {name: _exactly(between[version], origin)})
+            return isinstance(self._plan(requirements), Plan)
+
+        ordered = list(between)
+        first = nearest(ordered, has_plan, ordered[:1] + ordered[1:][-1:])
+        return between[first] if first else None
+
+    def _ties(self, releases: dict[str, Release]) -> _Pins:
+        """Keep a library that an old release builds on in the major version of that release's day.
+
+        The old release uses that library as the project does, and may fail only in the middle of the job.
+        """
+        case = self._context.case
+        pins = {}
+        tied = case.knowledge.libraries.libraries.keys() & self._uses.versions.keys()
+        for old in releases.values():
+            if old.name not in tied or not self._finder.goes_back(old):
+                continue
+            for name in sorted(tied & {each.name for each in case.graph.dependencies(old.name)}):
+                version = releases[name].version if name in releases else self._finder.version_of(name)
+                last = self._last_of_major(name, old.day)
+                if last and last.version.major < version.major and self._fits({**releases, name: last}):
+                    pins[name] = _exactly(last, Origin(OriginKind.PROJECT, f"the age of {old.pin}"))
+        return pins
+
+    def _last_of_major(self, name: str, day: date | None) -> Release | None:
+        then = self._newest(name, lambda release: _is_out_by(release, day))
+        if then is None:
+            return None
+        return self._newest(name, lambda release: release.version.major == then.version.major)
+
+    def _newest(self, name: str, is_wanted: Callable[[Release], bool]) -> Release | None:
+        return next(filter(is_wanted, reversed(self._session.catalog.installable(name))), None)
+
+    def _fits(self, releases: dict[str, Release]) -> bool:
+        return all(self._finder.answer(use, releases) is not Answer.NO for use in self._wanted)
+
+    def _requirements(self, pins: _Pins) -> tuple[Requirement, ...]:
+        """The pins, and the packages from which a library takes a name."""
+        requirements = [pin.requirement for pin in pins.values()]
         for broken, finding in self._errors:
             needed = broken.lookup.needs and self._providers.requirement_for(
                 broken.lookup.needs, _place(finding)
             )
-            if needed:
-                added.append(needed)
-        fix = Fix(install=tuple(dict.fromkeys(requirement.text for requirement in added)))
-        case, plan = self._context.case, self._base_plan
-        case = replace(case, goal=replace(case.goal, implied=(*case.goal.implied, *added)))
-        context = replace(self._context, case=case)
-        if added:
-            try:
-                plan = planning.make(context, self._session, self._progress)
-            except PinsmithError as error:
-                return NoRepair(
-                    f"that needs {listed(fix.install)}, and {error.message.rstrip('.')}", error.advice
-                )
-            objection = objection_to(plan, fix, self._base_plan)
-            if objection:
-                return NoRepair(f"that needs {listed(fix.install)}, but {objection}")
+            if needed and all(needed.name != each.name for each in requirements):
+                requirements.append(needed)
+        return tuple(requirements)
 
-        wanted = [*(broken.site.use for broken, _ in self._errors), *self._working]
+    def _context_with(self, requirements: tuple[Requirement, ...]) -> Context:
+        case = self._context.case
+        goal = replace(case.goal, implied=(*case.goal.implied, *requirements))
+        return replace(self._context, case=replace(case, goal=goal))
+
+    def _make_plan(self, requirements: tuple[Requirement, ...]) -> Plan | NoRepair:
+        if not requirements:
+            return self._base_plan
+        fix = Fix(install=tuple(requirement.text for requirement in requirements))
+        needs = f"that needs {listed(fix.install)}"
+        session = with_wheels_only(self._session, self._base_plan)
+        try:
+            plan = planner.plan(self._context_with(requirements).case, session)
+        except PinsmithError as error:
+            return NoRepair(f"{needs}, and {error.message.rstrip('.')}", error.advice)
+        objection = objection_to(plan, fix, self._base_plan)
+        return NoRepair(f"{needs}, but {objection}") if objection else plan
+
+    def _prove(self, requirements: tuple[Requirement, ...], notes: list[str]) -> Repair | NoRepair:
+        """Step 4. With no requirements, the source could not tell, and the usual search does it all."""
+        plan = self._plan(requirements)
+        if isinstance(plan, NoRepair):
+            return plan
+        context = self._context_with(requirements)
+        case, scratch = context.case, self._session.resolver.scratch
         code = deep_check.script_for_uses(
-            context.case, context.has_gpu_now(), context.project_root, wanted, self._session.resolver.scratch
+            case, context.has_gpu_now(), context.project_root, self._wanted, scratch
         )
         found = find_repair(
             context, self._session, Evidence(code=code, base_plan=plan), _BUDGET, self._progress
         )
+
+        fix = Fix(install=tuple(requirement.text for requirement in requirements))
         if isinstance(found, Repair):
             plan, case = found.plan, found.case
             fix = replace(found.fix, install=(*fix.install, *found.fix.install))
-            reasons = found.reasons | reasons
-        elif not found.passes or not added:
+        elif not found.passes or not requirements:
             return found
         moved = [plan.predicted.packages.get(versions.name_in(text)) for text in fix.install]
         description = listed(dict.fromkeys(str(package) for package in moved if package)) or str(fix)
-        checked = f"With {description}, {counted(len(set(wanted)), 'use')} of libraries passed in a copy."
-        note = " ".join([*attempt.notes, checked, "Names and arguments were checked, not behaviour."])
+        checked = f"With {description}, {counted(len(self._wanted), 'use')} of libraries passed in a copy."
+        note = " ".join([*notes, checked, "Names and arguments were checked, not behaviour."])
         cause = self._cause(self._errors[0][0].site.use)
-        return Repair(plan, fix, case, cause, description, is_proven=True, reasons=reasons, note=note)
+        return Repair(plan, fix, case, cause, description, is_proven=True, note=note)
 
     def _origin(self, use: Use) -> Origin:
         word = f"{use.word}=" if use.kind is UseKind.KEYWORD else use.word or use.name.rpartition(".")[2]
@@ -214,6 +283,14 @@ class OldCode:
         return NoRepair(
             f"{self._cause(use or broken.site.use)}; {reason}", hint, other.edits if other else ()
         )
+
+
+def _exactly(release: Release, origin: Origin, note: str = "") -> _Pin:
+    return _Pin(Requirement(f"{release.name}=={release.version}", origin), note)
+
+
+def _is_out_by(release: Release, day: date | None) -> bool:
+    return day is not None and release.day is not None and release.day <= day
 
 
 def _place(finding: Finding) -> str:

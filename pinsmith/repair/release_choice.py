@@ -88,7 +88,7 @@ class ReleaseFinder:
 
     def goes_back(self, release: Release) -> bool:
         """Tell whether a release is older than the installed one."""
-        return release.version < self._version_of(release.name)
+        return release.version < self.version_of(release.name)
 
     def answer(self, use: Use, releases: Mapping[str, Release]) -> Answer:
         """Tell whether a use works with these releases in place of the installed ones."""
@@ -153,7 +153,7 @@ class ReleaseFinder:
             report_detail(f"{name} {version}")
             return fits(use, {**choice.releases, name: by_version[version]})
 
-        installed = self._version_of(name)
+        installed = self.version_of(name)
         now = choice.releases[name].version if name in choice.releases else installed
         newer = sorted(version for version in by_version if version > now >= installed)
         older = sorted((version for version in by_version if version < now <= installed), reverse=True)
@@ -165,7 +165,7 @@ class ReleaseFinder:
 
     def _only_for_other_python(self, use: Use, name: str, choice: Choice) -> str:
         others = self._releases.for_other_pythons(name)
-        too_old = [release for release in others if release.version < self._version_of(name)]
+        too_old = [release for release in others if release.version < self.version_of(name)]
         release = self._nearest(use, name, too_old, choice, self._has)
         if release is None:
             return ""
@@ -180,7 +180,8 @@ class ReleaseFinder:
             return f"the index shows no wheel of {name} for this Python"
         return f"no other release of {name} fits either"
 
-    def _version_of(self, name: str) -> Version:
+    def version_of(self, name: str) -> Version:
+        """Return the installed version of a package."""
         return versions.version(versions.split_label(self._installed[name])[0]) or Version("0")
 
     def _reader_with(self, releases: tuple[Release, ...]) -> SourceReader:

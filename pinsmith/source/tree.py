@@ -42,6 +42,7 @@ class ModuleTree:
     def __init__(self, find_top: Callable[[str], list[_Location] | None]) -> None:
         self._find_top = cache(find_top)  # it gives None if the package of that module is not known
         self._listing = cache(_listing)
+        self._locations = cache(self._locate)
         self._modules: dict[str, Module | None] = {}
         self._stubs: dict[str, Module | None] = {}
 
@@ -143,7 +144,7 @@ class ModuleTree:
             return
         pending = [package]
         for name in pending:
-            module = self._modules.get(name) or self._read(name)  # too many to keep them all
+            module = self.module(name)
             if module and word in module.text:
                 yield module
             pending += [child for child in self.children(name) if not child.endswith(".tests")]
@@ -168,7 +169,7 @@ class ModuleTree:
         init = self._listing(location).get("__init__")
         return init is None or init.path.endswith(".pyi")
 
-    def _locations(self, module: str) -> list[_Location]:
+    def _locate(self, module: str) -> list[_Location]:
         """The module's file or folder. A namespace package may have several folders."""
         parent, _, name = module.rpartition(".")
         if parent:

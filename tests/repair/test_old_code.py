@@ -91,6 +91,22 @@ def test_the_release_of_the_projects_time_is_preferred(lib, write, source):
     assert "not behaviour" in " ".join(result.err.split())
 
 
+def test_where_that_release_cannot_be_installed_the_next_one_that_can_is_taken(lib, index, write):
+    index.add("lib", "0.9", ["compiled<1"], files=files("1.0"))
+    write("t.py", "# pip install lib==0.9\n" + BOTH)
+    assert (run_fix(lib).code, lib.versions()["lib"]) == (0, "1.0")
+
+
+def test_an_old_trainer_gets_the_major_release_of_its_day_of_the_library_under_it(image, index, write):
+    for version, date in [("4.1", "2024-01-01"), ("4.2", "2024-06-01"), ("5.0", "2025-01-01")]:
+        index.add("transformers", version, date=date)
+    index.add("trl", "0.5", ["transformers"], date="2024-02-01", files={"trl/__init__.py": "old = 1"})
+    image.add("transformers", "5.0").add("trl", "1.0", ["transformers"])
+    write("t.py", "from trl import old")
+    assert run_fix(image, "--no-rules").code == 0
+    assert image.versions() == {"trl": "0.5", "transformers": "4.2"}
+
+
 LAZY = """open(__file__ + ".log", "a").write("x")
 def __getattr__(name):
   return TABLE[name] if name in TABLE else object.no

@@ -22,7 +22,7 @@ from pinsmith.base.errors import BadInput
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.libraries import Patch, Patcher, config_of, matches
-from pinsmith.project import files
+from pinsmith.project import code, files
 from pinsmith.project.cache import Cache
 from pinsmith.project.lints import order
 from pinsmith.project.lints.review import Review
@@ -84,7 +84,7 @@ class Uses:
 
     @cached_property
     def sites(self) -> dict[Use, list[tuple[Script, Site]]]:
-        """Step 1: each use that is judged, with its places."""
+        """Step 1: each use that is judged, with at least one place in each script that has it."""
         found: dict[Use, list[tuple[Script, Site]]] = defaultdict(list)
         for script in self._project.scripts.values():
             if self._review.running.files[script.path].guarded:
@@ -99,18 +99,26 @@ class Uses:
     def broken(self) -> list[Broken]:
         """Every use that fails, in the order of the files."""
         found = []
-        for use, sites in self.sites.items():
+        for use in self.sites:
             lookup = self._look_up(use)
             if lookup.answer is not Answer.NO or self._is_supplied(use, lookup):
                 continue
-            for script, site in sites:
+            for script, site in self.all_sites(use):
                 package = self.package_of(lookup.missing or use.name)
                 dropped_by = self._patcher_that_takes(script, site) if not lookup.missing else None
                 if package and dropped_by != "":
                     found.append(Broken(site, lookup, package, self.reach_of(script, site), dropped_by or ""))
         self._project.has_questions = any(self._kept.get(_key(use)) == _TO_ASK for use in self.sites)
-        self._save()
+        self._kept.save()
         return found
+
+    def all_sites(self, use: Use) -> Iterator[tuple[Script, Site]]:
+        """Yield every place of a use that is judged."""
+        for path in dict.fromkeys(script.path for script, _ in self.sites.get(use, ())):
+            script = self._project.scripts[path]
+            for site in code.all_sites(script, self._review.libraries):
+                if site.use == use and not site.reach.guarded:
+                    yield script, site
 
     def record(self, answers: Mapping[Use, Lookup]) -> None:
         """Take the answers of the real objects. Where they are unsure, the source's stay."""
@@ -121,7 +129,7 @@ class Uses:
             if lookup.answer is not Answer.NO and self._kept.get(_key(use)) == _TO_ASK:
                 self._kept.put(_key(use), _NOT_KNOWN)
         self._project.was_asked = True
-        self._save()
+        self._kept.save()
 
     def package_of(self, dotted: str) -> Package | None:
         """Return the installed package that has a name, or would have it."""
@@ -131,7 +139,7 @@ class Uses:
         """Step 4. A function that nothing is seen to call counts as a branch."""
         reach = site.reach.within(self._review.running.files[script.path])
         is_file_sure = self._review.running.files[script.path] == CERTAIN
-        if not is_file_sure or (site.scope and not self._is_live(site.scope)):
+        if not is_file_sure or (site.scope and site.scope not in self._live_scopes):
             return reach._replace(branch=True)
         if site.use.kind is UseKind.OVERRIDE or self._review.extends_path:
             return reach._replace(deferred=True)
@@ -196,19 +204,15 @@ class Uses:
         for package in self._snapshot.packages.values():
             with suppress(OSError):
                 times.append(os.stat(os.path.join(package.location or "", package.info or "")).st_mtime_ns)
-        return Cache(self._snapshot.python.executable, self._snapshot.python.path, self.versions, times)
-
-    def _save(self) -> None:
-        if self.sites and not self._snapshot.origin and not self._project.reader:
-            self._kept.save()
+        python = self._snapshot.python
+        is_live = not self._snapshot.origin and not self._project.reader
+        return Cache(python.executable, python.path, self.versions, times, is_kept=is_live)
 
     def _is_supplied(self, use: Use, lookup: Lookup) -> bool:
         """Step 3."""
-        scripts = self._project.scripts.values()
-        patched = {name for script in scripts for name in (*script.patched, *script.assigned)}
         wanted = (lookup.missing or use.name).replace("()", "")
         last = wanted.rpartition(".")[2]
-        for name in patched:
+        for name in self._patched:
             if "." in name and (f"{name}.".startswith(f"{wanted}.") or wanted.startswith(f"{name}.")):
                 return True
             if name.rpartition(".")[2] == last and (lookup.missing or "." in name):
@@ -217,10 +221,23 @@ class Uses:
             return True
         if not lookup.missing or lookup.needs or use.kind is UseKind.MODULE:
             return False
-        # On an index, each further package would be one more download.
-        others = [] if self._project.reader else [top for top, each in self._installed.items() if each]
+        others = [] if self._project.reader else self._built_on(use.top)  # each wheel would be a download
         holder = wanted.split(".")[-2]
         return self.reader.is_set_by(holder, last, use.top, others)
+
+    def _built_on(self, top: str) -> list[str]:
+        """The imported libraries that name this one in their metadata, and so may add to it."""
+        library = self._installed[top]
+        found = []
+        for other, package in self._installed.items():
+            if library and package and library.name in map(versions.name_in, package.requires or ()):
+                found.append(other)
+        return found
+
+    @cached_property
+    def _patched(self) -> set[str]:
+        scripts = self._project.scripts.values()
+        return {name for script in scripts for name in (*script.patched, *script.assigned)}
 
     @cached_property
     def _modules_on_its_path(self) -> set[str]:
@@ -263,9 +280,6 @@ class Uses:
                 if versions.within(version, patch.versions) if version else "<" not in patch.versions:
                     yield patcher, patch
 
-    def _is_live(self, scope: str) -> bool:
-        return scope in self._live_scopes
-
     @cached_property
     def _live_scopes(self) -> set[str]:
         """The functions and methods that running code mentions under no condition, by their bare names."""
@@ -276,7 +290,8 @@ class Uses:
                 continue
             for scope, names in script.mentions.items():
                 mentions[scope].update(names.split())
-            for site in script.sites:
+            has_overrides = any(site.use.kind is UseKind.OVERRIDE for site in script.sites)
+            for site in code.all_sites(script, self._review.libraries) if has_overrides else ():
                 if site.use.kind is UseKind.OVERRIDE and self.reader.has_name(site.use.name) is Answer.YES:
                     hooks.add(f"{site.scope}.{site.use.name.rpartition('.')[2]}")
 
