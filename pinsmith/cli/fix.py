@@ -41,6 +41,7 @@ SYNTAX = Syntax(
         Flag("--good", "it passed on this day, or in this image (as for --from)", "DATE|FILE"),
         Flag("--fail-on", "a run that prints this text has failed", "TEXT", repeats=True),
         Flag("--dry-run", "search, and change nothing"),
+        flags.RESTART,
         flags.JSON,
         *flags.LIVE_IMAGE,
         *flags.JOB,
@@ -72,6 +73,8 @@ def run(args: Namespace) -> int:
             plan_view.show(plan)
 
     budget = Budget(args.timeout, args.max_trials, args.max_time)
+    if args.restart == "safe" and not args.yes and console.can_ask():
+        args.restart = "ask"
     options = arguments.options(args)
     install_options = arguments.install_options(args)
     fixed = fixing.run(options, install_options, args.fail_on or (), args.good, budget, console, show_plan)

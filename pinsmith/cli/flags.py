@@ -13,6 +13,13 @@ from pinsmith.cli.syntax import Flag
 JSON = Flag("--json", "print one JSON object")
 QUIET = Flag("--quiet", "print no progress and no notes", short="-q")
 YES = Flag("--yes", "do not ask, even at a terminal", short="-y")
+RESTART = Flag(
+    "--restart",
+    "`always` says that the command is safe to repeat, whatever it has done",
+    "WHEN",
+    choices=("safe", "always"),
+    default="safe",
+)
 PYTHON = Flag("--python", "the image's interpreter, or its virtual environment", "PATH", carried=True)
 REPAIR_FILES = Flag("--files", "also fix files that differ from their RECORD", carried=True)
 FROM_LOCK = (

@@ -35,13 +35,6 @@ GATE_FLAGS = (
     *flags.PLANNING,
     *flags.APPLYING,
 )
-RESTART = Flag(
-    "--restart",
-    "`always` says that the command is safe to repeat, whatever it has done",
-    "WHEN",
-    choices=("safe", "always"),
-    default="safe",
-)
 _limit = partial(Flag, section="with --fix", type=positive)
 SYNTAX = Syntax(
     usage="[options] [REQ...] -- COMMAND",
@@ -54,7 +47,7 @@ SYNTAX = Syntax(
         Flag("--fix", "also repair a version fight that the command dies of, and start it again"),
         *GATE_FLAGS,
         SAVE,
-        replace(RESTART, section="with --fix"),
+        replace(flags.RESTART, section="with --fix"),
         _limit("--restart-within", "restart only after a failure this early (%(default)s)", "S", default=300),
         _limit("--max-restarts", "how often to start the command again (%(default)s)", "N", default=10),
         _limit("--max-time", "seconds for the search (%(default)s)", "S", default=1800),

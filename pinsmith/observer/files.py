@@ -30,9 +30,10 @@ class FileChanges:
         self._stage, self._table = stage, effects_table()
         self._home = os.path.realpath(stage.first.folder)
         self._cache_folders = self._find_cache_folders()
+        self._shared_folders = {self._temporary_folder(), *map(self._real, self._table.shared_folders)}
         self.touched: set[str] = set()
         self.overwritten: list[str] = []  # the user's files that it wrote anew
-        self.harmed: list[str] = []  # sentences, about those that it removed, moved or appended to
+        self.harmed: dict[str, str] = {}  # a sentence for each that it removed, moved or appended to
         self._own: set[str] = set()  # not there before
         self._left_alone: set[str] = set()  # logs, downloads and temporary files
         self._whole: set[str] = set()  # what it renamed; the notes have the old names of a folder's content
@@ -51,7 +52,7 @@ class FileChanges:
             if how == "replace":
                 self.overwritten.append(path)
             else:
-                self.harmed.append(f"it changed {self.shown(path)}")
+                self.harmed[path] = f"it changed {self.shown(path)}"
 
     def _on_create(self, path: str, was_there: bool) -> None:
         path = self._touch(path)
@@ -73,13 +74,13 @@ class FileChanges:
     def _on_remove(self, path: str) -> None:
         path = self._touch(path)
         if self._is_users(path):
-            self.harmed.append(f"it removed {self.shown(path)}")
+            self.harmed[path] = f"it removed {self.shown(path)}"
 
     def _on_rename(self, old: str, new: str, was_there: bool) -> None:
         old, new = self._touch(old), self._touch(new)
         self._whole.add(new)
         if self._is_users(old):
-            self.harmed.append(f"it moved {self.shown(old)}")
+            self.harmed[old] = f"it moved {self.shown(old)}"
         elif was_there and self._is_users(new) and not self._is_log(new):
             self.overwritten.append(new)
         elif not was_there:
@@ -96,6 +97,10 @@ class FileChanges:
 
     def _is_users(self, path: str) -> bool:
         return self._own.isdisjoint(_with_parents(path)) and not self._is_cache(path)
+
+    def is_data(self, path: str) -> bool:
+        """Whether a path is neither a cache nor a log."""
+        return not (self._is_cache(path) or self._is_log(path))
 
     def _is_cache(self, path: str) -> bool:
         in_cache_folder = any(_is_within(path, folder) for folder in self._cache_folders)
@@ -188,9 +193,10 @@ class FileChanges:
             if is_changed:
                 changed.add(path)
             files, subfolders = _entries(path, is_changed)
+            subfolders = list(filter(self._is_searched, subfolders))
             changed.update(file for file in [*files, *subfolders] if _has_changed_since(file, began))
             if is_deep:
-                queue.extend((folder, True) for folder in subfolders if self._is_searched(folder))
+                queue.extend((folder, True) for folder in subfolders)
         return changed
 
     def _other_places(self) -> Iterator[tuple[str, bool]]:
@@ -212,9 +218,8 @@ class FileChanges:
 
     def _is_searched(self, folder: str) -> bool:
         table = self._table
-        shared = [self._temporary_folder(), *map(self._real, table.shared_folders)]
         systems = [system for system in table.system_folders if not _is_within(self._home, system)]
-        if folder in shared or any(_is_within(folder, system) for system in systems):
+        if folder in self._shared_folders or any(_is_within(folder, system) for system in systems):
             return False
         is_environment = any(os.path.exists(f"{folder}/{name}") for name in ("pyvenv.cfg", "conda-meta"))
         return not (

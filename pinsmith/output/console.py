@@ -129,9 +129,14 @@ def fail(error: PinsmithError, as_json: bool) -> None:
         say(error.advice, "note", label="hint:", indent=_ERROR_INDENT, stream=sys.stderr)
 
 
+def can_ask() -> bool:
+    """Say whether a person can answer a question."""
+    return is_terminal(sys.stdin) and is_terminal(sys.stderr)
+
+
 def confirm(question: str) -> bool:
     """Ask a question at a terminal. With no terminal, the answer is yes."""
-    if not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
+    if not can_ask():
         return True
     print(f"{printable(question)} [Y/n] ", end="", file=sys.stderr, flush=True)
     try:

@@ -11,12 +11,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
 from pinsmith.image.collector import STATE
 from pinsmith.image.target import environment, users_path
 from pinsmith.index.resolver import Resolver
+from pinsmith.observer.observation import loading_without_path
 from pinsmith.planner.plan import Plan
 from pinsmith.repair import mirror, runner
+from pinsmith.repair.repetition import Repetition
 from pinsmith.repair.runner import Run
 from pinsmith.session import uv_project
 from pinsmith.session.context import Context, probe_again
@@ -33,7 +36,7 @@ class TrialEnvironment:
     is built again from links: to the staged packages first, and then into the mirrors.
     """
 
-    def __init__(self, context: Context, resolver: Resolver) -> None:
+    def __init__(self, context: Context, resolver: Resolver, progress: Progress) -> None:
         python = context.snapshot.python
         self._context = context
         # With links, a trial could write into uv's cache.
@@ -51,6 +54,7 @@ class TrialEnvironment:
         self._inherited = [each for each in package_folders(context.snapshot) if each not in self._writable]
         self._mirrors = self._places_of_mirrors()
         self._started_marker = os.path.join(self._root, "started")
+        self._repetition = Repetition(context.options.restart, progress)
         self._plan: Plan | None = None
         self._is_used = False  # something has run since the plan was laid over it
 
@@ -70,7 +74,11 @@ class TrialEnvironment:
         for_uv_run = uv_project.trial_variables(words, self._image_python, self._root)
         env = self._variables(plan, {**for_uv_run, **variables})
         log = os.path.join(self._scratch, "command.log")
-        run = runner.run(self._in_copy(words), env, log, timeout, fail_on)
+        with self._repetition.one_run() as observation, loading_without_path(self._site):
+            run = runner.run(
+                self._in_copy(words), observation.environment(env, timeout), log, timeout, fail_on
+            )
+        run = runner.with_live_failure(run, observation)
         if plan.changes and not os.path.exists(self._started_marker):
             raise BadInput(
                 f"the command does not start {self._image_python}, or starts it by a path of its own",

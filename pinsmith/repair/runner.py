@@ -6,13 +6,15 @@ import mmap
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pinsmith.base import process
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
 from pinsmith.diagnosis import logs, tracebacks
 from pinsmith.diagnosis.failure import Failure
+from pinsmith.observer.endings import death_of
+from pinsmith.observer.observation import Observation
 
 NOT_SEEN = 97  # the exit code of a proof whose imports work, but which does not see the missing name
 _LONGEST_KEPT = 200_000  # characters at the end of a log; every trial's is held in memory
@@ -67,6 +69,15 @@ def run(
         hint = advice("Give a program and its arguments: ", example)
         raise BadInput(f"cannot start {command[0]}: {error.strerror}", hint) from None
     return _read(code, log, fail_on)
+
+
+def with_live_failure(run: Run, observation: Observation) -> Run:
+    """Take the exception that the last stage died of, if it was seen. Otherwise the log's stays."""
+    stages = list(observation.stages.values())
+    if not stages or not run.code or run.printed:
+        return run
+    death = death_of(stages[-1])
+    return replace(run, failure=death.failure) if death else run
 
 
 def run_code(python: str, code: str, env: Mapping[str, str], scratch: str, timeout: float) -> Run:

@@ -74,7 +74,7 @@ class Trials:
         self.start = evidence.base_plan or Plan(context.snapshot, context.snapshot, context.case.goal)
         self.case = context.case if evidence.base_plan else _with_findings_waived(context)
         self.session = _with_wheels_only(index_session, self.start)
-        self.environment = TrialEnvironment(context, index_session.resolver)
+        self.environment = TrialEnvironment(context, index_session.resolver, progress)
         self.made: list[Trial] = []
         self.refusals: dict[Fix, str] = {}  # the changes that were not tried, and why
         self._progress = progress

@@ -38,6 +38,7 @@ class Options:
     model: str | None = None
     project: tuple[str, ...] = ()  # the paths of the user's files and folders
     program: tuple[str, ...] = ()  # the command of `run` and `fix`, which may name a script
+    restart: str = "safe"  # "always" if that command is safe to repeat; "ask" leaves it to the user
     allow: tuple[str, ...] = ()  # packages that may be added for an import, though nothing declares them
     forget: bool = False  # skip the choices that `install` recorded
     strict: bool = False

@@ -29,6 +29,7 @@ class Changes:
         self._python, self._install_options, self._progress = python, install_options, progress
         self._follows_install = follows_install
         self._applied: list[str | None] = []  # the id of each transaction
+        self.on_trial: Repair | None = None  # the newest repair, until a start has proven it
         self._state: State | None = None  # while the image is locked
 
     @contextmanager
@@ -44,22 +45,29 @@ class Changes:
             finally:
                 self._state = None
 
-    def push(self, context: Context, index_session: IndexSession, repair: Repair) -> None:
-        """Apply a repair that was found for the image of `context`."""
-        install_options = replace(self._install_options, verify=False, backup=True)
+    def push(self, context: Context, index_session: IndexSession, repair: Repair, is_on_trial: bool) -> None:
+        """Apply a repair that was found for the image of `context`. The job will compile what it imports."""
+        install_options = replace(self._install_options, verify=False, backup=True, bytecode=False)
         with self.locked() as state:
             is_first = not (self._follows_install or self._applied)
             state.stacking = Stacking.KEEP if is_first else Stacking.JOIN
-            self._applied.append(
+            before = state.last_id
+            try:
                 apply_repair(context, index_session, repair, state, install_options, self._progress)
-            )
+            finally:  # a signal may come just after the change
+                if state.last_id != before:
+                    self._applied.append(state.last_id)
+                    self.on_trial = repair if is_on_trial else None
 
-    def pop(self) -> None:
-        """Take back the newest repair."""
+    def end_trial(self) -> None:
+        """Take back the repair that is on trial, if there is one."""
+        if self.on_trial is None:
+            return
         with self.locked() as state:
             refuse_if_busy(state.site)
             take_back(state, self._applied[-1])
             self._applied.pop()
+            self.on_trial = None
 
     def finish(self) -> None:
         """Drop the backups if the user asked for none. A repair could be taken back until now."""

@@ -22,7 +22,7 @@ from pinsmith.base.text import listed
 from pinsmith.commands.run import proof, restart
 from pinsmith.commands.run.changes import Changes
 from pinsmith.commands.run.policy import Policy, announce
-from pinsmith.commands.run.restart import SetAside
+from pinsmith.commands.run.restart import CannotSetAside, SetAside
 from pinsmith.commands.run.supervisor import Supervisor
 from pinsmith.commands.run.survived import Reporter
 from pinsmith.index.session import IndexSession
@@ -38,6 +38,7 @@ from pinsmith.session import planning
 from pinsmith.session.context import Context
 from pinsmith.session.holding import ImageBusy
 
+_SIBLING_PATIENCE = 10.0  # seconds
 _RANK_PATIENCE = 3.0  # seconds for the rank that met the real fault to lock the image
 
 
@@ -65,7 +66,6 @@ class Repairer:
         self._met: set[Stage] = set()
         self._postponed: list[_Fault] = []
         self._own_files: set[str] = set()  # those that --save has written
-        self._unproven: Repair | None = None  # it is in the image, and must be taken back
 
     def run(self) -> None:
         """Return when the command has ended, and all that can be done is done."""
@@ -90,7 +90,10 @@ class Repairer:
         self._met.add(stage)
         self._reporter.leave_out(death.failure)
         fault = _Fault(stage, death)
-        if self._shut_down(fault):
+        self._take_back()  # another job may have stood in the way of that
+        if self._changes.on_trial:
+            fault.obstacle = "another job is running in this image"
+        elif self._shut_down(fault):
             self._guarded(fault)
         self._release(fault.stage)
         self._put_files_back(fault)
@@ -106,12 +109,13 @@ class Repairer:
                 self._repair_and_restart(fault)
         except KeyboardInterrupt:
             announce("No repair was made: the job was told to stop.")
-        except ImageBusy as busy:
-            fault.obstacle = busy.message
+        except (ImageBusy, CannotSetAside) as error:
+            fault.obstacle = error.message
         except NotRestored:
             raise
         except PinsmithError as error:
             announce(f"The repair failed: {error.message.rstrip('.')}. ", error.advice)
+        self._take_back()
 
     def _shut_down(self, fault: _Fault) -> bool:
         """Steps 1 and 2. Return whether the stage now waits for its restart."""
@@ -134,8 +138,6 @@ class Repairer:
     def _obstacle(self, stage: Stage) -> str | None:
         if self._restarts >= self._policy.most_restarts:
             return f"--max-restarts is {self._policy.most_restarts}"
-        if self._unproven:
-            return "another job is running in this image"
         return restart.obstacle(stage, self._supervisor, self._policy)
 
     def _repair_and_restart(self, fault: _Fault) -> None:
@@ -147,15 +149,9 @@ class Repairer:
                     fault.aside.clear()
                     return
                 repair = self._find_and_apply(fault)
-                if repair is None:
-                    return
-                self._unproven = repair
-            try:
-                is_proven = self._prove(fault, repair)
-            except PinsmithError:
-                self._take_back()
-                raise
-            if is_proven:
+            if repair is None:
+                return
+            if self._prove(fault, repair):
                 self._keep(repair)
                 fault.aside.clear()
                 return
@@ -177,7 +173,7 @@ class Repairer:
                 self._advise(fault, found, "but only a start can prove it")
                 return None
             try:
-                self._changes.push(self._context, index_session, found)
+                self._changes.push(self._context, index_session, found, is_on_trial=not fault.obstacle)
             except ImageBusy as busy:
                 if self._supervisor.code is None:
                     raise
@@ -237,7 +233,8 @@ class Repairer:
         stage = fault.stage = self._start_again(fault, f"with {repair.description}", dict(repair.fix.env))
 
         def has_ended() -> bool:
-            self._postpone_failures_beside(stage)
+            if time.time() > stage.first.began + 2 * took + _SIBLING_PATIENCE:
+                self._release_failures_beside(stage)
             return stage.first.question == "repair" or not processes.is_alive(stage.first.pid)
 
         self._supervisor.wait(lambda: has_ended() or stage.facts("completed"))
@@ -246,8 +243,8 @@ class Repairer:
         self._supervisor.wait(has_ended, seconds=stage.first.began + 1.5 * took + 2 - time.time())
         return proof.has_passed(stage, fault.death.failure, stacks)
 
-    def _postpone_failures_beside(self, restarted: Stage) -> None:
-        """One repair is tried at a time."""
+    def _release_failures_beside(self, restarted: Stage) -> None:
+        """Other stages that fail wait for their turn. But the restarted one may be waiting for their end."""
         for stage in self._observation.stages.values():
             if stage is not restarted and stage.first.question == "repair":
                 self._release(stage)
@@ -263,33 +260,28 @@ class Repairer:
         announce(f"The line that had failed did not complete with {repair.description}. Taking that back.")
         may_go_on = False
         if stage.first.question == "repair" and not self._supervisor.was_told_to_stop:
-            self._unproven = None  # it is no obstacle yet
             may_go_on = self._shut_down(fault)
-            self._unproven = repair
         elif stage.first.ending is None and not self._supervisor.was_told_to_stop:
             fault.obstacle = "its last start crashed"
         if not may_go_on:
             self._release(stage)
         self._take_back()
-        return may_go_on and not self._unproven
+        return may_go_on and not self._changes.on_trial
 
     def _take_back(self, is_last_chance: bool = False) -> None:
-        repair = self._unproven
-        if repair is None:
-            return
+        repair = self._changes.on_trial
         try:
-            self._changes.pop()
-            self._unproven = None
+            self._changes.end_trial()
         except NotRestored:
             raise
         except PinsmithError as error:
-            if is_last_chance:
+            if repair and is_last_chance:
                 announce(f"{repair.description} is not proven, but is still in the image: {error.message}.")
                 announce("To take it back: ", Command("undo"))
 
     def _keep(self, repair: Repair) -> None:
         """Step 4."""
-        self._unproven = None
+        self._changes.on_trial = None
         announce(f"The line that had failed now completes. The repair stays: {repair.description}.")
         kept = keeping.keep(repair.plan, repair.fix, self._context, self._policy.saves, console)
         self._own_files.update(map(os.path.realpath, kept.files))
@@ -320,7 +312,7 @@ class Repairer:
             self._postponed.append(_Fault(last, death, "the command has ended"))
         self._take_back()
         by_signature = {fault.death.failure.signature: fault for fault in self._postponed}
-        for fault in by_signature.values() if not self._unproven else ():
+        for fault in by_signature.values() if not self._changes.on_trial else ():
             self._guarded(fault)
         if code > 0 and not self._met and not death:
             self._say_why_not(code, bool(stages))
@@ -342,6 +334,8 @@ class Repairer:
 
     def _was_changed_since(self, stage: Stage) -> bool:
         """Whether packages came after the stage began, as from another job that met the same fault."""
+        if any(".dist-info/" in path for path, *_ in stage.facts("write")):
+            return False  # it has run pip itself
         site = glob.escape(self._context.snapshot.python.target or "")
         with suppress(OSError):
             return any(

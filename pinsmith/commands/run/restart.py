@@ -43,7 +43,7 @@ def _changed_file(stage: Stage) -> str | None:
     checkpoint = files.checkpoint(files.written)
     if checkpoint:
         return f"it saved a checkpoint, {files.shown(checkpoint)}"
-    for sentence in files.harmed:
+    for sentence in files.harmed.values():
         return sentence
     for path in files.overwritten:
         return f"it changed {files.shown(path)}"
@@ -103,6 +103,10 @@ def end_leftovers(stage: Stage) -> str | None:
     return None
 
 
+class CannotSetAside(OperationFailed):
+    """A new file of the failed start cannot be moved."""
+
+
 class SetAside:
     """The new files of one failed start, moved out of the next one's way. Nothing is deleted."""
 
@@ -120,7 +124,7 @@ class SetAside:
             except OSError as error:
                 self.put_back()
                 message = f"{self._files.shown(path)} cannot be moved aside: {error.strerror}"
-                raise OperationFailed(message, "Move it yourself, and run the command again.") from None
+                raise CannotSetAside(message, "Move it yourself, and run the command again.") from None
 
     def _move(self, path: str) -> str:
         """A rename cannot leave its disk. So a file outside the working folder stays in its own folder."""

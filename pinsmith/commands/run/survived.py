@@ -1,4 +1,4 @@
-"""Tell of version fights that the job lives through: logged exceptions, warnings, and a child's crash.
+"""Tell of version fights that the job lives through: logged exceptions, warnings, crashes and saved files.
 
 Each cause is told once, from a thread, while the job runs. Nothing is changed under the job.
 """
@@ -6,10 +6,12 @@ Each cause is told once, from a thread, while the job runs. Nothing is changed u
 from __future__ import annotations
 
 import re
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pinsmith.base.advice import Command, advice
@@ -17,13 +19,15 @@ from pinsmith.base.errors import PinsmithError
 from pinsmith.base.text import listed
 from pinsmith.commands.run.policy import Policy, announce
 from pinsmith.commands.run.supervisor import Supervisor
-from pinsmith.observer.notes import Process, failure_of
+from pinsmith.observer.notes import Process, Stage, failure_of
 from pinsmith.session.context import Context
 
 if TYPE_CHECKING:
     from pinsmith.diagnosis.failure import Failure
+    from pinsmith.source.module_index import ModuleIndex
 
 _SETTLING = 1.0  # seconds; a process that logs an exception often dies of it a moment later
+_LAUNCHERS_SECONDS = 5.0
 _SEARCH_SECONDS = 120
 _MOST_CAUSES = 20
 
@@ -84,6 +88,21 @@ class Reporter:
                         break
                     self._counts[process] = self._counts.get(process, 0) + 1
                     yield failure_of(chain), process
+                yield from self._death_of_child(process, stage, before)
+
+    def _death_of_child(
+        self, child: Process, stage: Stage, before: float
+    ) -> Iterator[tuple[Failure, Process]]:
+        """A launcher may need a while to end after its rank, so this waits longer."""
+        if child.ending is None or child.ending.code <= 0 or child.id in self._known:
+            return
+        if stage.first.ending or child.ending.at < before - _LAUNCHERS_SECONDS:
+            from pinsmith.observer.endings import unheeded_death
+
+            self._known.add(child.id)
+            failure = unheeded_death(child, stage)
+            if failure:
+                yield failure, child
 
     def _tell_of_all(self, failures: list[tuple[Failure, Process]]) -> None:
         for failure, process in failures:
@@ -118,8 +137,20 @@ class Reporter:
         for stage in self._supervisor.observation.stages.values():
             notes = stage.notes[self._counts.get(stage, 0) :]
             self._counts[stage] = len(stage.notes)
-            for _, text, file in (note.facts for note in notes if note.kind == "warning"):
-                self._tell_of_warning(" ".join(text.split()), file)
+            for kind, facts in notes:
+                if kind == "warning":
+                    self._tell_of_warning(" ".join(facts[1].split()), facts[2])
+                elif kind == "config" and facts[0] not in self._known:
+                    self._tell_of_config(facts[0])
+
+    def _tell_of_config(self, path: str) -> None:
+        """A model of a newer major release can load wrongly, and without a word."""
+        from pinsmith.diagnosis import saved_files
+        from pinsmith.output import findings
+
+        self._known.add(path)
+        files = saved_files.read([path], self._module_index)
+        findings.show_findings(list(saved_files.of_newer_majors(files, self._module_index)), sys.stderr)
 
     def _tell_of_warning(self, text: str, file: str) -> None:
         from pinsmith.knowledge.effects import effects_table
@@ -148,13 +179,16 @@ class Reporter:
     def _search_from_a_good_day(self) -> Command:
         return Command("fix", ("--good", "DATE"), tuple(self._supervisor.command))
 
-    def _package_of(self, files: Iterable[str]) -> str:
-        """The first installed package that one of these files belongs to, with its version."""
+    @cached_property
+    def _module_index(self) -> ModuleIndex:
         from pinsmith.source.module_index import FileModuleIndex
 
-        index = FileModuleIndex(self._context.case)
+        return FileModuleIndex(self._context.case)
+
+    def _package_of(self, files: Iterable[str]) -> str:
+        """The first installed package that one of these files belongs to, with its version."""
         for file in files:
-            package = self._context.snapshot.packages.get(index.owner_of(file) or "")
+            package = self._context.snapshot.packages.get(self._module_index.owner_of(file) or "")
             if package:
                 return str(package)
         return ""

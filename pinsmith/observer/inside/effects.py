@@ -80,7 +80,7 @@ class Effects:
 
     def _read(self, path: str) -> None:
         if path.endswith("config.json"):  # it may say which release has saved a model
-            self._note("config", _absolute(path))
+            self._note_if_there("config", _absolute(path))
         elif not path.endswith((".py", ".pyc")) and _kind_of(path) == _PIPE:
             self._note("pipe", path)
 

@@ -158,3 +158,17 @@ def count_connections(service):
         except BlockingIOError:
             return count
     raise AssertionError("too many connections")
+
+
+def test_stages_that_fail_side_by_side_share_one_repair(image, fight, write):
+    write("job.py", AT_USE + "print('worked')")
+    result = run_fix(image, "sh", "-c", "python job.py & python job.py; wait")
+    assert (result.stdout, result.stderr.count("The repair stays")) == ("worked\nworked\n", 1), result.stderr
+
+
+def test_a_child_whose_exit_code_is_dropped_is_told_and_a_probe_is_not(job, image, fight, write):
+    write("app.py", AT_USE)
+    code = "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import asker.early'])\n"
+    result = job.run(code + "subprocess.run([sys.executable, 'app.py'])")
+    assert (result.returncode, image.tree()) == (0, fight)
+    assert result.stderr.count("went on after") == 1 and "fight: asker 1.0 calls helper" in result.stderr
