@@ -87,7 +87,7 @@ def run_steps(case: Case, has_gpu: bool, wanted: Sequence[Step]) -> Report:
     return _run(wanted, scope, has_gpu, Report(), _setting(scope, has_gpu, {}, smoke=True)).report
 
 
-def online_setting(case: Case) -> steps.Setting:
+def online_setting(case: Case) -> steps.StepSetting:
     """Return the setting for a step that downloads. It has the variables of the user and of the profile."""
     return replace(_setting(Scope(case, None), True, {}), env=case.goal.env)
 
@@ -122,7 +122,7 @@ def _run(
     scope: Scope,
     has_gpu: bool,
     gate_report: Report | None,
-    setting: steps.Setting,
+    setting: steps.StepSetting,
     asking: Step | None = None,
 ) -> Verification:
     """Run the steps that can run. An install's verification has no `gate_report` to add to."""
@@ -137,9 +137,9 @@ def _run(
 
 def _setting(
     scope: Scope, has_gpu: bool, env: Mapping[str, str | None], smoke: bool = False
-) -> steps.Setting:
+) -> steps.StepSetting:
     snapshot = scope.case.snapshot
-    return steps.Setting(
+    return steps.StepSetting(
         snapshot.python.executable or "",
         _variables(scope.case, env, has_gpu, smoke),
         own_code.find(snapshot, scope.project_root),
@@ -198,6 +198,6 @@ def _download(case: Case, model: str, link: str) -> str | None:
     code = f"model, link = {model!r}, {link!r}\n{case.knowledge.step_table.download}"
     step = Step("download", SMOKE, code, slow=True)
     (outcome,) = steps.run([step], online_setting(case))
-    if outcome.state is steps.State.PASSED:
+    if outcome.state is steps.StepState.PASSED:
         return None
     return shortened(outcome.detail or outcome.log.strip().splitlines()[-1], 160)

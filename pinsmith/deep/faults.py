@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Report
-from pinsmith.deep.steps import Setting
+from pinsmith.deep.steps import StepSetting
 from pinsmith.knowledge.step_table import OPERATOR, Step
 from pinsmith.planner.plan import Change
 
@@ -37,7 +37,7 @@ class Verification:
     faults: Mapping[str, Fault] = field(default_factory=dict)  # by step
     blocked: frozenset[str] = frozenset()  # steps that did not run because another failed
     to_keep: tuple[Step, ...] = ()  # in order: the steps that a repair must leave passing, or make pass
-    setting: Setting | None = None  # how the steps were run
+    setting: StepSetting | None = None  # how the steps were run
 
 
 def is_surely_the_hosts(fault: Fault, changes: Sequence[Change], foreseen: Report) -> bool:

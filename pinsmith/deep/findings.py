@@ -11,7 +11,7 @@ from pinsmith.base.text import listed, normalise
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, Finding, Report
 from pinsmith.deep.selection import NO_GPU, subject_of
-from pinsmith.deep.steps import State, StepOutcome
+from pinsmith.deep.steps import StepOutcome, StepState
 from pinsmith.diagnosis import causes, tracebacks, wording
 from pinsmith.diagnosis.attribution import blame_failure
 from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
@@ -42,7 +42,7 @@ class FailedStep:
     @property
     def has_exception(self) -> bool:
         """Whether it ended with an exception, and not with a crash or a hang."""
-        return self.outcome.state is State.FAILED
+        return self.outcome.state is StepState.FAILED
 
     @property
     def summary(self) -> str:
@@ -78,7 +78,7 @@ def read_failed_step(outcome: StepOutcome, module_index: ModuleIndex) -> FailedS
 def _failure_in(outcome: StepOutcome) -> Failure:
     for failure in tracebacks.ranked_failures(outcome.log):
         # The log of a crash or a hang is the whole child's, with errors that packages only printed.
-        if outcome.state is State.FAILED or failure.last.kind == CRASH:
+        if outcome.state is StepState.FAILED or failure.last.kind == CRASH:
             return failure
     last_line = outcome.log.strip().rpartition("\n")[2]
     return Failure((Raised("", last_line),))
@@ -94,7 +94,7 @@ def of_crash_or_hang(failed: FailedStep, module_index: ModuleIndex) -> Finding:
     if blame.raised.frames:
         why += f" It was in {blame.raised.frames[-1].file}."
     fix = f"install another version of {culprit}"
-    if failed.outcome.state is State.HUNG:
+    if failed.outcome.state is StepState.HUNG:
         return Finding("hang", ERROR, subjects, f"{package} hangs", why, fix)
     return Finding("crash", ERROR, subjects, f"{package} crashes the interpreter", why, fix)
 

@@ -23,7 +23,7 @@ from pinsmith.deep import findings
 from pinsmith.deep.faults import Fault, Verification
 from pinsmith.deep.findings import FailedStep, title_of
 from pinsmith.deep.selection import Scope
-from pinsmith.deep.steps import State, StepOutcome
+from pinsmith.deep.steps import StepOutcome, StepState
 from pinsmith.diagnosis.blame import BlameKind
 from pinsmith.diagnosis.clues import unique
 from pinsmith.knowledge.step_table import DEVICE, IMPORT, OPERATOR, SMOKE
@@ -44,7 +44,7 @@ class OutcomeReader:
         self._outcomes = outcomes
         self._verifying = verifying
         self._module_index = scope.module_index
-        self._passed = [outcome.step for outcome in outcomes if outcome.state is State.PASSED]
+        self._passed = [outcome.step for outcome in outcomes if outcome.state is StepState.PASSED]
         self._has_gpu = any(step.kind == DEVICE for step in self._passed)
 
         self._earlier_findings = list(report.findings)
@@ -58,10 +58,10 @@ class OutcomeReader:
         blocked = set()
         # The needed steps go first. A cause that they share with another step is then an error.
         for outcome in sorted(self._outcomes, key=lambda outcome: not self._scope.needs(outcome.step)):
-            if outcome.state is State.NOT_RUN:
+            if outcome.state is StepState.NOT_RUN:
                 blocked.add(outcome.step.name)
                 self._results.append(Skipped(outcome.step.name, self._why_not_run(outcome)))
-            elif outcome.state is not State.PASSED:
+            elif outcome.state is not StepState.PASSED:
                 self._add_failed_step(findings.read_failed_step(outcome, self._module_index))
         if not self._verifying:
             self._note_passed(IMPORT, "imports-passed")

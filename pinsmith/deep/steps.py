@@ -30,7 +30,7 @@ _POLL_SECONDS = 0.05
 _LONGEST_LOG = 20_000  # characters; a crash's traceback is at the end
 
 
-class State(Enum):
+class StepState(Enum):
     """How a step ended."""
 
     PASSED = auto()
@@ -45,14 +45,14 @@ class StepOutcome:
     """What one step did."""
 
     step: Step
-    state: State
+    state: StepState
     log: str = ""  # its traceback
     detail: str = ""  # how it ended; for one that was not run, the step that it lacks
     own_code: str = ""  # the user's file that a failed step was kept from importing
 
 
 @dataclass(frozen=True)
-class Setting:
+class StepSetting:
     """Where and how steps run."""
 
     python: str
@@ -61,7 +61,7 @@ class Setting:
     timeout: float  # a step hangs if it loads no module for this many seconds
 
 
-def run(steps: Sequence[Step], setting: Setting) -> list[StepOutcome]:
+def run(steps: Sequence[Step], setting: StepSetting) -> list[StepOutcome]:
     """Run the steps, and return an outcome for each.
 
     The job may never run an uncertain step. So if one ends the child, the others run again without it.
@@ -71,14 +71,14 @@ def run(steps: Sequence[Step], setting: Setting) -> list[StepOutcome]:
     while remaining:
         outcomes = _run_in_one_child(remaining, setting)
         by_name.update({outcome.step.name: outcome for outcome in outcomes})
-        stuck = [outcome.step for outcome in outcomes if outcome.state in (State.CRASHED, State.HUNG)]
+        stuck = [outcome.step for outcome in outcomes if outcome.state in (StepState.CRASHED, StepState.HUNG)]
         if not stuck or stuck[0].is_certain:
             break
         remaining.remove(stuck[0])
     return [by_name[step.name] for step in steps]
 
 
-def as_script(steps: Sequence[Step], setting: Setting, scratch: str) -> str:
+def as_script(steps: Sequence[Step], setting: StepSetting, scratch: str) -> str:
     """Return code for `python -c` that runs the steps, and fails at the first certain one that fails.
 
     It reads a file that is written below `scratch`, the folder that also holds the copy of the image.
@@ -101,7 +101,7 @@ def as_script(steps: Sequence[Step], setting: Setting, scratch: str) -> str:
     return "\n".join(lines)
 
 
-def _run_in_one_child(steps: Sequence[Step], setting: Setting) -> list[StepOutcome]:
+def _run_in_one_child(steps: Sequence[Step], setting: StepSetting) -> list[StepOutcome]:
     with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
         steps_path = os.path.join(scratch, "steps.json")
         results_path = os.path.join(scratch, "results")
@@ -129,11 +129,11 @@ def _run_in_one_child(steps: Sequence[Step], setting: Setting) -> list[StepOutco
 
     stuck, *rest = steps[len(outcomes) :]
     if hung_for:
-        outcomes.append(StepOutcome(stuck, State.HUNG, log, f"made no progress for {hung_for:.0f} s"))
+        outcomes.append(StepOutcome(stuck, StepState.HUNG, log, f"made no progress for {hung_for:.0f} s"))
     else:
-        outcomes.append(StepOutcome(stuck, State.CRASHED, log, process.ending(child.returncode)))
+        outcomes.append(StepOutcome(stuck, StepState.CRASHED, log, process.ending(child.returncode)))
     for step in rest:
-        outcomes.append(StepOutcome(step, State.NOT_RUN, detail=stuck.name))
+        outcomes.append(StepOutcome(step, StepState.NOT_RUN, detail=stuck.name))
     return outcomes
 
 
@@ -191,7 +191,7 @@ def _watch(
 
 def _outcome(step: Step, row: Mapping[str, str]) -> StepOutcome:
     if row["lacks"]:
-        return StepOutcome(step, State.NOT_RUN, detail=row["lacks"][0])
+        return StepOutcome(step, StepState.NOT_RUN, detail=row["lacks"][0])
     if row["error"]:
-        return StepOutcome(step, State.FAILED, row["error"], own_code=row["own_code"])
-    return StepOutcome(step, State.PASSED)
+        return StepOutcome(step, StepState.FAILED, row["error"], own_code=row["own_code"])
+    return StepOutcome(step, StepState.PASSED)

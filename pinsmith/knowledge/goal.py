@@ -17,10 +17,9 @@ from pinsmith.knowledge.torch import TORCH, TorchTable
 
 if TYPE_CHECKING:
     from pinsmith.knowledge.job import Job
-    from pinsmith.knowledge.libraries import Libraries
+    from pinsmith.knowledge.libraries import Libraries, OptionTable
     from pinsmith.knowledge.models import Models
     from pinsmith.knowledge.modules import Modules
-    from pinsmith.knowledge.options import OptionTable
     from pinsmith.knowledge.siblings import Siblings
     from pinsmith.knowledge.step_table import StepTable
     from pinsmith.knowledge.symptoms import Symptoms
@@ -165,9 +164,9 @@ class Knowledge:
     @cached_property
     def options(self) -> OptionTable:
         """What a script needs, though it does not import it."""
-        from pinsmith.knowledge import options
+        from pinsmith.knowledge import libraries
 
-        return options.load()
+        return libraries.load_options()
 
     @cached_property
     def siblings(self) -> Siblings:

@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 from pinsmith.base import versions
-from pinsmith.knowledge import options, toml
+from pinsmith.knowledge import toml
 from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.rules import SEVERITIES
 
@@ -151,7 +151,7 @@ class Libraries:
     @cached_property
     def _calls(self) -> tuple[str, ...]:
         modules = (*self.libraries, *(patcher.name for patcher in self.patchers))
-        implying = [call for option in options.load().options for call in option.calls]
+        implying = [call for option in load_options().options for call in option.calls]
         return (*implying, *modules, *(f"{name}.*" for name in modules), *self._methods, self.results.train)
 
     @cached_property
@@ -240,4 +240,56 @@ def _patch(row: toml.Table) -> Patch:
         needs=row.text("needs"),
         forwards=row.flag("forwards"),
         drops=row.flag("drops"),
+    )
+
+
+class Option(NamedTuple):
+    """Calls or keywords that make a library load another package, or that need a newer release."""
+
+    calls: tuple[str, ...]
+    keywords: tuple[str, ...]
+    values: tuple[str, ...]
+    if_given: bool
+    imports: str
+    unless: tuple[str, ...]
+    unless_passed: dict[str, tuple[str, ...]]
+    falls_back: bool
+    floors: tuple[str, ...]
+    when: tuple[str, ...]
+    instead: str
+
+
+class OptionTable(NamedTuple):
+    """The table in profiles/tables/options.toml."""
+
+    options: tuple[Option, ...]
+    runs_on: dict[str, tuple[str, ...]]  # a library -> packages that it uses if they are installed
+
+
+@cache
+def load_options() -> OptionTable:
+    """Read the shipped table."""
+    table = toml.table_named("options")
+    runs_on = table.table("runs_on")
+    return OptionTable(
+        options=tuple(_option(row) for row in table.rows("option")),
+        runs_on={name: runs_on.texts(name) for name in runs_on.data},
+    )
+
+
+def _option(row: toml.Table) -> Option:
+    row.allow(*Option._fields)
+    passed = row.table("unless_passed")
+    return Option(
+        calls=row.texts("calls"),
+        keywords=row.texts("keywords"),
+        values=row.texts("values"),
+        if_given=row.flag("if_given"),
+        imports=row.text("imports"),
+        unless=row.texts("unless"),
+        unless_passed={keyword: passed.texts(keyword) for keyword in passed.data},
+        falls_back=row.flag("falls_back"),
+        floors=row.requirements("floors"),
+        when=row.requirements("when"),
+        instead=row.text("instead"),
     )

@@ -12,7 +12,7 @@ from pinsmith.project.script import CERTAIN, Import, Reach, Script
 _MOST_VARIABLES = 100
 
 
-class Step(NamedTuple):
+class ImportStep(NamedTuple):
     """An import of a module that is not the project's own."""
 
     statement: Import
@@ -22,7 +22,7 @@ class Step(NamedTuple):
 class Running(NamedTuple):
     """What runs when the project is started."""
 
-    steps: list[Step]
+    steps: list[ImportStep]
     files: dict[str, Reach]  # the surest way in which each script is reached
     variables: dict[Import, tuple[Variable, ...]]  # for each step, those that the code has set by then
 
@@ -66,7 +66,7 @@ def _visit(project: Project, start: str, reach: Reach, running: Running) -> None
         elif (item.place.file, item) in project.local:
             stack += [(target, reach) for target in reversed(project.local[item.place.file, item])]
         else:
-            running.steps.append(Step(item, reach))
+            running.steps.append(ImportStep(item, reach))
             running.variables[item] = variables
 
 

@@ -32,13 +32,13 @@ class Dotted(NamedTuple):
     name: str
 
 
-class Unknown:
+class UnknownValue:
     """A value that only a run can tell."""
 
 
-UNKNOWN = Unknown()
+UNKNOWN = UnknownValue()
 # A list, a tuple or a dict is the set of the texts in it, or of its keys.
-Value = str | int | float | None | frozenset[str] | Dotted | Unknown
+Value = str | int | float | None | frozenset[str] | Dotted | UnknownValue
 
 
 @dataclass(frozen=True)

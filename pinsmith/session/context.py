@@ -99,7 +99,7 @@ def load_context(options: Options) -> Context:
     # These imports are slow, so they come after the probe has started.
     from pinsmith.checks.case import Case
     from pinsmith.image import live
-    from pinsmith.session import goals, job, tool_settings, trainer_job
+    from pinsmith.session import goals, job, tool_settings
 
     settings = tool_settings.find(".")
     knowledge = _load_knowledge(options, settings)
@@ -107,7 +107,7 @@ def load_context(options: Options) -> Context:
     project = job.read_project(options, snapshot, knowledge)
     model_notes: list[str] = []
     if project and not options.model:
-        options = replace(options, model=trainer_job.model_of(project, options.offline, model_notes))
+        options = replace(options, model=job.model_of(project, options.offline, model_notes))
     goal, requested, notes = goals.build_goal(options, settings, snapshot)
     notes += model_notes
     job.refuse_unknown_extras(options, project, requested)

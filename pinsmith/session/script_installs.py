@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from pinsmith.base.errors import BadInput
 from pinsmith.builds import loader
+from pinsmith.builds.faults import at
 from pinsmith.builds.model import Build, Install, Line
 from pinsmith.checks import kept
 from pinsmith.checks.case import Case
@@ -17,7 +18,6 @@ from pinsmith.checks.windows import UNMET
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.project.facts import RequirementsFile
-from pinsmith.project.lints.review import at
 
 
 def extend(case: Case, report: Report, command: Sequence[str], files: Iterable[RequirementsFile]) -> Report:

@@ -18,7 +18,7 @@ Definition = ast.ClassDef | Function
 _STAR_IMPORT = re.compile(r"^[ \t]*from (\.*[\w.]*) import \*", re.MULTILINE)
 _MAY_MAKE_NAMES = re.compile(r"\b(?:globals|vars|locals)\(\)|modules\[|\bexec\(|__name__ *[,)]|global_enum")
 _MAKES_MODULES = re.compile(
-    r"modules\[(?!__name__\]).*\] *=[^=]|modules\.(?:setdefault|update)|meta_path|import_hook|\bsix\b"
+    r"modules\[(?!__name__\]).*\] *=[^=]|modules\.(?:setdefault|update)|meta_path|import_hook|import six\b"
     r"|__path__ *(?:\+?=|\.(?:append|insert|extend))"
 )
 _ASKS_THE_IMAGE = re.compile(r"version|available|platform|hasattr|find_spec|has_", re.IGNORECASE)
@@ -310,7 +310,7 @@ class Module:
 
 def _is_placeholder(module: str) -> bool:
     """Whether a module holds the dummy classes that a library offers in place of its own without torch."""
-    return "dummy_" in module
+    return "dummy_" in module or "dummies_" in module
 
 
 def _reaches_own_names(statement: ast.stmt) -> bool:

@@ -316,7 +316,8 @@ class SourceReader:
         # A lazy module may read its names from the stub.
         if is_open or (stub and module and module.is_lazy(self._table.lazy_makers)):
             raise Unsure
-        if module and module.may_make_modules and not module.is_lazy(self._table.lazy_makers):
+        may_make_it = module and module.is_package and module.may_make_modules
+        if module and may_make_it and not module.is_lazy(self._table.lazy_makers):
             raise Unsure
         raise _Missing(name)
 

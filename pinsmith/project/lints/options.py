@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from pinsmith.builds.faults import at
 from pinsmith.checks.finding import Finding, error_or_warning, installing
-from pinsmith.knowledge.libraries import matches
-from pinsmith.knowledge.options import Option
+from pinsmith.knowledge.libraries import Option, matches
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.project.lints import imports
 from pinsmith.project.lints.review import Review
-from pinsmith.project.script import CERTAIN, Call, Dotted, Script, Unknown, Value
+from pinsmith.project.script import CERTAIN, Call, Dotted, Script, UnknownValue, Value
 from pinsmith.requirements.place import Place
 
 UNMET_OPTION = "unmet-option"
@@ -118,7 +117,7 @@ def _text_if_on(option: Option, keyword: str, value: Value) -> str:
             if isinstance(text, str) and any(fnmatchcase(text, pattern) for pattern in option.values):
                 return f'{keyword}="{text}"'
         return ""
-    if isinstance(value, Unknown | Dotted):
+    if isinstance(value, UnknownValue | Dotted):
         return f"{keyword}=" if option.if_given else ""
     if value is True:
         return f"{keyword}=True"

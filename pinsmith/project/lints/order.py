@@ -25,7 +25,7 @@ class _Run:
     too_early: tuple[Import, ...]  # imports of patched packages that certainly come before it
 
 
-class _Step(NamedTuple):
+class _Reached(NamedTuple):
     statement: Import
     file_is_run: bool  # every import that leads to its file is certain
 
@@ -96,7 +96,7 @@ def _scripts_that_import(project: Project, module: str) -> Iterator[str]:
 def _follow(project: Project, patcher: Patcher, start: str) -> Iterator[_Run]:
     """Follow the imports through the project's own modules, depth first, as far as the patcher."""
     seen = {start}
-    earlier: list[_Step] = []
+    earlier: list[_Reached] = []
     stack = _steps(project, [start], file_is_run=True)
     while stack:
         step = stack.pop()
@@ -115,16 +115,16 @@ def _follow(project: Project, patcher: Patcher, start: str) -> Iterator[_Run]:
             earlier.append(step)
 
 
-def _steps(project: Project, paths: list[str], file_is_run: bool) -> list[_Step]:
+def _steps(project: Project, paths: list[str], file_is_run: bool) -> list[_Reached]:
     """The imports of these scripts, last first, ready for a stack."""
     steps = []
     for path in paths:
         for statement in project.scripts[path].imports:
-            steps.append(_Step(statement, file_is_run))
+            steps.append(_Reached(statement, file_is_run))
     return steps[::-1]
 
 
-def _precedes(step: _Step, late: Import) -> bool:
+def _precedes(step: _Reached, late: Import) -> bool:
     early = step.statement
     if early.place.file != late.place.file:
         return step.file_is_run and not early.reach.deferred

@@ -20,7 +20,7 @@ from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
 from pinsmith.checks.windows import UNMET
 from pinsmith.knowledge.requirement import OriginKind, Requirement
 from pinsmith.project.facts import RequirementsFile
-from pinsmith.project.lints.review import Line, Review
+from pinsmith.project.lints.review import PinLine, Review
 from pinsmith.requirements import kinds, setup_files
 
 COLLIDING = "colliding-pins"
@@ -70,7 +70,7 @@ def _collisions(review: Review, group: list[RequirementsFile], done: set[Require
         for first, second in colliding_lines(lines):
             done.update((first, second))
             what = f"{second.text} collides with {first}"
-            yield _collision(Line(second, lines[second]), (name,), what, "keep one of the two lines")
+            yield _collision(PinLine(second, lines[second]), (name,), what, "keep one of the two lines")
     for lines in pins.values():
         pin = _first_exact(lines)
         if pin and review.is_met(pin):  # then the installed metadata is that of the pinned release
@@ -97,10 +97,10 @@ def _collisions_through(
                 done.add(other)
                 what = f"{other.text} collides with {pin}, which needs {dependency}"
                 fix = f"write {dependency} here, or loosen {pin.text}"
-                yield _collision(Line(other, file), (dependency.name, pin.name), what, fix)
+                yield _collision(PinLine(other, file), (dependency.name, pin.name), what, fix)
 
 
-def _collision(line: Line, subjects: tuple[str, ...], what: str, fix: str) -> Finding:
+def _collision(line: PinLine, subjects: tuple[str, ...], what: str, fix: str) -> Finding:
     # Separate pip commands each succeed, though they leave the conflict behind.
     severity = ERROR if _is_in_main_install(line.file) else WARNING
     return at(line.place, Finding(COLLIDING, severity, subjects, what, "No install can meet both.", fix))
@@ -111,7 +111,7 @@ def _against_goal(review: Review, file: RequirementsFile, done: set[Requirement]
         if requirement in done:
             continue
         done.add(requirement)
-        line = Line(requirement, file)
+        line = PinLine(requirement, file)
         outside_window = _outside_window(review, line)
         if outside_window:
             yield outside_window
@@ -119,7 +119,7 @@ def _against_goal(review: Review, file: RequirementsFile, done: set[Requirement]
             yield _unmet(review, line)
 
 
-def _outside_window(review: Review, line: Line) -> Finding | None:
+def _outside_window(review: Review, line: PinLine) -> Finding | None:
     requirement, file = line
     name, goal = requirement.name, review.case.goal
     window = goal.windows.get(name)
@@ -138,7 +138,7 @@ def _outside_window(review: Review, line: Line) -> Finding | None:
     return at(line.place, Finding("pin-outside-window", severity, (name,), what, window.reason, fix))
 
 
-def _unmet(review: Review, line: Line) -> Finding:
+def _unmet(review: Review, line: PinLine) -> Finding:
     requirement, file = line
     package = review.case.snapshot.packages.get(requirement.name)
     state = "it is not installed"

@@ -31,7 +31,7 @@ def at(place: Place, finding: Finding) -> Finding:
     return replace(finding, file=place.file, line=place.line)
 
 
-class Line(NamedTuple):
+class PinLine(NamedTuple):
     """A requirement, and the project's file that asks for it."""
 
     requirement: Requirement
@@ -76,13 +76,13 @@ class Review:
         return bool(self.project.programs) and any(each.installs for each in self.project.scripts.values())
 
     @cached_property
-    def binding_pins(self) -> list[Line]:
+    def binding_pins(self) -> list[PinLine]:
         """The lines that the image must meet already."""
         lines = []
         for file in self.project.requirements_files:
             if file.is_binding:
                 for requirement in self.applying(file.requirements.required):
-                    lines.append(Line(requirement, file))
+                    lines.append(PinLine(requirement, file))
         return lines
 
     def applying(self, requirements: Iterable[Requirement]) -> list[Requirement]:
