@@ -65,7 +65,7 @@ def ask(kind: str, name: str, word: str, count: int) -> str:
         return YES
     try:
         owner, found = _resolve(name, name.split(".")[0])
-    except Missing:
+    except (Missing, Unsure):
         # In `from a.b import c`, `a.b` is a module, even if `a` has a function of that name.
         module = name.rpartition(".")[0]
         while module and module not in sys.modules:
