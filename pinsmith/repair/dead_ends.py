@@ -170,7 +170,7 @@ class DeadEnd:
             return None
         name = blame.callers[0]
         package = self._start.case.snapshot.packages.get(name, name)
-        hint: list[Prose] = ["Mend the input."]
+        hint: list[Prose] = ["Do what its message asks."]
         for setting in messages.named_variables(blame.raised):
             hint.append(f" The error names {setting}: set it yourself, if you agree with what it does.")
         older = self._release_without_check(name)
