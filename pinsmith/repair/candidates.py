@@ -277,8 +277,8 @@ class _Lister:
         older = releases.beyond(name, installed, Direction.OLDER)
         if not older or releases.beyond(name, installed, Direction.NEWER):
             return None
-        sites = [site for site in self._diagnosis.sites[:1] if site.package == name]
-        if sites and source_tests.lacks_statement(sites).passes(older[0], releases):
+        spots = [spot for spot in self._diagnosis.spots[:1] if spot.package == name]
+        if spots and source_tests.lacks_statement(spots).passes(older[0], releases):
             return older[0]
         if source_tests.all_fail(self._diagnosis.tests_of(name), older[0], releases):
             return None
@@ -303,10 +303,10 @@ class _Lister:
 
     def _newer_of_its_time(self, name: str, user: str) -> Version | None:
         """Return it only if its code in the traceback is different too."""
-        version, sites = self._of_its_time(name, user), self._diagnosis.sites_of(name)
+        version, spots = self._of_its_time(name, user), self._diagnosis.spots_of(name)
         if version is None or version <= self._installed(name):
             return None
-        if sites and source_tests.lacks_statement(sites).passes(version, self._releases) is False:
+        if spots and source_tests.lacks_statement(spots).passes(version, self._releases) is False:
             return None
         return version
 
@@ -321,8 +321,8 @@ class _Lister:
         return same_major[-1] if same_major else None
 
     def _with_other_statement(self, name: str) -> Version | None:
-        sites = self._diagnosis.sites_of(name)[:1]
-        if not sites:
+        spots = self._diagnosis.spots_of(name)[:1]
+        if not spots:
             return None
         newer = self._releases.beyond(name, self._installed(name), Direction.NEWER)
-        return source_tests.nearest([source_tests.lacks_statement(sites)], newer, self._releases)
+        return source_tests.nearest([source_tests.lacks_statement(spots)], newer, self._releases)

@@ -186,11 +186,11 @@ class DeadEnd:
 
     def _release_without_check(self, name: str) -> Version | None:
         """An old check is no change of the package, so only the last few releases are read."""
-        sites, installed = self._start.sites_of(name)[:1], self._start.installed(name)
-        if not sites or installed is None or not candidates.may_move(name, self._start):
+        spots, installed = self._start.spots_of(name)[:1], self._start.installed(name)
+        if not spots or installed is None or not candidates.may_move(name, self._start):
             return None
         older = self._releases.recent(name, installed, Direction.OLDER)[:8]
-        return source_tests.nearest([source_tests.lacks_statement(sites)], older, self._releases)
+        return source_tests.nearest([source_tests.lacks_statement(spots)], older, self._releases)
 
     def _nothing_helped(self, blame: Blame) -> NoRepair:
         evidence, made = self._trials.evidence, self._trials.made

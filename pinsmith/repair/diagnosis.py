@@ -21,7 +21,7 @@ from pinsmith.repair.proof import Proof
 from pinsmith.repair.releases import Releases
 from pinsmith.repair.runner import Run
 from pinsmith.repair.source_tests import SourceTest
-from pinsmith.repair.statements import Site
+from pinsmith.repair.statements import Spot
 from pinsmith.source.module_index import FileModuleIndex, ModuleIndex
 
 _NETWORK_ERROR = re.compile(r"(?:Connect|Connection|HTTP|HTTPStatus|URL|SSL|Proxy|Timeout)(?:Error)?$")
@@ -39,7 +39,7 @@ class Diagnosis:
     run: Run
     blame: Blame | None = None
     causes: tuple[Cause, ...] = ()
-    sites: tuple[Site, ...] = ()  # the innermost first
+    spots: tuple[Spot, ...] = ()  # the innermost first
     tests: tuple[SourceTest, ...] = ()  # for the very name in the error
     saved_files: tuple[SavedFile, ...] = ()
     proof: Proof | None = None
@@ -68,9 +68,9 @@ class Diagnosis:
         """Return the source tests of one package."""
         return [test for test in self.tests if test.package == name]
 
-    def sites_of(self, name: str) -> list[Site]:
+    def spots_of(self, name: str) -> list[Spot]:
         """Return one package's frames."""
-        return [site for site in self.sites if site.package == name]
+        return [spot for spot in self.spots if spot.package == name]
 
     @property
     def is_refusal(self) -> bool:
@@ -113,14 +113,14 @@ def diagnose(run: Run, case: Case, script: str) -> Diagnosis:
         return Diagnosis(module_index, run)  # it may only be slow
     if failure is None or blame is None or not blame.is_about_packages:
         return Diagnosis(module_index, run, blame, explanation.causes)
-    sites = source_tests.sites_of(blame, module_index)
+    spots = source_tests.spots_of(blame, module_index)
     return Diagnosis(
         module_index,
         run,
         blame,
         explanation.causes,
-        tuple(sites),
-        tuple(source_tests.of_request(blame, sites, module_index)),
+        tuple(spots),
+        tuple(source_tests.of_request(blame, spots, module_index)),
         tuple(saved_files.being_loaded(failure, module_index)),
         proof.of_failure(failure, blame, module_index),
     )

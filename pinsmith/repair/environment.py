@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import struct
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,6 +64,10 @@ class TrialEnvironment:
         """Run Python that only imports and inspects."""
         self._arrange(plan, must_be_fresh=True)
         env = self._variables(plan, variables)
+        run = runner.run_code(self._python, code, {**env, mirror.READ_ONLY: "1"}, self._scratch, timeout)
+        if "Permission denied" not in run.log:
+            return run
+        self._arrange(plan, must_be_fresh=True)  # it wants to write, so it needs real copies
         return runner.run_code(self._python, code, env, self._scratch, timeout)
 
     def run_command(
@@ -93,6 +99,24 @@ class TrialEnvironment:
         in_copy = replace(case.snapshot, python=replace(case.snapshot.python, executable=self._python))
         probed = probe_again(replace(self._context, case=replace(case, snapshot=in_copy)))
         return replace(case, snapshot=replace(probed, env=probed.env | dict(variables)))
+
+    def hand_over_bytecode(self) -> None:
+        """Give the image what the trials have compiled, so that the job need not compile it again.
+
+        Bytecode holds the time and the size of its source. Those must be the copy's, and become the image's.
+        """
+        compiled = Path(mirror.bytecode_folder(self._scratch), os.path.relpath(self._site, self._scratch))
+        for path in compiled.glob("**/__pycache__/*.pyc"):
+            name = path.relative_to(compiled)
+            source = name.parent.parent / f"{name.name.partition('.')[0]}.py"
+            site = Path(self._context.snapshot.python.target or "")
+            with suppress(OSError):
+                data, ours, theirs = path.read_bytes(), Path(self._site, source), site / source
+                if data[8:16] == _stamp(ours) and ours.read_bytes() == theirs.read_bytes():
+                    (site / name).parent.mkdir(exist_ok=True)
+                    draft = site / f"{name}.{os.getpid()}"
+                    draft.write_bytes(data[:8] + _stamp(theirs) + data[16:])
+                    draft.replace(site / name)
 
     def _variables(self, plan: Plan, variables: Variables) -> dict[str, str]:
         settings = {
@@ -208,6 +232,11 @@ class TrialEnvironment:
             path = Path(self._root, name)
             if (prefix / name).is_dir() and not os.path.lexists(path):
                 path.symlink_to(prefix / name)
+
+
+def _stamp(source: Path) -> bytes:
+    status = source.stat()
+    return struct.pack("<II", int(status.st_mtime) % 2**32, status.st_size % 2**32)
 
 
 def _add_neighbours(site: str, place: str) -> None:

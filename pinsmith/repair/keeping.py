@@ -16,8 +16,7 @@ from pinsmith.knowledge.rules import Fix
 from pinsmith.output import console
 from pinsmith.planner.plan import Plan
 from pinsmith.repair import saving
-from pinsmith.repair.project_file import ProjectFile, project_file
-from pinsmith.repair.saving import Line
+from pinsmith.repair.saving import KeptLine, ProjectFile, project_file
 from pinsmith.requirements.editor import CannotEdit
 from pinsmith.session.context import Context
 
@@ -70,7 +69,7 @@ def record(plan: Plan, fix: Fix, context: Context, save: bool) -> Kept:
     return replace(kept, files=tuple(changed or [file.path]), notes=notes)
 
 
-def _lines(plan: Plan, fix: Fix) -> list[Line]:
+def _lines(plan: Plan, fix: Fix) -> list[KeptLine]:
     graph = Graph(plan.predicted)
     roots = [(name, "") for name in plan.predicted.packages]
     brought_in = {dependency.name for dependency in graph.walk(roots)}
@@ -79,7 +78,7 @@ def _lines(plan: Plan, fix: Fix) -> list[Line]:
         name = versions.name_in(requirement)
         if name in plan.predicted.packages:
             is_addition = name not in plan.before.packages and name not in brought_in
-            lines.append(Line(_line_for(requirement, plan), is_addition))
+            lines.append(KeptLine(_line_for(requirement, plan), is_addition))
     return lines
 
 
@@ -112,7 +111,7 @@ def _beyond_requirements(fix: Fix) -> tuple[str, ...]:
     return tuple(warnings)
 
 
-def _how_to_keep(lines: list[Line], file: ProjectFile) -> tuple[str, ...]:
+def _how_to_keep(lines: list[KeptLine], file: ProjectFile) -> tuple[str, ...]:
     if file.uv is None:
         rows = [f"To keep the repair, put this in {file.path} (--save does that):"]
         rows += [f"  {line.text}" for line in lines]

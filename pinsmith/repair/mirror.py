@@ -3,10 +3,12 @@
 To copy a whole image takes longer than most trials. So a mirror starts as one link for each package:
 
 1. `fill` replaces every link with a copy. That is for the user's command, which may write anywhere.
-2. Otherwise `guard`, which runs in the copy's Python, copies each package just before it is imported.
-3. Large shared libraries and bytecode stay links. `guard` copies one before Python writes to it.
+2. For a proof, `guard` has the kernel refuse every write to the image. Nothing needs to be copied then.
+   Where the kernel cannot do that, it copies each package just before it is imported.
+3. If Python is about to write through a link that is left, `guard` puts a copy in its place.
+4. New bytecode goes to a folder of its own, for the next trial and then for the image.
 
-The image's Python runs this file too, so it needs only the standard library of Python 3.8.
+`guard` runs in the image's Python, so this file needs only the standard library of Python 3.8.
 """
 
 from __future__ import annotations
@@ -16,8 +18,10 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from typing import Any
 
+READ_ONLY = "PINSMITH_READ_ONLY"  # the variable that asks for step 2
 _LARGE = 4 * 1024 * 1024
 _BINARY_MARKS = (b"\x7fELF", b"!<ar", b"\xcf\xfa\xed\xfe")  # a shared library, a static one, and macOS's
 _BYTECODE = "__pycache__"
@@ -25,6 +29,10 @@ _HEADERS = "include"  # torch has 10,000 files there, and no import reads them
 _WRITING = os.O_WRONLY | os.O_RDWR
 _CHANGES_OF_A_FILE = ("os.chmod", "os.truncate", "sqlite3.connect")
 _CHANGES_OF_A_FOLDER = ("os.mkdir", "os.remove", "os.rename", "os.rmdir")
+# Linux's Landlock: its three system calls, and its rights to change a file and a folder.
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_FILE_RIGHTS, _FOLDER_RIGHTS = 0x4002, 0x7FF2
+_NO_NEW_PRIVILEGES = 38
 
 
 def refresh(site: str, mirror: str, skipped: str) -> None:
@@ -47,12 +55,14 @@ def refresh(site: str, mirror: str, skipped: str) -> None:
 
 def fill(site: str, mirror: str) -> None:
     """Step 1."""
-    for name in _entries(mirror):
-        _own_package(site, mirror, name, links_headers=False)
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda name: _own_package(site, mirror, name, links_headers=False), _entries(mirror)))
 
 
 def guard(mirrors: Mapping[str, str], scratch: str) -> None:
-    """Steps 2 and 3. `mirrors` has the mirror of each site folder, and all of them lie in `scratch`."""
+    """Steps 2 to 4. `mirrors` has the mirror of each site folder, and all of them lie in `scratch`."""
 
     class CopyBeforeImport:
         @staticmethod
@@ -72,8 +82,71 @@ def guard(mirrors: Mapping[str, str], scratch: str) -> None:
             if isinstance(path, (str, os.PathLike)) and str(path).startswith(scratch):
                 _own_path(str(path), follows_link, mirrors)
 
-    sys.meta_path.insert(0, CopyBeforeImport)
+    if not (os.environ.get(READ_ONLY) and _forbid_writes([os.path.realpath(site) for site in mirrors])):
+        sys.meta_path.insert(0, CopyBeforeImport)
     sys.addaudithook(copy_before_write)
+    _divert_bytecode(scratch)
+
+
+def bytecode_folder(scratch: str) -> str:
+    """Return the folder of step 4. The paths in it are those below `scratch`."""
+    return os.path.join(scratch, "bytecode")
+
+
+def _divert_bytecode(scratch: str) -> None:
+    get_data, set_data = SourceFileLoader.get_data, SourceFileLoader.set_data
+
+    def diverted(path: str) -> str:
+        if isinstance(path, str) and path.startswith(scratch) and path.endswith(".pyc"):
+            return bytecode_folder(scratch) + path[len(scratch) :]
+        return path
+
+    def read(loader: SourceFileLoader, path: str) -> bytes:
+        return get_data(loader, diverted(path) if os.path.exists(diverted(path)) else path)
+
+    def write(loader: SourceFileLoader, path: str, data: bytes, **more: Any) -> None:
+        set_data(loader, diverted(path), data, **more)
+
+    SourceFileLoader.get_data, SourceFileLoader.set_data = read, write  # type: ignore[method-assign, assignment]
+
+
+def _forbid_writes(sites: Sequence[str]) -> bool:
+    """Take from this process and its children the right to write there. Return whether that has worked.
+
+    Landlock only grants rights. So they are granted for all that lies beside the way to each folder.
+    """
+    if sys.platform != "linux":
+        return False
+    try:
+        import ctypes
+        import struct
+    except ImportError:
+        return False
+    system = ctypes.CDLL(None)
+    rules = system.syscall(_CREATE_RULESET, struct.pack("=Q", _FOLDER_RIGHTS), ctypes.c_size_t(8), 0)
+    if rules < 0:
+        return False
+    for entry in _beside(os.sep, sites):
+        with suppress(OSError):
+            opened = os.open(entry.path, os.O_PATH | os.O_NOFOLLOW)
+            rights = _FOLDER_RIGHTS if entry.is_dir() else _FILE_RIGHTS
+            system.syscall(_ADD_RULE, rules, 1, struct.pack("=Qi", rights, opened), 0)
+            os.close(opened)
+    system.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    is_restricted: bool = system.syscall(_RESTRICT_SELF, rules, 0) == 0
+    os.close(rules)
+    return is_restricted
+
+
+def _beside(folder: str, sites: Sequence[str]) -> list[os.DirEntry[str]]:
+    """Return the entries below `folder` that hold none of the sites, and lie in none."""
+    found = []
+    for entry in _entries(folder).values():
+        if any(site.startswith(entry.path + os.sep) for site in sites):
+            found += _beside(entry.path, sites)
+        elif entry.path not in sites and not entry.is_symlink():
+            found.append(entry)
+    return found
 
 
 def _own_package(site: str, mirror: str, name: str, links_headers: bool) -> None:
@@ -110,11 +183,9 @@ def _copy_folder(source: str, copy: str, links_headers: bool = False, above: tup
     present = _drop_changed(copy, wanted)
     for name, entry in wanted.items():
         path = os.path.join(copy, name)
-        if name in present and (name == _BYTECODE or not present[name].is_dir(follow_symlinks=False)):
+        if name in present and not present[name].is_dir(follow_symlinks=False):
             continue
-        if name == _BYTECODE:
-            _lend_bytecode(entry.path, path)
-        elif name == _HEADERS and links_headers:
+        if name not in present and (name == _BYTECODE or (name == _HEADERS and links_headers)):
             os.symlink(entry.path, path)
         elif os.path.isdir(entry):
             _copy_folder(entry.path, path, links_headers, (*above, inode))
@@ -122,18 +193,11 @@ def _copy_folder(source: str, copy: str, links_headers: bool = False, above: tup
             _copy_file(entry, path)
 
 
-def _lend_bytecode(source: str, copy: str) -> None:
-    """Python replaces stale bytecode by a rename, so it never writes through these links."""
-    os.makedirs(copy, exist_ok=True)
-    for name, entry in _entries(source).items():
-        os.symlink(entry.path, os.path.join(copy, name))
-
-
 def _drop_changed(copy: str, wanted: Mapping[str, os.DirEntry[str]]) -> dict[str, os.DirEntry[str]]:
-    """Delete the entries that are not as wanted, and return the others. Bytecode stays for the next trial."""
+    """Delete the entries that are not as wanted, and return the others."""
     kept = {}
     for name, entry in _entries(copy).items():
-        if name == _BYTECODE or (name in wanted and _is_current(entry, wanted[name])):
+        if name in wanted and _is_current(entry, wanted[name]):
             kept[name] = entry
         elif entry.is_dir(follow_symlinks=False):
             shutil.rmtree(entry)

@@ -11,6 +11,7 @@ from pinsmith.checks.case import Case
 from pinsmith.diagnosis.failure import Failure
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.planner.plan import Plan
+from pinsmith.repair.environment import TrialEnvironment
 from pinsmith.repair.runner import Run
 
 
@@ -87,6 +88,7 @@ class Repair:
     trials: tuple[Trial, ...] = ()
     refusals: tuple[tuple[Fix, str], ...] = ()  # the changes that were not tried, and why
     note: str = ""
+    tried_in: TrialEnvironment | None = None  # it has bytecode that the image can use
 
 
 @dataclass(frozen=True)

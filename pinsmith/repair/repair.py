@@ -9,6 +9,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -29,7 +30,7 @@ from pinsmith.repair.model import Budget, Evidence, NoRepair, Refuted, Repair, T
 from pinsmith.repair.proof import Proof
 from pinsmith.repair.releases import Releases
 from pinsmith.repair.runner import Run
-from pinsmith.repair.search import Attempt, Search, combined
+from pinsmith.repair.search import Attempt, Move, Search, combined
 from pinsmith.repair.trials import Trials
 from pinsmith.session.apply import apply
 from pinsmith.session.context import Context, probe_again
@@ -56,23 +57,20 @@ def find_repair(
 ) -> Repair | NoRepair:
     """Follow the steps at the top of this file. The image stays as it is."""
     trials = Trials(context, index_session, evidence, budget, progress)
-    first_choices = [evidence.first_choice] if evidence.first_choice else []
-    if evidence.first_choice and evidence.code:  # its caller has seen the code fail already
-        trial = trials.attempt(evidence.first_choice, evidence.code)
-        if trial and trial.run.passed:
-            return trials.as_repair(trial, "the code asks for what the installed releases do not have")
-
     run = _first_run(trials, progress)
     if run.passed:
         return NoRepair("the command passes already", passes=True)
     start = _diagnosed(run, context, trials)
 
     memory = Memory(context, evidence, run.signature)
+    first_choices = memory.recall()
+    if evidence.first_choice and not start.is_refusal:
+        first_choices.insert(0, evidence.first_choice)
     releases = Releases(index_session)
     search = Search(trials, releases, context.options.allow)
     may_search = start.blame is not None and start.blame.is_about_packages
     with progress.working("Searching for a repair") if may_search else nullcontext():
-        solution = search.run(start, [*memory.recall(), *first_choices])
+        solution = search.run(start, first_choices)
         if solution is None:
             memory.keep(None)
             return DeadEnd(start, search, trials, releases, context.options).explained()
@@ -85,7 +83,7 @@ def find_repair(
 
     memory.keep(solution.trial.fix)
     return replace(
-        trials.as_repair(solution.trial, _cause(start)),
+        trials.as_repair(solution.trial, _cause(solution.moves[0])),
         reasons=_reasons(solution),
         rules=learned(solution, releases) if evidence.command else (),
         note=search.spent and f"The budget of {search.spent} ran out, so a nearer release may work too.",
@@ -140,10 +138,14 @@ def _controlled(solution: Attempt, trials: Trials) -> Attempt | None:
         solution = Attempt(Trial(fix, plan, run), moves)
 
 
-def _cause(diagnosis: Diagnosis) -> str:
-    for cause in diagnosis.causes:
-        if cause.support < Support.NEARBY:
-            return cause.finding.what
+def _cause(move: Move) -> str:
+    """Of the causes of the failure that a move was made for, prefer one about a package that it changes."""
+    diagnosis = move.before
+    names = {versions.name_in(text) for text in (*move.fix.install, *move.fix.remove, *move.fix.reinstall)}
+    likely = [cause.finding for cause in diagnosis.causes if cause.support < Support.NEARBY]
+    likely.sort(key=lambda finding: move.fix not in finding.fixes and names.isdisjoint(finding.subjects))
+    if likely:
+        return likely[0].what
     callers = diagnosis.blame.callers if diagnosis.blame else ()
     if callers:
         return f"it failed in {diagnosis.case.snapshot.packages.get(callers[0], callers[0])}"
@@ -154,7 +156,7 @@ def _reasons(solution: Attempt) -> dict[str, str]:
     reasons = {}
     for move in solution.moves:
         for requirement in (*move.fix.install, *move.fix.remove):
-            reasons[versions.name_in(requirement)] = _cause(move.before)
+            reasons[versions.name_in(requirement)] = _cause(move)
     return reasons
 
 
@@ -177,6 +179,8 @@ def apply_repair(
     choices = replace(choices, persisted_env=choices.persisted_env | dict(repair.fix.env))
     planned_for = replace(context, case=repair.case)
     apply(planned_for, repair.plan, index_session.resolver.uv, state, install_options, choices, progress)
+    if repair.tried_in and not os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        repair.tried_in.hand_over_bytecode()
     return state.last_id
 
 

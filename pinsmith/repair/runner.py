@@ -84,6 +84,7 @@ def run_code(python: str, code: str, env: Mapping[str, str], scratch: str, timeo
     """Run Python code in an empty folder, so that it imports none of the user's files, and leaves none."""
     folder = tempfile.mkdtemp(prefix="empty-", dir=scratch)
     log = f"{folder}.log"
+    env = {**env, "TMPDIR": folder}
     if env.get("PYTHONPATH"):
         env = {
             **env,

@@ -8,7 +8,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement as ParsedRequirement
@@ -18,18 +18,64 @@ from pinsmith.base.errors import BadInput
 from pinsmith.checks.graph import Graph
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.planner.plan import Plan
-from pinsmith.repair.project_file import ProjectFile
-from pinsmith.requirements import editor, kinds, toml_formats
+from pinsmith.requirements import editor, kinds, reader, toml_formats
 from pinsmith.requirements.editor import CannotEdit, Verbatim
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.session.uv_project import shown
+from pinsmith.session import uv_project
+from pinsmith.session.context import Context
+from pinsmith.session.uv_project import UvProject, shown
 
 _CONSTRAINTS = ("tool", "uv", "constraint-dependencies")
 _DEPENDENCIES = ("project", "dependencies")
 
 
 @dataclass(frozen=True)
-class Line:
+class ProjectFile:
+    """Where a repair is kept."""
+
+    path: str
+    uv: UvProject | None = None  # if it is the pyproject.toml of a uv project
+
+    def read(self) -> RequirementSet:
+        """Return all that the file and its includes ask for."""
+        written = RequirementSet()
+        if self.uv is None:
+            if os.path.isfile(self.path):
+                reader.read_file(self.path, written)
+            return written
+        for path in self.uv.pyprojects():
+            reader.read_file(shown(path), written)
+            toml_formats.add_optional_limits(shown(path), written)
+        return written
+
+
+def project_file(context: Context, names: Collection[str]) -> ProjectFile:
+    """Return the `-r` file, or else the pyproject.toml of a uv project, or else requirements.txt."""
+    options = context.options
+    if options.requirement_files:
+        path = _file_that_names(names, context)
+        if os.path.basename(path) == "pyproject.toml":
+            return ProjectFile(path, uv_project.find(path))
+        return ProjectFile(path)
+
+    requirements = shown(os.path.join(context.project_root or ".", "requirements.txt"))
+    project = uv_project.of_job(options.program, options.project)
+    if project and (project.owns(context.snapshot.python.executable) or not os.path.exists(requirements)):
+        return ProjectFile(shown(project.root / "pyproject.toml"), project)
+    return ProjectFile(requirements)
+
+
+def _file_that_names(names: Collection[str], context: Context) -> str:
+    """Of several `-r` files, take the one that has a line for these packages already."""
+    paths = context.options.requirement_files
+    for requirement, place in context.requested.places.items():
+        if requirement.name in names and place.file in paths:
+            return place.file
+    return paths[0]
+
+
+@dataclass(frozen=True)
+class KeptLine:
     """One requirement that keeps a repair."""
 
     text: str
@@ -46,7 +92,7 @@ class Line:
         return ParsedRequirement(self.text)
 
 
-def save(lines: Sequence[Line], plan: Plan, file: ProjectFile) -> list[str]:
+def save(lines: Sequence[KeptLine], plan: Plan, file: ProjectFile) -> list[str]:
     """Write the lines, and return the paths that changed. Raises CannotEdit with the reason."""
     if os.path.exists(file.path) and not os.path.isfile(file.path):
         raise CannotEdit("it is not a regular file")
@@ -69,7 +115,7 @@ def save(lines: Sequence[Line], plan: Plan, file: ProjectFile) -> list[str]:
     return [original.path for original in changed]
 
 
-def _refuse_to_overrule(written: RequirementSet, lines: Sequence[Line], plan: Plan, graph: Graph) -> None:
+def _refuse_to_overrule(written: RequirementSet, lines: Sequence[KeptLine], plan: Plan, graph: Graph) -> None:
     """Step 1. A package that moves only because a line's package does counts too."""
     moved = {change.name for change in plan.changes if change.before and change.after}
     kept = {line.name: line for line in lines}
@@ -99,7 +145,7 @@ def _refuse_if_unmet(requirement: Requirement, plan: Plan) -> None:
         )
 
 
-def _new_texts(lines: Sequence[Line], file: ProjectFile, graph: Graph) -> dict[Verbatim, str]:
+def _new_texts(lines: Sequence[KeptLine], file: ProjectFile, graph: Graph) -> dict[Verbatim, str]:
     """Step 2."""
     texts: dict[Verbatim, str] = {}
     for line in lines:
@@ -115,7 +161,7 @@ def _new_texts(lines: Sequence[Line], file: ProjectFile, graph: Graph) -> dict[V
     return texts
 
 
-def _place_for(line: Line, file: ProjectFile) -> tuple[str, editor.Key | None]:
+def _place_for(line: KeptLine, file: ProjectFile) -> tuple[str, editor.Key | None]:
     """Return the file for a line and, in TOML, the key of its list."""
     if file.uv is None:
         return file.path, None

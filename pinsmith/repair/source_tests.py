@@ -23,7 +23,7 @@ from pinsmith.index import contents
 from pinsmith.index.contents import Contents
 from pinsmith.repair import releases as release_lists
 from pinsmith.repair.releases import Releases
-from pinsmith.repair.statements import Site, statements_at
+from pinsmith.repair.statements import Spot, statements_at
 from pinsmith.source.module_index import ModuleIndex
 from pinsmith.source.reader import Answer, SourceReader
 from pinsmith.source.tree import ModuleTree
@@ -79,19 +79,19 @@ def wanted_name(request: Request | None) -> str:
     return (request.module or request.holder).removesuffix(".__init__").rpartition(".")[2]
 
 
-def sites_of(blame: Blame, module_index: ModuleIndex) -> list[Site]:
+def spots_of(blame: Blame, module_index: ModuleIndex) -> list[Spot]:
     """Step 1. The innermost comes first."""
-    sites = []
+    spots = []
     for frame in reversed(blame.raised.frames[-_MOST_FRAMES:]):
         package, path = module_index.owner_of(frame.file), module_index.relative(frame.file)
         if package and path and package in module_index.packages:
             statements = statements_at(module_index.source_of(frame.file), frame.source)
             if statements:
-                sites.append(Site(package, path, statements))
-    return sites
+                spots.append(Spot(package, path, statements))
+    return spots
 
 
-def of_request(blame: Blame, sites: Sequence[Site], module_index: ModuleIndex) -> list[SourceTest]:
+def of_request(blame: Blame, spots: Sequence[Spot], module_index: ModuleIndex) -> list[SourceTest]:
     """Steps 2 to 4. The image's files are read now, and not later."""
     request, name = blame.request, wanted_name(blame.request)
     # With no provider, the name was asked of a wrong argument, such as None.
@@ -101,21 +101,21 @@ def of_request(blame: Blame, sites: Sequence[Site], module_index: ModuleIndex) -
     suspects = [blame.provider]
     if not request.module:
         suspects += unique([blame.requirer, *blame.others[:2]])
-    asker = next((site for site in sites if site.asks_for(name)), None)
+    asker = next((spot for spot in spots if spot.asks_for(name)), None)
     if asker:
         tests.append(SourceTest(asker.package, partial(_stops_asking, asker, name), is_of_asker=True))
     holders = confirmation.holders(blame, module_index)
     for package in unique(suspects):
         if package in module_index.packages and not (asker and package == asker.package):
-            tests += _offers(package, blame, request, holders, sites, module_index)
+            tests += _offers(package, blame, request, holders, spots, module_index)
     installed = {test.package: contents.of_installed(module_index.packages[test.package]) for test in tests}
     return [test for test in tests if not test.test(installed[test.package])]
 
 
-def lacks_statement(sites: Sequence[Site]) -> SourceTest:
-    """Return a test for a release without the statement of one of these sites, all in one package."""
+def lacks_statement(spots: Sequence[Spot]) -> SourceTest:
+    """Return a test for a release without the statement of one of these spots, all in one package."""
     return SourceTest(
-        sites[0].package, lambda files: any(not site.is_in(files.read(site.path)) for site in sites)
+        spots[0].package, lambda files: any(not spot.is_in(files.read(spot.path)) for spot in spots)
     )
 
 
@@ -139,7 +139,7 @@ def _offers(
     blame: Blame,
     request: Request,
     holders: Sequence[str],
-    sites: Sequence[Site],
+    spots: Sequence[Spot],
     module_index: ModuleIndex,
 ) -> Iterator[SourceTest]:
     """Step 3. Python can make names as it runs, so a search of the text backs up the reader."""
@@ -171,7 +171,7 @@ def _offers(
         return
     yield SourceTest(package, has_it)
     if request.kind is RequestKind.SIGNATURE:
-        called = [site.path for site in sites if site.package == package]
+        called = [spot.path for spot in spots if spot.package == package]
         yield SourceTest(package, partial(_any_matches, called, word))  # a decorator may take the keyword
     elif request.name and request.module:
         yield SourceTest(package, is_in_its_module)
@@ -179,10 +179,10 @@ def _offers(
         yield SourceTest(package, is_defined_anywhere, reads_all=True)
 
 
-def _stops_asking(site: Site, name: str, files: Contents) -> bool:
-    source = files.read(site.path)
+def _stops_asking(spot: Spot, name: str, files: Contents) -> bool:
+    source = files.read(spot.path)
     if source:
-        return not site.still_asks_for(name, source)
+        return not spot.still_asks_for(name, source)
     # The code may only have moved.
     return not files.is_large and not _any_matches(_sources(files), rf"\b{re.escape(name)}\b", files, name)
 

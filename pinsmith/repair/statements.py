@@ -43,7 +43,7 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Site:
+class Spot:
     """A frame of a traceback, found in a package's source."""
 
     package: str

@@ -28,7 +28,7 @@ from pinsmith.repair.model import Budget, Evidence, Repair, Trial, describe
 from pinsmith.repair.runner import Run
 from pinsmith.session.context import Context
 
-__all__ = ["BudgetSpent", "Size", "Trial", "Trials", "differences", "objection_to"]
+__all__ = ["BudgetSpent", "Size", "Trial", "Trials", "differences", "objection_to", "with_wheels_only"]
 
 _REASON = "the command fails without this"  # the plan shows it beside each change
 
@@ -73,7 +73,7 @@ class Trials:
         self.budget = budget
         self.start = evidence.base_plan or Plan(context.snapshot, context.snapshot, context.case.goal)
         self.case = context.case if evidence.base_plan else _with_findings_waived(context)
-        self.session = _with_wheels_only(index_session, self.start)
+        self.session = with_wheels_only(index_session, self.start)
         self.environment = TrialEnvironment(context, index_session.resolver, progress)
         self.made: list[Trial] = []
         self.refusals: dict[Fix, str] = {}  # the changes that were not tried, and why
@@ -168,6 +168,7 @@ class Trials:
             is_proven=trial.run.passed,
             trials=tuple(self.made),
             refusals=tuple(self.refusals.items()),
+            tried_in=self.environment,
         )
 
     def check_time(self) -> None:
@@ -234,7 +235,7 @@ def _with_findings_waived(context: Context) -> Case:
     return replace(context.case, goal=replace(goal, ignores=tuple(ignores)))
 
 
-def _with_wheels_only(session: IndexSession, base_plan: Plan) -> IndexSession:
+def with_wheels_only(session: IndexSession, base_plan: Plan) -> IndexSession:
     """uv may build a source release only to read its requirements, so hide such releases from it."""
     if any(pin.needs_build for pin in base_plan.pins):
         return session  # the user's own request needs a build

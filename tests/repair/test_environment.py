@@ -8,6 +8,7 @@ from pinsmith.repair.environment import TrialEnvironment
 from pinsmith.session import planning
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
+from tests.support.images import run
 
 LARGE = 5 << 20
 FILES = {
@@ -43,8 +44,19 @@ def test_a_write_at_import_reaches_only_the_copy_and_not_the_next_trial(image, i
         environment = TrialEnvironment(context, session.resolver)
         for _ in range(2):
             if is_command:
-                run = environment.run_command(plan, {}, ["python", "-c", "import lib"], 60, ())
+                ended = environment.run_command(plan, {}, ["python", "-c", "import lib"], 60, ())
             else:
-                run = environment.run_code(plan, {}, "import lib", 60)
-            assert run.passed, run.log
+                ended = environment.run_code(plan, {}, "import lib", 60)
+            assert ended.passed, ended.log
     assert (image.tree(), sorted(image.root.rglob("*"))) == before
+
+
+def test_the_job_need_not_compile_what_a_trial_has(image, index, write):
+    write("rows", "")
+    write("job.py", "open('rows', 'a').write('1')\nimport app")  # so that it is not started again
+    image.add("lib", "2").add("app", "1", files={"app.py": "from lib import old"})
+    index.add("lib", "1", files={"lib/__init__.py": "old = 1", "lib/unused.py": ""})
+    command = ["run", "--fix", "--", "python", "job.py"]
+    assert (image.pinsmith(*command).code, image.versions()["lib"]) == (1, "1")
+    [compiled] = image.site.glob("lib/__pycache__/*")
+    assert f"{compiled} matches" in run(image.python, "-v", "-c", "import lib").err

@@ -175,3 +175,11 @@ def test_an_error_is_quoted_once(image, publish):
     publish("base", dict.fromkeys(("1", "2", "3"), (1, "raise RuntimeError('no luck')")), "3")
     result = image.pinsmith("fix", "--", "python", "-c", "import base")
     assert (result.code, "Trial 2" in result.err, (result.out + result.err).count("no luck")) == (1, True, 1)
+
+
+def test_a_scripts_old_calls_take_one_trial_together(image, publish, write):
+    for name in ("one", "two"):
+        publish(name, {"1.0": (1, HAS), "2.0": (3, LACKS)}, "2.0")
+    write("job.py", "import one, two\none.helper()\ntwo.helper()")
+    result = image.pinsmith("fix", "--json", "--dry-run", "--", "python", "job.py")
+    assert (result.changes, len(result.json["trials"])) == ({"one": ("2.0", "1.0"), "two": ("2.0", "1.0")}, 1)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import Unfit
 from pinsmith.base.progress import Progress
+from pinsmith.index.session import IndexSession
+from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
 from pinsmith.repair import keeping, last_good
 from pinsmith.repair.keeping import Kept
+from pinsmith.repair.old_code import OldCode
 from pinsmith.repair.repair import Budget, Evidence, NoRepair, Repair, apply_repair, find_repair
 from pinsmith.session import planning
 from pinsmith.session.apply import refuse_if_protected
@@ -54,6 +57,7 @@ def run(
         if good_state:
             found = last_good.find_last_good(context, index_session, evidence, budget, progress, good_state)
         else:
+            evidence = replace(evidence, first_choice=_for_old_code(context, index_session, progress))
             found = find_repair(context, index_session, evidence, budget, progress)
         if isinstance(found, NoRepair):
             return Fixed(title, found, _nothing_to_keep(install_options.save and found.passes))
@@ -84,6 +88,16 @@ def _confirm_start(
     )
     if install_options.ask and not progress.confirm("Start?"):
         raise Unfit("nothing was run", "Pass --yes to start without being asked.")
+
+
+def _for_old_code(context: Context, index_session: IndexSession, progress: Progress) -> Fix | None:
+    """Choose releases for all the project's broken calls at once. The command would meet them one by one."""
+    if context.project is None:
+        return None
+    unchanged = Plan(context.snapshot, context.snapshot, context.case.goal)
+    old_code = OldCode(context, unchanged, index_session, progress)
+    repair = old_code.repair() if old_code.findings else None
+    return repair.fix if isinstance(repair, Repair) else None
 
 
 def _inline_script(words: Sequence[str]) -> str:
