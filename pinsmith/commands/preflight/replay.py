@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from pinsmith.base import ranges, versions
 from pinsmith.base.credentials import shortened
-from pinsmith.base.text import listed
+from pinsmith.base.text import listed, normalise
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import EVERYTHING, Build, Install, Line, LineKind
 from pinsmith.checks.finding import ERROR, Finding, Skipped
 from pinsmith.checks.graph import Graph
-from pinsmith.commands.preflight import direct
-from pinsmith.commands.preflight.resolving import Chosen, Request, Resolvers
+from pinsmith.commands.preflight import url_lines
+from pinsmith.commands.preflight.resolving import Chosen, InstallRequest, Resolvers, invalid_requirement
 from pinsmith.commands.preflight.source_builds import SourceBuild
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index.uv import Unsatisfiable, missing_packages
 from pinsmith.knowledge import torch
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.requirements.place import Place
+
+PROJECT_PYTHON = "project-python"
+_STRICT_PIP = "24.1"
+_MOST_BLAMED = 3
+# uv explains a failure only in prose.
+_YANKED = re.compile(r"([\w.-]+==[\w.+!]+) was yanked")
+_URL_DEPENDENCY = re.compile(r"`([\w.-]+)` was included as a URL dependency")
+_NO_RELEASE = re.compile(r"was not found|no version of")
+_ABOUT_PYTHON = re.compile(r"Python|wheels")
 
 
 @dataclass
@@ -32,21 +43,28 @@ class Prediction:
     is_open: bool = False  # it has packages that are not known
     stopped_at: Install | None = None
     blamed: list[Line] = field(default_factory=list)  # the lines that uv names in that failure
+    may_blame_python: bool = False  # the failure may be one of this Python alone
 
 
 def certain_faults(build: Build, image: Snapshot) -> list[Finding]:
     """Return what stops the installs, as far as that can be told without the network."""
-    graph, python = Graph(image), image.python.version or ""
     found = []
     for install in build.installs:
-        lines = [line for line in install.lines if line.parsed.url and graph.applies(line.parsed)]
-        own = list(filter(None, (direct.certain_fault(line, install, image) for line in lines)))
-        for wanted, place in install.pythons if not install.is_uv else ():
-            if not tables.allows(wanted, python):
-                what = f"the project asks for Python {wanted}, but the image has {python}"
-                own.append(faults.error("project-python", "python", place, what, "change one of the two"))
-        found += [_if_tolerated(finding, install) for finding in own]
+        found += [_if_tolerated(finding, install) for finding in _certain_faults(install, image)]
     return found
+
+
+def _certain_faults(install: Install, image: Snapshot) -> Iterator[Finding]:
+    graph, python = Graph(image), image.python.version or ""
+    for line in install.lines:
+        if line.parsed.url and graph.applies(line.parsed):
+            yield from url_lines.certain_faults(line, install, image)
+    if install.is_uv or install.ignores_python:
+        return
+    for wanted, place in install.pythons:
+        if not tables.allows(wanted, python):
+            what = f"the project asks for Python {wanted}, but the image has {python}"
+            yield faults.error(PROJECT_PYTHON, "python", place, what, "change one of the two")
 
 
 def _if_tolerated(finding: Finding, install: Install) -> Finding:
@@ -66,14 +84,11 @@ def run(build: Build, start: Snapshot, resolvers: Resolvers) -> Prediction:
 
 def _tied_to_torch(package: Package, others: tuple[Package, ...]) -> Package:
     """A list does not say that torchvision needs its own torch, and no usual index has a labelled build."""
-    installed = next((other for other in others if other.name == TORCH), None)
-    if (
-        package.requires is None
-        and package.label
-        and installed
-        and package.name in torch.load().family - {TORCH}
-    ):
-        return replace(package, requires=(f"{TORCH}=={installed.public_version}",))
+    is_companion = package.name != TORCH and package.name in torch.load().family
+    if is_companion and package.label and package.requires is None:
+        for other in others:
+            if other.name == TORCH:
+                return replace(package, requires=(f"{TORCH}=={other.public_version}",))
     return package
 
 
@@ -87,13 +102,15 @@ class _Step:
         self._lines = self._applying(install.lines)
         self._outcomes: list[Finding | Skipped] = []
         self._direct: dict[str, Chosen] = {}
+        self._unresolved: dict[str, Package] = {}  # they are installed, but uv could not work them out
 
     def run(self) -> None:
         self._read_direct_lines()
         chosen = self._resolve()
         added = {name: each for name, each in chosen.items() if not self._is_installed(each.package)}
         added |= self._direct
-        self._outcomes += filter(None, map(self._judge_source_build, added.values()))
+        for each in added.values():
+            self._outcomes += self._judge(each)
 
         has_failed = False
         for outcome in self._outcomes:
@@ -111,11 +128,12 @@ class _Step:
         """Put the install's result into the prediction."""
         prediction, install = self._prediction, self._install
         packages = {name: each for name, each in self._image.packages.items() if name not in install.removes}
+        packages |= self._unresolved
         packages |= {name: each.package for name, each in (chosen | added).items()}
         prediction.snapshot = replace(self._image, packages=dict(sorted(packages.items())))
         so_far = chosen | prediction.chosen | added
         prediction.chosen = {name: each for name, each in so_far.items() if name in packages}
-        prediction.installs |= dict.fromkeys(added, install)
+        prediction.installs |= dict.fromkeys([*added, *self._unresolved], install)
         has_unknown_needs = any(each.package.requires is None for each in added.values())
         prediction.is_open |= has_unknown_needs and not install.no_deps
 
@@ -128,42 +146,102 @@ class _Step:
 
     def _read_direct_lines(self) -> None:
         for line in [line for line in self._lines if line.parsed.url]:
-            chosen, outcome = direct.read(line, self._install, self._image, self._resolvers)
+            chosen, outcome = url_lines.read(line, self._install, self._image, self._resolvers)
             self._direct[chosen.package.name] = chosen
             self._outcomes += [outcome] if outcome else []
             if chosen.package.name != line.name:  # the name was a guess
-                self._lines[self._lines.index(line)] = replace(
-                    line, text=f"{chosen.package.name} @ {line.parsed.url}"
-                )
+                named = replace(line, text=f"{chosen.package.name} @ {line.parsed.url}")
+                self._lines[self._lines.index(line)] = named
 
     def _resolve(self) -> dict[str, Chosen]:
+        """uv refuses more than the install's own tool does. Give way on each such point, and ask again."""
         request = self._request()
-        try:
-            return self._ask(request)
-        except Unsatisfiable as error:
-            failure = error
-        # A package of the base image, or of an index that is not known, may be on no index that uv has.
-        missing = missing_packages(failure.message)
-        listed_only = [
-            each
-            for each in self._image.packages.values()
-            if each.parsed_version and each not in request.stubbed
-        ]
-        if any(package.name in failure.mentions for package in listed_only):
-            request = replace(request, stubbed=(*request.stubbed, *listed_only))
-        if missing and self._install.has_unknown_index:
-            self._prediction.is_open = True
-            self._outcomes.append(
-                faults.skipped(self._install.place, f"{listed(sorted(missing))} may come from there")
-            )
-            request = replace(request, excluded=tuple(sorted({*request.excluded, *missing})))
-        try:
-            return self._ask(request)
-        except Unsatisfiable as error:
-            self._outcomes.append(self._no_solution(error))
-            return {}
+        while True:
+            try:
+                return self._ask(request)
+            except Unsatisfiable as failure:
+                eased = self._eased(request, failure)
+                if eased == request:
+                    self._outcomes.append(self._no_solution(failure))
+                    return {}
+                request = eased
 
-    def _ask(self, request: Request) -> dict[str, Chosen]:
+    def _eased(self, request: InstallRequest, failure: Unsatisfiable) -> InstallRequest:
+        for ease in (
+            self._with_base_stubs,
+            self._with_yanked_pin,
+            self._with_first_wins,
+            self._without_unknown,
+        ):
+            eased = ease(request, failure)
+            if eased != request:
+                return eased
+        return request
+
+    def _with_base_stubs(self, request: InstallRequest, failure: Unsatisfiable) -> InstallRequest:
+        """A package of the base image may be on no index."""
+        installed = [package for package in self._image.packages.values() if package.parsed_version]
+        unstubbed = [package for package in installed if package not in request.stubbed]
+        if any(package.name in failure.mentions for package in unstubbed):
+            return replace(request, stubbed=(*request.stubbed, *unstubbed))
+        return request
+
+    def _with_yanked_pin(self, request: InstallRequest, failure: Unsatisfiable) -> InstallRequest:
+        """pip takes a yanked release that any package pins. uv does so only for a line or a constraint."""
+        for pin in _YANKED.findall(failure.message):
+            is_pinned = f"on {pin}" in failure.message
+            if is_pinned and not self._install.is_uv and pin not in request.constraints:
+                return replace(request, constraints=(*request.constraints, pin))
+        return request
+
+    def _with_first_wins(self, request: InstallRequest, _: Unsatisfiable) -> InstallRequest:
+        """pip's legacy resolver keeps the version of a line, whatever another package requires."""
+        if not self._install.allows_conflicts:
+            return request
+        own = tuple(line for line in self._lines if line.parsed.specifier)
+        return replace(request, install=replace(request.install, overrides=own))
+
+    def _without_unknown(self, request: InstallRequest, failure: Unsatisfiable) -> InstallRequest:
+        """Leave out what the tool will install, though uv cannot work it out."""
+        names, reason = self._installed_anyway(failure)
+        names -= set(request.excluded)
+        if not names:
+            return request
+        self._prediction.is_open = True
+        self._outcomes.append(faults.skipped(self._install.place, f"{listed(sorted(names))} {reason}"))
+        for name in names:
+            self._unresolved[name] = Package(name, self._pinned_version(name))
+        requirements = tuple(text for text in request.requirements if versions.name_in(text) not in names)
+        return replace(
+            request, requirements=requirements, excluded=tuple(sorted({*request.excluded, *names}))
+        )
+
+    def _installed_anyway(self, failure: Unsatisfiable) -> tuple[set[str], str]:
+        install = self._install
+        named = {line.name for line in self._lines} & failure.mentions
+        from_url = _URL_DEPENDENCY.search(failure.message)
+        if from_url and not install.is_uv:
+            return {normalise(from_url[1])}, "comes from a URL that another package names"
+        if install.is_conda:
+            return missing_packages(failure.message) & named or named, "is conda's, and PyPI differs on it"
+        if install.has_unknown_index:
+            return missing_packages(failure.message), "may come from there"
+        if _NO_RELEASE.search(failure.message):
+            return set(), ""
+        if install.ignores_python and "Python" in failure.message:
+            return named, "is installed in spite of the Python that it asks for"
+        if install.allows_conflicts:
+            return named, "is installed in spite of a conflict"
+        return set(), ""
+
+    def _pinned_version(self, name: str) -> str:
+        for line in self._lines:
+            version = str(line.parsed.specifier).removeprefix("==")
+            if line.name == name and versions.version(version):
+                return version
+        return ""
+
+    def _ask(self, request: InstallRequest) -> dict[str, Chosen]:
         if not request.requirements:
             return {}
         chosen = self._resolvers.resolve(request, self._image)
@@ -171,12 +249,12 @@ class _Step:
         self._outcomes += [Skipped("indexes", note.removeprefix("Warning: ").rstrip(".")) for note in notes]
         return chosen
 
-    def _request(self) -> Request:
+    def _request(self) -> InstallRequest:
         install, unknown = self._install, self._without_version()
         installed = [each for each in self._image.packages.values() if each.parsed_version]
         others = [each for each in installed if each.name not in self._direct]
         known_lines = [line for line in self._lines if line.name not in unknown]
-        return Request(
+        return InstallRequest(
             install,
             requirements=tuple(map(_without_url, known_lines)),
             constraints=tuple(line.text for line in install.constraints if not line.parsed.url),
@@ -184,6 +262,7 @@ class _Step:
             held=tuple(each.package for each in self._direct.values() if each.package.version),
             stubbed=tuple(filter(_needs_stub, others)),
             preferred=self._preferred(others),
+            has_strict_pip=self._pip_is(f">={_STRICT_PIP}"),
         )
 
     def _without_version(self) -> set[str]:
@@ -207,31 +286,51 @@ class _Step:
         pins = [(line.name, str(line.parsed.specifier).removeprefix("==")) for line in lines]
         return [(name, version) for name, version in pins if versions.version(version)]
 
-    def _no_solution(self, error: Unsatisfiable) -> Finding:
+    def _no_solution(self, failure: Unsatisfiable) -> Finding:
         """Blame the lines that uv names. One with a range comes first, and the platform's come last."""
-        named = [line for line in (*self._lines, *self._install.constraints) if line.name in error.mentions]
+        named = [line for line in (*self._lines, *self._install.constraints) if line.name in failure.mentions]
         named.sort(key=lambda line: (line.kind is LineKind.PLATFORM, not line.parsed.specifier))
         self._prediction.blamed = named
-        place = named[0].place if named else self._install.place
-        tool = "uv" if self._install.is_uv else "pip"
-        written = [f"{line.with_range(str(line.parsed.specifier))} ({line.place})" for line in named[:3]]
-        if len(named) == 1:
-            written = [named[0].with_range(str(named[0].parsed.specifier))]
-        what = f"{tool} cannot install {listed(written or ['this'])} on Python {self._image.python.version}"
-        why = shortened(error.message, 700)
-        finding = faults.error(
-            faults.NO_SOLUTION, tool, place, what, "loosen or remove one of these requirements", why
-        )
-        return replace(finding, subjects=tuple(dict.fromkeys(line.name for line in named[:3])) or (tool,))
+        if _ABOUT_PYTHON.search(failure.message):
+            self._prediction.may_blame_python = True
 
-    def _judge_source_build(self, chosen: Chosen) -> Finding | None:
-        if chosen.sdist is None:
-            return None
-        base, package = self._build.base, chosen.package
-        is_exact = base.is_complete and not self._prediction.is_open
-        return SourceBuild(
-            package, chosen.sdist, self._install, self._image, base, is_exact, self._place_of(package.name)
-        ).judge()
+        shown = named[:_MOST_BLAMED]
+        texts = [line.with_range(str(line.parsed.specifier)) for line in shown]
+        if len(shown) > 1:
+            texts = [f"{text} ({line.place})" for text, line in zip(texts, shown, strict=True)]
+        tool = "uv" if self._install.is_uv else "pip"
+        place = named[0].place if named else self._install.place
+        what = f"{tool} cannot install {listed(texts or ['this'])} on Python {self._image.python.version}"
+        fix, why = "loosen or remove one of these requirements", shortened(failure.message, 700)
+        finding = faults.error(faults.NO_SOLUTION, tool, place, what, fix, why)
+        return replace(finding, subjects=tuple(dict.fromkeys(line.name for line in shown)) or (tool,))
+
+    def _judge(self, chosen: Chosen) -> Iterator[Finding]:
+        """Yield what may stop the tool at one package that it has chosen."""
+        package, install = chosen.package, self._install
+        if install.is_conda:
+            return
+        place = self._place_of(package.name)
+        if install.requires_hashes and all(line.name != package.name for line in self._lines):
+            what = f"the lines have hashes, but none lists {package}, which they need"
+            fix = "compile the file again, so that it lists every dependency with its hash"
+            yield faults.error(faults.INVALID_LINE, package.name, place, what, fix)
+        invalid = invalid_requirement(package)
+        if invalid and not install.is_uv and not self._pip_is(f"<{_STRICT_PIP}"):
+            what, fix = f"{package} requires `{invalid}`, which is not valid", "choose another release"
+            finding = faults.error(faults.NO_SOLUTION, package.name, place, what, fix, "")
+            yield faults.unsure(finding, f"From {_STRICT_PIP} on, pip passes over such a release.")
+        if chosen.sdist:
+            base = self._build.base
+            is_exact = base.is_complete and not self._prediction.is_open
+            built = SourceBuild(package, chosen.sdist, install, self._image, base, is_exact, place).judge()
+            if built:
+                self._prediction.may_blame_python |= built.id == faults.SOURCE_BUILD
+                yield built
+
+    def _pip_is(self, wanted: str) -> bool:
+        pip = self._image.packages.get("pip")
+        return pip is not None and versions.within(pip.version, wanted)
 
     def _place_of(self, name: str) -> Place:
         return next((line.place for line in self._lines if line.name == name), place_in(self._install))

@@ -1,24 +1,28 @@
 """Ask uv what one install would choose, without letting it run any package's code.
 
 1. Show uv the installed packages as stubs, and ask it to prefer them.
-2. If it would have to build a source archive (see `guard.py`), say for now that the package needs nothing.
+2. If it would have to build a source archive, say for now that the package needs nothing.
 3. When uv has chosen a release of that package, read what the release needs, tell uv, and ask again.
-4. uv ignores a cap on Python, and pip does not. So for pip, rule out such releases, and ask again.
+4. uv takes some releases that pip passes over. So for pip, rule those out, and ask again.
 """
 
 from __future__ import annotations
 
+import glob
 import os
+import subprocess
 import tempfile
+import venv
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
-from pinsmith.base import versions
+from pinsmith.base import folders, versions
 from pinsmith.base.errors import OperationFailed
 from pinsmith.builds.model import Install
-from pinsmith.commands.preflight import guard, sdists
+from pinsmith.commands.preflight import sdists
 from pinsmith.commands.preflight.sdists import Sdist
 from pinsmith.commands.preflight.store import Store
 from pinsmith.image.snapshot import Package, Snapshot
@@ -34,10 +38,17 @@ from pinsmith.session.resolving import open_index_session
 
 LAST_PATCH = ".99"  # `python:3.10` is the newest 3.10, and uv would take it for 3.10.0
 _MOST_ROUNDS = 60
+# Python runs this line as it starts. uv asks with -I, and never builds with it.
+_LOCK = (
+    "import os, sys; "
+    "(sys.flags.isolated and 'get_interpreter_info import main' in ' '.join(sys.orig_argv[:6])) "
+    "or os._exit(97)\n"
+)
+_REFUSED = 97
 
 
 @dataclass(frozen=True)
-class Request:
+class InstallRequest:
     """One install, as uv is asked about it."""
 
     install: Install
@@ -47,6 +58,7 @@ class Request:
     held: tuple[Package, ...]  # from a URL or a path
     stubbed: tuple[Package, ...]  # installed
     preferred: tuple[tuple[str, str], ...]  # (name, version)
+    has_strict_pip: bool  # its pip is known to pass over a release with a requirement that is not valid
 
 
 @dataclass(frozen=True)
@@ -66,7 +78,7 @@ class Resolvers:
         self.options = options
         self.is_trusted = is_trusted
         self.store = Store(is_kept=not options.no_cache)
-        self.scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="pinsmith-"))
+        self.scratch = stack.enter_context(folders.scratch())
         self._stack = stack
         self._sessions: dict[tuple[tuple[str, str], ...], IndexSession] = {}
         self._answers: dict[object, dict[str, Chosen] | Unsatisfiable] = {}
@@ -74,7 +86,7 @@ class Resolvers:
     @cached_property
     def guard(self) -> str:
         """The Python in which uv can build nothing."""
-        return guard.create(os.path.join(self.scratch, "guard"))
+        return _create_guard(os.path.join(self.scratch, "guard"))
 
     def session(self, install: Install, image: Snapshot) -> IndexSession:
         """Return the indexes of an install: this machine's, with those that the install names."""
@@ -83,14 +95,13 @@ class Resolvers:
             for option, value in install.index_options:
                 requested.index_options.append((option, self._mirrored(value)))
                 requested.index_origins[requested.index_options[-1]] = str(install.place)
-            with _working_in(
-                os.getcwd() if self.is_trusted else self.scratch
-            ):  # a project has uv settings too
+            folder = os.getcwd() if self.is_trusted else self.scratch  # a project has uv settings too
+            with _working_in(folder):
                 opening = open_index_session(self.options, replace(image, packages={}), requested)
                 self._sessions[install.index_options] = self._stack.enter_context(opening)
         return self._sessions[install.index_options]
 
-    def resolve(self, request: Request, image: Snapshot) -> dict[str, Chosen]:
+    def resolve(self, request: InstallRequest, image: Snapshot) -> dict[str, Chosen]:
         """Return what the install needs, installed already or not. Raises Unsatisfiable."""
         key = (request, image.python.version, image.python.glibc)
         if key not in self._answers:
@@ -112,6 +123,23 @@ class Resolvers:
         return mirror.replace("{build}", build)
 
 
+def _create_guard(folder: str) -> str:
+    """Make a Python that answers uv's questions about itself, and runs nothing else.
+
+    To learn what a source archive requires, uv may run its setup.py. That is a stranger's code. `--no-build`
+    would prevent it, but uv would then pass over every release that has no wheel, which pip does not. So uv
+    is told to build in this environment, where every build ends before its first line.
+    """
+    venv.EnvBuilder(symlinks=os.name == "posix").create(folder)
+    python = os.path.join(folder, *(("bin", "python") if os.name == "posix" else ("Scripts", "python.exe")))
+    for site in glob.glob(os.path.join(glob.escape(folder), "**", "site-packages"), recursive=True):
+        Path(site, "refuse.pth").write_text(_LOCK, encoding="utf-8")
+    if subprocess.run([python, "-c", ""], capture_output=True, check=False).returncode != _REFUSED:
+        hint = "Install pinsmith on another Python, such as with: uv tool install --python 3.12"
+        raise OperationFailed("this Python cannot keep uv from running a package's build script", hint)
+    return python
+
+
 @contextmanager
 def _working_in(folder: str) -> Iterator[None]:
     before = os.getcwd()
@@ -122,8 +150,16 @@ def _working_in(folder: str) -> Iterator[None]:
         os.chdir(before)
 
 
+def invalid_requirement(package: Package) -> str | None:
+    """Return a requirement of the package that uv puts right, and that pip refuses from 24.1 on."""
+    for line in package.requires or ():
+        if "extra" not in line and versions.requirement(line) is None:
+            return line
+    return None
+
+
 class _Attempt:
-    def __init__(self, resolvers: Resolvers, request: Request, image: Snapshot) -> None:
+    def __init__(self, resolvers: Resolvers, request: InstallRequest, image: Snapshot) -> None:
         self._store, self._request = resolvers.store, request
         self._session = resolvers.session(request.install, image)
         settings = self._session.settings
@@ -131,7 +167,7 @@ class _Attempt:
         self._key = f"requires {indexes}"
         self._known: dict[str, list[str]] = dict(self._store.get(self._key) or {})  # by name==version
         self._ruled_out: list[str] = []
-        self._too_new = ""  # why releases were ruled out
+        self._why_ruled_out = ""
 
         self._python = image.python.version or ""
         if self._python.count(".") < 2:
@@ -149,7 +185,7 @@ class _Attempt:
                 chosen = self._read(self._resolver.resolve(self._resolve_request()))
             except Unsatisfiable as error:
                 raise self._explained(error) from None
-            if not self._learn_requirements(chosen) and not self._rule_out_capped(chosen):
+            if not self._learn_requirements(chosen) and not self._rule_out_for_pip(chosen):
                 return chosen
         hint = "Pin the packages that have no wheels."
         raise OperationFailed(
@@ -161,7 +197,7 @@ class _Attempt:
         explained = self._session.uv.indexes.explained(error)
         if isinstance(explained, OperationFailed):
             return explained
-        return Unsatisfiable(self._too_new or error.message.replace(LAST_PATCH + ")", ")"))
+        return Unsatisfiable(self._why_ruled_out or error.message.replace(LAST_PATCH + ")", ")"))
 
     def _learn_requirements(self, chosen: dict[str, Chosen]) -> bool:
         """Return whether uv chose on a wrong belief."""
@@ -176,23 +212,35 @@ class _Attempt:
             self._store.put(self._key, (self._store.get(self._key) or {}) | sure)
         return any(learned.values())
 
-    def _rule_out_capped(self, chosen: dict[str, Chosen]) -> bool:
-        if self._request.install.is_uv:
-            return False
-        before = len(self._ruled_out)
-        for name, each in chosen.items():
+    def _rule_out_for_pip(self, chosen: dict[str, Chosen]) -> bool:
+        """Return whether uv chose a release that pip passes over."""
+        install, before = self._request.install, len(self._ruled_out)
+        for each in chosen.values():
             package = each.package
-            if package in self._request.stubbed or versions.allows_python(
-                package.requires_python, self._python
-            ):
+            if install.is_uv or install.is_conda or package in (*self._request.stubbed, *self._request.held):
                 continue
-            capped = {package.version}
-            for release in self._session.catalog.releases(name) or ():
-                if not versions.allows_python(release.requires_python, self._python):
-                    capped.add(str(release.version))
-            self._ruled_out.append(name + ",".join(f"!={version}" for version in sorted(capped)))
-            self._too_new = f"{package} needs Python {package.requires_python}, and no other release fits"
+            if not install.ignores_python:
+                self._rule_out_if_capped(package)
+            invalid = invalid_requirement(package)
+            if invalid and self._request.has_strict_pip:
+                self._ruled_out.append(f"{package.name}!={package.version}")
+                self._why_ruled_out = f"pip passes over {package}, since `{invalid}` in it is not valid"
         return len(self._ruled_out) > before
+
+    def _rule_out_if_capped(self, package: Package) -> None:
+        """uv ignores a cap on Python. Some indexes tell of it only on the package's page."""
+        capped = {}
+        if not versions.allows_python(package.requires_python, self._python):
+            capped[package.version] = package.requires_python
+        elif package.requires is not None:  # its metadata was read
+            return
+        for release in self._session.catalog.releases(package.name) or ():
+            if not versions.allows_python(release.requires_python, self._python):
+                capped[str(release.version)] = release.requires_python
+        if package.version in capped:
+            self._ruled_out.append(package.name + ",".join(f"!={version}" for version in sorted(capped)))
+            wanted = capped[package.version]
+            self._why_ruled_out = f"{package} needs Python {wanted}, and no other release fits"
 
     def _read(self, pins: dict[str, Pin]) -> dict[str, Chosen]:
         """Give each pin its metadata."""

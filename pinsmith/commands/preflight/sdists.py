@@ -26,6 +26,7 @@ LARGEST = 60 * MEGABYTE
 _LARGEST_UNPACKED = 1000 * MEGABYTE
 _MOST_ENTRIES = 100_000
 _WANTED = re.compile(r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/requires\.txt")
+_CODE = re.compile(r"(?!tests?/).+/(?!test_)\w+(?<!_test)\.py")
 _COMPILED = (".c", ".cc", ".cpp", ".cu", ".pyx", ".rs", ".f90")
 _COMPILING_BACKENDS = ("mesonpy", "maturin", "scikit_build_core")
 _FALLBACK = re.compile(r"optional\s*=|CCompilerError|BuildFailed|DistutilsPlatformError|CompileError")
@@ -43,6 +44,8 @@ class Sdist:
     may_compile: bool = False
     must_compile: bool = False
     names: list[str] = field(default_factory=list)  # of its modules and folders, at any depth
+    # An extension that its code imports -> the modules without which setup.py silently leaves it out.
+    fragile_extensions: dict[str, list[str]] = field(default_factory=dict)
 
 
 def read(file: File | None, web: Web, store: Store) -> Sdist:
@@ -75,7 +78,7 @@ def _download(file: File, web: Web) -> bytes:
 
 def of_archive(data: bytes) -> Sdist:
     """Return the facts of a tar or zip archive."""
-    texts = {path: content.decode(errors="replace") for path, content in _entries(data)}
+    texts = {path: content.decode(errors="replace") for path, content in _entries(data, _WANTED)}
     headers = HeaderParser().parsestr(texts.get("PKG-INFO", ""))
     system, build_requires = toml.Table({}, ""), None
     if "pyproject.toml" in texts:
@@ -88,12 +91,33 @@ def of_archive(data: bytes) -> Sdist:
         requires=_requires([str(line) for line in headers.get_all("Requires-Dist", [])], texts),
         requires_python=headers["Requires-Python"] and str(headers["Requires-Python"]),
         build_requires=build_requires,
-        setup_imports=sorted(_imports(tree)) if tree else [],
+        setup_imports=sorted(_imports(tree.body)) if tree else [],
         own_modules=sorted({path.split("/")[0].removesuffix(".py") for path in code}),
         may_compile=may_compile,
         must_compile=must_compile,
         names=sorted({part.partition(".")[0] for path in code for part in path.split("/")[:3]}),
+        fragile_extensions=dict(_fragile_extensions(tree, data)) if tree else {},
     )
+
+
+def _fragile_extensions(tree: ast.Module, data: bytes) -> Iterator[tuple[str, list[str]]]:
+    """Find each Extension that is made in a `try` with an import, and that the package cannot do without."""
+    for statement in tree.body:
+        if not isinstance(statement, ast.Try):
+            continue
+        for name in _extension_names(statement):
+            importing = re.compile(rf"^(import|from) {re.escape(name)}\b".encode(), re.MULTILINE)
+            if any(importing.search(code) for _, code in _entries(data, _CODE)):
+                yield name, sorted(_imports(statement.body))
+
+
+def _extension_names(statement: ast.stmt) -> Iterator[str]:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("Extension"):
+            named = [keyword.value for keyword in node.keywords if keyword.arg == "name"]
+            for value in [*node.args[:1], *named]:
+                if isinstance(value, ast.Constant):
+                    yield str(value.value)
 
 
 def _compiles(texts: dict[str, str], tree: ast.Module | None, backend: str) -> tuple[bool, bool]:
@@ -106,20 +130,20 @@ def _compiles(texts: dict[str, str], tree: ast.Module | None, backend: str) -> t
     return may_compile, has_extension or backend.startswith(_COMPILING_BACKENDS)
 
 
-def _entries(data: bytes) -> Iterator[tuple[str, bytes]]:
-    """Each file's path below the top folder. Only those that describe the package have their content."""
+def _entries(data: bytes, wanted: re.Pattern[str]) -> Iterator[tuple[str, bytes]]:
+    """Each file's path below the top folder. Only the wanted ones have their content."""
     if data.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             for entry in archive.infolist()[:_MOST_ENTRIES]:
                 path = entry.filename.partition("/")[2]
-                yield path, archive.open(entry).read(MEGABYTE) if _WANTED.fullmatch(path) else b""
+                yield path, archive.open(entry).read(MEGABYTE) if wanted.fullmatch(path) else b""
         return
     with tarfile.open(fileobj=io.BytesIO(data), mode="r|*") as tar:
         for number, member in enumerate(tar):
             if number > _MOST_ENTRIES or member.offset + member.size > _LARGEST_UNPACKED:
                 raise OSError("the archive is too large")
             path = member.name.removeprefix("./").partition("/")[2]
-            file = tar.extractfile(member) if member.isfile() and _WANTED.fullmatch(path) else None
+            file = tar.extractfile(member) if member.isfile() and wanted.fullmatch(path) else None
             yield path, file.read(MEGABYTE) if file else b""
 
 
@@ -144,15 +168,19 @@ def _from_egg_info(text: str) -> Iterator[str]:
     for line in map(str.strip, text.splitlines()):
         if line.startswith("["):
             extra, _, condition = line.strip("[]").partition(":")
-            parts = [f"({condition})"] * bool(condition) + [f'extra == "{extra}"'] * bool(extra)
+            parts = []
+            if condition:
+                parts.append(f"({condition})")
+            if extra:
+                parts.append(f'extra == "{extra}"')
             marker = " ; " + " and ".join(parts)
         elif line:
             yield line + marker
 
 
-def _imports(tree: ast.Module) -> set[str]:
+def _imports(statements: list[ast.stmt]) -> set[str]:
     modules: set[str] = set()
-    for statement in tree.body:
+    for statement in statements:
         if isinstance(statement, ast.Import):
             modules.update(alias.name for alias in statement.names)
         elif isinstance(statement, ast.ImportFrom) and statement.level == 0:
@@ -175,16 +203,10 @@ def _has_extension(tree: ast.Module) -> bool:
 
 def _always_passed(tree: ast.Module) -> bool:
     """Whether `ext_modules` is given once, and its value does not depend on a condition."""
-    values = [
-        node.value for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == "ext_modules"
-    ]
+    keywords = [node for node in ast.walk(tree) if isinstance(node, ast.keyword)]
+    values = [keyword.value for keyword in keywords if keyword.arg == "ext_modules"]
     if len(values) != 1 or isinstance(values[0], ast.IfExp):
         return False
-    stores = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Name)
-        and isinstance(node.ctx, ast.Store)
-        and node.id == getattr(values[0], "id", "")
-    ]
-    return len(stores) <= 1
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    assigned = [name.id for name in names if isinstance(name.ctx, ast.Store)]
+    return assigned.count(ast.unparse(values[0])) <= 1

@@ -29,7 +29,7 @@ class SourceBuild:
 
     def judge(self) -> Finding | None:
         """Return why the build fails, or a warning that it compiles, or None."""
-        finding = self._lacks_module() or self._lacks_tool()
+        finding = self._lacks_module() or self._lacks_tool() or self._loses_extension()
         if finding or not self.sdist.may_compile:
             return finding
         why, fix = "It is compiled during the install, which is slow and may fail.", self._usual_fix
@@ -52,6 +52,17 @@ class SourceBuild:
             finding = self._without(module, provider)
             if finding:
                 return replace(finding, id=faults.BUILD_IMPORT)
+        return None
+
+    def _loses_extension(self) -> Finding | None:
+        for extension, modules in self.sdist.fragile_extensions.items():
+            for module in sorted(tables.setup_imports().keys() & set(modules)):
+                lack = self._without(module, tables.setup_imports()[module])
+                if lack:
+                    what = f"{self.package} will be built without {extension}, so importing it will fail"
+                    why = f"Its setup.py leaves that out if it cannot import {module}, as in this install."
+                    finding = faults.error(faults.BUILD_IMPORT, self.package.name, self.place, what, "", why)
+                    return replace(finding, severity=WARNING, fix=lack.fix)  # the install itself succeeds
         return None
 
     def _without(self, module: str, provider: str) -> Finding | None:
@@ -78,9 +89,8 @@ class SourceBuild:
 
     def _is_build_requirement(self, name: str, is_capped: bool) -> bool:
         for requirement in filter(None, map(versions.requirement, self.sdist.build_requires or ())):
-            if name in versions.name_in(requirement.name) and (
-                ranges.has_cap(requirement.specifier) or not is_capped
-            ):
+            has_module = ranges.has_cap(requirement.specifier) or not is_capped
+            if has_module and name in versions.name_in(requirement.name):
                 return True
         # An old Python gets an old release, which still has the module.
         return is_capped and not versions.within(self.image.python.version or "", ">=3.9")
@@ -89,10 +99,9 @@ class SourceBuild:
         if self.install.is_uv or self.sdist.build_requires is not None or not self.base.is_image:
             return False
         pip = self.image.packages.get("pip")
-        is_new = pip is not None and versions.within(pip.version, _ALWAYS_ISOLATES)
-        return not is_new and (
-            "wheel" in self.image.packages or not self.is_exact or "wheel" in self.base.may_hold
-        )
+        if pip and versions.within(pip.version, _ALWAYS_ISOLATES):
+            return False
+        return "wheel" in self.image.packages or "wheel" in self.base.may_hold or not self.is_exact
 
     def _lacks_tool(self) -> Finding | None:
         needed = ["gcc"] if self.sdist.must_compile else []

@@ -1,4 +1,4 @@
-"""What was read from an index's files, kept in the user's cache so that the next forecast is quick."""
+"""What was read from an index's files, kept in the user's cache so that the next run is quick."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from pinsmith.base import folders
 from pinsmith.base.atomic_write import atomic_write
 from pinsmith.base.text import read
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Store:
     """Values by key. A damaged entry, or one of another format, counts as missing."""
 
     def __init__(self, is_kept: bool) -> None:
-        self._folder = folders.cache("pinsmith", "forecast") if is_kept else None
+        self._folder = folders.cache("pinsmith", "preflight") if is_kept else None
         self._values: dict[str, Any] = {}
 
     def get(self, key: str) -> Any:

@@ -139,3 +139,52 @@ def test_a_git_url_needs_git(index, write, dead_url):
     result = preflight()
     assert result.code == 0
     assert "lib is not built" in skipped(result)
+
+
+def add_odd_packages(index):
+    """Each is a point on which pip and uv differ."""
+    add_app(index)
+    index.add("pins-yanked", "1.0", ["gone==1.0"])
+    index.add("gone", "1.0")
+    index.yanked["gone"] = "a mistake"
+    index.add("too-new", "1.0", python=">=3.99")
+    index.add("capped", "1.0")
+    index.add("capped", "2.0", python="<3.7")
+    wheel = index.add("far", "1.0")
+    index.add("has-url", "1.0", [f"far @ {wheel.as_uri()}"])
+    index.add("sloppy", "1.0", ["lib>=1.0.*"])
+    index.add("pip", "25.0")
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "version"),
+    [
+        ("pins-yanked", "gone", "1.0"),
+        ("--ignore-requires-python too-new==1.0", "too-new", "1.0"),
+        ("--use-deprecated=legacy-resolver app==1.0 lib==2.0", "lib", "2.0"),
+        ("has-url", "has-url", "1.0"),
+        ("capped", "capped", "1.0"),
+    ],
+)
+def test_what_pip_installs_and_uv_refuses_is_no_error(index, write, line, name, version):
+    add_odd_packages(index)
+    index.ranges = False
+    dockerfile(write, f"pip install {line}")
+    result = preflight()
+    assert (errors(result), got(result, name)) == ({}, [version])
+
+
+@pytest.mark.parametrize(
+    ("commands", "id"),
+    [
+        (["pip install -r hashed.txt"], "invalid-line"),
+        (["pip install pip==25.0", "pip install sloppy==1.0"], "no-solution"),
+        (["pip install --use-deprecated=legacy-resolver lib==9.0"], "no-solution"),
+        (["pip install too-new"], "no-solution"),
+    ],
+)
+def test_what_stops_pip_is_an_error(index, write, commands, id):
+    add_odd_packages(index)
+    write("hashed.txt", f"app==1.0 --hash=sha256:{'0' * 64}\n")
+    write("Dockerfile", "FROM python:3.11\nCOPY . .\n" + "".join(f"RUN {each}\n" for each in commands))
+    assert list(errors(preflight())) == [id]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -28,21 +29,19 @@ class Direct(NamedTuple):
     outcome: Finding | Skipped | None = None
 
 
-def certain_fault(line: Line, install: Install, image: Snapshot) -> Finding | None:
-    """Return what stops the line, if that can be told without the network."""
+def certain_faults(line: Line, install: Install, image: Snapshot) -> Iterator[Finding]:
+    """Yield what stops the line, if that can be told without the network."""
     url = line.parsed.url or ""
     if urls.is_git(url) and "git" in install.lacks:
         what = f"{line.name} comes from a git repository, and the image has no git"
-        return faults.error(faults.MISSING_TOOL, "git", line.place, what, tables.tool_fix("git"))
+        yield faults.error(faults.MISSING_TOOL, "git", line.place, what, tables.tool_fix("git"))
     wheel_tags = _wheel(url)[1]
     if wheel_tags and not any(_fits(tag, image) for tag in wheel_tags):
         what = f"this wheel of {line.name} is for {min(map(str, wheel_tags))}"
         python = "".join((image.python.version or "").split(".")[:2])
         why = f"The image has Python {image.python.version} on Linux, so pip refuses it."
-        return faults.error(
-            faults.WRONG_WHEEL, line.name, line.place, what, f"use its wheel for cp{python}", why
-        )
-    return None
+        fix = f"use its wheel for cp{python}"
+        yield faults.error(faults.WRONG_WHEEL, line.name, line.place, what, fix, why)
 
 
 def read(line: Line, install: Install, image: Snapshot, resolvers: Resolvers) -> Direct:
@@ -91,9 +90,8 @@ def _of_wheel(line: Line, unknown: Chosen) -> Direct:
         if isinstance(error, HttpError) and error.status == 404:
             what, fix = f"there is no {shown}", "correct the URL"
             return Direct(unknown, faults.error(faults.MISSING_FILE, line.name, line.place, what, fix))
-    return Direct(
-        unknown, faults.skipped(line.place, f"{shown} cannot be read, so what it needs is not known")
-    )
+    what = f"{shown} cannot be read, so what it needs is not known"
+    return Direct(unknown, faults.skipped(line.place, what))
 
 
 def _built(pin: Pin, session: IndexSession) -> Chosen:
