@@ -4,4 +4,4 @@
   entry: pinsmith preflight
   language: python
   pass_filenames: false
-  files: (?i)(\.(py|ipynb|txt|toml|lock|ya?ml|sh)|readme\.md|(docker|container)file.*)$
+  files: (?i)(\.(py|ipynb|txt|toml|lock|ya?ml|sh|cfg|conf)|readme\.md|\.python-version|\.dockerignore|(docker|container)file.*)$

@@ -15,12 +15,14 @@ SYNTAX = Syntax(
     usage="[options] [PATH...]",
     examples=(
         "pinsmith preflight",
+        "pinsmith preflight --save",
         "pinsmith preflight docker/Dockerfile --gpu T4",
         "pinsmith preflight train.ipynb --from colab.txt --python-version 3.12",
     ),
     flags=(
         Flag("paths", "the project's folder, or one of its files; the default is here", "PATH", nargs="*"),
         Flag("--deep", "also install the packages for real, and run the imports; this runs their code"),
+        Flag("--save", "write the pins that clear the findings into the project's requirements"),
         Flag("--trust", "build paths and git URLs, and fill in this machine's variables"),
         Flag("--strict", "fail on warnings too"),
         Flag("--target", "the Dockerfile's stage", "STAGE"),
@@ -38,10 +40,17 @@ def run(args: Namespace) -> int:
     """Print the verdict. Return 1 if the build or the start will fail."""
     from pinsmith.commands.preflight import verdict, view
 
-    choices = verdict.Choices(args.deep, args.trust, args.target or "", args.build_arg or ())
-    result = verdict.of(args.paths or ["."], arguments.options(args), choices, console)
+    own = verdict.PreflightOptions(args.deep, args.trust, args.save, args.target or "", args.build_arg or ())
+    printer = view.Printer(is_silent=args.json)
+    preflight = verdict.Preflight(args.paths or ["."], arguments.options(args), own, console, printer)
+    try:
+        preflight.run()
+    except KeyboardInterrupt:
+        if args.json and preflight.forecast.report.errors:  # as text, they were printed already
+            console.emit(view.as_json(preflight.forecast))
+        raise
     if args.json:
-        console.emit(view.as_json(result))
+        console.emit(view.as_json(preflight.forecast))
     else:
-        view.show(result)
-    return 0 if result.report.ok else 1
+        view.conclude(preflight.forecast)
+    return 0 if preflight.forecast.report.ok else 1

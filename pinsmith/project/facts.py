@@ -61,6 +61,7 @@ class Project:
     copies_out: bool = False  # one of its shell scripts moves files elsewhere
     unreadable: list[Unreadable] = field(default_factory=list)
     reader: SourceReader | None = None  # of the wheels that the project will get, in place of the image
+    providers: dict[str, str] = field(default_factory=dict)  # imported module -> the one of those that has it
     # From a live image only.
     absent: frozenset[str] | None = None  # imported modules that it lacks
     answers: dict[Use, Lookup] = field(default_factory=dict)  # of the real objects, where they were sure

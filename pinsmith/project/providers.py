@@ -7,6 +7,7 @@ from functools import cached_property
 
 from pinsmith.base.text import normalise
 from pinsmith.checks.case import Case
+from pinsmith.knowledge.modules import with_parents
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.project.facts import Project
 from pinsmith.source.module_index import ModuleIndex, module_index_of
@@ -24,7 +25,17 @@ class Providers:
 
     def installed_for(self, module: str) -> str | None:
         """Return the installed package that has a module. RECORD files are read only if no name fits."""
+        if self._project.reader:
+            return self._of_wheels(module)
         return self._by_name.provider_of(module) or self._by_files.provider_of(module)
+
+    def _of_wheels(self, dotted: str) -> str | None:
+        providers = self._project.providers
+        for name in with_parents(dotted):
+            for module, package in providers.items():
+                if f"{module}.".startswith(f"{name}."):
+                    return package
+        return self._by_name.provider_of(dotted)
 
     def listed_for(self, module: str) -> str | None:
         """Return the package of a well-known module, or of one that Python has removed."""

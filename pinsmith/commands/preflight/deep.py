@@ -9,7 +9,6 @@ from __future__ import annotations
 import glob
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -23,8 +22,8 @@ from pinsmith.base.text import listed
 from pinsmith.builds import faults
 from pinsmith.builds.model import Install
 from pinsmith.checks.finding import Finding, Report, Skipped
-from pinsmith.commands.preflight.judging import Judge
-from pinsmith.commands.preflight.resolving import Chosen, Resolvers
+from pinsmith.commands.preflight.findings import Judge
+from pinsmith.commands.preflight.resolution import Chosen, Resolvers
 from pinsmith.deep import deep_check
 from pinsmith.index.indexed_uv import IndexedUv
 from pinsmith.index.uv import BuildFailed, Uv
@@ -34,41 +33,25 @@ from pinsmith.requirements.place import Place
 from pinsmith.session import probing
 from pinsmith.session.options import Options
 
-_PASSED_ON = (
-    "PATH",
-    "LANG",
-    "LC_ALL",
-    "TMPDIR",
-    "SYSTEMROOT",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    deep_check.TIMEOUT,
-)
-_PROXIES = (
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "NO_PROXY",
-)  # for what a build downloads; without logins
+_PASSED_ON = ("PATH", "LANG", "LC_ALL", "TMPDIR", "SYSTEMROOT", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")  # for what a build downloads
 _SWITCH = re.compile(r"[\w,.=-]*")
 _TOOLS = ("pip", "wheel", "setuptools")
 
 
-def examine(judge: Judge, report: Report, resolvers: Resolvers, progress: Progress) -> Report:
-    """Return the report with what the real imports show."""
-    with tempfile.TemporaryDirectory(dir=resolvers.scratch, ignore_cleanup_errors=True) as folder:
+def examine(judge: Judge, resolvers: Resolvers, progress: Progress) -> Report:
+    """Return what the real imports show."""
+    with folders.scratch() as folder:
         venv = _Venv(judge, resolvers, folder)
         with progress.working("Installing the packages into a temporary venv"):
             outcomes = venv.fill()
         with _only_variables(_harmless(os.environ, folder)):
             seen = _run_imports(judge, venv.python, resolvers.is_trusted, progress)
-    known = {finding.key for finding in report.findings}
     for finding in seen.findings:
         if venv.left_out:
             finding = faults.unsure(finding, f"This was run without {listed(venv.left_out)}.")
-        if finding.key not in known:
-            outcomes.append(judge.placed(judge.weighed(finding)))
-    return report.extended([*outcomes, *seen.skipped], judge.start.goal.ignores)
+        outcomes.append(judge.placed(judge.weighed(finding)))
+    return Report().extended([*outcomes, *seen.skipped])
 
 
 def _run_imports(judge: Judge, python: str, is_trusted: bool, progress: Progress) -> Report:
@@ -96,7 +79,7 @@ def _with_only_switches(goal: Goal) -> Goal:
 
 
 def _harmless(variables: Mapping[str, str], folder: str) -> dict[str, str]:
-    kept = {name: variables[name] for name in _PASSED_ON if name in variables}
+    kept = {name: variables[name] for name in (*_PASSED_ON, deep_check.TIMEOUT) if name in variables}
     kept |= {name: strip_credentials(value) for name, value in variables.items() if name.upper() in _PROXIES}
     os.makedirs(os.path.join(folder, "home"), exist_ok=True)
     return kept | {"HOME": os.path.join(folder, "home"), "UV_NO_CONFIG": "1"}
@@ -168,53 +151,42 @@ class _Venv:
     def _with_dependencies(self, pins: list[str]) -> list[str]:
         """A base image's list does not say what its packages need, so uv has to add that."""
         packages = self._image.packages
-        unknown = [
-            name for name in self._judge.case.closure & packages.keys() if packages[name].requires is None
-        ]
-        is_from_base = any(
-            name not in self._judge.prediction.chosen and name not in _TOOLS for name in unknown
-        )
-        if not is_from_base:
+        of_the_base = packages.keys() - self._judge.prediction.chosen.keys() - set(_TOOLS)
+        if all(packages[name].requires is not None for name in of_the_base & self._judge.case.closure):
             return ["--no-deps"]
-        path = Path(self._folder, "overrides.txt")
-        versioned = [package for package in packages.values() if package.version and not package.url]
-        path.write_text(
-            "".join(f"{each.name}=={each.public_version}\n" for each in versioned), encoding="utf-8"
-        )
-        return [f"--overrides={path}"]
+        pins = [
+            f"{each.name}=={each.public_version}"
+            for each in packages.values()
+            if each.version and not each.url
+        ]
+        return [f"--overrides={self._written('overrides.txt', pins)}"]
+
+    def _written(self, name: str, lines: list[str]) -> Path:
+        path = Path(self._folder, name)
+        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        return path
 
     def _create(self) -> None:
         """uv may fetch the Python, into the temporary folder."""
         minor = versions.minor(self._image.python.version or "")
         pyenv = os.environ.get("PYENV_ROOT") or folders.in_home(".pyenv") or self._folder
-        of_pyenv = sorted(
-            glob.glob(os.path.join(glob.escape(pyenv), "versions", f"{minor}.*", "bin", "python"))
-        )
-        uv = Uv(self._uv.env)
-        arguments = [
-            "venv",
-            "--no-project",
-            "--clear",
-            f"--directory={self._folder}",
-            os.path.join(self._folder, "venv"),
-        ]
-        for python in [*of_pyenv[-1:], minor]:
+        of_pyenv = glob.glob(os.path.join(glob.escape(pyenv), "versions", f"{minor}.*", "bin", "python"))
+        uv, venv = Uv(self._uv.env), os.path.join(self._folder, "venv")
+        arguments = ["venv", "--no-project", "--clear", f"--directory={self._folder}", venv]
+        for python in [*sorted(of_pyenv)[-1:], minor]:
             with suppress(PinsmithError):
                 uv.run([*arguments, f"--python={python}", "--no-python-downloads"])
                 return
+        downloads = os.path.join(self._folder, "python")
         try:
-            uv.run(
-                [*arguments, f"--python={minor}"], UV_PYTHON_INSTALL_DIR=os.path.join(self._folder, "python")
-            )
+            uv.run([*arguments, f"--python={minor}"], UV_PYTHON_INSTALL_DIR=downloads)
         except PinsmithError:
+            message = f"--deep needs Python {minor}, which is not here and cannot be fetched"
             hint = f"Install it, such as with `uv python install {minor}`, or drop --deep."
-            raise OperationFailed(
-                f"--deep needs Python {minor}, which is not here and cannot be fetched", hint
-            ) from None
+            raise OperationFailed(message, hint) from None
 
     def _install(self, uv: IndexedUv, pins: list[str], *flags: str) -> None:
-        path = Path(self._folder, "pins.txt")
-        path.write_text("".join(f"{pin}\n" for pin in pins), encoding="utf-8")
+        path = self._written("pins.txt", pins)
         uv.pip("install", [f"--python={self.python}", f"--requirements={path}", *flags])
 
     def _build(self, chosen: Chosen) -> Finding | None:

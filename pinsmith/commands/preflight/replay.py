@@ -14,7 +14,7 @@ from pinsmith.builds.model import EVERYTHING, Build, Install, Line, LineKind
 from pinsmith.checks.finding import ERROR, Finding, Skipped
 from pinsmith.checks.graph import Graph
 from pinsmith.commands.preflight import url_lines
-from pinsmith.commands.preflight.resolving import Chosen, InstallRequest, Resolvers, invalid_requirement
+from pinsmith.commands.preflight.resolution import Chosen, InstallRequest, Resolvers, invalid_requirement
 from pinsmith.commands.preflight.source_builds import SourceBuild
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index.uv import Unsatisfiable, missing_packages

@@ -15,7 +15,7 @@ from pinsmith.base.credentials import shortened, strip_credentials
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import Install, Line, LineKind
 from pinsmith.checks.finding import Finding, Skipped
-from pinsmith.commands.preflight.resolving import Chosen, Resolvers
+from pinsmith.commands.preflight.resolution import Chosen, Resolvers
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.session import IndexSession

@@ -1,119 +1,285 @@
-"""`preflight`: from a project's paths to its verdict.
+"""`preflight`: from a project's paths to its verdict. Each finding is told as soon as it is known.
 
 1. Read the files into Builds. Unless the project is trusted, nothing outside it is read.
-2. Assess each Build. If its Python is only a guess and it fails, try the other likely ones.
-3. Look for an edit that clears each error.
-4. With `--deep`, install the prediction for real, and run the job's imports.
+2. Assess each Build.
+3. With `--save`, write the lines that clear its findings, and start again.
+4. Look for an edit that clears each error that is left.
+5. With `--deep`, install the prediction for real, and run the job's imports.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple, Protocol
 
 from pinsmith.base import confinement
+from pinsmith.base.edit import Edit
 from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.progress import Progress
-from pinsmith.builds import faults
 from pinsmith.builds.model import EVERYTHING, Base, Build
-from pinsmith.checks.case import Case
-from pinsmith.checks.finding import WARNING, Finding, Report, Skipped
-from pinsmith.commands.preflight import discovery, edits, job
-from pinsmith.commands.preflight.assessing import Assessment, Assessor, key_of
-from pinsmith.commands.preflight.resolving import Resolvers
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
+from pinsmith.commands.preflight import changes, discovery, edits, job
+from pinsmith.commands.preflight.assessment import Assessment, Assessor, key_of
+from pinsmith.commands.preflight.edits import EditSearch, WayOut
+from pinsmith.commands.preflight.findings import OUTSIDE_THE_JOB
+from pinsmith.commands.preflight.resolution import Resolvers
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import profiles, toml
 from pinsmith.project import gitignore
+from pinsmith.requirements.narrowing import CannotEdit
 from pinsmith.session import tool_settings
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
+_SEARCH_SECONDS = 20
+_SAVE_SECONDS = 120  # for each round
+_MOST_SAVE_ROUNDS = 4
 _PROJECT_FILE = re.compile(r"\.(py|ipynb|lock|whl)$|requirements|constraints|^\.gitignore$")
 
 
 @dataclass(frozen=True)
-class Choices:
+class PreflightOptions:
     """The flags that only `preflight` has."""
 
     deep: bool = False
     trust: bool = False
+    save: bool = False
     target: str = ""
     build_arguments: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """The findings of a project, and each image that it gets. The main one is first."""
+@dataclass
+class Forecast:
+    """What is known so far: the findings of a project, and each image that it gets. The main one is first."""
 
     report: Report
-    images: tuple[Assessment, ...]
-    assumptions: tuple[str, ...]
+    images: list[Assessment] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)  # while there is any, the verdict is not "ok"
+    saved: list[Edit | str] = field(default_factory=list)
 
 
-def of(paths: Sequence[str], options: Options, choices: Choices, progress: Progress) -> Verdict:
-    """Say whether the project will build and start. Raises OperationFailed if that cannot be told."""
-    with _confined_settings(options, choices):
-        context = load_context(replace(options, source=options.source or "empty", forget=True))
-    report, images, assumptions = Report(strict=options.strict), [], list(context.notes)
-    failures = []
-    with ExitStack() as stack:
-        resolvers = Resolvers(options, stack, choices.trust)
-        for build, assessor in _read(paths, context.case, options, choices, resolvers):
-            with progress.working(f"Predicting the image of {build.title}"):
-                try:
-                    assessment = _assess(build, assessor, choices, progress)
-                except OperationFailed as failure:
-                    failures.append(failure)
-                    assessment = _without_network(build, assessor, failure)
-            report = report.extended(_new_outcomes(assessment.report, report))
-            if not build.is_stage:
-                images.append(assessment)
-                assumptions += _assumptions(build, assessment)
-    if failures and not report.errors:
-        raise failures[0]
-    return Verdict(report, tuple(images), tuple(dict.fromkeys(assumptions)))
+class Listener(Protocol):
+    """Is told of the results as they come."""
+
+    def found(self, findings: Sequence[Finding]) -> None:
+        """These are certain. The fix of an error may still change."""
+
+    def fixed(self, findings: Sequence[Finding]) -> None:
+        """These errors have their last fix."""
+
+    def saved(self, edits: Sequence[Edit | str]) -> None:
+        """These were written into the project."""
 
 
-def _new_outcomes(report: Report, so_far: Report) -> list[Finding | Skipped]:
-    return [*(finding for finding in report.findings if finding not in so_far.findings), *report.skipped]
+class _Image(NamedTuple):
+    """One Build, with what is needed to assess it and to edit its files."""
+
+    build: Build
+    assessor: Assessor
+    confined: Callable[[], AbstractContextManager[None]]
 
 
-def _read(
-    paths: Sequence[str], start: Case, options: Options, choices: Choices, resolvers: Resolvers
-) -> list[tuple[Build, Assessor]]:
-    stated = discovery.Stated(
-        _stated_base(start.snapshot, options), options.gpu or "", choices.target, _arguments(choices)
-    )
-    read = []
-    for path in paths:
+class Preflight:
+    """One run of the command. `forecast` is of use even if the run is interrupted."""
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        options: Options,
+        own: PreflightOptions,
+        progress: Progress,
+        listener: Listener,
+    ) -> None:
+        self._paths = paths
+        self._options = options
+        self._own = own
+        self._progress = progress
+        self._listener = listener
+        with _confined_settings(options, own):
+            self._context = load_context(replace(options, source=options.source or "empty", forget=True))
+        self.forecast = Forecast(Report(strict=options.strict))
+
+    def run(self) -> None:
+        """Say whether the project will build and start. Raises OperationFailed if that cannot be told."""
+        with ExitStack() as stack:
+            resolvers = Resolvers(self._options, stack, self._own.trust)
+            assessed = self._assess_all(resolvers)
+            for _ in range(_MOST_SAVE_ROUNDS):
+                if not self._own.save or not self._save(assessed):
+                    break
+                assessed = self._assess_all(resolvers)
+            self._search(assessed)
+            if self._own.deep:
+                self._import_for_real(resolvers)
+
+    def _assess_all(self, resolvers: Resolvers) -> list[tuple[_Image, Assessment]]:
+        """Steps 1 and 2."""
+        self.forecast = Forecast(
+            Report(strict=self._options.strict),
+            assumptions=list(self._context.notes),
+            saved=self.forecast.saved,
+        )
+        images = [image for path in self._paths for image in self._read(path, resolvers)]
+        for image in images:
+            self._add(image.build.outcomes)
+        assessed, failures = [], []
+        for image in images:
+            try:
+                with self._progress.working(f"Predicting the image of {image.build.title}"):
+                    assessment = image.assessor.on_best_python(image.build)
+                assessed.append((image, assessment))
+            except OperationFailed as failure:
+                failures.append(failure)
+                assessment = image.assessor.without_network(image.build, failure)
+            self._record(image.build, assessment)
+        if failures and not self.forecast.report.errors:
+            raise failures[0]
+        return assessed
+
+    def _read(self, path: str, resolvers: Resolvers) -> list[_Image]:
+        start, options = self._context.case, self._options
+        base = _stated_base(start.snapshot, options)
+        stated = discovery.Stated(base, options.gpu or "", self._own.target, _arguments(self._own))
         folder = path if os.path.isdir(path) else os.path.dirname(path) or "."
         top = _top_of(folder)
-        with _confined(top, path, choices):
-            for build in discovery.builds_of(path, top, stated):
+        confined = partial(_confined, top, path, self._own)
+        images = []
+        with confined():
+            for build in self._without_examples(discovery.builds_of(path, top, stated), path):
                 if options.python_version:
                     build = build.on_python(options.python_version)
-                read.append(
-                    (
-                        build,
-                        Assessor(start, job.read(build, folder, start.snapshot, start.knowledge), resolvers),
-                    )
+                code = job.read(build, folder, start.snapshot, start.knowledge)
+                images.append(_Image(build, Assessor(start, code, resolvers), confined))
+        return images
+
+    def _without_examples(self, builds: list[Build], path: str) -> list[Build]:
+        """An example with an image of its own is replayed only if it is named, or is all that there is."""
+        examples = [build for build in builds[1:] if os.path.isdir(path) and job.side_part(build.title, path)]
+        if not examples or job.side_part(builds[0].title, path):
+            return builds
+        for build in examples:
+            what = "it installs its own packages; name it to check it"
+            self._add([Finding(OUTSIDE_THE_JOB, NOTE, (), what, file=build.title)])
+        return [build for build in builds if build not in examples]
+
+    def _record(self, build: Build, assessment: Assessment) -> None:
+        forecast, findings = self.forecast, list(assessment.report.findings)
+        if forecast.images and not build.is_stage:
+            findings = [_naming_the_image(finding, build, forecast.report) for finding in findings]
+        self._add([*findings, *assessment.report.skipped])
+        if build.is_stage:
+            return
+        forecast.images.append(assessment)
+        if len(build.base.pythons) > 1:
+            forecast.assumptions.append(
+                f"Assuming Python {assessment.python} for {build.title}; --python-version sets another."
+            )
+        if assessment.judge:
+            forecast.unchecked += assessment.judge.unchecked()
+            if not assessment.report.errors:
+                self._add(list(assessment.judge.notes_on_side_code()))
+
+    def _add(self, outcomes: Sequence[Finding | Skipped]) -> None:
+        report = self.forecast.report
+        added = Report().extended(dict.fromkeys(outcomes), self._context.case.goal.ignores)
+        new = [finding for finding in added.findings if finding not in report.findings]
+        self.forecast.report = report.extended([*new, *added.skipped])
+        self._listener.found(new)
+
+    def _save(self, assessed: list[tuple[_Image, Assessment]]) -> bool:
+        """Step 3. Return whether a file changed."""
+        for image, assessment in assessed:
+            if not assessment.troubles:
+                continue
+            ways: list[WayOut] = []
+            with self._progress.working("Looking for pins"), edits.time_limit(_SAVE_SECONDS):
+                for way in EditSearch(image.assessor, to_save=True).ways_out(assessment):
+                    ways.append(way)  # one by one, so that they outlive the limit
+            try:
+                with image.confined():
+                    saved = [edit for edit in edits.save(ways) if edit not in self.forecast.saved]
+            except CannotEdit as error:
+                self._add(
+                    [
+                        Finding(
+                            "not-saved",
+                            WARNING,
+                            (),
+                            f"nothing was saved: {error}",
+                            fix="make the edits yourself",
+                        )
+                    ]
                 )
-    return read
+                continue
+            if saved:
+                self.forecast.saved += saved
+                self._listener.saved(saved)
+                return True
+        return False
+
+    def _search(self, assessed: list[tuple[_Image, Assessment]]) -> None:
+        """Step 4."""
+        try:
+            if any(map(changes.may_clear, self.forecast.report.errors)):
+                with self._progress.working("Looking for an edit"), edits.time_limit(_SEARCH_SECONDS):
+                    for image, assessment in assessed:
+                        for way in EditSearch(image.assessor).ways_out(assessment):
+                            self._take(way, assessment)
+        finally:
+            self._listener.fixed(self.forecast.report.errors)
+
+    def _take(self, way: WayOut, assessment: Assessment) -> None:
+        """Make a way out the fix of each error that it clears."""
+        own = {(each.file, each.line, key_of(each)) for each in assessment.report.errors}
+        findings = []
+        for finding in self.forecast.report.findings:
+            is_own = (finding.file, finding.line, key_of(finding)) in own
+            if finding.severity == ERROR and is_own and key_of(finding) in way.clears:
+                rewrite = assessment.judge.rewrite_for(finding) if assessment.judge else ""
+                finding = replace(finding, fix=f"{way}; or {rewrite}" if rewrite else str(way))
+            findings.append(finding)
+        self.forecast.report = replace(self.forecast.report, findings=tuple(findings))
+
+    def _import_for_real(self, resolvers: Resolvers) -> None:
+        """Step 5. A warning that comes true is an error."""
+        from pinsmith.commands.preflight import deep
+
+        for image in self.forecast.images:
+            if image.judge is None:
+                continue
+            seen = deep.examine(image.judge, resolvers, self._progress)
+            report = self.forecast.report
+            confirmed = {error.key for error in seen.errors} - {error.key for error in report.errors}
+            kept = tuple(each for each in report.findings if each.key not in confirmed)
+            known = {finding.key for finding in kept}
+            self.forecast.report = replace(report, findings=kept)
+            self._add([*(each for each in seen.findings if each.key not in known), *seen.skipped])
+            self._listener.fixed(self.forecast.report.errors)
 
 
-def _confined(top: str, path: str, choices: Choices) -> AbstractContextManager[None]:
-    if choices.trust:
+def _naming_the_image(finding: Finding, build: Build, so_far: Report) -> Finding:
+    """Code that several images share may fail in only one of them."""
+    is_own_line = finding.file in (None, build.title, *(line.place.file for line in build.lines))
+    if is_own_line or finding in so_far.findings or finding in build.outcomes:
+        return finding
+    return replace(finding, what=f"{finding.what}, in the image of {build.title}")
+
+
+def _confined(top: str, path: str, own: PreflightOptions) -> AbstractContextManager[None]:
+    if own.trust:
         return nullcontext()
     return confinement.confined_to([top, toml.SHIPPED], is_private=partial(_is_private, top, path))
 
 
-def _confined_settings(options: Options, choices: Choices) -> AbstractContextManager[None]:
+def _confined_settings(options: Options, own: PreflightOptions) -> AbstractContextManager[None]:
     """`[tool.pinsmith]` is the project's too, and can name files. The user's flags may name any."""
-    if choices.trust:
+    if own.trust:
         return nullcontext()
     top = _top_of(os.path.dirname(tool_settings.nearest_pyproject(os.getcwd()) or "") or ".")
     folders = [top, toml.SHIPPED, *options.rules]
@@ -149,82 +315,22 @@ def _top_of(folder: str) -> str:
     return "." if is_below else os.path.normpath(folder)
 
 
-def _arguments(choices: Choices) -> dict[str, str]:
-    for argument in choices.build_arguments:
+def _arguments(own: PreflightOptions) -> dict[str, str]:
+    for argument in own.build_arguments:
         if "=" not in argument:
             raise BadInput("--build-arg has no value", "Write it as --build-arg NAME=VALUE.")
-    return dict(argument.partition("=")[::2] for argument in choices.build_arguments)
+    return dict(argument.partition("=")[::2] for argument in own.build_arguments)
 
 
 def _stated_base(snapshot: Snapshot, options: Options) -> Base | None:
     if not options.source:
         return None
-    is_partial = getattr(snapshot, "is_partial", False)
     return Base(
         title=snapshot.origin or "",
         pythons=(snapshot.python.version,) if snapshot.python.version else (),
         packages=tuple(snapshot.packages.values()),
-        is_complete=not is_partial,
-        may_hold=frozenset([EVERYTHING] if is_partial else []),
+        is_complete=not snapshot.is_partial,
+        may_hold=frozenset([EVERYTHING] if snapshot.is_partial else []),
         is_managed=False,
         is_image=options.source != "empty",
     )
-
-
-def _assess(build: Build, assessor: Assessor, choices: Choices, progress: Progress) -> Assessment:
-    tried = list(_on_each_python(build, assessor))
-    best = min(tried, key=lambda each: (bool(each.prediction.stopped_at), len(each.keys)))
-    report = edits.with_edits(best, assessor)
-    if best is not tried[0]:
-        report = report.extended(_only_on(tried[0], best))
-    best = replace(best, report=report)
-    if choices.deep and best.judge:
-        from pinsmith.commands.preflight import deep
-
-        best = replace(best, report=deep.examine(best.judge, report, assessor.resolvers, progress))
-    return best
-
-
-def _on_each_python(build: Build, assessor: Assessor) -> Iterator[Assessment]:
-    """Stop at the first that works. Go past the second only while the installs fail for want of a Python."""
-    for number, python in enumerate(build.base.pythons):
-        assessment = assessor.assess(build.on_python(python))
-        yield assessment
-        errors = [error for error in assessment.report.errors if error not in build.outcomes]
-        if not errors or (number and not any(map(_may_depend_on_python, errors))):
-            return
-
-
-def _may_depend_on_python(error: Finding) -> bool:
-    if error.id == faults.NO_SOLUTION:
-        return any(word in error.why for word in ("Python", "wheels"))  # uv gives only prose
-    return error.id in (faults.SOURCE_BUILD, faults.WRONG_WHEEL)
-
-
-def _only_on(likeliest: Assessment, best: Assessment) -> Iterator[Finding]:
-    """The errors that the project has only on the likeliest Python."""
-    for error in likeliest.report.errors:
-        if key_of(error) not in best.keys:
-            reason = f"Its Python is a guess: this fails on {likeliest.python}, and not on {best.python}."
-            fix = best.build.python_edit.format(python=best.python)
-            yield replace(error, severity=WARNING, why=f"{error.why} {reason}".strip(), fix=fix)
-
-
-def _without_network(build: Build, assessor: Assessor, failure: OperationFailed) -> Assessment:
-    """Keep the errors that hold on every likely Python."""
-    first, *others = [assessor.offline(build.on_python(python)) for python in build.base.pythons]
-    sure = first.keys.intersection(*(other.keys for other in others))
-    findings = [
-        each if key_of(each) in sure else faults.unsure(each, "Its Python is a guess.")
-        for each in first.report.findings
-    ]
-    skipped = (*first.report.skipped, Skipped("replay", failure.message))
-    return replace(first, report=Report(tuple(findings), skipped))
-
-
-def _assumptions(build: Build, assessment: Assessment) -> Iterator[str]:
-    base = build.base
-    if len(base.pythons) > 1:
-        yield f"Assuming Python {assessment.python} for {build.title}; --python-version sets another."
-    if not base.is_complete:
-        yield f"Some packages of {base.title} are not known, so a missing module is a warning; see --from."

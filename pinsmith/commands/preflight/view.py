@@ -1,30 +1,93 @@
-"""A verdict, for the terminal, as JSON and as GitHub's annotations."""
+"""A forecast, for the terminal, as JSON and as GitHub's annotations."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from pinsmith.base.advice import Prose, advice
+from pinsmith.base.edit import Edit
 from pinsmith.base.text import counted, listed, printable
 from pinsmith.builds.model import LineKind
-from pinsmith.checks.finding import NOTE, Finding
-from pinsmith.commands.preflight.assessing import Assessment
-from pinsmith.commands.preflight.verdict import Verdict
+from pinsmith.checks.finding import ERROR, NOTE, Finding
+from pinsmith.commands.preflight import changes
+from pinsmith.commands.preflight.assessment import Assessment
+from pinsmith.commands.preflight.findings import OUTSIDE_THE_JOB
+from pinsmith.commands.preflight.verdict import Forecast
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
+from pinsmith.output.console import INDENT
 from pinsmith.output.suggestions import render
 
 _MOST_SHOWN = 8  # packages in a summary
 
 
-def as_json(verdict: Verdict) -> dict[str, Any]:
+class Printer:
+    """Prints each result as it comes. An error's fix waits for the search."""
+
+    def __init__(self, is_silent: bool) -> None:
+        self._is_silent = is_silent
+        self._shown: set[Finding] = set()
+        self._waiting: list[Finding] = []  # the errors whose fix is still to be printed
+        self._last: Finding | None = None
+
+    def found(self, new: Sequence[Finding]) -> None:
+        """Print the errors last, so that their fixes follow them."""
+        for finding in sorted(new, key=lambda finding: finding.severity == ERROR):
+            is_hidden = finding.id == OUTSIDE_THE_JOB or (finding.severity == NOTE and console.is_quiet())
+            if self._is_silent or is_hidden:
+                continue
+            bare = replace(finding, fix="")
+            waits = finding.severity == ERROR and changes.may_clear(finding)
+            if waits:
+                self._waiting.append(bare)
+            if bare not in self._shown:
+                findings.show_finding(bare if waits else finding)
+                self._shown.add(bare)
+                self._last = bare
+
+    def fixed(self, errors: Sequence[Finding]) -> None:
+        """Print each fix once, with the lines that it is for."""
+        by_fix: dict[Prose, list[Finding]] = {}
+        for error in errors:
+            bare = replace(error, fix="")
+            if error.fix and bare in self._waiting:
+                by_fix.setdefault(error.fix, []).append(bare)
+        for fix, cleared in by_fix.items():
+            places = dict.fromkeys(f"{error.file}:{error.line}" for error in cleared)
+            ending = "" if cleared == [self._last] and len(by_fix) == 1 else f" (for {listed(places)})"
+            console.say(advice("fix: ", fix, ending), "bold", indent=INDENT)
+        self._waiting = []
+
+    def saved(self, edits: Sequence[Edit | str]) -> None:
+        """Print what `--save` wrote."""
+        self._waiting, self._last = [], None
+        if not self._is_silent:
+            for edit in edits:
+                console.say(str(edit), "ok", label="saved", indent=INDENT)
+
+
+def verdict_of(forecast: Forecast) -> str:
+    """Return "failed", "unsure" or "ok"."""
+    if not forecast.report.ok:
+        return "failed"
+    return "unsure" if forecast.unchecked else "ok"
+
+
+def as_json(forecast: Forecast) -> dict[str, Any]:
     """Return what `--json` prints. `python` and `packages` are those of the main image."""
-    images = [_image_json(image) for image in verdict.images]
+    images = [_image_json(image) for image in forecast.images]
+    main = images[0] if images else {}
     return {
-        **images[0],
-        **findings.report_json(verdict.report),
+        **main,
+        **findings.report_json(forecast.report),
+        "verdict": verdict_of(forecast),
+        "unchecked": list(dict.fromkeys(forecast.unchecked)),
+        "saved": [str(edit) for edit in forecast.saved],
         "images": images,
-        "notes": list(verdict.assumptions),
+        "notes": list(dict.fromkeys(forecast.assumptions)),
     }
 
 
@@ -34,23 +97,36 @@ def _image_json(image: Assessment) -> dict[str, Any]:
     return {"image": snapshot.title, "python": snapshot.python.version, "packages": packages}
 
 
-def show(verdict: Verdict) -> None:
-    """Print the findings, what each image gets, and whether the project passes."""
-    for assumption in verdict.assumptions:
+def conclude(forecast: Forecast) -> None:
+    """Print what was left aside, what each image gets, and whether the project passes."""
+    report = forecast.report
+    for assumption in dict.fromkeys(forecast.assumptions):
         console.tell(assumption)
-    for finding in verdict.report.findings:
-        if finding.severity != NOTE or not console.is_quiet():
-            findings.show_finding(finding)
-    findings.show_skipped(verdict.report.skipped)
-    for image in verdict.images:
-        if image.judge and not console.is_quiet():
-            console.say(_summary(image), "note", label="gets", indent=console.INDENT)
-    titles = listed(dict.fromkeys(image.build.title for image in verdict.images), 3)
-    console.conclude(verdict.report.ok, f"{findings.tally(verdict.report)} foreseen for {titles}")
+    findings.show_skipped(report.skipped)
+    if not console.is_quiet():
+        _show_side_code(report.findings)
+        for image in forecast.images:
+            if image.judge:
+                console.say(_summary(image), "note", label="gets", indent=INDENT)
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        for finding in verdict.report.findings:
+        for finding in report.findings:
             if finding.severity != NOTE:
-                print(annotation(finding), flush=True)
+                print(_annotation(finding), flush=True)
+
+    titles = listed(dict.fromkeys(image.build.title for image in forecast.images), 3) or "the project"
+    result = f"{findings.tally(report)} foreseen for {titles}"
+    if verdict_of(forecast) == "unsure":
+        unchecked = "; ".join(dict.fromkeys(forecast.unchecked))
+        console.say(f"{result}. Not checked: {unchecked}", "warning", label="unsure", indent=INDENT)
+    else:
+        console.conclude(report.ok, result)
+
+
+def _show_side_code(found: Sequence[Finding]) -> None:
+    files = dict.fromkeys(finding.file or "" for finding in found if finding.id == OUTSIDE_THE_JOB)
+    if files:
+        text = f"outside the job, {listed(files, 3)} may need more packages; --json says which"
+        console.say(text, "note", label="note", indent=INDENT)
 
 
 def _summary(image: Assessment) -> str:
@@ -63,16 +139,15 @@ def _summary(image: Assessment) -> str:
     return f"{text}, with {listed(shown, _MOST_SHOWN)}" if shown else text
 
 
-def annotation(finding: Finding) -> str:
+def _annotation(finding: Finding) -> str:
     """Return the workflow command that marks a finding's line in a pull request."""
     properties = {"title": f"pinsmith {finding.id}"}
     if finding.file:
         path = os.path.relpath(finding.file, os.environ.get("GITHUB_WORKSPACE") or ".")
         properties |= {"file": path, "line": str(finding.line or 1)}
-    spelled = [
-        f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}"
-        for key, value in properties.items()
-    ]
+    spelled = []
+    for key, value in properties.items():
+        spelled.append(f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}")
     message = f"{finding.message}\nfix: {render(finding.fix)}" if finding.fix else finding.message
     return f"::{finding.severity} {','.join(spelled)}::{_escaped(message)}"
 

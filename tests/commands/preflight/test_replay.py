@@ -45,7 +45,7 @@ def test_lines_that_collide_are_an_error_with_an_edit_that_works(index, write):
     write("requirements.txt", "# pins\napp==1.0\nlib==2.0\n")
     result = preflight()
     assert (result.code, errors(result)) == (1, {"no-solution": "requirements.txt:2"})
-    assert fix_of(result, "no-solution") == "write `app==2.0` at requirements.txt:2"
+    assert fix_of(result, "no-solution") == "write `app==2.0` at requirements.txt:2, in place of `app==1.0`"
     write("requirements.txt", "# pins\napp==2.0\nlib==2.0\n")
     assert preflight().code == 0
 
@@ -57,8 +57,8 @@ def test_a_chain_of_edits_names_each_line_once_with_its_last_version(index, writ
     write("requirements.txt", "lib==0.9\ntool==1.0\n")
     fix = fix_of(preflight(), "no-solution")
     assert sorted(fix.split(", and ")) == [
-        "write `lib==2.0` at requirements.txt:1",
-        "write `tool==2.0` at requirements.txt:2",
+        "write `lib==2.0` at requirements.txt:1, in place of `lib==0.9`",
+        "write `tool==2.0` at requirements.txt:2, in place of `tool==1.0`",
     ]
 
 
