@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from pinsmith.image.snapshot import Snapshot
 from pinsmith.index.catalog import Release
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.repair.release_choice import ReleaseFinder
-from pinsmith.requirements import kinds, narrowing
+from pinsmith.requirements import editor, kinds
 from pinsmith.requirements.place import Place
 
 _MOST_SUSPECTS = 4
@@ -288,8 +289,10 @@ def _with_range(build: Build, line: Line, wanted: Line) -> Variant:
     """Narrow the line if it leaves room. Otherwise replace its range; a line that was a pin stays one."""
     old, new = line.parsed.specifier, wanted.parsed.specifier
     is_pin = line.kind is LineKind.SDK or any(clause.operator in ("==", "===") for clause in old)
-    if new and not is_pin and not line.parsed.url and ranges.overlap(old, new):
-        return _replacing(build, line, narrowing.narrowed(line.text, wanted.parsed), limit=wanted.text)
+    if new and not (is_pin or line.parsed.url or wanted.parsed.extras) and ranges.overlap(old, new):
+        with suppress(editor.CannotEdit):
+            narrowed = editor.with_line(line.text, wanted.parsed, lambda _: True)
+            return _replacing(build, line, narrowed, limit=wanted.text)
     return _replacing(build, line, line.with_range(versions.spelled(new)), is_pin=is_pin or not new)
 
 

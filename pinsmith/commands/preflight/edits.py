@@ -22,9 +22,8 @@ from pinsmith.checks.graph import Graph
 from pinsmith.commands.preflight import changes
 from pinsmith.commands.preflight.assessment import Assessment, Assessor, Key, key_of
 from pinsmith.commands.preflight.changes import LineChange, Variant
-from pinsmith.requirements import kinds, pip_editing, toml_editing, toml_formats, verbatim
-from pinsmith.requirements.narrowing import Applies, CannotEdit
-from pinsmith.requirements.verbatim import Verbatim
+from pinsmith.requirements import editor, kinds, toml_formats
+from pinsmith.requirements.editor import Applies, CannotEdit, Verbatim
 
 _MOST_REPLAYS = 30  # for one Build
 _LONGEST_CHAIN = 6
@@ -165,7 +164,7 @@ def save(ways: Iterable[WayOut]) -> list[Edit | str]:
                 assert isinstance(change, LineChange)
                 if os.path.islink(change.file) and not os.path.exists(change.file):
                     raise CannotEdit(f"{change.file} is a link that leads nowhere")
-                original = verbatim.read(change.file)
+                original = editor.read(change.file)
                 applies = Graph(way.result.prediction.snapshot).applies
                 texts[original] = _with_limit(texts.get(original, original.text), change, applies)
         for original, text in texts.items():
@@ -180,7 +179,7 @@ def save(ways: Iterable[WayOut]) -> list[Edit | str]:
 def _with_limit(text: str, change: LineChange, applies: Applies) -> str:
     wanted = replace(change.new, text=change.limit).parsed
     if kinds.kind_of(change.file) == kinds.PIP:
-        return pip_editing.with_requirement(text, wanted, applies)
+        return editor.with_line(text, wanted, applies)
     if not toml_formats.takes_dependencies(text, change.file):
         raise CannotEdit(f"{change.file} has no [project] dependencies")
-    return toml_editing.with_requirement(text, ("project", "dependencies"), wanted, applies)
+    return editor.with_item(text, ("project", "dependencies"), wanted, applies)

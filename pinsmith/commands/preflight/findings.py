@@ -30,8 +30,8 @@ from pinsmith.project import project_check, running
 from pinsmith.project.facts import Project
 from pinsmith.project.lints import calls, imports, options
 from pinsmith.project.lints.review import Review
+from pinsmith.project.lints.uses import Broken, Uses
 from pinsmith.project.script import CERTAIN, Import
-from pinsmith.project.uses import Broken, Uses
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 from pinsmith.session import job
@@ -93,9 +93,9 @@ class Judge:
         unread = [name for name in sorted(self.case.job.packages) if self._is_unread(name)]
         if unread:
             yield f"{listed(unread)}, whose files could not be read"
-        for finding in (*self.doubts, *self.prediction.outcomes):
-            if isinstance(finding, Finding) and self._may_stop_the_job(finding):
-                yield f"whether {finding.id} comes true for {finding.subjects[0]}"
+        for each in (*self.doubts, *self.prediction.outcomes):
+            if isinstance(each, Finding) and self._may_stop_the_job(each):
+                yield f"whether {each.id} comes true for {each.subjects[0]}"
         unknowns = {self.build.unknown_behind(name) for name in self.case.closure}
         yield from sorted(str(unknown) for unknown in unknowns if unknown)
         yield from (each.file for each in self._relevant if each.id in _ABOUT_THE_FILE and each.file)
@@ -244,12 +244,18 @@ class Judge:
         """A fault between packages that only the base image or the platform wants is not the project's."""
         if finding.id == imports.MISSING_IMPORT and finding.subjects[0] in self.code.optional_packages:
             return finding.severity == ERROR and not self._is_optional(finding)
+        if finding.id == declared.CONFLICT and finding.subjects[0] in self._overridden:
+            return False
         if not finding.bystander:
             return True
         concerned = finding.subjects[:1]
         if finding.id in (declared.CONFLICT, declared.MISSING):
             concerned = finding.subjects[1:]
         return not self._asked_for.isdisjoint(concerned)
+
+    @cached_property
+    def _overridden(self) -> set[str]:
+        return {line.name for install in self.build.installs for line in install.overrides}
 
     @cached_property
     def _asked_for(self) -> set[str]:
@@ -343,7 +349,7 @@ class Judge:
         if finding.id not in (declared.CONFLICT, declared.MISSING):
             return ""
         requirers = [self.prediction.installs.get(name) for name in finding.subjects[1:]]
-        if any(each and (each.is_conda or each.allows_conflicts or each.overrides) for each in requirers):
+        if any(each and (each.is_conda or each.allows_conflicts) for each in requirers):
             return "Its installer lets that pass."
         if finding.id == declared.CONFLICT and all(each and each.no_deps for each in requirers):
             return "--no-deps may be there to override that."

@@ -10,7 +10,7 @@ from pinsmith.base import ranges, versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.text import listed, normalise
 from pinsmith.builds import faults, tables
-from pinsmith.builds.model import EVERYTHING, Build, Install, Line, LineKind
+from pinsmith.builds.model import Build, Install, Line, LineKind
 from pinsmith.checks.finding import ERROR, Finding, Skipped
 from pinsmith.checks.graph import Graph
 from pinsmith.commands.preflight import url_lines
@@ -262,14 +262,14 @@ class _Step:
             held=tuple(each.package for each in self._direct.values() if each.package.version),
             stubbed=tuple(filter(_needs_stub, others)),
             preferred=self._preferred(others),
-            has_strict_pip=self._pip_is(f">={_STRICT_PIP}"),
+            has_strict_pip=self._has_strict_pip(),
         )
 
     def _without_version(self) -> set[str]:
         """Name the packages that will be there in a version that is not known. uv must not look for them."""
         replaced = set(self._direct)
         for line in self._lines:
-            if self._install.upgraded & {line.name, EVERYTHING} or _is_capped(line):
+            if self._install.upgrades(line.name) or _is_capped(line):
                 replaced.add(line.name)
         installed = {name for name, package in self._image.packages.items() if not package.version}
         unbuilt = {name for name, each in self._direct.items() if not each.package.version}
@@ -277,7 +277,7 @@ class _Step:
 
     def _preferred(self, installed: list[Package]) -> tuple[tuple[str, str], ...]:
         """What is installed stays, unless `-U` says otherwise. A lock beats both."""
-        kept = [each for each in installed if self._install.upgraded.isdisjoint([EVERYTHING, each.name])]
+        kept = [each for each in installed if not self._install.upgrades(each.name)]
         preferred = {each.name: each.version for each in kept} | dict(self._locked())
         return tuple(sorted(preferred.items()))
 
@@ -311,8 +311,9 @@ class _Step:
         if install.is_conda:
             return
         place = self._place_of(package.name)
-        if install.requires_hashes and all(line.name != package.name for line in self._lines):
-            what = f"the lines have hashes, but none lists {package}, which they need"
+        hashed = {line.name for line in (*self._lines, *install.constraints) if line.has_hash}
+        if install.requires_hashes and package.name not in hashed:
+            what = f"the install needs a hash for every package, and no line gives one for {package}"
             fix = "compile the file again, so that it lists every dependency with its hash"
             yield faults.error(faults.INVALID_LINE, package.name, place, what, fix)
         invalid = invalid_requirement(package)
@@ -327,6 +328,12 @@ class _Step:
             if built:
                 self._prediction.may_blame_python |= built.id == faults.SOURCE_BUILD
                 yield built
+
+    def _has_strict_pip(self) -> bool:
+        pip = self._image.packages.get("pip")
+        if pip and pip.version:
+            return self._pip_is(f">={_STRICT_PIP}")
+        return self._build.base.has_new_pip
 
     def _pip_is(self, wanted: str) -> bool:
         pip = self._image.packages.get("pip")

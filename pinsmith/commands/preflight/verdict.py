@@ -31,7 +31,7 @@ from pinsmith.commands.preflight.resolution import Resolvers
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import profiles, toml
 from pinsmith.project import gitignore
-from pinsmith.requirements.narrowing import CannotEdit
+from pinsmith.requirements.editor import CannotEdit
 from pinsmith.session import tool_settings
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
