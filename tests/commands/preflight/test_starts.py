@@ -77,7 +77,10 @@ def test_a_space_gets_its_sdk_and_the_platforms_packages(hub, write):
 def test_a_space_installs_its_sdk_and_its_requirements_in_one_command(hub, write):
     space(write, "sdk_version: 90.0", "gradio==91.0\n")
     result = preflight()
-    assert fix_of(result, "no-solution") == "set `sdk_version: 91.0` at README.md:3"
+    assert (
+        fix_of(result, "no-solution")
+        == "write `sdk_version: 91.0` at README.md:3, in place of `sdk_version: 90.0`"
+    )
 
 
 @pytest.mark.parametrize(
@@ -88,7 +91,7 @@ def test_a_space_installs_its_sdk_and_its_requirements_in_one_command(hub, write
         ("app_file: main.py", "", {"missing-file": "README.md:3"}),
         ("", "import os\nimport cv2\n", {"missing-import": "app.py:2"}),
         ("", "try:\n  import cv2\nexcept ImportError: ...\n", {}),
-        ("", "import gradio.gone\n", {"missing-import": "app.py:1"}),
+        ("", "import gradio.gone\n", {"unknown-name": "app.py:1"}),
     ],
 )
 def test_what_keeps_a_space_from_starting(hub, write, front_matter, app, expected):

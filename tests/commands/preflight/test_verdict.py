@@ -23,6 +23,9 @@ def __getattr__(name):
     from langchain_community import llms
 
     return getattr(llms, name)
+
+
+__all__ = ["Model"]
 """
 
 
@@ -114,14 +117,14 @@ def test_examples_tests_and_optional_imports_get_one_line_together(index, write)
     write("pyproject.toml", f'[project]\nname = "mine"\nversion = "1"\ndependencies = ["lib"]\n{extras}')
     write("src/mine/__init__.py", "import lib\ndef draw():\n    import matplotlib\n")
     write("src/mine/backend.py", "import scipy\n")
-    for name in ("benchmark/a.py", "benchmark/b.py", "docs/conf.py"):
+    for name in ("benchmark/a.py", "benchmark/b.py", "demo/show.py"):
         write(name, "import mine, pandas\n")
     cells = [{"cell_type": "code", "source": "!pip install absent\nimport mine"}]
     write("examples/tour.ipynb", json.dumps({"nbformat": 4, "cells": cells}))
     result = preflight()
     assert (result.json["verdict"], found(result, "warning")) == ("ok", [])
     noted = {file for _, file in found(result, "note")}
-    assert noted == {"benchmark/", "docs/", "examples/tour.ipynb", "src/mine/backend.py"}
+    assert noted == {"benchmark/", "demo/", "examples/tour.ipynb", "src/mine/backend.py"}
     assert [line.split()[0] for line in pinsmith("preflight").out.splitlines()] == ["note", "gets", "ok"]
     assert preflight("examples/tour.ipynb").code == 1
 
