@@ -54,12 +54,14 @@ class ReleaseFinder:
         package_of: Callable[[str], str | None],
         index_session: IndexSession,
         kept: Collection[str] = (),
+        may_add: bool = False,
     ) -> None:
         self._tree = tree
         self._installed = installed  # the version of each package
         self._package_of = package_of  # takes a dotted name
         self._session = index_session
         self._kept = kept  # packages that may not move
+        self._may_add = may_add  # the caller adds the package that a release hands a name on from
         self._releases = Releases(index_session)
         self._reader = lru_cache(_MOST_READERS)(self._reader_with)
 
@@ -93,7 +95,10 @@ class ReleaseFinder:
     def answer(self, use: Use, releases: Mapping[str, Release]) -> Answer:
         """Tell whether a use works with these releases in place of the installed ones."""
         in_use = {**self._installed, **{name: str(release.version) for name, release in releases.items()}}
-        answer = verdict.judge(use, self._reader(tuple(releases.values())), in_use).answer
+        reader = self._reader(tuple(releases.values()))
+        answer, missing, needs = verdict.judge(use, reader, in_use)
+        if needs and self._may_add and reader.mentions(missing.rpartition(".")[2], use.top):
+            return Answer.YES
         if answer is Answer.UNSURE and libraries.load().change_for(use, self._installed):
             return Answer.YES  # the table knows that these releases have it
         return answer

@@ -66,7 +66,7 @@ def key_of(finding: Finding) -> Key:
     if finding.id == faults.NO_SOLUTION:
         return (finding.id, *sorted(finding.subjects))
     if finding.kind is FindingKind.USE:
-        return (*finding.key, f"{finding.file}:{finding.line}")
+        return (finding.id, *finding.subjects, f"{finding.file}:{finding.line}")
     return finding.key
 
 

@@ -236,7 +236,7 @@ def _for_uses(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
         package = uses.package_of(dotted)
         return package.name if package else None
 
-    finder = ReleaseFinder(uses.reader.tree, uses.versions, package_of, chosen.session)
+    finder = ReleaseFinder(uses.reader.tree, uses.versions, package_of, chosen.session, may_add=True)
     wanted = [each.site.use for each in (*here, *together) if not each.lookup.needs]
     releases = finder.choose(list(dict.fromkeys(wanted))).releases.values()
     limits = []

@@ -237,8 +237,17 @@ class Judge:
             if self._matters(finding) and not self._is_for_the_base(finding):
                 if finding.severity != NOTE and self._is_optional(finding):
                     finding = replace(finding, id=OUTSIDE_THE_JOB, severity=NOTE, fix="")
-                found.append(finding)
+                found.append(self._with_needed_package(finding))
         return found
+
+    def _with_needed_package(self, finding: Finding) -> Finding:
+        """A library may hand a name on from a package that is not installed. That is a subject too."""
+        for broken in self.broken_at(finding):
+            module = broken.lookup.needs
+            if module:
+                needed = self.start.knowledge.modules.distribution_of(module) or module
+                return replace(finding, subjects=(*finding.subjects, needed))
+        return finding
 
     def _matters(self, finding: Finding) -> bool:
         """A fault between packages that only the base image or the platform wants is not the project's."""
@@ -297,10 +306,8 @@ class Judge:
         """Name the packages whose absence is the fault."""
         if finding.id in _ABOUT_ABSENCE and finding.subjects[0] not in self.prediction.snapshot.packages:
             return [finding.subjects[0]]
-        for broken in self.broken_at(finding):
-            module = broken.lookup.needs
-            if module:
-                return [self.start.knowledge.modules.distribution_of(module) or module]
+        if any(broken.lookup.needs for broken in self.broken_at(finding)):
+            return [finding.subjects[-1]]
         rule = self.rule_of(finding)
         return list(rule.absent) if rule and not rule.python else []
 
