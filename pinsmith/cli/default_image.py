@@ -1,6 +1,6 @@
 """Choose the image when `--python` names none. Standard library only. The first of these counts:
 
-1. The Python that the user's command names: by its path, by its version, or through `uv run`.
+1. The Python that the user's command names: by its path, by its version, or through `uv run` or `conda run`.
 2. The environment of the uv project, unless another one is active.
 3. pinsmith's own interpreter, if the user started that, as with `python -m pinsmith`.
 4. The active environment, or else the `python` on PATH.
@@ -16,13 +16,15 @@ import shutil
 import subprocess
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.base.progress import may_be_slow
 from pinsmith.builds import uv_command
 from pinsmith.builds.uv_command import UvRun
 from pinsmith.image import target
-from pinsmith.image.collector import OPEN_JOURNAL
+from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.output import console
 from pinsmith.session import uv_project
 from pinsmith.session.uv_project import UvProject, shown
@@ -46,7 +48,7 @@ def choose(command_name: str, args: Namespace) -> None:
         _choose_behind_uv_run(args, uv_run)
     if args.python or getattr(args, "venv", None):
         return
-    word = args.program[0] if args.program else ""
+    word = _interpreter_in(args.program)
     args.python = _named_python(word)
     if not args.python and not uv_run:
         _choose_in_project(command_name, args)
@@ -64,6 +66,35 @@ def choose(command_name: str, args: Namespace) -> None:
         args.python = python
 
 
+def _interpreter_in(command: list[str]) -> str:
+    """Return the word that tells which Python runs the command, behind launchers such as `nohup`."""
+    if not command:
+        return ""
+    if _PYTHON.fullmatch(os.path.basename(command[0])) or first_holding(sys.path, OPEN_JOURNAL):
+        return command[0]
+    from pinsmith.builds import launch, program  # here, since they need more than the standard library
+    from pinsmith.builds.files import Files
+
+    started = launch.read(command, Files.local("."), os.environ)
+    if started.manager and not started.uv_run and "run" in command[1:]:
+        return _ask_manager(command[command.index("run", 1) - 1], started.environment)
+    return program.interpreter_of(command) or command[0]
+
+
+def _ask_manager(manager: str, environment: str) -> str:
+    """Only conda or poetry itself knows where its environment is."""
+    question = [manager, "run"]
+    if environment:
+        question += ["--prefix" if os.sep in environment else "--name", environment]
+    question += ["python", "-I", "-c", "import sys; print(sys.executable)"]
+    env = target.environment({"PATH": target.users_path()})
+    with suppress(OSError, subprocess.CalledProcessError, IndexError), may_be_slow(f"Asking {manager}"):
+        answer = subprocess.check_output(question, stdin=subprocess.DEVNULL, env=env, text=True)
+        return answer.strip().splitlines()[-1]
+    hint = "Check the command after `--`, or name the image with --python."
+    raise BadInput(f"`{manager} run` cannot start Python, so the image is not known", hint)
+
+
 def _named_python(word: str) -> str | None:
     """Step 1. A program such as /opt/venv/bin/torchrun names its Python in its first line."""
     path = shutil.which(word, path=target.users_path())
@@ -75,7 +106,8 @@ def _named_python(word: str) -> str | None:
         return os.path.abspath(path)
     if not os.path.dirname(word):  # the image's own programs come first on PATH
         return None
-    with open(path, encoding="utf-8", errors="replace") as file:
+    first_line = None
+    with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
         first_line = _SHEBANG.match(file.read(_LONGEST_SHEBANG))
     if first_line is None or not os.path.exists(first_line[1]):
         return None

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from pinsmith.base.errors import PinsmithError
-from pinsmith.image.target import environment, users_path
+from pinsmith.image.target import environment, is_same_python, users_path
 from pinsmith.output import console
 
 # The exit codes that a shell and the `env` program use.
@@ -26,7 +26,7 @@ def prepare(
     path = users_path()
     if python:
         # `python` and `torchrun`, here or in a script, must be those of the image that was checked.
-        if python_was_named or not _is_same_python(shutil.which("python", path=path), python):
+        if python_was_named or not is_same_python(shutil.which("python", path=path), python):
             path = os.pathsep.join([os.path.dirname(python), path])
         program[0] = _choose_executable(program[0], python, path)
     return program, environment({"PATH": path}, variables)
@@ -58,7 +58,7 @@ def _choose_executable(name: str, checked: str, path: str) -> str:
     if not re.fullmatch(r"python[\d.]*", os.path.basename(name)):
         return name
     on_path = shutil.which(name, path=path)
-    if _is_same_python(on_path, checked):
+    if is_same_python(on_path, checked):
         return name
     if name in ("python", "python3"):
         return checked
@@ -68,12 +68,3 @@ def _choose_executable(name: str, checked: str, path: str) -> str:
         )
         console.say(text, "warning", label="warning", indent=console.INDENT, stream=sys.stderr)
     return name
-
-
-def _is_same_python(other: str | None, checked: str) -> bool:
-    if other is None:
-        return False
-    # The folder must match, since the interpreters of two venvs are links to one file.
-    if not os.path.samefile(os.path.dirname(os.path.abspath(other)), os.path.dirname(checked)):
-        return False
-    return os.path.getsize(other) == os.path.getsize(checked)  # a venv may hold copies in place of links

@@ -33,13 +33,20 @@ def test_python_m_keeps_to_its_interpreter_and_so_do_its_suggestions(image):
     assert result.err.endswith(f"pinsmith install --python {sys.executable} absent\n")
 
 
-@pytest.mark.parametrize("how", ["python", "script", "version"])
+@pytest.mark.parametrize("how", ["python", "script", "version", "launcher", "conda"])
 def test_the_python_that_the_command_names_is_the_one_that_is_repaired(image, index, tmp_path, write, how):
     index.add("lib", "1")
     active = Image(tmp_path / "active")
     write("job", f"#!{image.python}\nimport lib").chmod(0o755)
     (image.python.parent / "python3.99").symlink_to("python")
-    command = {"script": ["./job"], "version": ["python3.99", "job"]}.get(how, [image.python, "job"])
+    write("bin/conda", '#!/bin/sh\nprefix=$3; shift 4; exec "$prefix/bin/python" "$@"').chmod(0o755)
+    command = {
+        "python": [image.python, "job"],
+        "script": ["./job"],
+        "version": ["python3.99", "job"],
+        "launcher": ["env", "A=1", "timeout", "60", image.python, "job"],
+        "conda": ["conda", "run", "-p", image.root, "python", "job"],
+    }[how]
     env = {"VIRTUAL_ENV": str(active.root), **on_path(image)}
     result = pinsmith("run", "--install", "--no-verify", "lib", "--", *command, env=env)
     assert (result.code, image.versions(), active.versions()) == (0, {"lib": "1"}, {}), result.err
