@@ -63,6 +63,8 @@ def fill(site: str, mirror: str) -> None:
 
 def guard(mirrors: Mapping[str, str], scratch: str) -> None:
     """Steps 2 to 4. `mirrors` has the mirror of each site folder, and all of them lie in `scratch`."""
+    if SourceFileLoader.set_data.__module__ == __name__:
+        return  # Python reads a virtual environment's startup files twice
 
     class CopyBeforeImport:
         @staticmethod

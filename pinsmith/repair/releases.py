@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from packaging.version import Version
 
@@ -51,6 +52,11 @@ class Releases:
         releases = self._session.catalog.installable(name)
         versions = [release.version for release in releases if release.uploaded and release.uploaded <= day]
         return versions[-1] if versions else None
+
+    def open_together(self, name: str, versions: Sequence[Version]) -> None:
+        """Open some wheels at the same time. Each takes a few round trips to the index."""
+        with ThreadPoolExecutor(_MOST_OPEN_WHEELS // 2) as pool:
+            list(pool.map(partial(self.contents, name), versions[: _MOST_OPEN_WHEELS // 2]))
 
     def for_other_pythons(self, name: str) -> list[Release]:
         """Return the releases that have wheels, but none for the image. The newest comes first."""

@@ -58,6 +58,8 @@ def nearest(tests: Sequence[SourceTest], ordered: Sequence[Version], releases: R
     probes = release_lists.samples(ordered)
     cheap = [test for test in tests if not test.reads_all]
     slow = [test for test in tests if test.reads_all]
+    if cheap and probes and not _any_passes(cheap, releases, probes[0]):
+        releases.open_together(cheap[0].package, probes[1:])
     for group, group_probes in ((cheap, probes), (slow, probes[::2])):
         found = release_lists.nearest(ordered, partial(_any_passes, group, releases), group_probes)
         if found:
