@@ -11,6 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pinsmith.base.errors import OperationFailed
+
+_STDOUT = 1
+
 
 @contextmanager
 def atomic_write(path: str | Path) -> Iterator[Path]:
@@ -99,3 +103,26 @@ def _write_all(file: io.FileIO, data: bytes) -> None:
     while data:
         data = data[file.write(data) :]
     os.fsync(file.fileno())  # a network disk may report that it is full only now
+
+
+def is_folder(path: str) -> bool:
+    """Say whether the path names a folder. One that ends in a slash need not exist yet."""
+    return os.path.isdir(path) or path.endswith(os.sep)
+
+
+def is_standard_output(path: str) -> bool:
+    """Say whether what is saved to the path would mix with what is printed, as with /dev/stdout."""
+    try:
+        is_same = os.path.samestat(os.stat(path), os.fstat(_STDOUT))
+        return is_same and not os.path.samefile(path, os.devnull)
+    except OSError:
+        return False
+
+
+def save(path: str, text: str) -> None:
+    """Write the file whole, or leave the old one as it was."""
+    try:
+        with atomic_write(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise OperationFailed(f"cannot write {path}: {error.strerror}", "Choose another path.") from None

@@ -28,7 +28,7 @@ class Progress(Protocol):
 
 
 @dataclass
-class Stage:
+class Activity:
     """One step of long work, such as planning."""
 
     title: str
@@ -42,21 +42,21 @@ class Stage:
         return f"{self.title}... ({seconds})"
 
 
-_open: list[Stage] = []
-_wait_displays: list[Callable[[Stage], AbstractContextManager[None]]] = []
+_open: list[Activity] = []
+_wait_displays: list[Callable[[Activity], AbstractContextManager[None]]] = []
 
 
 @contextmanager
 def stage(title: str) -> Iterator[None]:
     """Make this the current stage until the block ends."""
-    _open.append(Stage(title))
+    _open.append(Activity(title))
     try:
         yield
     finally:
         _open.pop()
 
 
-def current_stage() -> Stage | None:
+def current_stage() -> Activity | None:
     """Return the innermost stage, if there is one."""
     return next(reversed(_open), None)
 
@@ -68,7 +68,7 @@ def report_detail(detail: str) -> None:
         stage.detail = detail
 
 
-def show_waits_with(display: Callable[[Stage], AbstractContextManager[None]]) -> None:
+def show_waits_with(display: Callable[[Activity], AbstractContextManager[None]]) -> None:
     """Set how `may_be_slow` is shown."""
     _wait_displays.append(display)
 
@@ -76,6 +76,6 @@ def show_waits_with(display: Callable[[Stage], AbstractContextManager[None]]) ->
 @contextmanager
 def may_be_slow(title: str) -> Iterator[None]:
     """Mark work that is usually quick, and so has no stage. It is named only if it takes some seconds."""
-    display = _wait_displays[-1](Stage(title)) if _wait_displays else nullcontext()
+    display = _wait_displays[-1](Activity(title)) if _wait_displays else nullcontext()
     with display:
         yield

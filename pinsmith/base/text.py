@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import codecs
 import os
 import re
+import warnings
 from collections.abc import Iterable
 from functools import cache
 
@@ -141,3 +143,10 @@ def size(number: int) -> str:
     if number >= 1e9:
         return f"{number / 1e9:.1f} GB"
     return f"{max(number / 1e6, 0.1):.1f} MB"
+
+
+def syntax_tree(code: str | bytes) -> ast.Module:
+    """The syntax tree of some code. Raises SyntaxError, and prints no warning."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # such as for "\d", which is not ours to report
+        return ast.parse(code)

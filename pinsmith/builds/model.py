@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from packaging.requirements import Requirement as ParsedRequirement
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.job import Program
@@ -105,7 +105,7 @@ class Install:
         if self.upgrades(name):
             return True
         for line in (*self.lines, *self.preferred):
-            if line.name == name and (line.parsed.url or ranges.has_cap(line.parsed.specifier)):
+            if line.name == name and (line.parsed.url or versions.has_cap(line.parsed.specifier)):
                 return True
         return False
 

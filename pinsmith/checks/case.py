@@ -9,7 +9,7 @@ from functools import cached_property
 from pinsmith.base import versions
 from pinsmith.base.text import normalise
 from pinsmith.checks.graph import Dependency, Graph
-from pinsmith.image.snapshot import Build, Package, Snapshot
+from pinsmith.image.snapshot import BuildFacts, Package, Snapshot
 from pinsmith.knowledge import stacks
 from pinsmith.knowledge.goal import Goal, Knowledge
 from pinsmith.knowledge.job import Job
@@ -196,6 +196,6 @@ class Case:
                 return True
         return False
 
-    def build_of(self, package: Package) -> Build | None:
+    def build_of(self, package: Package) -> BuildFacts | None:
         """Return what a compiled package was built for, or None if that is not known."""
         return self.knowledge.torch.build_of(package, self.snapshot.python)

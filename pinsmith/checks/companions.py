@@ -17,7 +17,7 @@ from pinsmith.checks.finding import (
     error_or_warning,
     installing,
 )
-from pinsmith.image.snapshot import Build, Package
+from pinsmith.image.snapshot import BuildFacts, Package
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import ANY_BUILD, TORCH, Companion, is_official
 
@@ -119,7 +119,7 @@ def build_misfit(case: Case, companion: Companion, package: Package, torch: Pack
 
 
 def _cpu_build_finding(
-    case: Case, companion: Companion, torch_build: Build, what: str, matching_build: str
+    case: Case, companion: Companion, torch_build: BuildFacts, what: str, matching_build: str
 ) -> Finding | None:
     """A CPU build still imports, so it is only a warning, and only where a GPU may be used."""
     if not companion.on_torch_index or not torch_build.cuda or case.snapshot.hardware.gpus == ():
@@ -133,7 +133,7 @@ def _cpu_build_finding(
     )
 
 
-def _is_only_a_guess(package: Package, torch: Package, torch_build: Build) -> bool:
+def _is_only_a_guess(package: Package, torch: Package, torch_build: BuildFacts) -> bool:
     """Return whether nothing states the build of a vendor's torch, or of the companion beside it."""
     if is_official(torch):
         return False
@@ -143,7 +143,7 @@ def _is_only_a_guess(package: Package, torch: Package, torch_build: Build) -> bo
     return package.build is None and (package.requires is None or not is_official(package))
 
 
-def _device(build: Build) -> str:
+def _device(build: BuildFacts) -> str:
     if build.cuda:
         return f"CUDA {build.cuda}"
     if build.cpu_only:
@@ -151,7 +151,9 @@ def _device(build: Build) -> str:
     return build.label or "ROCm"
 
 
-def _builds_conflict(companion: Companion, package: Package, build: Build, torch_build: Build) -> bool:
+def _builds_conflict(
+    companion: Companion, package: Package, build: BuildFacts, torch_build: BuildFacts
+) -> bool:
     if not build.cuda:
         is_for_other_gpu = bool(build.hip) or build.label == "xpu"
         return is_for_other_gpu and bool(torch_build.cuda)
@@ -162,7 +164,7 @@ def _builds_conflict(companion: Companion, package: Package, build: Build, torch
     return cuda[:1] != torch_cuda[:1]
 
 
-def _fitting_wheels(companion: Companion, torch_build: Build) -> list[Fix]:
+def _fitting_wheels(companion: Companion, torch_build: BuildFacts) -> list[Fix]:
     """Offer the same release from PyTorch's index, then the default index's releases for torch's CUDA."""
     fixes = []
     if companion.also_on_torch_index:

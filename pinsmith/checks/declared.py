@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.advice import Command, Prose
 from pinsmith.base.credentials import shortened
 from pinsmith.base.text import listed
@@ -106,7 +106,7 @@ def _conflicting_pair(case: Case, unmet: list[Dependency]) -> tuple[Dependency, 
         for other in others:
             if other.requirer == dependency.requirer:
                 continue
-            if not ranges.overlap(dependency.versions, other.versions):
+            if not versions.overlap(dependency.versions, other.versions):
                 return dependency, other
     return None
 

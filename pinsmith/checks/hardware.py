@@ -11,7 +11,7 @@ from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, FindingKind, Skipped, installing
 from pinsmith.image import builds
-from pinsmith.image.snapshot import Build, Gpu, Package, Snapshot
+from pinsmith.image.snapshot import BuildFacts, Gpu, Package, Snapshot
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.torch import TORCH, TorchRelease, TorchTable, is_official
 
@@ -116,7 +116,7 @@ def _check_platform(case: Case, torch: Package) -> Iterator[Finding]:
 
 
 def misfits(
-    snapshot: Snapshot, table: TorchTable, torch: Package, build: Build
+    snapshot: Snapshot, table: TorchTable, torch: Package, build: BuildFacts
 ) -> Iterator[Finding | Skipped]:
     """Yield the reasons why this build of torch would not run here, and what could not be checked."""
     gpus = snapshot.hardware.gpus
@@ -189,7 +189,7 @@ def _visible_devices_without(snapshot: Snapshot, unwanted: list[Gpu]) -> str:
 
 
 def _check_driver(
-    snapshot: Snapshot, table: TorchTable, title: str, build: Build
+    snapshot: Snapshot, table: TorchTable, title: str, build: BuildFacts
 ) -> Iterator[Finding | Skipped]:
     driver, floor = snapshot.hardware.driver, table.driver_floor(build)
     if floor is None:
@@ -213,7 +213,7 @@ def _is_at_least(driver: str, floor: str) -> bool:
     return given >= versions.numbers(floor)[: len(given)]
 
 
-def runs(snapshot: Snapshot, table: TorchTable, torch: Package, build: Build) -> bool:
+def runs(snapshot: Snapshot, table: TorchTable, torch: Package, build: BuildFacts) -> bool:
     """Return whether this build of torch would run here, as far as is known."""
     results = misfits(snapshot, table, torch, build)
     return not any(isinstance(result, Finding) and result.severity == ERROR for result in results)
@@ -230,7 +230,7 @@ def fitting_builds(snapshot: Snapshot, table: TorchTable, near: str) -> Iterator
             continue
         other_labels = sorted(set(release.builds) - {release.default}, key=versions.numbers, reverse=True)
         for label in (release.default, *other_labels):
-            build = builds.from_label(label) or Build()
+            build = builds.from_label(label) or BuildFacts()
             if runs(snapshot, table, Package(TORCH, version), build):
                 yield f"{version}+{label}"
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.edit import Edit
 from pinsmith.checks import gate
@@ -70,7 +70,7 @@ def chooses_torch(case: Case, asked: Sequence[Requirement]) -> bool:
 def judge(case: Case, line: Requirement, limit: Limit, is_upgraded: bool) -> Finding | None:
     """Return an error if a line cannot work under its limit, or a warning if it asks for more in vain."""
     wanted = line.parsed.specifier
-    if not ranges.overlap(wanted, versions.specifier(limit.versions)):
+    if not versions.overlap(wanted, versions.specifier(limit.versions)):
         severity = ERROR
     elif is_upgraded and limit.id == UNDOES_REPAIR and _allows_old_version(case, line):
         severity = WARNING

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
-from pinsmith.image.snapshot import Build
+from pinsmith.image.snapshot import BuildFacts
 from pinsmith.knowledge.rules import Fix, Rule
 
 _PATH = "LD_LIBRARY_PATH"
@@ -43,7 +43,7 @@ def _in_a_wheel(case: Case, rule: Rule) -> Runtime | None:
     major = wheel.version.partition(".")[0] if wheel else ""
     if wheel is None or not _is_the_missing_one(major, rule):
         return None
-    driver, floor = snapshot.hardware.driver, table.driver_floor(Build(cuda=major))
+    driver, floor = snapshot.hardware.driver, table.driver_floor(BuildFacts(cuda=major))
     if driver and floor and versions.numbers(driver) < versions.numbers(floor):
         return None
 

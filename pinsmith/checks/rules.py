@@ -12,7 +12,7 @@ from pinsmith.checks import other_runtime
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Skipped, either
 from pinsmith.image import builds
-from pinsmith.image.snapshot import Build, Package
+from pinsmith.image.snapshot import BuildFacts, Package
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH
 
@@ -124,7 +124,7 @@ def _has_cuda(case: Case, rule: Rule) -> bool | None:
     return not _may_match_torch(case.snapshot.packages[name], build)
 
 
-def _may_match_torch(package: Package, torch_build: Build) -> bool:
+def _may_match_torch(package: Package, torch_build: BuildFacts) -> bool:
     """Return whether the package is not the default index's wheel, and may be built for torch's CUDA."""
     build = builds.from_name(package)
     if build and build.cuda:

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read_text
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli import run as run_command
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.commands.install.startup import Verdict
 from pinsmith.commands.run import installs
 from pinsmith.image.target import environment
 from pinsmith.output import console
-from pinsmith.output.suggestions import render
+from pinsmith.output.settings import render
 from pinsmith.session.context import load_context
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _explain(args: Namespace, failure: Failure, script: str) -> dict[str, Any]:
     from pinsmith.repair.dates import with_index
     from pinsmith.source.module_index import FileModuleIndex, module_index_of
 
-    context = load_context(arguments.options(args))
+    context = load_context(flags.options_of(args))
     report = context.check()
     modules = module_index_of(context.case) if args.source else FileModuleIndex(context.case, script)
     explanation = causes.explain_failure(
@@ -86,8 +86,8 @@ def _explain(args: Namespace, failure: Failure, script: str) -> dict[str, Any]:
 def _repair(args: Namespace, failure: Failure, script: str) -> dict[str, Any]:
     from pinsmith.commands.fix.cell import repair_cell
 
-    install_options = replace(arguments.install_options(args, ask=False), bytecode=False)
-    done = repair_cell(arguments.options(args), install_options, failure, script, console)
+    install_options = replace(flags.install_options_of(args, ask=False), bytecode=False)
+    done = repair_cell(flags.options_of(args), install_options, failure, script, console)
     return {
         **_described(done.verdict),
         "is_repaired": done.is_repaired,

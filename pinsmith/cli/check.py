@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.lock import entry
 from pinsmith.output import console
@@ -40,7 +40,7 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Check the image, and print the report. Return 1 if the image fails."""
-    options = replace(arguments.options(args), offline=True, project=tuple(args.paths))
+    options = replace(flags.options_of(args), offline=True, project=tuple(args.paths))
     options = replace(options, expects_install=not (args.deep or args.smoke))
     context = entry.load(options, args.lock)
     gate_report = entry.gate(context)

@@ -17,7 +17,7 @@ from pinsmith.cli.syntax import Syntax
 
 
 @dataclass(frozen=True)
-class Entry:
+class CommandEntry:
     """What is known of a command before its module is imported."""
 
     summary: str
@@ -27,28 +27,30 @@ class Entry:
 
 
 COMMANDS = {
-    "probe": Entry("show the image and its conflicts"),
-    "check": Entry("say what will break; exit 1 if anything will"),
-    "preflight": Entry("say whether a project will build and start, before you push it"),
-    "plan": Entry("show the repair, or export it"),
-    "install": Entry("repair the image, all or nothing", makes_changes=True),
-    "run": Entry("check or repair, set the variables, then start a command", takes_program=True),
-    "env": Entry("print the variables, as lines for eval"),
-    "undo": Entry("put back what the last install or fix changed", makes_changes=True),
-    "explain": Entry("go from a traceback to its cause and its fix"),
-    "fix": Entry(
+    "probe": CommandEntry("show the image and its conflicts"),
+    "check": CommandEntry("say what will break; exit 1 if anything will"),
+    "preflight": CommandEntry("say whether a project will build and start, before you push it"),
+    "plan": CommandEntry("show the repair, or export it"),
+    "install": CommandEntry("repair the image, all or nothing", makes_changes=True),
+    "run": CommandEntry("check or repair, set the variables, then start a command", takes_program=True),
+    "env": CommandEntry("print the variables, as lines for eval"),
+    "undo": CommandEntry("put back what the last install or fix changed", makes_changes=True),
+    "explain": CommandEntry("go from a traceback to its cause and its fix"),
+    "fix": CommandEntry(
         "search for the smallest change that makes a command pass", takes_program=True, makes_changes=True
     ),
-    "lock": Entry("write a pylock.toml for `install --lock`", makes_changes=True),
-    "diff": Entry("compare images"),
-    "profiles": Entry("list, show, validate, write, audit and certify profiles", may_take_program=True),
+    "lock": CommandEntry("write a pylock.toml for `install --lock`", makes_changes=True),
+    "diff": CommandEntry("compare images"),
+    "profiles": CommandEntry(
+        "list, show, validate, write, audit and certify profiles", may_take_program=True
+    ),
 }
 REQUIRE = "_require"  # the child process of `pinsmith.require()`, which the help does not list
 
 
-def entry_of(name: str) -> Entry:
+def entry_of(name: str) -> CommandEntry:
     """Return a command's entry, or an empty one for any other word."""
-    return COMMANDS.get(name, Entry(""))
+    return COMMANDS.get(name, CommandEntry(""))
 
 
 def syntax_of(name: str) -> Syntax:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
@@ -30,7 +30,7 @@ def run(args: Namespace) -> int:
     """Print how the images differ. Return 1 if they do."""
     from pinsmith.commands.diff import compare, view
 
-    groups = compare.compare_images(arguments.options(args), args.images)
+    groups = compare.compare_images(flags.options_of(args), args.images)
     if args.json:
         console.emit(view.diff_json(groups))
     else:

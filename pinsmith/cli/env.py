@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from pinsmith.base.credentials import is_secret
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli.syntax import Syntax
 from pinsmith.output import console
 from pinsmith.output.quoting import shell_setting
@@ -21,7 +21,7 @@ def run(args: Namespace) -> int:
     """Print a shell line for each variable, except for secrets."""
     from pinsmith.commands.install import startup  # here, since the gate loads this module to suggest it
 
-    env = startup.judge(arguments.options(args)).env
+    env = startup.judge(flags.options_of(args)).env
     if args.json:
         console.emit({"env": env})
         return 0

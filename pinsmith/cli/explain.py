@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
@@ -41,7 +41,7 @@ def run(args: Namespace) -> int:
     from pinsmith.source.module_index import module_index_of
 
     log = _read_log(args.log)
-    context = load_context(arguments.options(args))
+    context = load_context(flags.options_of(args))
     for note in context.notes:
         console.tell(note)
     title = context.snapshot.title

@@ -15,7 +15,7 @@ from pinsmith.cli.commands import COMMANDS
 from pinsmith.cli.syntax import Flag
 from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.output import console, streams
-from pinsmith.output.suggestions import ExactCommand
+from pinsmith.output.settings import ExactCommand
 
 RUN_STOPPED = 125  # as in the `env` program, so that it is not taken for the exit code of the user's command
 _SIMILAR = 0.8  # how close a mistyped flag must be to a real one, from 0 to 1

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
-from pinsmith.cli import arguments, flags
-from pinsmith.cli.save_flag import SAVE
+from pinsmith.cli import flags
+from pinsmith.cli.flags import SAVE
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
@@ -75,8 +75,8 @@ def run(args: Namespace) -> int:
     budget = Budget(args.timeout, args.max_trials, args.max_time)
     if args.restart == "safe" and not args.yes and console.can_ask():
         args.restart = "ask"
-    options = arguments.options(args)
-    install_options = arguments.install_options(args)
+    options = flags.options_of(args)
+    install_options = flags.install_options_of(args)
     fixed = fixing.run(options, install_options, args.fail_on or (), args.good, budget, console, show_plan)
     if args.json:
         console.emit(view.as_json(fixed))

@@ -1,4 +1,4 @@
-"""The flags that commands share. A flag that only one command has is in that command's module.
+"""The flags that commands share, and the options that they become. One command's own are in its module.
 
 To add a shared flag, put it in one of these groups. If `Options` or `InstallOptions` has a field of the
 same name, its value arrives there.
@@ -6,9 +6,15 @@ same name, its value arrives there.
 
 from __future__ import annotations
 
+from argparse import ArgumentTypeError, Namespace
+from dataclasses import fields
 from functools import partial
+from typing import Any
 
+from pinsmith.base.credentials import shortened
+from pinsmith.base.errors import BadInput
 from pinsmith.cli.syntax import Flag
+from pinsmith.session.options import InstallOptions, Options
 
 JSON = Flag("--json", "print one JSON object")
 QUIET = Flag("--quiet", "print no progress and no notes", short="-q")
@@ -97,3 +103,37 @@ APPLYING = (
     _applying("--no-compile", "do not compile bytecode", dest="bytecode", turns_off=True),
     _applying("--break-system-packages", "change an EXTERNALLY-MANAGED Python", carried=True),
 )
+_MOST_DIGITS = 9  # a longer time overflows the system's timers
+SAVE = Flag("--save", "write the repair into requirements.txt, or a uv project", section="applying")
+
+
+def positive(text: str) -> int:
+    """Read a whole number above 0."""
+    if not text.isdecimal() or len(text) > _MOST_DIGITS or int(text) == 0:
+        raise ArgumentTypeError(f"{shortened(text, 40)!r} is not a whole number above 0")
+    return int(text)
+
+
+def options_of(args: Namespace) -> Options:
+    """Return which image and which job the user named."""
+    return Options(**_values_for(Options, args))
+
+
+def install_options_of(args: Namespace, ask: bool = True) -> InstallOptions:
+    """Return how to apply a plan. With `ask=False` it never asks, even at a terminal."""
+    values = _values_for(InstallOptions, args)
+    if values.get("wheelhouse") and not values.get("lock"):
+        raise BadInput("--wheelhouse goes with --lock", "Add --lock pylock.toml.")
+    return InstallOptions(ask=ask and not args.yes, **values)
+
+
+def _values_for(options_class: type[Options | InstallOptions], args: Namespace) -> dict[str, Any]:
+    """Pick the parsed values that have a field of the same name in the class."""
+    values = {}
+    for field in fields(options_class):
+        value = getattr(args, field.name, None)
+        if isinstance(value, list):
+            value = tuple(value)
+        if value is not None:
+            values[field.name] = value
+    return values

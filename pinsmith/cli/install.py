@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from pinsmith.cli import arguments, flags
-from pinsmith.cli.save_flag import SAVE
+from pinsmith.cli import flags
+from pinsmith.cli.flags import SAVE
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
@@ -47,7 +47,7 @@ def run(args: Namespace) -> int:
         if args.dry_run or not args.quiet:  # in a dry run the plan is the result, so --quiet keeps it
             plan_view.show(plan)
 
-    outcome = installing.install(arguments.options(args), arguments.install_options(args), console, show_plan)
+    outcome = installing.install(flags.options_of(args), flags.install_options_of(args), console, show_plan)
 
     from pinsmith.commands.install import view  # not before a half-changed image is restored
 

@@ -7,11 +7,12 @@ import re
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from pinsmith.base import atomic_write
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import counted
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli.syntax import Flag, Syntax
-from pinsmith.output import console, files
+from pinsmith.output import console
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
@@ -42,15 +43,15 @@ def run(args: Namespace) -> int:
     from pinsmith.output.plan import plan_json
 
     path = args.output
-    if files.is_folder(path):
+    if atomic_write.is_folder(path):
         path = os.path.join(path, _DEFAULT_NAME)
-    to_stdout = files.is_standard_output(path)
+    to_stdout = atomic_write.is_standard_output(path)
     if to_stdout and args.json:
         message = "the lock and the JSON cannot both go to standard output"
         raise BadInput(message, "Leave out --json, or give --output a file.")
 
-    lock, plan = maker.lock_image(arguments.options(args), path, args.wheelhouse, console)
-    files.save(path, pylock.render(lock))
+    lock, plan = maker.lock_image(flags.options_of(args), path, args.wheelhouse, console)
+    atomic_write.save(path, pylock.render(lock))
 
     if to_stdout:
         console.tell(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 from pinsmith.session.context import load_context
@@ -39,13 +39,13 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Plan the repair, and print it in the format that was asked for."""
-    context = load_context(arguments.options(args))
+    context = load_context(flags.options_of(args))
 
     from pinsmith.output import plan as plan_view
-    from pinsmith.session import planning
+    from pinsmith.session import plans
 
-    with planning.index_session(context, console, may_build=False) as index_session:
-        plan = planning.make(context, index_session, console)
+    with plans.index_session(context, console, may_build=False) as index_session:
+        plan = plans.make(context, index_session, console)
     if args.json or args.format == "json":
         console.emit(plan_view.plan_json(plan))
     elif args.format == "table":

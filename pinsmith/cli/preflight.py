@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from dataclasses import replace
 
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 
@@ -42,7 +42,7 @@ def run(args: Namespace) -> int:
 
     own = verdict.PreflightOptions(args.deep, args.trust, args.save, args.target or "", args.build_arg or ())
     printer = view.Printer(is_silent=args.json)
-    preflight = verdict.Preflight(args.paths or ["."], arguments.options(args), own, console, printer)
+    preflight = verdict.Preflight(args.paths or ["."], flags.options_of(args), own, console, printer)
     try:
         preflight.run()
     except KeyboardInterrupt:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.output import console
 from pinsmith.session.context import load_context
@@ -30,18 +30,19 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Print or save the image with its findings. Findings never change the exit code."""
-    context = load_context(arguments.options(args))
+    context = load_context(flags.options_of(args))
     report = context.check()
 
-    from pinsmith.output import files, image
+    from pinsmith.base import atomic_write
+    from pinsmith.output import image
 
     for note in context.notes:
         console.tell(note)
     if args.output:
         path = args.output
-        if files.is_folder(path):
+        if atomic_write.is_folder(path):
             path = os.path.join(path, _snapshot_name())
-        files.save(path, console.dumps(image.snapshot_json(context.snapshot, report)))
+        atomic_write.save(path, console.dumps(image.snapshot_json(context.snapshot, report)))
         console.tell(f"Saved {path}.")
     if args.json:
         console.emit(image.snapshot_json(context.snapshot, report))

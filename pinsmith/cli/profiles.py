@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
+from pinsmith.base import atomic_write
 from pinsmith.base.errors import BadInput
-from pinsmith.cli import arguments, flags
+from pinsmith.cli import flags
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.commands.profiles import new_profile, view
 from pinsmith.knowledge import profiles
-from pinsmith.output import console, files
+from pinsmith.output import console
 from pinsmith.session.context import load_context
 
 
@@ -59,9 +60,9 @@ def _validate(args: Namespace) -> int:
 def _new(args: Namespace) -> int:
     if args.output and os.path.lexists(args.output):
         raise BadInput(f"{args.output} exists", "Remove it, or choose another name.")
-    profile = new_profile.from_image(load_context(arguments.options(args)), args.names)
+    profile = new_profile.from_image(load_context(flags.options_of(args)), args.names)
     if args.output:
-        files.save(args.output, view.as_toml(profile))
+        atomic_write.save(args.output, view.as_toml(profile))
         view.show_saved(args.output)
     if args.json:
         console.emit({"profile": view.profile_json(profile)})
@@ -74,7 +75,7 @@ def _audit(args: Namespace) -> int:
     from pinsmith.commands.profiles.audit import audit
 
     names = args.names or profiles.shipped_names()
-    options = arguments.options(args)
+    options = flags.options_of(args)
     audits = [audit(name, options, console) for name in names]
     if args.json:
         console.emit(view.audits_json(audits))
@@ -93,7 +94,7 @@ def _certify(args: Namespace) -> int:
         raise BadInput("`profiles certify` needs a profile", hint)
     for name in names:
         profiles.load(name)  # a mistake in the last name must not wait for the first one's job
-    options = arguments.options(args)
+    options = flags.options_of(args)
     start = scratch_image.read_start(options.source)
     certificates = []
     for name in names:

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING
 
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
-from pinsmith.cli import arguments, flags, launch
+from pinsmith.cli import flags, launch
 from pinsmith.cli.failures import RUN_STOPPED
-from pinsmith.cli.numbers import positive
-from pinsmith.cli.save_flag import SAVE
+from pinsmith.cli.flags import SAVE, positive
 from pinsmith.cli.syntax import Flag, Syntax
 from pinsmith.commands.install import startup
 from pinsmith.commands.install.startup import Verdict
@@ -96,7 +95,7 @@ def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: 
     from pinsmith.commands.run.policy import Policy
 
     policy = Policy(
-        install_options=arguments.install_options(args, ask=False),
+        install_options=flags.install_options_of(args, ask=False),
         follows_install=bool(verdict.changes),
         saves=args.save,
         restarts_always=args.restart == "always",
@@ -104,7 +103,7 @@ def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: 
         most_restarts=args.max_restarts,
         search_seconds=args.max_time,
     )
-    context = replace(verdict.context, options=arguments.options(args))
+    context = replace(verdict.context, options=flags.options_of(args))
     return job.run(command, env, context, policy, partial(launch.cannot_start, command[0]))
 
 
@@ -113,8 +112,8 @@ def pass_gate(args: Namespace) -> Verdict:
 
     It prints only to standard error, since standard output belongs to the user's command.
     """
-    options = arguments.options(args)
-    install_options = arguments.install_options(args, ask=False)
+    options = flags.options_of(args)
+    install_options = flags.install_options_of(args, ask=False)
     if args.install:
         verdict = startup.judge_or_repair(options, install_options, console, _show_plan)
     else:

@@ -8,7 +8,7 @@ from pinsmith.base.text import counted
 from pinsmith.cli import flags
 from pinsmith.cli.syntax import Syntax
 from pinsmith.output import console
-from pinsmith.session.holding import hold_image, refuse_if_busy, warn_of_other_users
+from pinsmith.session.mutex import hold_image, refuse_if_busy, warn_of_other_users
 from pinsmith.transaction import recovery
 
 SYNTAX = Syntax(

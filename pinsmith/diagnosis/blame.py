@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from packaging.specifiers import SpecifierSet
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.diagnosis.failure import Frame, Raised
 from pinsmith.diagnosis.messages import Request, RequestKind
 from pinsmith.knowledge.symptoms import SystemLibrary
@@ -43,7 +43,7 @@ def into_range(installed: str, wanted: SpecifierSet, reason: str, is_sure: bool)
     if not wanted or versions.within(installed, wanted) or versions.version(installed) is None:
         return None
     direction = Direction.OLDER
-    if ranges.overlap(wanted, SpecifierSet(f">{installed}")):
+    if versions.overlap(wanted, SpecifierSet(f">{installed}")):
         direction = Direction.NEWER
     return Way(direction, reason, versions.spelled(wanted), is_sure)
 

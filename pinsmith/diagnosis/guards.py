@@ -14,7 +14,7 @@ from itertools import islice
 
 from packaging.specifiers import SpecifierSet
 
-from pinsmith.base import syntax
+from pinsmith.base import text
 from pinsmith.diagnosis import clues
 from pinsmith.diagnosis.blame import Blame, BlameKind, Way, into_range
 from pinsmith.diagnosis.messages import Request, RequestKind
@@ -43,7 +43,7 @@ def find_import(blame: Blame, name: str, module_index: ModuleIndex) -> GuardedIm
     imports: list[GuardedImport] = []
     for owner, source in islice(_sources(blame, name, module_index), _MOST_FILES_PARSED):
         try:
-            imports += _guarded(syntax.parse(source), name, GuardedImport(owner, "", "", "", False))
+            imports += _guarded(text.syntax_tree(source), name, GuardedImport(owner, "", "", "", False))
         except (SyntaxError, ValueError, RecursionError):
             continue  # it may be written for a newer Python than pinsmith's
     imports.sort(key=lambda guarded: not _VERSION_IN_TEST.search(guarded.test))

@@ -12,7 +12,7 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import shortened, strip_credentials
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise
-from pinsmith.image.snapshot import Build, Package
+from pinsmith.image.snapshot import BuildFacts, Package
 
 _NAME = r"([A-Za-z0-9_][A-Za-z0-9_.-]*)(?:\[[^\]]*\])?"
 _PINNED = re.compile(rf"{_NAME}\s*===?\s*([^\s;,=]{{1,200}})\s*(?:;.*|\\|--hash.*)?")
@@ -171,13 +171,13 @@ def _from_columns(match: re.Match[str]) -> Package | None:
     return Package(_CONDA_NAMES.get(name, name), version, editable=is_editable, build=_conda_build(rest))
 
 
-def _conda_build(build_string: str) -> Build | None:
+def _conda_build(build_string: str) -> BuildFacts | None:
     cuda = re.search(r"cu(?:da)?(\d\d)\.?(\d)", build_string)
     if cuda:
         major, minor = cuda.groups()
-        return Build(f"cu{major}{minor}", f"{major}.{minor}")
+        return BuildFacts(f"cu{major}{minor}", f"{major}.{minor}")
     if re.search(r"(?:^|_)cpu(?:_|\b)", build_string):
-        return Build("cpu")
+        return BuildFacts("cpu")
     return None
 
 

@@ -11,7 +11,7 @@ from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise, read_text
 from pinsmith.image import package_list
-from pinsmith.image.snapshot import Build, Gpu, Hardware, Interpreter, Package, Snapshot, from_json
+from pinsmith.image.snapshot import BuildFacts, Gpu, Hardware, Interpreter, Package, Snapshot, from_json
 
 # A lock that pinsmith cannot read -> the command that makes a list from it.
 _OTHER_TOOLS_LOCKS = {
@@ -153,7 +153,7 @@ class BugReport:
     markers: dict[str, str] = field(default_factory=dict)  # those that differ from Linux on x86-64
     gpus: list[str] = field(default_factory=list)
     driver: str | None = None
-    torch_build: Build | None = None
+    torch_build: BuildFacts | None = None
 
     @property
     def hardware(self) -> Hardware:
@@ -241,7 +241,7 @@ def _read_machine(report: BugReport, line: str) -> None:
         ]
     cuda = _TORCH_CUDA.search(line)
     if cuda:
-        report.torch_build = Build(f"cu{cuda[1]}{cuda[2]}", f"{cuda[1]}.{cuda[2]}")
+        report.torch_build = BuildFacts(f"cu{cuda[1]}{cuda[2]}", f"{cuda[1]}.{cuda[2]}")
     platform = _PLATFORM.search(line)
     if platform:
         report.markers = _MARKERS.get(platform[1].lower(), {"platform_machine": "aarch64"})

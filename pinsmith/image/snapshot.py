@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Build:
+class BuildFacts:
     """What a compiled package was built against."""
 
     label: str | None = None  # "cu128", "cpu", "rocm6.4", or a vendor's
@@ -62,7 +62,7 @@ class Package:
     installer: str | None = None
     url: str | None = None  # of a direct install; `git+https://host/repo@commit` for a checkout
     editable: bool = False
-    build: Build | None = None
+    build: BuildFacts | None = None
     problem: str | None = None  # why its metadata cannot be trusted
     damage: str | None = None  # how its files differ from its RECORD, if they were compared
     lost_file: str | None = None  # its main file, if that is gone or is another package's

@@ -63,7 +63,7 @@ class Release:
         return Pin(self.name, str(self.version), wheels=self.wheels[:1])
 
 
-class _Link(NamedTuple):
+class _Listed(NamedTuple):
     """One file on a page."""
 
     url: str
@@ -109,7 +109,7 @@ class Catalog:
             list(pool.map(self.releases, names))
 
     def _read(self, name: str) -> list[Release]:
-        files: list[tuple[Version, _Link]] = []
+        files: list[tuple[Version, _Listed]] = []
         for index in self._indexes.pages_of_links():
             files += _of_package(name, self._links(index, name))
         for index in self._indexes.as_uv_asks():
@@ -119,13 +119,13 @@ class Catalog:
             if found and not self._indexes.asks_every_index:
                 break
 
-        by_version: dict[Version, list[_Link]] = {}
+        by_version: dict[Version, list[_Listed]] = {}
         for version, link in files:
             if not link.is_yanked and not version.is_prerelease and self._is_early_enough(link):
                 by_version.setdefault(version, []).append(link)
         return [_release(name, version, by_version[version]) for version in sorted(by_version)]
 
-    def _is_early_enough(self, link: _Link) -> bool:
+    def _is_early_enough(self, link: _Listed) -> bool:
         return self._as_of is None or "" < link.uploaded[:10] <= self._as_of.isoformat()
 
     def _suitable(self, releases: list[Release]) -> list[Release]:
@@ -153,7 +153,7 @@ class Catalog:
             requirement = f"{name}<{version}"
         return releases
 
-    def _links(self, index: Index, name: str) -> list[_Link]:
+    def _links(self, index: Index, name: str) -> list[_Listed]:
         url = index.page(name)
         path = local_path(url)
         if path:
@@ -169,7 +169,7 @@ class Catalog:
         return _html_links(response.content.decode(errors="replace"), response.url)
 
 
-def _of_package(name: str, links: Iterable[_Link]) -> Iterator[tuple[Version, _Link]]:
+def _of_package(name: str, links: Iterable[_Listed]) -> Iterator[tuple[Version, _Listed]]:
     """Pick the files of one package, each with its version."""
     for link in links:
         file = file_name(link.url)
@@ -181,7 +181,7 @@ def _of_package(name: str, links: Iterable[_Link]) -> Iterator[tuple[Version, _L
             yield version, link
 
 
-def _release(name: str, version: Version, links: list[_Link]) -> Release:
+def _release(name: str, version: Version, links: list[_Listed]) -> Release:
     wheels = [link for link in links if file_name(link.url).endswith(".whl")]
     times = [link.uploaded[:19] for link in links if link.uploaded]  # always in UTC
     uploaded = datetime.fromisoformat(min(times)).replace(tzinfo=timezone.utc) if times else None
@@ -189,8 +189,8 @@ def _release(name: str, version: Version, links: list[_Link]) -> Release:
     return Release(name, version, uploaded, (wheels or links)[0].requires_python, files)
 
 
-def _json_link(row: dict[str, Any], page: str) -> _Link:
-    return _Link(
+def _json_link(row: dict[str, Any], page: str) -> _Listed:
+    return _Listed(
         _absolute(page, row["url"]),
         row.get("hashes", {}).get("sha256"),
         row.get("upload-time") or "",
@@ -204,23 +204,23 @@ def _absolute(page: str, url: str) -> str:
     return url if url.startswith("https://") else urljoin(page, url)  # a page may have 10,000 links
 
 
-def _local_links(path: str) -> list[_Link]:
+def _local_links(path: str) -> list[_Listed]:
     """Read a page of links on disk, a folder with such a page, or a folder of files."""
     page = Path(path, "index.html") if os.path.isdir(path) else Path(path)
     html = read(str(page))
     if html is not None:
         return _html_links(html, page.as_uri())
-    return [_Link(file.as_uri()) for file in Path(path).glob("*")]
+    return [_Listed(file.as_uri()) for file in Path(path).glob("*")]
 
 
-def _html_links(html: str, page: str) -> list[_Link]:
+def _html_links(html: str, page: str) -> list[_Listed]:
     anchors = _Anchors()
     anchors.feed(html)
     links = []
     for anchor in anchors.found:
         url, _, fragment = _absolute(page, anchor.get("href") or "").partition("#")
         links.append(
-            _Link(
+            _Listed(
                 url,
                 fragment.removeprefix("sha256=") if fragment.startswith("sha256=") else None,
                 anchor.get("data-upload-time") or "",

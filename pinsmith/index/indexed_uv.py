@@ -9,7 +9,7 @@ from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import listed
 from pinsmith.index.indexes import Indexes
 from pinsmith.index.model import Index
-from pinsmith.index.uv import IndexFailed, Report, Unsatisfiable, Uv
+from pinsmith.index.uv import IndexFailed, Unsatisfiable, Uv, UvWarnings
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class IndexedUv(Uv):
     more_settings: str = ""  # lines for uv's settings file
     keeps_answers: bool = False  # set by `remembering`
 
-    def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> Report:
+    def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> UvWarnings:
         """Run `uv pip`. With an `index`, that one is asked first, and alone for any package that it has."""
         if command == "install":
             return self._install(arguments, index)
@@ -41,7 +41,7 @@ class IndexedUv(Uv):
             return self
         return replace(self, env={**self.env, "UV_CACHE_DIR": self.indexes.fresh_cache}, keeps_answers=True)
 
-    def _install(self, arguments: Sequence[str], index: str | None) -> Report:
+    def _install(self, arguments: Sequence[str], index: str | None) -> UvWarnings:
         try:
             return self._on_indexes("install", arguments, index)
         except (Unsatisfiable, IndexFailed) as error:
@@ -55,7 +55,7 @@ class IndexedUv(Uv):
         except Unsatisfiable as error:
             raise _not_served(error) from None
 
-    def _on_indexes(self, command: str, arguments: Sequence[str], index: str | None) -> Report:
+    def _on_indexes(self, command: str, arguments: Sequence[str], index: str | None) -> UvWarnings:
         first = Index(index, "the torch index") if index else None
         if first or self.only:
             arguments = [*arguments, "--index-strategy=first-index"]

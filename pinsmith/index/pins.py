@@ -72,7 +72,7 @@ class Pin:
 
 
 @dataclass(frozen=True)
-class SourceReader:
+class RowReader:
     """Reads rows that uv wrote, and trusts their values.
 
     For a file that a user gives, override `file`, `address` and `word` to check each value.

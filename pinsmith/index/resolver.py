@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from pinsmith.base.text import normalise
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index import stubs
 from pinsmith.index.indexed_uv import IndexedUv
-from pinsmith.index.pins import Pin, SourceReader
+from pinsmith.index.pins import Pin, RowReader
 from pinsmith.index.platforms import target_flags
 from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv
 from pinsmith.knowledge import toml
@@ -139,6 +140,24 @@ class Resolver:
         resolution = _read_answer(self._run({"requirements": list(requirements)}, flags))
         self._check_indexes([pin.name for pin in resolution.values() if not pin.url])
         return resolution
+
+    def available(self, requirements: Sequence[str]) -> Resolution:
+        """As `alone`, for those of the requirements that the indexes have.
+
+        uv stops at the first that it cannot find. So the ones that its message names are tried apart.
+        """
+        if not requirements:
+            return {}
+        try:
+            return self.alone(requirements)
+        except (Unsatisfiable, BuildFailed) as error:
+            if len(requirements) == 1:
+                return {}
+            words = set(map(normalise, re.findall(r"[\w.-]+", error.message)))
+        named = [text for text in requirements if versions.name_in(text) in words]
+        if len(named) in (0, len(requirements)):
+            named = list(requirements[: len(requirements) // 2])
+        return self.available(named) | self.available([text for text in requirements if text not in named])
 
     @cached_property
     def without_stubs(self) -> set[str]:
@@ -339,7 +358,7 @@ def _read_answer(path: Path) -> Resolution:
     """Read the pylock.toml that uv wrote."""
     source = "uv's answer"
     table = toml.Table(toml.parse(path.read_text(encoding="utf-8"), source), source)
-    reader = SourceReader(str(path.parent))
+    reader = RowReader(str(path.parent))
     resolution = {}
     for row in table.rows("packages"):
         pin = Pin(normalise(row.required("name")), row.text("version"))

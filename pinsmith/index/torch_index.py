@@ -18,7 +18,7 @@ _IMPATIENT = {"UV_HTTP_CONNECT_TIMEOUT": "5", "UV_HTTP_TIMEOUT": "10"}
 
 
 @dataclass(frozen=True)
-class Lookup:
+class IndexAnswer:
     """What the pinned index said."""
 
     pin: Pin | None = None
@@ -38,29 +38,29 @@ def labelled(name: str, specifier: str, label: str) -> str:
     return name + specifier
 
 
-def look_up(index_session: IndexSession, name: str, specifier: str, label: str) -> Lookup:
+def look_up(index_session: IndexSession, name: str, specifier: str, label: str) -> IndexAnswer:
     """Find the package on the index for this build."""
     if not index_session.torch_index or not label:
-        return Lookup()
+        return IndexAnswer()
     index = Index(index_session.torch_index.replace("{build}", label), "the torch index", is_for_torch=True)
     shown = strip_credentials(index.url)
     missing = f"{shown} has no {name}{specifier}"
     unreachable = index_session.uv.indexes.unreachable
     if index in unreachable:
-        return Lookup(trouble=f"{shown} cannot be reached", has_failed=True)
+        return IndexAnswer(trouble=f"{shown} cannot be reached", has_failed=True)
     try:
         pin = _find(index_session, index, name, labelled(name, specifier, label))
     except Unsatisfiable as error:
-        return _index_fault(index_session, index, name, error) or Lookup(trouble=missing)
+        return _index_fault(index_session, index, name, error) or IndexAnswer(trouble=missing)
     except IndexFailed as failure:
         if failure.is_unreachable:
             unreachable.add(index)
-            return Lookup(trouble=f"{shown} cannot be reached", has_failed=True)
-        return Lookup(trouble=f"{shown} failed ({failure.cause})", has_failed=True)
+            return IndexAnswer(trouble=f"{shown} cannot be reached", has_failed=True)
+        return IndexAnswer(trouble=f"{shown} failed ({failure.cause})", has_failed=True)
     _, pin_label = versions.split_label(pin.version)
     if pin_label:  # a version without a label is taken from the default index
         pin = replace(pin, index=index.url)
-    return Lookup(pin, missing)
+    return IndexAnswer(pin, missing)
 
 
 def _find(index_session: IndexSession, index: Index, name: str, requirement: str) -> Pin:
@@ -78,14 +78,16 @@ def _find(index_session: IndexSession, index: Index, name: str, requirement: str
     return Resolver(uv, resolver.snapshot, resolver.scratch).alone([requirement])[name]
 
 
-def _index_fault(index_session: IndexSession, index: Index, name: str, error: Unsatisfiable) -> Lookup | None:
+def _index_fault(
+    index_session: IndexSession, index: Index, name: str, error: Unsatisfiable
+) -> IndexAnswer | None:
     """Say why uv found nothing. Return None if the index works, and only lacks the version."""
     shown, indexes = strip_credentials(index.url), index_session.uv.indexes
     if name in error.undated:
-        return Lookup(trouble=f"{shown} gives no upload times, which --as-of needs", has_failed=True)
+        return IndexAnswer(trouble=f"{shown} gives no upload times, which --as-of needs", has_failed=True)
     try:
         if not indexes.lists(index, name) and not indexes.lists(index, TORCH):
-            return Lookup(trouble=f"{shown} is not an index that has {TORCH}", has_failed=True)
+            return IndexAnswer(trouble=f"{shown} is not an index that has {TORCH}", has_failed=True)
     except IndexFailed as failure:
-        return Lookup(trouble=f"{shown} failed ({failure.cause})", has_failed=True)
+        return IndexAnswer(trouble=f"{shown} failed ({failure.cause})", has_failed=True)
     return None

@@ -48,7 +48,7 @@ _LARGE = 100 << 20
 
 
 @dataclass
-class Report:
+class UvWarnings:
     """What uv warned of."""
 
     yanked: dict[str, str] = field(default_factory=dict)  # name==version -> the reason, if there is one
@@ -116,7 +116,7 @@ class Uv:
         """Whether the user asks for some package to be built from source."""
         return any(flag.startswith("--no-binary") for flag in self.flags)
 
-    def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> Report:
+    def pip(self, command: str, arguments: Sequence[str], index: str | None = None) -> UvWarnings:
         """Run `uv pip`. With an `index`, that one is asked first, and alone for any package that it has."""
         if index is None:
             return self.run(["pip", command, *self.flags, *arguments])
@@ -125,7 +125,7 @@ class Uv:
             ["pip", command, *self.flags, *arguments, "--index-strategy=first-index"], UV_INDEX=index
         )
 
-    def run(self, arguments: Sequence[str], **env: str) -> Report:
+    def run(self, arguments: Sequence[str], **env: str) -> UvWarnings:
         """Run uv, and raise one of pinsmith's errors if it fails."""
         lines = []
         progress = UvProgress(self.tell)
@@ -178,8 +178,8 @@ def missing_packages(explanation: str) -> set[str]:
     return names
 
 
-def _report(lines: list[str]) -> Report:
-    report = Report()
+def _report(lines: list[str]) -> UvWarnings:
+    report = UvWarnings()
     for line in lines:
         yanked, undated = _YANKED.match(line), _UNDATED.match(line)
         if yanked:

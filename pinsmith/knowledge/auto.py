@@ -6,7 +6,7 @@
 
 from __future__ import annotations
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed
@@ -94,7 +94,7 @@ def _reaches(profile: Profile, floors: dict[str, str]) -> bool:
         if window is None:
             continue
         accepted = versions.specifier(window.versions) & versions.specifier(window.tested)
-        if not ranges.overlap(accepted, versions.specifier(f">={floor}")):
+        if not versions.overlap(accepted, versions.specifier(f">={floor}")):
             return False
     return True
 

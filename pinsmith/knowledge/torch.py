@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pinsmith.base.versions import numbers, split_label, within
 from pinsmith.image import builds
-from pinsmith.image.snapshot import Build, Interpreter, Package, Snapshot
+from pinsmith.image.snapshot import BuildFacts, Interpreter, Package, Snapshot
 from pinsmith.knowledge import toml
 
 TORCH = "torch"
@@ -118,14 +118,14 @@ class TorchTable:
                 releases.append(release)
         return releases
 
-    def build_of(self, package: Package, python: Interpreter) -> Build | None:
+    def build_of(self, package: Package, python: Interpreter) -> BuildFacts | None:
         """Return what a package was built for, or None if that is not known. The best source decides:
 
         1. What the probe read from the package's files.
         2. The label in its version, or in the name of its wheel.
         3. The build of the default index's wheel of that version.
         """
-        if package.build and package.build != Build():
+        if package.build and package.build != BuildFacts():
             return package.build
         named = builds.from_name(package)
         if named:
@@ -169,7 +169,7 @@ class TorchTable:
         torch = snapshot.packages.get(TORCH)
         if torch is None:
             return None
-        build = self.build_of(torch, snapshot.python) or Build()
+        build = self.build_of(torch, snapshot.python) or BuildFacts()
         label = build.label or ""
         if build.hip or label.startswith("rocm"):
             return "ROCm"
@@ -206,7 +206,7 @@ class TorchTable:
         gpu = numbers(capability)
         return any(code[:1] == gpu[:1] and code <= gpu for code in map(numbers, built_for))
 
-    def capabilities(self, torch: str, build: Build, machine: str) -> tuple[str, ...] | None:
+    def capabilities(self, torch: str, build: BuildFacts, machine: str) -> tuple[str, ...] | None:
         """Return the compute capabilities that an official build has kernels for, if they are known."""
         for row in self.architectures:
             if build.label in row.builds and row.machine == machine and within(torch, row.torch):
@@ -217,7 +217,7 @@ class TorchTable:
         """Return whether some CUDA needs a newer driver. Only then can cuda-compat matter."""
         return any(numbers(driver) < numbers(floor) for floor in self.driver_floors.values())
 
-    def driver_floor(self, build: Build) -> str | None:
+    def driver_floor(self, build: BuildFacts) -> str | None:
         """Return the oldest driver that runs this build's CUDA, if that is known."""
         return self.driver_floors.get(build.cuda_major)
 

@@ -64,9 +64,9 @@ def plan(
     """Return the plan to install, and the uv that can fetch its files."""
     from pinsmith.lock import lock_planner
     from pinsmith.lock.drift import LockContext
-    from pinsmith.session import planning
+    from pinsmith.session import plans
 
     if not isinstance(context, LockContext):
-        return planning.make(context, index_session, progress), index_session.resolver.uv
+        return plans.make(context, index_session, progress), index_session.resolver.uv
     with progress.working(f"Comparing the image with {context.lock.path}"):
         return lock_planner.plan(context, index_session, wheelhouse)

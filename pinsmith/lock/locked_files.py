@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import takewhile
@@ -27,7 +27,6 @@ from pinsmith.index.pins import File, Pin
 from pinsmith.index.platforms import target_flags
 from pinsmith.index.resolver import Resolution, Resolver
 from pinsmith.index.session import IndexSession
-from pinsmith.index.uv import BuildFailed, Unsatisfiable
 from pinsmith.index.web import Web
 from pinsmith.knowledge.torch import is_official
 from pinsmith.lock.model import Lock
@@ -72,20 +71,7 @@ def available(resolver: Resolver, wanted: Mapping[str, str]) -> Resolution:
     """Return those of these exact versions that the resolver's indexes have."""
     # `===`, since `==2.10.0` would match `2.10.0+cpu` too.
     requirements = [f"{name}==={versions.version(version)}" for name, version in wanted.items()]
-    return _bisect(resolver, requirements)
-
-
-def _bisect(resolver: Resolver, requirements: Sequence[str]) -> Resolution:
-    """uv stops at the first that it cannot find, and names it only in prose. So try each half alone."""
-    if not requirements:
-        return {}
-    try:
-        return resolver.alone(requirements)
-    except (Unsatisfiable, BuildFailed):
-        if len(requirements) == 1:
-            return {}
-    half = len(requirements) // 2
-    return _bisect(resolver, requirements[:half]) | _bisect(resolver, requirements[half:])
+    return resolver.available(requirements)
 
 
 def sha256(url: str, web: Web) -> str:

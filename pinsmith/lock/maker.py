@@ -30,7 +30,7 @@ from pinsmith.lock import locked_files
 from pinsmith.lock.model import OWN_NAME, Lock
 from pinsmith.planner.plan import Plan
 from pinsmith.planner.planner import on_planned_hardware
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.context import Context, load_context
 from pinsmith.session.options import Options
 from pinsmith.transaction import journal
@@ -42,10 +42,10 @@ _FULL_COMMIT = 40  # hexadecimal digits
 def lock_image(options: Options, path: str, folder: str | None, progress: Progress) -> tuple[Lock, Plan]:
     """Return the lock to write at `path`, and the plan that it locks. `folder` is a wheelhouse to fill."""
     context = load_context(options)
-    with planning.index_session(context, progress) as index_session:
+    with plans.index_session(context, progress) as index_session:
         plan = _plan_without_changes(context)
         if plan is None:
-            plan = planning.make(context, index_session, progress)
+            plan = plans.make(context, index_session, progress)
         plan = replace(plan, env=context.snapshot.choices.persisted_env | plan.env)
 
         with progress.working(f"Finding the files of {counted(len(plan.predicted.packages), 'package')}"):

@@ -15,7 +15,7 @@ from pinsmith.base.errors import BadInput
 from pinsmith.base.text import normalise, read_text
 from pinsmith.base.urls import file_name, local_path
 from pinsmith.image.snapshot import Choices, Gpu, Hardware
-from pinsmith.index.pins import File, Pin, SourceReader
+from pinsmith.index.pins import File, Pin, RowReader
 from pinsmith.knowledge import profiles, toml
 from pinsmith.knowledge.toml import Table
 from pinsmith.lock.model import FORMAT, Lock
@@ -82,7 +82,7 @@ def _without_groups(marker: str, groups: set[str]) -> str:
     return _MEMBERSHIP.sub(decide, marker)
 
 
-class _CheckingReader(SourceReader):
+class _CheckingReader(RowReader):
     """A lock is a user's file, so each of its values is checked."""
 
     def file(self, table: Table) -> File:

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from pinsmith.base import syntax
+from pinsmith.base import text
 from pinsmith.base.text import read
 from pinsmith.diagnosis.failure import Failure, Frame
 from pinsmith.knowledge.effects import effects_table
@@ -95,7 +95,7 @@ def source_of(file: str, process: Process) -> str:
 def tree_of(source: str) -> ast.Module | None:
     """The syntax tree of the job's code. It may be for a newer Python than pinsmith's."""
     try:
-        return syntax.parse(source)
+        return text.syntax_tree(source)
     except (SyntaxError, ValueError):
         return None
 

@@ -20,7 +20,7 @@ from pinsmith.base.credentials import SET, is_secret, redact, strip_credentials
 from pinsmith.base.errors import PinsmithError
 from pinsmith.base.text import printable
 from pinsmith.output import settings
-from pinsmith.output.suggestions import render
+from pinsmith.output.settings import render
 
 INDENT = 9  # room for the longest label of a finding
 PULSE = 15.0  # seconds between the lines that long work prints where there is no spinner
@@ -165,7 +165,7 @@ def working(title: str) -> Iterator[None]:
         yield
 
 
-def waiting(stage: progress.Stage) -> AbstractContextManager[None]:
+def waiting(stage: progress.Activity) -> AbstractContextManager[None]:
     """At a terminal, name a wait every few seconds, unless a stage is shown already."""
     if not is_terminal(sys.stderr):
         return nullcontext()

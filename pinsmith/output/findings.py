@@ -14,7 +14,7 @@ from pinsmith.checks.gate import is_repairable
 from pinsmith.checks.windows import UNMET
 from pinsmith.output import console
 from pinsmith.output.console import INDENT
-from pinsmith.output.suggestions import ExactCommand, render
+from pinsmith.output.settings import ExactCommand, render
 
 _SMALLEST_GROUP = 3  # from this many on, missing packages are shown as one finding
 

@@ -13,11 +13,11 @@ from pinsmith.checks import companions
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding
 from pinsmith.image import builds
-from pinsmith.image.snapshot import Build, Package
+from pinsmith.image.snapshot import BuildFacts, Package
 from pinsmith.index import torch_index
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.session import IndexSession
-from pinsmith.index.torch_index import Lookup
+from pinsmith.index.torch_index import IndexAnswer
 from pinsmith.index.uv import Unsatisfiable
 from pinsmith.index.web import HttpError
 from pinsmith.knowledge import wheels
@@ -90,7 +90,7 @@ class BuildSearch:
     def _search(self, name: str, specifier: str, label: str) -> TorchChoice:
         lookup = torch_index.look_up(self._index_session, name, specifier, label)
         if lookup.pin and not self._index_session.hashes_for(self._case.goal).allows(lookup.pin):
-            lookup = Lookup(trouble=f"your hashes are not those of the {name} on PyTorch's index")
+            lookup = IndexAnswer(trouble=f"your hashes are not those of the {name} on PyTorch's index")
         if lookup.pin is None and not lookup.has_failed:
             unlabelled = self._unlabelled(name, specifier, label)
             if unlabelled:
@@ -119,7 +119,7 @@ class BuildSearch:
         return f"its {build.label} build"
 
     def _another_build_will_do(self, name: str, label: str) -> bool:
-        wanted = builds.from_label(label) or Build()
+        wanted = builds.from_label(label) or BuildFacts()
         if not wanted.cuda and not wanted.cpu_only:  # the default index has nothing for other vendors
             return False
         # Without a GPU any torch runs. Whether a companion's build loads is for the check to say.
@@ -151,7 +151,7 @@ class BuildSearch:
                 yield self._index_session.resolver.alone([requirement])[name]
 
 
-def _not_found(lookup: Lookup, wanted: str) -> NoPlan | OperationFailed:
+def _not_found(lookup: IndexAnswer, wanted: str) -> NoPlan | OperationFailed:
     """An index that failed may well have the package, so its failure does not prove that no plan exists."""
     message = f"{lookup.trouble or 'no pinned index is set'}, and the default one lacks {wanted}"
     if lookup.has_failed:

@@ -62,7 +62,7 @@ class Unfixable(NoPlan):
 
 class _Explained(NamedTuple):
     lines: list[str]
-    ways: Iterable[Way]  # none has been tried yet
+    ways: Iterable[WayOut]  # none has been tried yet
     hint: Prose  # for when no way works
 
 
@@ -88,7 +88,7 @@ def _explain_unfixable(case: Case, failure: Unfixable, resolver: Resolver) -> _E
     lines = [f"{finding.message.rstrip('.')}."]
     lines += [f"Cannot {fix}: {cause.lines[0]}" for fix, cause in causes]
     ignoring = replace(case.goal, ignores=(*case.goal.ignores, finding.id))
-    accept = Way(f"pass --ignore {finding.id}, to accept the break", ignoring)
+    accept = WayOut(f"pass --ignore {finding.id}, to accept the break", ignoring)
     if not causes:
         hint = advice("Fix it yourself: ", finding.fix, f". To accept the break, pass --ignore {finding.id}.")
         return _Explained(lines, (), hint)
@@ -173,7 +173,7 @@ def shortened(explanation: str) -> str:
 # 4. Plan the job with each of these changes. Suggest only those that give a plan.
 
 
-class Way(NamedTuple):
+class WayOut(NamedTuple):
     """Something that the user could do, and the goal that it would give."""
 
     text: str
@@ -185,7 +185,7 @@ def _is_bare_name(part: Part) -> bool:
     return isinstance(part, Requirement) and not part.parsed.specifier and not part.parsed.url
 
 
-def _working_ways(ways: Iterable[Way], has_plan: Callable[[Goal], bool]) -> str:
+def _working_ways(ways: Iterable[WayOut], has_plan: Callable[[Goal], bool]) -> str:
     """Step 4. Return an empty text if none of the ways works."""
     working: list[str] = []
     for way in islice(_distinct(ways), _MOST_TRIED):
@@ -194,7 +194,7 @@ def _working_ways(ways: Iterable[Way], has_plan: Callable[[Goal], bool]) -> str:
     return f"Ways out: {'; or '.join(working)}." if working else ""
 
 
-def _distinct(ways: Iterable[Way]) -> Iterator[Way]:
+def _distinct(ways: Iterable[WayOut]) -> Iterator[WayOut]:
     seen = set()
     for way in ways:
         if way.text not in seen:
@@ -204,7 +204,7 @@ def _distinct(ways: Iterable[Way]) -> Iterator[Way]:
 
 def _ways_out_of(
     case: Case, request: ResolveRequest, conflict: list[Part], resolver: Resolver
-) -> Iterator[Way]:
+) -> Iterator[WayOut]:
     """Steps 1 to 3."""
     for part in conflict:
         is_models = isinstance(part, Requirement) and part.origin.kind is OriginKind.MODEL
@@ -215,10 +215,10 @@ def _ways_out_of(
             yield from _how_to_ask(case, part, resolution[part.name])
     for profile in _other_profiles(case, conflict):
         goal = replace(case.goal, profile=profile, is_profile_guessed=False, unbound=frozenset())
-        yield Way(f"try --profile {profile.name}", goal)
+        yield WayOut(f"try --profile {profile.name}", goal)
     if len(conflict) == 1 and conflict[0] not in case.asked:
         name = conflict[0].name
-        yield Way(f"pass --omit {name}", replace(case.goal, omits=(*case.goal.omits, name)))
+        yield WayOut(f"pass --omit {name}", replace(case.goal, omits=(*case.goal.omits, name)))
 
 
 def _users_own(case: Case) -> list[Requirement]:
@@ -257,24 +257,24 @@ def _limits_that_stay(case: Case, request: ResolveRequest, part: Part) -> list[R
     return own  # an override beats every limit but the user's
 
 
-def _how_to_ask(case: Case, part: Part, pin: Pin) -> Iterator[Way]:
+def _how_to_ask(case: Case, part: Part, pin: Pin) -> Iterator[WayOut]:
     goal = case.goal
     public_version, _ = versions.split_label(pin.version)
     exact = Requirement(f"{part.name}=={public_version}", COMMAND_LINE)
     adding = replace(goal, requirements=(*goal.requirements, exact))
     overriding = replace(goal, overrides=(*goal.overrides, exact))
     if isinstance(part, Requirement) and part in _users_own(case):
-        yield Way(str(Edit(str(part.origin), part.text, exact.text)), _replacing(goal, part, exact))
+        yield WayOut(str(Edit(str(part.origin), part.text, exact.text)), _replacing(goal, part, exact))
     elif isinstance(part, Requirement):
-        yield Way(f"pass --override {exact.text}", overriding)
+        yield WayOut(f"pass --override {exact.text}", overriding)
     elif part.name == TORCH:
         window = goal.windows.get(TORCH)
         if window and not versions.within(pin.version, window.versions):
-            yield Way(f"let torch change by adding --override {exact.text}", overriding)
+            yield WayOut(f"let torch change by adding --override {exact.text}", overriding)
         else:
-            yield Way(f"let torch change by adding {exact.text}", adding)
+            yield WayOut(f"let torch change by adding {exact.text}", adding)
     elif part.is_checkout:
-        yield Way(f"replace the checkout by adding {exact.text}", adding)
+        yield WayOut(f"replace the checkout by adding {exact.text}", adding)
 
 
 def _replacing(goal: Goal, old: Requirement, new: Requirement) -> Goal:

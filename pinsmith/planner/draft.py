@@ -12,7 +12,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding, FindingKind, Report
 from pinsmith.checks.gate import check
 from pinsmith.image import records
-from pinsmith.image.snapshot import Build, Package, Snapshot
+from pinsmith.image.snapshot import BuildFacts, Package, Snapshot
 from pinsmith.index.pins import Pin
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.requirement import Requirement
@@ -214,9 +214,9 @@ def _built_for_present_torch(case: Case, package: Package) -> Package:
         return package
     if case.knowledge.torch.releases_for(package) or torch.parsed_version is None:
         return package  # its own version tells which torch it is for, or torch's is not known
-    build = case.build_of(torch) or Build()
+    build = case.build_of(torch) or BuildFacts()
     release = versions.minor(torch.version)
-    return replace(package, build=Build(cuda=build.cuda, hip=build.hip, torch=release))
+    return replace(package, build=BuildFacts(cuda=build.cuda, hip=build.hip, torch=release))
 
 
 def may_need_rebuild(before: Case, after: Case) -> list[str]:
@@ -249,5 +249,5 @@ def _torch_abi(case: Case) -> tuple[object, ...] | None:
     torch = case.snapshot.packages.get(TORCH)
     if torch is None:
         return None
-    build = case.build_of(torch) or Build()
+    build = case.build_of(torch) or BuildFacts()
     return versions.numbers(torch.version)[:2], versions.numbers(build.cuda or "")[:1]

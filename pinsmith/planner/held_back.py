@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import listed
 from pinsmith.base.versions import public
@@ -173,7 +173,7 @@ class _Question:
                 return f"{owner} has {held.package}"
         for limit in newest.limits_on(dependency.name, request):
             is_lifted_too = limit.origin.kind is OriginKind.PROVEN
-            if not is_lifted_too and not ranges.overlap(limit.parsed.specifier, dependency.versions):
+            if not is_lifted_too and not versions.overlap(limit.parsed.specifier, dependency.versions):
                 return reasons.describe(limit)
         return None
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.advice import advice
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed, Unfit
 from pinsmith.base.text import listed
@@ -151,7 +151,7 @@ class _Search:
             for dependency in draft.predicted.graph.dependencies(name):
                 limit = limits.get(dependency.name)
                 is_binding = dependency.name not in self._maker.case.goal.overridden
-                if limit and is_binding and not ranges.overlap(limit, dependency.versions):
+                if limit and is_binding and not versions.overlap(limit, dependency.versions):
                     return True
         return False
 

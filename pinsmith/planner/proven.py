@@ -29,7 +29,7 @@ from pinsmith.checks.case import Case
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolution, ResolveRequest
 from pinsmith.index.session import IndexSession
-from pinsmith.index.uv import BuildFailed, Unsatisfiable
+from pinsmith.index.uv import BuildFailed
 from pinsmith.knowledge import proven, stacks
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.proven import ProvenSet
@@ -307,21 +307,12 @@ def _following(source: ProvenSet) -> str:
 
 
 def _unavailable(wanted: Mapping[str, Proven], index_session: IndexSession) -> dict[str, str]:
-    """Find the proven versions that are yanked or absent. uv names one absent version at a time."""
+    """Find the proven versions that are yanked or absent."""
     exact = {name: f"{name}=={each.version}" for name, each in wanted.items()}
     why = {}
     with suppress(OperationFailed):  # a note is not worth a failed plan
-        while exact:
-            try:
-                index_session.resolver.alone(exact.values())
-                break
-            except Unsatisfiable as error:
-                absent = [name for name in exact if name in error.mentions]
-            if not absent:
-                break
-            for name in absent:
-                why[name] = "is not on the index for this Python"
-                del exact[name]
+        absent = exact.keys() - index_session.resolver.available(list(exact.values())).keys()
+        why = dict.fromkeys(absent, "is not on the index for this Python")
     for name, text in exact.items():
         if text in index_session.uv.indexes.yanked:
             why[name] = "was yanked"

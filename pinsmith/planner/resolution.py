@@ -317,19 +317,8 @@ def _well_known(case: Case) -> set[str]:
 def _with_requires(case: Case, names: Collection[str], index_session: IndexSession) -> dict[str, Package]:
     """Return those of the listed packages that the index has a wheel of, with what they require."""
     installed = case.snapshot.packages
-    pins = _find([installed[name] for name in sorted(names)], index_session)
+    pins = index_session.resolver.available([f"{name}=={installed[name].version}" for name in sorted(names)])
     packages = {}
     for pin, package in index_session.metadata.of_wheels(pins.values()).items():
         packages[pin.name] = replace(installed[pin.name], requires=package.requires)
     return packages
-
-
-def _find(packages: list[Package], index_session: IndexSession) -> Resolution:
-    """Look for all the versions at once. uv fails at the first one that it lacks, so drop that and go on."""
-    while packages:
-        try:
-            return index_session.resolver.alone([f"{each.name}=={each.version}" for each in packages])
-        except Unsatisfiable as error:
-            rest = [package for package in packages if package.name not in error.mentions]
-            packages = rest if rest != packages else []
-    return {}

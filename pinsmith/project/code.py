@@ -13,8 +13,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pinsmith.base import syntax
 from pinsmith.base.errors import BadInput
+from pinsmith.base.text import syntax_tree
 from pinsmith.knowledge import trainers
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.project.cache import Cache, digest, unpickled
@@ -110,7 +110,7 @@ def _parse(sources: list[_Source], script: Script) -> list[Cell]:
     cells = []
     for code, place_of in sources:
         try:
-            cells.append(Cell(syntax.parse(code), place_of))
+            cells.append(Cell(syntax_tree(code), place_of))
         except SyntaxError as error:
             script.syntax_errors.append((place_of(error.lineno or 1), error.msg))
         except (ValueError, RecursionError, MemoryError) as error:

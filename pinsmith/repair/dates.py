@@ -44,7 +44,7 @@ def with_index(blame: Blame, context: Context, module_index: ModuleIndex) -> Bla
     if not _needs_index(blame, module_index):
         return blame
     from pinsmith.repair.releases import Releases
-    from pinsmith.session.resolving import open_index_session
+    from pinsmith.session.indexes import open_index_session
 
     os.environ.setdefault("UV_HTTP_RETRIES", "0")  # the answer is not worth a wait for a dead index
     opened = open_index_session(context.options, context.snapshot, context.requested)

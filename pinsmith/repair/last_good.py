@@ -34,9 +34,8 @@ from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.repair.model import Budget, Evidence, NoRepair, Repair
 from pinsmith.repair.trials import BudgetSpent, Trial, Trials
-from pinsmith.session.context import Context
+from pinsmith.session.context import Context, read_saved
 from pinsmith.session.options import Options
-from pinsmith.session.probing import read_saved
 
 T = TypeVar("T")
 _MOST_OTHERS = 40  # packages to add or remove; with more, the good list is of another kind of image

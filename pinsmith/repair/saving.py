@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from packaging.requirements import Requirement as ParsedRequirement
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
 from pinsmith.checks.graph import Graph
 from pinsmith.knowledge.requirement import Requirement
@@ -125,7 +125,7 @@ def _refuse_to_overrule(written: RequirementSet, lines: Sequence[KeptLine], plan
             continue
         if graph.applies(requirement.parsed):
             _refuse_if_unmet(requirement, plan)
-        elif name in kept and not ranges.overlap(requirement.parsed.specifier, kept[name].parsed.specifier):
+        elif name in kept and not versions.overlap(requirement.parsed.specifier, kept[name].parsed.specifier):
             raise CannotEdit(
                 f"{requirement.origin} asks for {requirement.text} on other machines, "
                 "so the new line needs a marker of your choice"

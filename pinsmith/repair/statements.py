@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from pinsmith.base import syntax
+from pinsmith.base.text import syntax_tree
 from pinsmith.source.module import Definition, last_name
 
 Marks = set[tuple[str, ...]]
@@ -71,7 +71,7 @@ class Spot:
 def parse(source: str) -> ast.Module:
     """Parse a file. One that this Python cannot parse counts as empty."""
     try:
-        return syntax.parse(source)
+        return syntax_tree(source)
     except (SyntaxError, ValueError, RecursionError):
         return ast.Module([], [])
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name, parse_sdist_filename
 
-from pinsmith.base import syntax, urls, versions
+from pinsmith.base import urls, versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import BadInput
+from pinsmith.base.text import syntax_tree
 from pinsmith.knowledge import toml
 from pinsmith.requirements import kinds, toml_formats
 from pinsmith.requirements.place import Place
@@ -65,7 +66,7 @@ def programs_of(pyproject: str) -> dict[str, str]:
 def parse(code: str) -> ast.Module | None:
     """Return the syntax tree of a setup.py, or None if it is not this Python's."""
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        return syntax.parse(code)
+        return syntax_tree(code)
     return None
 
 
@@ -164,7 +165,7 @@ def _in_pyproject(text: str) -> str:
 
 
 def _in_setup_py(text: str) -> str:
-    name = (_setup_keywords(syntax.parse(text)) or {}).get("name")
+    name = (_setup_keywords(syntax_tree(text)) or {}).get("name")
     return str(name.value) if isinstance(name, ast.Constant) else ""
 
 

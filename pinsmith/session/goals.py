@@ -32,7 +32,7 @@ from pinsmith.knowledge.stacks import Stack
 from pinsmith.requirements.model import ALL, RequirementSet
 from pinsmith.session import tool_settings
 from pinsmith.session.options import Options
-from pinsmith.session.tool_settings import Settings
+from pinsmith.session.tool_settings import ToolSettings
 
 _FILE_ENDINGS = (
     ".in",
@@ -46,7 +46,7 @@ _FILE_ENDINGS = (
 
 
 def build_goal(
-    options: Options, project: Settings | None, snapshot: Snapshot
+    options: Options, project: ToolSettings | None, snapshot: Snapshot
 ) -> tuple[Goal, RequirementSet, list[str]]:
     """Return the Goal, the command line's requirements, and notes on what was assumed.
 
@@ -106,7 +106,7 @@ def _recorded_choices(options: Options, snapshot: Snapshot) -> Choices:
 
 
 def _origins(
-    goal: Goal, recorded: Choices, project: Settings | None, files_of: dict[Requirement, str]
+    goal: Goal, recorded: Choices, project: ToolSettings | None, files_of: dict[Requirement, str]
 ) -> dict[str, tuple[str, ...]]:
     """The files that ask for each requirement. One that the user also typed has none, and so it stays."""
     files_by_text: dict[str, set[str]] = {}
@@ -324,6 +324,6 @@ def _name_of(url: str, origin: Origin, options: Options, snapshot: Snapshot) -> 
         from pinsmith.requirements import setup_files
 
         return setup_files.name_at(url)
-    from pinsmith.session.resolving import name_of
+    from pinsmith.session.indexes import name_of
 
     return name_of(url, origin, options, snapshot)

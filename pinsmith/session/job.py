@@ -82,9 +82,9 @@ def complete_goal(case: Case, project: Project | None, requested: RequirementSet
         wanted = goal.job.possible_packages if goal.job else None
         notes += more_notes
     if goal.is_profile_guessed:
-        from pinsmith.session import guessing
+        from pinsmith.session import auto_profile
 
-        goal, note = guessing.with_guessed_profile(replace(case, goal=goal), wanted)
+        goal, note = auto_profile.with_guessed_profile(replace(case, goal=goal), wanted)
         notes.append(note)
     return goal
 

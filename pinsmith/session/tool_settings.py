@@ -10,7 +10,7 @@ from pinsmith.image.snapshot import Choices
 from pinsmith.knowledge import profiles, toml
 
 
-class Settings(NamedTuple):
+class ToolSettings(NamedTuple):
     """What `[tool.pinsmith]` says. All paths are absolute."""
 
     path: str  # of the pyproject.toml
@@ -18,7 +18,7 @@ class Settings(NamedTuple):
     rules: tuple[str, ...]  # the paths of rule files
 
 
-def find(folder: str) -> Settings | None:
+def find(folder: str) -> ToolSettings | None:
     """Read the table in the nearest pyproject.toml, from this folder up.
 
     Paths in the table are relative to that file.
@@ -44,7 +44,7 @@ def find(folder: str) -> Settings | None:
         ignores=table.texts("ignore"),
     )
     rule_files = tuple(os.path.join(project_folder, name) for name in table.texts("rules"))
-    return Settings(path, choices, rule_files)
+    return ToolSettings(path, choices, rule_files)
 
 
 def nearest_pyproject(folder: str) -> str | None:

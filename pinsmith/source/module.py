@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from pinsmith.base import syntax
+from pinsmith.base.text import syntax_tree
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = ast.ClassDef | Function
@@ -82,7 +82,7 @@ class Module:
     @cached_property
     def tree(self) -> ast.Module:
         """Its syntax. Raises SyntaxError."""
-        return syntax.parse(self.text)
+        return syntax_tree(self.text)
 
     @cached_property
     def star_imports(self) -> list[str]:

@@ -1,7 +1,7 @@
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from pinsmith.base.ranges import overlap
+from pinsmith.base.versions import overlap
 
 
 @pytest.mark.parametrize(

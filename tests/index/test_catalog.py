@@ -6,8 +6,8 @@ from pinsmith.image import saved
 from pinsmith.index import platforms
 from pinsmith.index.uv import Uv
 from pinsmith.requirements.model import RequirementSet
+from pinsmith.session.indexes import open_index_session
 from pinsmith.session.options import Options
-from pinsmith.session.resolving import open_index_session
 
 SNAPSHOT = saved.with_python_version(saved.load("empty"), "3.11")
 

@@ -9,7 +9,7 @@ from pinsmith.deep.choosing import all_steps
 from pinsmith.knowledge import profiles, stacks, step_table
 from pinsmith.knowledge.step_table import SMOKE
 from pinsmith.project import model_config
-from pinsmith.session.guessing import with_guessed_profile
+from pinsmith.session.auto_profile import with_guessed_profile
 from tests.support.cases import case, findings
 
 COLAB = {"diffusers==0.39.0": [], "sentence-transformers==5.7.0": []}

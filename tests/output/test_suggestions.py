@@ -10,7 +10,7 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.cli import commands, suggestions
 from pinsmith.cli.syntax import build_parser
 from pinsmith.output import settings
-from pinsmith.output.suggestions import ExactCommand, render
+from pinsmith.output.settings import ExactCommand, render
 from tests.support.images import Image, pinsmith, run
 
 RULE = """format = 1

@@ -8,7 +8,7 @@ import pytest
 from pinsmith.base.errors import BadInput
 from pinsmith.knowledge import profiles, proven
 from pinsmith.output import console
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
@@ -45,8 +45,8 @@ def plan(image):
             str(image.python), profile=profile, no_rules=True, requirements=requirements, **more
         )
         context = load_context(options)
-        with planning.index_session(context, console) as session:
-            return planning.make(context, session, console)
+        with plans.index_session(context, console) as session:
+            return plans.make(context, session, console)
 
     return make
 

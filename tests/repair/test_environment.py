@@ -5,7 +5,7 @@ import pytest
 from pinsmith.output import console
 from pinsmith.planner.plan import Plan
 from pinsmith.repair.environment import TrialEnvironment
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 from tests.support.images import run
@@ -40,7 +40,7 @@ def test_a_write_at_import_reaches_only_the_copy_and_not_the_next_trial(image, i
     before = (image.tree(), sorted(image.root.rglob("*")))
     context = load_context(Options(python=str(image.python)))
     plan = Plan(context.snapshot, context.snapshot, context.case.goal)
-    with planning.index_session(context, console) as session:
+    with plans.index_session(context, console) as session:
         environment = TrialEnvironment(context, session.resolver)
         for _ in range(2):
             if is_command:

@@ -6,7 +6,7 @@ from pinsmith.output import console
 from pinsmith.planner import planner
 from pinsmith.planner.requests import ChosenFix
 from pinsmith.repair import keeping
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 from tests.support.images import Image, run
@@ -32,7 +32,7 @@ def save(image):
     def plan_for(*actions, **options):
         fix = Fix.parse(actions)
         context = load_context(Options(python=str(image.python), no_rules=True, **options))
-        with planning.index_session(context, console) as session:
+        with plans.index_session(context, console) as session:
             plan = planner.plan(context.case, session, (ChosenFix("", fix),))
         return lambda: keeping.record(plan, fix, context, save=True)
 

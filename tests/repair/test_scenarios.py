@@ -18,7 +18,7 @@ import pytest
 from pinsmith.output import console
 from pinsmith.repair.repair import Budget, Evidence, Refuted, Repair, find_repair
 from pinsmith.repair.trials import Trials
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
@@ -73,7 +73,7 @@ def test_scenario(name, mode, image, index, write, monkeypatch):
     options = Options(python=str(image.python), no_rules=True, requirements=tuple(scenario.get("pins", ())))
     context, before = load_context(options), image.tree()
 
-    with planning.index_session(context, console) as session:
+    with plans.index_session(context, console) as session:
         if mode == "fix":
             found = find_repair(context, session, Evidence(command=COMMAND), Budget(), console)
             got = {"trials": len(found.trials)}

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from pinsmith.base import syntax
+from pinsmith.base import text
 from pinsmith.base.text import normalise
 from pinsmith.index.contents import Contents
 from pinsmith.knowledge.modules import with_parents
@@ -61,7 +61,7 @@ def runs_from(starts: Iterable[str], files: Contents, premises: Premises) -> Ite
         if path is None:
             continue
         try:
-            tree = syntax.parse(files.read(path))
+            tree = text.syntax_tree(files.read(path))
         except SyntaxError:  # written for Python 2
             continue
         run = _run_of(tree, path, premises)

@@ -27,9 +27,8 @@ from pinsmith.image import saved
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.lock import pylock
 from pinsmith.lock.model import Lock
-from pinsmith.session.context import load_context
+from pinsmith.session.context import load_context, read_saved
 from pinsmith.session.options import Options
-from pinsmith.session.probing import read_saved
 
 _LOWEST_YEAR = 1000  # a first number from here up is a year, as in 2025.3, and no major release
 PACKAGE, BUILD, COMMIT, MACHINE, VARIABLE = "package", "build", "commit", "machine", "variable"

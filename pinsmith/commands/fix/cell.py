@@ -19,9 +19,9 @@ from pinsmith.diagnosis.failure import Failure
 from pinsmith.repair import keeping
 from pinsmith.repair.model import Budget, Evidence, NoRepair, Repair
 from pinsmith.repair.repair import apply_repair, cause_of, find_repair
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.context import load_context
-from pinsmith.session.holding import hold_image
+from pinsmith.session.mutex import hold_image
 from pinsmith.session.options import InstallOptions, Options
 
 _BUDGET = Budget(timeout=120, trials=20, seconds=600)  # the kernel is busy meanwhile
@@ -41,7 +41,7 @@ def repair_cell(
 ) -> CellRepair:
     """Follow the steps at the top of this file. `script` is the code that the cell ran."""
     context = load_context(options)
-    with planning.index_session(context, progress) as index_session:
+    with plans.index_session(context, progress) as index_session:
         found = find_repair(context, index_session, Evidence(failure, script), _BUDGET, progress)
         applied = found if isinstance(found, Repair) and found.is_proven else None
         if applied:

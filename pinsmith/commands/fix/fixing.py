@@ -15,10 +15,10 @@ from pinsmith.repair import keeping, last_good
 from pinsmith.repair.keeping import Kept
 from pinsmith.repair.old_code import OldCode
 from pinsmith.repair.repair import Budget, Evidence, NoRepair, Repair, apply_repair, find_repair
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.apply import refuse_if_protected
 from pinsmith.session.context import Context, load_context
-from pinsmith.session.holding import hold_image
+from pinsmith.session.mutex import hold_image
 from pinsmith.session.options import InstallOptions, Options
 
 
@@ -53,7 +53,7 @@ def run(
     _confirm_start(context, install_options, budget, progress)
     evidence = Evidence(script=_inline_script(words), command=words, fail_on=tuple(fail_on))
 
-    with planning.index_session(context, progress) as index_session:
+    with plans.index_session(context, progress) as index_session:
         if good_state:
             found = last_good.find_last_good(context, index_session, evidence, budget, progress, good_state)
         else:

@@ -15,8 +15,8 @@ from pinsmith.index.session import IndexSession
 from pinsmith.index.uv import Uv
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
-from pinsmith.session import goals, verifying
-from pinsmith.session.apply import Outcome, apply, refuse_if_protected
+from pinsmith.session import goals
+from pinsmith.session.apply import Outcome, Rejected, apply, refuse_if_protected, verify_unchanged
 from pinsmith.session.context import Context
 from pinsmith.session.options import InstallOptions
 from pinsmith.transaction.state import State
@@ -43,12 +43,12 @@ class Installation:
             if of_uses:
                 return self._apply_repair(plan, of_uses.fix, (of_uses.note,))
             return self._apply(plan, {})
-        except verifying.Rejected as rejected:
+        except Rejected as rejected:
             if self.options.lock:  # a lock says exactly what to install
                 raise
             return self._apply_with_repair(plan, rejected)
 
-    def _apply_with_repair(self, plan: Plan, rejected: verifying.Rejected) -> Outcome:
+    def _apply_with_repair(self, plan: Plan, rejected: Rejected) -> Outcome:
         from pinsmith.commands.install import repairing  # here, since a sound install needs no search
 
         refuse_if_protected(self.context.snapshot, self.options)
@@ -80,7 +80,7 @@ class Installation:
         report = plan.report
         if self.options.verify and self._has_job_to_verify(choices):
             with self.progress.working("Running the imports"):
-                report = verifying.verify_unchanged(context, plan)
+                report = verify_unchanged(context, plan)
         is_recorded = _should_record(choices, snapshot)
         if is_recorded:
             self._transact(plan, choices)

@@ -3,7 +3,7 @@
 1. With `--venv`, create that environment. It is the image from here on.
 2. Lock the image against other pinsmiths, and roll back any unfinished install.
 3. Probe the image, and build the Goal (session/context.py).
-4. Plan (session/planning.py), or take the plan from `--lock` (lock/lock_planner.py). Show it.
+4. Plan (session/plans.py), or take the plan from `--lock` (lock/lock_planner.py). Show it.
    If the project asks a library for what it lacks, plan other releases too (repair/old_code.py).
 5. Stop if this is a dry run. Otherwise ask the user.
 6. Apply the plan, and verify the result (applying.py). If no package changes, verify the job as it is.
@@ -22,7 +22,7 @@ from pinsmith.base.errors import BadInput, OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.lock import entry
 from pinsmith.session.context import Context
-from pinsmith.session.holding import hold_image
+from pinsmith.session.mutex import hold_image
 from pinsmith.session.options import InstallOptions, Options
 from pinsmith.transaction.state import Stacking, State
 
@@ -90,10 +90,10 @@ def _plan_and_apply(
 ) -> tuple[Outcome, bool]:
     """Return the outcome, and whether the project's uses were judged for all the packages that it left."""
     from pinsmith.commands.install.installation import Installation
-    from pinsmith.session import planning
+    from pinsmith.session import plans
     from pinsmith.session.apply import Outcome
 
-    with planning.index_session(context, progress) as index_session:
+    with plans.index_session(context, progress) as index_session:
         plan, uv = entry.plan(context, index_session, install_options.wheelhouse, progress)
         is_judged = not (with_uses and plan.changes)
         found = None

@@ -20,8 +20,8 @@ from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
 from pinsmith.repair.repair import Budget, Evidence, NoRepair, Repair, find_repair
 from pinsmith.repair.trials import differences
+from pinsmith.session.apply import Rejected
 from pinsmith.session.context import Context
-from pinsmith.session.verifying import Rejected
 
 _BUDGET = Budget(timeout=300, trials=30, seconds=900)
 

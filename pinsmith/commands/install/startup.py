@@ -16,7 +16,7 @@ from pinsmith.commands.install import installing
 from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.lock import entry
 from pinsmith.session.context import Context
-from pinsmith.session.holding import hold_image
+from pinsmith.session.mutex import hold_image
 from pinsmith.session.options import InstallOptions, Options
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.edit import Edit
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import EVERYTHING, Build, Install, Line, LineKind
@@ -289,7 +289,7 @@ def _with_range(build: Build, line: Line, wanted: Line) -> Variant:
     """Narrow the line if it leaves room. Otherwise replace its range; a line that was a pin stays one."""
     old, new = line.parsed.specifier, wanted.parsed.specifier
     is_pin = line.kind is LineKind.SDK or any(clause.operator in ("==", "===") for clause in old)
-    if new and not (is_pin or line.parsed.url or wanted.parsed.extras) and ranges.overlap(old, new):
+    if new and not (is_pin or line.parsed.url or wanted.parsed.extras) and versions.overlap(old, new):
         with suppress(editor.CannotEdit):
             narrowed = editor.with_line(line.text, wanted.parsed, lambda _: True)
             return _replacing(build, line, narrowed, limit=wanted.text)

@@ -30,7 +30,7 @@ from pinsmith.index.uv import BuildFailed, Uv
 from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.job import Job
 from pinsmith.requirements.place import Place
-from pinsmith.session import probing
+from pinsmith.session import context
 from pinsmith.session.options import Options
 
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "TMPDIR", "SYSTEMROOT", "SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -56,7 +56,7 @@ def examine(judge: Judge, resolvers: Resolvers, progress: Progress) -> Report:
 
 def _run_imports(judge: Judge, python: str, is_trusted: bool, progress: Progress) -> Report:
     options, case = Options(python=python, gpu="none"), judge.case
-    snapshot = probing.finish(probing.start(options), options, case.knowledge)
+    snapshot = context.finish_probe(context.start_probe(options), options, case.knowledge)
     imports = tuple(each for each in case.job.imports if not judge.is_absent(each.module))
     goal = replace(case.goal, job=replace(case.job, imports=imports), implied=())
     if not is_trusted:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.text import listed, normalise
 from pinsmith.builds import faults, tables
@@ -359,4 +359,4 @@ def _needs_stub(package: Package) -> bool:
 
 
 def _is_capped(line: Line) -> bool:
-    return ranges.has_cap(line.parsed.specifier)
+    return versions.has_cap(line.parsed.specifier)

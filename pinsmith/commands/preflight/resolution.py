@@ -33,8 +33,8 @@ from pinsmith.index.uv import Unsatisfiable
 from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement
 from pinsmith.requirements.argument import torch_build
 from pinsmith.requirements.model import RequirementSet
+from pinsmith.session.indexes import open_index_session
 from pinsmith.session.options import Options
-from pinsmith.session.resolving import open_index_session
 
 LAST_PATCH = ".99"  # `python:3.10` is the newest 3.10, and uv would take it for 3.10.0
 _MOST_ROUNDS = 60

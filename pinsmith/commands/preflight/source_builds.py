@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import EVERYTHING, Base, Install
 from pinsmith.checks.finding import WARNING, Finding
@@ -89,7 +89,7 @@ class SourceBuild:
 
     def _is_build_requirement(self, name: str, is_capped: bool) -> bool:
         for requirement in filter(None, map(versions.requirement, self.sdist.build_requires or ())):
-            has_module = ranges.has_cap(requirement.specifier) or not is_capped
+            has_module = versions.has_cap(requirement.specifier) or not is_capped
             if has_module and name in versions.name_in(requirement.name):
                 return True
         # An old Python gets an old release, which still has the module.

@@ -19,7 +19,7 @@ from pinsmith.commands.preflight.verdict import Forecast
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
 from pinsmith.output.console import INDENT
-from pinsmith.output.suggestions import render
+from pinsmith.output.settings import render
 
 _MOST_SHOWN = 8  # packages in a summary
 

@@ -11,7 +11,7 @@ from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
 from pinsmith.knowledge import machines, profiles, rules, toml
 from pinsmith.knowledge.profiles import Profile, Window
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
@@ -46,9 +46,9 @@ def audit(reference: str, options: Options, progress: Progress) -> Audit:
     profile, windows = context.case.goal.profile, context.case.goal.windows
     assert profile
     progress.tell(f"Auditing {profile.name} for Python {python}.")
-    with planning.index_session(context, progress) as index_session:
+    with plans.index_session(context, progress) as index_session:
         try:
-            packages = planning.make(context, index_session, progress).predicted.packages
+            packages = plans.make(context, index_session, progress).predicted.packages
         except NoPlan as error:
             return Audit(profile, python, failure=error.message, resolved={}, moved=())
         resolved = {name: packages[name].version for name in windows if name in packages}

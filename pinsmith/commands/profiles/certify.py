@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import pinsmith
+from pinsmith.base import atomic_write
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
@@ -24,7 +25,7 @@ from pinsmith.knowledge import profiles, proven
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.proven import ProvenSet
 from pinsmith.knowledge.toml import FORMAT
-from pinsmith.output import files, toml
+from pinsmith.output import toml
 from pinsmith.repair.last_good import fewest
 from pinsmith.session.options import Options
 
@@ -64,7 +65,7 @@ def certify(reference: str, start: Start, options: Options, progress: Progress) 
         return replace(certificate, failure=error.message, hint=error.hint, broken_by=broken_by)
     except (NoPlan, OperationFailed) as error:
         return replace(certificate, failure=error.message, hint=error.hint)
-    files.save(path, _as_toml(passed))
+    atomic_write.save(path, _as_toml(passed))
     return replace(certificate, proven=passed)
 
 

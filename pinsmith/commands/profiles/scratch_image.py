@@ -29,9 +29,9 @@ from pinsmith.knowledge.profiles import Profile, Window
 from pinsmith.knowledge.proven import EMPTY
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.planner.plan import Plan
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.context import Context, load_context
-from pinsmith.session.holding import hold_image
+from pinsmith.session.mutex import hold_image
 from pinsmith.session.options import InstallOptions, Options
 
 # The job is run afterwards, once. A repair would hide the release that breaks it.
@@ -146,15 +146,15 @@ class _ImageBuilder:
         self._install(_with_profile(load_context(options), profile))
 
     def _would_add(self, context: Context) -> set[str]:
-        with planning.index_session(context, self.progress) as index_session:
-            return {pin.name for pin in planning.make(context, index_session, self.progress).pins}
+        with plans.index_session(context, self.progress) as index_session:
+            return {pin.name for pin in plans.make(context, index_session, self.progress).pins}
 
     def _copy(self, context: Context, packages: list[Package]) -> None:
         """Install exactly these versions, also where they conflict. The listed image has them so."""
         torch = context.snapshot.packages.get(TORCH)
         label = (torch and torch.label) or ""
         flags = [f"--python={context.snapshot.python.executable}", "--no-deps"]
-        with planning.index_session(context, self.progress) as session:
+        with plans.index_session(context, self.progress) as session:
             torch_index = session.torch_index.replace("{build}", label) if session.torch_index else None
             in_build = [f"{each.name}=={each.version}" for each in packages if label and each.label == label]
             plain = [

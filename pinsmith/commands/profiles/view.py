@@ -16,7 +16,7 @@ from pinsmith.knowledge.toml import FORMAT
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, toml
 from pinsmith.output.quoting import comment
-from pinsmith.output.suggestions import ExactCommand
+from pinsmith.output.settings import ExactCommand
 
 if TYPE_CHECKING:
     from pinsmith.commands.profiles.audit import Audit

@@ -15,7 +15,7 @@ from pinsmith.index.session import IndexSession
 from pinsmith.repair.model import Repair
 from pinsmith.repair.repair import apply_repair, take_back
 from pinsmith.session.context import Context
-from pinsmith.session.holding import hold_image, refuse_if_busy
+from pinsmith.session.mutex import hold_image, refuse_if_busy
 from pinsmith.session.options import InstallOptions
 from pinsmith.transaction.state import Stacking, State
 

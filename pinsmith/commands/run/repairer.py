@@ -34,9 +34,9 @@ from pinsmith.output import console
 from pinsmith.repair import keeping
 from pinsmith.repair.model import Budget, Evidence, NoRepair, Refuted, Repair
 from pinsmith.repair.repair import find_repair
-from pinsmith.session import planning
+from pinsmith.session import plans
 from pinsmith.session.context import Context
-from pinsmith.session.holding import ImageBusy
+from pinsmith.session.mutex import ImageBusy
 
 _SIBLING_PATIENCE = 10.0  # seconds
 _RANK_PATIENCE = 3.0  # seconds for the rank that met the real fault to lock the image
@@ -161,7 +161,7 @@ class Repairer:
     def _find_and_apply(self, fault: _Fault) -> Repair | None:
         """With no restart to come, only a repair that is proven already is applied."""
         self._context = entry.load(self._context.options, self._policy.install_options.lock)
-        with planning.index_session(self._context, console) as index_session:
+        with plans.index_session(self._context, console) as index_session:
             found = self._find(fault, index_session)
             if isinstance(found, NoRepair):
                 announce(f"No repair was made: {found.reason}. ", found.hint)

@@ -117,11 +117,11 @@ class Reporter:
         from pinsmith.repair import keeping
         from pinsmith.repair.model import Budget, Evidence, Repair
         from pinsmith.repair.repair import find_repair
-        from pinsmith.session import planning
+        from pinsmith.session import plans
 
         context = entry.load(self._context.options, self._policy.install_options.lock)
         evidence = Evidence(failure, script=process.inline_code)
-        with planning.index_session(context, _Silent()) as index_session:
+        with plans.index_session(context, _Silent()) as index_session:
             found = find_repair(context, index_session, evidence, Budget(seconds=_SEARCH_SECONDS), _Silent())
         if not isinstance(found, Repair) or found.cause in self._known:
             return

@@ -14,7 +14,7 @@ from itertools import combinations, product
 
 from packaging.specifiers import SpecifierSet
 
-from pinsmith.base import ranges
+from pinsmith.base import versions
 from pinsmith.base.text import listed
 from pinsmith.checks.declared import CONFLICT
 from pinsmith.checks.finding import ERROR, Finding
@@ -85,7 +85,7 @@ def _excluding_pairs(demands: tuple[Demand, ...]) -> Iterator[tuple[Demand, Dema
     for requirers in list(by_package.values())[:_MOST_PACKAGES]:
         groups = [list(group.values())[:_MOST_RANGES] for group in requirers.values()]
         for ones, others in combinations(groups[:_MOST_REQUIRERS], 2):
-            if not any(ranges.overlap(one.wanted, other.wanted) for one, other in product(ones, others)):
+            if not any(versions.overlap(one.wanted, other.wanted) for one, other in product(ones, others)):
                 yield _newest(ones), _newest(others)
                 break
 
@@ -124,7 +124,7 @@ def _is_below(one: Demand, other: Demand) -> bool:
     """For two ranges that do not overlap, return whether the first lies below the second."""
     caps = [clause for clause in one.wanted if clause.operator in ("<", "<=", "==", "~=")]
     bounds = [cap.version.removesuffix(".*").partition("+")[0] for cap in caps]
-    return any(ranges.overlap(other.wanted, SpecifierSet(f">={bound}")) for bound in bounds)
+    return any(versions.overlap(other.wanted, SpecifierSet(f">={bound}")) for bound in bounds)
 
 
 def _on_a_space(first: Demand, second: Demand, log: BuildLog) -> str:

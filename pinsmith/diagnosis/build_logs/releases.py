@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.text import listed
 from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.diagnosis.build_logs.demands import UV_REQUIREMENT, Demand, Refusal, demand
@@ -99,7 +99,7 @@ def _pip_miss(wanted: Demand, listing: str | None, above: str) -> Miss:
     offered = tuple(sorted(version for version in parsed if version and not version.is_prerelease))
     miss = Miss(wanted, offered, is_unknown=listing is not None and not any(parsed))
     # pip puts the ignored releases of all packages in one list, with no names.
-    if not wanted.wanted or not (offered or ranges.has_cap(wanted.wanted)):
+    if not wanted.wanted or not (offered or versions.has_cap(wanted.wanted)):
         return miss
     for version, pythons in _PIP_IGNORED.findall(above):
         if versions.within(version, wanted.wanted):

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pinsmith.base import ranges, urls, versions
+from pinsmith.base import urls, versions
 from pinsmith.base.text import listed
 from pinsmith.builds import faults
 from pinsmith.builds.faults import at
@@ -69,7 +69,7 @@ def _leaves_torch_family(review: Review, asked: RequirementSet) -> bool:
 def _is_pinned(requirement: Requirement) -> bool:
     url = requirement.parsed.url
     if not url:
-        return ranges.has_cap(requirement.parsed.specifier)
+        return versions.has_cap(requirement.parsed.specifier)
     if urls.is_git(url):
         revision = urls.split(url)[1]
         return bool(revision)
@@ -104,7 +104,7 @@ def _suggested_pin(case: Case, name: str) -> str:
     window = case.goal.windows.get(name)
     if window:
         wanted = versions.specifier(window.versions) & versions.specifier(window.tested or "")
-        if ranges.has_cap(wanted):
+        if versions.has_cap(wanted):
             return name + versions.spelled(wanted)
     package = case.snapshot.packages.get(name)
     if package and package.version:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.advice import Prose
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import suggest
@@ -37,7 +37,7 @@ def check(review: Review) -> Iterator[Finding | Skipped]:
 
 def _python(case: Case, file: RequirementsFile, wanted: str, place: Place) -> Iterator[Finding | Skipped]:
     python, profile = case.snapshot.python.version, case.goal.named_profile
-    if profile and not ranges.overlap(versions.specifier(wanted), versions.specifier(profile.python)):
+    if profile and not versions.overlap(versions.specifier(wanted), versions.specifier(profile.python)):
         severity, problem = ERROR, f"{profile} needs {profile.python}"
     elif python is None:
         yield Skipped(WRONG_PYTHON, PYTHON_NOT_KNOWN)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
@@ -151,7 +151,7 @@ def _allows(profile: Profile, name: str, floor: str) -> bool:
     window = profile.windows.get(name)
     if window is None:
         return True
-    return ranges.overlap(versions.specifier(window.versions), versions.specifier(f">={floor}"))
+    return versions.overlap(versions.specifier(window.versions), versions.specifier(f">={floor}"))
 
 
 def _profile_for(case: Case, name: str, floor: str) -> Profile | None:

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 from packaging.version import Version
 
-from pinsmith.base import ranges, urls, versions
+from pinsmith.base import urls, versions
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.builds.faults import at
@@ -92,7 +92,7 @@ def _collisions_through(
     for extra in ("", *pin.parsed.extras):
         for dependency in review.case.graph.dependencies(pin.name, extra):
             for other, file in pins.get(dependency.name, {}).items():
-                if other in done or ranges.overlap(other.parsed.specifier, dependency.versions):
+                if other in done or versions.overlap(other.parsed.specifier, dependency.versions):
                     continue
                 done.add(other)
                 what = f"{other.text} collides with {pin}, which needs {dependency}"
@@ -125,7 +125,7 @@ def _outside_window(review: Review, line: PinLine) -> Finding | None:
     window = goal.windows.get(name)
     if window is None or goal.is_profile_guessed:
         return None
-    if ranges.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
+    if versions.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
         return None
     severity = ERROR
     if (
@@ -214,7 +214,7 @@ def colliding_lines(requirements: Iterable[Requirement]) -> Iterator[tuple[Requi
     earlier = _Earlier()
     for requirement in requirements:
         for rival in earlier.rivals_of(requirement):
-            if not ranges.overlap(rival.parsed.specifier, requirement.parsed.specifier):
+            if not versions.overlap(rival.parsed.specifier, requirement.parsed.specifier):
                 yield rival, requirement
                 break
         earlier.add(requirement)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
-from pinsmith.base.ranges import overlap
+from pinsmith.base.versions import overlap
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from pinsmith.index.uv import BuildFailed
 from pinsmith.planner import planner
 from pinsmith.planner.plan import Plan
 from pinsmith.session.context import Context
-from pinsmith.session.resolving import open_index_session
+from pinsmith.session.indexes import open_index_session
 from pinsmith.transaction import staging
 
 _PARTIAL = "The file tells of only some packages. The plan lists the others as new, though they may be there."

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pinsmith.base import ranges, versions
+from pinsmith.base import versions
 from pinsmith.checks import gate
 from pinsmith.checks.case import Case
 from pinsmith.knowledge import auto
@@ -58,7 +58,7 @@ def _against_users_ranges(goal: Goal) -> set[str]:
     names = set()
     for requirement in (*goal.asked, *goal.constraints):
         window = goal.windows.get(requirement.name)
-        if window and not ranges.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
+        if window and not versions.overlap(requirement.parsed.specifier, versions.specifier(window.versions)):
             names.add(requirement.name)
     return names
 
