@@ -100,8 +100,9 @@ def _resolve(name: str, module: str) -> tuple[Any, Any]:
     owner, found, written = None, _import(module), module
     for part in name[len(module) :].split(".")[1:]:
         is_of_object = written.endswith("()")
-        if not (inspect.isclass(found) or (inspect.ismodule(found) and not is_of_object)):
-            raise Unsure  # a value such as `wandb.run` changes as the job runs
+        is_module = inspect.ismodule(found) and found.__name__ in sys.modules and not is_of_object
+        if not (is_module or inspect.isclass(found)):
+            raise Unsure  # a value such as `wandb.run` or `torch.ops.mine` changes as the job runs
         if is_of_object and not _makes_plain_objects(found):
             raise Unsure
         written += f".{part}"

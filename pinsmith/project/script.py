@@ -101,6 +101,7 @@ class Script:
     sites: list[Site] = field(default_factory=list)
     is_abridged: bool = False  # `sites` has only the first of each use and reach
     # For each scope: the names that it mentions under no condition, with spaces between them.
+    # An attribute of some object has a dot in front, and an imported name has its modules.
     mentions: dict[str, str] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     syntax_errors: list[tuple[Place, str]] = field(default_factory=list)

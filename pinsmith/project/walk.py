@@ -85,6 +85,7 @@ class Walk:
         self._sites: dict[tuple[Use, Reach, str], Site] = {}
         self._mentions: dict[str, set[str]] = defaultdict(set)
         self._optional: list[str] = []  # the names that are imported under a guard
+        self._relative: set[str] = set()  # those that a relative import binds
 
     def run(self) -> None:
         """Walk all the cells."""
@@ -219,6 +220,8 @@ class Walk:
         for alias in node.names:
             if alias.asname:
                 self._mention(alias.name, reach)
+            if node.level:
+                self._relative.add(alias.asname or alias.name)
             if not node.level:
                 self._record(Use(UseKind.MODULE, module), node, reach)
             if not node.level and alias.name != "*":
@@ -282,8 +285,11 @@ class Walk:
             node, reach = stack.pop()
             if isinstance(node, ast.Attribute) and self._record_attribute(node, reach):
                 continue
-            if isinstance(node, ast.Name | ast.Attribute):
-                self._mention(last_name(node), reach)
+            if isinstance(node, ast.Name):
+                self._mention(node.id, reach)
+            elif isinstance(node, ast.Attribute):
+                is_of_own_module = last_name(node.value) in self._relative
+                self._mention(node.attr if is_of_own_module else f".{node.attr}", reach)
             elif isinstance(node, ast.Call):
                 self._record_call(node, reach)
                 self._record_arguments(node, reach)
@@ -303,8 +309,7 @@ class Walk:
         name = self._names.dotted(node)
         if name and isinstance(node.ctx, ast.Load):
             self._record(Use(UseKind.NAME, name), node, reach)
-            for part in name.split("."):  # it may be a module of the project's
-                self._mention(part, reach)
+            self._mention(name, reach)  # it may be in a module of the project's
         return bool(name)
 
     def _record_import(self, module: str, names: tuple[str, ...], node: ast.stmt, reach: Reach) -> None:

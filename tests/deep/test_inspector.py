@@ -27,6 +27,7 @@ def plain(a, *, new=1): raise SystemExit("it was called")
 def open_ended(**more): ...
 checked, renamed, cached = passing(plain), renaming(plain), functools.lru_cache(plain)
 run = None
+ops = type(functools)('made.later')
 
 class Model:
     def __init__(self, size): self.hook = print
@@ -68,6 +69,7 @@ def ask(write, monkeypatch, tmp_path):
         (("name", "bar.helper"), "yes"),
         (("name", "Model.gone"), "no"),
         (("name", "run.name"), "unsure"),
+        (("name", "ops.mine"), "unsure"),
         (("name", "Model().hook"), "unsure"),
         (("name", "Broken"), "unsure"),
         (("module", "gone.deeper"), "no"),

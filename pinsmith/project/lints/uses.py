@@ -145,9 +145,12 @@ class Uses:
             return reach._replace(deferred=True)
         return reach
 
+    def _local_modules(self, script: Script) -> set[str]:
+        return {each.top for each in script.imports if (script.path, each) in self._project.local} - {""}
+
     def _judged_modules(self, script: Script) -> set[str]:
-        review, project = self._review, self._project
-        local = {statement.top for statement in script.imports if (script.path, statement) in project.local}
+        review = self._review
+        local = self._local_modules(script)
         packages = {}
         for top in {statement.top for statement in script.imports} - local - {""}:
             package = self._installed[top]
@@ -288,8 +291,12 @@ class Uses:
         for script in self._project.scripts.values():
             if self._review.running.files[script.path] != CERTAIN:
                 continue
+            local = self._local_modules(script)
             for scope, names in script.mentions.items():
-                mentions[scope].update(names.split())
+                mentions[scope] |= set()
+                for name in names.split():
+                    top, _, rest = name.partition(".")
+                    mentions[scope].update(rest.split(".") if rest and top in local else [name])
             has_overrides = any(site.use.kind is UseKind.OVERRIDE for site in script.sites)
             for site in code.all_sites(script, self._review.libraries) if has_overrides else ():
                 if site.use.kind is UseKind.OVERRIDE and self.reader.has_name(site.use.name) is Answer.YES:
@@ -304,8 +311,8 @@ class Uses:
             newly_live = []
             for scope in mentions.keys() - live:
                 owner, _, name = scope.rpartition(".")
-                is_called = name in mentioned or scope in hooks or name.startswith("__")
-                if is_called and (not owner or owner in mentioned):
+                is_method_called = f".{name}" in mentioned or scope in hooks or name.startswith("__")
+                if (name in mentioned or (owner and is_method_called)) and (not owner or owner in mentioned):
                     newly_live.append(scope)
         return live
 

@@ -189,6 +189,8 @@ def test_a_use_that_may_work_is_not_reported(lib, check, code):
     "code",
     [
         "def unused(): lib.gone",
+        "def eval(): lib.gone\ndef score(): ...\nmodel.eval()",
+        "def score(): lib.gone\nlib.score(1, 2)",
         "def inner(): lib.gone\ndef unused(): inner()",
         CLASS + "  def export(self): lib.gone\nMine()",
         CLASS + "  def step(self, row): ...",
@@ -211,6 +213,12 @@ def test_code_that_the_job_is_not_seen_to_reach_gets_a_warning(lib, check, code)
 def test_only_a_line_that_must_run_can_stop_a_job(lib, check, code, may_still_run):
     (finding,) = check(f"import lib\n{code}").findings
     assert (finding.severity, finding.may_still_run) == ("error", may_still_run)
+
+
+@pytest.mark.parametrize("call", ["import util\nutil.work()", "from util import work as go\ngo()"])
+def test_a_function_of_another_file_is_reached_by_its_name(lib, check, call):
+    found = check({"t.py": call, "util.py": "import lib\ndef work(): lib.gone\ndef idle(): lib.old"})
+    assert [finding.severity for finding in found.findings] == ["error", "warning"]
 
 
 def test_a_copy_of_a_library_on_the_projects_own_path_is_not_the_installed_one(lib, check):
