@@ -36,7 +36,7 @@ def require(requirements: Sequence[str], flags: Mapping[str, Any], fix: bool) ->
         stale.note_loaded_code()
     display = Display()
     if fix and ipython_shell():
-        flags, answer = _pass_gate_of_notebook(requirements, flags, display)
+        answer = _pass_gate_of_notebook(requirements, flags, display)
     else:
         answer = child.call("_require", requirements, flags, display)
     if answer["errors"] and not (fix and answer["only_in_code"]):  # a notebook may never run that cell
@@ -47,30 +47,26 @@ def require(requirements: Sequence[str], flags: Mapping[str, Any], fix: bool) ->
         raise errors.Unfit(printable(message), hint)
     child.take_over(answer["env"])
     if fix and ipython_shell():
-        notebook.CellWatch(flags).start()
+        notebook.CellWatch(_with_absolute_paths(flags)).start()
     _refuse_stale_code(stale.find(answer["packages"], answer["removed"]), display)
 
 
 def _pass_gate_of_notebook(
     requirements: Sequence[str], flags: Mapping[str, Any], display: Display
-) -> tuple[Mapping[str, Any], dict[str, Any]]:
-    """Repair for all the cells at once. Return the flags that passed, and the answer.
+) -> dict[str, Any]:
+    """Repair for all the cells at once.
 
     Their imports are not tried first: a cell may fetch a module, or never run. The cells are the test.
     """
-    named = flags.get("project")
-    project = named or notebook.notebook_file()
-    if project:
-        whole = {"no_verify": True, **flags, "project": _from_here(project)}
+    if flags.get("project"):
+        return child.call("_require", requirements, {"no_verify": True, **flags}, display)
+    with notebook.own_notebook() as path:
         try:
-            return {**flags, "project": whole["project"]}, child.call(
-                "_require", requirements, whole, display
-            )
-        except errors.PinsmithError as error:
-            if named or isinstance(error, errors.NotRestored):
-                raise
+            if path:
+                return _pass_gate_of_notebook(requirements, {**flags, "project": path}, display)
+        except (errors.Unfit, errors.BadInput, errors.OperationFailed) as error:
             display.add(printable(f"Going on without the notebook's other cells: {error.message}") + "\n")
-    return flags, child.call("_require", requirements, flags, display)
+    return child.call("_require", requirements, flags, display)
 
 
 def _run_again_under_pinsmith(requirements: Sequence[str], flags: Mapping[str, Any]) -> NoReturn:
@@ -87,7 +83,7 @@ def _run_again_under_pinsmith(requirements: Sequence[str], flags: Mapping[str, A
         requirements = [
             _from_here(text) if text.startswith(".") or "/" in text else text for text in requirements
         ]
-        flags = {key: _from_here(value) if key in _PATH_KEYWORDS else value for key, value in flags.items()}
+        flags = _with_absolute_paths(flags)
     line = [*child.command_line("run", requirements, {**flags, "fix": True}), "--", sys.executable]
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.flush()
@@ -110,6 +106,10 @@ def _first_folder(script: str) -> str:
     if can_move and os.path.isdir(os.environ.get("PWD", "")):
         return os.environ["PWD"]
     return os.curdir
+
+
+def _with_absolute_paths(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _from_here(value) if key in _PATH_KEYWORDS else value for key, value in flags.items()}
 
 
 def _from_here(value: Any) -> Any:

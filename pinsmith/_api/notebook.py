@@ -11,7 +11,9 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,7 @@ _IMPORT_LINE = re.compile(
 )
 _SHELLS_OWN_FILE = re.compile(r"/(?:IPython|ipykernel|google/colab)/")
 _SCRIPT = "<string>"  # the file name that pinsmith knows for code with no file
+_MOST_NOTEBOOKS, _LARGEST_NOTEBOOK = 200, 20_000_000  # bytes
 _SLIPS = (MemoryError, NameError, SyntaxError, ZeroDivisionError)
 
 _repaired: set[str] = set()  # the errors that this process has had repaired
@@ -39,7 +42,7 @@ def explain(error: BaseException | None, flags: Mapping[str, Any], fix: bool) ->
     if isinstance(error, PinsmithError):
         _tell(f"That error is pinsmith's own: {error}")
     elif fix:
-        _repair(error, {"project": notebook_file(), **flags}, is_asked=True)
+        _repair(error, flags, is_asked=True)
     else:
         display = Display()
         answer = _ask(error, flags, display)
@@ -48,16 +51,56 @@ def explain(error: BaseException | None, flags: Mapping[str, Any], fix: bool) ->
             display.add("To have pinsmith prove a repair and make it: pinsmith.explain(fix=True)\n")
 
 
-def notebook_file() -> str | None:
-    """Return this kernel's notebook, if JupyterLab or VS Code says where that is."""
-    shell = ipython_shell()
-    if shell is None:
-        return None
-    path = str(shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", ""))
+@contextmanager
+def own_notebook(script: str = "") -> Iterator[str | None]:
+    """Give a file with as much of this shell's notebook as can be had. `script` is the code that failed."""
+    if ipython_shell() is None:
+        yield None
+        return
+    with tempfile.TemporaryDirectory(prefix="pinsmith-") as folder:
+        path = _named_by_editor() or _from_colab(folder) or _only_one_with(script)
+        if path is None and _stands_alone(
+            script
+        ):  # the cell may have more old calls than the one that failed
+            path = os.path.join(folder, "cell.py")
+            Path(path).write_text(script, encoding="utf-8", errors="replace")
+        yield path
+
+
+def _named_by_editor() -> str | None:
+    """JupyterLab and VS Code tell a kernel its file."""
+    path = str(ipython_shell().user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", ""))
     for place in (path, os.path.basename(path)):  # an older server gives it from its own root
         if place.endswith(".ipynb") and os.path.isfile(place):
-            return os.path.abspath(place)
+            return place
     return None
+
+
+def _from_colab(folder: str) -> str | None:
+    """Colab keeps the notebook in the browser, which sends it on request. That interface is not public."""
+    if "google.colab._message" not in sys.modules:
+        return None
+    with suppress(Exception):
+        reply = sys.modules["google.colab._message"].blocking_request("get_ipynb", timeout_sec=10)
+        cells = [{**cell, "outputs": []} for cell in reply["ipynb"]["cells"]]
+        path = Path(folder, "notebook.ipynb")
+        path.write_text(json.dumps({**reply["ipynb"], "cells": cells}, indent=1), encoding="ascii")
+        return str(path)
+    return None
+
+
+def _only_one_with(script: str) -> str | None:
+    """Find the notebook in the working folder that has all these lines, if just one has."""
+    wanted = {line.strip() for line in script.splitlines() if line.strip() and "get_ipython()" not in line}
+    found = []
+    for path in islice(Path().glob("*.ipynb"), _MOST_NOTEBOOKS if wanted else 0):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if path.stat().st_size > _LARGEST_NOTEBOOK:
+                continue
+            text = "\n".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"])
+            if wanted <= set(map(str.strip, text.splitlines())):
+                found.append(str(path))
+    return found[0] if len(found) == 1 else None
 
 
 class CellWatch:
@@ -134,13 +177,13 @@ def _repair(error: BaseException, flags: Mapping[str, Any], is_asked: bool) -> N
 
 def _ask(error: BaseException, flags: Mapping[str, Any], display: Display) -> dict[str, Any]:
     cell = _as_one_script(exceptions.describe(error))
-    with tempfile.TemporaryDirectory(prefix="pinsmith-") as folder:
-        failure, script = Path(folder, "failure.json"), Path(folder, "cell.py")
-        failure.write_text(json.dumps(cell), encoding="ascii")
-        if flags.get("install") and not flags.get("project") and _stands_alone(cell["script"]):
-            script.write_text(cell["script"], encoding="utf-8", errors="replace")
-            flags = {**flags, "project": script}  # the cell may have more old calls than the one that failed
-        return child.call("_require", (), {**flags, "cell": failure}, display)
+    with ExitStack() as stack:
+        file = stack.enter_context(tempfile.NamedTemporaryFile("w", prefix="pinsmith-", suffix=".json"))
+        json.dump(cell, file)
+        file.flush()
+        if flags.get("install") and not flags.get("project"):
+            flags = {**flags, "project": stack.enter_context(own_notebook(cell["script"]))}
+        return child.call("_require", (), {**flags, "cell": file.name}, display)
 
 
 def _stands_alone(script: str) -> bool:

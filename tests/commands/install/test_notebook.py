@@ -5,10 +5,13 @@ import re
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from jupyter_client import KernelManager
 
+from pinsmith._api import notebook
 from tests.support.images import run
 from tests.support.recipes import SHOW, documented
 
@@ -155,3 +158,21 @@ def test_fix_works_in_ipython_at_a_terminal(image, two_old_calls):
     lines = [FIRST_CELL, "from first import old", "exit"]
     result = run(image.python, "-c", launch, "--simple-prompt", input="\n".join(lines) + "\n")
     assert "Restart the kernel" in result.err and image.versions()["first"] == "1"
+
+
+def test_the_notebook_comes_from_colab_or_is_the_one_with_the_failed_cell(write, monkeypatch):
+    monkeypatch.setattr(notebook, "ipython_shell", lambda: SimpleNamespace(user_ns={}))
+    monkeypatch.delenv("JPY_SESSION_NAME", raising=False)
+    saved = save_notebook(write, ["import first", "%cd .\nfirst.old()"]).read_text()
+    write("other.ipynb", saved.replace("old()", "new()"))
+    write("broken.ipynb", "{")
+
+    def found(script):
+        with notebook.own_notebook(script) as path:
+            return path and Path(path).name
+
+    assert found("import first\nget_ipython().run_line_magic('cd', '.')\nfirst.old()\n") == "old.ipynb"
+    assert (found("import first\n"), found("")) == ("cell.py", None)
+    browser = SimpleNamespace(blocking_request=lambda *_, **__: {"ipynb": json.loads(saved)})
+    monkeypatch.setitem(sys.modules, "google.colab._message", browser)
+    assert found("") == "notebook.ipynb"
