@@ -12,6 +12,7 @@ from pinsmith.knowledge.rules import SEVERITIES, Fix
 
 ERROR, WARNING, NOTE = SEVERITIES
 LOCK_UNFIT = "lock-unfit"
+REPLACES_TORCH, UNDOES_REPAIR = "install-replaces-torch", "install-undoes-repair"
 
 
 class FindingKind(Enum):

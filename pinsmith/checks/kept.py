@@ -15,12 +15,10 @@ from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.edit import Edit
 from pinsmith.checks import gate
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, WARNING, Finding, is_waived
+from pinsmith.checks.finding import ERROR, REPLACES_TORCH, UNDOES_REPAIR, WARNING, Finding, is_waived
 from pinsmith.image.snapshot import Package, Snapshot, VersionChange
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH, Companion, is_official
-
-REPLACES_TORCH, UNDOES_REPAIR = "install-replaces-torch", "install-undoes-repair"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pinsmith.builds.faults import at
 from pinsmith.builds.model import Build, Install, Line
 from pinsmith.checks import kept
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import WARNING, Finding, FindingKind, Report
+from pinsmith.checks.finding import REPLACES_TORCH, WARNING, Finding, FindingKind, Report
 from pinsmith.checks.windows import UNMET
 from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.torch import TORCH
@@ -50,7 +50,7 @@ def _check(case: Case, build: Build, will_run: bool) -> Iterator[Finding]:
         )
         for line in install.lines:
             limit = limits.get(line.name)
-            if limit is None or (has_own_torch and limit.id == kept.REPLACES_TORCH):
+            if limit is None or (has_own_torch and limit.id == REPLACES_TORCH):
                 continue
             for requirement in _requirements(case, [line]):
                 finding = kept.judge(case, requirement, limit, install.upgrades(line.name))

@@ -55,6 +55,15 @@ class Verdict:
         return False
 
     @property
+    def needs_an_edit(self) -> bool:
+        """Whether an install line of the job's script cannot work with the torch that any plan keeps."""
+        from pinsmith.checks.finding import REPLACES_TORCH, FindingKind
+
+        errors = self.report.errors
+        keeps_torch = all(error.kind is not FindingKind.TORCH_BUILD for error in errors)
+        return keeps_torch and any(error.id == REPLACES_TORCH for error in errors)
+
+    @property
     def wants_repair(self) -> bool:
         """Whether there is any reason to plan."""
         return self.needs_install or self.would_gain_by_install or self.has_broken_uses
@@ -103,6 +112,8 @@ def judge_or_repair(
 
     lock = entry.read_lock(install_options.lock, options)
     verdict = _judge(options, lock)
+    if verdict.needs_an_edit:
+        return verdict
     project = verdict.context.project
     if project and (project.has_questions or verdict.has_broken_uses) and not verdict.needs_install:
         verdict = _with_real_objects(verdict, progress)

@@ -154,6 +154,6 @@ def test_run_stops_for_such_a_line_before_anything_is_installed(job, image, writ
     write("pipeline.sh", "pip install app\npip install torchvision==0.26.0\npython train.py\n")
     write("train.py", "import app")
     before = image.tree()
-    result = image.pinsmith("run", "--fix", "--", "bash", "pipeline.sh")
+    result = image.pinsmith("run", "--fix", "app", "--", "bash", "pipeline.sh")
     assert (result.code, image.tree()) == (125, before)
     assert "write `torchvision==0.25.0` at pipeline.sh:2" in " ".join(result.err.split())
