@@ -9,6 +9,7 @@ from uv import find_uv_bin
 
 from tests.support.images import PINSMITH, Image, run
 from tests.support.systems import copy_pinsmith
+from tests.support.wheels import source_files
 
 TORCH, VISION = "2.10.0+cpu", "0.25.0+cpu"
 
@@ -157,3 +158,12 @@ def test_run_stops_for_such_a_line_before_anything_is_installed(job, image, writ
     result = image.pinsmith("run", "--fix", "app", "--", "bash", "pipeline.sh")
     assert (result.code, image.tree()) == (125, before)
     assert "write `torchvision==0.25.0` at pipeline.sh:2" in " ".join(result.err.split())
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv pip"])
+def test_an_isolated_build_may_have_another_torch(job, image, write, installer):
+    files = source_files("built", "1", before_build="import torch; assert torch.__version__ == '2.11.0'")
+    for name, text in files.items():
+        write(f"built/{name}", text.replace("requires = []", 'requires = ["torch>=2.11"]'))
+    result = job(f"{installer} install ./built")
+    assert (result.code, image.versions()["built"], image.versions()["torch"]) == (0, "1", TORCH), result.err
