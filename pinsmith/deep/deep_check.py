@@ -18,7 +18,7 @@ from pinsmith.deep.outcomes import OutcomeReader
 from pinsmith.deep.questions import Questions
 from pinsmith.deep.selection import Scope, all_steps, choose_steps
 from pinsmith.knowledge.job import Use
-from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, AskedBy, Step, jobs_for
+from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, AskedBy, DeepStep, jobs_for
 
 TIMEOUT = "PINSMITH_IMPORT_TIMEOUT"
 _DEFAULT_TIMEOUT = 120
@@ -32,7 +32,7 @@ def examine(
     smoke: bool,
     progress: Progress,
     project_root: str | None = None,
-    asking: Step | None = None,
+    asking: DeepStep | None = None,
 ) -> Report:
     """Run the steps. Return `report` with what failed, what was skipped, and notes of what passed.
 
@@ -60,7 +60,7 @@ def verification(
     return replace(seen, to_keep=to_keep, setting=setting)
 
 
-def ask(case: Case, has_gpu: bool, project_root: str | None, asking: Step) -> None:
+def ask(case: Case, has_gpu: bool, project_root: str | None, asking: DeepStep) -> None:
     """Run a step that asks questions. The project's imports come first, since one may patch another."""
     imports, _ = choose_steps(selection.project_imports(case), case, has_gpu)
     todo = [*{step.name: replace(step, is_certain=False) for step in imports}.values(), asking]
@@ -81,7 +81,7 @@ def script_for_uses(
     return steps.as_script([*dict.fromkeys(todo), Questions(uses, scratch).requiring()], setting, scratch)
 
 
-def run_steps(case: Case, has_gpu: bool, wanted: Sequence[Step]) -> Report:
+def run_steps(case: Case, has_gpu: bool, wanted: Sequence[DeepStep]) -> Report:
     """Run these steps as `--smoke` would, and report on them alone."""
     scope = Scope(case, None)
     return _run(wanted, scope, has_gpu, Report(), _setting(scope, has_gpu, {}, smoke=True)).report
@@ -101,7 +101,7 @@ def script_for_repair(seen: Verification, to_repair: Sequence[Fault], scratch: s
     )
 
 
-def _is_to_keep(step: Step, seen: Verification, scope: Scope) -> bool:
+def _is_to_keep(step: DeepStep, seen: Verification, scope: Scope) -> bool:
     if step.gpu or step.kind == DEVICE:  # Triton reads a kernel from its file, and `python -c` has none
         return False
     if step.name in seen.blocked:
@@ -112,18 +112,18 @@ def _is_to_keep(step: Step, seen: Verification, scope: Scope) -> bool:
     return step.name in seen.faults
 
 
-def _starts_smoke(step: Step, smoke: bool) -> bool:
+def _starts_smoke(step: DeepStep, smoke: bool) -> bool:
     """The training steps say whether they ran on the GPU, which the device's step tells."""
     return smoke and step.kind == DEVICE
 
 
 def _run(
-    wanted: Sequence[Step],
+    wanted: Sequence[DeepStep],
     scope: Scope,
     has_gpu: bool,
     gate_report: Report | None,
     setting: steps.StepSetting,
-    asking: Step | None = None,
+    asking: DeepStep | None = None,
 ) -> Verification:
     """Run the steps that can run. An install's verification has no `gate_report` to add to."""
     todo, skipped = choose_steps(wanted, scope.case, has_gpu)
@@ -196,7 +196,7 @@ def examine_pretrained(case: Case, has_gpu: bool) -> Report:
 def _download(case: Case, model: str, link: str) -> str | None:
     """Make `link` lead to the model's files. Return why that failed, if it did."""
     code = f"model, link = {model!r}, {link!r}\n{case.knowledge.step_table.download}"
-    step = Step("download", SMOKE, code, slow=True)
+    step = DeepStep("download", SMOKE, code, slow=True)
     (outcome,) = steps.run([step], online_setting(case))
     if outcome.state is steps.StepState.PASSED:
         return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Report
 from pinsmith.deep.steps import StepSetting
-from pinsmith.knowledge.step_table import OPERATOR, Step
+from pinsmith.knowledge.step_table import OPERATOR, DeepStep
 from pinsmith.planner.plan import Change
 
 
@@ -36,7 +36,7 @@ class Verification:
     passed: frozenset[str] = frozenset()
     faults: Mapping[str, Fault] = field(default_factory=dict)  # by step
     blocked: frozenset[str] = frozenset()  # steps that did not run because another failed
-    to_keep: tuple[Step, ...] = ()  # in order: the steps that a repair must leave passing, or make pass
+    to_keep: tuple[DeepStep, ...] = ()  # in order: the steps that a repair must leave passing, or make pass
     setting: StepSetting | None = None  # how the steps were run
 
 

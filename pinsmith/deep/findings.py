@@ -18,7 +18,7 @@ from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
 from pinsmith.diagnosis.clues import unique
 from pinsmith.diagnosis.failure import CRASH, Failure, Raised
 from pinsmith.diagnosis.messages import RequestKind
-from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, AskedBy, Step
+from pinsmith.knowledge.step_table import DEVICE, IMPORT, SMOKE, AskedBy, DeepStep
 from pinsmith.knowledge.symptoms import Trouble, shows
 from pinsmith.source.module_index import ModuleIndex
 
@@ -35,7 +35,7 @@ class FailedStep:
     blame: Blame
 
     @property
-    def step(self) -> Step:
+    def step(self) -> DeepStep:
         """The step that was run."""
         return self.outcome.step
 
@@ -52,12 +52,12 @@ class FailedStep:
         return f"Python {self.outcome.detail} in {title_of(self.step)}"
 
 
-def title_of(step: Step) -> str:
+def title_of(step: DeepStep) -> str:
     """Return the step's name for a message. An import is named by its code."""
     return f"`{step.name}`" if step.kind == IMPORT else step.name
 
 
-def at_place(finding: Finding, step: Step) -> Finding:
+def at_place(finding: Finding, step: DeepStep) -> Finding:
     """Give the finding the file and the line of the project's import, if the step is one."""
     if not step.place:
         return finding
@@ -141,7 +141,7 @@ def _of_step(failed: FailedStep, module_index: ModuleIndex) -> Finding:
     )
 
 
-def _with_search(fix: Prose, step: Step) -> Prose:
+def _with_search(fix: Prose, step: DeepStep) -> Prose:
     """Add the command that searches for a repair. Only an import is short enough to type."""
     if step.kind != IMPORT:
         return fix

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pinsmith.base.text import read
 from pinsmith.knowledge.job import Use, UseKind
-from pinsmith.knowledge.step_table import IMPORT, Step
+from pinsmith.knowledge.step_table import IMPORT, DeepStep
 from pinsmith.source.reader import Answer, Lookup
 
 _INSPECTOR = os.path.join(os.path.dirname(__file__), "inspector.py")
@@ -27,11 +27,11 @@ class Questions:
         rows = [[use.kind.value, use.name, use.word, use.positional] for use in self._uses]
         Path(self._questions).write_text(json.dumps(rows), encoding="utf-8")
 
-    def asking(self) -> Step:
+    def asking(self) -> DeepStep:
         """Return a step that answers them all."""
         return self._step(f"['answer']({self._questions!a}, {self._answers!a})")
 
-    def requiring(self) -> Step:
+    def requiring(self) -> DeepStep:
         """Return a step that fails as the job would, at the first use that does not work."""
         return self._step(f"['require']({self._questions!a})")
 
@@ -44,5 +44,5 @@ class Questions:
             answers[use] = Lookup(Answer(answer), missing, needs)
         return answers
 
-    def _step(self, call: str) -> Step:
-        return Step("the project's uses", IMPORT, f"import runpy; runpy.run_path({_INSPECTOR!a}){call}")
+    def _step(self, call: str) -> DeepStep:
+        return DeepStep("the project's uses", IMPORT, f"import runpy; runpy.run_path({_INSPECTOR!a}){call}")

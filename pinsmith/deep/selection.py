@@ -15,7 +15,7 @@ from pinsmith.image.snapshot import Package
 from pinsmith.knowledge import step_table
 from pinsmith.knowledge.job import Variable
 from pinsmith.knowledge.requirement import OriginKind
-from pinsmith.knowledge.step_table import DEVICE, IMPORT, OPERATOR, SMOKE, AskedBy, Step, jobs_for
+from pinsmith.knowledge.step_table import DEVICE, IMPORT, OPERATOR, SMOKE, AskedBy, DeepStep, jobs_for
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.source.module_index import FileModuleIndex, ModuleIndex
 
@@ -23,7 +23,9 @@ NO_GPU = "it needs a GPU, and none is visible"
 _BY_THE_USER = (OriginKind.COMMAND_LINE, OriginKind.FILE, OriginKind.RECORDED)
 
 
-def choose_steps(wanted: Sequence[Step], case: Case, has_gpu: bool) -> tuple[list[Step], list[Skipped]]:
+def choose_steps(
+    wanted: Sequence[DeepStep], case: Case, has_gpu: bool
+) -> tuple[list[DeepStep], list[Skipped]]:
     """Return those of the wanted steps that can run here, and those that are skipped."""
     device_step = next(step for step in case.knowledge.step_table.steps if step.kind == DEVICE)
     chosen, skipped = [], []
@@ -43,7 +45,7 @@ def choose_steps(wanted: Sequence[Step], case: Case, has_gpu: bool) -> tuple[lis
     return chosen, skipped
 
 
-def all_steps(case: Case, smoke: bool) -> list[Step]:
+def all_steps(case: Case, smoke: bool) -> list[DeepStep]:
     """Return every step for this job. The project's imports come first, as they do in the real run."""
     table = case.knowledge.step_table.steps
     imports = [*project_imports(case), *_stack_imports(case), *_package_imports(case)]
@@ -53,7 +55,7 @@ def all_steps(case: Case, smoke: bool) -> list[Step]:
     return _each_once(imports) + others
 
 
-def _stack_imports(case: Case) -> list[Step]:
+def _stack_imports(case: Case) -> list[DeepStep]:
     """A profile's own imports take the place of the table's."""
     profile = case.goal.profile
     if profile and profile.imports:
@@ -62,9 +64,9 @@ def _stack_imports(case: Case) -> list[Step]:
     return [step for step in table_imports if all(map(case.matches, step.when))]
 
 
-def _each_once(imports: list[Step]) -> list[Step]:
+def _each_once(imports: list[DeepStep]) -> list[DeepStep]:
     """Keep an import where it first comes, in the name of whoever is surest to need it."""
-    by_name: dict[str, Step] = {}
+    by_name: dict[str, DeepStep] = {}
     for step in imports:
         earlier = by_name.get(step.name)
         is_weak = earlier is not None and (not earlier.is_certain or earlier.asked_by is AskedBy.TABLE)
@@ -73,7 +75,7 @@ def _each_once(imports: list[Step]) -> list[Step]:
     return list(by_name.values())
 
 
-def _why_skipped(step: Step, case: Case, has_gpu: bool) -> str | None:
+def _why_skipped(step: DeepStep, case: Case, has_gpu: bool) -> str | None:
     top_module = step.module.partition(".")[0]
     if step.asked_by is not AskedBy.PROJECT and versions.name_in(top_module) in case.goal.omits:
         return "you leave that package out"
@@ -86,7 +88,7 @@ def _why_skipped(step: Step, case: Case, has_gpu: bool) -> str | None:
     return None
 
 
-def _why_not_on_cuda(step: Step, case: Case) -> str | None:
+def _why_not_on_cuda(step: DeepStep, case: Case) -> str | None:
     """Say why a kernel cannot run with these builds. It is the gate that judges the builds."""
     if case.other_device:
         return f"it needs CUDA, and torch is built for {case.other_device}"
@@ -102,14 +104,14 @@ def _loads_without_gpu(module: str, case: Case) -> bool:
     return all(case.matches(requirement) for requirement in requirements)
 
 
-def project_imports(case: Case) -> list[Step]:
+def project_imports(case: Case) -> list[DeepStep]:
     """Return a step for each third-party import of the project, in the order in which they run."""
     steps = []
     for statement in case.job.imports:
         code = f"import {statement.module}"
         if statement.names:
             code = f"from {statement.module} import {', '.join(statement.names)}"
-        step = Step(
+        step = DeepStep(
             code,
             IMPORT,
             _setting_variables(statement.variables, case) + code,
@@ -136,7 +138,7 @@ def _setting_variables(variables: Sequence[Variable], case: Case) -> str:
     return "".join(["import os; ", *statements]) if statements else ""
 
 
-def _package_imports(case: Case) -> list[Step]:
+def _package_imports(case: Case) -> list[DeepStep]:
     """Return a step for each top-level module of each package that the user asked for by name."""
     steps = []
     for package in named_packages(case):
@@ -145,7 +147,7 @@ def _package_imports(case: Case) -> list[Step]:
             code = f"import {module}"
             # A package whose own folder has no `__init__.py` loads nothing. Its users pick among its parts.
             is_one_of_many_parts = len(modules) > 1 and _is_part_of_own_folder(module, package)
-            step = Step(
+            step = DeepStep(
                 code,
                 IMPORT,
                 code,
@@ -175,7 +177,7 @@ def _is_part_of_own_folder(module: str, package: Package) -> bool:
     return bool(part) and normalise(folder) == package.name
 
 
-def subject_of(step: Step, module_index: ModuleIndex) -> str:
+def subject_of(step: DeepStep, module_index: ModuleIndex) -> str:
     """Return the package that a step tries out."""
     if step.when:
         return versions.name_in(step.when[0])
@@ -192,7 +194,7 @@ class Scope:
         has_project = project_root is not None or bool(case.job.imports)
         self._is_only_the_project = has_project and not case.goal.profile
 
-    def needs(self, step: Step) -> bool:
+    def needs(self, step: DeepStep) -> bool:
         """Return whether the job will fail if this step fails."""
         if not self._is_only_the_project or step.kind == SMOKE:
             return self.protects(step)
@@ -207,7 +209,7 @@ class Scope:
                 return False
         return True
 
-    def protects(self, step: Step) -> bool:
+    def protects(self, step: DeepStep) -> bool:
         """Return whether an install must not break this step, even if the project does not use it."""
         if step.kind != OPERATOR:
             return step.is_certain
@@ -215,7 +217,7 @@ class Scope:
         companion = self.case.knowledge.torch.companions.get(name)
         return name in self._direct or self.case.job_uses(name, companion.takes_down if companion else ())
 
-    def demands(self, step: Step) -> bool:
+    def demands(self, step: DeepStep) -> bool:
         """Return whether an install must make this step pass, even if it failed before."""
         if step.kind != IMPORT or step.asked_by is AskedBy.TABLE or not self.needs(step):
             return False
@@ -223,15 +225,15 @@ class Scope:
             return self.subject_of(step) in self.case.closure
         return True
 
-    def touches(self, step: Step) -> bool:
+    def touches(self, step: DeepStep) -> bool:
         """Return whether the step tells anything about the job, so that `check` should run it."""
         return self.needs(step) or not self._is_only_the_project or self._is_of_used_package(step)
 
-    def subject_of(self, step: Step) -> str:
+    def subject_of(self, step: DeepStep) -> str:
         """Return the package that a step tries out."""
         return subject_of(step, self.module_index)
 
-    def _is_of_used_package(self, step: Step) -> bool:
+    def _is_of_used_package(self, step: DeepStep) -> bool:
         return step.asked_by in (AskedBy.PROJECT, AskedBy.REQUIREMENT) or self.subject_of(step) in self._used
 
     @cached_property

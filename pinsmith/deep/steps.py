@@ -19,7 +19,7 @@ from pinsmith.base.credentials import shortened
 from pinsmith.deep.own_code import OwnCode
 from pinsmith.diagnosis import logs
 from pinsmith.image.target import environment
-from pinsmith.knowledge.step_table import Step
+from pinsmith.knowledge.step_table import DeepStep
 
 _CHILD = os.path.join(os.path.dirname(__file__), "child.py")
 _PRECOMPILE = os.path.join(os.path.dirname(__file__), "precompile.py")
@@ -44,7 +44,7 @@ class StepState(Enum):
 class StepOutcome:
     """What one step did."""
 
-    step: Step
+    step: DeepStep
     state: StepState
     log: str = ""  # its traceback
     detail: str = ""  # how it ended; for one that was not run, the step that it lacks
@@ -61,7 +61,7 @@ class StepSetting:
     timeout: float  # a step hangs if it loads no module for this many seconds
 
 
-def run(steps: Sequence[Step], setting: StepSetting) -> list[StepOutcome]:
+def run(steps: Sequence[DeepStep], setting: StepSetting) -> list[StepOutcome]:
     """Run the steps, and return an outcome for each.
 
     The job may never run an uncertain step. So if one ends the child, the others run again without it.
@@ -78,7 +78,7 @@ def run(steps: Sequence[Step], setting: StepSetting) -> list[StepOutcome]:
     return [by_name[step.name] for step in steps]
 
 
-def as_script(steps: Sequence[Step], setting: StepSetting, scratch: str) -> str:
+def as_script(steps: Sequence[DeepStep], setting: StepSetting, scratch: str) -> str:
     """Return code for `python -c` that runs the steps, and fails at the first certain one that fails.
 
     It reads a file that is written below `scratch`, the folder that also holds the copy of the image.
@@ -101,7 +101,7 @@ def as_script(steps: Sequence[Step], setting: StepSetting, scratch: str) -> str:
     return "\n".join(lines)
 
 
-def _run_in_one_child(steps: Sequence[Step], setting: StepSetting) -> list[StepOutcome]:
+def _run_in_one_child(steps: Sequence[DeepStep], setting: StepSetting) -> list[StepOutcome]:
     with tempfile.TemporaryDirectory(prefix="pinsmith-", ignore_cleanup_errors=True) as scratch:
         steps_path = os.path.join(scratch, "steps.json")
         results_path = os.path.join(scratch, "results")
@@ -158,7 +158,7 @@ def _environment(env: Mapping[str, str | None], scratch: str) -> dict[str, str]:
 
 
 def _watch(
-    child: subprocess.Popen[bytes], steps: Sequence[Step], results_path: str, timeout: float
+    child: subprocess.Popen[bytes], steps: Sequence[DeepStep], results_path: str, timeout: float
 ) -> tuple[list[StepOutcome], float]:
     """Return the outcomes that the child reported, and the seconds for which it then hung, or 0."""
     outcomes: list[StepOutcome] = []
@@ -189,7 +189,7 @@ def _watch(
                 return outcomes, limit
 
 
-def _outcome(step: Step, row: Mapping[str, str]) -> StepOutcome:
+def _outcome(step: DeepStep, row: Mapping[str, str]) -> StepOutcome:
     if row["lacks"]:
         return StepOutcome(step, StepState.NOT_RUN, detail=row["lacks"][0])
     if row["error"]:

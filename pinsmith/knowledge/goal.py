@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from pinsmith.knowledge.job import Job
     from pinsmith.knowledge.libraries import Libraries, OptionTable
     from pinsmith.knowledge.models import Models
-    from pinsmith.knowledge.modules import Modules
-    from pinsmith.knowledge.siblings import Siblings
+    from pinsmith.knowledge.modules import Modules, Siblings
     from pinsmith.knowledge.step_table import StepTable
     from pinsmith.knowledge.symptoms import Symptoms
 
@@ -171,9 +170,9 @@ class Knowledge:
     @cached_property
     def siblings(self) -> Siblings:
         """What the variants of a package add to it."""
-        from pinsmith.knowledge import siblings
+        from pinsmith.knowledge import modules
 
-        return siblings.load()
+        return modules.load_siblings()
 
     @cached_property
     def symptoms(self) -> Symptoms:

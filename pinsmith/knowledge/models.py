@@ -1,10 +1,11 @@
-"""Which release first knew each type of model."""
+"""Which release first knew each type of model, and the trainers that name a model in a YAML config."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from pinsmith.knowledge import toml
 
@@ -34,4 +35,31 @@ def load() -> Models:
         oldest=table.required("oldest"),
         newest=table.required("newest"),
         first=table.table("first").inverted(),
+    )
+
+
+class Trainer(NamedTuple):
+    """How to tell a trainer's config, and what reads it."""
+
+    model: str
+    marks: tuple[str, ...]
+    imports: str
+    call: str
+    programs: tuple[str, ...]
+
+
+@cache
+def load_trainers() -> tuple[Trainer, ...]:
+    """Read profiles/tables/trainers.toml, which explains each key."""
+    return tuple(_trainer(row) for row in toml.table_named("trainers").rows("trainer"))
+
+
+def _trainer(row: toml.Table) -> Trainer:
+    row.allow(*Trainer._fields)
+    return Trainer(
+        model=row.required("model"),
+        marks=row.texts("marks"),
+        imports=row.required("imports"),
+        call=row.required("call"),
+        programs=row.texts("programs"),
     )

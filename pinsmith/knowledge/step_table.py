@@ -32,7 +32,7 @@ class AskedBy(Enum):
 
 
 @dataclass(frozen=True)
-class Step:
+class DeepStep:
     """A piece of code that is run in the image, to see whether it works."""
 
     name: str
@@ -56,7 +56,7 @@ class StepTable:
     env: dict[str, str]
     env_without_gpu: dict[str, str]
     gpu_modules: dict[str, tuple[str, ...]]  # module -> requirements that let it load without a GPU
-    steps: tuple[Step, ...]
+    steps: tuple[DeepStep, ...]
     unset: tuple[str, ...]  # variables that the steps must not see
     host_troubles: tuple[str, ...]  # ids of symptoms.toml that are faults of the machine
     offline_errors: tuple[str, ...]  # what an import says when it cannot download
@@ -64,7 +64,7 @@ class StepTable:
     download: str  # code that makes `link` lead to the files of `model`
 
 
-def import_step(reference: str, when: tuple[str, ...] = (), asked_by: AskedBy = AskedBy.TABLE) -> Step:
+def import_step(reference: str, when: tuple[str, ...] = (), asked_by: AskedBy = AskedBy.TABLE) -> DeepStep:
     """Make the step that imports `module` or `module:name`."""
     match = _REFERENCE.fullmatch(reference)
     if match is None:
@@ -73,7 +73,7 @@ def import_step(reference: str, when: tuple[str, ...] = (), asked_by: AskedBy = 
         )
     module, name = match["module"], match["name"]
     code = f"from {module} import {name}" if name else f"import {module}"
-    return Step(code, IMPORT, code, module, when, asked_by=asked_by)
+    return DeepStep(code, IMPORT, code, module, when, asked_by=asked_by)
 
 
 @cache
@@ -98,9 +98,11 @@ def load() -> StepTable:
     )
 
 
-def _step(kind: str, row: toml.Table) -> Step:
+def _step(kind: str, row: toml.Table) -> DeepStep:
     gpu = row.flag("gpu")
-    return Step(row.required("name"), kind, row.required("code"), when=row.texts("when"), gpu=gpu, slow=gpu)
+    return DeepStep(
+        row.required("name"), kind, row.required("code"), when=row.texts("when"), gpu=gpu, slow=gpu
+    )
 
 
 @dataclass(frozen=True)
@@ -108,14 +110,14 @@ class SmokeJob:
     """One stack's steps. Their code reads the variable `pretrained`, which the two methods set."""
 
     model: str  # the id on the Hub of a small real model
-    _tiny: tuple[Step, ...]
-    _pretrained: tuple[Step, ...]
+    _tiny: tuple[DeepStep, ...]
+    _pretrained: tuple[DeepStep, ...]
 
-    def on_tiny_model(self) -> list[Step]:
+    def on_tiny_model(self) -> list[DeepStep]:
         """Return the steps of `--smoke`. They build their model in code, and download nothing."""
         return [replace(step, code=f"pretrained = None\n{step.code}") for step in self._tiny]
 
-    def on_real_model(self, folder: str) -> list[Step]:
+    def on_real_model(self, folder: str) -> list[DeepStep]:
         """Return the steps of `profiles certify`. `folder` holds a download of `model`."""
         return [
             replace(
@@ -161,9 +163,9 @@ def _smoke_file(name: str) -> toml.Table:
     return toml.load(os.path.join(toml.SHIPPED, "smoke", f"{name}.toml"))
 
 
-def _smoke_step(row: toml.Table, setup: str) -> Step:
+def _smoke_step(row: toml.Table, setup: str) -> DeepStep:
     row.allow("name", "shows", "when", "after", "gpu", "only", "code")
-    return Step(
+    return DeepStep(
         row.required("name"),
         SMOKE,
         f"{setup}\n{row.required('code')}",

@@ -40,7 +40,7 @@ class WheelRelease(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wheels:
+class WheelTable:
     """The whole table."""
 
     host: str
@@ -75,10 +75,10 @@ class Wheels:
 
 
 @cache
-def load() -> Wheels:
+def load() -> WheelTable:
     """Read the table."""
     table = toml.table_named("wheels")
-    return Wheels(
+    return WheelTable(
         host=table.required("host"),
         file=table.required("file"),
         old_abi_torch=table.table("old_abi").range("torch"),

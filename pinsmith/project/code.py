@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import syntax_tree
-from pinsmith.knowledge import trainers
 from pinsmith.knowledge.libraries import Libraries
+from pinsmith.knowledge.models import Trainer, load_trainers
 from pinsmith.project.cache import Cache, digest, unpickled
 from pinsmith.project.names import Names, installed_in, patched_in
 from pinsmith.project.script import CERTAIN, UNKNOWN, Call, Import, Reach, Script, Site, Value
@@ -120,13 +120,13 @@ def _parse(sources: list[_Source], script: Script) -> list[Cell]:
 
 def may_be_config(text: str) -> bool:
     """Tell quickly whether a YAML file may be a trainer's or conda's. Most in a folder are neither."""
-    keys = "|".join(["dependencies", *(trainer.model for trainer in trainers.load())])
+    keys = "|".join(["dependencies", *(trainer.model for trainer in load_trainers())])
     return re.search(rf"""(?m)^ {{0,8}}["']?(?:{keys})["']? *:""", text) is not None
 
 
 def read_config(root: Node, is_named: bool) -> Script | None:
     """Return the script that a config stands for. None if the file is no trainer's."""
-    trainer = next((each for each in trainers.load() if _is_for(each, root)), None)
+    trainer = next((each for each in load_trainers() if _is_for(each, root)), None)
     if trainer is None:
         return None
     model = root.keys[trainer.model]
@@ -142,7 +142,7 @@ def read_config(root: Node, is_named: bool) -> Script | None:
     return script
 
 
-def _is_for(trainer: trainers.Trainer, root: Node) -> bool:
+def _is_for(trainer: Trainer, root: Node) -> bool:
     return trainer.model in root.keys and any(mark in root.keys for mark in trainer.marks)
 
 

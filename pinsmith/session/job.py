@@ -111,9 +111,9 @@ def _config_in(command: Sequence[str], python: str | None) -> tuple[str, ...]:
     words = [word.removeprefix("--config=") for word in command if word != "--config"]
     if len(words) != 3 or not words[2].lower().endswith(_SUFFIXES) or not os.path.isfile(words[2]):
         return ()
-    from pinsmith.knowledge import trainers
+    from pinsmith.knowledge.models import load_trainers
 
-    if not any(words[0] in trainer.programs for trainer in trainers.load()):
+    if not any(words[0] in trainer.programs for trainer in load_trainers()):
         return ()
     if not python or not os.path.isfile(os.path.join(os.path.dirname(python), words[0])):
         return ()

@@ -3,7 +3,7 @@
 import pytest
 
 from pinsmith.image.snapshot import Package
-from pinsmith.knowledge import siblings
+from pinsmith.knowledge import modules
 from pinsmith.knowledge.rules import Fix
 
 
@@ -71,7 +71,7 @@ def test_a_shared_namespace_and_shared_tests_are_no_damage(image, write):
 def test_the_table_names_the_sibling_that_has_a_missing_name():
     plain = {"opencv-python-headless": Package("opencv-python-headless", "4.11.0.86")}
     contrib = Package("opencv-contrib-python", "4.10.0.84", overwritten_by="opencv-python-headless")
-    table = siblings.load()
+    table = modules.load_siblings()
     added = table.supplying("cv2.ximgproc.thinning", plain)
     assert added == Fix(install=("opencv-contrib-python-headless==4.11.0.86",))
     assert table.supplying("cv2.face", plain | {contrib.name: contrib}) == Fix(reinstall=(contrib.name,))

@@ -17,7 +17,7 @@ from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read_text
 from pinsmith.commands.profiles import scratch_image, view
 from pinsmith.commands.profiles.certify import certify
-from pinsmith.commands.profiles.scratch_image import Start
+from pinsmith.commands.profiles.scratch_image import StartImage
 from pinsmith.knowledge import profiles
 from pinsmith.knowledge.proven import EMPTY
 from pinsmith.output import console
@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--state", type=Path, default=Path("build", "certify"), metavar="FOLDER")
     args = parser.parse_args(argv)
 
-    starts = [] if args.only == _COLAB else [(Start(), _PYTHON_OF_EMPTY)]
+    starts = [] if args.only == _COLAB else [(StartImage(), _PYTHON_OF_EMPTY)]
     if args.only != EMPTY:
         starts.append(_colab(args.colab))
     # Compiling is half of a short job's time. With one path for all environments, they share their bytecode.
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1 if failures else 0
 
 
-def _colab(folder: Path | None) -> tuple[Start, str]:
+def _colab(folder: Path | None) -> tuple[StartImage, str]:
     """Read the packages and the Python of Colab's GPU image, as Google publishes them."""
     hint = "Give --colab a clone of https://github.com/googlecolab/backend-info, or pass --only empty."
     if folder is None:
@@ -64,7 +64,7 @@ def _colab(folder: Path | None) -> tuple[Start, str]:
     return scratch_image.read_start(str(folder / "pip-freeze.gpu.txt"), _COLAB), python[1]
 
 
-def _certify(name: str, start: Start, python: str, state: Path) -> bool:
+def _certify(name: str, start: StartImage, python: str, state: Path) -> bool:
     """Certify one profile, unless it has passed today and has not been edited since."""
     profile = profiles.load(name)
     mark = state / f"{profile.name}.{start.name}.passed"

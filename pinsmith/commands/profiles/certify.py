@@ -20,7 +20,7 @@ from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
 from pinsmith.commands.profiles import proof, scratch_image
 from pinsmith.commands.profiles.proof import JobFailed
-from pinsmith.commands.profiles.scratch_image import Start
+from pinsmith.commands.profiles.scratch_image import StartImage
 from pinsmith.knowledge import profiles, proven
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.proven import ProvenSet
@@ -46,7 +46,7 @@ class Certificate:
     broken_by: tuple[str, ...] = ()  # releases, as `name==version`
 
 
-def certify(reference: str, start: Start, options: Options, progress: Progress) -> Certificate:
+def certify(reference: str, start: StartImage, options: Options, progress: Progress) -> Certificate:
     """Follow the steps at the top of this file. `options.program` is the team's own command, if any."""
     profile = profiles.load(reference)
     path = proven.path_of(profile, start.name)
@@ -93,7 +93,7 @@ class _Runs:
     """The runs of one profile's job. Each has a new environment."""
 
     profile: Profile
-    start: Start
+    start: StartImage
     options: Options
     command: Sequence[str]
     progress: Progress

@@ -15,7 +15,7 @@ from pinsmith.base.errors import BadInput, Unfit
 from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import NOTE, Report
-from pinsmith.commands.profiles.scratch_image import Built, Start
+from pinsmith.commands.profiles.scratch_image import Built, StartImage
 from pinsmith.deep import deep_check
 from pinsmith.deep.selection import all_steps
 from pinsmith.image import target
@@ -34,7 +34,7 @@ class JobFailed(Unfit):
     """The profile was installed, and its job did not pass."""
 
 
-def describe(built: Built, start: Start) -> ProvenSet:
+def describe(built: Built, start: StartImage) -> ProvenSet:
     """Return the set that this image proves if its job passes. It has no steps yet."""
     case = built.context.case
     assert case.goal.profile
@@ -66,7 +66,7 @@ def _labelled_torch(case: Case) -> str:
     return f"{torch.public_version}+{build.label}" if build and build.label else torch.version
 
 
-def _missed_build(case: Case, start: Start) -> str:
+def _missed_build(case: Case, start: StartImage) -> str:
     """Return the build that the list or the profile names, if the image has another of the same version."""
     assert case.goal.profile
     wanted = case.goal.profile.torch_install or ""

@@ -39,7 +39,7 @@ _UNVERIFIED = InstallOptions(verify=False, backup=False, bytecode=False)
 
 
 @dataclass(frozen=True)
-class Start:
+class StartImage:
     """The image before the profile is installed."""
 
     name: str = EMPTY
@@ -56,16 +56,16 @@ class Built:
     plan: Plan  # the one that installed the profile
 
 
-def read_start(path: str | None, name: str | None = None) -> Start:
+def read_start(path: str | None, name: str | None = None) -> StartImage:
     """Read the image that `--from` names. Its set is named after the file, unless a name is given."""
     if path in (None, EMPTY):
-        return Start()
+        return StartImage()
     stem = re.sub(r"[^\w-]+", "-", os.path.splitext(os.path.basename(path))[0])
-    return Start(name or (stem if stem != EMPTY else "list"), saved.load(path))
+    return StartImage(name or (stem if stem != EMPTY else "list"), saved.load(path))
 
 
 @contextmanager
-def built(options: Options, start: Start, follows_sets: bool, progress: Progress) -> Iterator[Built]:
+def built(options: Options, start: StartImage, follows_sets: bool, progress: Progress) -> Iterator[Built]:
     """Install the profile in a temporary environment. Without `follows_sets`, it gets the newest releases."""
     options = replace(options, source=None, forget=True, python_version=_python_version(options, start))
     with (
@@ -89,7 +89,7 @@ def _scratch(folder: str | None) -> Iterator[str]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _python_version(options: Options, start: Start) -> str | None:
+def _python_version(options: Options, start: StartImage) -> str | None:
     if options.python_version or start.listed is None:
         return options.python_version
     if start.listed.python.version is None:

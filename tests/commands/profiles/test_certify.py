@@ -9,7 +9,7 @@ import pytest
 from pinsmith.base.errors import BadInput
 from pinsmith.commands.profiles import proof, scratch_image
 from pinsmith.commands.profiles.certify import certify
-from pinsmith.commands.profiles.scratch_image import Start
+from pinsmith.commands.profiles.scratch_image import StartImage
 from pinsmith.knowledge import profiles, proven
 from pinsmith.output import console
 from pinsmith.session.options import Options
@@ -30,7 +30,7 @@ def team(index, write):
 
 def run(*program, profile="ours.toml", start=None):
     options = Options(no_rules=True, program=program, python_version=PYTHON)
-    return certify(profile, start or Start(), options, console)
+    return certify(profile, start or StartImage(), options, console)
 
 
 def test_a_teams_command_proves_a_set_that_the_next_install_follows(index, image):
