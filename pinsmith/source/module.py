@@ -111,15 +111,17 @@ class Module:
 
     def hides(self, name: str) -> bool:
         """Tell whether `from module import *` leaves out this name, though the module may have it."""
-        lists = self.bindings_of("__all__")
-        if not lists:
+        if not self.bindings_of("__all__"):
             return name.startswith("_")
-        is_written_out = len(lists) == 1 and isinstance(lists[0].meaning, ast.List | ast.Tuple)
-        if not is_written_out or re.search(r"__all__\.|^ *\*\w|[,\[] *\*\w", self.text, re.MULTILINE):
-            return False
-        return not self.quotes(name)
+        return self._has_plain_all and not self.quotes(name)
 
-    @property
+    @cached_property
+    def _has_plain_all(self) -> bool:
+        lists = self.bindings_of("__all__")
+        is_changed = "__all__." in self.text
+        return len(lists) == 1 and not is_changed and self._is_written_out(lists[0].meaning)
+
+    @cached_property
     def may_make_modules(self) -> bool:
         """Whether it may supply a module that has no file, as `six` does with `six.moves`."""
         return bool(_MAKES_MODULES.search(self.text))
@@ -129,7 +131,7 @@ class Module:
 
         `lazy_makers` are functions that offer only the names which the module lists.
         """
-        if self.is_stub or re.search(rf"^\s+global .*\b{name}\b", self.text, re.MULTILINE):
+        if self.is_stub or name in self._globals:
             return True
         if self.is_lazy(lazy_makers):
             return self.quotes(name)
@@ -138,8 +140,6 @@ class Module:
         for binding in self.bindings_of("__getattr__"):
             if not isinstance(binding.meaning, Function) or self._may_return(binding.meaning, name):
                 return True
-        if not _MAY_MAKE_NAMES.search(self.text):
-            return False
         return self._made_names is None or name in self._made_names
 
     def is_lazy(self, lazy_makers: Iterable[str]) -> bool:
@@ -174,6 +174,11 @@ class Module:
                 elif isinstance(node, ast.Dict):
                     keys += node.keys
         return {key.value for key in keys if isinstance(key, ast.Constant) and isinstance(key.value, str)}
+
+    @cached_property
+    def _globals(self) -> set[str]:
+        """The names that its functions declare `global`."""
+        return set(re.findall(r"\w+", " ".join(re.findall(r"global ([\w, ]+)", self.text))))
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -228,6 +233,8 @@ class Module:
     def _made_names(self) -> set[str] | None:
         """The names that it may add through `globals()` and the like. None if they may be any."""
         names: set[str] = set()
+        if not _MAY_MAKE_NAMES.search(self.text):
+            return names
         pending = list(self.tree.body)
         for statement in pending:
             if not _reaches_own_names(statement):

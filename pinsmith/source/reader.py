@@ -264,8 +264,9 @@ class SourceReader:
         itself = (Imported(parent, name), Imported(submodule))
         if any(binding.meaning not in itself for binding in package.bindings_of(name)):
             return True
-        source = self.tree.module(submodule)
-        return submodule in package.star_imports and bool(source and source.bindings_of(name))
+        if package.is_lazy(self._table.lazy_makers):
+            return False
+        return self._holder_by_stars(package, name, set())[0] is not None
 
     def _attribute(self, owner: _Thing, name: str, to_definition: bool) -> _Thing:
         if isinstance(owner, str) and name.isidentifier():
@@ -381,25 +382,25 @@ class SourceReader:
     def _holder_by_stars(self, module: Module, name: str, seen: set[str]) -> tuple[Module | None, bool]:
         """Return the module whose name a star import brings, and whether one may bring names unseen."""
         seen.add(module.name)
+        is_lazy = module.is_lazy(self._table.lazy_makers)
+        stars = module.star_imports[::-1]  # the last one wins
+        if is_lazy:
+            stars.sort(key=partial(_likeness, name), reverse=True)
         may_have_more = False
-        for star in sorted(module.star_imports, key=partial(_likeness, name), reverse=True):
-            if star in seen:
+        for star in stars:
+            other = self.tree.module(star) or self.tree.stub(star)
+            if other is None or star in seen:
+                may_have_more |= other is None  # a compiled module may have any name
                 continue
-            other = self.tree.module(star)
-            if other is None:
-                stub = self.tree.stub(star)
-                if stub and stub.bindings_of(name):
-                    return stub, False
-                may_have_more = True  # a compiled module may have any name
-                continue
-            if other.bindings_of(name) or self.tree.exists(f"{star}.{name}"):
-                if not other.hides(name):
-                    return other, False
-                continue
-            holder, has_more = self._holder_by_stars(other, name, seen)
+            if other.bindings_of(name) or (self.tree.exists(f"{star}.{name}") and name in other.text):
+                holder: Module | None = other
+                has_more = False
+            else:
+                holder, has_more = self._holder_by_stars(other, name, seen)
             if holder and not other.hides(name):
                 return holder, False
-            if not module.is_lazy(self._table.lazy_makers) and not may_have_more:
+            if not is_lazy and not may_have_more and not holder:
+                has_more |= self.tree.exists(f"{star}.{name}")  # a submodule that something else imports
                 has_more = has_more or other.may_make(name, self._table.lazy_makers)
                 may_have_more = has_more and not other.hides(name)
         return None, may_have_more

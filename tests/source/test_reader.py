@@ -40,6 +40,11 @@ ENUMS = """
             setattr(module, item.name, item.value)
     """
 STAR = {"lib/__init__.py": "from ._core import *", "lib/_core.py": "def thing(): ...\ndef _own(): ..."}
+TWO_STARS = {
+    "lib/__init__.py": "from .a import *\nfrom .b import *",
+    "lib/a.py": "class part: ...",
+    "lib/b.py": "class part:\n  thing = 1",
+}
 COMPILED = {"lib/__init__.py": "from ._c import *", "lib/_c.cpython-311-x86_64-linux-gnu.so": ""}
 
 
@@ -51,6 +56,7 @@ COMPILED = {"lib/__init__.py": "from ._c import *", "lib/_c.cpython-311-x86_64-l
         (STAR, "lib.other", NO),
         (STAR | {"lib/_core.py": "__all__ = ['a']\na = thing = 1"}, "lib.thing", NO),
         (STAR | {"lib/_core.py": "globals().update(table)"}, "lib.other", UNSURE),
+        (TWO_STARS, "lib.part.thing", YES),
         (COMPILED, "lib.thing", UNSURE),
         (COMPILED | {"lib/__init__.pyi": "class Thing: ..."}, "lib.Thing", YES),
         (COMPILED | {"lib/__init__.pyi": "class Thing: ..."}, "lib.Other", UNSURE),
