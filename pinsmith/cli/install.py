@@ -37,7 +37,7 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Plan the repair, show it, and apply it."""
-    from pinsmith.commands.install import installing
+    from pinsmith.commands.install import procedure
 
     def show_plan(plan: Plan) -> None:
         from pinsmith.output import plan as plan_view
@@ -47,7 +47,7 @@ def run(args: Namespace) -> int:
         if args.dry_run or not args.quiet:  # in a dry run the plan is the result, so --quiet keeps it
             plan_view.show(plan)
 
-    outcome = installing.install(flags.options_of(args), flags.install_options_of(args), console, show_plan)
+    outcome = procedure.install(flags.options_of(args), flags.install_options_of(args), console, show_plan)
 
     from pinsmith.commands.install import view  # not before a half-changed image is restored
 

@@ -38,8 +38,7 @@ from pinsmith.repair.model import Budget, Evidence, NoRepair, Repair
 from pinsmith.repair.release_choice import Choice, ReleaseFinder
 from pinsmith.repair.releases import nearest
 from pinsmith.repair.repair import find_repair
-from pinsmith.repair.trials import objection_to
-from pinsmith.repair.trials import with_wheels_only as with_wheels_only
+from pinsmith.repair.trials import objection_to, with_wheels_only
 from pinsmith.session.context import Context
 from pinsmith.source.reader import Answer
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from pinsmith.base.errors import NotRestored, PinsmithError
 from pinsmith.base.progress import Progress
-from pinsmith.commands.install import installing
+from pinsmith.commands.install import procedure
 from pinsmith.image.collector import OPEN_JOURNAL, first_holding
 from pinsmith.lock import entry
 from pinsmith.session.context import Context
@@ -190,7 +190,7 @@ def _repair_if_needed(
     if context.project and asked and asked.was_asked:
         context.project.answers, context.project.was_asked = asked.answers, True
     try:
-        outcome = installing.repair(context, state, install_options, progress, show, with_uses=True)
+        outcome = procedure.repair(context, state, install_options, progress, show, with_uses=True)
     except PinsmithError as error:
         if verdict.needs_install or not verdict.report.ok or isinstance(error, NotRestored):
             raise

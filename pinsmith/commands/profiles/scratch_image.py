@@ -21,7 +21,7 @@ from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
-from pinsmith.commands.install import installing, venv
+from pinsmith.commands.install import procedure, venv
 from pinsmith.image import saved
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.knowledge import proven
@@ -136,7 +136,7 @@ class _ImageBuilder:
 
     def _install(self, context: Context) -> Plan:
         with hold_image(self.options.python, self.progress) as held:
-            return installing.repair(context, held.state, _UNVERIFIED, self.progress, lambda _: None).plan
+            return procedure.repair(context, held.state, _UNVERIFIED, self.progress, lambda _: None).plan
 
     def _install_torch(self, torch: Package) -> None:
         """Ask for the build as a profile does. A requirement would accept no other in its place."""

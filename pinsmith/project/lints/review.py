@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from pinsmith.base import urls
 from pinsmith.checks import windows
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import Finding
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.knowledge.requirement import Requirement
 from pinsmith.project import expected, running
@@ -22,13 +21,6 @@ from pinsmith.requirements import kinds
 from pinsmith.requirements.place import Place
 
 _COMMIT = re.compile(r"[0-9a-f]{7,}")
-
-
-def at(place: Place, finding: Finding) -> Finding:
-    """Return the finding with its file and line. In a notebook, its message starts with the cell."""
-    if place.cell:
-        finding = replace(finding, what=f"{place.cell}: {finding.what}")
-    return replace(finding, file=place.file, line=place.line)
 
 
 class PinLine(NamedTuple):
