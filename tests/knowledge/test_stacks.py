@@ -4,8 +4,8 @@ import json
 from dataclasses import replace
 
 import pytest
-from pinsmith.deep.choosing import all_steps
 
+from pinsmith.deep.selection import all_steps
 from pinsmith.knowledge import profiles, stacks, step_table
 from pinsmith.knowledge.step_table import SMOKE
 from pinsmith.project import model_config
