@@ -57,7 +57,7 @@ def from_file(package: Package, relative: str) -> BuildFacts | None:
 def wheel_build_tag(package: Package) -> str | None:
     """Return the `3` of `torch-2.10.0-3-cp312-...whl`, which the installed WHEEL file keeps."""
     text = read(os.path.join(package.location or "", package.info or "", "WHEEL")) or ""
-    match = re.search(r"^BuildFacts: *(\S+)", text, re.MULTILINE)
+    match = re.search(r"^Build: *(\S+)", text, re.MULTILINE)
     return match[1] if match else None
 
 
