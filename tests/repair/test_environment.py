@@ -41,7 +41,7 @@ def test_a_write_at_import_reaches_only_the_copy_and_not_the_next_trial(image, i
     context = load_context(Options(python=str(image.python)))
     plan = Plan(context.snapshot, context.snapshot, context.case.goal)
     with plans.index_session(context, console) as session:
-        environment = TrialEnvironment(context, session.resolver)
+        environment = TrialEnvironment(context, session.resolver, console)
         for _ in range(2):
             if is_command:
                 ended = environment.run_command(plan, {}, ["python", "-c", "import lib"], 60, ())

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from pinsmith.index.uv import Uv
 from pinsmith.output import console
 from pinsmith.repair.repair import Budget, Evidence, Refuted, Repair, find_repair
 from pinsmith.repair.trials import Trials
@@ -93,3 +94,15 @@ def test_scenario(name, mode, image, index, write, monkeypatch):
     if mode == "run":
         expected.setdefault("starts", int("changes" in expected))
     assert (got, image.tree()) == (expected, before)
+
+
+def test_the_list_of_releases_costs_no_run_of_uv(image, index, monkeypatch):
+    releases = {f"1.{minor}": [1, "def helper(): pass" if minor < 9 else ""] for minor in range(40)}
+    publish("base", {"installed": "1.39", "releases": releases}, image, index)
+    runs, run = [], Uv.run
+    monkeypatch.setattr(Uv, "run", lambda *given, **more: runs.append(given) or run(*given, **more))
+    context = load_context(Options(python=str(image.python)))
+    with plans.index_session(context, console) as session:
+        found = find_repair(context, session, Evidence(code="from base import helper"), Budget(), console)
+    assert (found.description, len(found.trials)) == ("base 1.8", 1)
+    assert len(runs) <= 3  # to plan the one trial, and to unpack it
