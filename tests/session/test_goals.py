@@ -6,12 +6,14 @@ from pinsmith.image import saved
 from pinsmith.image.snapshot import Choices
 from pinsmith.session.goals import build_goal, choices_of
 from pinsmith.session.options import Options
-from pinsmith.session.tool_settings import Settings
+from pinsmith.session.tool_settings import ToolSettings
 
 
 def merged(recorded, project, flags):
     snapshot = replace(saved.load("empty"), choices=Choices(**recorded))
-    goal, _, _ = build_goal(Options(**flags), Settings("pyproject.toml", Choices(**project), ()), snapshot)
+    goal, _, _ = build_goal(
+        Options(**flags), ToolSettings("pyproject.toml", Choices(**project), ()), snapshot
+    )
     return choices_of(goal, {})
 
 
