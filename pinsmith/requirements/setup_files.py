@@ -42,7 +42,9 @@ def of_folder(folder: str, extras: tuple[str, ...]) -> Declared | None:
         return None
     code = kinds.read(setup)
     requirements = install_requires(code)
-    if requirements is not None and not os.path.isfile(os.path.join(folder, "setup.cfg")):
+    settings = os.path.join(folder, "setup.cfg")
+    has_more = os.path.isfile(settings) and "install_requires" in kinds.read(settings)
+    if requirements is not None and not has_more:
         return Declared([(text, Place(setup, line)) for text, line in requirements], [])
     return None
 

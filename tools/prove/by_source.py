@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import ast
 import io
 import re
 import tarfile
@@ -22,13 +23,14 @@ from pinsmith.index import contents
 from pinsmith.index.contents import Contents
 from pinsmith.index.pins import File
 from pinsmith.knowledge import toml
+from pinsmith.knowledge.modules import with_parents
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import toml as toml_output
+from pinsmith.source.import_time import Premises, SureCode
 from pinsmith.source.reader import Answer, SourceReader
 from pinsmith.source.tree import ModuleTree
 from tools.mine import index
-from tools.prove import code
 
 FILE = Path(__file__).with_name("source_proofs.toml")
 RECORD = Path(__file__).with_name("source_results.toml")
@@ -140,7 +142,7 @@ def _claims(rule: Rule, proof: SourceProof) -> Iterator[Claim]:
     if proof.links:
         yield Claim(rule.when[0], f"links {proof.links}", partial(_links, proof), True)
         return
-    premises = code.Premises({TORCH, *map(versions.name_in, rule.when)}, proof.called, proof.given)
+    premises = Premises({TORCH, *map(versions.name_in, rule.when)}, proof.called, proof.given)
     asked = " and ".join(proof.holds) or " or ".join(proof.needs)
     yield Claim(rule.when[0], f"runs `{asked}`", partial(_asks, proof, premises))
     if proof.needs:
@@ -158,13 +160,23 @@ def _links(proof: SourceProof, files: Contents) -> bool:
     return any(proof.links in files.read(path) for path in modules)
 
 
-def _asks(proof: SourceProof, premises: code.Premises, files: Contents) -> bool:
-    for run in code.runs_from(proof.load, files, premises):
+def _asks(proof: SourceProof, premises: Premises, files: Contents) -> bool:
+    """Follow the imports of the modules that the proof loads, within the package."""
+    tree = ModuleTree.of_contents(files)
+    queue = list(dict.fromkeys(parent for start in proof.load for parent in with_parents(start)))
+    for name in queue:
+        module = tree.module(name)
+        if module is None:
+            continue
+        code = SureCode(module, premises)
+        imported = {f"{source}.{taken}".rstrip(".") for source, taken in code.imports()}
         if proof.holds:
-            if all(fragment in run.code for fragment in proof.holds):
+            text = "\n".join(map(ast.unparse, code.nodes))
+            if all(fragment in text for fragment in proof.holds):
                 return True
-        elif any(f"{name}.".startswith(f"{needed}.") for name in run.names for needed in proof.needs):
+        elif any(set(with_parents(each)) & set(proof.needs) for each in (*imported, *code.attributes())):
             return True
+        queue += sorted({parent for each in imported for parent in with_parents(each)}.difference(queue))
     return False
 
 

@@ -22,7 +22,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import WARNING, Finding, FindingKind, Report, Skipped
 from pinsmith.checks.graph import Graph
 from pinsmith.commands.preflight import replay
-from pinsmith.commands.preflight.findings import Judge
+from pinsmith.commands.preflight.findings import OLD_LIBRARY, Judge
 from pinsmith.commands.preflight.job import Code
 from pinsmith.commands.preflight.replay import Prediction
 from pinsmith.commands.preflight.resolution import Resolvers
@@ -41,6 +41,7 @@ class Assessment:
     prediction: Prediction
     report: Report
     judge: Judge | None = None  # None if the installs do not finish
+    on_likeliest: Assessment | None = None  # if it has more errors on the Python that it most likely gets
 
     @property
     def python(self) -> str:
@@ -65,6 +66,8 @@ def key_of(finding: Finding) -> Key:
     """Return what identifies a finding after an edit, or on another Python."""
     if finding.id == faults.NO_SOLUTION:
         return (finding.id, *sorted(finding.subjects))
+    if finding.id == OLD_LIBRARY:
+        return (finding.id, *finding.subjects)
     if finding.kind is FindingKind.USE:
         return (finding.id, *finding.subjects, f"{finding.file}:{finding.line}")
     return finding.key
@@ -90,7 +93,9 @@ class Assessor:
                 warnings.append(
                     replace(error, severity=WARNING, why=f"{error.why} {reason}".strip(), fix=fix)
                 )
-        return replace(best, report=best.report.extended(warnings))
+        if not warnings:
+            return best
+        return replace(best, report=best.report.extended(warnings), on_likeliest=tried[0])
 
     def without_network(self, build: Build, failure: OperationFailed) -> Assessment:
         """Keep the errors that the files alone show, and that hold on every likely Python."""

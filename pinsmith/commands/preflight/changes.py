@@ -17,9 +17,10 @@ from pinsmith.checks import declared, windows
 from pinsmith.checks.finding import Finding
 from pinsmith.commands.preflight import replay
 from pinsmith.commands.preflight.assessment import Assessment
-from pinsmith.commands.preflight.findings import Judge
+from pinsmith.commands.preflight.findings import OLD_LIBRARY, Judge
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.index.catalog import Release
+from pinsmith.knowledge.job import Use
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.repair.release_choice import ReleaseFinder
 from pinsmith.requirements import editor, kinds
@@ -206,6 +207,8 @@ def _wanted_by(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
         limits = [str(each.versions) for each in case.job_dependencies if each.name == name and each.versions]
         yield (name + versions.spelled(versions.specifier(",".join(limits))),)
         yield finding.subjects[1:2]
+    elif finding.id == OLD_LIBRARY:
+        yield from _for_old_library(judge, finding)
     elif judge.broken_at(finding):
         yield from _for_uses(judge, finding)
     elif finding.fixes:
@@ -227,20 +230,37 @@ def _for_uses(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
         if listed:
             yield (listed,)
         return
+    together = [each for each in judge.uses.broken if each.package.name == name and each.is_reached]
+    yield from _fitting(judge, name, [each.site.use for each in (*here, *together) if not each.lookup.needs])
+
+
+def _for_old_library(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
+    """Take the dependency back to where it has the name. Or else let the library go on."""
+    requirer, provider = finding.subjects
+    for failure in judge.load_failures:
+        if (failure.requirer, failure.provider) != finding.subjects:
+            continue
+        dropped = tables.dropped_modules().get(failure.use.top)
+        if dropped:
+            yield (dropped,)
+        else:
+            yield from _fitting(judge, provider, [failure.use])
+    yield (requirer,)
+
+
+def _fitting(judge: Judge, name: str, wanted: list[Use]) -> Iterator[tuple[str, ...]]:
+    """Yield the ranges in which these uses of a package work, if there are any."""
     chosen, uses = judge.prediction.chosen.get(name), judge.uses
     if chosen is None:
         return
-    together = [each for each in uses.broken if each.package.name == name and each.is_reached]
 
     def package_of(dotted: str) -> str | None:
         package = uses.package_of(dotted)
         return package.name if package else None
 
     finder = ReleaseFinder(uses.reader.tree, uses.versions, package_of, chosen.session, may_add=True)
-    wanted = [each.site.use for each in (*here, *together) if not each.lookup.needs]
-    releases = finder.choose(list(dict.fromkeys(wanted))).releases.values()
     limits = []
-    for release in releases:
+    for release in finder.choose(list(dict.fromkeys(wanted))).releases.values():
         if finder.goes_back(release):
             limits.append(_cap(release, chosen.session.catalog.installable(release.name)))
         else:

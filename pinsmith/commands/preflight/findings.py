@@ -21,10 +21,12 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, FindingKind, Report, Skipped
 from pinsmith.commands.preflight import replay
 from pinsmith.commands.preflight.job import Code
+from pinsmith.commands.preflight.old_libraries import LoadFailure, OldLibraries
 from pinsmith.commands.preflight.replay import Prediction
 from pinsmith.commands.preflight.resolution import Resolvers
 from pinsmith.commands.preflight.wheels import Provider, Wheels
 from pinsmith.knowledge.job import Use, UseKind
+from pinsmith.knowledge.modules import with_parents
 from pinsmith.knowledge.rules import Rule
 from pinsmith.project import project_check, running
 from pinsmith.project.facts import Project
@@ -37,6 +39,7 @@ from pinsmith.requirements.place import Place
 from pinsmith.session import job
 from pinsmith.source.reader import Answer
 
+OLD_LIBRARY = "old-library"
 OUTSIDE_THE_JOB = "outside-the-job"
 _ABOUT_ABSENCE = (imports.MISSING_IMPORT, declared.MISSING, windows.UNMET, options.UNMET_OPTION)
 _ABOUT_THE_FILE = ("syntax-error", "unreadable-file")
@@ -96,9 +99,15 @@ class Judge:
         for each in (*self.doubts, *self.prediction.outcomes):
             if isinstance(each, Finding) and self._may_stop_the_job(each):
                 yield f"whether {each.id} comes true for {each.subjects[0]}"
+        for path in self._scripts_that_install:
+            yield f"the calls in {path}, which installs packages as it runs"
         unknowns = {self.build.unknown_behind(name) for name in self.case.closure}
         yield from sorted(str(unknown) for unknown in unknowns if unknown)
         yield from (each.file for each in self._relevant if each.id in _ABOUT_THE_FILE and each.file)
+
+    @property
+    def _scripts_that_install(self) -> list[str]:
+        return [path for path, script in self.project.scripts.items() if script.installs]
 
     def _may_stop_the_job(self, warning: Finding) -> bool:
         is_unproven = warning.kind is FindingKind.RULE and warning.may_still_run
@@ -118,7 +127,32 @@ class Judge:
     @cached_property
     def _report(self) -> Report:
         report = project_check.extend(self.case, gate.check(self.case), self.project)
-        return report.extended(self._missing_tools())
+        report = report.extended(self._missing_tools())
+        return report.extended(self._of_old_libraries(report), self.start.goal.ignores)
+
+    @cached_property
+    def load_failures(self) -> list[LoadFailure]:
+        """What the job's old libraries ask for in vain, as they load."""
+        modules = []
+        for statement in self._certain_imports:
+            if statement.place.file not in self.code.optional_files:
+                modules += [statement.module, *(f"{statement.module}.{name}" for name in statement.names)]
+        failures = OldLibraries(self.prediction, self._wheels, self.resolvers.store).failures(modules)
+        patched = self.case.job.patched
+        return [each for each in failures if patched.isdisjoint([*with_parents(each.missing), each.use.name])]
+
+    def _of_old_libraries(self, report: Report) -> Iterator[Finding]:
+        """A rule that knows of the break says it better."""
+        packages = self.prediction.snapshot.packages
+        for failure in self.load_failures:
+            subjects = (failure.requirer, failure.provider)
+            if any(set(subjects) <= set(error.subjects) for error in report.errors):
+                continue
+            provider = packages.get(failure.provider, "the image")
+            what = f"{packages[failure.requirer]} needs {failure.missing}, which {provider} lacks"
+            why = f"The job loads {failure.module}, and that fails."
+            fix = f"pin an older {failure.provider}, or a newer {failure.requirer}"
+            yield Finding(OLD_LIBRARY, ERROR, subjects, what, why, fix)
 
     @cached_property
     def case(self) -> Case:
@@ -306,6 +340,8 @@ class Judge:
         """Name the packages whose absence is the fault."""
         if finding.id in _ABOUT_ABSENCE and finding.subjects[0] not in self.prediction.snapshot.packages:
             return [finding.subjects[0]]
+        if finding.id == OLD_LIBRARY:
+            return [name for name in finding.subjects if name not in self.prediction.snapshot.packages]
         if any(broken.lookup.needs for broken in self.broken_at(finding)):
             return [finding.subjects[-1]]
         rule = self.rule_of(finding)

@@ -26,6 +26,7 @@ _SIDE_FOLDER = re.compile(
     r"(bench|benchmark|contrib|cookbook|demo|doc|example|notebook|sample|test|tutorial)s?", re.IGNORECASE
 )
 _SIDE_FILE = re.compile(r"(test_\w+|\w+_test|conftest|setup|noxfile|hatch_build)\.py")
+_READ_BY_REPLAY = (kinds.PIP, kinds.README, kinds.PYPROJECT, kinds.DOCKERFILE)  # if they belong to the image
 _MAIN_MODULES = ("__init__.py", "__main__.py", "main.py", "app.py")
 
 
@@ -56,7 +57,9 @@ def read(build: Build, root: str, image: Snapshot, knowledge: Knowledge) -> Code
 
     offered = _offered(project)
     project.requirements_files, project.nearby_files = [], []
-    project.unreadable = [each for each in project.unreadable if kinds.kind_of(each.path) != kinds.PIP]
+    project.unreadable = [
+        each for each in project.unreadable if kinds.kind_of(each.path) not in _READ_BY_REPLAY
+    ]
     _leave_out(project, start.left_out)
     code = Code(project, is_started=True)
     if not start.scripts:

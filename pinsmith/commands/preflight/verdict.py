@@ -180,6 +180,8 @@ class Preflight:
             forecast.assumptions.append(
                 f"Assuming Python {assessment.python} for {build.title}; --python-version sets another."
             )
+        if assessment.on_likeliest:
+            forecast.unchecked.append(f"which Python it gets; it fails on {assessment.on_likeliest.python}")
         if assessment.judge:
             forecast.unchecked += assessment.judge.unchecked()
             if not assessment.report.errors:
@@ -195,6 +197,8 @@ class Preflight:
     def _save(self, assessed: list[tuple[_Image, Assessment]]) -> bool:
         """Step 3. Return whether a file changed."""
         for image, assessment in assessed:
+            if assessment.on_likeliest and assessment.on_likeliest.judge and not assessment.troubles:
+                assessment = assessment.on_likeliest
             if not assessment.troubles:
                 continue
             ways: list[WayOut] = []

@@ -11,7 +11,7 @@ from pinsmith.base.advice import Prose, advice
 from pinsmith.base.edit import Edit
 from pinsmith.base.text import counted, listed, printable
 from pinsmith.builds.model import LineKind
-from pinsmith.checks.finding import ERROR, NOTE, Finding
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding
 from pinsmith.commands.preflight import changes
 from pinsmith.commands.preflight.assessment import Assessment
 from pinsmith.commands.preflight.findings import OUTSIDE_THE_JOB
@@ -20,7 +20,9 @@ from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
 from pinsmith.output.console import INDENT
 from pinsmith.output.settings import render
+from pinsmith.project.lints.imports import MISSING_IMPORT
 
+_SMALLEST_GROUP = 3
 _MOST_SHOWN = 8  # packages in a summary
 
 
@@ -35,7 +37,7 @@ class Printer:
 
     def found(self, new: Sequence[Finding]) -> None:
         """Print the errors last, so that their fixes follow them."""
-        for finding in sorted(new, key=lambda finding: finding.severity == ERROR):
+        for finding in sorted(_with_absent_as_one(new), key=lambda finding: finding.severity == ERROR):
             is_hidden = finding.id == OUTSIDE_THE_JOB or (finding.severity == NOTE and console.is_quiet())
             if self._is_silent or is_hidden:
                 continue
@@ -67,6 +69,18 @@ class Printer:
         if not self._is_silent:
             for edit in edits:
                 console.say(str(edit), "ok", label="saved", indent=INDENT)
+
+
+def _with_absent_as_one(found: Sequence[Finding]) -> list[Finding]:
+    """A project with no list of requirements lacks every package, for one reason."""
+    absent = [each for each in found if each.id == MISSING_IMPORT and each.severity == WARNING]
+    if len(absent) < _SMALLEST_GROUP:
+        return list(found)
+    names = tuple(each.subjects[0] for each in absent)
+    what = f"the code imports {listed(names, _MOST_SHOWN)}, which no line installs"
+    why = "They may come with the machine; --json has the place of each."
+    merged = replace(absent[0], subjects=names, what=what, why=why, fix="add them to the requirements")
+    return [merged, *(each for each in found if each not in absent)]
 
 
 def verdict_of(forecast: Forecast) -> str:

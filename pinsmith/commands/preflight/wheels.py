@@ -68,6 +68,11 @@ class Wheels:
             return Provider(Answer.UNSURE)
         return Provider(Answer.NO)
 
+    def is_large(self, name: str) -> bool:
+        """Tell whether it would take too long to read many files of a package."""
+        contents = self._contents(name)
+        return contents is None or contents.is_large
+
     def _releases_with(self, top: str) -> list[Contents] | None:
         """Several packages may add to one folder, as those of `google` do."""
         named = [name for name in self.named_for(top) if self._tree(name).exists(top)]
