@@ -237,14 +237,12 @@ def _for_uses(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
 def _for_old_library(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
     """Take the dependency back to where it has the name. Or else let the library go on."""
     requirer, provider = finding.subjects
-    for failure in judge.load_failures:
-        if (failure.requirer, failure.provider) != finding.subjects:
-            continue
-        dropped = tables.dropped_modules().get(failure.use.top)
-        if dropped:
-            yield (dropped,)
-        else:
-            yield from _fitting(judge, provider, [failure.use])
+    uses = [each.use for each in judge.load_failures if (each.requirer, each.provider) == finding.subjects]
+    dropped = tables.dropped_modules().get(uses[0].top)
+    if dropped:
+        yield (dropped,)
+    else:
+        yield from _fitting(judge, provider, uses)
     yield (requirer,)
 
 

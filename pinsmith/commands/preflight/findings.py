@@ -18,7 +18,7 @@ from pinsmith.builds import faults, tables
 from pinsmith.builds.model import EVERYTHING, Build, LineKind
 from pinsmith.checks import declared, gate, windows
 from pinsmith.checks.case import Case
-from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, FindingKind, Report, Skipped
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, FindingKind, Report, Skipped, installing
 from pinsmith.commands.preflight import replay
 from pinsmith.commands.preflight.job import Code
 from pinsmith.commands.preflight.old_libraries import LoadFailure, OldLibraries
@@ -144,14 +144,19 @@ class Judge:
     def _of_old_libraries(self, report: Report) -> Iterator[Finding]:
         """A rule that knows of the break says it better."""
         packages = self.prediction.snapshot.packages
+        explained = [set(error.subjects) for error in report.errors]
         for failure in self.load_failures:
             subjects = (failure.requirer, failure.provider)
-            if any(set(subjects) <= set(error.subjects) for error in report.errors):
+            if any(set(subjects) <= each for each in explained):
                 continue
+            explained.append(set(subjects))
             provider = packages.get(failure.provider, "the image")
             what = f"{packages[failure.requirer]} needs {failure.missing}, which {provider} lacks"
             why = f"The job loads {failure.module}, and that fails."
             fix = f"pin an older {failure.provider}, or a newer {failure.requirer}"
+            dropped = tables.dropped_modules().get(failure.use.top)
+            if dropped:
+                fix = installing(dropped)
             yield Finding(OLD_LIBRARY, ERROR, subjects, what, why, fix)
 
     @cached_property

@@ -51,8 +51,8 @@ class OldLibraries:
                 self._uploaded[name] = chosen.pin.wheels[0].uploaded
 
     def failures(self, modules: Iterable[str]) -> list[LoadFailure]:
-        """Return the first failure between each two packages."""
-        found: dict[tuple[str, str], LoadFailure] = {}
+        """Return each name that is asked for in vain, once for each library."""
+        found: dict[tuple[str, Use], LoadFailure] = {}
         queue = list(dict.fromkeys(parent for module in modules for parent in reversed(with_parents(module))))
         seen = set(queue)
         for module in queue:
@@ -62,9 +62,9 @@ class OldLibraries:
             imports, attributes = self._uses_of(module, package)
             for use in (*imports, *attributes):
                 provider = self._package_of(use.name)
-                if provider != package and (package, provider) not in found:
+                if provider != package and (package, use) not in found:
                     for failure in self._failure(package, module, use, provider):
-                        found[package, failure.provider] = failure
+                        found[package, use] = failure
             for use in imports:  # a name that is imported may be a module too
                 new = [parent for parent in reversed(with_parents(use.name)) if parent not in seen]
                 seen.update(new)
@@ -77,9 +77,21 @@ class OldLibraries:
         return next(iter(self._wheels.named_for(dotted)), "")
 
     def _is_old(self, package: str) -> bool:
-        if package not in self._uploaded or self._wheels.is_large(package):
+        if package not in self._prediction.chosen or self._wheels.is_large(package):
             return False
+        if package not in self._uploaded:  # not every index gives dates
+            return self._is_capped(package)
         return max(self._uploaded.values()) - self._uploaded[package] > _OLD
+
+    def _is_capped(self, package: str) -> bool:
+        install = self._prediction.installs.get(package)
+        lines = install.lines if install else ()
+        return any(line.name == package and versions.has_cap(line.parsed.specifier) for line in lines)
+
+    def _is_younger(self, provider: str, package: str) -> bool:
+        if provider in self._uploaded and package in self._uploaded:
+            return self._uploaded[provider] > self._uploaded[package]
+        return provider in self._prediction.chosen
 
     def _uses_of(self, module: str, package: str) -> tuple[list[Use], list[Use]]:
         """What a module imports, and what else it reads."""
@@ -106,7 +118,7 @@ class OldLibraries:
         dropped_by = versions.name_in(tables.dropped_modules().get(use.top, ""))
         if dropped_by and not provider and not is_standard(use.top):
             yield LoadFailure(package, module, use, use.top, dropped_by)
-        if provider not in self._uploaded or self._uploaded[provider] <= self._uploaded[package]:
+        if not self._is_younger(provider, package):
             return
         reader = self._wheels.reader
         lookup = verdict.judge(use, reader, {})

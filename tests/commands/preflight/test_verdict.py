@@ -80,6 +80,42 @@ def test_save_only_suggests_a_change_to_the_users_own_pin(chain, write, line):
     assert f"at requirements.txt:1, in place of `{line}`" in fix_of(result, "unknown-name")
 
 
+@pytest.mark.parametrize(
+    ("code", "fails"),
+    [
+        ("from chain import Agent", True),
+        ("import chain as c\nclass Mine(c.Agent): ...", True),
+        ("import chain.prompts", True),
+        ("try:\n    from chain import Agent\nexcept ImportError:\n    pass", False),
+        ("import chain\nif old:\n    chain.Agent\nx = chain.Agent if old else None", False),
+        ("from __future__ import annotations\nimport chain\ndef f(x: chain.Agent): chain.Agent", False),
+        ("import chain\nchain.Agent = 1\nx = chain.Agent", False),
+    ],
+)
+def test_an_old_library_that_cannot_load_is_found_with_no_rule(chain, index, write, code, fails):
+    files = {
+        "old/__init__.py": "from . import inner",
+        "old/inner.py": code,
+        "old/unused.py": "import chain.x",
+    }
+    index.add("old", "1.0", ["chain"], date="2020-01-01", files=files)
+    write("requirements.txt", "old==1.0\n")
+    write("app.py", "import old\n")
+    result = preflight()
+    assert errors(result) == ({"old-library": "requirements.txt:1"} if fails else {})
+    assert not fails or fix_of(result, "old-library") == "add `chain<1` to requirements.txt"
+
+
+def test_a_fault_on_the_likeliest_python_is_no_ok_and_is_saved_against(index, write):
+    own = "{}.{}".format(*sys.version_info)
+    index.add("chain", "0.3", files={"chain/__init__.py": "Agent = 1"})
+    index.add("chain", "1.0", python=f"=={own}.*", files={"chain/__init__.py": ""})
+    path = write("requirements.txt", "chain\n")
+    write("app.py", "from chain import Agent\n")
+    assert preflight().json["verdict"] == "unsure"
+    assert (preflight("--save").json["verdict"], path.read_text()) == ("ok", "chain<1\n")
+
+
 def test_a_name_that_no_release_has_moves_nothing(chain, write):
     path = write("requirements.txt", "chain\n")
     write("app.py", "from chain import Typo\n")
@@ -90,6 +126,7 @@ def test_a_name_that_no_release_has_moves_nothing(chain, write):
     ("files", "unchecked"),
     [
         ({"app.py": "import lib"}, None),
+        ({"app.py": "import lib, os\nos.system('pip install x')"}, "app.py, which installs packages"),
         ({}, "no code of the job was found"),
         ({"app.py": "import lib, pandas"}, "pandas, which no line is seen to install"),
         (
