@@ -1,7 +1,7 @@
 """Decide which exception a stage died of, if any.
 
 1. An exception that was not caught counts. So does one in whose handler the process exited.
-2. So does one whose handler logs it, and returns the code that the process then exits with.
+2. So does one whose handler logs it, and hands on the code that the process then exits with.
 3. A child's failure counts if its parent ends because of it. It is nearer to the cause than the parent's.
 4. A failure that the shell tests for, as in `python -c 'import x' || ...`, is expected.
 
@@ -14,7 +14,7 @@ import ast
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from pinsmith.base import text
 from pinsmith.base.text import read
@@ -68,23 +68,32 @@ def _own_failure(process: Process) -> Failure | None:
         return None
     if ending.failure is None and process.shown:
         last = failure_of(process.shown[-1][0])
-        if last.last.frames and _returned_by_handler(last.last.frames[0], process) == ending.code:
+        if last.last.frames and _code_of_handler(last.last.frames[0], process) == ending.code:
             return last
     return ending.failure
 
 
-def _returned_by_handler(catcher: Frame, process: Process) -> object:
-    """Step 2. The constant with which a handler of the innermost `try` around that line ends."""
+def _code_of_handler(catcher: Frame, process: Process) -> object:
+    """Step 2. The exit code that the handler around this line ends with, if nothing else follows it."""
     tree = tree_of(source_of(catcher.file, process))
-    returned = None
-    for node in ast.walk(tree) if tree else ():  # outer nodes come first
-        if isinstance(node, ast.Try) and node.lineno <= (catcher.line or 0) <= (
-            node.body[-1].end_lineno or 0
-        ):
-            for last in (handler.body[-1] for handler in node.handlers):
-                if isinstance(last, ast.Return) and isinstance(last.value, ast.Constant):
-                    returned = last.value.value
-    return returned
+    code = None
+    for parent in ast.walk(tree) if tree else ():  # outer nodes come first
+        for node, following in pairwise([*ast.iter_child_nodes(parent), ast.Pass()]):
+            if isinstance(node, ast.Try) and node.lineno <= (catcher.line or 0) <= _last_line(node.body[-1]):
+                code = _code_of(node.handlers[-1].body[-1], following) if node.handlers else code
+    return code
+
+
+def _code_of(last: ast.stmt, following: ast.AST) -> object:
+    """Either `return 1`, or `code = 1` just before `sys.exit(code)` or `return code`."""
+    is_handed_on = isinstance(following, ast.Return) or "exit(" in ast.unparse(following).partition("\n")[0]
+    if isinstance(last, ast.Return) or (isinstance(last, ast.Assign) and is_handed_on):
+        return last.value.value if isinstance(last.value, ast.Constant) else None
+    return None
+
+
+def _last_line(node: ast.stmt) -> int:
+    return node.end_lineno or node.lineno
 
 
 def source_of(file: str, process: Process) -> str:

@@ -176,6 +176,14 @@ class FileChanges:
                 unseen.append(path)
         return sorted([*shared, *unseen])
 
+    def strangers_in_new_folders(self) -> list[str]:
+        """What others have put into the folders that the stage made."""
+        inside: set[str] = set()
+        for top in self.new:
+            for folder, subfolders, names in os.walk(top) if not os.path.islink(top) else ():
+                inside.update(os.path.join(folder, name) for name in (*subfolders, *names))
+        return self.unexplained(inside, set())
+
     def search(self) -> set[str] | None:
         """Step 2. Return all that changed since the stage began, or None if there is too much to look at."""
         began = self._stage.first.began

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from pinsmith.commands.run.restart import CannotSetAside, SetAside
+
 IMPORTS = "import ctypes, logging, multiprocessing, os, shutil, socket, sqlite3, subprocess, sys, tempfile\n"
 # As torch.save does: no audit event tells of it.
 NATIVE = """
@@ -193,3 +195,11 @@ def test_the_job_sees_no_module_path_thread_or_low_descriptor_of_the_observer(ob
 def test_a_fault_in_the_observer_does_not_stop_the_job_but_forbids_a_restart(after):
     seen = after("sys.audit('os.rename', None); open('made', 'w')")
     assert (os.path.exists("made"), seen.obstacle) == (True, "not all that it did could be observed")
+
+
+def test_a_file_that_comes_into_a_new_folder_during_the_search_stops_the_move(after):
+    stage = after("os.mkdir('out'); open('out/own', 'w')").stages[0]
+    Path("out/other").touch()
+    with pytest.raises(CannotSetAside, match="out/other"):
+        SetAside(stage).move()
+    assert sorted(os.listdir("out")) == ["other", "own"]

@@ -28,6 +28,8 @@ def dies_of(observe):
         "work()",
         "sys.excepthook = lambda *_: sys.exit(4)\nwork()",
         "try: work()\nexcept Exception: sys.exit(1)",
+        "import os\ntry: work()\nexcept Exception: os._exit(5)",
+        "try: work()\nexcept Exception:\n traceback.print_exc()\n code = 2\nsys.exit(code)",
         "try: work()\nexcept Exception as error: raise SystemExit(f'failed: {error}')",
         "def main():\n try: work()\n except Exception:\n  logging.exception('x')\n  return 2\n"
         "sys.exit(main())",
@@ -47,6 +49,7 @@ def test_an_exception_counts_if_the_stage_ends_because_of_it(dies_of, code):
     [
         ("try: work()\nexcept Exception: logging.exception('x')\nsys.exit(1)", None),
         ("try: work()\nexcept Exception: sys.exit(0)", None),
+        ("try: work()\nexcept Exception:\n traceback.print_exc()\n code = 2\nlen([])\nexit(code)", None),
         ("t = threading.Thread(target=work); t.start(); t.join(); sys.exit(1)", None),
         (f"subprocess.run({CHILD}, capture_output=True); sys.exit(1)", None),
         (f"subprocess.run({CHILD}); sys.exit(3)", None),

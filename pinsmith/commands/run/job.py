@@ -12,6 +12,8 @@ from pinsmith.commands.run.survived import Reporter
 from pinsmith.observer.observation import loading_without_path, new_observation
 from pinsmith.session.context import Context
 
+_SHUTDOWN_SECONDS = 120  # what a process does as it shuts down for a restart must be noted too
+
 
 def run(
     command: Sequence[str],
@@ -25,7 +27,7 @@ def run(
         observation = stack.enter_context(new_observation())
         if not _is_plain_python(command):
             stack.enter_context(loading_without_path(context.snapshot.python.target or ""))
-        observed = observation.environment(env, policy.restart_within)
+        observed = observation.environment(env, policy.restart_within + _SHUTDOWN_SECONDS)
         try:
             supervisor = stack.enter_context(Supervisor(command, observed, observation))
         except OSError as error:

@@ -15,6 +15,7 @@ from pinsmith.observer.notes import Stage
 from pinsmith.observer.observation import Observation
 
 _ASIDE = ".pinsmith-failed-starts"
+_BY_HAND = "Move the failed start's files yourself, and run the command again."
 _LINGER = 2.0  # seconds that the processes of a failed stage get to end by themselves
 
 
@@ -118,13 +119,15 @@ class SetAside:
 
     def move(self) -> None:
         """Move all of them, or none."""
+        for path in self._files.strangers_in_new_folders():  # it came during the search
+            raise CannotSetAside(f"another process has made {self._files.shown(path)}", _BY_HAND)
         for path in self._files.new:
             try:
                 self._moved[path] = self._move(path)
             except OSError as error:
                 self.put_back()
                 message = f"{self._files.shown(path)} cannot be moved aside: {error.strerror}"
-                raise CannotSetAside(message, "Move it yourself, and run the command again.") from None
+                raise CannotSetAside(message, _BY_HAND) from None
 
     def _move(self, path: str) -> str:
         """A rename cannot leave its disk. So a file outside the working folder stays in its own folder."""

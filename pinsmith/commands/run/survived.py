@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pinsmith.base.advice import Command, advice
+from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.errors import PinsmithError
 from pinsmith.base.text import listed
 from pinsmith.commands.run.policy import Policy, announce
@@ -109,29 +109,27 @@ class Reporter:
             is_new = self._known.isdisjoint([failure.signature, failure.root.first_line])
             self._known.add(failure.signature)
             if is_new and self._told < _MOST_CAUSES:
-                with suppress(PinsmithError):
+                with suppress(PinsmithError, OSError):  # the image may be changing meanwhile
                     self._tell_of(failure, process)
 
     def _tell_of(self, failure: Failure, process: Process) -> None:
         from pinsmith.lock import entry
-        from pinsmith.repair import keeping
-        from pinsmith.repair.model import Budget, Evidence, Repair
-        from pinsmith.repair.repair import find_repair
-        from pinsmith.session import plans
+        from pinsmith.repair.repair import cause_of
 
         context = entry.load(self._context.options, self._policy.install_options.lock)
-        evidence = Evidence(failure, script=process.inline_code)
-        with plans.index_session(context, _Silent()) as index_session:
-            found = find_repair(context, index_session, evidence, Budget(seconds=_SEARCH_SECONDS), _Silent())
-        if not isinstance(found, Repair) or found.cause in self._known:
-            return
-        self._known.add(found.cause)
-        self._told += 1
-        lines = tuple(keeping.lines_to_keep(found.plan, found.fix))
-        how = advice("When the job has ended, run: ", Command("install", lines)) if lines else ""
-        kind = "repair" if found.is_proven else "likely repair"
-        announce(f"The job went on after a version fight: {found.cause}.")
-        announce(f"The {kind} is {found.description}. ", how)
+        try:
+            cause, way_out = _repair_of(failure, process, context)
+        except PinsmithError:  # such as an index that is down
+            cause, way_out = "", ""
+        if not cause:
+            known = cause_of(failure, context.case, process.inline_code)
+            if known and known.is_certain:
+                cause, way_out = known.finding.what, advice("The fix: ", known.finding.fix)
+        if cause and cause not in self._known:
+            self._known.add(cause)
+            self._told += 1
+            announce(f"The job went on after a version fight: {cause}.")
+            announce(way_out)
 
     def _tell_of_warnings(self) -> None:
         for stage in self._supervisor.observation.stages.values():
@@ -192,3 +190,20 @@ class Reporter:
             if package:
                 return str(package)
         return ""
+
+
+def _repair_of(failure: Failure, process: Process, context: Context) -> tuple[str, Prose]:
+    """Return the cause and the way out. Both are empty if the search finds none."""
+    from pinsmith.repair import keeping
+    from pinsmith.repair.repair import Budget, Evidence, NoRepair, find_repair
+    from pinsmith.session import plans
+
+    evidence = Evidence(failure, script=process.inline_code)
+    with plans.index_session(context, _Silent()) as index_session:
+        found = find_repair(context, index_session, evidence, Budget(seconds=_SEARCH_SECONDS), _Silent())
+    if isinstance(found, NoRepair):
+        return (found.reason, found.hint) if found.edits else ("", "")
+    kind = "repair" if found.is_proven else "likely repair"
+    lines = tuple(keeping.lines_to_keep(found.plan, found.fix))
+    how = advice(" When the job has ended, run: ", Command("install", lines)) if lines else ""
+    return found.cause, advice(f"The {kind} is {found.description}.", how)

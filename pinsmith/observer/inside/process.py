@@ -29,7 +29,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType, TracebackType
-    from typing import Any
+    from typing import Any, NoReturn
 
 _FOLDER, _SECONDS, _STAGE = "PINSMITH_OBSERVER", "_PINSMITH_OBSERVER_SECONDS", "_PINSMITH_STAGE"
 _MOST_SHOWN = 100  # different exceptions and warnings; a server may show the same one all day
@@ -52,6 +52,7 @@ class _Process:
         self._effects = Effects(self._channel, float(os.environ[_SECONDS]), self._first_pid)
         self._busy: set[int] = set()  # the threads that are in the observer, whose own deeds do not count
         self._shown: set[object] = set()
+        self._main_thread = _thread.get_ident()
         self._code = 0
         self._failure: list[dict[str, Any]] = []
         self._paths: list[str] = []
@@ -64,6 +65,7 @@ class _Process:
         if self._stage == self._channel.process:
             self._channel.ask("begin")
         self._watch_exit_code()
+        self._watch_sudden_exit()
         self._watch_threads()
         self._watch_warnings()
         self._watch_crashes()
@@ -186,6 +188,26 @@ class _Process:
         if sys.version_info < (3, 12):
             sys.exit = _making_its_exception(sys.exit)
 
+    def _watch_sudden_exit(self) -> None:
+        """`os._exit` skips the shutdown, and with it `_end`. It matters only in an exception's handler."""
+        real = os._exit
+
+        def end(code: int, error: BaseException) -> None:
+            self._code = code % 256
+            self._blame(error)
+            self._end()
+            if self._waiter:
+                execve(self._waiter[0], self._waiter, self._first_env)
+
+        def _exit(status: int) -> NoReturn:
+            error = sys.exc_info()[1]
+            if status and error:
+                self._safely(end, status, error)
+            real(status)
+
+        _exit.__module__, _exit.__qualname__ = "os", "_exit"
+        os._exit = _exit
+
     def _watch_threads(self) -> None:
         """Python prints a thread's exception in native code, which raises no event."""
         owner, name = _thread, "_excepthook"
@@ -233,7 +255,7 @@ class _Process:
         self._channel.note("end", facts)
         if self._code <= 0 or self._stage != self._channel.process:
             return
-        for number in WARNING_SIGNALS:
+        for number in WARNING_SIGNALS if _thread.get_ident() == self._main_thread else ():
             signal.signal(number, signal.SIG_IGN)
         signal.setitimer(signal.ITIMER_REAL, 0)
         try:
