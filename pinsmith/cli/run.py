@@ -93,7 +93,6 @@ def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: 
     """Run the command as a child."""
     from pinsmith.commands.run import job
     from pinsmith.commands.run.policy import Policy
-    from pinsmith.output import findings
 
     policy = Policy(
         install_options=flags.install_options_of(args, ask=False),
@@ -105,9 +104,7 @@ def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: 
         search_seconds=args.max_time,
     )
     context = replace(verdict.context, options=flags.options_of(args))
-    code = job.run(command, env, context, policy, partial(launch.cannot_start, command[0]))
-    findings.show_findings(startup.warnings_since(verdict), sys.stderr)
-    return code
+    return job.run(command, env, context, policy, partial(launch.cannot_start, command[0]))
 
 
 def pass_gate(args: Namespace) -> Verdict:

@@ -77,19 +77,6 @@ def find(name: str) -> Model:
         return Model(name, problem=f"cannot read the config of {name}: {error.message}")
 
 
-def on_disk(name: str) -> Model | None:
-    """Read the config of a folder, or of a model in the Hub's cache. The network is not asked."""
-    with suppress(BadInput, ValueError):
-        path = os.path.join(os.path.expanduser(name), _CONFIG)
-        if os.path.isfile(path):
-            text: str | None = read_text(path, _LIMIT)
-        else:
-            text = from_cache(name, _CONFIG) if _REPOSITORY.fullmatch(name) else None
-        if text:
-            return Model(name, saved_with=str(_parse(text, name).get("transformers_version") or ""))
-    return None
-
-
 def _read_model(name: str, depth: int) -> Model:
     file_name, config = _read_config(name)
     if file_name == _ADAPTER:

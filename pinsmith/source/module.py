@@ -115,6 +115,11 @@ class Module:
             return name.startswith("_")
         return self._has_plain_all and not self.quotes(name)
 
+    def may_hide(self, name: str) -> bool:
+        """Tell whether it only imports the name for itself, and builds an `__all__` that may leave it out."""
+        is_imported = all(isinstance(binding.meaning, Imported) for binding in self.bindings_of(name))
+        return is_imported and bool(self.bindings_of("__all__")) and not self.quotes(name)
+
     @cached_property
     def _has_plain_all(self) -> bool:
         lists = self.bindings_of("__all__")

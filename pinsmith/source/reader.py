@@ -397,7 +397,9 @@ class SourceReader:
                 has_more = False
             else:
                 holder, has_more = self._holder_by_stars(other, name, seen)
-            if holder and not other.hides(name):
+            if holder is other and not is_lazy and other.may_hide(name):
+                may_have_more |= not other.hides(name)
+            elif holder and not other.hides(name):
                 return holder, False
             if not is_lazy and not may_have_more and not holder:
                 has_more |= self.tree.exists(f"{star}.{name}")  # a submodule that something else imports

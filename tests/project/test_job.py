@@ -322,7 +322,9 @@ def test_the_scripts_that_a_shell_script_starts_are_the_job(image, write):
     assert [(each.file, each.severity) for each in findings[1:]] == [("sub/helper.py", "warning")]
 
 
-@pytest.mark.parametrize(("saved_with", "ids"), [("5.2.0", ["newer-model-config"]), ("4.60.0", []), ("", [])])
+@pytest.mark.parametrize(
+    ("saved_with", "ids"), [("5.2.0", ["saved-by-other-release"]), ("4.60.0", []), ("", [])]
+)
 def test_a_config_of_a_newer_major_release_gets_a_warning(image, write, saved_with, ids):
     image.add("transformers", "4.57.6", files={"transformers/__init__.py": "AutoConfig = None"})
     write("tuned/config.json", json.dumps({"transformers_version": saved_with}))

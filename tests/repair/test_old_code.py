@@ -134,13 +134,3 @@ def test_plain_run_stops_only_for_what_the_real_objects_confirm(image, write):
     assert image.pinsmith("run", "--", "python", "t.py").code == 0
     write("t.py", START + "lib.gone")
     assert (image.pinsmith("run", "--", "python", "t.py").code, starts()) == (125, 1)
-
-
-def test_a_newer_config_that_the_job_itself_fetched_is_named_at_its_end(image, write):
-    source = "class AutoConfig:\n  def from_pretrained(path): ..."
-    image.add("transformers", "4.57.6", files={"transformers/__init__.py": source})
-    write("later/config.json", '{"transformers_version": "5.2.0"}')
-    code = "import os, transformers\nos.rename('later', 'tuned')\n"
-    write("t.py", code + "transformers.AutoConfig.from_pretrained('tuned')")
-    result = run_fix(image, "--no-rules")
-    assert (result.code, result.err.count("[newer-model-config]")) == (0, 1)

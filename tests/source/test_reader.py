@@ -56,6 +56,7 @@ COMPILED = {"lib/__init__.py": "from ._c import *", "lib/_c.cpython-311-x86_64-l
         (STAR, "lib.other", NO),
         (STAR | {"lib/_core.py": "__all__ = ['a']\na = thing = 1"}, "lib.thing", NO),
         (STAR | {"lib/_core.py": "globals().update(table)"}, "lib.other", UNSURE),
+        (STAR | {"lib/_core.py": "from os import thing\n__all__ = []\n__all__ += a"}, "lib.thing", UNSURE),
         (TWO_STARS, "lib.part.thing", YES),
         (COMPILED, "lib.thing", UNSURE),
         (COMPILED | {"lib/__init__.pyi": "class Thing: ..."}, "lib.Thing", YES),

@@ -20,7 +20,7 @@ from pinsmith.session.mutex import hold_image
 from pinsmith.session.options import InstallOptions, Options
 
 if TYPE_CHECKING:
-    from pinsmith.checks.finding import Finding, Report
+    from pinsmith.checks.finding import Report
     from pinsmith.lock.model import Lock
     from pinsmith.planner.plan import Change, Plan
     from pinsmith.session.apply import Outcome
@@ -75,18 +75,6 @@ class Verdict:
 
         errors = self.report.errors
         return bool(errors) and all(error.kind in (FindingKind.IN_CODE, FindingKind.USE) for error in errors)
-
-
-def warnings_since(verdict: Verdict) -> list[Finding]:
-    """Return the warnings about the models that the job has loaded, and that were not there at its start."""
-    context = verdict.context
-    if context.project is None:
-        return []
-    from pinsmith.project.lints import model_check
-
-    said = {finding.what for finding in verdict.report.findings}
-    found = model_check.newer_configs_of(context.case, context.project)
-    return [each for each in found if each.what not in said and not each.is_waived(context.case.goal.ignores)]
 
 
 def judge(options: Options, lock_path: str | None = None, progress: Progress | None = None) -> Verdict:

@@ -18,8 +18,9 @@ from pinsmith.knowledge import auto, stacks
 from pinsmith.knowledge.libraries import matches
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.project.facts import Project
-from pinsmith.project.model_config import Model, on_disk
+from pinsmith.project.model_config import Model
 from pinsmith.requirements.place import Place
+from pinsmith.source.module_index import ModuleIndex
 from pinsmith.source.tree import ModuleTree
 
 UNSUPPORTED = "unsupported-model"
@@ -43,9 +44,8 @@ def check(case: Case, model: Model) -> Iterator[Finding | Skipped]:
     table = case.knowledge.models
     package = case.snapshot.packages.get(table.package)
     registered = _registered_types(case, model)
-    warning = newer_config(case, model)
-    if warning and model.model_type in registered:
-        yield warning
+    if model.model_type in registered:
+        yield from _newer_config(case, model.name)
     if case.snapshot.may_hold(table.package):
         yield Skipped(UNSUPPORTED, f"the version of {table.package} is not known")
     elif registered:
@@ -58,34 +58,25 @@ def check(case: Case, model: Model) -> Iterator[Finding | Skipped]:
         yield Skipped(UNSUPPORTED, reason)
 
 
-def newer_config(case: Case, model: Model) -> Finding | None:
-    """Warn of a config that a later major release wrote. The older one skips keys that it does not know."""
-    package = case.snapshot.packages.get(case.knowledge.models.package)
-    wrote = versions.numbers(model.saved_with)[:1]
-    if package is None or not package.version or wrote <= versions.numbers(package.version)[:1]:
-        return None
-    what = (
-        f"{model.name} was saved by {package.name} {shortened(model.saved_with, 40)}, and {package} reads it"
-    )
-    why = "Settings under new keys, such as the rotary base, are replaced by defaults without a word."
-    fix = installing(f"{package.name}>={wrote[0]}")
-    return Finding("newer-model-config", WARNING, (package.name,), what, why, fix)
-
-
 def newer_configs_of(case: Case, project: Project) -> Iterator[Finding]:
-    """Give that warning for each model on this machine that the project's code names."""
-    if case.snapshot.origin or case.knowledge.models.package not in case.closure:
-        return
+    """Warn of each model on this machine that the code names, and that a later major release saved."""
     places: dict[str, Place] = {}
     for call in project.calls:
         for name in (call.first, call.keywords.get("model"), call.keywords.get("model_name")):
             if isinstance(name, str) and not call.reach.guarded and matches(call.name, _LOADERS):
                 places.setdefault(name, call.place)
     for name, place in places.items():
-        model = on_disk(name)
-        finding = newer_config(case, model) if model else None
-        if finding:
-            yield at(place, finding)
+        yield from (at(place, finding) for finding in _newer_config(case, name))
+
+
+def _newer_config(case: Case, name: str) -> list[Finding]:
+    if case.snapshot.origin:
+        return []
+    from pinsmith.diagnosis import saved_files  # here, since most jobs name no model
+
+    module_index = ModuleIndex(case)
+    files = saved_files.read([name], module_index)
+    return list(saved_files.of_newer_majors(files, module_index))[:1]
 
 
 def _registered_types(case: Case, model: Model) -> set[str]:
