@@ -64,7 +64,7 @@ def run(args: Namespace) -> int:
         raise BadInput("--fail-on needs some text", 'Write: --fail-on "IMPORT FAILED"')
     if args.save and args.dry_run:
         raise BadInput("--save changes a file, and --dry-run changes nothing", "Pass one of them.")
-    from pinsmith.commands.fix import fixing, view
+    from pinsmith.commands.fix import command, view
     from pinsmith.output import plan as plan_view
     from pinsmith.repair.model import Budget
 
@@ -77,7 +77,7 @@ def run(args: Namespace) -> int:
         args.restart = "ask"
     options = flags.options_of(args)
     install_options = flags.install_options_of(args)
-    fixed = fixing.run(options, install_options, args.fail_on or (), args.good, budget, console, show_plan)
+    fixed = command.run(options, install_options, args.fail_on or (), args.good, budget, console, show_plan)
     if args.json:
         console.emit(view.as_json(fixed))
     else:

@@ -54,6 +54,15 @@ class Candidate:
     is_hint: bool = False  # a newer release that only source or dates point at
 
 
+@dataclass(frozen=True)
+class Move:
+    """One change, and the failure that it was made for."""
+
+    candidate: Candidate
+    fix: Fix
+    before: Diagnosis
+
+
 def candidates(diagnosis: Diagnosis, releases: Releases, allowed: Sequence[str]) -> list[Candidate]:
     """List the candidates. The index is asked about one only when its turn comes."""
     found = list(_known(diagnosis, releases))

@@ -111,7 +111,7 @@ def diagnose(run: Run, case: Case, script: str) -> Diagnosis:
     blame = explanation.blame
     if run.timed_out and not (blame and blame.is_loading):
         return Diagnosis(module_index, run)  # it may only be slow
-    if failure is None or blame is None or not blame.is_about_packages:
+    if failure is None or blame is None or not (blame.is_about_packages or explanation.causes):
         return Diagnosis(module_index, run, blame, explanation.causes)
     spots = source_tests.spots_of(blame, module_index)
     return Diagnosis(

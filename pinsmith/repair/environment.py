@@ -57,6 +57,10 @@ class TrialEnvironment:
         self._mirrors = self._places_of_mirrors()
         self._started_marker = os.path.join(self._root, "started")
         self._repetition = Repetition(context.options.restart, progress)
+        self._compiled = Path(
+            mirror.bytecode_folder(self._scratch), os.path.relpath(self._site, self._scratch)
+        )
+        self._swapped: list[str] = []  # the top-level names of the last plan's packages
         self._plan: Plan | None = None
         self._is_used = False  # something has run since the plan was laid over it
 
@@ -105,11 +109,10 @@ class TrialEnvironment:
 
         Bytecode holds the time and the size of its source. Those must be the copy's, and become the image's.
         """
-        compiled = Path(mirror.bytecode_folder(self._scratch), os.path.relpath(self._site, self._scratch))
-        for path in compiled.glob("**/__pycache__/*.pyc"):
-            name = path.relative_to(compiled)
+        site = Path(self._context.snapshot.python.target or "")
+        for path in self._compiled.glob("**/__pycache__/*.pyc"):
+            name = path.relative_to(self._compiled)
             source = name.parent.parent / f"{name.name.partition('.')[0]}.py"
-            site = Path(self._context.snapshot.python.target or "")
             with suppress(OSError):
                 data, ours, theirs = path.read_bytes(), Path(self._site, source), site / source
                 if data[8:16] == _stamp(ours) and ours.read_bytes() == theirs.read_bytes():
@@ -136,7 +139,14 @@ class TrialEnvironment:
             staged_site = staging.stage(plan.steps, snapshot, self._uv, prefix, bytecode=False)
             outgoing = files.departure(snapshot, {change.name for change in plan.changes}).files
             self._build(staged_site, outgoing)
+            self._drop_bytecode(_entries(staged_site))
         self._plan, self._is_used = plan, True
+
+    def _drop_bytecode(self, swapped: list[str]) -> None:
+        """Python would not notice every file that was swapped: two may have one size and one second."""
+        for name in {*self._swapped, *swapped, "__pycache__"}:
+            shutil.rmtree(self._compiled / name, ignore_errors=True)
+        self._swapped = swapped
 
     def _build(self, staged_site: str, outgoing: Collection[str]) -> None:
         """Build the copy: the image without the `outgoing` files, and with those of `staged_site`."""

@@ -18,10 +18,10 @@ from pinsmith.base.text import escaped
 from pinsmith.diagnosis.blame import Blame, Direction
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.planner.plan import Plan
-from pinsmith.repair.candidates import Rank, fitting_release
+from pinsmith.repair.candidates import Move, Rank, fitting_release
 from pinsmith.repair.diagnosis import Diagnosis
 from pinsmith.repair.releases import Releases
-from pinsmith.repair.search import Attempt, Move
+from pinsmith.repair.search import Attempt
 
 _PATH = re.compile(r"\(?(?<![^\s('\"])/\S+")
 

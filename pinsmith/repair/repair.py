@@ -22,6 +22,7 @@ from pinsmith.diagnosis import causes, tracebacks
 from pinsmith.diagnosis.failure import Failure
 from pinsmith.diagnosis.known_causes import Cause, Support
 from pinsmith.index.session import IndexSession
+from pinsmith.repair.candidates import Move
 from pinsmith.repair.dead_ends import DeadEnd
 from pinsmith.repair.diagnosis import Diagnosis, diagnose
 from pinsmith.repair.learned_rules import learned
@@ -30,7 +31,7 @@ from pinsmith.repair.model import Budget, Evidence, NoRepair, Refuted, Repair, T
 from pinsmith.repair.proof import Proof
 from pinsmith.repair.releases import Releases
 from pinsmith.repair.runner import Run
-from pinsmith.repair.search import Attempt, Move, Search, combined
+from pinsmith.repair.search import Attempt, Search, combined
 from pinsmith.repair.trials import Trials
 from pinsmith.session.apply import apply
 from pinsmith.session.context import Context, probe_again

@@ -3,7 +3,7 @@
 1. Put the failure's candidates into a queue, by rank.
 2. Take the first. Plan a lead, and try it once no smaller lead of its rank waits.
    For a guess, try its far end, and then narrow by trials to the nearest release that helps.
-3. A trial runs the user's command or, without one, the failure's proof. If it passes, that is a solution.
+3. Make a trial, by the rules of `judge`. If it passes, that is a solution.
 4. If it fails in a new way, one fault may have hidden another. Queue the new failure's candidates,
    each on top of the moves so far.
 5. If no trial can judge a change, only a start of the job can. Stop there, if the change deserves one.
@@ -27,30 +27,18 @@ from pinsmith.diagnosis.clues import unique
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
 from pinsmith.repair import source_tests
-from pinsmith.repair.candidates import Candidate, Rank, candidates, pinned, ready
+from pinsmith.repair.candidates import Candidate, Move, Rank, candidates, pinned, ready
 from pinsmith.repair.diagnosis import Diagnosis, diagnose
+from pinsmith.repair.judge import NOT_RUN, Judge, is_guarded
 from pinsmith.repair.model import Trial
-from pinsmith.repair.proof import Proof
 from pinsmith.repair.releases import Releases, nearest, series
-from pinsmith.repair.runner import NOT_SEEN, Run
-from pinsmith.repair.trials import BudgetSpent, Size, Trials, differences
+from pinsmith.repair.trials import BudgetSpent, Size, Trials
 
 _MOST_FAULTS = 8  # behind one another
-_MOST_STARTS_ON_HINTS = 2
 _TRIALS_FOR_SMALLER = 6  # spent on looking for a smaller change, once a large one passes
 _MOST_FOLLOWERS = 4
 _MOST_SHORTER_STEPS = 4  # from a far end that has no small plan
 _MOST_LIGHT_PACKAGES, _MOST_LIGHT_BYTES = 6, 300_000_000
-_NOT_RUN = Run(NOT_SEEN, "", None)
-
-
-@dataclass(frozen=True)
-class Move:
-    """One change, and the failure that it was made for."""
-
-    candidate: Candidate
-    fix: Fix
-    before: Diagnosis
 
 
 @dataclass(frozen=True)
@@ -88,7 +76,7 @@ class Search:
         self._queue: list[tuple[tuple[int, ...], _Task]] = []
         self._arrival = count()
         self._enough_trials = trials.budget.trials
-        self._controls: dict[Proof, bool] = {}
+        self._judge = Judge(trials)
 
     def run(self, start: Diagnosis, first_choices: Iterable[Fix]) -> Attempt | None:
         """Return the smallest solution, or else a change that only a start of the job can prove, or None."""
@@ -124,12 +112,8 @@ class Search:
 
     def _queue_candidates(self, diagnosis: Diagnosis, moves: tuple[Move, ...], earliest: Rank) -> None:
         """Step 1. With nothing to judge it, a guess would cost a start of the job, so it is left out."""
-        proof = diagnosis.proof
-        if not moves and any(refuted.repair.is_proven for refuted in self._evidence.tried):
-            proof = None  # it has passed a release with which the job did not
         for candidate in candidates(diagnosis, self._releases, self._allowed):
-            can_be_judged = self._evidence.command or (proof and proof.can_judge(candidate.name))
-            if can_be_judged or candidate.is_evidence or candidate.is_hint:
+            if self._judge.can_decide_on(candidate, diagnosis, is_first_move=not moves):
                 self._push(_Task(max(candidate.rank, earliest), moves, diagnosis, candidate))
 
     def _work_on(self, task: _Task) -> Attempt | None:
@@ -159,75 +143,17 @@ class Search:
         """Steps 3 and 5. Return None if the moves are not worth a trial, or if none can judge them."""
         fix = combined(moves)
         plan = self._trials.plan(fix)
-        if plan is None or self._could_not_win(plan) or self._passes_a_refusal(plan, moves):
+        if plan is None or self._could_not_win(plan) or not self._judge.is_allowed(plan, moves):
             return None
-        trial = self._trial(fix, plan, moves[-1].before)
+        trial = self._judge.trial(fix, plan, moves[-1].before)
         if trial is None:
-            if self._best is None and self._deserves_a_start(plan, moves):
-                self._best = Attempt(Trial(fix, plan, _NOT_RUN), moves)
+            if self._best is None and self._judge.deserves_a_start(plan, moves):
+                self._best = Attempt(Trial(fix, plan, NOT_RUN), moves)
             return None
         attempt = Attempt(trial, moves)
         if trial.run.passed:
             self._keep_if_best(attempt)
         return attempt
-
-    def _trial(self, fix: Fix, plan: Plan, diagnosis: Diagnosis) -> Trial | None:
-        """Return None if nothing that may be run here can judge the change."""
-        if self._evidence.command:
-            return self._trials.attempt(fix)
-        for refuted in self._evidence.tried:
-            trial = Trial(refuted.repair.fix, refuted.repair.plan, Run(1, "", refuted.failure))
-            if trial.has_effect_of(fix, plan):
-                return trial
-        proof = diagnosis.proof
-        changed = differences(plan, self._trials.start)
-        if proof is None or changed == [proof.asker] or not self._controls.get(proof, True):
-            return None
-        made = self._trials.attempt(fix, proof.code)
-        if made is None:
-            return Trial(fix, plan, _NOT_RUN)
-        if made.run.code == NOT_SEEN:
-            is_refuted = proof.is_decisive and proof.asker not in changed
-            return made if is_refuted else None
-        if made.run.signature != diagnosis.run.signature and not self._fails_without_repair(proof, diagnosis):
-            return None
-        return made
-
-    def _fails_without_repair(self, proof: Proof, diagnosis: Diagnosis) -> bool:
-        """The job may have set things up before its import, or the failure may come and go."""
-        if proof not in self._controls:
-            self._controls[proof] = proof.is_known_to_fail or self._control(proof, diagnosis)
-        return self._controls[proof]
-
-    def _control(self, proof: Proof, diagnosis: Diagnosis) -> bool:
-        run = self._trials.run_in_image(proof.code)
-        return run.code == NOT_SEEN or not set(run.signature).isdisjoint(diagnosis.run.signature)
-
-    def _deserves_a_start(self, plan: Plan, moves: Sequence[Move]) -> bool:
-        """Step 5. With no evidence of a version fight, nothing goes back, and few starts are spent."""
-        if all(move.candidate.is_evidence for move in moves):
-            return True
-        if len(self._evidence.tried) >= _MOST_STARTS_ON_HINTS or self._taken_back(plan):
-            return False
-        return all(move.candidate.is_evidence or move.candidate.is_hint for move in moves)
-
-    def _passes_a_refusal(self, plan: Plan, moves: Sequence[Move]) -> bool:
-        """No package in the traceback of a refusal goes back, unless a rule or its own pickle says so."""
-        taken_back = self._taken_back(plan)
-        return any(_is_guarded(move.candidate, move.before, name) for move in moves for name in taken_back)
-
-    def _taken_back(self, plan: Plan) -> list[str]:
-        """Return the packages that the plan removes or makes older."""
-        before, after = self._trials.start.predicted.packages, plan.predicted.packages
-        names = []
-        for name in differences(plan, self._trials.start):
-            if name not in before:
-                continue
-            if name not in after or not versions.within(
-                after[name].version, f">={before[name].public_version}"
-            ):
-                names.append(name)
-        return names
 
     def _could_not_win(self, plan: Plan) -> bool:
         if self._best is None:
@@ -252,9 +178,8 @@ class Search:
         if task.candidate.rank is Rank.FITTING and task.rank < Rank.SUSPECT:
             self._queue_one_further(task, moves[-1].fix)
         # After an addition, the same words may mean that the package is there, but without the module.
-        is_new = _gets_past(trial, task.diagnosis) or (
-            task.candidate.rank is Rank.MISSING and trial.run.failure
-        )
+        is_addition = task.candidate.rank is Rank.MISSING
+        is_new = _gets_past(trial, task.diagnosis) or (is_addition and trial.run.failure is not None)
         is_circle = any(move.before.run.signature == trial.run.signature for move in moves[:-1])
         is_known = any(trial.has_effect_of(each.fix, each.plan) for each, _ in self.reached)
         if not is_new or is_circle or is_known or len(moves) > _MOST_FAULTS:
@@ -291,8 +216,7 @@ class Search:
     def _bisect(self, task: _Task) -> Attempt | None:
         """Step 2, for a guess. Return the attempt with the nearest release that gets past the failure.
 
-        installed ---- fails ----|---- gets past ---- far end
-                                  ^ the answer
+        The far end goes first. If that does not help, no nearer release is likely to.
         """
         name, installed = task.candidate.name, task.diagnosis.installed(task.candidate.name)
         stretch = self._stretch(task, installed) if installed else []
@@ -323,7 +247,7 @@ class Search:
         if far is None or far == installed or _turns_back(task, far):
             return []
         direction = Direction.OLDER if far < installed else Direction.NEWER
-        if direction is Direction.OLDER and _is_guarded(task.candidate, diagnosis, name):
+        if direction is Direction.OLDER and is_guarded(name, task.candidate, diagnosis):
             return []
         whole = self._releases.beyond(name, installed, direction)
         whole = whole[: whole.index(far) + 1]
@@ -419,15 +343,6 @@ def _gets_past(trial: Trial, diagnosis: Diagnosis) -> bool:
     if run.passed:
         return True
     return run.failure is not None and not run.timed_out and run.signature != diagnosis.run.signature
-
-
-def _is_guarded(candidate: Candidate, diagnosis: Diagnosis, name: str) -> bool:
-    """Return whether to take this package back could lose a check that is right to fail."""
-    if candidate.rank is Rank.KNOWN or not diagnosis.is_refusal or diagnosis.blame is None:
-        return False
-    if candidate.rank is Rank.STATED and diagnosis.is_old_pickle_of(name):
-        return False
-    return name in diagnosis.blame.callers
 
 
 def _turns_back(task: _Task, version: Version | None) -> bool:

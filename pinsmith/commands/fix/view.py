@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pinsmith.base.advice import Command, Prose, advice
-from pinsmith.commands.fix.fixing import Fixed
+from pinsmith.commands.fix.command import Fixed
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import console, toml

@@ -49,10 +49,10 @@ class Installation:
             return self._apply_with_repair(plan, rejected)
 
     def _apply_with_repair(self, plan: Plan, rejected: Rejected) -> Outcome:
-        from pinsmith.commands.install import repairing  # here, since a sound install needs no search
+        from pinsmith.commands.install import amendment  # here, since a sound install needs no search
 
         refuse_if_protected(self.context.snapshot, self.options)
-        repair = repairing.find(self.context, plan, rejected, self.index_session, self.progress)
+        repair = amendment.find(self.context, plan, rejected, self.index_session, self.progress)
         self.show(repair.plan)
         return self._apply_repair(repair.plan, repair.fix, repair.notes)
 
