@@ -102,9 +102,11 @@ class Shell:
         command, machine = call.command, self.machine
         if not command.program or command.texts[-1] in ("]]", "]"):  # the rest of a test, after its `&&`
             return
-        if self.is_start and call.name in machine.own_programs:
-            script = machine.own_programs[call.name]
-            self._record(Program(script=script), call, script)
+        own = machine.own_programs.get(call.name)
+        if own and self.is_start:
+            self._record(Program(script=own), call, own)
+        elif own:
+            self._run_unread_program(read_text(own), call)
         elif call.name.endswith(".sh") or machine.files.look(command.program).rows:
             self._child(call)._run_script(command.program, command.texts[1:], call)
         elif call.name == "make" and machine.files.look("Makefile").is_readable and len(command.words) < 3:
@@ -247,11 +249,11 @@ class Shell:
         if call.command.piped_from and launch.code == UNKNOWN:
             self._run_unread_script(call.command.piped_text, call)
         else:
-            self._run_unread_program(read_text(path) if path else launch.code, call)
+            self._run_unread_program(read_text(path) if path else launch.code or UNKNOWN, call)
 
     def _run_unread_program(self, text: str, call: Execution) -> None:
         """Such a program most often downloads a model, or compiles. Its text tells whether it may do more."""
-        if text in ("", UNKNOWN) or _MAY_INSTALL.search(text):
+        if text == UNKNOWN or _MAY_INSTALL.search(text):
             self._lose_track(call, f"{_shown(call.name or 'python')}, which is not run")
         self.machine.files.may_add("/")
         file_commands.change_mentioned(f"{text} {call.command.text}", self.machine.files)

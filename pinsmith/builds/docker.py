@@ -115,6 +115,7 @@ class Reader:
                 build.python_edit = "start from an image with Python {python}"
                 build.is_stage = bool(builds)
                 builds.append(build)
+            builds[0].read |= stage.machine.read
         if not builds[0].start.scripts and last.machine.files.has_scripts:
             builds[0].start.folder = self._context
         return builds

@@ -181,12 +181,31 @@ class Collector:
 
     def add_project_file(self, path: str, extras: tuple[str, ...] = (), groups: tuple[str, ...] = ()) -> None:
         """Add a file of this machine that is not in pip's format, such as a pyproject.toml."""
+        if kinds.kind_of(path) in (kinds.CONDA, kinds.YAML) and self._is_for_other_system(path):
+            return
         if self._is_new(path, Place(path, 1)):
             read = RequirementSet(extras=extras, groups=groups)
             reader.read_file(path, read)
             self.add_requirements(read, Place(path, 1))
         if kinds.kind_of(path) == kinds.PYPROJECT:
             self.machine.own_programs |= setup_files.programs_of(path)
+
+    def _is_for_other_system(self, path: str) -> bool:
+        """An export of conda's lists the libraries of the system that it was made on."""
+        from pinsmith.requirements import conda  # here, since PyYAML is slow to load
+
+        systems = tables.conda_systems()
+        for name, place in conda.packages_in(kinds.read(path), path).items():
+            if name in systems:
+                what = f"this environment is for {systems[name]}: conda has no {name} for Linux"
+                fix = "export it with `conda env export --from-history`, or on Linux"
+                finding = faults.error(faults.OTHER_SYSTEM, "conda", place, what, fix)
+                if not self.files.is_image:
+                    finding = faults.unsure(finding, "That is so if you use it on Linux.")
+                self.findings.append(finding)
+                self.skip(place, f"an environment for {systems[name]}")
+                return True
+        return False
 
     def add_requirements(self, read: RequirementSet, top: Place) -> None:
         """Add what the reader of another format has found."""

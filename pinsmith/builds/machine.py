@@ -137,12 +137,18 @@ class Machine:
         folder, name = posixpath.split(program)
         folders = [folder] if folder else variables.get("PATH", "").split(":")
         for each in filter(None, folders):
+            if each == UNKNOWN and self._system_has(name):  # as in `PATH=$PATH:/venv/bin`
+                break
             prefix = self._environment_in(self.files.absolute(each), is_named=bool(folder))
             if prefix == SYSTEM:
                 break
             if prefix is not None and self._has_program(prefix, name):
                 return prefix
         return self._system_environment(name)
+
+    def _system_has(self, name: str) -> bool:
+        """Return whether the image's own PATH surely leads to a program."""
+        return name in ("python", "python3", "pip", "pip3") and bool(self.base_of(SYSTEM).packages)
 
     def _environment_in(self, folder: str, is_named: bool) -> str | None:
         prefix = posixpath.dirname(folder)

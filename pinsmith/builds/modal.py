@@ -9,9 +9,11 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from pinsmith.base import versions
+from pinsmith.base.errors import BadInput
 from pinsmith.builds import docker, faults, tables
 from pinsmith.builds.arguments import Argument
 from pinsmith.builds.commands import Shell
@@ -21,7 +23,7 @@ from pinsmith.builds.machine import SYSTEM, Machine
 from pinsmith.builds.model import ANY_PACKAGE, PYTHON_TOOLS, Base, Build
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Package
-from pinsmith.requirements import setup_files, shell
+from pinsmith.requirements import kinds, setup_files, shell
 from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Word
 from pinsmith.requirements.shell_words import UNKNOWN
@@ -44,6 +46,7 @@ _OPTIONS = {
     "only": "--only",
 }
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+MOST_MODULES = 50  # of the project, that one script leads to
 MOST_STEPS = 5000  # to work out one value. Names that double one another would never end
 _DEEPEST = 50
 _LONGEST_TEXT = 10_000
@@ -52,21 +55,23 @@ _LONGEST_TEXT = 10_000
 def builds_of(path: str, text: str) -> list[Build]:
     """Return a Build for each image that a function runs in. There is none for any other script."""
     tree = setup_files.parse(text)
-    if tree is None or not any(_imports_modal(statement) for statement in tree.body):
+    if tree is None or not any(_decorated(tree, _REMOTE)):
         return []
-    values = _Values(tree)
+    values = _Values(path, tree)
+    if not any(_imports_modal(each) for module in values.modules.values() for each in module.body):
+        return []
     by_image: dict[ast.expr | None, list[tuple[_Definition, ast.Call]]] = {}
     for definition, decorator in _decorated(tree, _REMOTE):
         image = _keywords_of(decorator).get("image") or _image_of_app(decorator, values)
         by_image.setdefault(image and values.followed(image), []).append((definition, decorator))
 
-    everywhere = [_lines_of(each) for each, _ in _decorated(tree, (*_REMOTE, "local_entrypoint"))]
     builds = []
     for image, functions in by_image.items():
         build = _Image(path, values).build(image)
         own = [_lines_of(definition) for definition, _ in functions]
-        foreign = [lines for lines in everywhere if lines not in own] + _guarded_imports(tree, image, values)
-        build.start = replace(build.start, scripts=[path], running_lines=own, foreign_lines=foreign)
+        foreign = {file: _foreign_lines(module, image, values) for file, module in values.modules.items()}
+        foreign[path] = [lines for lines in foreign[path] if lines not in own]
+        build.start = replace(build.start, scripts=[path], running_lines={path: own}, foreign_lines=foreign)
         build.start.modules.update(tables.modal().modules)
         for definition, _ in functions:
             build.start.imports += [("fastapi", Place(path, line)) for line in _web_endpoints(definition)]
@@ -109,16 +114,16 @@ def _lines_of(node: ast.stmt) -> range:
 
 
 def _image_of_app(decorator: ast.Call, values: _Values) -> ast.expr | None:
-    """None stands for Modal's default image. An app from another file may have any."""
+    """None stands for Modal's default image. An app that is not seen may have any."""
     app = values.followed(getattr(decorator.func, "value", decorator))
     if isinstance(app, ast.Call) and _last_name(app.func) in ("App", "Stub"):
         return _keywords_of(app).get("image")
     return app
 
 
-def _guarded_imports(tree: ast.Module, image: ast.expr | None, values: _Values) -> list[range]:
+def _foreign_lines(tree: ast.Module, image: ast.expr | None, values: _Values) -> list[range]:
     """`with other_image.imports():` lets its imports fail in this image. A main block runs on the laptop."""
-    lines = []
+    lines = [_lines_of(each) for each, _ in _decorated(tree, (*_REMOTE, "local_entrypoint"))]
     for statement in tree.body:
         if isinstance(statement, ast.If):
             lines.append(_lines_of(statement))
@@ -191,7 +196,7 @@ class _Image:
     # Arguments
 
     def _place(self, call: ast.Call) -> Place:
-        return Place(self._path, call.func.end_lineno or call.lineno)
+        return Place(self._values.file_of(call), call.func.end_lineno or call.lineno)
 
     def _argument(self, call: ast.Call, keyword: str, position: int | None = None) -> ast.expr | None:
         if position is not None and position < len(call.args):
@@ -202,8 +207,7 @@ class _Image:
         return "".join(self._values.texts(self._argument(call, keyword, position))[:1])
 
     def _words(self, nodes: list[ast.expr]) -> list[Word]:
-        located = [each for node in nodes for each in self._values.located(node)]
-        return [Word(text, Place(self._path, line)) for text, line in located]
+        return [word for node in nodes for word in self._values.words(node)]
 
     def _refuse(self, call: ast.Call, what: str, fix: str) -> None:
         why = "Modal refuses the image."
@@ -360,7 +364,7 @@ class _Image:
             if (
                 isinstance(outcome, Finding)
                 and outcome.id == faults.MISSING_FILE
-                and outcome.file != self._path
+                and outcome.file != self._place(call).file
             ):
                 fix = "list those packages in this file, since Modal copies no other"
                 outcomes[position] = replace(outcome, fix=fix)
@@ -420,25 +424,77 @@ def _last_name(node: ast.expr) -> str:
 
 
 class _Values:
-    """Looks names up among a script's top-level assignments. What only a run can tell is UNKNOWN."""
+    """Looks names up among top-level assignments, also in the project's modules that a script imports.
 
-    def __init__(self, tree: ast.Module) -> None:
-        self._assigned: dict[str, list[tuple[int, ast.expr]]] = defaultdict(list)
+    What only a run can tell is UNKNOWN.
+    """
+
+    def __init__(self, path: str, tree: ast.Module) -> None:
+        self.modules: dict[str, ast.Module] = {}
+        self._files: dict[ast.AST, str] = {}
+        self._assigned: dict[tuple[str, str], list[tuple[int, ast.expr]]] = defaultdict(
+            list
+        )  # by file and name
         self._steps = 0
+        self._add_module(path, tree)
+
+    def _add_module(self, path: str, tree: ast.Module) -> None:
+        self.modules[path] = tree
+        self._files |= dict.fromkeys(ast.walk(tree), path)
         for statement in tree.body:
             line = statement.end_lineno or statement.lineno
-            if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-                for target in getattr(statement, "targets", None) or [statement.target]:  # type: ignore[union-attr]
-                    self._assigned[getattr(target, "id", "")].append((line, statement.value))
-            elif not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-                for node in ast.walk(statement):  # such as an assignment under an `if`
+            for name, value in self._assignments(path, statement):
+                self._assigned[path, name].append((line, value))
+        for node in ast.walk(tree):  # one that a function imports may declare images too
+            if isinstance(node, ast.ImportFrom):
+                self._imported(path, node)
+
+    def _assignments(self, path: str, statement: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                yield name, value
+            case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
+                yield name, value
+            case ast.ImportFrom(names=aliases):
+                other = self._imported(path, statement)
+                for alias in aliases:
+                    for _, value in self._assigned[other, alias.name][-1:]:
+                        yield alias.asname or alias.name, value
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                return
+            case _:  # such as an assignment under an `if`
+                for node in ast.walk(statement):
                     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                        self._assigned[node.id].append((line, ast.Constant(UNKNOWN, lineno=line)))
+                        unknown = ast.Constant(UNKNOWN, lineno=node.lineno)
+                        self._files[unknown] = path
+                        yield node.id, unknown
+
+    def _imported(self, path: str, statement: ast.ImportFrom) -> str:
+        """Read the project's modules that a statement imports. Return the file of the one after `from`."""
+        folder = os.path.join(os.path.dirname(path), *[".."] * (statement.level - 1))
+        parts = (statement.module or "").split(".")
+        stems = [os.path.join(folder, *parts), os.path.join(folder, "..", *parts)]
+        for alias in statement.names:
+            self._read_module(os.path.join(stems[0], alias.name))
+        return self._read_module(stems[0]) or self._read_module(stems[1])
+
+    def _read_module(self, stem: str) -> str:
+        path = os.path.normpath(stem) + ".py"
+        if path not in self.modules and len(self.modules) < MOST_MODULES and os.path.isfile(path):
+            with suppress(BadInput):  # it is reported with the other scripts
+                tree = setup_files.parse(kinds.read(path))
+                if tree:
+                    self._add_module(path, tree)
+        return path if path in self.modules else ""
+
+    def file_of(self, node: ast.expr) -> str:
+        """Return the file that a node is written in."""
+        return self._files[node]
 
     def followed(self, node: ast.expr) -> ast.expr:
         """Return what a name was last given above its line. Any other expression stays as it is."""
         while isinstance(node, ast.Name):
-            assignments = self._assigned.get(node.id, [])
+            assignments = self._assigned[self.file_of(node), node.id]
             position = bisect_left(assignments, node.lineno, key=lambda assignment: assignment[0])
             if position == 0:
                 break
@@ -447,12 +503,12 @@ class _Values:
 
     def texts(self, node: ast.expr | None) -> list[str]:
         """Return a string, or the strings of a list."""
-        return [text for text, _ in self.located(node)]
+        return [word.text for word in self.words(node)]
 
-    def located(self, node: ast.expr | None) -> list[tuple[str, int]]:
-        """As `texts`, each with the line that it is written on."""
+    def words(self, node: ast.expr | None) -> list[Word]:
+        """As `texts`, each with the place that it is written at."""
         self._steps = 0
-        return self._located(node, 0) if node else []
+        return self._words([node], 0) if node else []
 
     def table(self, node: ast.expr | None) -> dict[str, str]:
         """Return a dict of strings."""
@@ -462,18 +518,25 @@ class _Values:
         pairs = zip(value.keys, value.values, strict=True)
         return {"".join(self.texts(key)): "".join(self.texts(item)) for key, item in pairs}
 
-    def _located(self, node: ast.expr, depth: int) -> list[tuple[str, int]]:
-        node = self.followed(node)
-        self._steps += 1
-        if self._steps > MOST_STEPS or depth > _DEEPEST:
-            return [(UNKNOWN, node.lineno)]
-        if isinstance(node, ast.Constant):
-            return [] if node.value is None or node.value is False else [(str(node.value), node.lineno)]
-        if isinstance(node, ast.Starred | ast.FormattedValue):
-            return self._located(node.value, depth + 1)
-        if isinstance(node, ast.List | ast.Tuple):
-            return [each for item in node.elts for each in self._located(item, depth + 1)]
-        if isinstance(node, ast.JoinedStr):
-            text = "".join(text for part in node.values for text, _ in self._located(part, depth + 1))
-            return [(text if len(text) <= _LONGEST_TEXT else UNKNOWN, node.lineno)]
-        return [(UNKNOWN, node.lineno)]
+    def _words(self, nodes: list[ast.expr], depth: int) -> list[Word]:
+        words = []
+        for node in map(self.followed, nodes):
+            place = Place(self.file_of(node), node.lineno)
+            self._steps += 1
+            if self._steps > MOST_STEPS or depth > _DEEPEST:
+                return [Word(UNKNOWN, place)]
+            match node:
+                case ast.Constant(value=None | False):
+                    continue
+                case ast.Constant(value=value):
+                    words.append(Word(str(value), place))
+                case ast.Starred(value=inner) | ast.FormattedValue(value=inner):
+                    words += self._words([inner], depth + 1)
+                case ast.List(elts=items) | ast.Tuple(elts=items):
+                    words += self._words(items, depth + 1)
+                case ast.JoinedStr(values=parts):
+                    text = "".join(word.text for word in self._words(parts, depth + 1))
+                    words.append(Word(text if len(text) <= _LONGEST_TEXT else UNKNOWN, place))
+                case _:
+                    words.append(Word(UNKNOWN, place))
+        return words

@@ -176,9 +176,9 @@ class Start:
     folder: str = ""  # if no start is known, any script in this folder may be
     left_out: set[str] = field(default_factory=set)  # scripts in that folder that have another image
     imports: list[tuple[str, Place]] = field(default_factory=list)  # what starts the scripts, such as uvicorn
-    # In a script with several images: the lines that run in this one, and those that never do.
-    running_lines: list[range] = field(default_factory=list)
-    foreign_lines: list[range] = field(default_factory=list)
+    # Where a project has several images: the lines that run in this one, and those that never do, by file.
+    running_lines: dict[str, list[range]] = field(default_factory=dict)
+    foreign_lines: dict[str, list[range]] = field(default_factory=dict)
     modules: set[str] = field(default_factory=set)  # the platform provides these
     possible_modules: set[str] = field(default_factory=set)  # it may provide these
 

@@ -191,7 +191,7 @@ def _uvs_environment(call: Execution, given: dict[str, str], project: Requiremen
 def _poetrys_environment(call: Execution, project: RequirementSet) -> str:
     if call.variables.get("VIRTUAL_ENV"):
         return call.machine.environment_at(call.variables["VIRTUAL_ENV"])
-    creates = _poetry_setting(call, "virtualenvs.create").lower() in ("", "true")
+    creates = _poetry_setting(call, "virtualenvs.create").lower() in ("", "true", "1")
     if creates and is_true(_poetry_setting(call, "virtualenvs.in-project")):
         return _own_environment(call, project, "", has_pip=True)
     return call.environment("python")  # or one of its own, which `poetry run` finds, with the same packages

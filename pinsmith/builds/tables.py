@@ -266,6 +266,11 @@ def dropped_modules() -> dict[str, str]:
     return _texts_by_key(_builds().table("dropped_modules"))
 
 
+def conda_systems() -> dict[str, str]:
+    """Return the packages that conda has only for another system than Linux, each with that system."""
+    return _builds().table("conda_systems").inverted()
+
+
 def _texts_by_key(table: toml.Table) -> dict[str, str]:
     return {key: table.text(key) for key in table.data}
 

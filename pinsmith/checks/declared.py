@@ -129,6 +129,8 @@ def _is_below_floor(python: str, requires_python: str) -> bool:
         clauses = versions.specifier(requires_python)
     except InvalidSpecifier:
         return False
+    if python.count(".") == 1:  # `3.11` stands for any of its patch releases
+        python += ".99"
     for clause in clauses:
         if clause.operator in (">", ">=") and not versions.within(python, str(clause)):
             return True

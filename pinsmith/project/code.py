@@ -29,6 +29,8 @@ _PATH_WORDS = ("sys.path", "sys.modules[", "sys.meta_path", "os.chdir", "addsite
 _PATH_COMMANDS = ("cd", "git", "wget", "curl", "unzip", "tar", "run", "writefile", "file", "conda", "cp")
 _SPAWN_WORDS = ("subprocess", "os.system", "get_ipython")
 _PIP_INSTALL = re.compile(r"""pip3?["',\s]+install""")
+# A line that only tells the user what to install.
+_ADVICE = re.compile(r"^[ \t]*(?:#|raise |(?:print|warnings\.warn|log\w*\.\w+|sys\.exit)\().*", re.MULTILINE)
 _OWN_IMAGE = re.compile(r"Image\s*\.(?:debian_slim|from_registry|from_dockerfile|micromamba)\b")
 _SCRIPT_NAME = re.compile(r"""(?<=[\s"'])[\w./-]{1,200}\.py(?=[\s"'])""")
 
@@ -79,7 +81,7 @@ def read(text: str, path: str, table: Libraries, is_imported: bool = False) -> S
     if any(word in all_code for word in _PATH_WORDS):
         script.extends_path = True
     if any(word in all_code for word in _SPAWN_WORDS):
-        script.installs = bool(_PIP_INSTALL.search(all_code))
+        script.installs = bool(_PIP_INSTALL.search(_ADVICE.sub("", all_code)))
         script.copies_out |= table.results.copies_out(all_code)
         script.may_start = _SCRIPT_NAME.findall(all_code)
 

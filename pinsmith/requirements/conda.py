@@ -63,6 +63,12 @@ def _add(root: Node, into: RequirementSet, include: Include) -> None:
     add_specs([(spec.text, spec.place) for spec in specs if spec.text], into, pinned_by_pip)
 
 
+def packages_in(text: str, path: str) -> dict[str, Place]:
+    """Return the names of conda's own packages in an environment.yml."""
+    items = yaml_file.parse(text, path).get("dependencies").items
+    return {versions.name_in(item.text): item.place for item in items if item.text}
+
+
 def name_in(text: str, path: str) -> str:
     """Return the name that an environment.yml gives its environment."""
     return yaml_file.parse(text, path).get("name").text
@@ -73,7 +79,7 @@ def add_specs(specs: list[tuple[str, Place]], into: RequirementSet, left_out: Co
     unknown = [(text, place) for text, place in specs if not _add_spec(text, place, into, left_out)]
     if unknown:
         into.is_open = True
-        names = listed(dict.fromkeys(shortened(text, 40) for text, _ in unknown))
+        names = listed(dict.fromkeys(shortened(re.split("[=<> ]", text)[0], 40) for text, _ in unknown))
         into.skip(unknown[0][1], f"conda's {names}, which pinsmith cannot match to packages of PyPI")
 
 

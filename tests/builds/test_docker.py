@@ -284,6 +284,7 @@ def test_a_second_python_has_packages_of_its_own(write, commands, python, expect
         ("uv venv /v\nENV PATH=/v/bin:$PATH\nRUN uv pip install six", ["six"]),
         ("python -m venv /v && . /v/bin/activate && pip install six", []),
         ("python -m venv /v && /v/bin/pip install six\nENV PATH=/v/bin:$PATH", ["six"]),
+        ("python -m venv /v && /v/bin/pip install six\nENV PATH=$PATH:/v/bin", []),
     ],
 )
 def test_the_job_gets_the_environment_that_starts_it(write, commands, expected):
@@ -355,7 +356,7 @@ def test_a_heredoc_that_is_not_closed_is_refused(write):
         ('ENTRYPOINT python app.py\nCMD ["tool.py"]', ["app.py"]),
         ('CMD ["tool.py"]\nFROM 0\nENTRYPOINT ["python"]', []),
         ('CMD ["tool.py"]\nENTRYPOINT ["python"]', ["tool.py"]),
-        ("RUN pip install .\nCMD mine", ["tool.py"]),
+        ("RUN pip install . && mine --download\nCMD mine", ["tool.py"]),
     ],
 )
 def test_the_job_is_what_the_container_starts(write, start, scripts):

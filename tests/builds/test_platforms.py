@@ -101,3 +101,20 @@ def test_zerogpu_takes_only_some_releases_of_torch(write, torch, gpu, app, expec
 
 def test_a_space_on_zerogpu_gets_one_of_its_pythons(write):
     assert space(write, gpu="zero-a10g").base.pythons == ("3.10", "3.12")
+
+
+def test_an_image_may_come_from_another_module_whose_functions_run_elsewhere(write):
+    files = {
+        "src/common.py": 'import modal\napp = modal.App()\nweb = Image.debian_slim().pip_install("six")',
+        "src/model.py": (
+            "import modal\nfrom .common import app\ngpu = modal.Image.debian_slim()\n"
+            "with gpu.imports():\n    import torch\n@app.cls(image=gpu)\nclass Model: ...\n"
+        ),
+        "src/web.py": (
+            "from . import model\nfrom .common import app, web\n"
+            "@app.function(image=web)\ndef page():\n    return 1\n"
+        ),
+    }
+    build = build_of(write, files, "src/web.py")
+    assert (exactly(build), str(build.lines[0].place)) == (["six"], "src/common.py:3")
+    assert build.start.foreign_lines["src/model.py"] == [range(7, 8), range(4, 6)]

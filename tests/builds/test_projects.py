@@ -3,6 +3,7 @@
 import pytest
 from uv import find_uv_bin
 
+from pinsmith.commands.preflight import discovery
 from tests.builds.support import PYTHON, build_of, exactly, found, lines
 from tests.support.images import run
 
@@ -104,3 +105,20 @@ def test_conda_installs_before_pip(write):
     assert [(install.is_conda, len(install.lines)) for install in build.installs] == [(True, 2), (False, 1)]
     assert lines(build) == ["numpy==2.0.1.*", "pandas", "scipy==1.10.1"]
     assert [bool(build.unknown_behind(name)) for name in ("numpy", "pandas")] == [False, True]
+
+
+def test_an_environment_that_was_exported_on_windows_is_not_replayed(write):
+    text = "dependencies:\n- python=3.9\n- vc=14.42=haa9_4\n- pip:\n  - tensorflow-intel==2.15.0\n"
+    build = build_of(write, {"environment.yml": text})
+    assert (found(build), found(build, "warning"), lines(build)) == ([], ["other-system:3"], [])
+    assert found(built(write, "", "conda env create")) == ["other-system:3"]
+
+
+def test_poetrys_venv_goes_along_to_the_next_stage(write):
+    text = (
+        f"{PYTHON}COPY . .\nRUN POETRY_VIRTUALENVS_CREATE=1 POETRY_VIRTUALENVS_IN_PROJECT=1 poetry install\n"
+    )
+    text += "FROM python:3.12-slim\nCOPY --from=0 /app /app\nCMD /app/.venv/bin/python /app/app.py\n"
+    files = {"sub/pyproject.toml": POETRY, "sub/Dockerfile": text, "sub/app.py": ""}
+    assert exactly(build_of(write, files)) == ["main", "of-dev"]
+    assert len(discovery.builds_of(".", ".", discovery.Stated())) == 2  # the image, and its first stage

@@ -85,11 +85,15 @@ def _of_plain_folder(folder: str, top: str, stated: Stated) -> list[Build]:
     for path in filter(os.path.isfile, paths):
         own += _of_script(path, stated, is_named=False)
     main = _of_requirements(folder, paths, stated)
+    if own and main and not (main[0].lines or main[0].unknowns):
+        main = []  # such as a pyproject.toml with only the settings of tools
     if not main and not own:
         listing = (kinds.DOCKERFILE, kinds.PIP, kinds.PYPROJECT)
         nested = [path for path in paths if kinds.kind_of(path) in listing]
+        nested.sort(key=lambda path: kinds.kind_of(path) != kinds.DOCKERFILE)
         for path in nested[: MOST_BUILDS + 1]:
-            own += _of_file(path, top, stated)
+            if not any(path in build.read for build in own):  # a Dockerfile has installed it
+                own += _of_file(path, top, stated)
         main = [] if own else _new_machine(folder, stated).builds(_title_of(folder))[:1]
     if main:
         main[0].start = Start(
@@ -265,7 +269,7 @@ def _of_script(path: str, stated: Stated, is_named: bool) -> list[Build]:
         if is_named:
             raise
         return []  # it is reported with the other scripts
-    builds = modal.builds_of(path, text) if "modal" in text else []
+    builds = modal.builds_of(path, text) if re.search(r"modal|@\w+\.(function|cls)\(", text) else []
     if not builds and re.search(r"^# /// script\s*$", text, re.MULTILINE):
         builds = _of_script_block(path, stated)
     return builds

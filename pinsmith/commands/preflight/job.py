@@ -65,7 +65,7 @@ def read(build: Build, root: str, image: Snapshot, knowledge: Knowledge) -> Code
     if not start.scripts:
         code = replace(_without_side_code(project, start.folder), optional_packages=offered)
     elif start.running_lines:
-        for path in start.scripts:
+        for path in project.scripts.keys() & start.foreign_lines.keys():
             _keep_own_lines(project, project.scripts[path], start)
     for module, place in start.imports:
         script = project.scripts.setdefault(place.file, Script(place.file))
@@ -165,12 +165,13 @@ def _leave_out(project: Project, paths: set[str]) -> None:
 
 def _keep_own_lines(project: Project, script: Script, start: Start) -> None:
     """The platform calls the functions of this image, so they are sure to run."""
+    running, foreign = start.running_lines.get(script.path, []), start.foreign_lines[script.path]
 
     def kept(statements: Iterable[_Statement]) -> list[_Statement]:
-        return [made_sure(each) for each in statements if not _is_in(each.place.line, start.foreign_lines)]
+        return [made_sure(each) for each in statements if not _is_in(each.place.line, foreign)]
 
     def made_sure(statement: _Statement) -> _Statement:
-        if not _is_in(statement.place.line, start.running_lines):
+        if not _is_in(statement.place.line, running):
             return statement
         return replace(statement, reach=statement.reach._replace(deferred=False))
 
@@ -179,8 +180,7 @@ def _keep_own_lines(project: Project, script: Script, start: Start) -> None:
             project.local[path, made_sure(statement)] = targets
     script.imports = kept(script.imports)
     script.sites = [
-        replace(site, scope="") if _is_in(site.place.line, start.running_lines) else site
-        for site in kept(script.sites)
+        replace(site, scope="") if _is_in(site.place.line, running) else site for site in kept(script.sites)
     ]
     script.calls = kept(script.calls)
 

@@ -155,7 +155,7 @@ class _Step:
 
     def _resolve(self) -> dict[str, Chosen]:
         """uv refuses more than the install's own tool does. Give way on each such point, and ask again."""
-        request = self._request()
+        request = self._with_exact_lock(self._request())
         while True:
             try:
                 return self._ask(request)
@@ -168,6 +168,7 @@ class _Step:
 
     def _eased(self, request: InstallRequest, failure: Unsatisfiable) -> InstallRequest:
         for ease in (
+            self._with_lock_as_preference,
             self._with_base_stubs,
             self._with_yanked_pin,
             self._with_first_wins,
@@ -177,6 +178,20 @@ class _Step:
             if eased != request:
                 return eased
         return request
+
+    def _with_exact_lock(self, request: InstallRequest) -> InstallRequest:
+        """uv passes over a preferred release that is yanked, or has no fitting wheel on the first index."""
+        locked = dict(self._locked())
+        if not locked:
+            return request
+        pins = tuple(f"{name}=={version}" for name, version in locked.items())
+        others = tuple((name, version) for name, version in request.preferred if name not in locked)
+        return replace(request, constraints=(*request.constraints, *pins), preferred=others)
+
+    def _with_lock_as_preference(self, request: InstallRequest, _: Unsatisfiable) -> InstallRequest:
+        """The lines have changed since the lock was made, so its tool would renew it."""
+        plain = self._request()
+        return plain if request == self._with_exact_lock(plain) else request
 
     def _with_base_stubs(self, request: InstallRequest, failure: Unsatisfiable) -> InstallRequest:
         """A package of the base image may be on no index."""

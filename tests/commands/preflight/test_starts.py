@@ -153,3 +153,19 @@ def test_a_trainers_yaml_is_held_against_the_gpu(index, write):
     assert errors(result) == {"bf16-unsupported": "sft.yml:3"}
     assert ("unmet-option", "bitsandbytes") in result.findings
     assert preflight("--gpu", "L4").code == 0
+
+
+def test_a_lock_gets_its_release_even_if_that_is_yanked(index, write):
+    index.add("lib", "1.0")
+    index.add("lib", "2.0")
+    index.yanked["lib-2.0-py3-none-any.whl"] = "a mistake"
+    write("pyproject.toml", '[tool.poetry.dependencies]\nlib = "*"\n')
+    write("poetry.lock", '[[package]]\nname = "lib"\nversion = "2.0"\n')
+    assert got(preflight(), "lib") == ["2.0"]
+
+
+def test_advice_to_install_is_no_install_and_a_minor_python_has_every_patch(index, write):
+    index.add("lib", "1.0", python=">=3.12.5")
+    write("main.py", "import subprocess, lib, cv2\nprint('Run: pip install other')\n")
+    write("Dockerfile", "FROM python:3.12\nRUN pip install lib\nCOPY . .\nCMD python main.py\n")
+    assert [each["id"] for each in preflight().json["findings"]] == ["missing-import"]
