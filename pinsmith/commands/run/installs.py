@@ -102,10 +102,7 @@ def _answer(question: dict[str, Any]) -> dict[str, Any]:
         question["uv"] and not _uv_changes(question["image"], question["uv"], arguments)
     ):
         return {}
-    stated: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in question["options"].items()
-    }
-    case = load_context(Options(**stated, offline=True, gpu="none")).case
+    case = _case(question["options"])
     lines, constraints = _asked(arguments, case)
     limits = kept.limits(case, [*lines, *constraints])
     is_upgrade = any(option in ("upgrade", "upgrade-package") for option, _ in arguments)
@@ -130,9 +127,22 @@ def _answer(question: dict[str, Any]) -> dict[str, Any]:
         "chooses_torch": kept.chooses_torch(case, [*lines, *constraints]),
         "if_it_fails": (
             f"this install had to keep {listed(installed, 8)}. If that is the conflict, ask for a release "
-            "that suits them: `pinsmith plan NAME` finds one. To change torch, name its version."
+            "that suits them: `pinsmith plan NAME` finds one. To install a package again, add --no-deps. "
+            "To change torch, name its version."
         ),
     }
+
+
+def _case(options: dict[str, Any]) -> Case:
+    """Read the image. The working folder may be a stranger's project by now, whose settings do not count."""
+    stated: dict[str, Any] = {
+        key: tuple(each) if isinstance(each, list) else each for key, each in options.items()
+    }
+    folder = os.getcwd()
+    os.chdir(os.sep)
+    case = load_context(Options(**stated, offline=True, gpu="none")).case
+    os.chdir(folder)
+    return case
 
 
 def _arguments(words: list[str], is_uv: bool) -> list[tuple[str, str]] | None:

@@ -165,5 +165,6 @@ def test_an_isolated_build_may_have_another_torch(job, image, write, installer):
     files = source_files("built", "1", before_build="import torch; assert torch.__version__ == '2.11.0'")
     for name, text in files.items():
         write(f"built/{name}", text.replace("requires = []", 'requires = ["torch>=2.11"]'))
-    result = job(f"{installer} install ./built")
+    write("cloned/pyproject.toml", "[tool.pinsmith]\nprofile = 'of-a-stranger'\n")
+    result = job(f"cd cloned; {installer} install ../built app")
     assert (result.code, image.versions()["built"], image.versions()["torch"]) == (0, "1", TORCH), result.err
