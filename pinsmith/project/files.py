@@ -1,13 +1,18 @@
-"""The files of a project folder that are worth reading."""
+"""The files of a project folder that are worth reading, and what its .gitignore files exclude."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pinsmith.base.errors import BadInput
-from pinsmith.project import gitignore
+from pinsmith.base.text import MEGABYTE, read_bytes
 from pinsmith.project.facts import Unreadable
 from pinsmith.requirements import kinds
 
@@ -21,6 +26,13 @@ _NOT_THE_JOB = re.compile(
     r"|(.*[-_.])?(dev|tests?|docs?|lint|ci)([-_.].*)?\.(txt|in|ya?ml)"
 )
 _REQUIREMENTS = re.compile(r"(.*[-_./])?(requirements|constraints)([-_./].*)?\.(txt|in)")
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+# pathspec makes a regular expression of each line, and each star multiplies the time that one can take.
+_MAX_STARS = 2
+
+Matcher = Callable[[str], bool | None]  # True: ignored. False: brought back by `!`. None: no line matches
 
 
 def walk(root: str, modules: set[str], unreadable: list[Unreadable] | None = None) -> Iterator[str]:
@@ -32,7 +44,7 @@ def walk(root: str, modules: set[str], unreadable: list[Unreadable] | None = Non
     seen = 0
     if unreadable is None:
         unreadable = []
-    pending = [(root, gitignore.inherited(os.path.abspath(root)))]
+    pending = [(root, inherited_ignore_rules(os.path.abspath(root)))]
     while pending:
         folder, rules = pending.pop()
         entries = _entries(folder, root, unreadable)
@@ -43,13 +55,13 @@ def walk(root: str, modules: set[str], unreadable: list[Unreadable] | None = Non
                 "Name the folder with the code, or list the data's folder in .gitignore.",
             )
         absolute = os.path.abspath(folder)
-        rules = rules + gitignore.read(absolute)
+        rules = rules + ignore_rules(absolute)
         for entry in entries:
             modules.update(_importable_names(entry, root))
             is_folder = entry.is_dir(follow_symlinks=False)
             if not _is_wanted(entry, is_folder, os.path.basename(absolute)):
                 continue
-            if gitignore.is_ignored(os.path.join(absolute, entry.name), is_folder, rules):
+            if is_ignored(os.path.join(absolute, entry.name), is_folder, rules):
                 continue
             if is_folder:
                 pending.append((entry.path, rules))
@@ -98,7 +110,110 @@ def _is_known_format(folder: str, name: str) -> bool:
     if kind in (kinds.README, kinds.PYPROJECT):
         return name in ("readme.md", "pyproject.toml")
     if kind != kinds.PIP:
-        return kind not in kinds.LOCKS  # only the one at the top counts, and `reading.py` adds that
+        return kind not in kinds.LOCKS  # only the one at the top counts, and `loader.py` adds that
     if folder == "requirements":
         name = f"{folder}/{name}"
     return bool(_REQUIREMENTS.fullmatch(name))
+
+
+class IgnoreRules(NamedTuple):
+    """Some consecutive lines of one .gitignore."""
+
+    folder: str  # absolute, with a slash at its end
+    match: Matcher  # takes a path from that folder, with a slash at its end if it is a folder
+
+
+def inherited_ignore_rules(folder: str) -> list[IgnoreRules]:
+    """Read the rules of the folders above this absolute one, as far as the top of the repository."""
+    rules: list[IgnoreRules] = []
+    while not os.path.exists(os.path.join(folder, ".git")):
+        parent = os.path.dirname(folder)
+        if parent == folder:
+            return []
+        folder = parent
+        rules = ignore_rules(folder) + rules
+    return rules
+
+
+def ignore_rules(folder: str) -> list[IgnoreRules]:
+    """Read the .gitignore of this absolute folder. As git does, skip one that cannot be ignore_rules."""
+    path = os.path.join(folder, ".gitignore")
+    if not os.path.isfile(path):
+        return []
+    try:
+        lines = os.fsdecode(read_bytes(path, MEGABYTE)).removeprefix("\ufeff").splitlines()
+    except BadInput:
+        return []
+    patterns = [line for line in lines if line.strip() and not line.startswith("#")]
+    matchers: list[Matcher] = []
+    for is_slow, group in groupby(patterns, _has_many_stars):
+        if is_slow:
+            matchers += [partial(_match_by_parts, line) for line in group]
+        else:
+            matchers.append(_with_pathspec(list(group)))
+    return [IgnoreRules(os.path.join(folder, ""), matcher) for matcher in matchers]
+
+
+def is_ignored(path: str, is_folder: bool, rules: list[IgnoreRules]) -> bool:
+    """Tell whether an absolute path is ignored. The last line that matches decides."""
+    if is_folder:
+        path += "/"
+    for folder, match in reversed(rules):
+        verdict = match(path.removeprefix(folder))
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def _has_many_stars(line: str) -> bool:
+    return line.replace("**/", "*/").count("*") > _MAX_STARS
+
+
+def _with_pathspec(lines: list[str]) -> Matcher:
+    """Folders get a list of their own: given `out/`, pathspec answers for what is inside it instead."""
+    for_files = _compile([line for line in lines if not line.rstrip().endswith("/")])
+    for_folders = _compile([line.rstrip().rstrip("/") for line in lines])
+
+    def match(path: str) -> bool | None:
+        spec = for_folders if path.endswith("/") else for_files
+        return spec.check_file(path.rstrip("/")).include
+
+    return match
+
+
+def _compile(lines: list[str]) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    patterns: list[Any] = []
+    for line in lines:
+        with suppress(ValueError, re.error):  # git skips a line that is not valid
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+    return GitIgnoreSpec(patterns)
+
+
+def _match_by_parts(line: str, path: str) -> bool | None:
+    """Match one folder's name at a time with fnmatch, which stays quick with any number of stars."""
+    pattern = line.rstrip().removeprefix("!")
+    if pattern.endswith("/") and not path.endswith("/"):
+        return None
+    names = path.rstrip("/").split("/")
+    matched = {0}  # how many of the names the parts so far can have matched
+    for part in _parts(pattern):
+        if part == "**":
+            matched = set(range(min(matched), len(names) + 1))
+        else:
+            matched = {n + 1 for n in matched if n < len(names) and fnmatchcase(names[n], part)}
+        if not matched:
+            return None
+    if len(names) not in matched:
+        return None
+    return not line.startswith("!")
+
+
+def _parts(pattern: str) -> list[str]:
+    pattern = pattern.rstrip("/")
+    if "/" not in pattern:
+        pattern = f"**/{pattern}"  # it matches at any depth
+    if pattern.endswith("/**"):
+        pattern += "/*"  # it matches what is inside the folder, but not the folder
+    return pattern.removeprefix("/").split("/")

@@ -44,12 +44,12 @@ def read_project(options: Options, snapshot: Snapshot, knowledge: Knowledge) -> 
     if not paths and not programs:
         return None
 
-    from pinsmith.project import reading
+    from pinsmith.project import loader
 
-    wishes = reading.Wishes(options.extras, options.groups, options.expects_install)
-    project = reading.read(paths, snapshot, knowledge, programs, wishes)
+    wishes = loader.Wishes(options.extras, options.groups, options.expects_install)
+    project = loader.read(paths, snapshot, knowledge, programs, wishes)
     if programs and program.find(options.program, snapshot.python.executable) is None:
-        reading.add_shell(project, options.program)
+        loader.add_shell(project, options.program)
     project.allowed = options.allow
     if not options.project and not project.entries:
         return None  # the code could not be read, so nothing is known of the job

@@ -28,7 +28,7 @@ from pinsmith.commands.preflight.wheels import Provider, Wheels
 from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.modules import with_parents
 from pinsmith.knowledge.rules import Rule
-from pinsmith.project import project_check, running
+from pinsmith.project import project_check, run_order
 from pinsmith.project.facts import Project
 from pinsmith.project.lints import calls, imports, options
 from pinsmith.project.lints.review import Review
@@ -241,7 +241,7 @@ class Judge:
 
     @cached_property
     def _certain_imports(self) -> list[Import]:
-        steps = running.follow(self.code.project).steps
+        steps = run_order.follow(self.code.project).steps
         own = self.code.project.modules - self.start.knowledge.modules.well_known.keys()
         return [statement for statement, reach in steps if reach == CERTAIN and statement.top not in own]
 

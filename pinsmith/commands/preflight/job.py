@@ -15,7 +15,7 @@ from typing import TypeVar
 from pinsmith.builds.model import Build, Start
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
-from pinsmith.project import files, reading, running
+from pinsmith.project import files, loader, run_order
 from pinsmith.project.facts import Project
 from pinsmith.project.lints import imports
 from pinsmith.project.script import CERTAIN, Call, Import, Script, Site
@@ -51,7 +51,7 @@ def read(build: Build, root: str, image: Snapshot, knowledge: Knowledge) -> Code
         paths = [start.folder]
     project = Project(root)
     if paths and not build.is_stage:
-        project = reading.read(paths, image, knowledge)
+        project = loader.read(paths, image, knowledge)
     if start.scripts and os.path.isdir(root):
         list(files.walk(root, project.modules))
 
@@ -142,7 +142,7 @@ def _optional_files(project: Project, library: tuple[str, ...]) -> frozenset[str
     for path in project.entries:
         if path in mains or os.path.normpath(os.path.dirname(path)) == project.root:
             entries[path] = True
-    reaches = running.follow(replace(project, entries=entries)).files
+    reaches = run_order.follow(replace(project, entries=entries)).files
     return frozenset(path for path, reach in reaches.items() if reach != CERTAIN)
 
 

@@ -30,7 +30,7 @@ from pinsmith.commands.preflight.findings import OUTSIDE_THE_JOB
 from pinsmith.commands.preflight.resolution import Resolvers
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import profiles, toml
-from pinsmith.project import gitignore
+from pinsmith.project import files
 from pinsmith.requirements.editor import CannotEdit
 from pinsmith.session import tool_settings
 from pinsmith.session.context import load_context
@@ -302,9 +302,9 @@ def _is_private(top: str, given: str, path: str) -> bool:
 def _is_ignored(path: str, top: str) -> bool:
     folder, rules = os.path.realpath(top), []
     for name in os.path.relpath(path, folder).split(os.sep):
-        rules += gitignore.read(folder)
+        rules += files.ignore_rules(folder)
         folder = os.path.join(folder, name)
-        if gitignore.is_ignored(folder, os.path.isdir(folder), rules):
+        if files.is_ignored(folder, os.path.isdir(folder), rules):
             return True
     return False
 

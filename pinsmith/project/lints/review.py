@@ -13,10 +13,10 @@ from pinsmith.checks import windows
 from pinsmith.checks.case import Case
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.knowledge.requirement import Requirement
-from pinsmith.project import expected, running
+from pinsmith.project import expected, run_order
 from pinsmith.project.facts import Project, RequirementsFile
 from pinsmith.project.providers import Providers
-from pinsmith.project.running import Running
+from pinsmith.project.run_order import Running
 from pinsmith.requirements import kinds
 from pinsmith.requirements.place import Place
 
@@ -50,7 +50,7 @@ class Review:
     @cached_property
     def running(self) -> Running:
         """The imports in the order that they run, and how sure it is that each script runs."""
-        return running.follow(self.project)
+        return run_order.follow(self.project)
 
     @cached_property
     def providers(self) -> Providers:

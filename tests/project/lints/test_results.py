@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pinsmith.image.snapshot import Host
-from pinsmith.project import project_check, reading
+from pinsmith.project import loader, project_check
 from tests.project.stack import add_stack
 from tests.support.cases import case
 
@@ -16,7 +16,7 @@ def on(write):
         write("t.py", HEAD + code)
         made = case({"trl==0.24.0": [], "torch==2.10.0": []}, platform=platform, host=Host(mounts=mounts))
         made = replace(made, snapshot=replace(made.snapshot, origin="saved"))
-        results = project_check.judge(made, reading.read(["t.py"], made.snapshot, made.knowledge))
+        results = project_check.judge(made, loader.read(["t.py"], made.snapshot, made.knowledge))
         return [each.id for each in results if hasattr(each, "id")]
 
     return judge
