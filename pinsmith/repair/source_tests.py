@@ -8,6 +8,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ from pinsmith.source.reader import Answer, SourceReader
 from pinsmith.source.tree import ModuleTree
 
 _MOST_FRAMES = 12  # the innermost ones
+_MOST_NAMESAKES = 4
 _NAMED_KINDS = (RequestKind.MODULE, RequestKind.NAME, RequestKind.SIGNATURE)
 _COMPILED = (".so", ".pyd")
 
@@ -182,11 +184,16 @@ def _offers(
 
 
 def _stops_asking(spot: Spot, name: str, files: Contents) -> bool:
-    source = files.read(spot.path)
-    if source:
-        return not spot.still_asks_for(name, source)
-    # The code may only have moved.
-    return not files.is_large and not _any_matches(_sources(files), rf"\b{re.escape(name)}\b", files, name)
+    """The code may only have moved: to a file of the same name, or else anywhere."""
+    if not files.read(spot.path):
+        return not files.is_large and not _any_matches(
+            _sources(files), rf"\b{re.escape(name)}\b", files, name
+        )
+    file_name = os.path.basename(spot.path)
+    paths = [spot.path]
+    if file_name != "__init__.py":
+        paths += [path for path in _sources(files) if path.endswith(f"/{file_name}")][:_MOST_NAMESAKES]
+    return not any(spot.still_asks_for(name, files.read(path)) for path in unique(paths))
 
 
 def _sources(files: Contents) -> list[str]:
