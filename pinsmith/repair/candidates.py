@@ -35,7 +35,7 @@ class Rank(IntEnum):
     MISSING = auto()  # add the package that is missing
     STATED = auto()  # the version that the error or a saved file states
     FITTING = auto()  # the nearest release whose source has the name, or does not ask for it
-    SECOND_BEST = auto()  # an older requirer that does not ask yet; the release before a broken newest one
+    SECOND_BEST = auto()  # the same, the less likely way; the release before a broken newest one
     OF_ITS_TIME = auto()  # the provider that the requirer's authors most likely tested with; a large lead
     SUSPECT = auto()  # other releases of the packages near the error
     FAR_SUSPECT = auto()  # remove an optional package; other releases of packages further away
@@ -243,19 +243,28 @@ class _Lister:
         return Candidate(rank, name, far_end=far_end)
 
     def _fitting(self, name: str) -> Iterator[Candidate]:
-        blame = self._blame
-        is_provider = name == self._provider
-        likelier = Direction.NEWER
-        if is_provider:
-            likelier = blame.way.direction if blame.way else Direction.OLDER
+        """The provider goes the likelier way first. Any other goes forward first: it may have caught up."""
+        blame, is_provider = self._blame, name == self._provider
         # An object that lacks a name may be a wrong argument, which an older release does not notice.
         is_of_object = blame.kind is BlameKind.MISSING_NAME and not (blame.request and blame.request.module)
-        for direction in (likelier, likelier.opposite):
-            find = partial(fitting_release, name, direction, self._diagnosis, self._releases)
-            if is_provider or direction is Direction.NEWER:
-                yield self._lead(Rank.FITTING, name, find, is_evidence=True)
-            else:  # it does not ask yet, but it may lack more than that
-                yield self._lead(Rank.SECOND_BEST, name, find, is_evidence=not is_of_object)
+
+        def find(is_likelier: bool) -> Version | None:
+            direction = self._likelier_direction() if is_provider else Direction.NEWER
+            direction = direction if is_likelier else direction.opposite
+            return fitting_release(name, direction, self._diagnosis, self._releases)
+
+        yield self._lead(Rank.FITTING, name, partial(find, True), is_evidence=True)
+        yield self._lead(
+            Rank.SECOND_BEST, name, partial(find, False), is_evidence=is_provider or not is_of_object
+        )
+
+    def _likelier_direction(self) -> Direction:
+        """A requirer that is younger than its provider most likely wants a newer one."""
+        if self._blame.way:
+            return self._blame.way.direction
+        asked = self._diagnosis.date_of(self._requirer, self._releases)
+        provided = self._diagnosis.date_of(self._provider, self._releases)
+        return Direction.NEWER if asked and provided and asked > provided else Direction.OLDER
 
     def _removals(self) -> Iterator[Candidate]:
         """Remove a package that nothing requires, and that another imports only because it is there."""

@@ -36,7 +36,8 @@ from pinsmith.repair.trials import BudgetSpent, Size, Trials
 
 _MOST_FAULTS = 8  # behind one another
 _TRIALS_FOR_SMALLER = 6  # spent on looking for a smaller change, once a large one passes
-_MOST_FOLLOWERS = 4
+_FEW = 2
+_MOST_FOLLOWERS = 4  # packages that a lead takes along
 _MOST_SHORTER_STEPS = 4  # from a far end that has no small plan
 _MOST_LIGHT_PACKAGES, _MOST_LIGHT_BYTES = 6, 300_000_000
 
@@ -133,8 +134,8 @@ class Search:
         size = self._trials.size(plan)
         if task.candidate.rank is Rank.MISSING and not _is_light(plan, task.diagnosis):
             self._push(replace(task, rank=Rank.LAST_RESORT, fix=fix))
-        elif task.candidate.rank <= Rank.MISSING or size.moved + size.added <= len(moves):
-            return self._attempt(moves)  # no lead could be smaller
+        elif task.candidate.rank <= Rank.MISSING or (size.moved <= len(moves) and size.added <= _FEW):
+            return self._attempt(moves)  # no lead could be much smaller
         else:
             self._push(replace(task, rank=max(task.rank, _earliest_rank(size)), fix=fix), size.weight)
         return None

@@ -152,7 +152,12 @@ def _offers(
         return SourceReader(ModuleTree.of_contents(files, others=module_index.reader.tree))
 
     def has_it(files: Contents) -> bool:
-        return confirmation.has_request(reader_of(files), request, holders) is Answer.YES
+        reader = reader_of(files)
+        # To trace the bases of a large class takes a second. Most releases do not even have the word.
+        modules = [reader.tree.module(name) for name in lineage]
+        if lineage and not any(module and request.name in module.text for module in modules):
+            return False
+        return confirmation.has_request(reader, request, holders) is Answer.YES
 
     def has_other_signature(files: Contents) -> bool:
         reader, installed = reader_of(files), module_index.reader
@@ -169,6 +174,7 @@ def _offers(
         return _any_matches(_sources(files), definition, files, request.name)
 
     word = rf"\b{re.escape(request.name)}\b"
+    lineage = _modules_of_lineage(holders, module_index) if request.kind is RequestKind.NAME else ()
     if request.kind is RequestKind.SIGNATURE and not request.name:
         if blame.is_override or not blame.by_user:  # or the user has only left out an argument
             yield SourceTest(package, has_other_signature)
@@ -181,6 +187,12 @@ def _offers(
         yield SourceTest(package, is_in_its_module)
     elif request.name and package in blame.names:
         yield SourceTest(package, is_defined_anywhere, reads_all=True)
+
+
+def _modules_of_lineage(classes: Sequence[str], module_index: ModuleIndex) -> tuple[str, ...]:
+    """Return the modules that define these classes and their bases."""
+    names = [name for each in classes for name in (each, *module_index.reader.bases(each))]
+    return unique(name.rpartition(".")[0] for name in names)
 
 
 def _stops_asking(spot: Spot, name: str, files: Contents) -> bool:
