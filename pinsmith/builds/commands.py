@@ -33,6 +33,7 @@ from pinsmith.requirements.shell_words import LONGEST_VALUE, UNKNOWN
 MOST_SCRIPTS = 30  # shell scripts and `sh -c` texts that one image runs
 _SOURCE = ("source", ".")
 _MAY_INSTALL = re.compile(r"\b(pip3?|conda|uv|poetry|ensurepip|setup\.py)\b|(site|dist)-packages|\.sh\b")
+_STARTS_OTHERS = re.compile(r"subprocess|os\.(system|popen|exec)|import pip|from pip|ensurepip|site-packages")
 _LOGIN_FILES = ("/etc/bash.bashrc", "{home}/.bashrc")
 
 
@@ -253,7 +254,8 @@ class Shell:
 
     def _run_unread_program(self, text: str, call: Execution) -> None:
         """Such a program most often downloads a model, or compiles. Its text tells whether it may do more."""
-        if text == UNKNOWN or _MAY_INSTALL.search(text):
+        may_start_others = call.name == "make" or _STARTS_OTHERS.search(text)
+        if text == UNKNOWN or (may_start_others and _MAY_INSTALL.search(text)):
             self._lose_track(call, f"{_shown(call.name or 'python')}, which is not run")
         self.machine.files.may_add("/")
         file_commands.change_mentioned(f"{text} {call.command.text}", self.machine.files)

@@ -113,7 +113,7 @@ def test_a_pattern_of_dockerignore_starts_at_the_top(write):
     ("command", "adds", "changes"),
     [
         ("ls && chmod +x app.py && curl -LsSf https://astral.sh/uv/install.sh | sh", False, False),
-        ("python app.py && python -c 'import lib; lib.download()' && python -m compileall .", False, False),
+        ("python app.py && python -c 'import lib; print(\"pip\")' && python -m compileall .", False, False),
         ("python -m spacy download en", True, False),
         ("curl -sSL https://install.python-poetry.org | python3 - && make", False, False),
         ("cd /other && make install", True, True),

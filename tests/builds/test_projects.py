@@ -111,6 +111,12 @@ def test_an_environment_that_was_exported_on_windows_is_not_replayed(write):
     text = "dependencies:\n- python=3.9\n- vc=14.42=haa9_4\n- pip:\n  - tensorflow-intel==2.15.0\n"
     build = build_of(write, {"environment.yml": text})
     assert (found(build), found(build, "warning"), lines(build)) == ([], ["other-system:3"], [])
+    beside = build_of(write, {"requirements.txt": "six"})
+    assert (exactly(beside), found(beside, "warning"), beside.start.folder) == (
+        ["six"],
+        ["other-system:3"],
+        ".",
+    )
     assert found(built(write, "", "conda env create")) == ["other-system:3"]
 
 

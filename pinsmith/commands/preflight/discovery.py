@@ -161,7 +161,11 @@ def _of_requirements(folder: str, paths: list[str], stated: Stated) -> list[Buil
             what = f"whether {main} is installed after this script"
             machine.add_unknown(Unknown(Place(script, 1), what, frozenset()), [SYSTEM])
         _install(main, machine, stated)
-    return [*machine.builds(script or main or folder), *_beside_conda(main, machine, stated)]
+    builds, beside = machine.builds(script or main or folder), _beside_conda(main, machine, stated)
+    if beside and not builds[0].lines:  # the environment cannot be made here, so the other way is the job's
+        beside[0].outcomes += [each for each in builds[0].outcomes if isinstance(each, Finding)]
+        return beside
+    return [*builds, *beside]
 
 
 def _beside_conda(main: str | None, machine: Machine, stated: Stated) -> list[Build]:
