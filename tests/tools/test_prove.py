@@ -60,6 +60,13 @@ def test_a_boundary_that_is_too_narrow_is_refuted(prove):
     assert "the rule does not fire on the failing set" in output
 
 
+def test_a_far_end_that_works_is_refuted(prove, index):
+    index.add("app", "0.1", ["lib"])
+    status, output = prove(also='[["app==0.1"]]')
+    assert status == 1
+    assert "the failing set after `install app==0.1` does not show the symptom" in output
+
+
 def test_torch_is_shared_and_still_seen(prove, index):
     index.add("torch", "2.0", date="2026-06-01")
     status, _ = prove(install='["app==1.0", "lib==2.0", "torch==2.0"]', code="import torch, app")

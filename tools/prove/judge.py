@@ -10,30 +10,40 @@ from pathlib import Path
 
 from pinsmith.base.versions import name_in
 from pinsmith.checks.rules import fires
-from pinsmith.knowledge.rules import Rule
+from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.symptoms import shows
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 from tools.mine import index
 from tools.prove import environments
-from tools.prove.proofs import Proof
+from tools.prove.environments import Ending
+from tools.prove.proofs import Proof, Set
 
 
 def objections(rule: Rule, proof: Proof, folder: Path) -> Iterator[str]:
     as_of = proof.as_of or _day_after_newest(proof)
-    for fix in (None, *proof.fixes):
-        wanted = proof.failing.after(fix) if fix else proof.failing
+
+    def run(wanted: Set) -> tuple[Ending, bool]:
         interpreter = environments.build(folder, wanted, proof.python, as_of)
-        ending = environments.run(interpreter, proof.code, wanted.env)
-        tail = "\n".join(ending.output.splitlines()[-12:])
-        if fix is None and not shows(ending.output, rule.symptom):
-            yield f"the failing set does not show the symptom:\n{tail}"
-        elif fix and (shows(ending.output, rule.symptom) or not ending.passed):
-            yield f"it still fails after `{fix}`:\n{tail}"
-        if fix is None and not _fires(rule, interpreter, wanted.env):
-            yield "the rule does not fire on the failing set"
-        elif fix and not rule.quiet and _fires(rule, interpreter, wanted.env):
+        return environments.run(interpreter, proof.code, wanted.env), _fires(rule, interpreter, wanted.env)
+
+    for change in (Fix(), *proof.far_ends):
+        ending, fired = run(proof.failing.after(change))
+        title = f"the failing set after `{change}`" if str(change) else "the failing set"
+        if not shows(ending.output, rule.symptom):
+            yield f"{title} does not show the symptom:\n{_tail(ending)}"
+        if not fired:
+            yield f"the rule does not fire on {title}"
+    for fix in proof.fixes:
+        ending, fired = run(proof.failing.after(fix))
+        if shows(ending.output, rule.symptom) or not ending.passed:
+            yield f"it still fails after `{fix}`:\n{_tail(ending)}"
+        if fired and not rule.quiet:
             yield f"the rule still fires after `{fix}`"
+
+
+def _tail(ending: Ending) -> str:
+    return "\n".join(ending.output.splitlines()[-12:])
 
 
 def _fires(rule: Rule, interpreter: Path, env: dict[str, str]) -> bool:

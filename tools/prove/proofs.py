@@ -10,7 +10,7 @@ from pinsmith.knowledge import toml
 from pinsmith.knowledge.rules import Fix
 
 FILE = Path(__file__).with_name("proofs.toml")
-_KEYS = ("install", "no_deps", "env", "python", "as_of", "setup", "code", "fixed")
+_KEYS = ("install", "no_deps", "env", "python", "as_of", "setup", "code", "fixed", "also")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Proof:
     rule: str
     failing: Set
     fixes: tuple[Fix, ...]
+    far_ends: tuple[Fix, ...]  # changes after which it must still fail
     code: str
     python: str
     as_of: str  # resolve as of this day; empty for the day after the newest pinned release
@@ -59,6 +60,7 @@ def load(path: Path = FILE) -> dict[str, Proof]:
             rule=rule,
             failing=Set(row.texts("install"), row.texts("no_deps"), {key: env.text(key) for key in env.data}),
             fixes=tuple(map(Fix.parse, fixed)),
+            far_ends=tuple(map(Fix.parse, row.get("also", list, []))),
             code="\n".join([*setup, row.required("code")]),
             python=row.text("python") or table.required("python"),
             as_of=row.text("as_of"),

@@ -62,14 +62,18 @@ class EditSearch:
     def ways_out(self, start: Assessment) -> Iterator[WayOut]:
         """Yield a way out of each error for which there is one. Each builds on those before it."""
         findings = list(start.troubles.values()) if self._to_save else start.report.errors
-        current = start
+        current, earlier = start, None
         for finding in findings:
             if key_of(finding) not in current.troubles:
                 continue
             way = self._way_out(current, current.troubles[key_of(finding)])
             if way and not (way.left and self._to_save):
-                yield replace(way, clears=frozenset(current.troubles.keys() - way.result.troubles.keys()))
-                current = way.result
+                way = replace(way, clears=frozenset(current.troubles.keys() - way.result.troubles.keys()))
+                if earlier and not self._to_save:  # the user makes all the edits at once
+                    variant = way.variant.after(earlier.variant)
+                    way = replace(way, variant=variant, clears=way.clears | earlier.clears)
+                yield way
+                current, earlier = way.result, way
 
     def _way_out(self, before: Assessment, finding: Finding, cleared: tuple[Key, ...] = ()) -> WayOut | None:
         """Return the changes that clear a finding and bring no new error; or else some that only clear it.

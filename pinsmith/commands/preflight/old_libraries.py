@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -26,6 +27,7 @@ from pinsmith.source.reader import Answer
 
 _OLD = timedelta(days=270)  # before the youngest package of the image
 _MOST_MODULES = 1500
+_SETTING = re.compile(r"""(?<!self)\.(\w+) *=[^=]|setattr\([\w.]+, *["'](\w+)""")
 
 
 class LoadFailure(NamedTuple):
@@ -45,6 +47,7 @@ class OldLibraries:
         self._prediction = prediction
         self._wheels = wheels
         self._store = store
+        self._set_names: set[str] = set()  # the loaded modules set these on something, perhaps on a module
         self._uploaded: dict[str, datetime] = {}
         for name, chosen in prediction.chosen.items():
             if chosen.pin.wheels and chosen.pin.wheels[0].uploaded:
@@ -69,7 +72,7 @@ class OldLibraries:
                 new = [parent for parent in reversed(with_parents(use.name)) if parent not in seen]
                 seen.update(new)
                 queue += new
-        return list(found.values())
+        return [each for each in found.values() if each.missing.rpartition(".")[2] not in self._set_names]
 
     def _package_of(self, dotted: str) -> str:
         if is_standard(dotted):
@@ -104,8 +107,10 @@ class OldLibraries:
             if source is None:
                 return [], []
             code = SureCode(source, Premises())
-            self._store.put(key, [code.imports(), code.attributes()])
-        imports, attributes = self._store.get(key)
+            set_names = sorted({"".join(groups) for groups in _SETTING.findall(source.text)})
+            self._store.put(key, [code.imports(), code.attributes(), set_names])
+        imports, attributes, set_names = self._store.get(key)
+        self._set_names.update(set_names)
         uses = []
         for imported, name in imports:
             uses.append(Use(UseKind.MODULE, imported))
@@ -125,5 +130,5 @@ class OldLibraries:
         if lookup.answer is not Answer.NO or lookup.needs or "." not in lookup.missing:
             return
         holder, name = lookup.missing.split(".")[-2:]
-        if not reader.is_set_by(holder, name, module.partition(".")[0], [use.top]):
+        if not reader.is_set_by(holder, name, use.top):
             yield LoadFailure(package, module, use, lookup.missing, provider)

@@ -17,7 +17,7 @@ from pinsmith.index.contents import Contents
 from pinsmith.index.pins import File
 from pinsmith.index.web import Web
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Store:
@@ -60,6 +60,8 @@ class Store:
         key = f"wheel {wheel.url} {wheel.sha256}"
 
         def read_file(path: str) -> str:
+            if not path.endswith("__init__.py"):  # a search may read thousands of the others, once
+                return opened().read(path)
             if self.get(f"{key} {path}") is None:
                 self.put(f"{key} {path}", opened().read(path))
             return str(self.get(f"{key} {path}"))

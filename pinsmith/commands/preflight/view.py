@@ -59,7 +59,9 @@ class Printer:
                 by_fix.setdefault(error.fix, []).append(bare)
         for fix, cleared in by_fix.items():
             places = dict.fromkeys(f"{error.file}:{error.line}" for error in cleared)
-            ending = "" if cleared == [self._last] and len(by_fix) == 1 else f" (for {listed(places)})"
+            ending = ""
+            if cleared != [self._last] or len(by_fix) > 1:
+                ending = f" (for {listed(places)})"
             console.say(advice("fix: ", fix, ending), "bold", indent=INDENT)
         self._waiting = []
 
