@@ -99,6 +99,9 @@ class Judge:
         for each in (*self.doubts, *self.prediction.outcomes):
             if isinstance(each, Finding) and self._may_stop_the_job(each):
                 yield f"whether {each.id} comes true for {each.subjects[0]}"
+        lines = [f"{each.file}:{each.line}" for each in self._relevant if self._fails_if_reached(each)]
+        if lines:
+            yield f"whether the job reaches {listed(lines, 3)}"
         for path in self._scripts_that_install:
             yield f"the calls in {path}, which installs packages as it runs"
         unknowns = {self.build.unknown_behind(name) for name in self.case.closure}
@@ -108,6 +111,12 @@ class Judge:
     @property
     def _scripts_that_install(self) -> list[str]:
         return [path for path, script in self.project.scripts.items() if script.installs]
+
+    def _fails_if_reached(self, finding: Finding) -> bool:
+        if finding.severity != WARNING or finding.file in self.code.optional_files:
+            return False
+        is_broken = any(not each.dropped_by for each in self.broken_at(finding))
+        return is_broken or finding.id == imports.MISSING_IMPORT
 
     def _may_stop_the_job(self, warning: Finding) -> bool:
         is_unproven = warning.kind is FindingKind.RULE and warning.may_still_run

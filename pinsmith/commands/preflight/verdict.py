@@ -114,6 +114,10 @@ class Preflight:
                 if not self._own.save or not self._save(assessed):
                     break
                 assessed = self._assess_all(resolvers)
+            if self.forecast.saved:
+                self.forecast.assumptions.append(
+                    "The names that the code uses were checked, not their behaviour."
+                )
             self._search(assessed)
             if self._own.deep:
                 self._import_for_real(resolvers)

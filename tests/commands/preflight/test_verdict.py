@@ -127,6 +127,7 @@ def test_a_name_that_no_release_has_moves_nothing(chain, write):
     [
         ({"app.py": "import lib"}, None),
         ({"app.py": "import lib, os\nos.system('pip install x')"}, "app.py, which installs packages"),
+        ({"app.py": "import lib, os\nif os.name:\n    lib.gone()"}, "whether the job reaches app.py:3"),
         ({}, "no code of the job was found"),
         ({"app.py": "import lib, pandas"}, "pandas, which no line is seen to install"),
         (
