@@ -13,7 +13,7 @@ from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read_text
 from pinsmith.cli import flags
 from pinsmith.cli import run as run_command
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.commands.install.startup import Verdict
 from pinsmith.commands.run import installs
 from pinsmith.image.target import environment

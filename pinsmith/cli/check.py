@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.lock import entry
 from pinsmith.output import console
 

@@ -13,7 +13,7 @@ from argparse import Namespace
 from dataclasses import dataclass, replace
 
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Syntax
+from pinsmith.cli.flags import Syntax
 
 
 @dataclass(frozen=True)

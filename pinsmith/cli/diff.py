@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.output import console
 
 SYNTAX = Syntax(
@@ -28,11 +28,11 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Print how the images differ. Return 1 if they do."""
-    from pinsmith.commands.diff import compare, view
+    from pinsmith.commands import diff
 
-    groups = compare.compare_images(flags.options_of(args), args.images)
+    groups = diff.compare_images(flags.options_of(args), args.images)
     if args.json:
-        console.emit(view.diff_json(groups))
+        console.emit(diff.diff_json(groups))
     else:
-        view.show(groups)
+        diff.show(groups)
     return 0 if len(groups) == 1 else 1

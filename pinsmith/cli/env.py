@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from pinsmith.base.credentials import is_secret
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Syntax
+from pinsmith.cli.flags import Syntax
 from pinsmith.output import console
 from pinsmith.output.quoting import shell_setting
 

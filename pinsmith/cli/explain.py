@@ -9,7 +9,7 @@ from dataclasses import replace
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.output import console
 
 _STANDARD_INPUT = "-"

@@ -12,9 +12,9 @@ from pinsmith.base.advice import Advice, Command, advice
 from pinsmith.base.errors import BadInput, OperationFailed, PinsmithError, Unfit
 from pinsmith.cli import commands
 from pinsmith.cli.commands import COMMANDS
-from pinsmith.cli.syntax import Flag
+from pinsmith.cli.flags import Flag
 from pinsmith.image.collector import OPEN_JOURNAL, first_holding
-from pinsmith.output import console, streams
+from pinsmith.output import console
 from pinsmith.output.settings import ExactCommand
 
 RUN_STOPPED = 125  # as in the `env` program, so that it is not taken for the exit code of the user's command
@@ -37,7 +37,7 @@ def open_journal() -> str | None:
 
 def check_output_was_written(exit_code: int, words: list[str]) -> int:
     """Return the final exit code. A command whose result is its output fails if that was not written."""
-    error = streams.lost_output()
+    error = console.lost_output()
     if error is None:
         return exit_code
     reader_left = isinstance(error, BrokenPipeError)  # `| head` has read all that it wants

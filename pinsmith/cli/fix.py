@@ -9,8 +9,7 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.cli import flags
-from pinsmith.cli.flags import SAVE
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import SAVE, Flag, Syntax
 from pinsmith.output import console
 
 if TYPE_CHECKING:

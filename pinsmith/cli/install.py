@@ -6,8 +6,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from pinsmith.cli import flags
-from pinsmith.cli.flags import SAVE
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import SAVE, Flag, Syntax
 from pinsmith.output import console
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from pinsmith.base import atomic_write
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import counted
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.output import console
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from pinsmith.base import credentials, progress
 from pinsmith.base.errors import BadInput, NoPlan, suggest
 from pinsmith.cli import commands, default_image, failures, suggestions
 from pinsmith.cli.commands import COMMANDS, REQUIRE
-from pinsmith.cli.syntax import build_parser
-from pinsmith.output import console, settings, streams
+from pinsmith.cli.flags import build_parser
+from pinsmith.output import console, settings
 
 
 class _Stopped(KeyboardInterrupt):
@@ -28,7 +28,7 @@ class _Stopped(KeyboardInterrupt):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line, and return its exit code."""
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
-    streams.protect()
+    console.protect_streams()
     progress.show_waits_with(console.waiting)
     settings.use(suggestions.settings_for_caller())
     words = list(sys.argv[1:] if argv is None else argv)

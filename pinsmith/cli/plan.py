@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.output import console
 from pinsmith.session.context import load_context
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.output import console
 
 _SHARED = {flag.name: flag for flag in (*flags.ANY_IMAGE, *flags.JOB, *flags.RESOLVING)}

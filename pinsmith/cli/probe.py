@@ -6,7 +6,7 @@ import os
 from argparse import Namespace
 
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.output import console
 from pinsmith.session.context import load_context
 

@@ -8,7 +8,7 @@ from argparse import Namespace
 from pinsmith.base import atomic_write
 from pinsmith.base.errors import BadInput
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.commands.profiles import new_profile, view
 from pinsmith.knowledge import profiles
 from pinsmith.output import console

@@ -13,8 +13,7 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import BadInput
 from pinsmith.cli import flags, launch
 from pinsmith.cli.failures import RUN_STOPPED
-from pinsmith.cli.flags import SAVE, positive
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import SAVE, Flag, Syntax, positive
 from pinsmith.commands.install import startup
 from pinsmith.commands.install.startup import Verdict
 from pinsmith.commands.run import installs

@@ -18,7 +18,7 @@ from itertools import pairwise
 from pinsmith.base.advice import Command
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.cli import commands, flags
-from pinsmith.cli.syntax import Flag, Syntax
+from pinsmith.cli.flags import Flag, Syntax
 from pinsmith.image import target
 from pinsmith.output import settings
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from pinsmith.base.text import counted
 from pinsmith.cli import flags
-from pinsmith.cli.syntax import Syntax
+from pinsmith.cli.flags import Syntax
 from pinsmith.output import console
 from pinsmith.session.mutex import hold_image, refuse_if_busy, warn_of_other_users
 from pinsmith.transaction import recovery

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from pinsmith.base.credentials import shortened
 from pinsmith.base.text import read
-from pinsmith.image import host
 from pinsmith.image.snapshot import Gpu, Hardware, estimated_speed
 
 _FIELDS = "index,name,uuid,driver_version,memory.total,compute_cap"
@@ -143,7 +142,9 @@ def _without_nvidia_smi() -> Hardware:
 
 def compat_driver(driver: str) -> str | None:
     """Return the version of the libcuda that the loader finds, if that is not the driver's own."""
-    library = host.find_library("libcuda.so.1") or ""
+    from pinsmith.image import live  # here, so that nvidia-smi starts before anything slow loads
+
+    library = live.find_library("libcuda.so.1") or ""
     match = re.search(r"\d{3}(\.\d+)+", os.path.basename(library))
     if match is None or match[0] == driver:
         return None

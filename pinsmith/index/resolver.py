@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
 import tempfile
+import zipfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,8 +16,7 @@ from pathlib import Path
 from pinsmith.base import urls, versions
 from pinsmith.base.text import normalise
 from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.index import stubs
-from pinsmith.index.indexed_uv import IndexedUv
+from pinsmith.index.indexes import IndexedUv
 from pinsmith.index.pins import Pin, RowReader
 from pinsmith.index.platforms import target_flags
 from pinsmith.index.uv import BuildFailed, Unsatisfiable, Uv
@@ -25,6 +26,15 @@ from pinsmith.knowledge.requirement import COMMAND_LINE, Requirement
 Resolution = dict[str, Pin]
 _PYLOCK = "pylock.toml"
 _MOST_UNREADABLE = 60  # each costs a run of uv
+_STUB_WHEEL = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+_EXTRA = re.compile(r"""extra\s*==\s*["']([\w.-]+)["']""")
+_CLAUSE = r"(?:(?:[<>]=?|[!=]=)\s*\d+(?:\.\d+)*|~=\s*\d+(?:\.\d+)+|[!=]=\s*\d+(?:\.\d+)*\.\*)"
+_CONDITION = r"""(?:(?:extra|sys_platform) [!=]= ["'][\w.-]+|python_version [<>]=? ["']\d\.\d+)["']"""
+# Nearly every line looks like this, and parsing all of an image's 15,000 would take seconds.
+_PLAIN = re.compile(
+    rf"[\w.-]+(?:\[[\w-]+(?:,[\w-]+)*\])?\s*(?:{_CLAUSE}(?:,\s*{_CLAUSE})*)?\s*"
+    rf"(?:;\s*{_CONDITION}(?: and {_CONDITION})*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -172,7 +182,7 @@ class Resolver:
     def add_stubs(self, packages: Collection[Package]) -> None:
         """Show these packages of a list to uv as installed."""
         for package in packages:
-            stubs.write(self._stub_folder, package)
+            _write_stub(self._stub_folder, package)
             self.without_stubs.discard(package.name)
         self.added_stubs += packages
 
@@ -226,7 +236,7 @@ class Resolver:
         """Return the lines of each file that uv is given, by the name of uv's option."""
         held_stubs = {}
         for held in request.held:
-            path = stubs.write(os.path.join(self.scratch, "held"), held.package)
+            path = _write_stub(os.path.join(self.scratch, "held"), held.package)
             held_stubs[held.name] = f"{held.name} @ {Path(path).as_uri()}"
         constraints = [constraint.text for constraint in request.constraints]
         return {
@@ -281,7 +291,7 @@ class Resolver:
                 for release in self.unreadable
             }
             known |= {f"{package.name}=={package.version}": package for package in request.known}
-            settings = uv.more_settings + "".join(map(stubs.as_setting, known.values()))
+            settings = uv.more_settings + "".join(map(_metadata_setting, known.values()))
             try:
                 return self._run_uv(replace(uv, more_settings=settings), arguments, request.held_names)
             except BuildFailed as failure:
@@ -314,7 +324,7 @@ class Resolver:
         os.makedirs(folder, exist_ok=True)
         for package in self._versioned_packages:
             if not package.problem and package.name not in self.without_stubs:
-                stubs.write(folder, package)
+                _write_stub(folder, package)
         return folder
 
 
@@ -364,3 +374,61 @@ def _read_answer(path: Path) -> Resolution:
         pin = Pin(normalise(row.required("name")), row.text("version"))
         resolution[pin.name] = reader.with_source(pin, row)
     return resolution
+
+
+def _write_stub(folder: str, package: Package) -> str:
+    """Write the package's stub into the folder, unless it is there already. Return its path."""
+    stem = f"{package.name.replace('-', '_')}-{package.parsed_version}"
+    path = os.path.join(folder, f"{stem}-py3-none-any.whl")
+    if os.path.exists(path):
+        return path
+    os.makedirs(folder, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr(f"{stem}.dist-info/METADATA", _stub_metadata(package))
+        wheel.writestr(f"{stem}.dist-info/WHEEL", _STUB_WHEEL)
+        wheel.writestr(f"{stem}.dist-info/RECORD", "")
+    return path
+
+
+def _metadata_setting(package: Package) -> str:
+    """Write the setting which tells uv what a source release requires, so that uv builds nothing.
+
+    Without a version, it holds for every release.
+    """
+    requires, extras = _stub_requirements(package)
+    values = {
+        "name": package.name,
+        "version": package.version,
+        "requires-dist": requires,
+        "provides-extra": extras,
+    }
+    lines = [f"{key} = {json.dumps(value)}" for key, value in values.items() if value != ""]
+    return "\n".join(["", "[[dependency-metadata]]", *lines, ""])
+
+
+def _stub_metadata(package: Package) -> str:
+    requires, extras = _stub_requirements(package)
+    headers = ["Metadata-Version: 2.1", f"Name: {package.name}", f"Version: {package.version}"]
+    headers += [f"Requires-Dist: {requirement}" for requirement in requires]
+    headers += [f"Provides-Extra: {extra}" for extra in extras]
+    return "\n".join(headers) + "\n"
+
+
+def _stub_requirements(package: Package) -> tuple[list[str], list[str]]:
+    """Return the requirements that uv can read, and the extras that they name."""
+    requires = list(filter(None, map(_for_uv, package.requires or ())))
+    return requires, sorted(set(_EXTRA.findall("\n".join(requires))))
+
+
+def _for_uv(line: str) -> str | None:
+    """Drop a line that is not valid, and the URL of any other. uv would reject the whole wheel for either."""
+    if _PLAIN.fullmatch(line):
+        return line
+    requirement = versions.requirement(line)
+    if requirement is None:
+        return None
+    if not requirement.url:
+        return line
+    if requirement.marker:
+        return f"{requirement.name}; {requirement.marker}"
+    return requirement.name

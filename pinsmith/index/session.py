@@ -8,7 +8,7 @@ from datetime import date
 
 from pinsmith.index.catalog import Catalog
 from pinsmith.index.hashes import Hashes
-from pinsmith.index.indexed_uv import IndexedUv
+from pinsmith.index.indexes import IndexedUv
 from pinsmith.index.metadata import Metadata
 from pinsmith.index.pins import Pin
 from pinsmith.index.resolver import Resolver

@@ -24,7 +24,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import Finding, Report
 from pinsmith.checks.gate import check
 from pinsmith.image.snapshot import Package, Snapshot
-from pinsmith.index.indexed_uv import IndexedUv
+from pinsmith.index.indexes import IndexedUv
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.resolver import Resolver
 from pinsmith.index.session import IndexSession

@@ -19,7 +19,7 @@ from pinsmith.index.pins import File, Pin, RowReader
 from pinsmith.knowledge import profiles, toml
 from pinsmith.knowledge.toml import Table
 from pinsmith.lock.model import FORMAT, Lock
-from pinsmith.output import toml as toml_text
+from pinsmith.output.quoting import toml_pairs, toml_section, toml_variables
 
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 # A part of a marker, such as `'dev' not in dependency_groups`.
@@ -208,14 +208,14 @@ def render(lock: Lock) -> str:
         "requires-python": lock.python,
         "environments": lock.environments,
     }
-    lines = ["# Written by `pinsmith lock`. Apply it with `pinsmith install --lock`.", *toml_text.pairs(top)]
+    lines = ["# Written by `pinsmith lock`. Apply it with `pinsmith install --lock`.", *toml_pairs(top)]
     if not lock.pins:
         lines.append("packages = []")
     for name, table in _tool_tables(lock, folder).items():
-        if any(toml_text.pairs(table)):
-            lines += toml_text.section(f"[{name}]", table)
+        if any(toml_pairs(table)):
+            lines += toml_section(f"[{name}]", table)
     for pin in lock.pins:
-        lines += toml_text.section("[[packages]]", _package(pin, folder))
+        lines += toml_section("[[packages]]", _package(pin, folder))
     return "\n".join(lines) + "\n"
 
 
@@ -240,7 +240,7 @@ def _tool_tables(lock: Lock, folder: str) -> dict[str, Mapping[str, Any]]:
     built = {name: {"name": file.url, "sha256": file.sha256} for name, file in lock.built.items()}
     return {
         "tool.pinsmith": {"format": FORMAT, "profile": profile, **_without_empty(lists)},
-        "tool.pinsmith.env": toml_text.variables(lock.env),
+        "tool.pinsmith.env": toml_variables(lock.env),
         "tool.pinsmith.hardware": {**hardware, "driver": lock.hardware.driver},
         "tool.pinsmith.order": _without_empty(order),
         "tool.pinsmith.builds": lock.builds,

@@ -1,10 +1,11 @@
-"""Users' text, made safe for the files that pinsmith writes."""
+"""Users' text, made safe for the files that pinsmith writes: scripts, Python and TOML."""
 
 from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from pinsmith.base.credentials import REFERENCE, references, strip_credentials
 from pinsmith.base.text import escaped
@@ -57,3 +58,39 @@ def shell_setting(name: str, value: str | None) -> str:
     if value is None:
         return f"unset {name}"
     return f"export {name}={shlex.quote(value)}"
+
+
+def toml_pairs(table: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a `key = value` line for each value that is not None."""
+    for key, value in table.items():
+        if value is not None:
+            yield f"{_toml_key(key)} = {_toml_value(value)}"
+
+
+def toml_section(header: str, table: Mapping[str, Any]) -> list[str]:
+    """Return the lines of one table: a blank line, the header, and the pairs."""
+    return ["", header, *toml_pairs(table)]
+
+
+def toml_variables(env: Mapping[str, str | None]) -> dict[str, str | bool]:
+    """Prepare variables for TOML. It has no null, so `false` means that a variable is unset."""
+    return {name: False if value is None else value for name, value in env.items()}
+
+
+def _toml_key(key: str) -> str:
+    if re.fullmatch("[A-Za-z0-9_-]+", key):
+        return key
+    return string(key)
+
+
+def _toml_value(value: Any) -> str:
+    """Write a value. A list of several items gets a line for each, and a tuple stays on one line."""
+    if isinstance(value, dict):
+        return f"{{ {', '.join(toml_pairs(value))} }}"
+    if isinstance(value, list) and len(value) > 1:
+        return "[\n" + "".join(f"    {_toml_value(item)},\n" for item in value) + "]"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml_value, value))}]"
+    if isinstance(value, str):
+        return string(value)
+    return str(value).lower()  # a number, a date, `true` or `false`

@@ -205,7 +205,7 @@ def _live_snapshot(probe: Probe, knowledge: Knowledge) -> Snapshot:
 
 def _collected(collection: Collection, hardware: Hardware, knowledge: Knowledge) -> Snapshot:
     """The collector's Snapshot, with two slow facts that only some packages need."""
-    from pinsmith.image import builds, host, live
+    from pinsmith.image import builds, live
 
     table = knowledge.torch
     snapshot = live.snapshot_of(collection.result(), hardware, table.build_files)
@@ -220,7 +220,7 @@ def _collected(collection: Collection, hardware: Hardware, knowledge: Knowledge)
     # Which CUDA runtimes the system has, for a package that chooses its build by them.
     machine = snapshot.host
     if machine and any(name in packages for name in table.several_cuda_builds):
-        runtimes = {*machine.cuda_runtimes, *host.cuda_runtimes(host.cached_libraries())}
+        runtimes = {*machine.cuda_runtimes, *live.cuda_runtimes(live.cached_libraries())}
         machine = replace(machine, cuda_runtimes=tuple(sorted(runtimes)))
     return replace(snapshot, packages=packages, host=machine)
 

@@ -16,8 +16,7 @@ from pinsmith.image.snapshot import Snapshot
 from pinsmith.index import settings
 from pinsmith.index.catalog import Catalog
 from pinsmith.index.hashes import verify_source
-from pinsmith.index.indexed_uv import IndexedUv
-from pinsmith.index.indexes import Indexes
+from pinsmith.index.indexes import IndexedUv, Indexes
 from pinsmith.index.metadata import Metadata
 from pinsmith.index.model import Index, Setting, checked_url
 from pinsmith.index.resolver import Resolver

@@ -13,7 +13,7 @@ from pinsmith.base.text import listed
 from pinsmith.image import records
 from pinsmith.image.records import Entry
 from pinsmith.image.snapshot import Interpreter, Package, Snapshot
-from pinsmith.transaction import filesystem, journal, moves, ownership
+from pinsmith.transaction import filesystem, journal, ownership
 from pinsmith.transaction.filesystem import bytecode_of, is_file, is_inside, walk
 from pinsmith.transaction.journal import OWN_FILES
 from pinsmith.transaction.staging import infos_in
@@ -149,7 +149,7 @@ def spare_unowned(
     result, left, saved = dict(incoming), [], []
     for path in _unowned(incoming, owned, site):
         if filesystem.is_inside(path, site):
-            copy = moves.saved_name(journal.relative(path, site), site)
+            copy = journal.saved_name(journal.relative(path, site), site)
             result[copy] = _staged_copy(path, staged_site)
             saved.append(path)
         else:

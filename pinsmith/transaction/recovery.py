@@ -18,7 +18,7 @@ from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import NotRestored, PinsmithError, Unfit
 from pinsmith.base.progress import may_be_slow
 from pinsmith.base.text import listed
-from pinsmith.transaction import filesystem, journal, later_work, moves
+from pinsmith.transaction import filesystem, journal, later_work
 from pinsmith.transaction.filesystem import is_bytecode, is_file
 from pinsmith.transaction.journal import OWN_FILES, Replacement, StoredJournal, name_of
 from pinsmith.transaction.later_work import LaterWork, fingerprint
@@ -75,11 +75,11 @@ def _restore(later: LaterWork, state: State) -> Restored:
     leftovers = [path for path in unmoved if is_file(stored.in_image(path))]
 
     # 2 to 4.
-    saved = moves.save(stored, sorted(edited))
-    moves.take_out(stored, later.placed - protected - edited)
-    moves.set_aside(stored, leftovers)
+    saved = journal.save_files(stored, sorted(edited))
+    journal.take_out(stored, later.placed - protected - edited)
+    journal.set_aside(stored, leftovers)
     returning = set(stored.journal.outgoing) - protected - obsolete
-    moves.put_back(stored, list(filter(stored.is_set_aside, returning)))
+    journal.put_back(stored, list(filter(stored.is_set_aside, returning)))
 
     packages = tuple(package for package in stored.journal.packages if package.name not in staying)
     notes = tuple(_notes(later, sorted(kept), reasons_to_keep, saved))

@@ -26,7 +26,7 @@ from pinsmith.image.snapshot import Choices, Package, to_json
 from pinsmith.index.pins import Pin
 from pinsmith.index.uv import Uv
 from pinsmith.planner.plan import Plan, Step
-from pinsmith.transaction import files, filesystem, journal, moves, recovery, staging
+from pinsmith.transaction import files, filesystem, journal, recovery, staging
 from pinsmith.transaction.files import Departure
 from pinsmith.transaction.journal import VARIABLES, Journal, Replacement, StoredJournal, relative
 from pinsmith.transaction.later_work import fingerprint
@@ -72,9 +72,9 @@ def applied(prepared: Prepared, state: State, keep_backup: bool) -> Iterator[Non
     stored = StoredJournal(prepared.journal, state.new_folder("journal"), state.site)
     try:
         journal.write(stored.journal, stored.folder)
-        staged = moves.park_records(stored, prepared.staged)
+        staged = journal.park_records(stored, prepared.staged)
         state.begin(stored.folder)
-        moves.apply(stored, staged)
+        journal.carry_out(stored, staged)
         yield
         _finish(stored.journal, state, keep_backup)
     except BaseException:

@@ -6,7 +6,7 @@ import pwd
 
 import pytest
 
-from pinsmith.image import gpus, host
+from pinsmith.image import gpus, live
 from tests.support.cases import findings, known
 from tests.support.images import pinsmith
 
@@ -162,4 +162,4 @@ def test_the_tables_know_these_machines():
 def test_no_home_is_not_a_folder_named_tilde(monkeypatch):
     monkeypatch.delenv("HOME")
     monkeypatch.setattr(os, "getuid", lambda: max(user.pw_uid for user in pwd.getpwall()) + 1)
-    assert host.examine(True).unwritable == {"home": "", "cache": ""}
+    assert live.examine_host(True).unwritable == {"home": "", "cache": ""}

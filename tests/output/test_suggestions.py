@@ -8,7 +8,7 @@ import pytest
 
 from pinsmith.base.advice import Command, advice
 from pinsmith.cli import commands, suggestions
-from pinsmith.cli.syntax import build_parser
+from pinsmith.cli.flags import build_parser
 from pinsmith.output import settings
 from pinsmith.output.settings import ExactCommand, render
 from tests.support.images import Image, pinsmith, run

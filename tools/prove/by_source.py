@@ -26,7 +26,7 @@ from pinsmith.knowledge import toml
 from pinsmith.knowledge.modules import with_parents
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.output import toml as toml_output
+from pinsmith.output import quoting
 from pinsmith.source.import_time import Premises, SureCode
 from pinsmith.source.reader import Answer, SourceReader
 from pinsmith.source.tree import ModuleTree
@@ -94,7 +94,11 @@ def record(rule: Rule, releases: list[str] | None, path: Path = RECORD) -> None:
     if releases is not None:
         results[rule.id] = {"when": list(rule.when), "read": releases}
     rows = {id: {key: tuple(value) for key, value in results[id].items()} for id in sorted(results)}
-    lines = ["# Written by `make prove`. Do not edit it.", "format = 1", *toml_output.section("[rule]", rows)]
+    lines = [
+        "# Written by `make prove`. Do not edit it.",
+        "format = 1",
+        *quoting.toml_section("[rule]", rows),
+    ]
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 

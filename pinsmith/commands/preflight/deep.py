@@ -25,7 +25,7 @@ from pinsmith.checks.finding import Finding, Report, Skipped
 from pinsmith.commands.preflight.findings import Judge
 from pinsmith.commands.preflight.resolution import Chosen, Resolvers
 from pinsmith.deep import deep_check
-from pinsmith.index.indexed_uv import IndexedUv
+from pinsmith.index.indexes import IndexedUv
 from pinsmith.index.uv import BuildFailed, Uv
 from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.job import Job

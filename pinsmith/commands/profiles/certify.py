@@ -25,7 +25,7 @@ from pinsmith.knowledge import profiles, proven
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.proven import ProvenSet
 from pinsmith.knowledge.toml import FORMAT
-from pinsmith.output import toml
+from pinsmith.output import quoting
 from pinsmith.repair.last_good import fewest
 from pinsmith.session.options import Options
 
@@ -81,10 +81,10 @@ def _as_toml(passed: ProvenSet) -> str:
         "loaded": passed.loaded,
         "jobs": passed.jobs,
     }
-    lines = [_SET_HEADER, *toml.pairs(facts)]
+    lines = [_SET_HEADER, *quoting.toml_pairs(facts)]
     tables = {"skipped": dict(passed.skipped), "torch": passed.torch, "packages": passed.packages}
     for name, table in tables.items():
-        lines += toml.section(f"[{name}]", table)
+        lines += quoting.toml_section(f"[{name}]", table)
     return "\n".join(lines) + "\n"
 
 
