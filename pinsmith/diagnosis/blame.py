@@ -96,8 +96,7 @@ class Blame:
     @property
     def is_deliberate(self) -> bool:
         """Whether the failing line raises on purpose."""
-        frames = self.raised.frames
-        return bool(frames) and frames[-1].source.startswith(("raise ", "assert "))
+        return self.raised.is_deliberate
 
     @property
     def is_about_packages(self) -> bool:

@@ -9,6 +9,7 @@ from pinsmith.base.credentials import redact_all
 
 CRASH = "Fatal error"  # the `kind` of a crash, which has no exception class
 _LONGEST_SHOWN = 240
+_RAISING = re.compile(r"(?:^|^(?:if|else|elif)\b.*: *)(?:raise|assert)\b")
 _CHANGING_PARTS = re.compile(r"\S*/\S*|\b0x\w+|\b\d[\w.+]*")  # paths, addresses and numbers
 
 
@@ -46,6 +47,11 @@ class Raised:
     def first_line(self) -> str:
         """The first line of the message."""
         return self.message.strip().partition("\n")[0]
+
+    @property
+    def is_deliberate(self) -> bool:
+        """Whether the failing line raises on purpose."""
+        return bool(self.frames) and bool(_RAISING.search(self.frames[-1].source))
 
     def __str__(self) -> str:
         line = redact_all(self.first_line)

@@ -18,6 +18,7 @@ from pinsmith.base.urls import file_name
 from pinsmith.diagnosis import messages, wording
 from pinsmith.diagnosis.blame import Blame, BlameKind, Direction
 from pinsmith.diagnosis.failure import CRASH
+from pinsmith.diagnosis.known_causes import Support
 from pinsmith.index.catalog import Release
 from pinsmith.index.uv import BuildFailed
 from pinsmith.knowledge.requirement import OriginKind, Requirement
@@ -94,9 +95,10 @@ class DeadEnd:
         return None
 
     def _of_the_machine(self, diagnosis: Diagnosis) -> NoRepair:
-        for cause in diagnosis.causes:
-            return NoRepair(cause.finding.what, advice("To fix that: ", cause.finding.fix))
-        reason = "it ran out of memory or disk, or a server or its data failed it; no package changes that"
+        for cause in diagnosis.causes[:1]:
+            if cause.support < Support.TRACEBACK:
+                return NoRepair(cause.finding.what, advice("To fix that: ", cause.finding.fix))
+        reason = "the error is about memory, a file, the network or the data, and no package changes that"
         return NoRepair(reason, "Mend what the error names, and run it again.")
 
     def _held_by_pins(self) -> NoRepair | None:
@@ -166,6 +168,8 @@ class DeadEnd:
 
     def _refusal(self, blame: Blame) -> NoRepair | None:
         """The way back past a check, and a variable that turns it off, are the user's own choice."""
+        if self._start.is_of_machine and not blame.is_loading and not self._trials.made:
+            return self._of_the_machine(self._start)
         if not self._start.is_refusal:
             return None
         name = blame.callers[0]

@@ -83,24 +83,37 @@ class Diagnosis:
             return False
         if blame.provider and source_tests.wanted_name(blame.request):
             return False  # a `__getattr__` or a decorator says that a name is not there
-        return blame.is_deliberate or bool(_REFUSING_CLASS.search(raised.kind))
+        if blame.is_deliberate or _REFUSING_CLASS.search(raised.kind):
+            return True
+        # It may have caught an error of its own, to say in its place what is wrong with the input.
+        for later in self.run.failure.chain if self.run.failure else ():
+            if later.is_deliberate and self.module_index.owner_of(later.frames[-1].file) == blame.callers[0]:
+                return True
+        return False
+
+    @property
+    def is_of_machine(self) -> bool:
+        """Whether it is about a file, a permission or the network. A compiled symbol gives an OSError too."""
+        if self.blame is None or self.blame.kind is BlameKind.BINARY_MISMATCH:
+            return False
+        kind = self.blame.raised.kind
+        builtin = getattr(builtins, kind, None)
+        return (isinstance(builtin, type) and issubclass(builtin, OSError)) or bool(
+            _NETWORK_ERROR.search(kind)
+        )
 
     @property
     def is_of_input(self) -> bool:
         """Whether it looks like the fault of the user's input or of the machine."""
         blame = self.blame
-        if blame is None or not blame.callers:
-            return True
-        kind = blame.raised.kind
-        builtin = getattr(builtins, kind, None)
-        if (isinstance(builtin, type) and issubclass(builtin, OSError)) or _NETWORK_ERROR.search(kind):
+        if blame is None or not blame.callers or self.is_of_machine:
             return True
         users_source = clues.users_source(blame.raised, self.module_index)
         for text in re.findall(r"(?<!\w)['\"`]([^'\"`\n]{3,})['\"`]", blame.raised.message):
             if f"'{text}'" in users_source or f'"{text}"' in users_source:
                 return True
         is_straight_from_user = len(blame.callers) == 1 and not self.saved_files
-        return is_straight_from_user and (kind in _LOOKUP_ERRORS or self.is_refusal)
+        return is_straight_from_user and (blame.raised.kind in _LOOKUP_ERRORS or self.is_refusal)
 
 
 def diagnose(run: Run, case: Case, script: str) -> Diagnosis:

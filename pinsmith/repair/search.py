@@ -36,8 +36,8 @@ from pinsmith.repair.trials import BudgetSpent, Size, Trials
 
 _MOST_FAULTS = 8  # behind one another
 _TRIALS_FOR_SMALLER = 6  # spent on looking for a smaller change, once a large one passes
-_FEW = 2
-_MOST_FOLLOWERS = 4  # packages that a lead takes along
+_FEW_ADDED = 2
+_MOST_WEIGHT_IN_TURN = 12  # a heavier lead waits for those of the next rank
 _MOST_SHORTER_STEPS = 4  # from a far end that has no small plan
 _MOST_LIGHT_PACKAGES, _MOST_LIGHT_BYTES = 6, 300_000_000
 
@@ -134,7 +134,7 @@ class Search:
         size = self._trials.size(plan)
         if task.candidate.rank is Rank.MISSING and not _is_light(plan, task.diagnosis):
             self._push(replace(task, rank=Rank.LAST_RESORT, fix=fix))
-        elif task.candidate.rank <= Rank.MISSING or (size.moved <= len(moves) and size.added <= _FEW):
+        elif task.candidate.rank <= Rank.MISSING or (size.moved <= len(moves) and size.added <= _FEW_ADDED):
             return self._attempt(moves)  # no lead could be much smaller
         else:
             self._push(replace(task, rank=max(task.rank, _earliest_rank(size)), fix=fix), size.weight)
@@ -335,7 +335,7 @@ def _earliest_rank(size: Size) -> Rank:
     """A lead that takes other packages along waits for less likely ones, which may be smaller."""
     if not size.is_small:
         return Rank.OF_ITS_TIME
-    return Rank.SECOND_BEST if size.moved + size.added > _MOST_FOLLOWERS + 1 else Rank.KNOWN
+    return Rank.SECOND_BEST if size.weight > _MOST_WEIGHT_IN_TURN else Rank.KNOWN
 
 
 def _gets_past(trial: Trial, diagnosis: Diagnosis) -> bool:

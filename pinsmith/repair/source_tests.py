@@ -185,7 +185,7 @@ def _offers(
         yield SourceTest(package, partial(_any_matches, called, word))  # a decorator may take the keyword
     elif request.name and request.module:
         yield SourceTest(package, is_in_its_module)
-    elif request.name and package in blame.names:
+    elif request.name and package in blame.names and (blame.is_override or not blame.by_user):
         yield SourceTest(package, is_defined_anywhere, reads_all=True)
 
 
