@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from pinsmith.base import urls, versions
 from pinsmith.base.credentials import redact
-from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.base.errors import NoPlan, OperationFailed
 from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.resolver import Resolver, ResolveRequest
@@ -64,7 +64,7 @@ class Hashes:
         if not origins:
             if self._are_required and not self._needs_no_hash(pin):
                 hint = "Add it with its --hash, as `uv pip compile --generate-hashes` does."
-                raise BadInput(f"the plan needs {pin}, which has no hash, and hashes are required", hint)
+                raise NoPlan(f"the plan needs {pin}, which has no hash, and hashes are required", hint)
             return pin
         good = [file for file in pin.files if self._may_match(file, origins, fetches)]
         if not good:

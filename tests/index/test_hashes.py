@@ -76,7 +76,7 @@ def test_once_hashes_are_required_a_package_without_one_is_refused(image, index,
     index.add("lib", "1")
     write("requirements.txt", text.format(hash_of(index.add("app", "1", ["lib"]))))
     result = image.pinsmith("install", *FAST, "-r", "requirements.txt", env=env)
-    assert (result.code, image.versions()) == (2, {}) and "lib==1, which has no hash" in result.err
+    assert (result.code, image.versions()) == (1, {}) and "lib==1, which has no hash" in result.err
 
 
 @pytest.mark.parametrize("command", [("plan", "-r", "requirements.txt"), ("lock", "-r", "requirements.txt")])
@@ -104,3 +104,12 @@ def test_torch_comes_from_the_index_whose_file_has_the_hash(image, index, torch_
 def test_a_hash_that_cannot_be_compared_is_bad_input(image, write, given):
     result = image.pinsmith("plan", "-r", write("requirements.txt", f"lib==1 --hash={given}"))
     assert result.code == 2 and "requirements.txt:1" in result.err
+
+
+def test_a_warnings_fix_that_has_no_hash_is_left_out_and_the_install_goes_on(image, index, write):
+    index.add("helper", "1")
+    write("requirements.txt", f"lib==1 --hash={hash_of(index.add('lib', '1'))}")
+    rule = "id = 'x'\nwhen = ['lib']\nabsent = ['helper']\nbreaks = 'it is slow'\nseverity = 'warning'"
+    rules = write("rules.toml", f"format = 1\n[[rule]]\n{rule}\nfixes = ['helper']\n")
+    result = image.pinsmith("install", *FAST, "--rules", rules, "-r", "requirements.txt")
+    assert (result.code, image.versions()) == (0, {"lib": "1"}) and "it is slow" in result.out, result.err
