@@ -161,7 +161,10 @@ def _repair(error: BaseException, flags: Mapping[str, Any], is_asked: bool) -> N
     lines = answer["lines"]
     if not lines:
         if is_asked:
-            _tell("pinsmith: no version is to blame for this error, as far as its traceback shows.")
+            _tell(
+                "pinsmith: nothing in this error points at a version. If the code worked on an earlier day, "
+                "put it in a script, and try: !pinsmith fix --good DATE -- python SCRIPT"
+            )
         return
 
     child.take_over(answer["env"])

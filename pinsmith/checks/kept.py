@@ -87,7 +87,7 @@ def judge(case: Case, line: Requirement, limit: Limit, is_upgraded: bool) -> Fin
         what = f"{upgrade}{text} would undo a repair of this image"
         why = f"pinsmith changed {line.name} from {repair.before} to {repair.after}."
         if severity == WARNING:
-            why += f" Under `pinsmith run`, the install keeps {limit}."
+            why += f" In a job of `run` or `require`, the install keeps {limit}."
         other_way = f"pass --ignore {limit.id}:{line.name}"
     fix = f"{Edit(str(line.origin), text, _within(line, limit))}; or {other_way}"
     return Finding(limit.id, severity, (line.name,), what, why, fix)

@@ -91,5 +91,5 @@ def _repair(args: Namespace, failure: Failure, script: str) -> dict[str, Any]:
     return {
         **_described(done.verdict),
         "is_repaired": done.is_repaired,
-        "lines": [render(line) for line in done.lines],
+        "lines": done.lines,
     }

@@ -51,6 +51,8 @@ def read_project(options: Options, snapshot: Snapshot, knowledge: Knowledge) -> 
     if programs and program.find(options.program, snapshot.python.executable) is None:
         loader.add_shell(project, options.program)
     project.allowed = options.allow
+    for file in project.requirements_files if options.has_upgraded else ():
+        file.requirements.upgraded.clear()
     if not options.project and not project.entries:
         return None  # the code could not be read, so nothing is known of the job
     return project

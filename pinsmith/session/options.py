@@ -43,6 +43,7 @@ class Options:
     forget: bool = False  # skip the choices that `install` recorded
     strict: bool = False
     expects_install: bool = False  # judge no script by a release that the project's own files replace
+    has_upgraded: bool = False  # the project's own `pip install --upgrade` lines have run
     # How to resolve
     offline: bool = False  # fetch and build nothing, even to learn the name of a package
     upgrade: bool = False  # take the newest releases, and not the proven or the installed ones

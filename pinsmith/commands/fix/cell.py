@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.errors import NotRestored, PinsmithError
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import listed
+from pinsmith.checks.finding import Report
 from pinsmith.commands.install import startup
 from pinsmith.commands.install.startup import Verdict
 from pinsmith.diagnosis.failure import Failure
@@ -33,14 +33,19 @@ class CellRepair:
 
     verdict: Verdict  # of the image as it is now, with every change that was made
     is_repaired: bool = False
-    lines: tuple[Prose, ...] = ()  # what was repaired, or why not; none if nothing points at a version
+    lines: tuple[str, ...] = ()  # what was repaired, or why not; none if nothing points at a version
 
 
 def repair_cell(
     options: Options, install_options: InstallOptions, failure: Failure, script: str, progress: Progress
 ) -> CellRepair:
     """Follow the steps at the top of this file. `script` is the code that the cell ran."""
+    options = replace(options, has_upgraded=True)
     context = load_context(options)
+    has_cause = cause_of(failure, context.case, script) is not None
+    not_a_fight = CellRepair(Verdict(context, {}, Report()))
+    if not has_cause and not any(raised.subject for raised in failure.chain):
+        return not_a_fight  # most errors of a notebook are of this kind, and must cost no search
     with plans.index_session(context, progress) as index_session:
         found = find_repair(context, index_session, Evidence(failure, script), _BUDGET, progress)
         applied = found if isinstance(found, Repair) and found.is_proven else None
@@ -48,9 +53,8 @@ def repair_cell(
             with hold_image(options.python, progress) as held:
                 apply_repair(context, index_session, applied, held.state, install_options, progress)
 
-    is_unexplained = isinstance(found, NoRepair) and not found.trials and not found.edits
-    if is_unexplained and cause_of(failure, context.case, script) is None:
-        return CellRepair(Verdict(context, {}, context.check()))
+    if not has_cause and isinstance(found, NoRepair) and not found.trials and not found.edits:
+        return not_a_fight
 
     verdict = _with_the_rest_repaired(options, install_options, progress)
     moved = [f"{change.name} {change.after or 'removed'}" for change in verdict.changes]
@@ -76,15 +80,16 @@ def _with_the_rest_repaired(options: Options, install_options: InstallOptions, p
     return startup.judge(options, install_options.lock)
 
 
-def _what_was_found(found: Repair | NoRepair) -> list[Prose]:
+def _what_was_found(found: Repair | NoRepair) -> list[str]:
     if isinstance(found, NoRepair):
         ways = [str(edit) for edit in found.edits] or ["see pinsmith.explain()"]
         return [f"pinsmith: {found.reason}. Next, {'; or '.join(ways)}."]
-    same_repair = Command("install", tuple(keeping.lines_to_keep(found.plan, found.fix)))
+    lines = keeping.lines_to_keep(found.plan, found.fix)
     if not found.is_proven:
+        way = f"pinsmith.require(requirements={lines}, install=True)" if lines else str(found.fix)
         guess = f"pinsmith: {found.cause}. Only running the cell can show whether {found.description} helps."
-        return [guess, advice("To try that: ", same_repair if same_repair.arguments else str(found.fix))]
-    lines: list[Prose] = [f"pinsmith: {found.cause}. Repaired with {found.description}."]
-    if same_repair.arguments:
-        lines.append(advice("To have that from the start on a new machine: ", same_repair))
-    return lines
+        return [guess, f"To try that: {way}"]
+    repaired = [f"pinsmith: {found.cause}. Repaired with {found.description}."]
+    if lines:
+        repaired.append(f"To have that from the start on a new machine, pass require() requirements={lines}")
+    return repaired

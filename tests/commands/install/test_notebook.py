@@ -140,7 +140,7 @@ def test_a_notebook_that_the_server_names_is_repaired_before_it_fails(
 
 
 def test_explain_repairs_a_whole_notebook_and_never_blames_the_shell(image, two_old_calls, write):
-    save_notebook(write, two_old_calls)
+    save_notebook(write, ["%pip install -U second", *two_old_calls])
     with kernel(image) as execute:
         execute("import pinsmith; pinsmith.require('no-such-profile')")
         assert "pinsmith's own" in execute("pinsmith.explain()").outputs[0]
