@@ -87,6 +87,7 @@ class Variant(NamedTuple):
 
     build: Build
     changes: tuple[LineChange | str, ...] = ()
+    removes: str = ""  # the package whose line it takes out
 
     def after(self, earlier: Variant) -> Variant:
         """Join two variants, of which this one builds on the other. A line that both change is named once."""
@@ -116,6 +117,7 @@ def for_finding(assessment: Assessment, finding: Finding, may_change_python: boo
     build, judge = assessment.build, assessment.judge
     if finding.id == faults.NO_SOLUTION:
         yield from _loosening(build, assessment.prediction.blamed)
+        yield from _removing(build, assessment.prediction.blamed)
     elif finding.id in (faults.SOURCE_BUILD, faults.BUILD_IMPORT):
         yield from _for_source_build(assessment, finding.subjects[0])
     elif judge and may_clear(finding):
@@ -138,6 +140,29 @@ def _loosening(build: Build, blamed: list[Line]) -> Iterator[Variant]:
         if pinned:
             yield _replacing(build, line, line.with_range(f"=={pinned[1]}.*"), is_pin=True)
         yield _replacing(build, line, line.with_range(""), is_pin=True)
+
+
+def _removing(build: Build, blamed: list[Line]) -> Iterator[Variant]:
+    """A line that fails by itself is often what a freeze on another system left behind."""
+    if len(blamed) != 1 or blamed[0].kind is not LineKind.WRITTEN:
+        return
+    line, installs = blamed[0], []
+    for install in build.installs:
+        installs.append(replace(install, lines=tuple(each for each in install.lines if each != line)))
+    removal = Edit(str(line.place), line.text, "")
+    yield Variant(replace(build, installs=installs), (f"{removal} if the job does not need it",), line.name)
+
+
+def is_harmful(variant: Variant, after: Assessment) -> bool:
+    """Return whether a variant takes away what the job needs, or gets a release that only holds a name."""
+    if any(variant.removes in finding.subjects for finding in after.troubles.values()):
+        return True
+    for change in variant.changes:
+        if isinstance(change, LineChange) and change.old and change.is_pin:
+            package = after.prediction.snapshot.packages.get(change.new.name)
+            if package and package.version.startswith("0.0.") and "==0." not in change.old.text:
+                return True
+    return False
 
 
 def _suspects(blamed: list[Line]) -> list[Line]:

@@ -88,11 +88,14 @@ class EditSearch:
             after = self._replay(variant)
             if after is None or not after.troubles.keys().isdisjoint(goals):
                 continue
+            if changes.is_harmful(variant, after):
+                continue
             way = self._finished(WayOut(variant, after), set(before.troubles), goals)
             if way.left is None:
                 return way
             has_got_further = before.prediction.stopped_at or not way.result.prediction.stopped_at
-            if half_way is None and has_got_further:
+            # On another Python, the new error may only hide this one.
+            if half_way is None and has_got_further and after.python == before.python:
                 half_way = way
         return half_way
 

@@ -188,3 +188,18 @@ def test_what_stops_pip_is_an_error(index, write, commands, id):
     write("hashed.txt", f"app==1.0 --hash=sha256:{'0' * 64}\n")
     write("Dockerfile", "FROM python:3.11\nCOPY . .\n" + "".join(f"RUN {each}\n" for each in commands))
     assert list(errors(preflight())) == [id]
+
+
+@pytest.mark.parametrize(
+    ("code", "fix"),
+    [
+        ("import lib", "remove `pandas==2.0` at requirements.txt:2 if the job does not need it"),
+        ("import lib, pandas", "loosen or remove one of these requirements"),
+    ],
+)
+def test_a_line_with_only_a_placeholder_is_removed_unless_the_job_imports_it(index, write, code, fix):
+    add_app(index)
+    index.add("pandas", "0.0.1")
+    write("requirements.txt", "lib\npandas==2.0\n")
+    write("app.py", code)
+    assert fix_of(preflight("--python-version", "3.11"), "no-solution") == fix
