@@ -22,7 +22,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import WARNING, Finding, FindingKind, Report, Skipped
 from pinsmith.checks.graph import Graph
 from pinsmith.commands.preflight import replay
-from pinsmith.commands.preflight.findings import OLD_LIBRARY, Judge
+from pinsmith.commands.preflight.findings import OLD_LIBRARY, ImageJudge
 from pinsmith.commands.preflight.job import Code
 from pinsmith.commands.preflight.replay import Prediction
 from pinsmith.commands.preflight.resolution import Resolvers
@@ -40,7 +40,7 @@ class Assessment:
     build: Build
     prediction: Prediction
     report: Report
-    judge: Judge | None = None  # None if the installs do not finish
+    judge: ImageJudge | None = None  # None if the installs do not finish
     on_likeliest: Assessment | None = None  # if it has more errors on the Python that it most likely gets
 
     @property
@@ -146,7 +146,7 @@ class Assessor:
             outcomes.append(Skipped("job", reason))
         elif not build.is_stage:
             prediction.is_open |= bool(certain.report.errors)  # a line that stops pip was left out
-            judge = Judge(build, prediction, self.code, self.start, self.resolvers)
+            judge = ImageJudge(build, prediction, self.code, self.start, self.resolvers)
             outcomes += judge.outcomes()
         return Assessment(build, prediction, self._report(outcomes), judge)
 

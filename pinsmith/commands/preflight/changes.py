@@ -17,7 +17,7 @@ from pinsmith.checks import declared, windows
 from pinsmith.checks.finding import Finding
 from pinsmith.commands.preflight import replay
 from pinsmith.commands.preflight.assessment import Assessment
-from pinsmith.commands.preflight.findings import OLD_LIBRARY, Judge
+from pinsmith.commands.preflight.findings import OLD_LIBRARY, ImageJudge
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.index.catalog import Release
 from pinsmith.knowledge.job import Use
@@ -225,7 +225,7 @@ def _built_afterwards(build: Build, install: Install, line: Line) -> Variant:
     )
 
 
-def _wanted_by(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
+def _wanted_by(judge: ImageJudge, finding: Finding) -> Iterator[tuple[str, ...]]:
     """Yield each set of requirements that may clear the finding."""
     case, name = judge.case, finding.subjects[0]
     if finding.id in (declared.CONFLICT, declared.MISSING) and finding.subjects[1:]:
@@ -246,7 +246,7 @@ def _wanted_by(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
             yield (name + case.goal.windows[name].versions,)
 
 
-def _for_uses(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
+def _for_uses(judge: ImageJudge, finding: Finding) -> Iterator[tuple[str, ...]]:
     """One release for all the broken uses of the package, or else for those of this line."""
     here, name = judge.broken_at(finding), finding.subjects[0]
     if here[0].lookup.needs:
@@ -259,7 +259,7 @@ def _for_uses(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
     yield from _fitting(judge, name, [each.site.use for each in (*here, *together) if not each.lookup.needs])
 
 
-def _for_old_library(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]]:
+def _for_old_library(judge: ImageJudge, finding: Finding) -> Iterator[tuple[str, ...]]:
     """Take the dependency back to where it has the name. Or else let the library go on."""
     requirer, provider = finding.subjects
     uses = [each.use for each in judge.load_failures if (each.requirer, each.provider) == finding.subjects]
@@ -271,7 +271,7 @@ def _for_old_library(judge: Judge, finding: Finding) -> Iterator[tuple[str, ...]
     yield (requirer,)
 
 
-def _fitting(judge: Judge, name: str, wanted: list[Use]) -> Iterator[tuple[str, ...]]:
+def _fitting(judge: ImageJudge, name: str, wanted: list[Use]) -> Iterator[tuple[str, ...]]:
     """Yield the ranges in which these uses of a package work, if there are any."""
     chosen, uses = judge.prediction.chosen.get(name), judge.uses
     if chosen is None:

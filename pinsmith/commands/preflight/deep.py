@@ -22,7 +22,7 @@ from pinsmith.base.text import listed
 from pinsmith.builds import faults
 from pinsmith.builds.model import Install
 from pinsmith.checks.finding import Finding, Report, Skipped
-from pinsmith.commands.preflight.findings import Judge
+from pinsmith.commands.preflight.findings import ImageJudge
 from pinsmith.commands.preflight.resolution import Chosen, Resolvers
 from pinsmith.deep import deep_check
 from pinsmith.index.indexes import IndexedUv
@@ -39,7 +39,7 @@ _SWITCH = re.compile(r"[\w,.=-]*")
 _TOOLS = ("pip", "wheel", "setuptools")
 
 
-def examine(judge: Judge, resolvers: Resolvers, progress: Progress) -> Report:
+def examine(judge: ImageJudge, resolvers: Resolvers, progress: Progress) -> Report:
     """Return what the real imports show."""
     with folders.scratch() as folder:
         venv = _Venv(judge, resolvers, folder)
@@ -54,7 +54,7 @@ def examine(judge: Judge, resolvers: Resolvers, progress: Progress) -> Report:
     return Report().extended([*outcomes, *seen.skipped])
 
 
-def _run_imports(judge: Judge, python: str, is_trusted: bool, progress: Progress) -> Report:
+def _run_imports(judge: ImageJudge, python: str, is_trusted: bool, progress: Progress) -> Report:
     options, case = Options(python=python, gpu="none"), judge.case
     snapshot = context.finish_probe(context.start_probe(options), options, case.knowledge)
     imports = tuple(each for each in case.job.imports if not judge.is_absent(each.module))
@@ -104,7 +104,7 @@ def _is_source(chosen: Chosen) -> bool:
 
 
 class _Venv:
-    def __init__(self, judge: Judge, resolvers: Resolvers, folder: str) -> None:
+    def __init__(self, judge: ImageJudge, resolvers: Resolvers, folder: str) -> None:
         self._judge, self._resolvers, self._folder = judge, resolvers, folder
         self._image = judge.prediction.snapshot
         self._uv = resolvers.session(Install(Place(judge.build.title, 1)), self._image).uv

@@ -30,7 +30,7 @@ _LONGEST_CHAIN = 6
 
 
 @dataclass(frozen=True)
-class WayOut:
+class ReplayedEdits:
     """Changes that were replayed together, and the findings that they clear."""
 
     variant: Variant
@@ -59,7 +59,7 @@ class EditSearch:
         self._to_save = to_save
         self._replays = 0
 
-    def ways_out(self, start: Assessment) -> Iterator[WayOut]:
+    def ways_out(self, start: Assessment) -> Iterator[ReplayedEdits]:
         """Yield a way out of each error for which there is one. Each builds on those before it."""
         findings = list(start.troubles.values()) if self._to_save else start.report.errors
         current, earlier = start, None
@@ -75,7 +75,9 @@ class EditSearch:
                 yield way
                 current, earlier = way.result, way
 
-    def _way_out(self, before: Assessment, finding: Finding, cleared: tuple[Key, ...] = ()) -> WayOut | None:
+    def _way_out(
+        self, before: Assessment, finding: Finding, cleared: tuple[Key, ...] = ()
+    ) -> ReplayedEdits | None:
         """Return the changes that clear a finding and bring no new error; or else some that only clear it.
 
         `cleared` are the findings that the changes so far have cleared. None of them may come back.
@@ -90,7 +92,7 @@ class EditSearch:
                 continue
             if changes.is_harmful(variant, after):
                 continue
-            way = self._finished(WayOut(variant, after), set(before.troubles), goals)
+            way = self._finished(ReplayedEdits(variant, after), set(before.troubles), goals)
             if way.left is None:
                 return way
             has_got_further = before.prediction.stopped_at or not way.result.prediction.stopped_at
@@ -99,12 +101,12 @@ class EditSearch:
                 half_way = way
         return half_way
 
-    def _finished(self, way: WayOut, known: set[Key], cleared: tuple[Key, ...]) -> WayOut:
+    def _finished(self, way: ReplayedEdits, known: set[Key], cleared: tuple[Key, ...]) -> ReplayedEdits:
         """Step 2. A new warning is worth a try too, but may stay."""
         while new := [finding for key, finding in way.result.troubles.items() if key not in known]:
             more = self._way_out(way.result, new[0], cleared) if len(cleared) < _LONGEST_CHAIN else None
             if more and not more.left:
-                way = WayOut(more.variant.after(way.variant), more.result)
+                way = ReplayedEdits(more.variant.after(way.variant), more.result)
             elif key_of(new[0]) in way.result.keys:
                 return replace(way, left=new[0])
             known = known | {key_of(new[0])}
@@ -160,7 +162,7 @@ def _can_be_saved(variant: Variant) -> bool:
     return True
 
 
-def save(ways: Iterable[WayOut]) -> list[Edit | str]:
+def save(ways: Iterable[ReplayedEdits]) -> list[Edit | str]:
     """Write the changes into the project's files, and return them. Raises CannotEdit."""
     texts: dict[Verbatim, str] = {}
     edits = []

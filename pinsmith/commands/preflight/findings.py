@@ -49,7 +49,7 @@ _NOT_STARTED = "Nothing says that this file is started."
 
 
 @dataclass
-class Judge:
+class ImageJudge:
     """One project in one predicted image. `start` has the user's goal and the knowledge."""
 
     build: Build

@@ -15,7 +15,7 @@ from pinsmith.checks.finding import ERROR, Finding, Skipped
 from pinsmith.checks.graph import Graph
 from pinsmith.commands.preflight import url_lines
 from pinsmith.commands.preflight.resolution import Chosen, InstallRequest, Resolvers, invalid_requirement
-from pinsmith.commands.preflight.source_builds import SourceBuild
+from pinsmith.commands.preflight.source_builds import SdistBuild
 from pinsmith.image.snapshot import Package, Snapshot
 from pinsmith.index.uv import Unsatisfiable, missing_packages
 from pinsmith.knowledge import torch
@@ -339,7 +339,7 @@ class _Step:
         if chosen.sdist:
             base = self._build.base
             is_exact = base.is_complete and not self._prediction.is_open
-            built = SourceBuild(package, chosen.sdist, install, self._image, base, is_exact, place).judge()
+            built = SdistBuild(package, chosen.sdist, install, self._image, base, is_exact, place).judge()
             if built:
                 self._prediction.may_blame_python |= built.id == faults.SOURCE_BUILD
                 yield built

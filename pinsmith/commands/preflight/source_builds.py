@@ -16,7 +16,7 @@ _ALWAYS_ISOLATES = ">=25.3"  # an older pip runs a lone setup.py beside the inst
 
 
 @dataclass(frozen=True)
-class SourceBuild:
+class SdistBuild:
     """One package to build, and the image before its install."""
 
     package: Package

@@ -25,7 +25,7 @@ from pinsmith.builds.model import EVERYTHING, Base, Build
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
 from pinsmith.commands.preflight import changes, discovery, edits, job
 from pinsmith.commands.preflight.assessment import Assessment, Assessor, key_of
-from pinsmith.commands.preflight.edits import EditSearch, WayOut
+from pinsmith.commands.preflight.edits import EditSearch, ReplayedEdits
 from pinsmith.commands.preflight.findings import OUTSIDE_THE_JOB
 from pinsmith.commands.preflight.resolution import Resolvers
 from pinsmith.image.snapshot import Snapshot
@@ -205,7 +205,7 @@ class Preflight:
                 assessment = assessment.on_likeliest
             if not assessment.troubles:
                 continue
-            ways: list[WayOut] = []
+            ways: list[ReplayedEdits] = []
             with self._progress.working("Looking for pins"), edits.time_limit(_SAVE_SECONDS):
                 for way in EditSearch(image.assessor, to_save=True).ways_out(assessment):
                     ways.append(way)  # one by one, so that they outlive the limit
@@ -242,7 +242,7 @@ class Preflight:
         finally:
             self._listener.fixed(self.forecast.report.errors)
 
-    def _take(self, way: WayOut, assessment: Assessment) -> None:
+    def _take(self, way: ReplayedEdits, assessment: Assessment) -> None:
         """Make a way out the fix of each error that it clears."""
         own = {(each.file, each.line, key_of(each)) for each in assessment.report.errors}
         findings = []

@@ -101,22 +101,16 @@ class Wheels:
         return found
 
     def _has(self, name: str, module: str) -> bool:
-        tree, top = self._tree(name), module.partition(".")[0]
-        if tree.exists(top) and not tree.is_namespace(top):
+        if self._tree(name).provides(module):
             return True
-        if tree.provides(module):
-            return True
+        # A .pth file can make any inner folder a top one. That of setuptools only serves a dropped module.
         contents = self._contents(name)
-        paths = contents.paths if contents else ()
-        # A .pth file can make any inner folder a top one.
-        adds_paths = any(path.endswith(".pth") and "/" not in path for path in paths)
-        return (
-            adds_paths
-            and any(f"/{top}/" in path or path.endswith(f"/{top}.py") for path in paths)
-            and (
-                name != "setuptools"  # its file only serves distutils
-            )
-        )
+        if contents is None or name in map(versions.name_in, tables.dropped_modules().values()):
+            return False
+        if not any(path.endswith(".pth") and "/" not in path for path in contents.paths):
+            return False
+        top = module.partition(".")[0]
+        return any(f"/{top}/" in path or path.endswith(f"/{top}.py") for path in contents.paths)
 
     def _seems_to_have(self, name: str, module: str) -> bool:
         """For a package with no wheel to read."""
