@@ -24,6 +24,8 @@ OVERRIDE_LINE, CONSTRAINT_LINE = "override-dependencies", "constraint-dependenci
 _SHORT_OPTIONS = {
     **pip_format.SHORT_OPTIONS,
     "t": "target",
+    "d": "dest",
+    "w": "wheel-dir",
     "p": "python",
     "C": "config-settings",
     "P": "upgrade-package",

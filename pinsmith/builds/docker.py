@@ -230,6 +230,7 @@ class Reader:
         other = self._by_name.get(mount.get("from", "").lower())
         if other:
             _copy_files(other.machine.files, source, target, files)
+            stage.machine.wheels = stage.machine.wheels or other.machine.wheels
         elif mount["type"] != "bind" or "from" in mount or not files.add_from_project(source, target):
             files.may_add(target)
 
@@ -261,6 +262,7 @@ class Reader:
             return
         stage.needs.append(other)
         _copy_files(other.machine.files, source, target, machine.files)
+        machine.wheels = machine.wheels or other.machine.wheels
         machine.own_programs = other.machine.own_programs | machine.own_programs
         _copy_packages(other.machine, source, machine.files.absolute(target), machine, place)
 

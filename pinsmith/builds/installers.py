@@ -159,8 +159,11 @@ def _run_pip(call: Execution, arguments: list[Argument], is_uv: bool) -> None:
         _uninstall(call, arguments, _target_of(call, given, is_uv))
     elif verb == "config":
         _configure(options.values_of(arguments, POSITIONAL), call)
-    elif verb in ("wheel", "download", "compile"):
+    elif verb == "compile":
         write_outputs(call)
+    elif verb in ("wheel", "download"):
+        write_outputs(call)
+        _build_wheels(call, arguments, _target_of(call, given, is_uv))
 
 
 def write_outputs(call: Execution) -> None:
@@ -203,6 +206,15 @@ def _install(call: Execution, arguments: list[Argument], prefix: str, is_uv: boo
     collector.finish(call.command.may_fail, call.command.conditional)
     if any(line.name == "pip" for line in collector.lines) and "/" not in prefix:
         machine.links |= dict.fromkeys(["pip", "pip3"], prefix)  # its script comes first on PATH
+
+
+def _build_wheels(call: Execution, arguments: list[Argument], prefix: str) -> None:
+    collector = Collector(call.machine, prefix, call.place, call.variables)
+    collector.add_arguments([*_pip_settings(call, prefix), *arguments])
+    if call.command.conditional or call.command.may_fail:
+        collector.findings.clear()
+        collector.skip(call.place, "wheels that may not be built")
+    collector.finish_as_wheels()
 
 
 def _run_setup_py(call: Execution) -> None:

@@ -34,6 +34,7 @@ _REPOSITORY = re.compile(r"(.+?)(?:\.git|\.zip|\.tar\.gz)?$")
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 _INDEX_NAME = re.compile(r"^[\w-]+=")  # uv takes `--index NAME=URL`
 _STAR_AFTER_BOUND = re.compile(r"([<>]=?\s*[\d.]*\d)\.\*")
+_ALL_WHEELS = re.compile(r"/\*(\.whl)?$")
 _NAMELESS = "unnamed-package"
 _INDEXES = ("index-url", "extra-index-url", "find-links")
 _INDEX_SWITCHES = ("no-index", "pre", "only-binary", "no-binary", "prefer-binary")
@@ -66,7 +67,7 @@ class Collector:
         self._variables = variables
         self._indexes: dict[tuple[str, str], Place] = {}
         self._has_unknown_index = machine.has_unknown_settings
-        self._is_under_base_pins = False
+        self._is_under_base_pins = self._is_prebuilt = False
 
     def skip(self, place: Place, what: str, replaces: frozenset[str] = ANY_PACKAGE) -> None:
         """Leave out something that may install any package."""
@@ -103,6 +104,9 @@ class Collector:
         if re.search(r"[{}`$]", word.text):
             self.skip(word.place, "an argument that is only known when the build runs")
             return
+        if _ALL_WHEELS.search(word.text) and self.machine.wheels:
+            self._add_wheels(self.machine.wheels[0])
+            return
         count = len(self.lines)
         self.add(word.text, word.place, self.lines, editable)
         if word.redirect and len(self.lines) > count:
@@ -111,6 +115,20 @@ class Collector:
             if "<" in word.redirect and self.files.is_image:  # a script or a notebook would go on
                 finding = replace(finding, severity=ERROR)
             self.findings.append(finding)
+
+    def _add_wheels(self, built: Install) -> None:
+        """`pip install /wheels/*` gets what `pip wheel` was asked for."""
+        self._is_prebuilt = True
+        self.lines += built.lines
+        self.constraints += built.constraints
+        self._indexes |= zip(built.index_options, built.index_places, strict=True)
+        self._has_unknown_index |= built.has_unknown_index
+
+    def finish_as_wheels(self) -> None:
+        """Keep the lines of `pip wheel` for the install of its wheels, if they are all known."""
+        self.machine.outcomes += self.findings
+        is_first = self.machine.wheels is None  # several runs may fill several folders
+        self.machine.wheels = (self._install(),) if is_first and not self.unknowns else ()
 
     def take_best_of_all_indexes(self) -> None:
         """Keep an index that serves only some packages from hiding the newer releases of the others."""
@@ -371,7 +389,7 @@ class Collector:
 
     def _install(self) -> Install:
         given = options.by_option(self.arguments)
-        if self._has_unknown_index:  # what it has is not known, so the usual index must stand in for it
+        if self._has_unknown_index or self._is_prebuilt:  # the usual index must stand in for that place
             self._indexes.pop(("no-index", ""), None)
         has_hashes = any(line.has_hash for line in self.lines) and not self.is_uv
         return Install(
@@ -393,6 +411,7 @@ class Collector:
             requires_hashes=has_hashes or "require-hashes" in given,
             variables=frozenset(self._variables),
             has_unknown_index=self._has_unknown_index,
+            is_prebuilt=self._is_prebuilt,
             is_elsewhere=bool(given.keys() & {"target", "prefix", "root"}),
         )
 

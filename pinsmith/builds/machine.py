@@ -53,6 +53,8 @@ class Machine:
     has_unknown_settings: bool = False
     has_lost_track: bool = False
     own_programs: dict[str, str] = field(default_factory=dict)  # of installed projects -> the file of each
+    # What `pip wheel` has built, here or in a stage that this one uses. It is empty if that is not known.
+    wheels: tuple[Install, ...] | None = None
     outcomes: list[Finding | Skipped] = field(default_factory=list)
     start: Start = field(default_factory=Start)
     read: set[str] = field(default_factory=set)  # the project's files that were read
@@ -199,7 +201,8 @@ class Machine:
 
     def add_install(self, prefix: str, install: Install) -> None:
         """Add an install to an environment."""
-        install = replace(install, lacks=self.lacks)
+        if not install.is_prebuilt:
+            install = replace(install, lacks=self.lacks)
         environment = self.environments[prefix]
         brings_pip = any(line.name == "pip" for line in (*install.lines, *install.preferred))
         self.environments[prefix] = replace(

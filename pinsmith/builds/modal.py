@@ -124,8 +124,10 @@ def _image_of_app(decorator: ast.Call, values: _Values) -> ast.expr | None:
 def _foreign_lines(tree: ast.Module, image: ast.expr | None, values: _Values) -> list[range]:
     """`with other_image.imports():` lets its imports fail in this image. A main block runs on the laptop."""
     lines = [_lines_of(each) for each, _ in _decorated(tree, (*_REMOTE, "local_entrypoint"))]
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args]
+    in_builds = {_last_name(call.args[0]) for call in calls if _last_name(call.func) == "run_function"}
     for statement in tree.body:
-        if isinstance(statement, ast.If):
+        if isinstance(statement, ast.If) or getattr(statement, "name", None) in in_builds:
             lines.append(_lines_of(statement))
         elif isinstance(statement, ast.With):
             match statement.items[0].context_expr:

@@ -92,6 +92,7 @@ class Install:
     lacks: frozenset[str] = frozenset()  # the tools that are known not to be there as it runs
     variables: frozenset[str] = frozenset()  # the names of those that are set
     has_unknown_index: bool = False  # it may find packages where pinsmith cannot look
+    is_prebuilt: bool = False  # it takes the wheels that an earlier `pip wheel` built
     is_elsewhere: bool = False  # it has `--target` or `--prefix`
     may_fail: bool = False  # the build goes on without it
     file: str = ""  # the requirements file that a new line belongs in; without one, it goes in the command

@@ -8,10 +8,12 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 from dataclasses import dataclass, replace
 
-from pinsmith.base import versions
+from pinsmith.base import confinement, versions
 from pinsmith.base.text import is_true, normalise
 from pinsmith.builds import arguments as options
 from pinsmith.builds import faults, installers
@@ -23,13 +25,12 @@ from pinsmith.builds.model import PYTHON_TOOLS, Install, Line, Unknown
 from pinsmith.builds.uv_command import UvRun
 from pinsmith.knowledge import toml
 from pinsmith.requirements import kinds, locks, reader
-from pinsmith.requirements.model import ALL, EXTRA, GROUP, RequirementSet
+from pinsmith.requirements.model import EXTRA, GROUP, RequirementSet
 from pinsmith.requirements.shell import Word
 from pinsmith.requirements.shell_words import UNKNOWN
 
 UV_LOCK = kinds.UV_LOCK
 _CHANGES_NOTHING = ("cache", "tool", "self", "version", "check", "show", "tree", "env", "build", "export", "")
-_FOR_MEMBERS = {"package", "all-packages"}
 _UNREAD_UV_SETTINGS = {"no-build-isolation-package", "extra-build-dependencies", "dependency-metadata"}
 
 
@@ -101,14 +102,34 @@ def _sync(call: Execution, arguments: list[Argument], is_poetry: bool) -> None:
 
     collector = Collector(call.machine, prefix, call.place, call.variables, is_uv=True)
     collector.add_arguments([each for each in arguments if each.option != POSITIONAL])
-    collector.add_project_file(path, choice.extras, choice.groups)
+    for each in _projects_to_install(path, tool, given):
+        collector.add_project_file(each, choice.extras, choice.groups)
     if not choice.has_main:
         main = {project.places.get(each) for each in project.required}
         collector.lines = [line for line in collector.lines if line.place not in main]
-    if given.keys() & _FOR_MEMBERS or tool.table("uv").data.keys() & _UNREAD_UV_SETTINGS:
+    if tool.table("uv").data.keys() & _UNREAD_UV_SETTINGS:
         collector.skip(call.place, "some of uv's settings for this project", frozenset())
     _apply_lock(collector, lock, choice, project)
     _finish(collector, call, arguments)
+
+
+def _projects_to_install(root: str, tool: toml.Table, given: dict[str, str]) -> list[str]:
+    """Return the pyproject.toml of each. A workspace with no project at its top takes all its members."""
+    members = []
+    for pattern in tool.table("uv").table("workspace").texts("members"):
+        paths = glob.glob(os.path.join(glob.escape(os.path.dirname(root)), pattern, "pyproject.toml"))
+        members += sorted(filter(confinement.allows, map(os.path.normpath, paths)))
+    named = [path for path in members if _name_of(path) == normalise(given.get("package", "?"))]
+    if named:
+        return named
+    if "all-packages" in given or not _name_of(root):
+        return [root, *members]
+    return [root]
+
+
+def _name_of(pyproject: str) -> str:
+    root = toml.Table(toml.parse(kinds.read(pyproject), pyproject), pyproject)
+    return normalise(root.table("project").text("name"))
 
 
 def _go_to_project(call: Execution, folder: str) -> str:
@@ -257,13 +278,8 @@ def _add_what_urls_need(collector: Collector, pins: list[Line]) -> None:
 
 def _first_stale(collector: Collector, path: str, project: RequirementSet) -> Line | None:
     """Return a line of the project that the lock was surely not made from."""
-    everything = RequirementSet(extras=(ALL,), groups=(ALL,))
-    reader.read_file(path, everything)
-    locked: dict[str, list[str]] = {}
-    for pin in everything.required:
-        version = everything.locked_versions.get(pin, str(pin.parsed.specifier).removeprefix("=="))
-        locked.setdefault(pin.name, []).append(version)
-    made_from = locks.made_from(kinds.read(path), path)
+    text = kinds.read(path)
+    locked, made_from = locks.versions_in(text, path), locks.made_from(text, path)
     unsure = {line.name for line in collector.overrides}
     for unknown in collector.unknowns:
         unsure |= unknown.replaces
@@ -273,8 +289,8 @@ def _first_stale(collector: Collector, path: str, project: RequirementSet) -> Li
         wanted = line.parsed
         if wanted.url or wanted.marker or line.name in unsure:
             continue
-        if not any(versions.within(version, wanted.specifier) for version in locked.get(line.name, ())):
+        if not any(not each or versions.within(each, wanted.specifier) for each in locked[line.name]):
             return line
-        if line.text in main and wanted.specifier not in made_from.get(line.name, [wanted.specifier]):
+        if made_from and line.text in main and wanted.specifier not in made_from[line.name]:
             return line
     return None

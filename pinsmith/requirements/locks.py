@@ -69,14 +69,22 @@ def read_uv(text: str, path: str, into: RequirementSet) -> None:
             argument.add_index(source.text("registry"), place, into)
 
 
+def versions_in(text: str, path: str) -> dict[str, list[str]]:
+    """Return every release in a lock of uv or Poetry, whichever machine, group or member it is for."""
+    found: dict[str, list[str]] = defaultdict(list)
+    for package in Table(toml.parse(text, path), path).rows("package"):
+        found[normalise(package.text("name"))].append(package.text("version"))
+    return found
+
+
 def made_from(text: str, path: str) -> dict[str, list[SpecifierSet]]:
     """Return the ranges that the project had when a uv.lock was made. It is empty for any other lock."""
-    ranges: dict[str, list[SpecifierSet]] = {}
+    ranges: dict[str, list[SpecifierSet]] = defaultdict(list)
     for package in Table(toml.parse(text, path), path).rows("package"):
         if "." not in package.table("source").data.values():
             continue
         for row in package.table("metadata").rows("requires-dist"):
-            ranges.setdefault(row.text("name"), []).append(versions.specifier(row.range("specifier")))
+            ranges[row.text("name")].append(versions.specifier(row.range("specifier")))
     return ranges
 
 

@@ -128,6 +128,9 @@ def _add_dependency(text: str, source: object, place: Place, into: RequirementSe
             editable = source.get("editable") is True
             argument.add(_with_location(requirement, location), place, into, editable)
             return
+    if isinstance(source, dict) and source.get("workspace") is True:  # an index may have another of its name
+        into.skip(place, f"{text}, which is a member of the workspace")
+        return
     if source is not None:
         into.skip(place, f"where [tool.uv.sources] takes {text} from")
     argument.add(text, place, into)

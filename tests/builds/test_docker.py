@@ -448,3 +448,21 @@ def test_a_copied_file_that_may_not_be_read_is_unknown(write, tmp_path):
 @pytest.mark.parametrize(("text", "severity"), [("lib>=1.2", "warning"), ("lib<2", "error")])
 def test_a_cap_without_quotes_stops_the_build(write, text, severity):
     assert found(build_of(write, f"{PYTHON}RUN pip install {text}\n"), severity) == ["unquoted-range:3"]
+
+
+@pytest.mark.parametrize(
+    "install",
+    [
+        "COPY --from=0 /wheels /wheels\nRUN pip install --no-index --find-links=/wheels/ /wheels/*",
+        "RUN --mount=type=bind,from=0,source=/wheels,target=/w pip install /w/*.whl",
+    ],
+)
+def test_wheels_from_another_stage_are_its_lines_and_need_no_compiler(write, install):
+    text = f"{PYTHON}RUN pip wheel -w /wheels six==1\nFROM python:3.12-slim\n{install}\n"
+    build = build_of(write, text)
+    assert (exactly(build), build.installs[0].lacks, build.installs[0].index_options) == (
+        ["six==1"],
+        set(),
+        (),
+    )
+    assert build_of(write, text.replace("six==1", "$(cat names)")).unknowns

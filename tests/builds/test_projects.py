@@ -128,3 +128,21 @@ def test_poetrys_venv_goes_along_to_the_next_stage(write):
     files = {"sub/pyproject.toml": POETRY, "sub/Dockerfile": text, "sub/app.py": ""}
     assert exactly(build_of(write, files)) == ["main", "of-dev"]
     assert len(discovery.builds_of(".", ".", discovery.Stated())) == 2  # the image, and its first stage
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [("uv sync --locked", ["of-a", "of-b", "of-dev"]), ("uv sync --locked --package b", ["of-b"])],
+)
+def test_a_workspace_installs_its_members(index, write, command, expected):
+    root = '[dependency-groups]\ndev = ["of-dev"]\n[tool.uv.workspace]\nmembers = ["apps/*"]\n'
+    write("pyproject.toml", root)
+    index.add("of-dev", "1.0")
+    for name in "ab":
+        index.add(f"of-{name}", "1.0")
+        write(
+            f"apps/{name}/pyproject.toml",
+            f'[project]\nname="{name}"\nversion="1"\ndependencies=["of-{name}"]',
+        )
+    assert run(find_uv_bin(), "lock").code == 0
+    assert sorted(exactly(built(write, root, command))) == expected

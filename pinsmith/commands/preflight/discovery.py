@@ -88,7 +88,7 @@ def _of_plain_folder(folder: str, top: str, stated: Stated) -> list[Build]:
     if own and main and not (main[0].lines or main[0].unknowns):
         main = []  # such as a pyproject.toml with only the settings of tools
     if not main and not own:
-        listing = (kinds.DOCKERFILE, kinds.PIP, kinds.PYPROJECT)
+        listing = (kinds.DOCKERFILE, kinds.PIP, kinds.PYPROJECT, kinds.CONDA)
         nested = [path for path in paths if kinds.kind_of(path) in listing]
         nested.sort(key=lambda path: kinds.kind_of(path) != kinds.DOCKERFILE)
         for path in nested[: MOST_BUILDS + 1]:
