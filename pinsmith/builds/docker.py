@@ -116,8 +116,12 @@ class Reader:
                 build.is_stage = bool(builds)
                 builds.append(build)
             builds[0].read |= stage.machine.read
-        if not builds[0].start.scripts and last.machine.files.has_scripts:
-            builds[0].start.folder = self._context
+        main = builds[0]
+        installs_project = any(os.path.basename(path) == "pyproject.toml" for path in main.read)
+        if not (installs_project or main.unknowns or any(line.parsed.url for line in main.lines)):
+            main.start.files = last.machine.files
+        if not main.start.scripts and last.machine.files.has_scripts:
+            main.start.folder = self._context
         return builds
 
     def read(self, target: str = "") -> DockerStage:

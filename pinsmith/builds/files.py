@@ -161,6 +161,13 @@ class Files:
             return False
         return not self.is_ignored(here)
 
+    def is_left_behind(self, here: str) -> bool:
+        """Return whether a file of the project is surely nowhere in the image."""
+        if self.look(os.path.basename(here)).state is not FileState.MISSING:
+            return False  # a command may have put it into the working folder
+        copied = [os.path.abspath(entry.file.here) for entry in self.entries if entry.file.here]
+        return self.is_ignored(here) or not any(is_within(os.path.abspath(here), path) for path in copied)
+
     def is_ignored(self, here: str) -> bool:
         """Return whether .dockerignore leaves a file out. The last line that matches decides."""
         if not self.ignored or os.path.isdir(here):

@@ -11,6 +11,7 @@ from enum import Enum, auto
 from packaging.requirements import Requirement as ParsedRequirement
 
 from pinsmith.base import versions
+from pinsmith.builds.files import Files
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.job import Program
@@ -174,6 +175,7 @@ class Start:
     programs: list[Started] = field(default_factory=list)  # all of them, in order
     scripts: list[str] = field(default_factory=list)  # the files of those that surely run in this environment
     environment: str | None = None  # its prefix. None if nothing is seen to start
+    files: Files | None = None  # those of an image, if its scripts can import no other code of the project
     folder: str = ""  # if no start is known, any script in this folder may be
     left_out: set[str] = field(default_factory=set)  # scripts in that folder that have another image
     imports: list[tuple[str, Place]] = field(default_factory=list)  # what starts the scripts, such as uvicorn

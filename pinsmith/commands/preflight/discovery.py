@@ -95,10 +95,9 @@ def _of_plain_folder(folder: str, top: str, stated: Stated) -> list[Build]:
             if not any(path in build.read for build in own):  # a Dockerfile has installed it
                 own += _of_file(path, top, stated)
         main = [] if own else _new_machine(folder, stated).builds(_title_of(folder))[:1]
-    if main:
-        main[0].start = Start(
-            folder=folder, left_out={script for build in own for script in build.start.scripts}
-        )
+    with_own_image = {script for build in own for script in build.start.scripts}
+    for build in main:
+        build.start = Start(folder=folder, left_out=with_own_image)
     return [*main, *own]
 
 

@@ -12,7 +12,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from pinsmith.base.text import normalise
+from pinsmith.builds import faults
 from pinsmith.builds.model import Build, Start
+from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
 from pinsmith.project import files, loader, run_order
@@ -72,6 +75,28 @@ def read(build: Build, root: str, image: Snapshot, knowledge: Knowledge) -> Code
         script.imports.append(Import(module, (), place, CERTAIN, 0, (0, 0)))
         project.entries[place.file] = True
     return code
+
+
+def modules_left_behind(build: Build, project: Project) -> list[Finding]:
+    """Return an error for each of the project's modules that the job imports, and that no COPY brings."""
+    image, installed = build.start.files, {line.name for line in build.lines}
+    if image is None or any(map(image.is_left_behind, build.start.scripts)):
+        return []  # the code may be mounted when the container starts
+    findings, paths = [], list(build.start.scripts)
+    for path in paths:  # the list grows while we read it
+        for statement in project.scripts[path].imports if path in project.scripts else ():
+            targets = project.local.get((path, statement), ())
+            if not targets or statement.reach != CERTAIN or normalise(statement.top) in installed:
+                continue
+            if all(map(image.is_left_behind, targets)):
+                what, why = f"the image has no {targets[-1]}", "The container stops at this import."
+                fix = "take it out of .dockerignore" if image.is_ignored(targets[-1]) else "COPY it too"
+                findings.append(
+                    faults.error(faults.MISSING_FILE, statement.top, statement.place, what, fix, why)
+                )
+            else:
+                paths += [target for target in targets if target not in paths]
+    return findings
 
 
 def side_part(path: str, folder: str) -> str | None:

@@ -159,6 +159,7 @@ class Preflight:
                 if options.python_version:
                     build = build.on_python(options.python_version)
                 code = job.read(build, folder, start.snapshot, start.knowledge)
+                build.outcomes += job.modules_left_behind(build, code.project)
                 images.append(_Image(build, Assessor(start, code, resolvers), confined))
         return images
 

@@ -169,3 +169,15 @@ def test_advice_to_install_is_no_install_and_a_minor_python_has_every_patch(inde
     write("main.py", "import subprocess, lib, cv2\nprint('Run: pip install other')\n")
     write("Dockerfile", "FROM python:3.12\nRUN pip install lib\nCOPY . .\nCMD python main.py\n")
     assert [each["id"] for each in preflight().json["findings"]] == ["missing-import"]
+
+
+@pytest.mark.parametrize(
+    ("copy", "expected"),
+    [("COPY main.py tools.py ./", {"missing-file": "tools.py:1"}), ("COPY . .", {})],
+)
+def test_a_module_of_the_project_must_be_copied_too(index, write, copy, expected):
+    write("main.py", "import tools\n")
+    write("tools.py", "from parts import one\n")
+    write("parts/one.py", "")
+    write("Dockerfile", f"FROM python:3.12\nWORKDIR /app\n{copy}\nCMD python main.py\n")
+    assert errors(preflight()) == expected
