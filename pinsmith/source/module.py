@@ -126,6 +126,23 @@ class Module:
         is_changed = "__all__." in self.text
         return len(lists) == 1 and not is_changed and self._is_written_out(lists[0].meaning)
 
+    def may_change(self, class_name: str, attribute: str) -> bool:
+        """Tell whether a later statement sets a class's attribute, or hands the class to code that may."""
+        return not self._changed.isdisjoint([class_name, f"{class_name}.{attribute}"])
+
+    @cached_property
+    def _changed(self) -> set[str]:
+        changed: set[str] = set()
+        pending: list[ast.AST] = list(self.tree.body)
+        for node in pending:
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+                changed.update(each.id for each in node.value.args if isinstance(each, ast.Name))
+            elif isinstance(node, ast.Assign):
+                changed.update(ast.unparse(each) for each in node.targets if isinstance(each, ast.Attribute))
+            elif not isinstance(node, Definition | ast.expr):
+                pending += ast.iter_child_nodes(node)
+        return changed
+
     @cached_property
     def may_make_modules(self) -> bool:
         """Whether it may supply a module that has no file, as `six` does with `six.moves`."""

@@ -70,6 +70,10 @@ class Signatures:
             if symbol is None:
                 raise Unsure
             bindings = _bindings_in(symbol.definition, name)
+            if symbol.module.may_change(symbol.definition.name, name):
+                if bindings:
+                    return True
+                raise Unsure
             if len(bindings) == 1 and isinstance(bindings[0], Definition):
                 return Symbol(symbol.module, bindings[0])
             if bindings:
@@ -185,7 +189,7 @@ class Signatures:
             return True
         if any("__init__" in ast.unparse(hook) for hook in _bindings_in(node, "__init_subclass__")):
             return True
-        return f"{node.name}.__init__ =" in symbol.module.text or not self._has_plain_decorators(symbol)
+        return symbol.module.may_change(node.name, "__init__") or not self._has_plain_decorators(symbol)
 
     def _may_gain_members(self, symbol: Symbol) -> bool:
         node = symbol.definition

@@ -128,6 +128,9 @@ PASSING = """
         ("class A:\n  def run(self, new): ...\nclass B(A):\n  def __init__(self): ...", "lib.B().run", NO),
         ("class A(metaclass=Meta):\n  def __init__(self, new): ...", "lib.A", UNSURE),
         ("@dataclass\nclass A:\n  old: int\n@dataclass\nclass B(A):\n  new: int", "lib.B", YES),
+        ("class A:\n  def __init__(self): ...\nsetattr(A, '__init__', other)", "lib.A", UNSURE),
+        ("class A:\n  def run(self): ...\nA.run = other", "lib.A.run", UNSURE),
+        ("class A:\n  def run(self): ...\nfor name in names:\n  wrap(A, name)", "lib.A.run", UNSURE),
         ("", "lib.f", NO),
     ],
 )
