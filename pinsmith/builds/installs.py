@@ -64,6 +64,7 @@ class Collector:
         self.unknowns: list[Unknown] = []
         self.paths: list[str] = []  # the files that were read
         self.arguments: list[Argument] = []
+        self._open_lists: list[str] = []  # each includes the next
         self._variables = variables
         self._indexes: dict[tuple[str, str], Place] = {}
         self._has_unknown_index = machine.has_unknown_settings
@@ -164,10 +165,18 @@ class Collector:
             extras = tuple(options.values_of(self.arguments, "extra"))
             has_all = "all-extras" in options.by_option(self.arguments)
             self.add_project_file(file.here, (EVERYTHING,) if has_all else extras)
-        elif self._is_new(file.here or self.files.absolute(path, folder), place):
-            start = posixpath.dirname(self.files.absolute(path, folder))
+        else:
+            self._add_list(file, self.files.absolute(path, folder), place, into)
+
+    def _add_list(self, file: Content, path: str, place: Place, into: list[Line]) -> None:
+        if path in self._open_lists and not self.is_uv:
+            what = f"{posixpath.basename(path)} includes itself"
+            self.findings.append(faults.error(faults.INVALID_LINE, "pip", place, what, "remove that line"))
+        elif self._is_new(file.here or path, place):
+            self._open_lists.append(path)
             for number, line in pip_format.logical_lines(file.text()):
-                self._add_line(line, file.place_of(number - 1), into, start)
+                self._add_line(line, file.place_of(number - 1), into, posixpath.dirname(path))
+            self._open_lists.pop()
 
     def _is_new(self, path: str, place: Place) -> bool:
         if len(self.paths) >= MOST_FILES:

@@ -29,7 +29,6 @@ from pinsmith.requirements.model import EXTRA, GROUP, RequirementSet
 from pinsmith.requirements.shell import Word
 from pinsmith.requirements.shell_words import UNKNOWN
 
-UV_LOCK = kinds.UV_LOCK
 _CHANGES_NOTHING = ("cache", "tool", "self", "version", "check", "show", "tree", "env", "build", "export", "")
 _UNREAD_UV_SETTINGS = {"no-build-isolation-package", "extra-build-dependencies", "dependency-metadata"}
 

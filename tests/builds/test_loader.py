@@ -15,6 +15,7 @@ from pinsmith.builds.model import Base
 from pinsmith.requirements import shell
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
+from tests.builds.support import build_of, found
 
 FIRST_LINE = shell.rows_from(Place("f", 1))
 
@@ -158,3 +159,11 @@ def test_any_shell_text_gives_only_lines_that_it_has(text):
     for code, place, _ in [(text, Place("f", 1), ""), *scripts]:
         Shell(machine, {}, is_start=True).run_text(code, shell.rows_from(place))
     assert all(1 <= line.place.line <= text.count("\n") + 1 for line in machine.builds("f")[0].lines)
+
+
+def test_a_list_that_includes_itself_is_refused_by_every_command(write):
+    files = {"requirements.txt": "-r more.txt\n", "more.txt": "six\n-r requirements.txt\n"}
+    assert found(build_of(write, files)) == ["invalid-line:2"]
+    for name, text in (("r.txt", "-r more.txt"), ("setup.sh", "pip install -r more.txt")):
+        with pytest.raises(BadInput, match="includes itself"):
+            required(write, name, text)
