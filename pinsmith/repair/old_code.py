@@ -21,7 +21,7 @@ from pinsmith.base.advice import advice
 from pinsmith.base.errors import PinsmithError
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted, listed
-from pinsmith.checks.finding import ERROR, Finding
+from pinsmith.checks.finding import ERROR, Finding, FindingKind
 from pinsmith.deep import deep_check
 from pinsmith.index.catalog import Release
 from pinsmith.index.session import IndexSession
@@ -134,7 +134,7 @@ class OldCode:
             if older and found and self._fits({**releases, name: found}):
                 note = f"{name} {older.version} is {source}."
                 if found != older:
-                    note += f" The first after it that can be installed here is {found.version}."
+                    note += f" The first after it that suits this image is {found.version}."
                 dated[name], releases[name] = _exactly(found, origins[name], note), found
         yield dated | self._ties(releases)
         yield closest | self._ties(choice.releases)
@@ -170,7 +170,14 @@ class OldCode:
 
         def has_plan(version: Version) -> bool:
             requirements = self._requirements(pins | {name: _exactly(between[version], origin)})
-            return isinstance(self._plan(requirements), Plan)
+            plan = self._plan(requirements)
+            if isinstance(plan, NoRepair):
+                return False
+            # The project was not written for a stand-in, so that must not bring a known break.
+            has_break = any(
+                each.kind is FindingKind.RULE and name in each.subjects for each in plan.report.warnings
+            )
+            return version == older.version or not has_break
 
         ordered = list(between)
         first = nearest(ordered, has_plan, ordered[:1] + ordered[1:][-1:])

@@ -77,7 +77,13 @@ def repair(
         return outcome
     state.stacking = Stacking.JOIN
     second, _ = _plan_and_apply(context, state, install_options, progress, show, with_uses=True)
-    return replace(second, plan=_joined(outcome.plan, second.plan), applied=True)
+    return replace(
+        second,
+        plan=_joined(outcome.plan, second.plan),
+        applied=True,
+        repair_notes=(*outcome.repair_notes, *second.repair_notes),
+        lines_to_keep=(*outcome.lines_to_keep, *second.lines_to_keep),
+    )
 
 
 def _plan_and_apply(
