@@ -138,6 +138,7 @@ def causes_of(failure: Failure, blame: Blame, module_index: ModuleIndex, report:
     if blame.kind is not BlameKind.OWN_CODE:
         causes += known_causes.by_gate(blame, report)
         causes += known_causes.by_variable(blame, module_index)
+        causes += known_causes.by_lost_file(blame, module_index)
     files = saved_files.being_loaded(failure, module_index)
     for stamped in saved_files.of_other_releases(files, module_index):
         if stamped.subjects[0] in blame.touched:

@@ -1,4 +1,4 @@
-"""Causes, and those that are known without blame: by a symptom, by the gate, or by a variable."""
+"""Causes, and those that are known without blame: by a symptom, the gate, a variable or a lost file."""
 
 from __future__ import annotations
 
@@ -235,3 +235,20 @@ def by_variable(blame: Blame, module_index: ModuleIndex) -> list[Cause]:
             finding = Finding("inherited-variable", ERROR, (name,), what, fix=str(fix), fixes=(fix,))
             causes.append(Cause(finding, True, Support.CONFIRMED_SYMPTOM))
     return causes
+
+
+def by_lost_file(blame: Blame, module_index: ModuleIndex) -> list[Cause]:
+    """Return a cause if the provider should have the module, and its file has been deleted."""
+    name = blame.provider or ""
+    file = module_index.lost_file(blame.request.module, name) if blame.request else None
+    if file is None:
+        return []
+    fix = Fix(reinstall=(name,))
+    what = f"{module_index.packages[name]} has lost its file {file}"
+    return [
+        Cause(
+            Finding("files-removed", ERROR, (name,), what, fix=str(fix), fixes=(fix,)),
+            True,
+            Support.GATE_AGREES,
+        )
+    ]

@@ -212,7 +212,12 @@ class DeadEnd:
         packages = self._start.case.snapshot.packages
         place = str(packages.get(blame.callers[0], blame.callers[0])) if blame.callers else "your own code"
         opening = f"it {'crashed' if blame.raised.kind == CRASH else 'failed'} in {place}"
+        for cause in self._start.causes[:1]:
+            if cause.confirmed:
+                opening = cause.finding.what
         hint = self._if_it_used_to_work if evidence.command else self._search_on
+        if not evidence.tried and any(trial.run.passed for trial in made):
+            return NoRepair(f"{opening}, but that import does not fail so when it is run by itself", hint)
         tries = len(made) + len(evidence.tried)
         if tries:
             return NoRepair(f"{opening}, and no change makes it pass, in {counted(tries, 'trial')}", hint)

@@ -155,6 +155,10 @@ class ModuleIndex:
         """Return the text of a traceback's file as it is in this image. It is empty if that is not known."""
         return ""
 
+    def lost_file(self, module: str, package: str) -> str | None:
+        """Return the module's own file, if the package's RECORD lists it and it is not there."""
+        return None
+
     def is_here(self, file: str) -> bool:
         """Tell whether a traceback's file lies in one of this image's own folders of packages."""
         return False
@@ -284,3 +288,13 @@ class FileModuleIndex(ModuleIndex):
             match = compiled.search(text)
             if match:
                 yield match
+
+    def lost_file(self, module: str, package: str) -> str | None:
+        """Return the module's own file, if the package's RECORD lists it and it is not there."""
+        stem = module.replace(".", "/")
+        for file in self._files.get(package, ()):
+            if file.partition(".")[0] in (stem, f"{stem}/__init__"):
+                path = os.path.join(self.packages[package].location or "", file)
+                if not os.path.exists(path) and not os.path.exists(f"{path}c"):  # a slim image has bytecode
+                    return file
+        return None

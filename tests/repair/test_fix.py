@@ -183,3 +183,20 @@ def test_a_scripts_old_calls_take_one_trial_together(image, publish, write):
     write("job.py", "import one, two\none.helper()\ntwo.helper()")
     result = image.pinsmith("fix", "--json", "--dry-run", "--", "python", "job.py")
     assert (result.changes, len(result.json["trials"])) == ({"one": ("2.0", "1.0"), "two": ("2.0", "1.0")}, 1)
+
+
+@pytest.mark.parametrize(
+    ("lost", "code"),
+    [("base/core.py", "import base.core"), ("base/sub/__init__.py", "from base.sub import thing")],
+)
+def test_a_package_that_has_lost_the_file_is_installed_again(image, index, lost, code):
+    files = {
+        "base/__init__.py": "",
+        "base/core.py": "",
+        "base/sub/__init__.py": "thing = 1",
+        "base/sub/a.py": "",
+    }
+    index.add("base", "1.0", files=files)
+    image.add("base", "1.0", files=files)
+    (image.site / lost).unlink()
+    assert (fix(image, code).changes, image.run(code).code) == ({"base": ("1.0", "1.0")}, 0)
