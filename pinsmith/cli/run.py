@@ -74,7 +74,8 @@ def run(args: Namespace) -> int:
     command, env = launch.prepare(args.program, variables, python.executable, bool(args.python))
     env |= installs.variables(env, verdict.context)
     if not args.fix:
-        return launch.replace_process(command, env)
+        with processes.marking(env[processes.MARK]):
+            return launch.replace_process(command, env)
     return _supervise(command, env, verdict, args)
 
 

@@ -20,6 +20,7 @@ class EffectsTable:
     cache_variables: Words
     logs: Words
     log_writers: Words
+    data: Words
     tracker_folders: Words
     output_variables: Words
     not_searched: Words

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
@@ -68,28 +69,33 @@ def _own_failure(process: Process) -> Failure | None:
         return None
     if ending.failure is None and process.shown:
         last = failure_of(process.shown[-1][0])
-        if last.last.frames and _code_of_handler(last.last.frames[0], process) == ending.code:
+        if last.last.frames and _handler_gives_up(last.last.frames[0], process, ending.code):
             return last
     return ending.failure
 
 
-def _code_of_handler(catcher: Frame, process: Process) -> object:
-    """Step 2. The exit code that the handler around this line ends with, if nothing else follows it."""
+def _handler_gives_up(catcher: Frame, process: Process, code: int) -> bool:
+    """Step 2. Whether the handler around this line leads straight to the exit."""
     tree = tree_of(source_of(catcher.file, process))
-    code = None
+    gives_up = False
     for parent in ast.walk(tree) if tree else ():  # outer nodes come first
         for node, following in pairwise([*ast.iter_child_nodes(parent), ast.Pass()]):
             if isinstance(node, ast.Try) and node.lineno <= (catcher.line or 0) <= _last_line(node.body[-1]):
-                code = _code_of(node.handlers[-1].body[-1], following) if node.handlers else code
-    return code
+                lasts = [handler.body[-1] for handler in node.handlers]
+                gives_up = any(_hands_on(last, following, code) for last in lasts) if lasts else gives_up
+    return gives_up
 
 
-def _code_of(last: ast.stmt, following: ast.AST) -> object:
-    """Either `return 1`, or `code = 1` just before `sys.exit(code)` or `return code`."""
-    is_handed_on = isinstance(following, ast.Return) or "exit(" in ast.unparse(following).partition("\n")[0]
-    if isinstance(last, ast.Return) or (isinstance(last, ast.Assign) and is_handed_on):
-        return last.value.value if isinstance(last.value, ast.Constant) else None
-    return None
+def _hands_on(last: ast.stmt, following: ast.AST, code: int) -> bool:
+    """Either `return 1`, or `ok = False` just before an exit that depends on `ok`."""
+    if isinstance(last, ast.Return):
+        return isinstance(last.value, ast.Constant) and last.value.value == code
+    if not isinstance(last, ast.Assign) or not isinstance(
+        following, ast.Return | ast.Expr | ast.If | ast.Raise
+    ):
+        return False
+    words = set(re.findall(r"\w+", ast.unparse(following)))
+    return ast.unparse(last.targets[0]) in words and bool(words & {"exit", "return", "SystemExit"})
 
 
 def _last_line(node: ast.stmt) -> int:

@@ -19,6 +19,7 @@ from pinsmith.base import folders
 from pinsmith.knowledge.effects import effects_table
 from pinsmith.observer.notes import Stage
 
+_ANEW = ("replace", "rewrite")  # ways to write; the second follows a read
 _SEARCH_SECONDS = 20
 _LARGE_FOLDER = 5000  # entries; such a folder is a data set, and its files are looked at only if it changed
 
@@ -29,7 +30,9 @@ class FileChanges:
     def __init__(self, stage: Stage) -> None:
         self._stage, self._table = stage, effects_table()
         self._home = os.path.realpath(stage.first.folder)
-        self._cache_folders = self._find_cache_folders()
+        self._cache_folders = self._beside_home([folders.cache() or "~/.cache", *self._table.cache_folders])
+        self._named_caches = self._beside_home(self._values_of(self._table.cache_variables))
+        self._of_user = {self._real(path) for (path,) in stage.facts("by user")} | self._named_paths()
         self._shared_folders = {self._temporary_folder(), *map(self._real, self._table.shared_folders)}
         self.touched: set[str] = set()
         self.overwritten: list[str] = []  # the user's files that it wrote anew
@@ -44,12 +47,15 @@ class FileChanges:
 
     def _on_write(self, path: str, how: str, before: tuple[int, int] | None, callers: list[str]) -> None:
         path = self._touch(os.path.realpath(path))
-        if _is_named(path, self._table.logs) or set(callers[:1]) & set(self._table.log_writers):
+        is_logged = set(callers[:1]) & set(self._table.log_writers) and not _is_named(path, self._table.data)
+        if how == "rewrite" and before and self._is_users(path) and _size_of(path) != before[0]:
+            self.harmed[path] = f"it read {self.shown(path)}, and wrote it anew"  # as a queue is emptied
+        elif is_logged or _is_named(path, self._table.logs):
             self._left_alone.add(path)
         if before is None:
             self._own.add(path)
         elif self._is_users(path) and not self._is_log(path) and _has_changed(path, how, before):
-            if how == "replace":
+            if how in _ANEW:
                 self.overwritten.append(path)
             else:
                 self.harmed[path] = f"it changed {self.shown(path)}"
@@ -63,7 +69,7 @@ class FileChanges:
     def _on_temporary(self, path: str) -> None:
         path = self._touch(path)
         self._own.add(path)
-        if not _is_within(path, self._home) or _is_within(path, self._temporary_folder()):
+        if os.path.dirname(path) in self._shared_folders - {self._home}:
             self._left_alone.add(path)
 
     def _on_alter(self, path: str) -> None:
@@ -103,8 +109,15 @@ class FileChanges:
         return not (self._is_cache(path) or self._is_log(path))
 
     def _is_cache(self, path: str) -> bool:
-        in_cache_folder = any(_is_within(path, folder) for folder in self._cache_folders)
-        return in_cache_folder or self._has_part(path, self._table.caches)
+        """A variable such as HF_HOME may name a whole volume. What the user's code touches there is data."""
+        if self._has_part(path, self._table.caches):
+            return True
+        if any(_is_within(path, folder) for folder in self._cache_folders):
+            return True
+        for parent in _with_parents(path):
+            if parent in self._named_caches or parent in self._of_user:
+                return parent in self._named_caches
+        return False
 
     def _is_log(self, path: str) -> bool:
         is_log = path in self._left_alone or _is_named(path, self._table.logs)
@@ -118,11 +131,18 @@ class FileChanges:
         parts = os.path.relpath(path, self._home).split("/")
         return any(fnmatchcase(part, pattern) for part in parts for pattern in patterns)
 
-    def _find_cache_folders(self) -> list[str]:
-        found = [folders.cache() or "~/.cache", *self._table.cache_folders]
-        found += self._values_of(self._table.cache_variables)
-        real = map(self._real, found)
-        return [folder for folder in real if not _is_within(self._home, folder)]
+    def _beside_home(self, paths: Iterable[str]) -> set[str]:
+        """A project may lie in a cache folder. That folder is then none."""
+        return {folder for folder in map(self._real, paths) if not _is_within(self._home, folder)}
+
+    def _named_paths(self) -> set[str]:
+        """The paths in the stage's arguments and variables, and in its own code."""
+        named = list(self._values_of(self._table.output_variables))
+        for process in self._stage.processes:
+            words = [word for word in process.argv[1:] if "/" in word and "\n" not in word]
+            named += [word.rpartition("=")[2] for word in words]
+            named += process.ending.paths if process.ending else ()
+        return {self._real(path) for path in named if "\0" not in path}
 
     def _values_of(self, patterns: Sequence[str]) -> Iterator[str]:
         for process in self._stage.processes:
@@ -131,8 +151,7 @@ class FileChanges:
                     yield value
 
     def _temporary_folder(self) -> str:
-        folder = self._real(self._stage.first.variables.get("TMPDIR", "/tmp"))
-        return "" if _is_within(self._home, folder) else folder
+        return self._real(self._stage.first.variables.get("TMPDIR", "/tmp"))
 
     def _real(self, path: str) -> str:
         return os.path.realpath(os.path.join(self._home, os.path.expanduser(path)))
@@ -209,13 +228,7 @@ class FileChanges:
 
     def _other_places(self) -> Iterator[tuple[str, bool]]:
         """Each path that the stage names, and whether to look into its subfolders too."""
-        named = [*self._folders, *self._values_of(self._table.output_variables)]
-        for process in self._stage.processes:
-            named += [
-                word.rpartition("=")[2] for word in process.argv[1:] if "/" in word and "\n" not in word
-            ]
-            named += process.ending.paths if process.ending else ()
-        for path in {self._real(path) for path in named if "\0" not in path}:
+        for path in self._folders | self._named_paths():
             is_there = os.path.exists(path)
             place = path if is_there else os.path.dirname(path)  # the start of a name, such as "/out/step-"
             if self._is_searched(place):
@@ -265,7 +278,11 @@ def _has_changed(path: str, how: str, before: tuple[int, int]) -> bool:
         return True
     if before[0] == now.st_size == 0:
         return False  # a lock file
-    return how == "replace" or (now.st_size, now.st_mtime_ns) != before
+    return how in _ANEW or (now.st_size, now.st_mtime_ns) != before
+
+
+def _size_of(path: str) -> int | None:
+    return os.path.getsize(path) if os.path.exists(path) else None
 
 
 def _is_named(path: str, patterns: Sequence[str]) -> bool:

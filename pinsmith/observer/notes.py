@@ -35,6 +35,7 @@ class Ending:
     failure: Failure | None  # the exception that was not caught, or in whose handler it exited
     paths: tuple[str, ...]  # those that the user's code held
     modules: frozenset[str]  # the top-level modules that it had loaded
+    is_itself: bool  # it still has its first session and its first user
 
 
 @dataclass(eq=False)
@@ -102,7 +103,7 @@ def ending_of(facts: dict[str, Any]) -> Ending:
     """Read the note of an end."""
     failure = failure_of(facts["failure"]) if facts["failure"] else None
     paths, modules = tuple(facts.get("paths", ())), frozenset(facts.get("modules", ()))
-    return Ending(facts["code"], facts["at"], failure, paths, modules)
+    return Ending(facts["code"], facts["at"], failure, paths, modules, facts.get("is_itself", True))
 
 
 def failure_of(chain: Chain) -> Failure:

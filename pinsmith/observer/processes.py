@@ -11,11 +11,13 @@ import os
 import signal
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 MARK = "PINSMITH_JOB"  # "PID:SITE": the process that was `run`, and its image
 FOLDER, STAGE = "PINSMITH_OBSERVER", "_PINSMITH_STAGE"  # `inside/process.py` reads these two
+_RLIMIT_LOCKS, _MOST_PIDS = 10, 2**22 + 1  # Linux's; `resource` has no name for that limit
 _GRACE = 10.0  # seconds between SIGTERM and SIGKILL; a launcher needs them to stop its workers
 
 # Launchers tell each rank how many there are.
@@ -91,19 +93,49 @@ def mark(site: str) -> str:
     return f"{os.getpid()}:{site}"
 
 
+@contextmanager
+def marking(job: str) -> Iterator[None]:
+    """Give the mark to the processes that are started in this block in a second way, which lasts.
+
+    `env -i` and setproctitle wipe the variables. The limit on file locks is inherited, and Linux ignores it.
+    """
+    import resource
+
+    pid, _, site = job.partition(":")
+    with ExitStack() as stack:
+        with suppress(OSError, ValueError):
+            before = resource.getrlimit(_RLIMIT_LOCKS)
+            resource.setrlimit(_RLIMIT_LOCKS, (_number_of(site) + int(pid), before[1]))
+            stack.callback(resource.setrlimit, _RLIMIT_LOCKS, before)
+        yield
+
+
+def _number_of(site: str) -> int:
+    return zlib.crc32(os.fsencode(site)) * _MOST_PIDS
+
+
+def _starter_of(pid: int, site: str) -> str:
+    """The id of the `run` whose job in this image a process belongs to, or nothing."""
+    for line in _read(pid, "limits").decode().splitlines():
+        limit = line.removeprefix("Max file locks").split()[0]
+        if limit.isdecimal() and 0 < int(limit) - _number_of(site) < _MOST_PIDS:
+            return str(int(limit) - _number_of(site))
+    starter, _, its_site = variables_of(pid).get(MARK, "").partition(":")
+    return starter if its_site == site else ""
+
+
 def at_work(site: str) -> list[int]:
     """The Python processes of jobs that `run` started in this image, but for those that wait for a repair.
 
     A job that has itself started this pinsmith, as with `require`, wants the change, and does not count.
     """
     own = {os.getpid(), *ancestors_of(os.getpid())}
+    no_other_job = ("", _starter_of(os.getpid(), site))
     working = []
     for pid in _pythons():
-        variables = variables_of(pid)
-        its_mark = variables.get(MARK, "")
-        if its_mark.partition(":")[2] != site or its_mark == os.environ.get(MARK) or pid in own:
+        if pid in own or _starter_of(pid, site) in no_other_job:
             continue
-        if not _is_waiting(pid, variables) and not _is_of_another_venv(pid, site):
+        if not _is_waiting(pid, variables_of(pid)) and not _is_of_another_venv(pid, site):
             working.append(pid)
     return working
 

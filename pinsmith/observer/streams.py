@@ -61,9 +61,12 @@ class StreamWatch:
         """The files that its streams and pinsmith's end in, also through a program such as `tee`."""
         found = {os.path.realpath(self._path(number)) for number in self._process.streams}
         found.update(processes.open_files(os.getpid()).values())
-        for number in (_STDOUT, _STDERR):
-            for reader in self._readers(number):
-                found.update(processes.open_files(reader).values())
+        pipes = [self._pipe(_STDOUT), self._pipe(_STDERR)]
+        for pipe in pipes:  # it grows with each program of a pipeline
+            for files in map(processes.open_files, _readers_of(pipe)):
+                found.update(files.values())
+                if files.get(_STDOUT, "") not in pipes:
+                    pipes.append(files.get(_STDOUT, ""))
         return found
 
     def _was_written(self, number: int) -> bool:
@@ -83,16 +86,10 @@ class StreamWatch:
         """Whoever collects a log reads both streams. A pipeline has a reader of its own for the result."""
         if number != _STDOUT or not (self._is_pipe(_STDOUT) and self._is_pipe(_STDERR)):
             return False
-        return self._readers(_STDOUT) <= self._readers(_STDERR)
+        return _readers_of(self._pipe(_STDOUT)) <= _readers_of(self._pipe(_STDERR))
 
-    def _readers(self, number: int) -> set[int]:
-        pipe = processes.open_files(self._process.pid).get(number, "")
-        readers = set()
-        for pid in processes.all_ids() if pipe.startswith("pipe:") else ():
-            for its_number, target in processes.open_files(pid).items():
-                if target == pipe and processes.is_read_only(pid, its_number):
-                    readers.add(pid)
-        return readers
+    def _pipe(self, number: int) -> str:
+        return processes.open_files(self._process.pid).get(number, "")
 
     def _watch(self, number: int) -> int | None:
         import ctypes
@@ -137,6 +134,15 @@ class StreamWatch:
 
     def _path(self, number: int) -> str:
         return f"/proc/{self._process.pid}/fd/{number}"
+
+
+def _readers_of(pipe: str) -> set[int]:
+    readers = set()
+    for pid in processes.all_ids() if pipe.startswith("pipe:") else ():
+        for number, target in processes.open_files(pid).items():
+            if target == pipe and processes.is_read_only(pid, number):
+                readers.add(pid)
+    return readers
 
 
 def _read_events(inotify: int) -> set[int]:

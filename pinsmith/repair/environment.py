@@ -84,7 +84,7 @@ class TrialEnvironment:
         for_uv_run = uv_project.trial_variables(words, self._image_python, self._root)
         env = self._variables(plan, {**for_uv_run, **variables})
         log = os.path.join(self._scratch, "command.log")
-        with self._repetition.one_run() as observation, loading_without_path(self._site):
+        with self._repetition.one_run(words) as observation, loading_without_path(self._site):
             run = runner.run(
                 self._in_copy(words), observation.environment(env, timeout), log, timeout, fail_on
             )

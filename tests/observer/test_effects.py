@@ -34,7 +34,8 @@ def after(observe, tmp_path):
         ("open('data.csv').read(); open('data.csv', 'a'); open('empty.lock', 'w')", []),
         ("os.makedirs('inbox', exist_ok=True); open('/dev/null', 'w').write('x')", []),
         ("print(1, file=open('train.log', 'a'))", []),
-        ("logging.basicConfig(filename='data.csv'); logging.error('x')", []),
+        ("logging.basicConfig(filename='inbox/1.txt'); logging.error('x')", []),
+        ("os.rename(tempfile.mkstemp(dir='.')[1], 'shard')", ["shard"]),
         ("os.makedirs('wandb/run'); open('wandb/run/config', 'w')", []),
         ("home = os.path.expanduser('~/.cache/x'); os.makedirs(home); write_natively(home + '/a.pt')", []),
         ("write_natively(tempfile.mkdtemp() + '/model.pt')", []),
@@ -76,6 +77,9 @@ def test_these_allow_a_restart(after, code, new):
         ("os.remove('data.csv'); open('data.csv', 'w')", "removed data.csv"),
         ("shutil.rmtree('inbox')", "removed inbox/1.txt"),
         ("shutil.move('inbox/1.txt', 'done')", "moved inbox/1.txt"),
+        ("open('train.log').read(); open('train.log', 'w')", "read train.log, and wrote it anew"),
+        ("logging.basicConfig(filename='data.csv'); logging.error('x')", "changed data.csv"),
+        ("os.setsid()", "session"),
         ("os.remove('train.log')", "removed train.log"),
         ("os.chdir('inbox'); os.truncate('1.txt', 0)", "changed inbox/1.txt"),
         ("subprocess.run([sys.executable, '-c', 'import os; os.remove(\"data.csv\")'])", "removed data.csv"),
@@ -147,6 +151,7 @@ def test_a_request_from_outside_the_stage_forbids_a_restart(after):
         ("python job.py | cat", "os.write(1, b'row')", "it wrote a result to its standard output"),
         ("x=$(python job.py)", "print(1, flush=True)", "it wrote a result to its standard output"),
         ("python job.py 2>&1 | tee both.txt", "print(1, flush=True)", None),
+        ("python job.py 2>&1 | cat | tee both.txt", "print(1, flush=True)", None),
         ("python job.py > both.txt 2>&1", "print(1, flush=True)", None),
         ("python job.py > /dev/null", "print(1, flush=True)", None),
         ("python job.py < data.csv", "input()", None),
@@ -184,7 +189,7 @@ def test_the_job_sees_no_module_path_thread_or_low_descriptor_of_the_observer(ob
         Path(f"{name}.py").write_text("IS_THE_USERS = True")
     code = """
         import os, sys, sitecustomize, json, signal, socket, typing, ast, re, threading
-        assert sitecustomize.IS_THE_IMAGES
+        assert sitecustomize.IS_THE_IMAGES and type('A', (), {'quit': sys.exit})().quit is sys.exit
         assert all(module.IS_THE_USERS for module in (json, signal, socket, typing, ast, re, threading))
         assert not [name for name in (*sys.modules, *sys.path) if '/boot' in name or '_pinsmith' in name]
         assert len(os.listdir('/proc/self/task')) == 1 and os.open('.', 0) == 3
@@ -203,3 +208,12 @@ def test_a_file_that_comes_into_a_new_folder_during_the_search_stops_the_move(af
     with pytest.raises(CannotSetAside, match="out/other"):
         SetAside(stage).move()
     assert sorted(os.listdir("out")) == ["other", "own"]
+
+
+def test_a_volume_that_a_cache_variable_names_is_a_cache_only_for_libraries(
+    after, image, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "volume"))
+    image.add("hub", "1", files={"hub.py": "def fetch(): open('linked/model.bin', 'w')"})
+    assert after("import hub; hub.fetch()").obstacle is None
+    assert "removed" in after("os.remove('linked/model.bin')").obstacle

@@ -23,7 +23,7 @@ def runs(image, write, monkeypatch, tmp_path):
         repetition = Repetition(restart, console)
         try:
             for _ in range(3):
-                with repetition.one_run() as observation:
+                with repetition.one_run(["sh", "-c", line]) as observation:
                     subprocess.run(line, shell=True, env=observation.environment(os.environ, 60))
         except Unfit as refusal:
             return refusal.message
@@ -50,6 +50,8 @@ def test_a_command_may_overwrite_its_outputs(runs, line):
         ("python -c \"open('../elsewhere/rows', 'a').write('x')\"", "elsewhere/rows"),
         ("python -c \"import os; os.rename('inbox/1', 'done')\"", "it moved inbox/1"),
         ("echo x >> ledger", "it appended to ledger"),
+        ("echo x >> ../elsewhere/rows", "it appended to ../elsewhere/rows"),
+        ("python -c \"open('ledger').read(); open('ledger', 'w')\"", "it read ledger, and wrote it anew"),
         ("rm inbox/1", "it removed inbox/1"),
     ],
 )

@@ -91,19 +91,26 @@ def _raises(frame: Frame) -> bool:
     return frame.source.startswith("raise ")
 
 
-def has_passed(restart: Stage, first: Failure, stacks: list[list[Statement]]) -> bool:
-    """Whether the line that had failed has completed, and has not failed in the same way since."""
+def has_passed(restart: Stage, first: Failure, stacks: list[list[Statement]], was_stopped: bool) -> bool:
+    """Whether the line that had failed has completed, and has not failed again since, as it may in a loop."""
     death = death_of(restart)
+    frames = death.failure.last.frames if death else ()
     if death and death.failure.signature == first.signature:
         return False
-    if restart.facts("completed"):
-        return True
-    # The watch ends after a while, and a line can train for hours.
-    if stacks and not restart.facts("reached"):
+    for (line,) in restart.facts("completed"):
+        return not any(_is_in(frame, Statement(*line)) for frame in frames)
+
+    # The watch ends after a while, and a line can train for hours. Then only the job's end can tell.
+    is_open = not stacks or restart.facts("expired") or restart.facts("exited")
+    if was_stopped or not is_open:
         return False
     if death:
-        return any(_is_after(frame, stack[0]) for frame in death.failure.last.frames for stack in stacks)
+        return any(_is_after(frame, stack[0]) for frame in frames for stack in stacks)
     return restart.first.ending is not None and restart.first.ending.code == 0
+
+
+def _is_in(frame: Frame, statement: Statement) -> bool:
+    return frame.file == statement.file and statement.first <= (frame.line or 0) <= statement.last
 
 
 def _is_after(frame: Frame, statement: Statement) -> bool:

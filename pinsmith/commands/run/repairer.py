@@ -119,10 +119,8 @@ class Repairer:
 
     def _shut_down(self, fault: _Fault) -> bool:
         """Steps 1 and 2. Return whether the stage now waits for its restart."""
-        stage, supervisor, policy = fault.stage, self._supervisor, self._policy
+        stage, supervisor = fault.stage, self._supervisor
         fault.obstacle = self._obstacle(stage)
-        if not fault.obstacle and not policy.restarts_always:
-            fault.obstacle = restart.unseen_change(stage, supervisor, self._own_files)
         if fault.obstacle:
             return False
         self._observation.answer(stage.first, shut_down=True)
@@ -138,7 +136,10 @@ class Repairer:
     def _obstacle(self, stage: Stage) -> str | None:
         if self._restarts >= self._policy.most_restarts:
             return f"--max-restarts is {self._policy.most_restarts}"
-        return restart.obstacle(stage, self._supervisor, self._policy)
+        obstacle = restart.obstacle(stage, self._supervisor, self._policy)
+        if obstacle or self._policy.restarts_always:
+            return obstacle
+        return restart.unseen_change(stage, self._supervisor, self._own_files)
 
     def _repair_and_restart(self, fault: _Fault) -> None:
         """Steps 3 to 5."""
@@ -241,7 +242,7 @@ class Repairer:
         self._observation.leave(f"prove.{first.pid}", None)
         # In a loop, the line may complete a few times before it fails as it did.
         self._supervisor.wait(has_ended, seconds=stage.first.began + 1.5 * took + 2 - time.time())
-        return proof.has_passed(stage, fault.death.failure, stacks)
+        return proof.has_passed(stage, fault.death.failure, stacks, self._supervisor.was_told_to_stop)
 
     def _release_failures_beside(self, restarted: Stage) -> None:
         """Other stages that fail wait for their turn. But the restarted one may be waiting for their end."""
@@ -263,6 +264,7 @@ class Repairer:
             may_go_on = self._shut_down(fault)
         elif stage.first.ending is None and not self._supervisor.was_told_to_stop:
             fault.obstacle = "its last start crashed"
+            self._reporter.leave_out_crashes()
         if not may_go_on:
             self._release(stage)
         self._take_back()

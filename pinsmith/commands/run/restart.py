@@ -26,6 +26,8 @@ def obstacle(stage: Stage, supervisor: Supervisor, policy: Policy) -> str | None
         return "its program came from standard input"
     if processes.is_one_rank_of_many(processes.variables_of(first.pid)):
         return "it is one rank of many, which only its launcher can start again"
+    if first.ending and not first.ending.is_itself:
+        return "it has changed its session or its user"
     seconds = (first.ending.at if first.ending else time.time()) - first.began
     if seconds > policy.restart_within:
         return f"it ran for {seconds:.0f} s, and --restart-within is {policy.restart_within}"

@@ -50,7 +50,8 @@ class Supervisor:
             stack.callback(os.close, self._bell)
             self._guard = stack.enter_context(_Guard(self._env[MARK]))
             stack.enter_context(self._signals_handled())
-            self._child = subprocess.Popen(self.command, env=self._env, close_fds=False)
+            with processes.marking(self._env[MARK]):
+                self._child = subprocess.Popen(self.command, env=self._env, close_fds=False)
             self._guard.protect(self._child.pid)
             for number in self._early:
                 self._guard.got_it_too(number)

@@ -59,6 +59,10 @@ class Reporter:
         """The job died of this one, which is told in another way."""
         self._known.update(raised.first_line for raised in failure.chain)
 
+    def leave_out_crashes(self) -> None:
+        """Those so far came of a repair that has been taken back."""
+        self._counts["crashes"] = len(self._supervisor.observation.crashes())
+
     def look(self) -> None:
         """Start on what is new, unless the thread is still at work."""
         if self._thread and self._thread.is_alive():
@@ -164,7 +168,7 @@ class Reporter:
 
     def _tell_of_crash(self) -> None:
         """The innermost frame comes first. If none is in a package, the compiled modules are the suspects."""
-        report = self._supervisor.observation.crashes()
+        report = self._supervisor.observation.crashes()[self._counts.get("crashes", 0) :]
         if not report:
             return
         package = self._package_of(re.findall(r'File "(.*?)", line', report))

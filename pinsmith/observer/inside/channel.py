@@ -92,10 +92,12 @@ class Channel:
             pause = min(pause * 1.5, 0.05)
 
 
-def _wait(folder: str, process: str, code: int, first: dict[str, Any]) -> None:
+def _wait(folder: str, process: str, code: int, first: dict[str, Any], copies: dict[int, int]) -> None:
     """Hold the process's id and streams while the image is repaired. Then start it again, or end it."""
     _reset_signals({*first["ignored"], *WARNING_SIGNALS})
     signal.pthread_sigmask(signal.SIG_SETMASK, first["blocked"])
+    for number, copy in copies.items():
+        os.dup2(copy, number)
     for name in os.listdir("/dev/fd"):
         if int(name) not in first["streams"]:
             os.closerange(int(name), int(name) + 1)

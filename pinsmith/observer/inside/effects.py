@@ -11,6 +11,8 @@ from posix import O_APPEND, O_CREAT, O_RDWR, O_TRUNC, O_WRONLY, fspath, fstat, g
 from sys import _getframe, getfilesystemencoding
 from time import monotonic
 
+from .exceptions import is_users
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -32,6 +34,7 @@ class Effects:
         self._channel, self._first_pid = channel, first_pid  # of the stage
         self.deadline = monotonic() + seconds
         self._count = 0
+        self._was_read: set[str] = set()
         self._written: set[tuple[str, str]] = set()
         self.handlers: dict[str, Callable[..., None]] = {
             "open": self._open,
@@ -68,21 +71,31 @@ class Effects:
         elif self._count == _MOST_NOTES:
             self._channel.confess()
 
+    def _note_file(self, kind: str, path: str, *facts: object) -> None:
+        if _is_by_user():
+            self._note("by user", path)
+        self._note(kind, path, *facts)
+
     def _open(self, path: Any, _mode: object, flags: int) -> None:
         if isinstance(path, int):
             return
         if not flags & (O_WRONLY | O_RDWR | O_CREAT):
             self._read(_text(path))
         elif flags & O_TRUNC:
-            self._write(_absolute(path), "replace")
+            self._write(_absolute(path), "rewrite" if _absolute(path) in self._was_read else "replace")
         else:
             self._write(_absolute(path), "append" if flags & O_APPEND else "update")
 
     def _read(self, path: str) -> None:
-        if path.endswith("config.json"):  # it may say which release has saved a model
-            self._note_if_there("config", _absolute(path))
-        elif not path.endswith((".py", ".pyc")) and _kind_of(path) == _PIPE:
+        if path.endswith((".py", ".pyc")):
+            return
+        kind = _kind_of(path)
+        if kind == _PIPE:
             self._note("pipe", path)
+        elif kind == _FILE and len(self._was_read) < _MOST_NOTES:
+            self._was_read.add(_absolute(path))
+            if path.endswith("config.json"):  # it may say which release has saved a model
+                self._note("config", _absolute(path))
 
     def _open_database(self, path: Any) -> None:
         name = _text(path)
@@ -98,10 +111,10 @@ class Effects:
         self._written.add((path, how))
         kind = _kind_of(path)
         if kind is None:
-            self._note("write", path, how, None, _callers())
+            self._note_file("write", path, how, None, _callers())
         elif kind == _FILE:
             before = stat(path)
-            self._note("write", path, how, (before.st_size, before.st_mtime_ns), _callers())
+            self._note_file("write", path, how, (before.st_size, before.st_mtime_ns), _callers())
         elif kind == _PIPE:
             self._note("pipe", path)
 
@@ -114,17 +127,17 @@ class Effects:
 
     def _note_if_there(self, kind: str, path: str) -> None:
         if not _is_no_data(path) and _exists(path):
-            self._note(kind, path)
+            self._note_file(kind, path)
 
     def _create(self, path: Any, folder: int | None) -> None:
         path = _absolute(path, folder)
         if not _is_no_data(path):
-            self._note("create", path, _exists(path))
+            self._note_file("create", path, _exists(path))
 
     def _rename(self, old: Any, new: Any, old_folder: int | None, new_folder: int | None) -> None:
         old, new = _absolute(old, old_folder), _absolute(new, new_folder)
         if not _is_no_data(new) and _exists(old):
-            self._note("rename", old, new, _exists(new))
+            self._note_file("rename", old, new, _exists(new))
 
     def _make_temporary(self, path: Any) -> None:
         self._note("temporary", _absolute(path))
@@ -220,6 +233,15 @@ def _frames() -> list[FrameType]:
         frames.append(frame)
         frame = frame.f_back
     return frames
+
+
+def _is_by_user() -> bool:
+    """Whether the user's own code does this deed, and no library."""
+    for frame in _frames():
+        file = frame.f_code.co_filename
+        if frame.f_globals.get("__package__") != __package__ and (is_users(file) or "-packages/" in file):
+            return is_users(file)
+    return False
 
 
 def _callers() -> list[str]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from .channel import signal
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
@@ -60,6 +62,12 @@ def calls_of(error: BaseException) -> list[tuple[FrameType, int]]:
         calls.append((step.tb_frame, step.tb_lineno or 0))
         step = step.tb_next
     return calls[-_MOST_FRAMES:]
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """A handler of the job's can run at any line, also the observer's. Its exception belongs to the job."""
+    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
+    return any(frame.f_code in handlers for frame, _ in calls_of(error))
 
 
 def _lines(file: str) -> list[str]:
@@ -147,7 +155,7 @@ def paths_in(error: BaseException) -> list[str]:
     """The paths that the user's own code holds, in its variables or its text. Native code may write there."""
     values: list[Any] = [_attributes(sys.modules.get("__main__"))]
     for frame, _ in calls_of(error):
-        if _is_users(frame.f_code.co_filename):
+        if is_users(frame.f_code.co_filename):
             values += [frame.f_code, dict(frame.f_locals), frame.f_globals]
     paths, seen = [], set()
     for value in values:  # it grows as it is read
@@ -161,7 +169,8 @@ def paths_in(error: BaseException) -> list[str]:
     return [path for path in paths if path.startswith(("/", "~/", "../")) and len(path) < 1000]
 
 
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
+    """Whether a file of code is neither a library's nor Python's."""
     return "-packages/" not in file and "/lib/python" not in file and not file.startswith("<frozen")
 
 
@@ -174,7 +183,7 @@ def _parts(value: Any) -> list[Any]:
     if kind.__name__ == "code":
         return list(value.co_consts)
     if kind.__name__ == "function":
-        return [value.__code__, value.__defaults__] if _is_users(value.__code__.co_filename) else []
-    if issubclass(kind, _MODULE) and not _is_users(str(vars(value).get("__file__") or "<frozen>")):
+        return [value.__code__, value.__defaults__] if is_users(value.__code__.co_filename) else []
+    if issubclass(kind, _MODULE) and not is_users(str(vars(value).get("__file__") or "<frozen>")):
         return []
     return [_attributes(value)]

@@ -29,7 +29,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType, TracebackType
-    from typing import Any, NoReturn
+    from typing import Any
 
 _FOLDER, _SECONDS, _STAGE = "PINSMITH_OBSERVER", "_PINSMITH_OBSERVER_SECONDS", "_PINSMITH_STAGE"
 _MOST_SHOWN = 100  # different exceptions and warnings; a server may show the same one all day
@@ -47,6 +47,7 @@ class _Process:
     def __init__(self, folder: str) -> None:
         self._channel = Channel(folder, _new_id())
         self._first, self._first_env = _first_state(), dict(os.environ)
+        self._identity = _identity()
         self._stage = _stage_of_parent() or self._channel.process
         self._first_pid = int(self._stage.partition("-")[0])
         self._effects = Effects(self._channel, float(os.environ[_SECONDS]), self._first_pid)
@@ -65,7 +66,7 @@ class _Process:
         if self._stage == self._channel.process:
             self._channel.ask("begin")
         self._watch_exit_code()
-        self._watch_sudden_exit()
+        _StandIn(os, "_exit", lambda *code: self._safely(self._on_sudden_exit, *code))
         self._watch_threads()
         self._watch_warnings()
         self._watch_crashes()
@@ -99,7 +100,7 @@ class _Process:
             work(*arguments)
         except Exception as error:
             self._channel.confess()
-            if _is_from_signal_handler(error):
+            if exceptions.is_from_signal_handler(error):
                 raise
         finally:
             self._busy.discard(thread)
@@ -186,27 +187,17 @@ class _Process:
 
         attributes["code"] = property(read_code, real.__set__, real.__delete__)
         if sys.version_info < (3, 12):
-            sys.exit = _making_its_exception(sys.exit)
+            _StandIn(sys, "exit", lambda *_: None)
 
-    def _watch_sudden_exit(self) -> None:
+    def _on_sudden_exit(self, code: int) -> None:
         """`os._exit` skips the shutdown, and with it `_end`. It matters only in an exception's handler."""
-        real = os._exit
-
-        def end(code: int, error: BaseException) -> None:
+        error = sys.exc_info()[1]
+        if code and error:
             self._code = code % 256
             self._blame(error)
             self._end()
-            if self._waiter:
-                execve(self._waiter[0], self._waiter, self._first_env)
-
-        def _exit(status: int) -> NoReturn:
-            error = sys.exc_info()[1]
-            if status and error:
-                self._safely(end, status, error)
-            real(status)
-
-        _exit.__module__, _exit.__qualname__ = "os", "_exit"
-        os._exit = _exit
+        if self._waiter:
+            execve(self._waiter[0], self._waiter, self._first_env)
 
     def _watch_threads(self) -> None:
         """Python prints a thread's exception in native code, which raises no event."""
@@ -251,7 +242,7 @@ class _Process:
         facts = {"code": self._code, "failure": self._failure, "at": time.time()}
         if self._code > 0:
             modules = {name.partition(".")[0] for name in list(sys.modules)}
-            facts.update(paths=self._paths, modules=sorted(modules))
+            facts.update(paths=self._paths, modules=sorted(modules), is_itself=self._identity == _identity())
         self._channel.note("end", facts)
         if self._code <= 0 or self._stage != self._channel.process:
             return
@@ -265,29 +256,37 @@ class _Process:
         if may_start_again:
             if "ctypes" in sys.modules:  # `exec` would drop what native code has printed
                 sys.modules["ctypes"].CDLL(None).fflush(None)
-            text = ascii((self._channel.folder, self._channel.process, self._code, self._first))
+            copies = {number: os.dup(number) for number in self._first["streams"]}  # a shutdown may close one
+            for copy in copies.values():
+                os.set_inheritable(copy, True)
+            text = ascii((self._channel.folder, self._channel.process, self._code, self._first, copies))
             parts = [text[at : at + _LONGEST_ARGUMENT] for at in range(0, len(text), _LONGEST_ARGUMENT)]
             script = os.path.join(os.path.dirname(__file__), "channel.py")
             self._waiter = [self._first["python"], "-I", "-S", "-B", script, *parts]
 
 
-def _making_its_exception(real: Any) -> Any:
-    """Before Python 3.12, `sys.exit` makes no SystemExit object unless something catches it."""
+class _StandIn:
+    """Takes the place of a built-in function. Like that, it is pickled by name and never becomes a method."""
 
-    def exit(*status: object) -> None:
+    def __init__(self, module: Any, name: str, before: Callable[..., None]) -> None:
+        self._real, self._before = getattr(module, name), before
+        self.__module__, self.__name__, self.__doc__ = module.__name__, name, self._real.__doc__
+        setattr(module, name, self)
+
+    def __call__(self, *arguments: object, **keywords: object) -> None:
+        self._before(*arguments, *keywords.values())
         try:
-            real(*status)
-        except SystemExit:
+            self._real(*arguments, **keywords)
+        except SystemExit:  # before Python 3.12, `sys.exit` makes no object unless something catches it
             raise
 
-    exit.__module__, exit.__qualname__, exit.__doc__ = "sys", "exit", real.__doc__
-    return exit
+    def __reduce__(self) -> str:
+        return str(self.__name__)
 
 
-def _is_from_signal_handler(error: Exception) -> bool:
-    """A handler of the job's can run at any line, also the observer's. Its exception belongs to the job."""
-    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
-    return any(frame.f_code in handlers for frame, _ in exceptions.calls_of(error))
+def _identity() -> tuple[int, int, int]:
+    """What a process cannot get back once it has changed it."""
+    return os.getsid(0), os.getuid(), os.getgid()
 
 
 def _new_id() -> str:

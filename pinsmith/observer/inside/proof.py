@@ -5,8 +5,12 @@ It traces the job, which slows plain Python code. So it stops at the proof, or a
 
 from __future__ import annotations
 
+import builtins
+import os
 import sys
 from time import monotonic
+
+from .exceptions import is_from_signal_handler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +28,7 @@ class Proof:
     """Each of `stacks` has a line of the user's that failed, and then the lines that it had called.
 
     It is enough that the first completes, or the last. The first may be one that trains or serves for days.
+    It notes "completed", "exited" if the line itself ended the program, or "expired" if time ran out in it.
     """
 
     def __init__(self, channel: Channel, stacks: list[list[Line]], seconds: float) -> None:
@@ -34,13 +39,33 @@ class Proof:
         self._deadline = monotonic() + seconds
         self._returns = {number for name, number in opcode.opmap.items() if name.startswith("RETURN_")}
         self._functions = {line[1] for stack in stacks for line in (stack[0], stack[-1])}
-        self._was_reached = False
+        self._running: dict[FrameType, Line] = {}  # the frames that are at a watched line
+        self._real_import = builtins.__import__
+        if not any("-packages/" in stack[0][0] for stack in stacks):
+            builtins.__import__ = self._import
         threading.settrace(self._on_call)
         sys.settrace(self._on_call)
 
+    def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
+        """No watched line runs while a library loads, and tracing would make that half as slow again."""
+        is_paused = _is_library(name) and sys.gettrace() == self._on_call
+        if is_paused:
+            builtins.__import__ = self._real_import
+            sys.settrace(None)
+        try:
+            return self._real_import(name, *arguments, **keywords)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # without this frame
+            raise
+        finally:
+            if is_paused and self._deadline:
+                sys.settrace(self._on_call)
+                if builtins.__import__ is self._real_import:
+                    builtins.__import__ = self._import
+
     def _on_call(self, frame: FrameType, _event: str, _value: object) -> Any:
         if monotonic() > self._deadline:
-            sys.settrace(None)
+            self._finish("expired" if self._running else "")
             return None
         if frame.f_code.co_name not in self._functions:
             return None
@@ -55,31 +80,42 @@ class Proof:
         return self._follower(lines) if lines else None
 
     def _follower(self, lines: list[Line]) -> Any:
-        is_running = False
-
         def follow(frame: FrameType, event: str, value: Any) -> Any:
-            nonlocal is_running
-            if event == "exception":
-                is_running = is_running and issubclass(value[0], _NO_FAILURES)
-            elif event == "line" and any(_is_at(frame, line) for line in lines):
-                is_running = True
-                self._reach()
-            elif is_running and (event == "line" or frame.f_code.co_code[frame.f_lasti] in self._returns):
-                self._finish()
+            at = [line for line in lines if _is_at(frame, line)]
+            if event == "line" and at:
+                self._running[frame] = at[0]
+            elif frame not in self._running:
+                pass
+            elif event == "exception":
+                self._on_exception(frame, value[0], value[1])
+            elif event == "line" or frame.f_code.co_code[frame.f_lasti] in self._returns:
+                self._finish("completed", self._running[frame])
             return follow
 
         return follow
 
-    def _reach(self) -> None:
-        if not self._was_reached:
-            self._was_reached = True
-            self._channel.note("reached")
+    def _on_exception(self, frame: FrameType, kind: type, error: BaseException) -> None:
+        if issubclass(kind, _NO_FAILURES):
+            return
+        line = self._running.pop(frame)
+        if isinstance(error, SystemExit) and [line] in self._stacks and not is_from_signal_handler(error):
+            self._channel.note("exited")
 
-    def _finish(self) -> None:
-        self._deadline = 0
+    def _finish(self, kind: str, line: Line | None = None) -> None:
         sys.settrace(None)
-        self._channel.note("completed")
-        self._channel.ring()
+        if builtins.__import__ == self._import:
+            builtins.__import__ = self._real_import
+        if kind and self._deadline:
+            self._channel.note(kind, line)
+            self._channel.ring()
+        self._deadline = 0
+        self._running.clear()
+
+
+def _is_library(module: str) -> bool:
+    top = module.partition(".")[0]
+    sites = [folder for folder in sys.path if folder.endswith("-packages")]
+    return bool(top) and any(os.path.isdir(f"{site}/{top}") for site in sites)
 
 
 def _has_callers(frame: FrameType, lines: list[Line]) -> bool:

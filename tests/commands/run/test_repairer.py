@@ -122,6 +122,7 @@ def test_no_image_changes_under_another_job(job, image, index, fight):
     index.add("extra", "1")
     command = job.command(SERVE, script="other.py")
     command.remove("--fix")
+    command[-2:-1] = ["env", "-i", str(image.python)]  # it has no mark among its variables
     job.children.append(subprocess.Popen(command))
     job.wait_for_text("up")
     result = job.run(AT_IMPORT)

@@ -27,7 +27,7 @@ def test_only_the_failed_stage_starts_again_with_its_first_folder_variables_and_
         "    def __del__(self, note=open('../ends.log', 'a', buffering=1).write): note('end\\n')\n"
         "lock = Lock()\n"
         "state = (os.path.basename(os.getcwd()), os.environ.pop('A'), input(), os.umask(0o77))\n"
-        f"os.chdir('/')\n{AT_USE}print(*state)",
+        f"os.chdir('/')\nsys.stdout = os.fdopen(1, 'w', 1)\n{AT_USE}print(*state)",
     )
     script = (
         "python -c 'import absent' 2>/dev/null || echo probed >> once; umask 22; cd sub\n"
@@ -172,3 +172,31 @@ def test_a_child_whose_exit_code_is_dropped_is_told_and_a_probe_is_not(job, imag
     result = job.run(code + "subprocess.run([sys.executable, 'app.py'])")
     assert (result.returncode, image.tree()) == (0, fight)
     assert result.stderr.count("went on after") == 1 and "fight: asker 1.0 calls helper" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("in_second_start", "call"),
+    [
+        ("1 / 0", "try: asker.work()\nexcept ZeroDivisionError: pass"),
+        ("1 / 0", "try: asker.work()\nexcept ZeroDivisionError: print(undefined)"),
+        ("os.kill(os.getpid(), 15)", "signal.signal(15, lambda *_: sys.exit(0))\nasker.work()"),
+        ("1 / item", "for item in (1, 0):\n    if item and is_first: continue\n    asker.work()"),
+    ],
+    ids=["swallowed", "fails in the handler", "stopped", "a later item"],
+)
+def test_a_line_that_is_reached_but_fails_proves_nothing(job, image, fight, in_second_start, call):
+    code = (
+        "import asker, base, os, signal, sys\nis_first = open('starts.log').read() == 'x\\n'\n"
+        f"if not is_first: base.helper = lambda old: {in_second_start}\n{call}"
+    )
+    result = job.run(code, "--save", "--max-restarts", "1")
+    assert "did not complete with base 1.2" in result.stderr and not Path("requirements.txt").exists()
+
+
+def test_a_native_write_at_shutdown_forbids_the_restart(job, fight, write):
+    write("rows", "old")
+    code = (
+        "import ctypes\nlibc = ctypes.CDLL(None)\nlibc.fopen.restype = ctypes.c_void_p\n"
+        f"libc.fputs(b' new', ctypes.c_void_p(libc.fopen(b'rows', b'a')))\n{AT_USE}"
+    )
+    assert (job.run(code).returncode, job.starts, Path("rows").read_text()) == (1, 1, "old new")
