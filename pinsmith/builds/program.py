@@ -8,12 +8,16 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pinsmith.base.errors import BadInput
 from pinsmith.builds import launch as launches
 from pinsmith.builds.files import Files
 from pinsmith.builds.launch import PYTHON, SHELLS, Launch
 from pinsmith.knowledge.job import Program
+
+if TYPE_CHECKING:
+    from pinsmith.builds.model import Build
 
 
 def find(command: Sequence[str], python: str | None) -> Program | None:
@@ -36,11 +40,15 @@ def find_all(command: Sequence[str], python: str | None) -> list[tuple[Program, 
     from pinsmith.builds import loader  # here, since most commands need no shell
 
     try:
-        started = loader.of_command(command).start.programs
+        return started_by(loader.of_command(command), python)
     except BadInput:  # the shell will say what is wrong with its script
         return []
+
+
+def started_by(build: Build, python: str | None) -> list[tuple[Program, bool]]:
+    """As `find_all`, for commands that have been read."""
     found = []
-    for each in started:
+    for each in build.start.programs:
         program = _for_image(each.program, each.interpreter, each.environment, python)
         if program:
             found.append((program, each.is_certain))

@@ -56,11 +56,14 @@ def read(
     Any other goes to `Project.unreadable`.
     """
     source = ModuleTree.of_image(snapshot) if snapshot.origin is None else None
+    behind_shell = _started_by_scripts(paths, snapshot.python.executable)
+    programs = [*programs, *behind_shell]
     cache = Cache(os.getcwd(), paths, programs, is_kept=source is not None)
     project_reader = _Reader(knowledge.libraries, wishes, cache)
     for program, is_certain in programs:
         project_reader.add_program(program, is_certain, source)
     project = project_reader.read(paths)
+    project.has_shell = bool(behind_shell)
     if wishes.expects_install:
         _expect_install(project, snapshot, knowledge)
     if source:
@@ -68,6 +71,17 @@ def read(
         project.real_paths = _real_paths(project)
     cache.save()
     return project
+
+
+def _started_by_scripts(paths: Sequence[str], python: str | None) -> list[tuple[Program, bool]]:
+    """Return the programs of the shell scripts that the user has named."""
+    started = []
+    for path in paths:
+        if kinds.kind_of(path) == kinds.SHELL and os.path.isfile(path):
+            from pinsmith.builds import loader, program  # here, since most projects name none
+
+            started += program.started_by(loader.of_file(path), python)
+    return started
 
 
 def add_shell(project: Project, command: Sequence[str]) -> None:

@@ -16,6 +16,7 @@ from pinsmith.requirements import shell
 from pinsmith.requirements.model import RequirementSet
 from pinsmith.requirements.place import Place
 from tests.builds.support import build_of, found
+from tests.support.images import pinsmith
 
 FIRST_LINE = shell.rows_from(Place("f", 1))
 
@@ -167,3 +168,12 @@ def test_a_list_that_includes_itself_is_refused_by_every_command(write):
     for name, text in (("r.txt", "-r more.txt"), ("setup.sh", "pip install -r more.txt")):
         with pytest.raises(BadInput, match="includes itself"):
             required(write, name, text)
+
+
+@pytest.mark.parametrize(("first", "expected"), [("ls", [("b.py", 2)]), ("pip install absent", [])])
+def test_check_reads_the_programs_of_a_shell_script_that_is_named(image, write, first, expected):
+    write("a.py", "")
+    write("b.py", "\nimport absent\n")
+    write("all.sh", f"{first}\nfor name in a b; do python $name.py; done\n")
+    findings = pinsmith("check", "--json", "--python", image.python, "all.sh").json["findings"]
+    assert [(each["file"], each["line"]) for each in findings if each["id"] == "missing-import"] == expected
