@@ -1,4 +1,7 @@
-"""Read a file or a command into Builds, and derive from a Build what it asks for."""
+"""Read a file or a command into Builds, and derive from a Build what it asks for.
+
+`preflight` chooses its own files, in `commands/preflight/discovery.py`.
+"""
 
 from __future__ import annotations
 

@@ -5,6 +5,8 @@
 3. For each failure, collect causes from known symptoms, the gate's report, saved files and blame.
 4. Look for symptoms in the rest of the log too, since some are only warnings.
 5. Move hints, and causes that are ruled out, to the end. Drop repeats.
+
+A live failure enters at step 3, through `explain_failure`.
 """
 
 from __future__ import annotations

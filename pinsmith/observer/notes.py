@@ -113,6 +113,6 @@ def failure_of(chain: Chain) -> Failure:
     raised = []
     for one in chain:
         frames = tuple(Frame(*frame) for frame in one["frames"])
-        subject = Subject(*one["about"]) if one["about"] else None
+        subject = Subject(*one["subject"]) if one["subject"] else None
         raised.append(Raised(one["kind"], one["message"], frames, one["incidental"], subject))
     return Failure(tuple(raised))

@@ -46,7 +46,7 @@ def lines_to_keep(plan: Plan, fix: Fix) -> list[str]:
     return [line.text for line in _lines(plan, fix)]
 
 
-def keep(plan: Plan, fix: Fix, context: Context, save: bool, progress: Progress) -> Kept:
+def show_or_save(plan: Plan, fix: Fix, context: Context, save: bool, progress: Progress) -> Kept:
     """Print the lines that keep a repair, to standard error. With `save`, write them into the project."""
     kept = record(plan, fix, context, save)
     for note in kept.notes:

@@ -41,7 +41,7 @@ class Memory:
                 return [Fix(tuple(map(str, stored["install"])), tuple(map(str, stored["remove"])))]
         return []
 
-    def keep(self, fix: Fix | None) -> None:
+    def remember(self, fix: Fix | None) -> None:
         """Remember a repair, or forget the last one. Variables and damaged files are not in the question."""
         if self._path is None:
             return

@@ -7,6 +7,7 @@ For each use that fails with the releases chosen so far:
 3. Halve the last stride, to find the fitting release that is nearest to the installed one.
 
 A move can break a use that worked, so this is repeated until nothing changes.
+This is for before the start. The releases for a failure come from `candidates.py`.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """From evidence to a repair, and from a repair to a changed image. Every command that repairs comes here.
 
 1. Get the failure: the job's own, or that of a first run of the command or the code.
-2. Diagnose it (`diagnosis`).
+2. Diagnose it (`repair/diagnosis.py`).
 3. Search for the smallest change that cures it (`search`). The repair of the last time goes first.
 4. Before a command's pass is believed, run it once more without the change.
 5. Return the repair, or say why there is none (`dead_ends`).
@@ -73,7 +73,7 @@ def find_repair(
     with progress.working("Searching for a repair") if may_search else nullcontext():
         solution = search.run(start, first_choices)
         if solution is None:
-            memory.keep(None)
+            memory.remember(None)
             return DeadEnd(start, search, trials, releases, context.options).explained()
     if evidence.command:
         with progress.working("Running the command once more without the change"):
@@ -82,7 +82,7 @@ def find_repair(
             reason = "the command passes now without any change, so its failure comes and goes"
             return NoRepair(reason, passes=True, trials=tuple(trials.made))
 
-    memory.keep(solution.trial.fix)
+    memory.remember(solution.trial.fix)
     return replace(
         trials.as_repair(solution.trial, _cause(solution.moves[0])),
         reasons=_reasons(solution),
@@ -102,7 +102,7 @@ def cause_of(failure: Failure, case: Case, script: str = "") -> Cause | None:
 
 
 def _first_run(trials: Trials, progress: Progress) -> Run:
-    """Step 1."""
+    """Step 1. A failure that is given needs no run."""
     evidence = trials.evidence
     if evidence.failure:
         return Run(1, "", tracebacks.unwrapped(evidence.failure))

@@ -72,7 +72,7 @@ def test_an_exception_that_was_survived_does_not_count(dies_of, code, kind):
 )
 def test_an_exception_that_is_logged_is_noted_once(observe, code):
     ((chain, _),) = observe(f"{START}{code}\n{code}").stages[0].first.shown
-    assert chain[0]["about"] == ("json", "", "gone", False)
+    assert chain[0]["subject"] == ("json", "", "gone", False)
 
 
 @pytest.mark.parametrize(

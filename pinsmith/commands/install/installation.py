@@ -60,7 +60,7 @@ class Installation:
         from pinsmith.repair import keeping
 
         outcome = self._apply(plan, dict(fix.env))
-        keeping.keep(plan, fix, self.context, self.options.save, self.progress)
+        keeping.show_or_save(plan, fix, self.context, self.options.save, self.progress)
         return replace(outcome, repair_notes=notes, lines_to_keep=tuple(keeping.lines_to_keep(plan, fix)))
 
     def _apply(self, plan: Plan, repair_env: Mapping[str, str | None]) -> Outcome:

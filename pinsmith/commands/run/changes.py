@@ -29,7 +29,7 @@ class Changes:
         self._python, self._install_options, self._progress = python, install_options, progress
         self._follows_install = follows_install
         self._applied: list[str | None] = []  # the id of each transaction
-        self.on_trial: Repair | None = None  # the newest repair, until a start has proven it
+        self.unconfirmed: Repair | None = None  # the newest repair, until a start has confirmed it
         self._state: State | None = None  # while the image is locked
 
     @contextmanager
@@ -45,7 +45,9 @@ class Changes:
             finally:
                 self._state = None
 
-    def push(self, context: Context, index_session: IndexSession, repair: Repair, is_on_trial: bool) -> None:
+    def push(
+        self, context: Context, index_session: IndexSession, repair: Repair, needs_a_start: bool
+    ) -> None:
         """Apply a repair that was found for the image of `context`. The job will compile what it imports."""
         install_options = replace(self._install_options, verify=False, backup=True, bytecode=False)
         with self.locked() as state:
@@ -57,17 +59,17 @@ class Changes:
             finally:  # a signal may come just after the change
                 if state.last_id != before:
                     self._applied.append(state.last_id)
-                    self.on_trial = repair if is_on_trial else None
+                    self.unconfirmed = repair if needs_a_start else None
 
-    def end_trial(self) -> None:
-        """Take back the repair that is on trial, if there is one."""
-        if self.on_trial is None:
+    def take_back_unconfirmed(self) -> None:
+        """Take back the repair that no start has confirmed, if there is one."""
+        if self.unconfirmed is None:
             return
         with self.locked() as state:
             refuse_if_busy(state.site)
             take_back(state, self._applied[-1])
             self._applied.pop()
-            self.on_trial = None
+            self.unconfirmed = None
 
     def finish(self) -> None:
         """Drop the backups if the user asked for none. A repair could be taken back until now."""

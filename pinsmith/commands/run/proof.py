@@ -1,4 +1,4 @@
-"""Choose the lines that must complete in a restart, and judge it. `observer/inside/proof.py` watches."""
+"""Choose the lines that must complete in a restart, and judge it. `observer/inside/` watches."""
 
 from __future__ import annotations
 

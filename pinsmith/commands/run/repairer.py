@@ -91,16 +91,16 @@ class Repairer:
         self._reporter.leave_out(death.failure)
         fault = _Fault(stage, death)
         self._take_back()  # another job may have stood in the way of that
-        if self._changes.on_trial:
+        if self._changes.unconfirmed:
             fault.obstacle = "another job is running in this image"
         elif self._shut_down(fault):
-            self._guarded(fault)
+            self._try_repair(fault)
         self._release(fault.stage)
         self._put_files_back(fault)
         if fault.obstacle:
             self._postponed.append(fault)
 
-    def _guarded(self, fault: _Fault) -> None:
+    def _try_repair(self, fault: _Fault) -> None:
         """Whatever goes wrong in a repair, the job's own exit code stands."""
         try:
             if fault.obstacle:
@@ -161,6 +161,7 @@ class Repairer:
 
     def _find_and_apply(self, fault: _Fault) -> Repair | None:
         """With no restart to come, only a repair that is proven already is applied."""
+        # The job, or an earlier repair, may have changed the image.
         self._context = entry.load(self._context.options, self._policy.install_options.lock)
         with plans.index_session(self._context, console) as index_session:
             found = self._find(fault, index_session)
@@ -174,7 +175,7 @@ class Repairer:
                 self._advise(fault, found, "but only a start can prove it")
                 return None
             try:
-                self._changes.push(self._context, index_session, found, is_on_trial=not fault.obstacle)
+                self._changes.push(self._context, index_session, found, needs_a_start=not fault.obstacle)
             except ImageBusy as busy:
                 if self._supervisor.code is None:
                     raise
@@ -268,12 +269,12 @@ class Repairer:
         if not may_go_on:
             self._release(stage)
         self._take_back()
-        return may_go_on and not self._changes.on_trial
+        return may_go_on and not self._changes.unconfirmed
 
     def _take_back(self, is_last_chance: bool = False) -> None:
-        repair = self._changes.on_trial
+        repair = self._changes.unconfirmed
         try:
-            self._changes.end_trial()
+            self._changes.take_back_unconfirmed()
         except NotRestored:
             raise
         except PinsmithError as error:
@@ -283,9 +284,9 @@ class Repairer:
 
     def _keep(self, repair: Repair) -> None:
         """Step 4."""
-        self._changes.on_trial = None
+        self._changes.unconfirmed = None
         announce(f"The line that had failed now completes. The repair stays: {repair.description}.")
-        kept = keeping.keep(repair.plan, repair.fix, self._context, self._policy.saves, console)
+        kept = keeping.show_or_save(repair.plan, repair.fix, self._context, self._policy.saves, console)
         self._own_files.update(map(os.path.realpath, kept.files))
 
     def _release(self, stage: Stage) -> None:
@@ -314,8 +315,8 @@ class Repairer:
             self._postponed.append(_Fault(last, death, "the command has ended"))
         self._take_back()
         by_signature = {fault.death.failure.signature: fault for fault in self._postponed}
-        for fault in by_signature.values() if not self._changes.on_trial else ():
-            self._guarded(fault)
+        for fault in by_signature.values() if not self._changes.unconfirmed else ():
+            self._try_repair(fault)
         if code > 0 and not self._met and not death:
             self._say_why_not(code, bool(stages))
         if code > 0 and processes.is_one_rank_of_many(os.environ):
@@ -330,7 +331,7 @@ class Repairer:
         if repair:
             announce(f"The command is not started again: {fault.obstacle}.")
             announce(f"Repaired the image with {repair.description}. Start the job again when that is safe.")
-            keeping.keep(repair.plan, repair.fix, self._context, False, console)
+            keeping.show_or_save(repair.plan, repair.fix, self._context, False, console)
             if self._policy.saves:
                 announce("Nothing was saved, since the job has not yet run with this repair.")
 

@@ -51,7 +51,13 @@ def _describe_one(error: BaseException, is_incidental: bool) -> dict[str, Any]:
         frames.append((str(error.filename), "<module>", (error.text or "").strip(), error.lineno or 0))
     message = "\n".join(map(str, [error, *getattr(error, "__notes__", ())]))[:_LONGEST_TEXT]
     subject = _subject(error, message, calls)
-    return {"kind": kind, "message": message, "frames": frames, "incidental": is_incidental, "about": subject}
+    return {
+        "kind": kind,
+        "message": message,
+        "frames": frames,
+        "incidental": is_incidental,
+        "subject": subject,
+    }
 
 
 def calls_of(error: BaseException) -> list[tuple[FrameType, int]]:

@@ -6,6 +6,7 @@ A *stage* is a Python process that no other Python process of the job started, w
 2. Note its effects, each exception that it shows, and its warnings.
 3. Note its exit code, and the exception that led to it.
 4. If it is the first of a stage and has failed, ask pinsmith whether it may be started again.
+   `Repairer._meet_failure` answers.
 5. If so, let Python shut down as usual. At the last moment, become `channel.py`, which starts it again.
 """
 
@@ -23,7 +24,7 @@ from posix import execve
 from . import exceptions
 from .channel import WARNING_SIGNALS, Channel, signal
 from .effects import Effects
-from .proof import Proof
+from .line_watch import LineWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ class _Process:
         path = f"{self._channel.folder}/prove.{self._first_pid}"
         if os.path.exists(path):
             with open(path, encoding="ascii") as file:
-                Proof(self._channel, *eval(file.read(), {}))
+                LineWatch(self._channel, *eval(file.read(), {}))
 
     def _safely(self, work: Callable[..., None], *arguments: Any) -> None:
         """A fault in the observer never reaches the job. pinsmith is told, and restarts nothing."""
@@ -160,14 +161,14 @@ class _Process:
             self._code = -signal.SIGINT
         else:
             self._code = 1
-            self._blame(error)
+            self._note_failure(error)
 
     def _on_exit(self, error: SystemExit, code: object) -> None:
         self._code = code % 256 if isinstance(code, int) else int(code is not None)
         if self._code and not self._failure:
-            self._blame(error)
+            self._note_failure(error)
 
-    def _blame(self, error: BaseException) -> None:
+    def _note_failure(self, error: BaseException) -> None:
         self._failure = exceptions.describe(error)
         self._paths = exceptions.paths_in(error)
 
@@ -194,7 +195,7 @@ class _Process:
         error = sys.exc_info()[1]
         if code and error:
             self._code = code % 256
-            self._blame(error)
+            self._note_failure(error)
             self._end()
         if self._waiter:
             execve(self._waiter[0], self._waiter, self._first_env)

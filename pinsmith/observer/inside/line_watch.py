@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _NO_FAILURES = (StopIteration, StopAsyncIteration, GeneratorExit)
 
 
-class Proof:
+class LineWatch:
     """Each of `stacks` has a line of the user's that failed, and then the lines that it had called.
 
     It is enough that the first completes, or the last. The first may be one that trains or serves for days.
