@@ -78,9 +78,9 @@ class Signatures:
                 return Symbol(symbol.module, bindings[0])
             if bindings:
                 return True
+        if any(_sets_attribute(symbol, name) for symbol in filter(None, lineage)):
+            return True
         for symbol in filter(None, lineage):
-            if _sets_attribute(symbol, name):
-                return True
             if self._may_gain_members(symbol) or symbol.module.quotes(name):
                 raise Unsure
         return False

@@ -88,6 +88,7 @@ COMPILED = {"lib/__init__.py": "from ._c import *", "lib/_c.cpython-311-x86_64-l
         ("class A:\n  def __init__(self): ...\nclass B(A): ...", "lib.B().run", NO),
         ("class A:\n  def __getattr__(self, name): ...\nclass B(A): ...", "lib.B.run", UNSURE),
         ("from other import A\nclass B(A): ...", "lib.B.run", UNSURE),
+        ("class A:\n  def f(self): self.x = 1\nclass B(A):\n  __getattr__ = find", "lib.B.x", YES),
         ("def make(): ...", "lib.make().run", UNSURE),
         (
             {"lib/__init__.py": "from .bar import bar", "lib/bar.py": "class bar:\n x = 1"},
