@@ -77,7 +77,7 @@ class ReleaseFinder:
                     continue
                 answer = self.answer(use, choice.releases) if choice.releases else Answer.UNSURE
                 is_in_doubt = answer is Answer.UNSURE and use in broken and use not in cured
-                if answer is Answer.NO or is_in_doubt:
+                if answer is Answer.NO or (is_in_doubt and not self._is_listed(use, choice)):
                     self._move_for(use, choice)
                 cured.add(use)
             if choice.releases == before:
@@ -103,6 +103,17 @@ class ReleaseFinder:
         if answer is Answer.UNSURE and libraries.load().change_for(use, self._installed):
             return Answer.YES  # the table knows that these releases have it
         return answer
+
+    def _is_listed(self, use: Use, choice: Choice) -> bool:
+        """Whether a lazy module of a chosen release lists the name. Proof may lie much further back."""
+        if not self._may_add or not choice.releases or use.kind is not UseKind.NAME:
+            return False
+        holder, _, name = use.name.rpartition(".")
+        try:
+            module = self._reader(tuple(choice.releases.values())).tree.module(holder)
+        except OSError:
+            return False
+        return module is not None and module.quotes(name)
 
     def _move_for(self, use: Use, choice: Choice) -> None:
         suspects = self._suspects(use)

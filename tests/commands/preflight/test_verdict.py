@@ -236,3 +236,12 @@ def test_deep_runs_an_import_whose_package_has_another_name(index, write):
 @pytest.mark.parametrize("path", [".python-version", "setup.cfg", "a/.dockerignore", "Dockerfile.gpu"])
 def test_the_hook_runs_for_each_file_that_can_change_the_verdict(path):
     assert re.search(yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())[0]["files"], path)
+
+
+def test_a_lazy_name_does_not_take_a_release_further_back_than_the_others_need(index, write):
+    lazy = 'Agent = 1\n__all__ = ["Lazy"]\ndef __getattr__(name):\n    return load(name)'
+    for version, code in (("0.1", "Agent = Lazy = 1"), ("0.3", lazy), ("1.0", "")):
+        index.add("chain", version, files={"chain/__init__.py": code})
+    write("requirements.txt", "chain\n")
+    write("app.py", "from chain import Agent\nfrom chain import Lazy\n")
+    assert fix_of(preflight(), "unknown-name").startswith("write `chain<1`")
