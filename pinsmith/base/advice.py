@@ -21,11 +21,13 @@ class Command:
 
     @property
     def words(self) -> list[str]:
-        """What follows `pinsmith` on the command line."""
+        """What follows `pinsmith` on the command line, to be shown. A secret is `***`."""
+        from pinsmith.base.credentials import hide_arguments  # here, so that `import pinsmith` is quick
+
         words = [self.name, *self.arguments]
         if self.program:
             words += ["--", *self.program]
-        return words
+        return hide_arguments(words)
 
     def __str__(self) -> str:
         return shlex.join(["pinsmith", *self.words])

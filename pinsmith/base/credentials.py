@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from urllib.parse import quote, unquote
 
@@ -43,6 +43,10 @@ _TOKEN_PLACES = (
     (r"packagecloud\.io/priv/", "PACKAGECLOUD_TOKEN"),
     (r"(?:[\w-]+\.)?myget\.org/F/[^/]+/auth/", "MYGET_TOKEN"),
 )
+_ARGUMENT_NAME = r"(?<![\w.-])(?:[\w.-]+(?==)|--[\w.-]+(?= ))"  # of `NAME=VALUE` or `--name VALUE`
+_ARGUMENT_VALUE = r"""'[^']*'|"[^"]*"|[^\s'";&|]+"""
+_NO_SECRET = r"$|[-/$<\[]|\d{1,6}$"  # a flag, a path, a variable, a tokenizer's `<eos>`, or a count
+_PLAIN_KEY = r"^(?!.*(?:api|access|secret|private)).*_key$"
 _ANY_INDEX_TOKEN = "${INDEX_TOKEN}"
 _WORD = r"(?:[a-z]+\d{0,3}|\d{1,4})"
 _NAME_OR_VERSION = rf"{_WORD}(?:[-_.+]{_WORD})*"
@@ -128,16 +132,55 @@ def remember_variable(name: str, value: str) -> None:
         _passwords.add(value)
 
 
-def remember_argument(word: str) -> None:
-    """Note the secret in one word of a command line: a URL's password, or the value of `TOKEN=...`."""
-    if "://" in word:
-        remember(word)
-    elif "=" in word:
+def remember_arguments(words: Sequence[str]) -> None:
+    """Note the secrets in a command line, so that `redact` finds them in any output."""
+    for number, word in enumerate(words):
+        if "://" in word:
+            remember(word)
+        for name, value in _secret_arguments(word, words[number - 1] if number else ""):
+            if len(value) >= _SHORTEST_SECRET:
+                _passwords.add(value)
+                if re.fullmatch("[A-Z0-9_]+", name):
+                    _path_tokens[value] = "${" + name + "}"
         name, _, value = word.removeprefix("--build-arg=").partition("=")
-        may_be_token = len(value) >= _SHORTEST_SECRET and not value.startswith("/") and name.isidentifier()
-        if may_be_token and (SECRET_NAME.search(name) or _looks_random(value)):
-            _path_tokens[value] = "${" + name + "}"
+        if re.fullmatch("[A-Z0-9_]+", name) and _looks_random(value):  # whatever the variable is called
             _passwords.add(value)
+            _path_tokens[value] = "${" + name + "}"
+
+
+def hide_arguments(words: Sequence[str]) -> list[str]:
+    """Return a command line without the values of `--password X`, `hub.token=X` and their like."""
+    shown = []
+    for number, word in enumerate(words):
+        for _, value in _secret_arguments(word, words[number - 1] if number else ""):
+            word = re.sub(rf"(?<![^=\s'\"]){re.escape(value)}(?![^\s'\";&|])", HIDDEN, word)
+        shown.append(word)
+    return shown
+
+
+def _secret_arguments(word: str, previous: str) -> Iterator[tuple[str, str]]:
+    """Yield each name and secret value. The word may follow its flag, or be a whole line for a shell."""
+    pairs = []
+    for match in re.finditer(_ARGUMENT_NAME, word):
+        if SECRET_NAME.search(_as_variable(match[0])):
+            given = re.match(_ARGUMENT_VALUE, word[match.end() + 1 : match.end() + _LONGEST_URL])
+            pairs.append((match[0], given[0].strip("'\"") if given else ""))
+    if re.fullmatch(r"--[\w.-]+", previous):
+        pairs.append((previous, word))
+    flag, equals, value = word.partition("=")
+    if equals and re.fullmatch(r"--[\w.-]+", flag):  # its value may have a space
+        pairs.insert(0, (flag, value))
+    for written, value in pairs:
+        name = _as_variable(written)
+        if not SECRET_NAME.search(name) or value.lower() in _SWITCHES or re.match(_NO_SECRET, value):
+            continue
+        is_column = re.search(_PLAIN_KEY, name) and _reads_like_a_name(value)  # as in `--text_key caption`
+        if not is_column:
+            yield name, value
+
+
+def _as_variable(name: str) -> str:
+    return name.lstrip("-").replace("-", "_").replace(".", "_")
 
 
 def remember_index(url: str) -> str:

@@ -32,8 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     progress.show_waits_with(console.waiting)
     settings.use(suggestions.settings_for_caller())
     words = list(sys.argv[1:] if argv is None else argv)
-    for word in words:
-        credentials.remember_argument(word)
+    credentials.remember_arguments(words)
     words, program = _split_off_program(words)
     _stop_on_signals()
     try:

@@ -1,6 +1,9 @@
+import shlex
+
 import pytest
 
 from pinsmith.base import credentials
+from pinsmith.base.advice import Command
 from pinsmith.base.credentials import is_secret, redact, strip_credentials
 
 
@@ -85,3 +88,23 @@ def test_a_token_in_a_services_path_becomes_a_variable(url, name):
 )
 def test_a_public_path_stays_as_it_is(url):
     assert credentials.strip_credentials(credentials.remember_index(url)) == url
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        ("--api-key=sk-123 --password pig --lr 3", "--api-key=*** --password *** --lr 3"),
+        ("--wandb_api_key abc hub.token=plain", "--wandb_api_key *** hub.token=***"),
+        ("'--password=two words' --secret 'a b'", "--password=*** --secret ***"),
+        ("--env=HF_TOKEN=abc", "--env=HF_TOKEN=***"),
+        (
+            "sh -c 'DB_PASSWORD=job python job.py; a --token x'",
+            "sh -c 'DB_PASSWORD=*** python job.py; a --token ***'",
+        ),
+        ("--eos_token '<eos>' --text_key caption --max_token 512 --use_auth_token --token true", None),
+        ("sh -c 'HF_TOKEN=$MINE python job.py'", None),
+    ],
+)
+def test_a_suggested_command_repeats_no_secret(typed, shown):
+    command = Command("fix", program=tuple(shlex.split(typed)))
+    assert command.words == ["fix", "--", *shlex.split(shown or typed)]
