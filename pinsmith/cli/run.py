@@ -63,7 +63,7 @@ def run(args: Namespace) -> int:
         args.install = True
         args.verify = args.verify and not _start_can_verify(args)
     args.bytecode = False  # the job compiles what it imports, which is a small part of each package
-    verdict = pass_gate(args)
+    verdict = pass_gate(args, is_observed=args.fix)
     if not verdict.report.ok:
         return RUN_STOPPED
 
@@ -107,7 +107,7 @@ def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: 
     return job.run(command, env, context, policy, partial(launch.cannot_start, command[0]))
 
 
-def pass_gate(args: Namespace) -> Verdict:
+def pass_gate(args: Namespace, is_observed: bool = False) -> Verdict:
     """Check the image, and repair it if `--install` was given.
 
     It prints only to standard error, since standard output belongs to the user's command.
@@ -119,7 +119,7 @@ def pass_gate(args: Namespace) -> Verdict:
     else:
         verdict = startup.judge(options, args.lock, console)
     if verdict.report.ok:
-        _show_passed(verdict)
+        _show_passed(verdict, is_observed)
     else:
         _show_failed(verdict, tried_install=args.install)
     return verdict
@@ -132,10 +132,13 @@ def _show_plan(plan: Plan) -> None:
         plan_view.show(plan, sys.stderr)
 
 
-def _show_passed(verdict: Verdict) -> None:
+def _show_passed(verdict: Verdict, is_observed: bool) -> None:
     from pinsmith.output import findings
 
     report, context = verdict.report, verdict.context
+    if is_observed:  # the observer warns of each model's config that the job really reads
+        others = tuple(finding for finding in report.findings if finding.id != "saved-by-other-release")
+        report = replace(report, findings=others)
     findings.show_findings(report.warnings, sys.stderr)
     unread_requirements = [skipped for skipped in report.skipped if skipped.check == "project-requirements"]
     findings.show_skipped(unread_requirements, sys.stderr)

@@ -101,6 +101,18 @@ def test_a_crash_and_a_warning_about_versions_name_their_package(job, image):
     assert result.returncode == -11
 
 
+def test_a_config_of_a_newer_major_release_is_told_once(image, write):
+    source = "def from_pretrained(folder):\n    open(folder + '/config.json').close()"
+    image.add("transformers", "4.57.6", files={"transformers/__init__.py": source})
+    write("tuned/config.json", '{"transformers_version": "5.2.0"}')
+    write("job.py", "import transformers\ntransformers.from_pretrained('tuned')")
+    result = run_fix(image, "python", "job.py", flags=["--no-rules", "--no-verify"])
+    assert (result.returncode, " ".join(result.stderr.split()).count("was saved by transformers 5.2.0")) == (
+        0,
+        1,
+    )
+
+
 EFFECTS = [
     "print('row', file=open('new.csv', 'a'), flush=True)",
     "os.makedirs('out/deep'); open('out/deep/args', 'x').close()",
