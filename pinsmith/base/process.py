@@ -1,4 +1,4 @@
-"""Start a child that cannot outlive pinsmith, nor leave anything running."""
+"""Keep work from running on: a child that cannot outlive pinsmith, and a time limit for pinsmith itself."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from typing import NoReturn
 
 # It reads a pipe that only pinsmith holds, so it wakes even after a SIGKILL.
 _WATCHDOG = 'read _; kill -TERM "-$1"; sleep 1; kill -KILL "-$1"'
@@ -89,3 +90,29 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, number)
         ends_within(child, _GRACE)
+
+
+class _TimeIsUp(BaseException):
+    """Like Ctrl-C, it passes every `except Exception` on its way, and stops uv."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Leave the block when the time is up. Windows has no such timer, so there is no limit there."""
+    if not hasattr(signal, "setitimer"):
+        yield
+        return
+
+    def stop(*_: object) -> NoReturn:
+        raise _TimeIsUp
+
+    before = signal.signal(signal.SIGALRM, stop)
+    try:
+        with suppress(_TimeIsUp):
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            try:
+                yield
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+    finally:
+        signal.signal(signal.SIGALRM, before)

@@ -400,7 +400,7 @@ class Collector:
         given = options.by_option(self.arguments)
         if self._has_unknown_index or self._is_prebuilt:  # the usual index must stand in for that place
             self._indexes.pop(("no-index", ""), None)
-        has_hashes = any(line.has_hash for line in self.lines) and not self.is_uv
+        has_hashes = any(line.hashes for line in self.lines) and not self.is_uv
         return Install(
             self.place,
             tuple(self.lines),

@@ -44,11 +44,6 @@ class Line:
     lost_range: str = ""  # `>=1.2` without quotes, which the shell takes for a redirect
 
     @property
-    def has_hash(self) -> bool:
-        """Whether it gives a hash."""
-        return bool(self.hashes)
-
-    @property
     def name(self) -> str:
         """The normalised name of the package."""
         return versions.name_in(self.text)

@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from pinsmith.base.advice import Command, advice
-from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.cli import flags
-from pinsmith.cli.flags import SAVE, Flag, Syntax
+from pinsmith.cli.flags import SAVE, Flag, Syntax, positive
 from pinsmith.output import console
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
-
-_MOST_DIGITS = 9  # a longer time overflows the system's timers
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or len(text) > _MOST_DIGITS or int(text) == 0:
-        raise ArgumentTypeError(f"{shortened(text, 40)!r} is not a whole number above 0")
-    return int(text)
-
 
 SYNTAX = Syntax(
     usage="[options] -- COMMAND",
@@ -34,9 +24,9 @@ SYNTAX = Syntax(
         "pinsmith fix --dry-run --allow math-verify -- pytest -x",
     ),
     flags=(
-        Flag("--timeout", "seconds for one run (%(default)s)", "S", type=_positive, default=300),
-        Flag("--max-trials", "changes to try (%(default)s)", "N", type=_positive, default=40),
-        Flag("--max-time", "seconds for the search (%(default)s)", "S", type=_positive, default=1800),
+        Flag("--timeout", "seconds for one run (%(default)s)", "S", type=positive, default=300),
+        Flag("--max-trials", "changes to try (%(default)s)", "N", type=positive, default=40),
+        Flag("--max-time", "seconds for the search (%(default)s)", "S", type=positive, default=1800),
         Flag("--good", "it passed on this day, or in this image (as for --from)", "DATE|FILE"),
         Flag("--fail-on", "a run that prints this text has failed", "TEXT", repeats=True),
         Flag("--dry-run", "search, and change nothing"),

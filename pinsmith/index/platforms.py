@@ -35,7 +35,7 @@ def target_flags(snapshot: Snapshot, stand_in: str = sys.executable) -> list[str
 def suits(wheel_name: str, python: Interpreter) -> bool:
     """Whether the tags in a wheel's file name let this Python install it."""
     interpreters, abis, platforms = wheel_name.removesuffix(".whl").split("-")[-3:]
-    accepted = _python_tags(python.version)
+    accepted = python_tags(python.version)
     pairs = [(interpreter, abi) for interpreter in interpreters.split(".") for abi in abis.split(".")]
     if accepted.isdisjoint(pairs):
         return False
@@ -43,11 +43,13 @@ def suits(wheel_name: str, python: Interpreter) -> bool:
 
 
 @cache
-def _python_tags(version: str | None) -> frozenset[tuple[str, str]]:
+def python_tags(version: str | None) -> frozenset[tuple[str, str]]:
+    """Return each pair of an interpreter's tag and an ABI's tag that this Python accepts."""
     numbers = versions.numbers(version)[:2] if version else sys.version_info[:2]
     cpython = "cp" + "".join(map(str, numbers))
+    abis = [cpython, f"{cpython}m"] if numbers < (3, 8) else [cpython]
     found = [
-        *tags.cpython_tags(numbers, [cpython], ["any"]),
+        *tags.cpython_tags(numbers, abis, ["any"]),
         *tags.compatible_tags(numbers, cpython, ["any"]),
     ]
     return frozenset((tag.interpreter, tag.abi) for tag in found)

@@ -21,7 +21,7 @@ from functools import cached_property
 
 from packaging.version import Version
 
-from pinsmith.base import versions
+from pinsmith.base import bisection, versions
 from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import listed
 from pinsmith.base.versions import public
@@ -102,23 +102,14 @@ class Preference:
             return caps
         in_the_way = [cap for cap in caps if _breaks(free, cap)]
         harmless = [cap for cap in caps if not _breaks(free, cap)]
-        return self._put_back(request, harmless, in_the_way, free)
 
-    def _put_back(
-        self, request: ResolveRequest, holding: list[Requirement], more: list[Requirement], free: Resolution
-    ) -> list[Requirement]:
-        """Return the caps in `holding`, and as many of `more` as can hold beside them."""
-        if not more:
-            return holding
-        caps = sorted([*holding, *more], key=lambda cap: cap.name)  # one order, so the resolver's cache helps
-        trial = self._try(request, caps)
-        if trial is not None and not any(self._is_worse(pin, free, request) for pin in trial.values()):
-            return caps
-        if len(more) == 1:
-            return holding
-        half = len(more) // 2
-        holding = self._put_back(request, holding, more[:half], free)
-        return self._put_back(request, holding, more[half:], free)
+        def can_hold(chosen: list[Requirement]) -> bool:
+            # Always in one order, so that the resolver's cache helps.
+            trial = self._try(request, [cap for cap in caps if cap in chosen])
+            return trial is not None and not any(self._is_worse(pin, free, request) for pin in trial.values())
+
+        holding = bisection.most(harmless, in_the_way, can_hold)
+        return [cap for cap in caps if cap in holding]
 
     def _try(self, request: ResolveRequest, caps: Sequence[Requirement]) -> Resolution | None:
         try:

@@ -8,9 +8,7 @@
 from __future__ import annotations
 
 import os
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -18,6 +16,7 @@ from packaging.version import Version
 
 from pinsmith.base import versions
 from pinsmith.base.errors import PinsmithError
+from pinsmith.base.process import time_limit
 from pinsmith.diagnosis.blame import Blame, BlameKind, Direction, Way
 from pinsmith.session.context import Context
 from pinsmith.source.module_index import ModuleIndex
@@ -35,10 +34,6 @@ _WORTH_ASKING = (
 )
 
 
-class _TimeIsUp(BaseException):
-    """It is no Exception, so that no retry on the way catches it."""
-
-
 def with_index(blame: Blame, context: Context, module_index: ModuleIndex) -> Blame:
     """Return the blame with the best way that the index gives in time. Without an index, it is unchanged."""
     if not _needs_index(blame, module_index):
@@ -48,28 +43,9 @@ def with_index(blame: Blame, context: Context, module_index: ModuleIndex) -> Bla
 
     os.environ.setdefault("UV_HTTP_RETRIES", "0")  # the answer is not worth a wait for a dead index
     opened = open_index_session(context.options, context.snapshot, context.requested)
-    with suppress(PinsmithError, OSError, _TimeIsUp), opened as session, _time_limit(_MOST_SECONDS):
+    with suppress(PinsmithError, OSError), opened as session, time_limit(_MOST_SECONDS):
         blame = _with_dates(blame, Releases(session), module_index)
     return blame
-
-
-@contextmanager
-def _time_limit(seconds: int) -> Iterator[None]:
-    """Interrupt the block after some time. That also ends the uv that it is waiting for."""
-    if os.name != "posix":
-        yield
-        return
-
-    def interrupt(*_: object) -> None:
-        raise _TimeIsUp
-
-    earlier = signal.signal(signal.SIGALRM, interrupt)
-    signal.alarm(seconds)
-    try:
-        yield
-    finally:
-        signal.alarm(0)
-        signal.signal(signal.SIGALRM, earlier)
 
 
 def _needs_index(blame: Blame, module_index: ModuleIndex) -> bool:

@@ -16,13 +16,13 @@ import os
 import re
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TypeVar
 
 from pinsmith.base import versions
 from pinsmith.base.advice import Prose
+from pinsmith.base.bisection import fewest, most
 from pinsmith.base.errors import BadInput
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted, listed
@@ -37,21 +37,7 @@ from pinsmith.repair.trials import BudgetSpent, Trial, Trials
 from pinsmith.session.context import Context, read_saved
 from pinsmith.session.options import Options
 
-T = TypeVar("T")
 _MOST_OTHERS = 40  # packages to add or remove; with more, the good list is of another kind of image
-
-
-def fewest(items: Sequence[T], are_enough: Callable[[list[T]], bool]) -> list[T]:
-    """Return the items that matter, given that all of them are enough and none is not. Early ones win.
-
-    The shortest start of the list that is enough ends in an item that matters. The rest lie before that.
-    """
-    found: list[T] = []
-    end = len(items)
-    while end and not (found and are_enough(found)):
-        end = bisect_left(range(end - 1), True, key=lambda last: are_enough([*found, *items[: last + 1]]))
-        found.append(items[end])
-    return found
 
 
 @dataclass(frozen=True)
@@ -168,14 +154,19 @@ class _GoodSearch:
 
     def _with_a_plan(self, taken: list[_Difference], more: list[_Difference]) -> list[_Difference]:
         """Add as many as can be installed together. The kept torch or the user's pins may rule some out."""
-        if not more or self._trials.plan(_as_fix([*taken, *more])):
-            return [*taken, *more]
-        if len(more) == 1:
-            reason = self._trials.refusals[_as_fix([*taken, *more])]
-            self._progress.tell(f"Leaving {more[0].name} as it is: {reason}")
-            return taken
-        half = len(more) // 2
-        return self._with_a_plan(self._with_a_plan(taken, more[:half]), more[half:])
+        reasons: dict[_Difference, str] = {}  # the last refusal that ends in one is about that one alone
+
+        def has_plan(chosen: list[_Difference]) -> bool:
+            if self._trials.plan(_as_fix(chosen)):
+                return True
+            reasons[chosen[-1]] = self._trials.refusals[_as_fix(chosen)]
+            return False
+
+        taken = most(taken, more, has_plan)
+        for difference in more:
+            if difference not in taken:
+                self._progress.tell(f"Leaving {difference.name} as it is: {reasons[difference]}")
+        return taken
 
     def _without_followers(
         self, needed: list[_Difference], differences: list[_Difference]

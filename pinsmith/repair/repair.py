@@ -171,6 +171,7 @@ def apply_repair(
 ) -> str | None:
     """Change the image, in one transaction, and return its id. Call it inside `hold_image`.
 
+    `install` calls `apply` itself: its repair is a part of its own plan, whose choices it must record.
     To stack repairs, set `state.stacking` first: one `undo` takes back all that were joined.
     """
     if probe_again(context).packages != context.snapshot.packages:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinsmith.repair.last_good import fewest
+from pinsmith.base.bisection import fewest
 
 CHECK = ("python", "-c", "import app; assert app.total() == 1")
 

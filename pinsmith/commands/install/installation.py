@@ -60,8 +60,8 @@ class Installation:
         from pinsmith.repair import keeping
 
         outcome = self._apply(plan, dict(fix.env))
-        keeping.show_or_save(plan, fix, self.context, self.options.save, self.progress)
-        return replace(outcome, repair_notes=notes, lines_to_keep=tuple(keeping.lines_to_keep(plan, fix)))
+        kept = keeping.show_or_save(plan, fix, self.context, self.options.save, self.progress)
+        return replace(outcome, repair_notes=notes, lines_to_keep=kept.lines)
 
     def _apply(self, plan: Plan, repair_env: Mapping[str, str | None]) -> Outcome:
         """A variable that a repair needs is stored in the image, since no profile or rule will set it."""

@@ -8,11 +8,8 @@
 from __future__ import annotations
 
 import os
-import signal
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import NoReturn
 
 from pinsmith.base.edit import Edit, together
 from pinsmith.base.errors import BadInput, OperationFailed
@@ -120,30 +117,6 @@ class EditSearch:
             return self._assessor.assess(variant.build)
         except OperationFailed:
             return None
-
-
-class _TimeIsUp(BaseException):
-    """Like Ctrl-C, it passes every `except Exception` on its way, and stops uv."""
-
-
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """Leave the block when the time is up. Windows has no such timer; there only the replays are counted."""
-    if not hasattr(signal, "setitimer"):
-        yield
-        return
-
-    def stop(*_: object) -> NoReturn:
-        raise _TimeIsUp
-
-    before = signal.signal(signal.SIGALRM, stop)
-    with suppress(_TimeIsUp):
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-        try:
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-    signal.signal(signal.SIGALRM, before)
 
 
 def _can_be_saved(variant: Variant) -> bool:

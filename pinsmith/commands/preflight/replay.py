@@ -326,7 +326,7 @@ class _Step:
         if install.is_conda:
             return
         place = self._place_of(package.name)
-        hashed = {line.name for line in (*self._lines, *install.constraints) if line.has_hash}
+        hashed = {line.name for line in (*self._lines, *install.constraints) if line.hashes}
         if install.requires_hashes and package.name not in hashed:
             what = f"the install needs a hash for every package, and no line gives one for {package}"
             fix = "compile the file again, so that it lists every dependency with its hash"

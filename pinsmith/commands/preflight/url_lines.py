@@ -10,13 +10,14 @@ from typing import NamedTuple
 from packaging import tags
 from packaging.utils import parse_wheel_filename
 
-from pinsmith.base import urls, versions
+from pinsmith.base import urls
 from pinsmith.base.credentials import shortened, strip_credentials
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import Install, Line, LineKind
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.commands.preflight.resolution import Chosen, Resolvers
 from pinsmith.image.snapshot import Package, Snapshot
+from pinsmith.index import platforms
 from pinsmith.index.pins import File, Pin
 from pinsmith.index.session import IndexSession
 from pinsmith.index.web import HttpError
@@ -36,7 +37,7 @@ def certain_faults(line: Line, install: Install, image: Snapshot) -> Iterator[Fi
         what = f"{line.name} comes from a git repository, and the image has no git"
         yield faults.error(faults.MISSING_TOOL, "git", line.place, what, tables.tool_fix("git"))
     wheel_tags = _wheel(url)[1]
-    if wheel_tags and not any(_fits(tag, image) for tag in wheel_tags):
+    if wheel_tags and not any(_may_fit(tag, image) for tag in wheel_tags):
         what = f"this wheel of {line.name} is for {min(map(str, wheel_tags))}"
         python = "".join((image.python.version or "").split(".")[:2])
         why = f"The image has Python {image.python.version} on Linux, so pip refuses it."
@@ -68,14 +69,12 @@ def _wheel(url: str) -> tuple[str, frozenset[tags.Tag]]:
     return "", frozenset()
 
 
-def _fits(tag: tags.Tag, image: Snapshot) -> bool:
-    python = versions.numbers(image.python.version or "")[:2]
+def _may_fit(tag: tags.Tag, image: Snapshot) -> bool:
+    """Unlike `platforms.suits`, this takes any C library: that of a predicted image may be a guess."""
     machine = image.python.markers.get("platform_machine", "")
     if tag.platform != "any" and not ("linux" in tag.platform and tag.platform.endswith(machine)):
         return False
-    name, platforms = "cp{}{}".format(*python), [tag.platform]
-    own = tags.cpython_tags(python, [name, f"{name}m"], platforms)
-    return tag in {*own, *tags.compatible_tags(python, name, platforms)}
+    return (tag.interpreter, tag.abi) in platforms.python_tags(image.python.version)
 
 
 def _of_wheel(line: Line, unknown: Chosen) -> Direct:

@@ -20,6 +20,7 @@ from typing import NamedTuple, Protocol
 from pinsmith.base import confinement
 from pinsmith.base.edit import Edit
 from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.base.process import time_limit
 from pinsmith.base.progress import Progress
 from pinsmith.builds.model import EVERYTHING, Base, Build
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Report, Skipped
@@ -207,7 +208,7 @@ class Preflight:
             if not assessment.troubles:
                 continue
             ways: list[ReplayedEdits] = []
-            with self._progress.working("Looking for pins"), edits.time_limit(_SAVE_SECONDS):
+            with self._progress.working("Looking for pins"), time_limit(_SAVE_SECONDS):
                 for way in EditSearch(image.assessor, to_save=True).ways_out(assessment):
                     ways.append(way)  # one by one, so that they outlive the limit
             try:
@@ -236,7 +237,7 @@ class Preflight:
         """Step 4."""
         try:
             if any(map(changes.may_clear, self.forecast.report.errors)):
-                with self._progress.working("Looking for an edit"), edits.time_limit(_SEARCH_SECONDS):
+                with self._progress.working("Looking for an edit"), time_limit(_SEARCH_SECONDS):
                     for image, assessment in assessed:
                         for way in EditSearch(image.assessor).ways_out(assessment):
                             self._take(way, assessment)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 
 import pinsmith
 from pinsmith.base import atomic_write
+from pinsmith.base.bisection import fewest
 from pinsmith.base.errors import BadInput, NoPlan, OperationFailed
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted
@@ -26,7 +27,6 @@ from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.proven import ProvenSet
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.output import quoting
-from pinsmith.repair.last_good import fewest
 from pinsmith.session.options import Options
 
 _SET_HEADER = "# Written by `pinsmith profiles certify`, after the job passed. Do not edit it."

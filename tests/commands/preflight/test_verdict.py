@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pinsmith.commands.preflight import edits, sdists
+from pinsmith.base.process import time_limit
+from pinsmith.commands.preflight import sdists
 from tests.commands.preflight.support import add_app, errors, fix_of, preflight
 from tests.support.images import pinsmith
 
@@ -206,7 +207,7 @@ def test_an_error_survives_ctrl_c_during_the_search_for_its_edit(chain, index, w
 
 
 def test_the_time_limit_ends_work_that_catches_its_own_errors():
-    with edits.time_limit(0.01):
+    with time_limit(0.01):
         while True:
             with pytest.raises(ZeroDivisionError):
                 time.sleep(1 / 1000) or 1 / 0
