@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import os
+import re
+import shutil
+import signal
 import sys
 from argparse import Namespace
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from pinsmith.base.advice import Command, advice
-from pinsmith.base.errors import BadInput
-from pinsmith.cli import flags, launch
+from pinsmith.base.errors import BadInput, PinsmithError
+from pinsmith.cli import flags
 from pinsmith.cli.failures import RUN_STOPPED
 from pinsmith.cli.flags import SAVE, Flag, Syntax, positive
 from pinsmith.commands.install import startup
 from pinsmith.commands.install.startup import Verdict
 from pinsmith.commands.run import installs
+from pinsmith.image.target import environment, is_same_python, users_path
 from pinsmith.observer import processes
 from pinsmith.output import console
 from pinsmith.session import uv_project
 
 if TYPE_CHECKING:
     from pinsmith.planner.plan import Plan
+
 
 # `pinsmith.require()` takes these too.
 GATE_FLAGS = (
@@ -52,6 +58,9 @@ SYNTAX = Syntax(
     ),
     suggested_without=flags.UPGRADES,  # a startup script must not upgrade at every start
 )
+# The exit codes that a shell and the `env` program use.
+CANNOT_START = 126
+NOT_FOUND = 127
 
 
 def run(args: Namespace) -> int:
@@ -71,11 +80,11 @@ def run(args: Namespace) -> int:
     variables = verdict.env | {processes.MARK: processes.mark(python.target or "")}
     if verdict.changes:
         variables |= uv_project.restart_variables(args.program, python.executable)
-    command, env = launch.prepare(args.program, variables, python.executable, bool(args.python))
+    command, env = _command_and_variables(args.program, variables, python.executable, bool(args.python))
     env |= installs.variables(env, verdict.context)
     if not args.fix:
         with processes.marking(env[processes.MARK]):
-            return launch.replace_process(command, env)
+            return _replace_process(command, env)
     return _supervise(command, env, verdict, args)
 
 
@@ -104,7 +113,7 @@ def _supervise(command: list[str], env: dict[str, str], verdict: Verdict, args: 
         search_seconds=args.max_time,
     )
     context = replace(verdict.context, options=flags.options_of(args))
-    return job.run(command, env, context, policy, partial(launch.cannot_start, command[0]))
+    return job.run(command, env, context, policy, partial(_cannot_start, command[0]))
 
 
 def pass_gate(args: Namespace, is_observed: bool = False) -> Verdict:
@@ -157,3 +166,58 @@ def _show_failed(verdict: Verdict, tried_install: bool) -> None:
     findings.show_verdict(verdict.report, verdict.context.snapshot.title, sys.stderr)
     if not tried_install:
         findings.suggest_repair(verdict.report, verdict.report, sys.stderr)
+
+
+# Start the user's command with the Python that was checked
+
+
+def _command_and_variables(
+    command: Sequence[str], variables: Mapping[str, str | None], python: str | None, python_was_named: bool
+) -> tuple[list[str], dict[str, str]]:
+    """Return the command to start and all its variables. `python` is the interpreter that was checked."""
+    program = list(command)
+    path = users_path()
+    if python:
+        # `python` and `torchrun`, here or in a script, must be those of the image that was checked.
+        if python_was_named or not is_same_python(shutil.which("python", path=path), python):
+            path = os.pathsep.join([os.path.dirname(python), path])
+        program[0] = _choose_executable(program[0], python, path)
+    return program, environment({"PATH": path}, variables)
+
+
+def _replace_process(program: list[str], env: Mapping[str, str]) -> int:
+    """Start the program with `exec`, so that signals and the exit code are its own.
+
+    This returns, with an exit code, only if `exec` fails.
+    """
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(program[0], program, env)
+    except OSError as error:
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # or a closed pipe would change the exit code
+        return _cannot_start(program[0], error)
+
+
+def _cannot_start(name: str, error: OSError) -> int:
+    """Say that the command cannot be started, and return the exit code for that."""
+    message = f"cannot start {name}: {error.strerror}"
+    console.fail(PinsmithError(message, "Check the command after `--`."), as_json=False)
+    return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_START
+
+
+def _choose_executable(name: str, checked: str, path: str) -> str:
+    """Plain `python` means the checked interpreter, even if its folder has no file of that name."""
+    if not re.fullmatch(r"python[\d.]*", os.path.basename(name)):
+        return name
+    on_path = shutil.which(name, path=path)
+    if is_same_python(on_path, checked):
+        return name
+    if name in ("python", "python3"):
+        return checked
+    if on_path:
+        text = (
+            f"pinsmith checked {checked}, but the command starts {on_path}. To check that one, pass --python."
+        )
+        console.say(text, "warning", label="warning", indent=console.INDENT, stream=sys.stderr)
+    return name

@@ -21,8 +21,7 @@ from pinsmith.index.resolver import Resolver
 from pinsmith.observer.observation import loading_without_path
 from pinsmith.planner.plan import Plan
 from pinsmith.repair import mirror, runner
-from pinsmith.repair.repetition import Repetition
-from pinsmith.repair.runner import Run
+from pinsmith.repair.runner import Repetition, Run
 from pinsmith.session import uv_project
 from pinsmith.session.context import Context, probe_again
 from pinsmith.source.module_index import package_folders

@@ -8,19 +8,25 @@
 
 from __future__ import annotations
 
+import os
+import re
+import subprocess
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import cache, cached_property
+from glob import glob
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from pinsmith.base import versions
 from pinsmith.base.advice import advice
-from pinsmith.base.errors import PinsmithError
+from pinsmith.base.errors import BadInput, PinsmithError
 from pinsmith.base.progress import Progress
-from pinsmith.base.text import counted, listed
+from pinsmith.base.text import counted, listed, normalise
+from pinsmith.builds import reader
 from pinsmith.checks.finding import ERROR, Finding, FindingKind
 from pinsmith.deep import deep_check
 from pinsmith.index.catalog import Release
@@ -30,7 +36,7 @@ from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner import planner
 from pinsmith.planner.plan import Plan
-from pinsmith.project import written_for
+from pinsmith.project.facts import Project
 from pinsmith.project.lints import calls
 from pinsmith.project.lints.review import Review
 from pinsmith.project.lints.uses import Broken, Uses
@@ -39,10 +45,18 @@ from pinsmith.repair.release_choice import Choice, ReleaseFinder
 from pinsmith.repair.releases import nearest
 from pinsmith.repair.repair import find_repair
 from pinsmith.repair.trials import objection_to, with_wheels_only
+from pinsmith.requirements import kinds
+from pinsmith.requirements.model import RequirementSet
 from pinsmith.session.context import Context
 from pinsmith.source.reader import Answer
 
 _BUDGET = Budget(timeout=300, trials=30, seconds=900)
+_LISTS = ("*freeze*.txt", "*requirements*.txt", "*lock*.txt", "environment*.y*ml")
+_INSTALLED = re.compile(r"Successfully installed ([\w .+!-]+)")
+_SATISFIED = re.compile(r"Requirement already satisfied: ([\w.-]+)[^\n\"]*\((\d[\w.+!]*)\)")
+_PIP_INSTALL = re.compile(r"pip3? install (.{1,2000})")
+_PIN = re.compile(r"(?<![\w.-])([\w.-]+)(?:\[[\w,-]+\])?==(\d[\w.]*)")
+_GIT_SECONDS = 10
 
 
 class _Pin(NamedTuple):
@@ -148,14 +162,14 @@ class OldCode:
         """Return an older release that the project was written for, and how that is known."""
         name = fitting.name
         releases = self._session.catalog.releases(name) or self._session.catalog.installable(name)
-        stated = written_for.versions(self._project).get(name)
+        stated = _stated_versions(self._project).get(name)
         if stated:
             version, path = stated
             found = next((each for each in releases if each.version == versions.version(version)), None)
             source = f"the release that {path} names"
         else:
             path = self._uses.sites[choice.reasons[name]][0][0].path
-            day = written_for.day(path)
+            day = _day_of(path)
             found = next((each for each in reversed(releases) if _is_out_by(each, day)), None)
             source = f"the release of {day}, when {path} was last committed"
         if found and self._finder.goes_back(fitting) and found.version < fitting.version:
@@ -301,3 +315,66 @@ def _is_out_by(release: Release, day: date | None) -> bool:
 
 def _place(finding: Finding) -> str:
     return f"{finding.file}:{finding.line}"
+
+
+# What a project was written for: the releases in a freeze, a lock or a notebook's output, and its day.
+
+
+def _stated_versions(project: Project) -> dict[str, tuple[str, str]]:
+    """Return the exact version that the project's files give for each package, with the file that does."""
+    found: dict[str, tuple[str, str]] = {}
+    for pattern in (*_LISTS, *kinds.LOCKS):
+        for name in sorted(glob(pattern, root_dir=project.root)):
+            path = os.path.normpath(os.path.join(project.root, name))
+            found |= {package: (version, path) for package, version in _pins_in(path).items()}
+    for script in project.entries:
+        # A notebook that was saved as a script often still lies beside it.
+        for path in (script, f"{os.path.splitext(script)[0]}.ipynb"):
+            found |= {package: (version, path) for package, version in _said_of_pip(path).items()}
+    return found
+
+
+def _day_of(path: str) -> date | None:
+    """Return the day of the last commit that changed a file. None if git does not know the file."""
+    folder, name = os.path.split(os.path.abspath(path))
+    command = ["git", "--literal-pathspecs", "log", "-1", "--no-show-signature", "--format=%as", "--", name]
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_SECONDS,
+            check=True,
+        )
+        return date.fromisoformat(done.stdout.decode().strip())
+    return None
+
+
+def _pins_in(path: str) -> dict[str, str]:
+    asked = RequirementSet()
+    if os.path.isfile(path):
+        with suppress(BadInput):
+            reader.read_file(path, asked)
+    pins = {}
+    for requirement in asked.required:
+        for clause in requirement.parsed.specifier:
+            if clause.operator == "==" and "*" not in clause.version:
+                pins[requirement.name] = clause.version
+    return pins
+
+
+def _said_of_pip(path: str) -> dict[str, str]:
+    """The pins of a `pip install`, even in a comment, and what pip printed into a notebook."""
+    text = ""
+    if os.path.isfile(path):
+        with suppress(BadInput):
+            text = kinds.read(path)
+    commands = " ".join(_PIP_INSTALL.findall(text))
+    pins = {
+        normalise(name): version for name, version in (*_PIN.findall(commands), *_SATISFIED.findall(text))
+    }
+    for word in " ".join(_INSTALLED.findall(text)).split():
+        name, _, version = word.rpartition("-")
+        pins[normalise(name)] = version
+    return pins

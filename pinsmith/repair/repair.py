@@ -25,8 +25,7 @@ from pinsmith.index.session import IndexSession
 from pinsmith.repair.candidates import Move
 from pinsmith.repair.dead_ends import DeadEnd
 from pinsmith.repair.diagnosis import Diagnosis, diagnose
-from pinsmith.repair.learned_rules import learned
-from pinsmith.repair.memory import Memory
+from pinsmith.repair.memory import Memory, learned
 from pinsmith.repair.model import Budget, Evidence, NoRepair, Refuted, Repair, Trial
 from pinsmith.repair.proof import Proof
 from pinsmith.repair.releases import Releases

@@ -7,7 +7,7 @@ import tempfile
 from pinsmith.base.progress import Progress
 from pinsmith.checks.finding import Report
 from pinsmith.deep import deep_check
-from pinsmith.deep.questions import Questions
+from pinsmith.deep.deep_check import Questions
 from pinsmith.project import project_check
 from pinsmith.project.lints.review import Review
 from pinsmith.project.lints.uses import Uses

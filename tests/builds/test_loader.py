@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinsmith.base.errors import BadInput
-from pinsmith.builds import dockerfile, loader, reader
+from pinsmith.builds import docker, loader, reader
 from pinsmith.builds.commands import Shell
 from pinsmith.builds.files import Files
 from pinsmith.builds.machine import Machine
@@ -154,7 +154,7 @@ PIECES = [
 def test_any_shell_text_gives_only_lines_that_it_has(text):
     machine = Machine.on(Base("none", ("3.12",)), Files("."))
     try:
-        scripts = [each.script() for each in dockerfile.instructions(text, "f")]
+        scripts = [each.script() for each in docker.instructions_in(text, "f")]
     except BadInput:
         scripts = []
     for code, place, _ in [(text, Place("f", 1), ""), *scripts]:

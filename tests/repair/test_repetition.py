@@ -8,7 +8,7 @@ import pytest
 
 from pinsmith.base.errors import Unfit
 from pinsmith.output import console
-from pinsmith.repair.repetition import Repetition
+from pinsmith.repair.runner import Repetition
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@
    If the project asks a library for what it lacks, plan other releases too (repair/old_code.py).
 5. Stop if this is a dry run. Otherwise ask the user.
 6. Apply the plan, and verify the result (installation.py). If no package changes, verify the job as it is.
-7. If the verification rejects it, search for a repair (repairing.py), and take steps 5 and 6 with that.
+7. If the verification rejects it, search for a repair (amendment.py), and take steps 5 and 6 with that.
 
 pinsmith may live in the image that it changes. So it imports only the standard library until step 2 is done.
 """

@@ -17,7 +17,7 @@ from packaging.version import Version
 from pinsmith.base import versions
 from pinsmith.base.text import listed
 from pinsmith.checks.finding import ERROR, Finding
-from pinsmith.diagnosis.build_logs.demands import UV_REQUIREMENT, Demand, Refusal, demand
+from pinsmith.diagnosis.build_logs.conflicts import UV_REQUIREMENT, Demand, Refusal, demand
 from pinsmith.diagnosis.build_logs.log import NAME, BuildLog, Stop
 
 _NO_RELEASE, _NO_WHEEL, _WRONG_NAME = "no-such-release", "no-wheel", "wrong-package-name"

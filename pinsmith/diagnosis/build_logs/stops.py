@@ -16,7 +16,7 @@ from pinsmith.base.credentials import shortened
 from pinsmith.base.text import normalise
 from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.diagnosis import tracebacks
-from pinsmith.diagnosis.build_logs import conflicts, demands, releases, source_builds
+from pinsmith.diagnosis.build_logs import conflicts, releases, source_builds
 from pinsmith.diagnosis.build_logs.log import NAME, BuildLog, Stop
 from pinsmith.diagnosis.failure import Failure
 from pinsmith.knowledge.symptoms import KnownError, shows
@@ -66,7 +66,7 @@ def _is_of_install(failure: Failure, log: BuildLog) -> bool:
 
 
 def _refusals(log: BuildLog) -> Iterator[Stop]:
-    for refusal in demands.refusals(log):
+    for refusal in conflicts.refusals(log):
         conflict = conflicts.of_refusal(refusal, log)
         miss = releases.of_uv(refusal, log, has_conflict=conflict is not None)
         if conflict or miss:
