@@ -8,7 +8,7 @@ from pinsmith.base.credentials import is_secret
 from pinsmith.cli import flags
 from pinsmith.cli.flags import Syntax
 from pinsmith.output import console
-from pinsmith.output.quoting import shell_setting
+from pinsmith.output.quotes import shell_setting
 
 SYNTAX = Syntax(
     usage="[options]",

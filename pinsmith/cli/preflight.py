@@ -38,11 +38,11 @@ SYNTAX = Syntax(
 
 def run(args: Namespace) -> int:
     """Print the verdict. Return 1 if the build or the start will fail."""
-    from pinsmith.commands.preflight import verdict, view
+    from pinsmith.commands.preflight import command, view
 
-    own = verdict.PreflightOptions(args.deep, args.trust, args.save, args.target or "", args.build_arg or ())
+    own = command.PreflightOptions(args.deep, args.trust, args.save, args.target or "", args.build_arg or ())
     printer = view.Printer(is_silent=args.json)
-    preflight = verdict.Preflight(args.paths or ["."], flags.options_of(args), own, console, printer)
+    preflight = command.Preflight(args.paths or ["."], flags.options_of(args), own, console, printer)
     try:
         preflight.run()
     except KeyboardInterrupt:

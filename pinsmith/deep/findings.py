@@ -12,7 +12,7 @@ from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, Finding, Report
 from pinsmith.deep.selection import NO_GPU, subject_of
 from pinsmith.deep.steps import StepOutcome, StepState
-from pinsmith.diagnosis import causes, tracebacks, wording
+from pinsmith.diagnosis import causes, sentences, tracebacks
 from pinsmith.diagnosis.attribution import blame_failure
 from pinsmith.diagnosis.blame import PYTHON, Blame, BlameKind
 from pinsmith.diagnosis.clues import unique
@@ -113,14 +113,14 @@ def of_exception(failed: FailedStep, module_index: ModuleIndex, gate_report: Rep
         fix = "check the driver with nvidia-smi, and that the container was started with --gpus all"
         return Finding("device-fails", ERROR, (failed.subject, "gpu"), "CUDA does not start", seen, fix)
 
-    blamed = wording.as_finding(blame, module_index)
+    blamed = sentences.as_finding(blame, module_index)
     if blamed and blame.requirer:
         return replace(blamed, why=seen, fix=_with_search(blamed.fix, step))
     finding = _of_step(failed, module_index)
     if blame.kind is BlameKind.MISSING_MODULE and not blame.callers:
         what = f"nothing installed provides the module {blame.missing_module}"
         return replace(
-            finding, what=what, fix=blamed.fix if blamed else wording.in_words(blame, module_index)
+            finding, what=what, fix=blamed.fix if blamed else sentences.in_words(blame, module_index)
         )
     if blamed and (blamed.fixes or blame.way):
         return replace(finding, fix=_with_search(blamed.fix, step))

@@ -18,7 +18,7 @@ from typing import Any
 YES, NO, UNSURE = "yes", "no", "unsure"
 
 
-class Unsure(Exception):
+class OnlyTheJobKnows(Exception):
     """Only the job itself could tell."""
 
 
@@ -47,7 +47,7 @@ def require(questions_path: str) -> None:
     for kind, name, word, count in _read(questions_path):
         try:
             is_refused = ask(kind, name, word, count) == NO
-        except Unsure:
+        except OnlyTheJobKnows:
             continue
         except Missing as missing:
             raise missing.error from None
@@ -65,7 +65,7 @@ def ask(kind: str, name: str, word: str, count: int) -> str:
         return YES
     try:
         owner, found = _resolve(name, name.split(".")[0])
-    except (Missing, Unsure):
+    except (Missing, OnlyTheJobKnows):
         # In `from a.b import c`, `a.b` is a module, even if `a` has a function of that name.
         module = name.rpartition(".")[0]
         while module and module not in sys.modules:
@@ -102,9 +102,9 @@ def _resolve(name: str, module: str) -> tuple[Any, Any]:
         is_of_object = written.endswith("()")
         is_module = inspect.ismodule(found) and found.__name__ in sys.modules and not is_of_object
         if not (is_module or inspect.isclass(found)):
-            raise Unsure  # a value such as `wandb.run` or `torch.ops.mine` changes as the job runs
+            raise OnlyTheJobKnows  # a value such as `wandb.run` or `torch.ops.mine` changes as the job runs
         if is_of_object and not _makes_plain_objects(found):
-            raise Unsure
+            raise OnlyTheJobKnows
         written += f".{part}"
         owner, found = found, _attribute(found, written.replace("()", ""), written)
     return owner, found
@@ -122,7 +122,7 @@ def _attribute(owner: Any, dotted: str, written: str) -> Any:
                 raise Missing(written, error, absent) from None
             raise  # the library is broken, which is another fault
         if "()" in written:
-            raise Unsure from None  # `__init__` may set it
+            raise OnlyTheJobKnows from None  # `__init__` may set it
         if inspect.ismodule(owner) and hasattr(owner, "__path__"):
             try:
                 return _import(f"{owner.__name__}.{name}")
@@ -154,25 +154,25 @@ def _takes(callee: Any, keyword: str, count: int, has_first: bool) -> str:
     """Go through the wrappers to the function. Each of them may take the keyword itself."""
     if inspect.isclass(callee):
         if not _makes_plain_objects(callee) or not inspect.isfunction(callee.__init__):
-            raise Unsure
+            raise OnlyTheJobKnows
         callee, has_first = callee.__init__, True
     elif inspect.ismethod(callee):
         callee, has_first = callee.__func__, True
     while hasattr(callee, "__wrapped__"):
         if not keyword or not _passes_on(callee, keyword):
-            raise Unsure
+            raise OnlyTheJobKnows
         callee = callee.__wrapped__
     if not (inspect.isfunction(callee) or inspect.isbuiltin(callee)) or hasattr(callee, "__signature__"):
-        raise Unsure
+        raise OnlyTheJobKnows
     try:
         signature = inspect.signature(callee)
     except ValueError:
-        raise Unsure from None
+        raise OnlyTheJobKnows from None
     try:
         signature.bind_partial(*[None] * (count + has_first), **({keyword: None} if keyword else {}))
     except TypeError:
         if inspect.isbuiltin(callee):
-            raise Unsure from None  # its signature is only a text, which may leave out old spellings
+            raise OnlyTheJobKnows from None  # its signature is only a text, which may leave out old spellings
         return NO
     return YES if not keyword or keyword in signature.parameters else UNSURE
 

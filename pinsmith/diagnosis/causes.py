@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from pinsmith.checks.finding import Finding, FindingKind, Report
-from pinsmith.diagnosis import known_causes, saved_files, tracebacks, wording
+from pinsmith.diagnosis import known_causes, saved_files, sentences, tracebacks
 from pinsmith.diagnosis.attribution import blame_failure
 from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.diagnosis.build_logs import conflicts
@@ -145,7 +145,7 @@ def causes_of(failure: Failure, blame: Blame, module_index: ModuleIndex, report:
     for stamped in saved_files.of_other_releases(files, module_index):
         if stamped.subjects[0] in blame.touched:
             causes.append(Cause(stamped, True, Support.SAVED_FILE))
-    finding = wording.as_finding(blame, module_index)
+    finding = sentences.as_finding(blame, module_index)
     if finding and not any(cause.is_certain for cause in causes):
         support = Support.NEARBY if blame.kind is BlameKind.MENTIONED else Support.TRACEBACK
         confirmed = is_confirmed(blame, module_index)
@@ -162,7 +162,7 @@ def _at_users_line(finding: Finding, blame: Blame) -> Finding:
 
 def _of_system_library(blame: Blame, known: list[Cause], module_index: ModuleIndex) -> list[Cause]:
     """Name the library first. A wrapper's guesses about versions count only if the image confirms them."""
-    finding = wording.of_system_library(blame, module_index)
+    finding = sentences.of_system_library(blame, module_index)
     for cause in known:
         if cause.finding.kind is FindingKind.OTHER and not cause.is_certain:
             finding = cause.finding  # a trouble, which knows a better fix for this package

@@ -10,7 +10,7 @@ from pinsmith.base import versions
 from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.checks import rules
 from pinsmith.checks.finding import ERROR, NOTE, Finding, FindingKind, Report
-from pinsmith.diagnosis import wording
+from pinsmith.diagnosis import sentences
 from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.symptoms import Trouble, shows
@@ -171,7 +171,7 @@ def _fix_of(trouble: Trouble) -> Prose:
 
 def by_gate(blame: Blame, report: Report) -> list[Cause]:
     """Return a cause for each finding in the gate's report that may have to do with the blame."""
-    has_clue = blame.request is not None or wording.blames_a_package(blame)
+    has_clue = blame.request is not None or sentences.blames_a_package(blame)
     matches = []
     for finding in report.findings:
         if not _is_about_versions(finding):

@@ -9,9 +9,9 @@ from pinsmith.checks.finding import NOTE, Finding, FindingKind, Report
 from pinsmith.diagnosis.blame import Blame, BlameKind
 from pinsmith.diagnosis.causes import Explanation
 from pinsmith.diagnosis.known_causes import Cause, Support
-from pinsmith.diagnosis.wording import if_it_used_to_work, why_unblamed
+from pinsmith.diagnosis.sentences import if_it_used_to_work, why_unblamed
 from pinsmith.output import console, findings, settings
-from pinsmith.output.quoting import shell_setting
+from pinsmith.output.quotes import shell_setting
 
 _INDENT = 11
 _SEARCH = Command("fix", program=("COMMAND",))

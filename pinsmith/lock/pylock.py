@@ -19,7 +19,7 @@ from pinsmith.index.pins import File, Pin, RowReader
 from pinsmith.knowledge import profiles, toml
 from pinsmith.knowledge.toml import Table
 from pinsmith.lock.model import FORMAT, Lock
-from pinsmith.output.quoting import toml_pairs, toml_section, toml_variables
+from pinsmith.output.quotes import toml_pairs, toml_section, toml_variables
 
 _NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 # A part of a marker, such as `'dev' not in dependency_groups`.

@@ -15,7 +15,7 @@ from pinsmith.base.edit import Edit, together
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.text import counted
 from pinsmith.base.urls import file_name
-from pinsmith.diagnosis import messages, wording
+from pinsmith.diagnosis import messages, sentences
 from pinsmith.diagnosis.blame import Blame, BlameKind, Direction
 from pinsmith.diagnosis.failure import CRASH
 from pinsmith.diagnosis.known_causes import Support
@@ -64,7 +64,7 @@ class DeadEnd:
 
     @property
     def _if_it_used_to_work(self) -> Prose:
-        return wording.if_it_used_to_work(self._program)
+        return sentences.if_it_used_to_work(self._program)
 
     def _without_traceback(self) -> NoRepair:
         run = self._start.run
@@ -86,7 +86,7 @@ class DeadEnd:
                 continue
             if blame.kind is BlameKind.MISSING_MODULE and not blame.provider and not self._options.allow:
                 return NoRepair(
-                    opening + wording.why_unblamed(blame), "If you know its package, pass --allow NAME."
+                    opening + sentences.why_unblamed(blame), "If you know its package, pass --allow NAME."
                 )
             if blame.kind is BlameKind.OWN_CODE:
                 return NoRepair(f"{opening}the failure is in your own code", self._if_it_used_to_work)

@@ -25,7 +25,7 @@ from pinsmith.repair.runner import Repetition, Run
 from pinsmith.session import uv_project
 from pinsmith.session.context import Context, probe_again
 from pinsmith.source.module_index import package_folders
-from pinsmith.transaction import files, staging
+from pinsmith.transaction import files, staging_area
 
 Variables = Mapping[str, str | None]  # None unsets
 
@@ -135,7 +135,7 @@ class TrialEnvironment:
             snapshot = self._context.snapshot
             prefix = os.path.join(self._scratch, "staged")
             shutil.rmtree(prefix, ignore_errors=True)
-            staged_site = staging.stage(plan.steps, snapshot, self._uv, prefix, bytecode=False)
+            staged_site = staging_area.stage(plan.steps, snapshot, self._uv, prefix, bytecode=False)
             outgoing = files.departure(snapshot, {change.name for change in plan.changes}).files
             self._build(staged_site, outgoing)
             self._drop_bytecode(_entries(staged_site))

@@ -22,7 +22,7 @@ _PROTECTIVE = re.compile(r"version|available|hasattr|getattr|signature|TYPE_CHEC
 
 
 @dataclass(frozen=True)
-class Statement:
+class ParsedStatement:
     """One statement, without the blocks below it."""
 
     node: ast.AST
@@ -48,7 +48,7 @@ class Spot:
 
     package: str
     path: str  # below site-packages
-    statements: Sequence[Statement]  # those that have the frame's line
+    statements: Sequence[ParsedStatement]  # those that have the frame's line
 
     def asks_for(self, name: str) -> bool:
         """Return whether its statement imports, reads, calls or passes the name."""
@@ -76,17 +76,17 @@ def parse(source: str) -> ast.Module:
         return ast.Module([], [])
 
 
-def statements(node: ast.AST, scope: str = "", guards: tuple[str, ...] = ()) -> Iterator[Statement]:
+def statements(node: ast.AST, scope: str = "", guards: tuple[str, ...] = ()) -> Iterator[ParsedStatement]:
     """Yield every statement below a node, in the order of the file."""
     if isinstance(node, Definition):
         scope = node.name
     for block, child in _block_children(node):
         child_guards = (*guards, *_guard(node, block))
-        yield Statement(child, scope, child_guards)
+        yield ParsedStatement(child, scope, child_guards)
         yield from statements(child, scope, child_guards)
 
 
-def statements_at(source: str, line: str) -> list[Statement]:
+def statements_at(source: str, line: str) -> list[ParsedStatement]:
     """Return the statements that have this line of a traceback."""
     numbers = [number for number, text in enumerate(source.split("\n"), 1) if text.strip() == line.strip()]
     if not line or not numbers:
@@ -118,7 +118,7 @@ def _guard(node: ast.AST, block: str) -> tuple[str, ...]:
     return ()
 
 
-def _last_line(statement: Statement) -> int:
+def _last_line(statement: ParsedStatement) -> int:
     """A compound statement ends where its first block starts."""
     for _, child in _block_children(statement.node):
         first = getattr(statement.node, "lineno", 0)
@@ -126,14 +126,14 @@ def _last_line(statement: Statement) -> int:
     return getattr(statement.node, "end_lineno", None) or 0
 
 
-def _marks_of(found: Iterable[Statement], marker: Callable[[Statement], Marks]) -> Marks:
+def _marks_of(found: Iterable[ParsedStatement], marker: Callable[[ParsedStatement], Marks]) -> Marks:
     marks: Marks = set()
     for statement in found:
         marks |= marker(statement)
     return marks
 
 
-def _use_marks(name: str, statement: Statement) -> Marks:
+def _use_marks(name: str, statement: ParsedStatement) -> Marks:
     marks: Marks = set()
     for node in statement.nodes():
         use = _use(node, name)
@@ -157,7 +157,7 @@ def _use(node: ast.AST, name: str) -> str:
     return ""
 
 
-def _statement_marks(statement: Statement) -> Marks:
+def _statement_marks(statement: ParsedStatement) -> Marks:
     """A `raise` is known by its function and its class, since messages are often reworded."""
     node = statement.node
     if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):

@@ -20,7 +20,7 @@ from pinsmith.planner import planner
 from pinsmith.planner.plan import Plan
 from pinsmith.session.context import Context
 from pinsmith.session.indexes import open_index_session
-from pinsmith.transaction import staging
+from pinsmith.transaction import staging_area
 
 _PARTIAL = "The file tells of only some packages. The plan lists the others as new, though they may be there."
 _NO_JOB = "No training stack is installed, and none was asked for. --profile auto chooses one."
@@ -60,8 +60,8 @@ def _plan_with_the_rest_staged(context: Context, session: IndexSession) -> Plan:
     case, uv, scratch = context.case, session.resolver.uv, session.resolver.scratch
     goal = replace(case.goal, omits=(*case.goal.omits, *session.no_build_isolation))
     rest = planner.plan(replace(case, goal=goal), session)
-    site = staging.stage(rest.steps, context.snapshot, uv, os.path.join(scratch, "build"), False)
+    site = staging_area.stage(rest.steps, context.snapshot, uv, os.path.join(scratch, "build"), False)
 
-    resolver = Resolver(staging.seeing(uv, site), context.snapshot, scratch)
+    resolver = Resolver(staging_area.seeing(uv, site), context.snapshot, scratch)
     session = replace(session, resolver=resolver, metadata=session.metadata.through(resolver))
     return planner.plan(case, session)

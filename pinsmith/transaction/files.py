@@ -16,7 +16,7 @@ from pinsmith.image.snapshot import Interpreter, Package, Snapshot
 from pinsmith.transaction import filesystem, journal, ownership
 from pinsmith.transaction.filesystem import bytecode_of, is_file, is_inside, walk
 from pinsmith.transaction.journal import OWN_FILES
-from pinsmith.transaction.staging import infos_in
+from pinsmith.transaction.staging_area import infos_in
 
 
 @dataclass(frozen=True)

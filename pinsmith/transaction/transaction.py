@@ -26,7 +26,7 @@ from pinsmith.image.snapshot import Choices, Package, to_json
 from pinsmith.index.pins import Pin
 from pinsmith.index.uv import Uv
 from pinsmith.planner.plan import Plan, Step
-from pinsmith.transaction import files, filesystem, journal, recovery, staging
+from pinsmith.transaction import files, filesystem, journal, recovery, staging_area
 from pinsmith.transaction.files import Departure
 from pinsmith.transaction.journal import VARIABLES, Journal, Replacement, StoredJournal, relative
 from pinsmith.transaction.later_work import fingerprint
@@ -50,7 +50,7 @@ def prepare(
     """
     site, snapshot = state.site, plan.before
     _check_space(plan, site)
-    staged_site = staging.stage_verified(plan, uv, os.path.join(state.new_folder(), "prefix"), bytecode)
+    staged_site = staging_area.stage_verified(plan, uv, os.path.join(state.new_folder(), "prefix"), bytecode)
     _write_own_files(own_files, staged_site, site)
 
     incoming = files.incoming(staged_site, site, snapshot.python)
@@ -123,14 +123,14 @@ def _journal(
 
 
 def _replacements(plan: Plan, staged_site: str) -> Iterator[Replacement]:
-    infos = staging.infos_in(staged_site)
+    infos = staging_area.infos_in(staged_site)
     for change in plan.changes:
         info = infos.get(change.name)
         yield Replacement(change.name, change.before, change.after, info and fingerprint(staged_site, info))
 
 
 def _digests(plan: Plan, staged_site: str, incoming: Mapping[str, str], site: str) -> dict[str, str]:
-    verified = staging.verified_digests(plan, staged_site)
+    verified = staging_area.verified_digests(plan, staged_site)
     digests = {}
     for path, staged in incoming.items():
         if os.path.isfile(staged) and not filesystem.is_bytecode(path):
@@ -206,7 +206,7 @@ def _fetch_again(
     """A departing wheel had overwritten files of one that stays, so get that one's own again."""
     step = Step("", (Pin(owner.name, owner.version, owner.url),))
     try:
-        staged_site = staging.stage(
+        staged_site = staging_area.stage(
             [step], plan.before, uv, os.path.join(state.new_folder(), "prefix"), False
         )
     except PinsmithError as error:

@@ -26,7 +26,7 @@ from pinsmith.knowledge import toml
 from pinsmith.knowledge.modules import with_parents
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.output import quoting
+from pinsmith.output import quotes
 from pinsmith.source.import_time import Premises, SureCode
 from pinsmith.source.reader import Answer, SourceReader
 from pinsmith.source.tree import ModuleTree
@@ -97,7 +97,7 @@ def record(rule: Rule, releases: list[str] | None, path: Path = RECORD) -> None:
     lines = [
         "# Written by `make prove`. Do not edit it.",
         "format = 1",
-        *quoting.toml_section("[rule]", rows),
+        *quotes.toml_section("[rule]", rows),
     ]
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
 

@@ -9,7 +9,7 @@ from pinsmith.base.credentials import references, with_references, without_secre
 from pinsmith.base.text import listed
 from pinsmith.checks.case import Case
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.output.quoting import comment
+from pinsmith.output.quotes import comment
 from pinsmith.planner.plan import Plan
 
 _PLACES = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-index")

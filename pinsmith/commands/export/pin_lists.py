@@ -14,7 +14,7 @@ from pinsmith.image.snapshot import Package
 from pinsmith.index.pins import Pin
 from pinsmith.knowledge.rules import Fix
 from pinsmith.knowledge.torch import TorchTable, is_official
-from pinsmith.output.quoting import comment, string
+from pinsmith.output.quotes import comment, string
 
 
 @dataclass(frozen=True)

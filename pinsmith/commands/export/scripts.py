@@ -10,7 +10,7 @@ from pinsmith.base.credentials import references, with_references
 from pinsmith.base.errors import BadInput
 from pinsmith.commands.export.model import Export
 from pinsmith.index.pins import Pin
-from pinsmith.output.quoting import comment, python_word, shell_setting, shell_word, string
+from pinsmith.output.quotes import comment, python_word, shell_setting, shell_word, string
 from pinsmith.planner.plan import Step
 
 NO_DEPS = "The pins are exact and complete for that image, so no step resolves dependencies."

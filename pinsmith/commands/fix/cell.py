@@ -16,7 +16,7 @@ from pinsmith.checks.finding import Report
 from pinsmith.commands.install import startup
 from pinsmith.commands.install.startup import Verdict
 from pinsmith.diagnosis.failure import Failure
-from pinsmith.repair import keeping
+from pinsmith.repair import kept_lines
 from pinsmith.repair.model import Budget, Evidence, NoRepair, Repair
 from pinsmith.repair.repair import apply_repair, cause_of, find_repair
 from pinsmith.session import plans
@@ -84,7 +84,7 @@ def _what_was_found(found: Repair | NoRepair) -> list[str]:
     if isinstance(found, NoRepair):
         ways = [str(edit) for edit in found.edits] or ["see pinsmith.explain()"]
         return [f"pinsmith: {found.reason}. Next, {'; or '.join(ways)}."]
-    lines = keeping.lines_to_keep(found.plan, found.fix)
+    lines = kept_lines.lines_to_keep(found.plan, found.fix)
     if not found.is_proven:
         way = f"pinsmith.require(requirements={lines}, install=True)" if lines else str(found.fix)
         guess = f"pinsmith: {found.cause}. Only running the cell can show whether {found.description} helps."

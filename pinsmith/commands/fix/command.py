@@ -11,8 +11,8 @@ from pinsmith.base.progress import Progress
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
-from pinsmith.repair import keeping, last_good
-from pinsmith.repair.keeping import Kept
+from pinsmith.repair import kept_lines, last_good
+from pinsmith.repair.kept_lines import Kept
 from pinsmith.repair.old_code import OldCode
 from pinsmith.repair.repair import Budget, Evidence, NoRepair, Repair, apply_repair, find_repair
 from pinsmith.session import plans
@@ -67,7 +67,7 @@ def run(
                 raise Unfit("nothing was changed", "Pass --yes to apply the plan without being asked.")
             with hold_image(options.python, progress) as held:
                 apply_repair(context, index_session, found, held.state, install_options, progress)
-    kept = keeping.record(found.plan, found.fix, context, install_options.save)
+    kept = kept_lines.record(found.plan, found.fix, context, install_options.save)
     return Fixed(title, found, kept, applied=not install_options.dry_run)
 
 

@@ -9,16 +9,16 @@ from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.commands.fix.command import Fixed
 from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.toml import FORMAT
-from pinsmith.output import console, quoting
+from pinsmith.output import console, quotes
 from pinsmith.output.console import INDENT
 from pinsmith.output.plan import plan_json
-from pinsmith.repair.keeping import Kept
+from pinsmith.repair.kept_lines import Kept
 from pinsmith.repair.model import NoRepair, Repair
 
 
 def rules_toml(rules: Sequence[Rule]) -> str:
     """Return the rules as the text of a file for `--rules`."""
-    lines = list(quoting.toml_pairs({"format": FORMAT}))
+    lines = list(quotes.toml_pairs({"format": FORMAT}))
     for rule in rules:
         row = {
             "id": rule.id,
@@ -29,7 +29,7 @@ def rules_toml(rules: Sequence[Rule]) -> str:
             "known": rule.known,
             "fixes": tuple(_fix_words(fix) for fix in rule.fixes),
         }
-        lines += quoting.toml_section("[[rule]]", {key: value for key, value in row.items() if value})
+        lines += quotes.toml_section("[[rule]]", {key: value for key, value in row.items() if value})
     return "\n".join(lines) + "\n"
 
 

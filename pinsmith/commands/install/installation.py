@@ -57,10 +57,10 @@ class Installation:
         return self._apply_repair(repair.plan, repair.fix, repair.notes)
 
     def _apply_repair(self, plan: Plan, fix: Fix, notes: tuple[str, ...]) -> Outcome:
-        from pinsmith.repair import keeping
+        from pinsmith.repair import kept_lines
 
         outcome = self._apply(plan, dict(fix.env))
-        kept = keeping.show_or_save(plan, fix, self.context, self.options.save, self.progress)
+        kept = kept_lines.show_or_save(plan, fix, self.context, self.options.save, self.progress)
         return replace(outcome, repair_notes=notes, lines_to_keep=kept.lines)
 
     def _apply(self, plan: Plan, repair_env: Mapping[str, str | None]) -> Outcome:

@@ -24,7 +24,7 @@ from pinsmith.checks.graph import Graph
 from pinsmith.commands.preflight import replay
 from pinsmith.commands.preflight.findings import OLD_LIBRARY, ImageJudge
 from pinsmith.commands.preflight.job import Code
-from pinsmith.commands.preflight.replay import Prediction
+from pinsmith.commands.preflight.replay import PredictedImage
 from pinsmith.commands.preflight.resolution import Resolvers
 from pinsmith.image.saved import with_python_version
 from pinsmith.image.snapshot import Snapshot
@@ -38,7 +38,7 @@ class Assessment:
     """One Build on one Python."""
 
     build: Build
-    prediction: Prediction
+    prediction: PredictedImage
     report: Report
     judge: ImageJudge | None = None  # None if the installs do not finish
     on_likeliest: Assessment | None = None  # if it has more errors on the Python that it most likely gets
@@ -153,7 +153,7 @@ class Assessor:
     def _offline(self, build: Build) -> Assessment:
         image = self._empty_image(build)
         report = self._report([*build.outcomes, *replay.certain_faults(build, image)])
-        return Assessment(build, Prediction(image), report)
+        return Assessment(build, PredictedImage(image), report)
 
     def _report(self, outcomes: list[Finding | Skipped]) -> Report:
         return Report().extended(dict.fromkeys(outcomes), self.start.goal.ignores)
@@ -204,7 +204,7 @@ def _with_newer(assessment: Assessment) -> Iterator[tuple[str, Build]]:
         yield name, replace(build, installs=[asking if each == install else each for each in build.installs])
 
 
-def _is_pips_choice(name: str, before: Prediction, after: Prediction) -> bool:
+def _is_pips_choice(name: str, before: PredictedImage, after: PredictedImage) -> bool:
     """Step 2."""
     if after.blamed or name not in after.snapshot.packages:
         return False
@@ -219,7 +219,7 @@ def _is_pips_choice(name: str, before: Prediction, after: Prediction) -> bool:
     return True
 
 
-def _pips_order(install: Install, prediction: Prediction) -> list[str]:
+def _pips_order(install: Install, prediction: PredictedImage) -> list[str]:
     """The lines as they are written, then their dependencies, and so on."""
     graph = Graph(prediction.snapshot)
     order = list(dict.fromkeys(line.name for line in install.lines))

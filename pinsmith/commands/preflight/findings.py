@@ -4,6 +4,8 @@
 2. Drop what is not the project's, and make a note of what is optional.
 3. Lower to a warning each error that rests on something unknown.
 4. Give each finding a line, and show a cause that many lines share only once.
+
+The findings of an install that fails are made in replay.py.
 """
 
 from __future__ import annotations
@@ -22,7 +24,7 @@ from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, FindingKind, 
 from pinsmith.commands.preflight import replay
 from pinsmith.commands.preflight.job import Code
 from pinsmith.commands.preflight.old_libraries import LoadFailure, OldLibraries
-from pinsmith.commands.preflight.replay import Prediction
+from pinsmith.commands.preflight.replay import PredictedImage
 from pinsmith.commands.preflight.resolution import Resolvers
 from pinsmith.commands.preflight.wheels import Provider, Wheels
 from pinsmith.knowledge.job import Use, UseKind
@@ -53,7 +55,7 @@ class ImageJudge:
     """One project in one predicted image. `start` has the user's goal and the knowledge."""
 
     build: Build
-    prediction: Prediction
+    prediction: PredictedImage
     code: Code
     start: Case
     resolvers: Resolvers

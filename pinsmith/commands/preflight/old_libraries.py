@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from pinsmith.base import versions
 from pinsmith.builds import tables
-from pinsmith.commands.preflight.replay import Prediction
+from pinsmith.commands.preflight.replay import PredictedImage
 from pinsmith.commands.preflight.store import Store
 from pinsmith.commands.preflight.wheels import Wheels
 from pinsmith.knowledge.job import Use, UseKind
@@ -43,7 +43,7 @@ class LoadFailure(NamedTuple):
 class OldLibraries:
     """The old releases of one predicted image."""
 
-    def __init__(self, prediction: Prediction, wheels: Wheels, store: Store) -> None:
+    def __init__(self, prediction: PredictedImage, wheels: Wheels, store: Store) -> None:
         self._prediction = prediction
         self._wheels = wheels
         self._store = store

@@ -41,7 +41,7 @@ _ABOUT_PYTHON = re.compile(r"Python|wheels")
 
 
 @dataclass
-class Prediction:
+class PredictedImage:
     """The image that a Build gets, as far as its installs succeed."""
 
     snapshot: Snapshot
@@ -79,10 +79,10 @@ def _if_tolerated(finding: Finding, install: Install) -> Finding:
     return faults.unsure(finding, "The build goes on without it.") if install.may_fail else finding
 
 
-def run(build: Build, start: Snapshot, resolvers: Resolvers) -> Prediction:
+def run(build: Build, start: Snapshot, resolvers: Resolvers) -> PredictedImage:
     """Replay the installs on an image. Raises OperationFailed if an index cannot be had."""
     packages = {package.name: _tied_to_torch(package, build.base.packages) for package in build.base.packages}
-    prediction = Prediction(replace(start, packages=packages), is_open=bool(build.unknowns))
+    prediction = PredictedImage(replace(start, packages=packages), is_open=bool(build.unknowns))
     for install in build.installs:
         _Step(build, install, prediction, resolvers).run()
         if prediction.stopped_at:
@@ -103,7 +103,9 @@ def _tied_to_torch(package: Package, others: tuple[Package, ...]) -> Package:
 class _Step:
     """One install."""
 
-    def __init__(self, build: Build, install: Install, prediction: Prediction, resolvers: Resolvers) -> None:
+    def __init__(
+        self, build: Build, install: Install, prediction: PredictedImage, resolvers: Resolvers
+    ) -> None:
         self._build, self._install, self._prediction, self._resolvers = build, install, prediction, resolvers
         self._image = prediction.snapshot
         self._graph = Graph(self._image)

@@ -38,8 +38,8 @@ from pinsmith.session.options import Options
 
 LAST_PATCH = ".99"  # `python:3.10` is the newest 3.10, and uv would take it for 3.10.0
 _MOST_ROUNDS = 60
-# Python runs this line as it starts. uv asks with -I, and never builds with it.
-_LOCK = (
+# Python runs this line of a .pth file as it starts. uv asks with -I, and never builds with it.
+_REFUSING_PTH_LINE = (
     "import os, sys; "
     "(sys.flags.isolated and 'get_interpreter_info import main' in ' '.join(sys.orig_argv[:6])) "
     "or os._exit(97)\n"
@@ -84,9 +84,9 @@ class Resolvers:
         self._answers: dict[object, dict[str, Chosen] | Unsatisfiable] = {}
 
     @cached_property
-    def guard(self) -> str:
-        """The Python in which uv can build nothing."""
-        return _create_guard(os.path.join(self.scratch, "guard"))
+    def stand_in(self) -> str:
+        """The Python that uv runs in place of the image's. uv can build nothing in it."""
+        return _create_stand_in(os.path.join(self.scratch, "stand-in"))
 
     def session(self, install: Install, image: Snapshot) -> IndexSession:
         """Return the indexes of an install: this machine's, with those that the install names."""
@@ -123,7 +123,7 @@ class Resolvers:
         return mirror.replace("{build}", build)
 
 
-def _create_guard(folder: str) -> str:
+def _create_stand_in(folder: str) -> str:
     """Make a Python that answers uv's questions about itself, and runs nothing else.
 
     To learn what a source archive requires, uv may run its setup.py. That is a stranger's code. `--no-build`
@@ -133,7 +133,7 @@ def _create_guard(folder: str) -> str:
     venv.EnvBuilder(symlinks=os.name == "posix").create(folder)
     python = os.path.join(folder, *(("bin", "python") if os.name == "posix" else ("Scripts", "python.exe")))
     for site in glob.glob(os.path.join(glob.escape(folder), "**", "site-packages"), recursive=True):
-        Path(site, "refuse.pth").write_text(_LOCK, encoding="utf-8")
+        Path(site, "refuse.pth").write_text(_REFUSING_PTH_LINE, encoding="utf-8")
     if subprocess.run([python, "-c", ""], capture_output=True, check=False).returncode != _REFUSED:
         hint = "Install pinsmith on another Python, such as with: uv tool install --python 3.12"
         raise OperationFailed("this Python cannot keep uv from running a package's build script", hint)
@@ -176,7 +176,7 @@ class _Attempt:
         image = replace(image, python=replace(image.python, version=self._python), packages=stubbed)
         uv = replace(self._session.uv, flags=self._flags())
         scratch = tempfile.mkdtemp(dir=resolvers.scratch)
-        self._resolver = Resolver(uv, image, scratch, stand_in=resolvers.guard)
+        self._resolver = Resolver(uv, image, scratch, stand_in=resolvers.stand_in)
         self._resolver.add_stubs(request.stubbed)
 
     def run(self) -> dict[str, Chosen]:
@@ -277,7 +277,7 @@ class _Attempt:
 
     def _flags(self) -> tuple[str, ...]:
         install = self._request.install
-        flags = [*self._session.uv.flags, "--no-build-isolation"]  # so every build runs in the guard
+        flags = [*self._session.uv.flags, "--no-build-isolation"]  # so every build runs in the stand-in
         taken = {flag.partition("=")[0] for flag in flags}
         flags += [flag for flag in install.uv_flags if flag.partition("=")[0] not in taken]
         has_extra_index = any(option == "extra-index-url" for option, _ in install.index_options)

@@ -14,8 +14,8 @@ from pinsmith.builds.model import LineKind
 from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding
 from pinsmith.commands.preflight import changes
 from pinsmith.commands.preflight.assessment import Assessment
+from pinsmith.commands.preflight.command import Forecast
 from pinsmith.commands.preflight.findings import OUTSIDE_THE_JOB
-from pinsmith.commands.preflight.verdict import Forecast
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.output import console, findings
 from pinsmith.output.console import INDENT
@@ -85,13 +85,6 @@ def _with_absent_as_one(found: Sequence[Finding]) -> list[Finding]:
     return [merged, *(each for each in found if each not in absent)]
 
 
-def verdict_of(forecast: Forecast) -> str:
-    """Return "failed", "unsure" or "ok"."""
-    if not forecast.report.ok:
-        return "failed"
-    return "unsure" if forecast.unchecked else "ok"
-
-
 def as_json(forecast: Forecast) -> dict[str, Any]:
     """Return what `--json` prints. `python` and `packages` are those of the main image."""
     images = [_image_json(image) for image in forecast.images]
@@ -99,7 +92,7 @@ def as_json(forecast: Forecast) -> dict[str, Any]:
     return {
         **main,
         **findings.report_json(forecast.report),
-        "verdict": verdict_of(forecast),
+        "verdict": forecast.verdict,
         "unchecked": list(dict.fromkeys(forecast.unchecked)),
         "saved": [str(edit) for edit in forecast.saved],
         "images": images,
@@ -131,7 +124,7 @@ def conclude(forecast: Forecast) -> None:
 
     titles = listed(dict.fromkeys(image.build.title for image in forecast.images), 3) or "the project"
     result = f"{findings.tally(report)} foreseen for {titles}"
-    if verdict_of(forecast) == "unsure":
+    if forecast.verdict == "unsure":
         unchecked = "; ".join(dict.fromkeys(forecast.unchecked))
         console.say(f"{result}. Not checked: {unchecked}", "warning", label="unsure", indent=INDENT)
     else:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pinsmith.base import versions
 from pinsmith.base.text import normalise
 from pinsmith.builds import tables
-from pinsmith.commands.preflight.replay import Prediction
+from pinsmith.commands.preflight.replay import PredictedImage
 from pinsmith.commands.preflight.resolution import Resolvers
 from pinsmith.index.contents import Contents
 from pinsmith.knowledge.modules import Modules
@@ -29,7 +29,7 @@ class Provider(NamedTuple):
 class Wheels:
     """Looks first in the package that a module's name points to, and only then in all the others."""
 
-    def __init__(self, prediction: Prediction, table: Modules, resolvers: Resolvers) -> None:
+    def __init__(self, prediction: PredictedImage, table: Modules, resolvers: Resolvers) -> None:
         self._packages = prediction.snapshot.packages
         self._chosen = prediction.chosen
         self._table = table

@@ -26,7 +26,7 @@ from pinsmith.knowledge import profiles, proven
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.proven import ProvenSet
 from pinsmith.knowledge.toml import FORMAT
-from pinsmith.output import quoting
+from pinsmith.output import quotes
 from pinsmith.session.options import Options
 
 _SET_HEADER = "# Written by `pinsmith profiles certify`, after the job passed. Do not edit it."
@@ -81,10 +81,10 @@ def _as_toml(passed: ProvenSet) -> str:
         "loaded": passed.loaded,
         "jobs": passed.jobs,
     }
-    lines = [_SET_HEADER, *quoting.toml_pairs(facts)]
+    lines = [_SET_HEADER, *quotes.toml_pairs(facts)]
     tables = {"skipped": dict(passed.skipped), "torch": passed.torch, "packages": passed.packages}
     for name, table in tables.items():
-        lines += quoting.toml_section(f"[{name}]", table)
+        lines += quotes.toml_section(f"[{name}]", table)
     return "\n".join(lines) + "\n"
 
 

@@ -14,8 +14,8 @@ from pinsmith.knowledge.profiles import Profile
 from pinsmith.knowledge.proven import EMPTY, ProvenSet
 from pinsmith.knowledge.toml import FORMAT
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.output import console, quoting
-from pinsmith.output.quoting import comment
+from pinsmith.output import console, quotes
+from pinsmith.output.quotes import comment
 from pinsmith.output.settings import ExactCommand
 
 if TYPE_CHECKING:
@@ -92,13 +92,13 @@ def as_toml(profile: Profile) -> str:
     env = table.pop("env", None)
 
     lines = [comment(f"It also brings the rule {rule.id}.") for rule in profile.rules]
-    lines += quoting.toml_pairs(table)
+    lines += quotes.toml_pairs(table)
     if torch:
-        lines += quoting.toml_section("[torch]", torch)
+        lines += quotes.toml_section("[torch]", torch)
     for name, window in packages.items():
-        lines += quoting.toml_section(f"[packages.{name}]", window)
+        lines += quotes.toml_section(f"[packages.{name}]", window)
     if env:
-        lines += quoting.toml_section("[env]", env)
+        lines += quotes.toml_section("[env]", env)
     for name in sorted(profile.env.keys() - public_env.keys()):
         lines.append(comment(f"It also sets {name}, which is a secret and is not shown."))
     return "\n".join(lines) + "\n"
@@ -129,7 +129,7 @@ def _table(profile: Profile) -> dict[str, Any]:
         "imports": profile.imports,
         "torch": _without_empty(torch),
         "packages": packages,
-        "env": quoting.toml_variables(profile.env),
+        "env": quotes.toml_variables(profile.env),
     }
     return _without_empty(table)
 

@@ -31,7 +31,7 @@ from pinsmith.observer import endings, processes
 from pinsmith.observer.endings import Death
 from pinsmith.observer.notes import Stage
 from pinsmith.output import console
-from pinsmith.repair import keeping
+from pinsmith.repair import kept_lines
 from pinsmith.repair.model import Budget, Evidence, NoRepair, Refuted, Repair
 from pinsmith.repair.repair import find_repair
 from pinsmith.session import plans
@@ -200,7 +200,7 @@ class Repairer:
 
     def _advise(self, fault: _Fault, repair: Repair, why_not: str) -> None:
         announce(f"The command is not started again: {fault.obstacle}.")
-        lines = tuple(keeping.lines_to_keep(repair.plan, repair.fix))
+        lines = tuple(kept_lines.lines_to_keep(repair.plan, repair.fix))
         how = advice(" To make it: ", Command("install", lines)) if lines else ""
         announce(f"The likely repair is {repair.description}, {why_not}.", how)
 
@@ -286,7 +286,7 @@ class Repairer:
         """Step 4."""
         self._changes.unconfirmed = None
         announce(f"The line that had failed now completes. The repair stays: {repair.description}.")
-        kept = keeping.show_or_save(repair.plan, repair.fix, self._context, self._policy.saves, console)
+        kept = kept_lines.show_or_save(repair.plan, repair.fix, self._context, self._policy.saves, console)
         self._own_files.update(map(os.path.realpath, kept.files))
 
     def _release(self, stage: Stage) -> None:
@@ -331,7 +331,7 @@ class Repairer:
         if repair:
             announce(f"The command is not started again: {fault.obstacle}.")
             announce(f"Repaired the image with {repair.description}. Start the job again when that is safe.")
-            keeping.show_or_save(repair.plan, repair.fix, self._context, False, console)
+            kept_lines.show_or_save(repair.plan, repair.fix, self._context, False, console)
             if self._policy.saves:
                 announce("Nothing was saved, since the job has not yet run with this repair.")
 

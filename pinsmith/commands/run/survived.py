@@ -198,7 +198,7 @@ class Reporter:
 
 def _repair_of(failure: Failure, process: Process, context: Context) -> tuple[str, Prose]:
     """Return the cause and the way out. Both are empty if the search finds none."""
-    from pinsmith.repair import keeping
+    from pinsmith.repair import kept_lines
     from pinsmith.repair.repair import Budget, Evidence, NoRepair, find_repair
     from pinsmith.session import plans
 
@@ -208,6 +208,6 @@ def _repair_of(failure: Failure, process: Process, context: Context) -> tuple[st
     if isinstance(found, NoRepair):
         return (found.reason, found.hint) if found.edits else ("", "")
     kind = "repair" if found.is_proven else "likely repair"
-    lines = tuple(keeping.lines_to_keep(found.plan, found.fix))
+    lines = tuple(kept_lines.lines_to_keep(found.plan, found.fix))
     how = advice(" When the job has ended, run: ", Command("install", lines)) if lines else ""
     return found.cause, advice(f"The {kind} is {found.description}.", how)

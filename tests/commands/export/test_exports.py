@@ -18,7 +18,7 @@ from uv import find_uv_bin
 
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.knowledge import toml
-from pinsmith.output.quoting import comment, string
+from pinsmith.output.quotes import comment, string
 from tests.support.images import Image, pinsmith, run
 from tests.support.wheels import build_wheel
 

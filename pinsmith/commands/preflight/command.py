@@ -64,6 +64,13 @@ class Forecast:
     unchecked: list[str] = field(default_factory=list)  # while there is any, the verdict is not "ok"
     saved: list[Edit | str] = field(default_factory=list)
 
+    @property
+    def verdict(self) -> str:
+        """One of "failed", "unsure" and "ok"."""
+        if not self.report.ok:
+            return "failed"
+        return "unsure" if self.unchecked else "ok"
+
 
 class Listener(Protocol):
     """Is told of the results as they come."""
@@ -78,7 +85,7 @@ class Listener(Protocol):
         """These were written into the project."""
 
 
-class _Image(NamedTuple):
+class _Subject(NamedTuple):
     """One Build, with what is needed to assess it and to edit its files."""
 
     build: Build
@@ -123,7 +130,7 @@ class Preflight:
             if self._own.deep:
                 self._import_for_real(resolvers)
 
-    def _assess_all(self, resolvers: Resolvers) -> list[tuple[_Image, Assessment]]:
+    def _assess_all(self, resolvers: Resolvers) -> list[tuple[_Subject, Assessment]]:
         """Steps 1 and 2."""
         self.forecast = Forecast(
             Report(strict=self._options.strict),
@@ -147,7 +154,7 @@ class Preflight:
             raise failures[0]
         return assessed
 
-    def _read(self, path: str, resolvers: Resolvers) -> list[_Image]:
+    def _read(self, path: str, resolvers: Resolvers) -> list[_Subject]:
         start, options = self._context.case, self._options
         base = _stated_base(start.snapshot, options)
         stated = discovery.Stated(base, options.gpu or "", self._own.target, _arguments(self._own))
@@ -161,7 +168,7 @@ class Preflight:
                     build = build.on_python(options.python_version)
                 code = job.read(build, folder, start.snapshot, start.knowledge)
                 build.outcomes += job.modules_left_behind(build, code.project)
-                images.append(_Image(build, Assessor(start, code, resolvers), confined))
+                images.append(_Subject(build, Assessor(start, code, resolvers), confined))
         return images
 
     def _without_examples(self, builds: list[Build], path: str) -> list[Build]:
@@ -200,7 +207,7 @@ class Preflight:
         self.forecast.report = report.extended([*new, *added.skipped])
         self._listener.found(new)
 
-    def _save(self, assessed: list[tuple[_Image, Assessment]]) -> bool:
+    def _save(self, assessed: list[tuple[_Subject, Assessment]]) -> bool:
         """Step 3. Return whether a file changed."""
         for image, assessment in assessed:
             if assessment.on_likeliest and assessment.on_likeliest.judge and not assessment.troubles:
@@ -233,7 +240,7 @@ class Preflight:
                 return True
         return False
 
-    def _search(self, assessed: list[tuple[_Image, Assessment]]) -> None:
+    def _search(self, assessed: list[tuple[_Subject, Assessment]]) -> None:
         """Step 4."""
         try:
             if any(map(changes.may_clear, self.forecast.report.errors)):

@@ -5,7 +5,7 @@ from pinsmith.knowledge.rules import Fix
 from pinsmith.output import console
 from pinsmith.planner import planner
 from pinsmith.planner.requests import ChosenFix
-from pinsmith.repair import keeping
+from pinsmith.repair import kept_lines
 from pinsmith.session import plans
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
@@ -34,7 +34,7 @@ def save(image):
         context = load_context(Options(python=str(image.python), no_rules=True, **options))
         with plans.index_session(context, console) as session:
             plan = planner.plan(context.case, session, (ChosenFix("", fix),))
-        return lambda: keeping.record(plan, fix, context, save=True)
+        return lambda: kept_lines.record(plan, fix, context, save=True)
 
     return plan_for
 
