@@ -1,4 +1,4 @@
-"""What a secret is, and how it is taken out of text. Standard library only. See docs/secrets.md.
+"""What a secret is, and how it is taken out of text. Standard library only. See docs/images.md.
 
 - `strip_credentials` removes them from URLs only. Use it for files, and for comparing.
 - `redact` also hides tokens in prose. It is for text that comes from another program, and for the terminal.

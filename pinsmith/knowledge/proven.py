@@ -1,4 +1,4 @@
-"""Proven sets: the exact versions with which a profile's job passed. docs/proven.md describes the format.
+"""Proven sets: the exact versions with which a profile's job passed. docs/profiles.md has the format.
 
 The sets of `NAME.toml` lie beside it, as `proven/NAME.START.toml`. Only the planner and `profiles` read them.
 """
