@@ -31,7 +31,8 @@ def test_the_commands_of_a_page_run_in_order(page, image, index, write, home_of_
     image.add("app", "1"), index.add("app", "1"), index.add("app", "2")
     write("tiny.toml", 'format = 1\n[packages.app]\nversions = ">=2"\n')
     write("train.py", "import app; assert app.__version__ == '2'"), write("old-freeze.txt", "app==1")
-    write("tutorial.py", "from app import __version__"), write("requirements.txt", "app")
+    write("tutorial.py", "from app import __version__"), write("quick_test.py", "import app")
+    write("requirements.txt", "app")
     for path in ("node.json", "probes/gpu1.json", "probes/gpu2.json"):
         image.pinsmith("probe", "--output", path)
     (tmp_path / ".venv").symlink_to(image.root)

@@ -52,7 +52,7 @@ def _record(folder: Path) -> str:
     """Make the venv, and return all that the repair writes to a terminal."""
     venv = folder / "venv"
     subprocess.run([find_uv_bin(), "venv", "--quiet", "--python", sys.executable, venv], check=True)
-    install = [find_uv_bin(), "pip", "install", "--quiet", "--python", venv, ROOT, *BROKEN]
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--python", str(venv), str(ROOT), *BROKEN]
     subprocess.run(install, check=True)
     (folder / "app.py").write_text(APP, encoding="utf-8")
 
