@@ -50,9 +50,9 @@ def test_only_the_file_with_the_hash_is_installed(image, index, write, way):
 def test_an_index_that_lies_about_a_hash_does_not_get_its_file_in(image, index, write):
     wheel = index.add("lib", "1")
     write("requirements.txt", f"lib==1 --hash={hash_of(wheel)}")
-    changed = index.add("other", "1").parent / "changed"
-    changed.write_bytes(wheel.read_bytes() + b"\0")
-    index.fault = lambda path: (200, changed.read_bytes()) if path.endswith(".whl") else None
+    changed = bytearray(wheel.read_bytes())
+    changed[10] ^= 1  # a file's time, so it is still a wheel, and of the same size
+    index.fault = lambda path: (200, bytes(changed)) if path.endswith(".whl") else None
     result = image.pinsmith("install", *FAST, "-r", "requirements.txt")
     assert (result.code, image.versions()) == (3, {}) and "hash" in result.err
 
