@@ -157,3 +157,10 @@ def _just_above(bound: Version) -> Iterator[str]:
     for position in range(len(release))[-_MOST_BUMPS:]:
         bumped = (*release[:position], release[position] + 1)
         yield f"{bound.epoch}!" + ".".join(map(str, bumped))
+
+
+def with_range(parsed: Requirement, wanted: str) -> str:
+    """Write a requirement with its extras and marker, and with another range or ` @ URL`."""
+    extras = f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else ""
+    marker = f" ; {parsed.marker}" if parsed.marker else ""
+    return f"{parsed.name}{extras}{wanted}{marker}"

@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.base.text import is_true
 from pinsmith.builds.files import Content, Files, FileState
 from pinsmith.knowledge import toml
 from pinsmith.requirements import pip_format
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import Word
 from pinsmith.requirements.shell_words import UNKNOWN
 

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from pinsmith.base.credentials import shortened
+from pinsmith.base.place import Place
 from pinsmith.base.text import read_text
 from pinsmith.builds import faults, file_commands, installers, projects, tables
 from pinsmith.builds import launch as launches
@@ -26,7 +27,6 @@ from pinsmith.builds.machine import SYSTEM, Machine, activate
 from pinsmith.builds.model import Started, Unknown
 from pinsmith.knowledge.job import Program
 from pinsmith.requirements import shell
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Variables, Word
 from pinsmith.requirements.shell_words import LONGEST_VALUE, UNKNOWN
 

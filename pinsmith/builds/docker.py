@@ -15,6 +15,7 @@ from typing import NamedTuple
 from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput, suggest
+from pinsmith.base.place import Place
 from pinsmith.builds import faults, file_commands, installers, tables
 from pinsmith.builds import launch as launches
 from pinsmith.builds.commands import Shell
@@ -22,7 +23,6 @@ from pinsmith.builds.files import Content, Files, FileState, dockerignore_of, is
 from pinsmith.builds.machine import SYSTEM, Environment, Machine, activate
 from pinsmith.builds.model import PYTHON_TOOLS, Base, Build, Unknown
 from pinsmith.requirements import kinds, shell, shell_words
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Word
 from pinsmith.requirements.shell_words import HEREDOC, LONGEST_VALUE, UNKNOWN, WORD
 

@@ -6,8 +6,8 @@ import shlex
 from dataclasses import replace
 
 from pinsmith.base import versions
+from pinsmith.base.place import Place
 from pinsmith.checks.finding import ERROR, WARNING, Finding, Skipped
-from pinsmith.requirements.place import Place
 
 NO_SOLUTION = "no-solution"
 INVALID_LINE = "invalid-line"

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
+from pinsmith.base.place import Place
 from pinsmith.builds import tables
 from pinsmith.builds.files import Content, Files, FileState
 from pinsmith.builds.machine import SYSTEM, Machine
 from pinsmith.builds.model import Unknown
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Word
 from pinsmith.requirements.shell_words import UNKNOWN
 

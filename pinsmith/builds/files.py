@@ -15,8 +15,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from pinsmith.base import confinement
+from pinsmith.base.place import Place
 from pinsmith.base.text import MEGABYTE, read_requirements, read_text
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell_words import UNKNOWN
 
 MOST_ENTRIES = 3000  # past that, no file is known

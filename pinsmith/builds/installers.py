@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, replace
 
 from pinsmith.base import versions
+from pinsmith.base.place import Place
 from pinsmith.builds import arguments as options
 from pinsmith.builds import faults, tables
 from pinsmith.builds.arguments import POSITIONAL, UNKNOWN_SETTINGS, Argument
@@ -18,7 +19,6 @@ from pinsmith.builds.model import ANY_PACKAGE, PYTHON_TOOLS, Base, Install, Unkn
 from pinsmith.image.snapshot import Package
 from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Variables, Word
 from pinsmith.requirements.shell_words import UNKNOWN
 

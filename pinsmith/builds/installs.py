@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pinsmith.base import credentials, urls, versions
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.base.text import listed
 from pinsmith.builds import arguments as options
 from pinsmith.builds import faults, tables
@@ -20,9 +21,9 @@ from pinsmith.builds.machine import Machine
 from pinsmith.builds.model import ANY_PACKAGE, EVERYTHING, Install, Line, LineKind, Unknown
 from pinsmith.checks.finding import ERROR, Finding
 from pinsmith.knowledge import torch
+from pinsmith.knowledge.requirement import Origin
 from pinsmith.requirements import argument, kinds, locations, pip_format, reader, setup_files
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import Word
 from pinsmith.requirements.shell_words import UNKNOWN
 
@@ -65,6 +66,7 @@ class Collector:
         self.paths: list[str] = []  # the files that were read
         self.arguments: list[Argument] = []
         self._open_lists: list[str] = []  # each includes the next
+        self._seen: set[tuple[str, bool]] = set()  # each file, and whether it was read as constraints
         self._variables = variables
         self._indexes: dict[tuple[str, str], Place] = {}
         self._has_unknown_index = machine.has_unknown_settings
@@ -172,37 +174,39 @@ class Collector:
         if path in self._open_lists and not self.is_uv:
             what = f"{posixpath.basename(path)} includes itself"
             self.findings.append(faults.error(faults.INVALID_LINE, "pip", place, what, "remove that line"))
-        elif self._is_new(file.here or path, place):
+        elif self._is_new(file.here or path, place, into is self.constraints):
             self._open_lists.append(path)
             for number, line in pip_format.logical_lines(file.text()):
                 self._add_line(line, file.place_of(number - 1), into, posixpath.dirname(path))
             self._open_lists.pop()
 
-    def _is_new(self, path: str, place: Place) -> bool:
+    def _is_new(self, path: str, place: Place, as_constraints: bool = False) -> bool:
         if len(self.paths) >= MOST_FILES:
             raise BadInput(f"{place}: one install reads more than {MOST_FILES} files", "Join some of them.")
-        if os.path.realpath(path) in map(os.path.realpath, self.paths):
+        if (os.path.realpath(path), as_constraints) in self._seen:
             return False
+        self._seen.add((os.path.realpath(path), as_constraints))
         self.paths.append(path)
         return True
 
     def _add_line(self, line: str, place: Place, into: list[Line], folder: str) -> None:
         line = _VARIABLE.sub(lambda match: self._variables.get(match[1], match[0]), line)
-        text, count = pip_format.without_options(line), len(into)
         try:
-            hashes = pip_format.hashes_in(line, place)
-            found = list(pip_format.options_in(text, place)) if text.startswith("-") else []
+            entries = pip_format.entries_in(line, place)
         except BadInput as error:
             what = error.message.removeprefix(f"{place}: ")
             self.findings.append(faults.error(faults.INVALID_LINE, "pip", place, what, "remove that line"))
             return
-        if not found:
-            self.add(text, place, into)
-        if hashes and len(into) > count:
-            into[count] = replace(into[count], hashes=hashes)
-        for option, value in found:
-            if option in ("requirement", "constraint"):
+        for option, value, hashes in entries:
+            if not option:
+                count = len(into)
+                self.add(value, place, into)
+                if len(into) > count:
+                    into[count] = replace(into[count], origin=Origin.at(place, hashes))
+            elif option in ("requirement", "constraint"):
                 self.add_file(value, place, into if option == "requirement" else self.constraints, folder)
+            elif option == "find-links" and self.files.find(value, folder):
+                self.add_index(option, self.files.absolute(value, folder), place)
             else:
                 self.add_arguments([Argument(option, Word(value, place))])
 
@@ -237,18 +241,16 @@ class Collector:
     def add_requirements(self, read: RequirementSet, top: Place) -> None:
         """Add what the reader of another format has found."""
         for each in read.required:
-            line = Line(each.text, read.places.get(each, top), hashes=each.origin.hashes)
-            line = replace(line, is_editable=each.parsed.url in read.editable)
+            line = Line(each.text, each.origin, is_editable=each.parsed.url in read.editable)
             (self.of_conda if each in read.from_conda else self.lines).append(line)
-        self.constraints += [Line(each.text, read.places.get(each, top)) for each in read.constraints]
+        self.constraints += [Line(each.text, each.origin) for each in read.constraints]
         for url, _ in read.unnamed:
             self.add(url, top, self.lines)
         self.add_indexes_of(read, top)
         self.pythons += read.pythons
-        for origin, what in read.skipped:
-            lines = [line for line in (*self.lines, *self.of_conda) if str(line.place) == origin]
-            file, _, number = origin.rpartition(":")
-            self.skip(Place(file, int(number)), what, frozenset(line.name for line in lines))
+        for place, what in read.skipped:
+            names = [line.name for line in (*self.lines, *self.of_conda) if line.place == place]
+            self.skip(place if isinstance(place, Place) else top, what, frozenset(names))
 
     def add_indexes_of(self, read: RequirementSet, place: Place) -> None:
         """Add the indexes that a project's file or a lock names."""
@@ -287,27 +289,27 @@ class Collector:
         if UNKNOWN in text or "${" in text or len(text) > _LONGEST_LINE:
             self.skip(place, "a requirement that is only known when the build runs")
         elif editable or argument.is_location(text):
-            self._add_location(Line(text, place, is_editable=editable), into)
+            self._add_location(text, place, into, editable)
         else:
-            self._add_checked(Line(text, place), into)
+            into += self._checked(text, place)
 
-    def _add_checked(self, line: Line, into: list[Line]) -> None:
-        if versions.requirement(line.text):
-            into.append(line)
-            return
-        what = f"{credentials.shortened(line.text, 80)!r} is not a requirement"
-        finding = faults.error(
-            faults.INVALID_LINE, line.name or "pip", line.place, what, _correction(line.text)
-        )
-        lenient = _STAR_AFTER_BOUND.sub(r"\1", line.text)
+    def _checked(self, text: str, place: Place) -> list[Line]:
+        """Return the line, or none if the installer refuses it."""
+        if versions.requirement(text):
+            return [Line(text, Origin.at(place))]
+        what = f"{credentials.shortened(text, 80)!r} is not a requirement"
+        subject = versions.name_in(text) or "pip"
+        finding = faults.error(faults.INVALID_LINE, subject, place, what, _correction(text))
+        lenient = _STAR_AFTER_BOUND.sub(r"\1", text)
         is_strict = self.is_uv or self.machine.environments[self.prefix].has_new_pip
-        if versions.requirement(lenient) and not is_strict:
-            finding = faults.unsure(finding, "An older pip than 24.1 accepts it.")
-            into.append(replace(line, text=lenient))
-        self.findings.append(finding)
+        if is_strict or not versions.requirement(lenient):
+            self.findings.append(finding)
+            return []
+        self.findings.append(faults.unsure(finding, "An older pip than 24.1 accepts it."))
+        return [Line(lenient, Origin.at(place))]
 
-    def _add_location(self, line: Line, into: list[Line]) -> None:
-        text, marker = versions.split_marker(line.text)
+    def _add_location(self, written: str, place: Place, into: list[Line], editable: bool) -> None:
+        text, marker = versions.split_marker(written)
         name, extras, location = locations.split(text.strip())
         here = ""
         if "://" not in location or location.startswith("file:"):
@@ -315,16 +317,17 @@ class Collector:
             file = self._package_at(path)
             if not file.here:
                 state = FileState.POSSIBLE if marker else file.state  # the line may be for another machine
-                self._not_found(path, Content(state), line.place, "", versions.name_in(name))
+                self._not_found(path, Content(state), place, "", versions.name_in(name))
                 return
             here, location = file.here, Path(os.path.abspath(file.here)).as_uri()
         name = name or _stated_name(location)
         text = f"{name or _guessed_name(location)}{extras} @ {location}"
-        line = replace(line, text=f"{text} ; {marker}" if marker else text, is_name_guessed=not name)
-        if os.path.isdir(here) and into is self.lines and versions.requirement(line.text):
-            self._add_folder(line, here)
-        else:
-            self._add_checked(line, into)
+        for line in self._checked(f"{text} ; {marker}" if marker else text, place):
+            line = replace(line, is_editable=editable, is_name_guessed=not name)
+            if os.path.isdir(here) and into is self.lines:
+                self._add_folder(line, here)
+            else:
+                into.append(line)
 
     def _package_at(self, path: str) -> Content:
         """A project's folder may have been copied one file at a time."""
@@ -347,7 +350,7 @@ class Collector:
         if "no-deps" in options.by_option(self.arguments):
             return
         for text, place in declared.requirements:
-            self._add_checked(Line(text, place), self.lines)
+            self.lines += self._checked(text, place)
         for path in declared.files:
             self.add_project_file(path, extras)
 
@@ -400,7 +403,7 @@ class Collector:
         given = options.by_option(self.arguments)
         if self._has_unknown_index or self._is_prebuilt:  # the usual index must stand in for that place
             self._indexes.pop(("no-index", ""), None)
-        has_hashes = any(line.hashes for line in self.lines) and not self.is_uv
+        has_hashes = any(line.origin.hashes for line in self.lines) and not self.is_uv
         return Install(
             self.place,
             tuple(self.lines),

@@ -9,16 +9,16 @@ import os
 from collections.abc import Sequence
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.builds import faults
 from pinsmith.builds.commands import Shell
 from pinsmith.builds.files import Files
 from pinsmith.builds.machine import Machine
-from pinsmith.builds.model import Base, Build, Install, Line
+from pinsmith.builds.model import Base, Build, Install
 from pinsmith.checks.finding import ERROR, Finding
-from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.requirements import argument, kinds, notebook, shell
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Word
 
 _THIS_MACHINE = Base("this machine", ("3.12", "3.11"))  # its Python plays no part in what is asked for
@@ -69,7 +69,7 @@ def add_requirements(build: Build, into: RequirementSet) -> None:
         asked = _requirements_of(install, into)
         replaced = install.removes | {each.name for each in asked if each.parsed.specifier or each.parsed.url}
         kept = [each for each in kept if each.name not in replaced] + asked
-        into.constraints += [_requirement(line, into) for line in install.constraints]
+        into.constraints += [Requirement(line.text, line.origin) for line in install.constraints]
         _add_urls(install, into)
         _add_indexes(install, into)
     into.required += kept
@@ -103,7 +103,7 @@ def _requirements_of(install: Install, into: RequirementSet) -> list[Requirement
         if line.is_name_guessed:
             into.is_open = True
             continue
-        requirement = _requirement(line, into)
+        requirement = Requirement(line.text, line.origin)
         requirements.append(requirement)
         if "==" in str(line.parsed.specifier):
             into.upgraded.discard(line.name)
@@ -120,19 +120,9 @@ def _add_urls(install: Install, into: RequirementSet) -> None:
     for line in install.lines:
         url = line.parsed.url
         if url and line.is_name_guessed:
-            into.unnamed.append((url, _origin(line)))
+            into.unnamed.append((url, line.origin))
         if url and line.is_editable:
             into.editable.add(url)
-
-
-def _origin(line: Line) -> Origin:
-    return Origin(OriginKind.FILE, str(line.place), line.hashes)
-
-
-def _requirement(line: Line, into: RequirementSet) -> Requirement:
-    requirement = Requirement(line.text, _origin(line))
-    into.places[requirement] = line.place
-    return requirement
 
 
 def _add_indexes(install: Install, into: RequirementSet) -> None:

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from pinsmith.base.place import Place
 from pinsmith.builds import faults, tables
 from pinsmith.builds.files import Files
 from pinsmith.builds.model import ANY_PACKAGE, Base, Build, Install, Start, Unknown
 from pinsmith.checks.finding import Finding, Skipped
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell_words import LONGEST_VALUE, UNKNOWN
 
 SYSTEM = ""  # the prefix of the image's own Python

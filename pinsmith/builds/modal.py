@@ -14,6 +14,7 @@ from dataclasses import replace
 
 from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.builds import docker, faults, tables
 from pinsmith.builds.arguments import Argument
 from pinsmith.builds.commands import Shell
@@ -24,7 +25,6 @@ from pinsmith.builds.model import ANY_PACKAGE, PYTHON_TOOLS, Base, Build
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Package
 from pinsmith.requirements import kinds, setup_files, shell
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Word
 from pinsmith.requirements.shell_words import UNKNOWN
 

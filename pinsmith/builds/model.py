@@ -8,14 +8,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from packaging.requirements import Requirement as ParsedRequirement
-
 from pinsmith.base import versions
+from pinsmith.base.place import Place
 from pinsmith.builds.files import Files
 from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.image.snapshot import Package
 from pinsmith.knowledge.job import Program
-from pinsmith.requirements.place import Place
+from pinsmith.knowledge.requirement import Requirement
 
 EVERYTHING = "*"  # in a set of package names
 ANY_PACKAGE = frozenset([EVERYTHING])
@@ -32,35 +31,17 @@ class LineKind(Enum):
 
 
 @dataclass(frozen=True)
-class Line:
-    """One requirement of an install. A path or a URL is written as `NAME @ URL`."""
+class Line(Requirement):
+    """A requirement of an install, with how it was written. A path or a URL becomes `NAME @ URL`."""
 
-    text: str
-    place: Place
     kind: LineKind = LineKind.WRITTEN
-    hashes: tuple[str, ...] = ()
     is_editable: bool = False
     is_name_guessed: bool = False  # only a build tells the name of what lies at its URL
     lost_range: str = ""  # `>=1.2` without quotes, which the shell takes for a redirect
 
-    @property
-    def name(self) -> str:
-        """The normalised name of the package."""
-        return versions.name_in(self.text)
-
-    @property
-    def parsed(self) -> ParsedRequirement:
-        """The requirement as `packaging` parses it. It is shared: do not change it."""
-        parsed = versions.requirement(self.text)
-        assert parsed is not None
-        return parsed
-
     def with_range(self, wanted: str) -> str:
-        """Return the requirement with its extras and marker, and this in place of its range or URL."""
-        parsed = self.parsed
-        extras = f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else ""
-        marker = f" ; {parsed.marker}" if parsed.marker else ""
-        return f"{parsed.name}{extras}{wanted}{marker}"
+        """Return the requirement with this in place of its range or URL."""
+        return versions.with_range(self.parsed, wanted)
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ def _sync(call: Execution, arguments: list[Argument], is_poetry: bool) -> None:
     for each in _projects_to_install(path, tool, given):
         collector.add_project_file(each, choice.extras, choice.groups)
     if not choice.has_main:
-        main = {project.places.get(each) for each in project.required}
+        main = {each.place for each in project.required}
         collector.lines = [line for line in collector.lines if line.place not in main]
     if tool.table("uv").data.keys() & _UNREAD_UV_SETTINGS:
         collector.skip(call.place, "some of uv's settings for this project", frozenset())
@@ -248,7 +248,7 @@ def _apply_lock(collector: Collector, name: str, choice: _Choice, project: Requi
 
     lock = RequirementSet(extras=choice.extras, groups=choice.groups)
     reader.read_file(file.here, lock)
-    pins = [Line(each.text, lock.places[each]) for each in lock.required]
+    pins = [Line(each.text, each.origin) for each in lock.required]
     collector.preferred += pins
     collector.add_indexes_of(lock, collector.place)
     collector.machine.read.add(file.here)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import suggest
+from pinsmith.base.place import Place
 from pinsmith.base.text import listed
 from pinsmith.builds import faults, tables
 from pinsmith.builds.files import Files
@@ -16,9 +17,9 @@ from pinsmith.builds.machine import SYSTEM, Machine
 from pinsmith.builds.model import Base, Build, Install, Line, LineKind
 from pinsmith.checks.finding import Finding
 from pinsmith.knowledge import machines
+from pinsmith.knowledge.requirement import Origin
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.requirements import kinds
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.space import Space, version_of
 
 PLATFORM, ZEROGPU = "spaces", "zerogpu"
@@ -36,7 +37,7 @@ def build_of(space: Space, folder: str, base: Base | None, gpu: str) -> Build:
     machine.add_system_packages(recipe.system_packages)
     machine.add_system_packages(packages.text().split() if packages.is_readable else [])
 
-    first = tuple(Line(text, place, LineKind.PLATFORM) for text in recipe.first)
+    first = tuple(Line(text, Origin.at(place), LineKind.PLATFORM) for text in recipe.first)
     machine.add_install(SYSTEM, Install(place, first, upgraded=frozenset(["pip"])))
     _install_file(machine, place, "pre-requirements.txt", [])
     _install_file(machine, place, "requirements.txt", _sdk_lines(space, is_zerogpu))
@@ -105,14 +106,14 @@ def _sdk_lines(space: Space, is_zerogpu: bool) -> list[Line]:
     beside = list(sdk.beside)
     if is_zerogpu:
         beside += recipe.zerogpu
-    own = Line(name + sdk.extras, place, LineKind.SDK)
+    own = Line(name + sdk.extras, Origin.at(place), LineKind.SDK)
     if "sdk_version" in space.settings:
         version, version_place = version_of(space, "sdk_version")
-        own = Line(f"{own.text}=={version}", version_place, LineKind.SDK)
+        own = Line(f"{own.text}=={version}", Origin.at(version_place), LineKind.SDK)
         for wanted, more in sdk.beside_versions.items():
             if versions.within(version, wanted):
                 beside += more
-    return [own, *(Line(text, place, LineKind.PLATFORM) for text in beside)]
+    return [own, *(Line(text, Origin.at(place), LineKind.PLATFORM) for text in beside)]
 
 
 def _install_file(machine: Machine, place: Place, name: str, beside: list[Line]) -> None:

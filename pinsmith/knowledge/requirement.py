@@ -10,6 +10,7 @@ from packaging.requirements import Requirement as ParsedRequirement
 from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 
 
 class OriginKind(Enum):
@@ -37,6 +38,12 @@ class Origin:
     kind: OriginKind
     text: str  # for messages: "the command line", "requirements.txt:3", "profile unsloth-l4"
     hashes: tuple[str, ...] = ()  # `sha256:HEX` and the like, if it is a line that gives some
+    place: Place | None = None  # if it is a line of a file
+
+    @classmethod
+    def at(cls, place: Place, hashes: tuple[str, ...] = ()) -> Origin:
+        """Return the origin of a line in one of the user's files."""
+        return cls(OriginKind.FILE, str(place), hashes, place)
 
     def __str__(self) -> str:
         return self.text
@@ -74,3 +81,9 @@ class Requirement:
         parsed = versions.requirement(self.text)
         assert parsed is not None
         return parsed
+
+    @property
+    def place(self) -> Place:
+        """Where it is written. Only a line of a file has one."""
+        assert self.origin.place is not None
+        return self.origin.place

@@ -11,10 +11,10 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from pinsmith.base.place import Place
 from pinsmith.knowledge.effects import effects_table
 from pinsmith.observer.notes import Stage
 from pinsmith.requirements import shell
-from pinsmith.requirements.place import Place
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ash")
 _HARMLESS_REDIRECT = re.compile(r"[\d&]?>+ *(/dev/null|&\d)")

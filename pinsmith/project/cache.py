@@ -16,7 +16,7 @@ from pinsmith.knowledge import toml
 
 FORMAT = 1
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_STORED_MODULES = ("pinsmith.project.script", "pinsmith.knowledge.job", "pinsmith.requirements.place")
+_STORED_MODULES = ("pinsmith.project.script", "pinsmith.knowledge.job", "pinsmith.base.place")
 
 
 class Cache:

@@ -14,6 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.base.text import syntax_tree
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.knowledge.models import Trainer, load_trainers
@@ -22,7 +23,6 @@ from pinsmith.project.names import Names, installed_in, patched_in
 from pinsmith.project.script import CERTAIN, UNKNOWN, Call, Import, Reach, Script, Site, Value
 from pinsmith.project.walk import Cell, Walk
 from pinsmith.requirements import kinds, notebook
-from pinsmith.requirements.place import Place
 
 # Code and shell commands after which an import may find modules that pinsmith cannot see.
 _PATH_WORDS = ("sys.path", "sys.modules[", "sys.meta_path", "os.chdir", "addsitedir")

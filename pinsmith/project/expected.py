@@ -20,7 +20,6 @@ from pinsmith.knowledge.modules import Modules
 from pinsmith.project.facts import Project, RequirementsFile
 from pinsmith.requirements import argument, kinds
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 
 EVERYWHERE = ""  # in place of a folder
 _USUAL_NAMES = ("requirements.txt", "pyproject.toml")
@@ -57,8 +56,7 @@ def name_repositories(asked: RequirementSet, snapshot: Snapshot, modules: Module
     for url, origin in unnamed:
         name = _package_at(url, snapshot.packages, modules)
         if name and not any(urls.same_source(url, each) for each in installed):
-            file, _, line = origin.text.rpartition(":")
-            argument.add(f"{name} @ {url}", Place(file, int(line)), asked)
+            argument.add(f"{name} @ {url}", origin, asked)
         else:
             asked.unnamed.append((url, origin))
 

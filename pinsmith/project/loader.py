@@ -11,6 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.builds import reader
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.goal import Knowledge
@@ -22,7 +23,6 @@ from pinsmith.project.facts import Project, RequirementsFile, Unreadable
 from pinsmith.project.script import CERTAIN, Import, Reach, Script
 from pinsmith.requirements import kinds, space
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 from pinsmith.source.tree import ModuleTree
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
@@ -94,7 +94,7 @@ def add_shell(project: Project, command: Sequence[str]) -> None:
     asked = RequirementSet()
     with suppress(BadInput):  # the shell will say what is wrong with its script
         loader.add_requirements(loader.of_command(command), asked)
-    path = next((place.file for place in asked.places.values()), _COMMAND)
+    path = next((each.place.file for each in (*asked.required, *asked.conditional)), _COMMAND)
     if all(file.path != path for file in project.requirements_files):
         project.requirements_files.append(RequirementsFile(path, kinds.SHELL, asked, is_main=False))
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pinsmith.base.place import Place
 from pinsmith.knowledge.job import Use, Variable
-from pinsmith.requirements.place import Place
 
 
 class Reach(NamedTuple):

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from pinsmith.base.credentials import is_secret
+from pinsmith.base.place import Place
 from pinsmith.knowledge.job import Use, UseKind
 from pinsmith.knowledge.libraries import Libraries
 from pinsmith.project.names import Names, variable_set_by
 from pinsmith.project.script import CERTAIN, UNKNOWN, Call, Import, Reach, Script, Site, Value
-from pinsmith.requirements.place import Place
 from pinsmith.source.module import last_name
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -7,8 +7,6 @@ import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from packaging.requirements import Requirement as ParsedRequirement
-
 from pinsmith.base import versions
 from pinsmith.base.advice import Prose
 from pinsmith.base.credentials import strip_credentials
@@ -16,7 +14,7 @@ from pinsmith.base.errors import BadInput
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import listed
 from pinsmith.checks.graph import Graph
-from pinsmith.knowledge.requirement import Requirement
+from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.knowledge.rules import Fix
 from pinsmith.output import console
 from pinsmith.planner.plan import Plan
@@ -27,6 +25,7 @@ from pinsmith.session import uv_project
 from pinsmith.session.context import Context
 from pinsmith.session.uv_project import UvProject, shown
 
+_REPAIR = Origin(OriginKind.FIX, "the repair")
 _CONSTRAINTS = ("tool", "uv", "constraint-dependencies")
 _DEPENDENCIES = ("project", "dependencies")
 
@@ -88,7 +87,7 @@ def _lines(plan: Plan, fix: Fix) -> list[KeptLine]:
         name = versions.name_in(requirement)
         if name in plan.predicted.packages:
             is_addition = name not in plan.before.packages and name not in brought_in
-            lines.append(KeptLine(_line_for(requirement, plan), is_addition))
+            lines.append(KeptLine(_line_for(requirement, plan), _REPAIR, is_addition))
     return lines
 
 
@@ -186,28 +185,18 @@ def project_file(context: Context, names: Collection[str]) -> ProjectFile:
 def _file_that_names(names: Collection[str], context: Context) -> str:
     """Of several `-r` files, take the one that has a line for these packages already."""
     paths = context.options.requirement_files
-    for requirement, place in context.requested.places.items():
-        if requirement.name in names and place.file in paths:
+    for requirement in (*context.requested.required, *context.requested.constraints):
+        place = requirement.origin.place
+        if requirement.name in names and place and place.file in paths:
             return place.file
     return paths[0]
 
 
 @dataclass(frozen=True)
-class KeptLine:
+class KeptLine(Requirement):
     """One requirement that keeps a repair."""
 
-    text: str
     is_addition: bool  # nothing else brings the package in, so a constraint alone would not install it
-
-    @property
-    def name(self) -> str:
-        """The normalised name of the package."""
-        return versions.name_in(self.text)
-
-    @property
-    def parsed(self) -> ParsedRequirement:
-        """The requirement as `packaging` parses it."""
-        return ParsedRequirement(self.text)
 
 
 def _write(lines: Sequence[KeptLine], plan: Plan, file: ProjectFile) -> list[str]:

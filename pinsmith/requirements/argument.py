@@ -7,9 +7,9 @@ import re
 from typing import TYPE_CHECKING
 
 from pinsmith.base import credentials, versions
-from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
+from pinsmith.base.place import Place
+from pinsmith.knowledge.requirement import Origin, Requirement
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 
 if TYPE_CHECKING:
     from pinsmith.requirements.locations import Location
@@ -28,7 +28,7 @@ def add(
 ) -> None:
     """Add one requirement: a name with a range, a URL, or a path."""
     if isinstance(where, Place):
-        origin, folder = Origin(OriginKind.FILE, str(where), hashes), os.path.dirname(where.file)
+        origin, folder = Origin.at(where, hashes), os.path.dirname(where.file)
     else:
         origin, folder = where, ""
     text = credentials.remember(text.strip())
@@ -44,10 +44,7 @@ def add(
         text = str(location)
     if versions.requirement(text) is None:
         text = credentials.redact_all(text)  # the error below quotes it
-    requirement = Requirement(text, origin)
-    into.required.append(requirement)
-    if isinstance(where, Place):
-        into.places[requirement] = where
+    into.required.append(Requirement(text, origin))
 
 
 def is_location(text: str) -> bool:
@@ -57,7 +54,10 @@ def is_location(text: str) -> bool:
 
 def _add_unnamed(location: Location, origin: Origin, into: RequirementSet) -> None:
     if location.name or location.marker:
-        into.skip(origin, "an extra or a marker on a URL that has no name; write it as `name[extra] @ URL`")
+        into.skip(
+            origin.place or origin,
+            "an extra or a marker on a URL that has no name; write it as `name[extra] @ URL`",
+        )
     if not location.marker:
         into.unnamed.append((location.url, origin))
 

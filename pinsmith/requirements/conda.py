@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.base.text import listed, normalise
 from pinsmith.knowledge import modules
 from pinsmith.requirements import argument, pip_format, yaml_file
 from pinsmith.requirements.model import Include, RequirementSet
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.yaml_file import Node
 
 # As in `pytorch::pytorch=2.1.0=py3.10_cuda12.1` and `numpy >= 1.20, < 2`.

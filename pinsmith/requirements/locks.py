@@ -22,6 +22,7 @@ from packaging.specifiers import SpecifierSet
 from pinsmith.base import versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.base.text import normalise
 from pinsmith.image import saved
 from pinsmith.image.snapshot import Package, Snapshot
@@ -30,7 +31,6 @@ from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.toml import Table
 from pinsmith.requirements import argument, kinds, poetry
 from pinsmith.requirements.model import EXTRA, GROUP, RequirementSet
-from pinsmith.requirements.place import Place
 
 MOST_PACKAGES = 5000
 _UV_FORMAT = 1

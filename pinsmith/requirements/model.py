@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from pinsmith.base.place import Place
 from pinsmith.base.text import normalise
 from pinsmith.knowledge.requirement import Origin, Requirement
-from pinsmith.requirements.place import Place
 
 EXTRA, GROUP = "extra", "group"
 ALL = "*"  # in place of the name of an extra or a group
@@ -23,7 +23,7 @@ class RequirementSet:
     index_options: list[tuple[str, str]] = field(default_factory=list)  # (pip's long name, value or "")
     index_origins: dict[tuple[str, str], str] = field(default_factory=dict)  # where each option was given
     editable: set[str] = field(default_factory=set)  # the URLs given with -e
-    skipped: list[tuple[str, str]] = field(default_factory=list)  # (origin, what was left out and why)
+    skipped: list[tuple[Place | Origin, str]] = field(default_factory=list)  # what was left out, and why
     # The extras and the dependency groups to read. They are set before a file is read.
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
@@ -33,7 +33,6 @@ class RequirementSet:
     locked_versions: dict[Requirement, str] = field(default_factory=dict)  # of a lock's URLs
     torch_indexes: dict[str, str] = field(default_factory=dict)  # build -> URL, from a lock or from Poetry
     # The rest is for `check` alone.
-    places: dict[Requirement, Place] = field(default_factory=dict)
     conditional: list[Requirement] = field(default_factory=list)  # installed on some runs only
     no_deps: list[Requirement] = field(default_factory=list)
     upgraded: set[str] = field(default_factory=set)  # moved to their newest release on every run
@@ -50,7 +49,7 @@ class RequirementSet:
 
     def skip(self, where: Place | Origin, what: str) -> None:
         """Record something that was left out, so that the report can say so."""
-        self.skipped.append((str(where), what))
+        self.skipped.append((where, what))
 
     def takes(self, kind: str, name: str) -> bool:
         """Record that a file has this extra or group, and return whether it was asked for."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.requirements import shell
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell import ShellCommand, Word
 from pinsmith.requirements.shell_words import UNKNOWN
 

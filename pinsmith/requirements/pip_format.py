@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from pinsmith.base import credentials
 from pinsmith.base.errors import BadInput, suggest
+from pinsmith.base.place import Place
 from pinsmith.base.text import MEGABYTE, read_requirements
 from pinsmith.requirements.argument import add, torch_build
 from pinsmith.requirements.model import Include, RequirementSet
-from pinsmith.requirements.place import Place
 
 SHORT_OPTIONS = {"r": "requirement", "c": "constraint", "e": "editable", "i": "index-url", "f": "find-links"}
 _INDEX_VALUES = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-binary", "only-binary")
@@ -30,6 +31,14 @@ _OPTION = re.compile(
 )
 _HASH = re.compile(r"--hash[= ]*(\S*)")
 _PER_REQUIREMENT_OPTIONS = re.compile(r"\s--(?:hash|config-settings|global-option|install-option)\b|\s-C\s")
+
+
+class Entry(NamedTuple):
+    """A requirement, or one option of a line."""
+
+    option: str  # its long name; empty for a requirement
+    value: str
+    hashes: tuple[str, ...] = ()
 
 
 def read(path: str, into: RequirementSet, include: Include) -> None:
@@ -57,17 +66,24 @@ def without_options(line: str) -> str:
     return _PER_REQUIREMENT_OPTIONS.split(line, maxsplit=1)[0]
 
 
-def read_line(line: str, place: Place, into: RequirementSet, include: Include) -> None:
-    """Add what one of the `logical_lines` asks for."""
+def entries_in(line: str, place: Place) -> list[Entry]:
+    """Take one of the `logical_lines` apart. Raises BadInput for an option or a hash that pip refuses."""
     text = without_options(line)
     if line.startswith("-"):
-        for name, value in options_in(text, place):
-            _read_option(name, value, place, into, include)
-        return
-    add(text, place, into, hashes=hashes_in(line, place))
+        return list(_options_in(text, place))
+    return [Entry("", text, _hashes_in(line, place))]
 
 
-def hashes_in(line: str, place: Place) -> tuple[str, ...]:
+def read_line(line: str, place: Place, into: RequirementSet, include: Include) -> None:
+    """Add what one of the `logical_lines` asks for."""
+    for option, value, hashes in entries_in(line, place):
+        if option:
+            _read_option(option, value, place, into, include)
+        else:
+            add(value, place, into, hashes=hashes)
+
+
+def _hashes_in(line: str, place: Place) -> tuple[str, ...]:
     """Return the hashes that follow a line's requirement."""
     options = line[len(without_options(line)) :]
     hashes = tuple(given.strip("\"'").lower() for given in _HASH.findall(options))
@@ -101,8 +117,7 @@ def _read_option(name: str, value: str, place: Place, into: RequirementSet, incl
             into.torch_builds.append((build, place))
 
 
-def options_in(line: str, place: Place) -> Iterator[tuple[str, str]]:
-    """Yield the long name and the value of each option on a line. Raises BadInput for one that pip lacks."""
+def _options_in(line: str, place: Place) -> Iterator[Entry]:
     position = 0
     while position < len(line):
         match = _OPTION.match(line, position)
@@ -113,7 +128,7 @@ def options_in(line: str, place: Place) -> Iterator[tuple[str, str]]:
         if bool(value) != (name in _WITH_VALUE):
             problem = "takes no value" if value else "needs a value"
             raise BadInput(f"{place}: --{name} {problem}", "Put each option on a line of its own.")
-        yield name, value
+        yield Entry(name, value)
         position = match.end()
 
 

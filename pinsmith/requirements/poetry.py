@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
+from pinsmith.base.place import Place
 from pinsmith.base.text import normalise
 from pinsmith.knowledge.toml import Table
 from pinsmith.requirements import argument, locations
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.toml_lines import Lines
 
 _PYTHON = "python"

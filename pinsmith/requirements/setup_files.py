@@ -14,10 +14,10 @@ from packaging.utils import canonicalize_name, parse_sdist_filename
 from pinsmith.base import urls, versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.base.text import syntax_tree
 from pinsmith.knowledge import toml
 from pinsmith.requirements import kinds, toml_formats
-from pinsmith.requirements.place import Place
 
 
 class Declared(NamedTuple):

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pinsmith.base.place import Place
 from pinsmith.requirements import shell_words
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.shell_words import HEREDOC, NEXT_WORD, OPERATOR, REDIRECT, UNKNOWN, WORD, Token
 
 MOST_COMMANDS = 20_000  # in one text, with its loops unrolled

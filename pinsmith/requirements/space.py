@@ -9,9 +9,9 @@ from typing import NamedTuple
 from pinsmith.base import versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.requirements import argument
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 
 _KEYS = (
     "sdk",

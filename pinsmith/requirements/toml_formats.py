@@ -5,16 +5,14 @@ from __future__ import annotations
 import os
 import re
 
-from packaging.requirements import Requirement as ParsedRequirement
-
 from pinsmith.base import versions
 from pinsmith.base.errors import BadInput, suggest
+from pinsmith.base.place import Place
 from pinsmith.base.text import normalise, read_text
 from pinsmith.knowledge import toml
 from pinsmith.knowledge.toml import Table
 from pinsmith.requirements import argument, locations
 from pinsmith.requirements.model import ALL, EXTRA, GROUP, Include, RequirementSet
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.poetry import Poetry
 from pinsmith.requirements.toml_lines import Lines
 
@@ -126,7 +124,7 @@ def _add_dependency(text: str, source: object, place: Place, into: RequirementSe
         location = locations.of_source(source, place.file)
         if location:
             editable = source.get("editable") is True
-            argument.add(_with_location(requirement, location), place, into, editable)
+            argument.add(versions.with_range(requirement, f" @ {location}"), place, into, editable)
             return
     if isinstance(source, dict) and source.get("workspace") is True:  # an index may have another of its name
         into.skip(place, f"{text}, which is a member of the workspace")
@@ -134,16 +132,6 @@ def _add_dependency(text: str, source: object, place: Place, into: RequirementSe
     if source is not None:
         into.skip(place, f"where [tool.uv.sources] takes {text} from")
     argument.add(text, place, into)
-
-
-def _with_location(requirement: ParsedRequirement, location: str) -> str:
-    text = requirement.name
-    if requirement.extras:
-        text += f"[{','.join(sorted(requirement.extras))}]"
-    text += f" @ {location}"
-    if requirement.marker:
-        text += f" ; {requirement.marker}"
-    return text
 
 
 # Extras and dependency groups. Only those that the user names are required

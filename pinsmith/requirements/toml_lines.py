@@ -6,8 +6,8 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 
+from pinsmith.base.place import Place
 from pinsmith.knowledge import toml
-from pinsmith.requirements.place import Place
 
 _QUOTE = re.compile("['\"]")
 _KEY = re.compile(r"""\s*["']?([\w.-]+)["']?\s*=""")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import yaml
 
 from pinsmith.base.errors import BadInput
-from pinsmith.requirements.place import Place
+from pinsmith.base.place import Place
 
 MOST_LEVELS = 50
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # PyYAML has the fast one only if built with libyaml

@@ -10,12 +10,12 @@ from dataclasses import replace
 from pinsmith.base.errors import BadInput
 from pinsmith.builds import loader
 from pinsmith.builds.faults import at
-from pinsmith.builds.model import Build, Install, Line
+from pinsmith.builds.model import Build, Install
 from pinsmith.checks import kept
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import REPLACES_TORCH, WARNING, Finding, FindingKind, Report
 from pinsmith.checks.windows import UNMET
-from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
+from pinsmith.knowledge.requirement import Requirement
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.project.facts import RequirementsFile
 
@@ -45,17 +45,13 @@ def _check(case: Case, build: Build, will_run: bool) -> Iterator[Finding]:
         has_own_torch = has_own_torch or _frees_torch(case, install)
         if install.is_elsewhere or install.is_conda:
             continue
-        limits = kept.limits(
-            case, _requirements(case, [*install.lines, *install.constraints, *install.overrides])
-        )
-        for line in install.lines:
+        limits = kept.limits(case, _asked(case, install))
+        for line in (each for each in install.lines if case.graph.applies(each.parsed)):
             limit = limits.get(line.name)
             if limit is None or (has_own_torch and limit.id == REPLACES_TORCH):
                 continue
-            for requirement in _requirements(case, [line]):
-                finding = kept.judge(case, requirement, limit, install.upgrades(line.name))
-                if finding is None:
-                    continue
+            finding = kept.judge(case, line, limit, install.upgrades(line.name))
+            if finding:
                 if not will_run or install.may_fail or install in build.conditional:
                     finding = replace(finding, severity=WARNING)
                 yield at(line.place, replace(finding, kind=FindingKind.IN_CODE, may_still_run=is_unsure))
@@ -70,10 +66,10 @@ def _is_of_image(build: Build, case: Case) -> bool:
 
 
 def _frees_torch(case: Case, install: Install) -> bool:
-    asked = _requirements(case, [*install.lines, *install.constraints, *install.overrides])
+    asked = _asked(case, install)
     return not install.is_elsewhere and (TORCH in install.removes or kept.chooses_torch(case, asked))
 
 
-def _requirements(case: Case, lines: Iterable[Line]) -> list[Requirement]:
-    applying = [line for line in lines if case.graph.applies(line.parsed)]
-    return [Requirement(line.text, Origin(OriginKind.FILE, str(line.place))) for line in applying]
+def _asked(case: Case, install: Install) -> list[Requirement]:
+    lines = (*install.lines, *install.constraints, *install.overrides)
+    return [line for line in lines if case.graph.applies(line.parsed)]

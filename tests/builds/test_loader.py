@@ -1,5 +1,6 @@
 """Every command of pinsmith reads a project's commands in the same way."""
 
+import os
 import subprocess
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.builds import docker, loader, reader
 from pinsmith.builds.commands import Shell
 from pinsmith.builds.files import Files
@@ -14,7 +16,6 @@ from pinsmith.builds.machine import Machine
 from pinsmith.builds.model import Base
 from pinsmith.requirements import shell
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 from tests.builds.support import build_of, found
 from tests.support.images import pinsmith
 
@@ -177,3 +178,22 @@ def test_check_reads_the_programs_of_a_shell_script_that_is_named(image, write, 
     write("all.sh", f"{first}\nfor name in a b; do python $name.py; done\n")
     findings = pinsmith("check", "--json", "--python", image.python, "all.sh").json["findings"]
     assert [(each["file"], each["line"]) for each in findings if each["id"] == "missing-import"] == expected
+
+
+def test_a_list_that_is_also_given_as_constraints_is_still_installed(write):
+    write("pins.txt", "lib==1.0\n")
+    assert required(write, "r.txt", "-c pins.txt\n-r pins.txt") == ["lib==1.0"]
+    assert required(write, "setup.sh", "pip install -c pins.txt -r pins.txt") == ["lib==1.0"]
+
+
+def test_a_folder_of_wheels_is_found_beside_the_list_that_names_it(write):
+    write("lists/wheels/lib-1.0-py3-none-any.whl", "")
+    write("lists/r.txt", "--find-links wheels\nlib\n")
+    write("setup.sh", "pip install -r lists/r.txt")
+    reader.read_file("lists/r.txt", listed := RequirementSet())
+    (install,) = loader.of_file("setup.sh").installs
+    assert (
+        list(install.index_options)
+        == listed.index_options
+        == [("find-links", os.path.abspath("lists/wheels"))]
+    )

@@ -196,7 +196,7 @@ def test_what_depends_on_the_run_is_passed_over_and_said(read):
     )
     assert lines(found.required) == [("c", 5), ("g", 15), ("h", 15)]
     assert [requirement.name for requirement in found.conditional] == ["a", "d", "e", "f"]
-    assert {origin for origin, _ in found.skipped} == {f"run.sh:{line}" for line in (2, 5, 6, 12)}
+    assert {str(place) for place, _ in found.skipped} == {f"run.sh:{line}" for line in (2, 5, 6, 12)}
 
 
 def test_the_index_of_one_command_does_not_replace_that_of_the_others(read):
@@ -222,11 +222,11 @@ def test_a_notebook_gives_the_line_of_its_file_and_the_cell(read, indent):
         indent=indent,
     )
     found = read("n.ipynb", text)
-    assert [(requirement.text, found.places[requirement].cell) for requirement in found.required] == [
+    assert [(requirement.text, requirement.place.cell) for requirement in found.required] == [
         ("a", "cell 1, line 5"),
         ("b", "cell 1, line 6"),
         ("d", "cell 2, line 2"),
         ("e", "cell 3, line 1"),
     ]
-    assert "b {pin}" in text.split("\n")[found.places[found.required[1]].line - 1]
+    assert "b {pin}" in text.split("\n")[found.required[1].place.line - 1]
     assert [requirement.name for requirement in found.conditional] == ["c"]

@@ -28,6 +28,7 @@ from pinsmith.commands.preflight.replay import PredictedImage
 from pinsmith.commands.preflight.resolution import Resolvers
 from pinsmith.image.saved import with_python_version
 from pinsmith.image.snapshot import Snapshot
+from pinsmith.knowledge.requirement import Origin
 
 Key = tuple[str, ...]
 _MOST_CORRECTIONS = 3
@@ -199,7 +200,7 @@ def _with_newer(assessment: Assessment) -> Iterator[tuple[str, Build]]:
             continue
         if any(line.name == name and "==" in line.text for line in install.lines):
             continue
-        floor = Line(f"{name}>{package.public_version}", install.place, LineKind.PLATFORM)
+        floor = Line(f"{name}>{package.public_version}", Origin.at(install.place), LineKind.PLATFORM)
         asking = replace(install, constraints=(*install.constraints, floor))
         yield name, replace(build, installs=[asking if each == install else each for each in build.installs])
 

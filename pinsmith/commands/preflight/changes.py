@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pinsmith.base import versions
 from pinsmith.base.edit import Edit
+from pinsmith.base.place import Place
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import EVERYTHING, Build, Install, Line, LineKind
 from pinsmith.checks import declared, windows
@@ -21,10 +22,10 @@ from pinsmith.commands.preflight.findings import OLD_LIBRARY, ImageJudge
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.index.catalog import Release
 from pinsmith.knowledge.job import Use
+from pinsmith.knowledge.requirement import Origin
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.repair.release_choice import ReleaseFinder
 from pinsmith.requirements import editor, kinds
-from pinsmith.requirements.place import Place
 
 _MOST_SUSPECTS = 4
 _MOST_PYTHONS = 4
@@ -321,8 +322,8 @@ def _with_requirement(build: Build, text: str) -> Variant:
     last = usable[-1]
     for line in reversed(last.lines):
         if line.name == versions.name_in(text) and line.kind is not LineKind.PLATFORM:
-            return _with_range(build, line, Line(text, line.place))
-    new = Line(text, last.place)
+            return _with_range(build, line, Line(text, Origin.at(line.place)))
+    new = Line(text, Origin.at(last.place))
     longer = replace(last, lines=(*last.lines, new))
     installs = [longer if each is last else each for each in build.installs]
     return Variant(replace(build, installs=installs), (LineChange(last, None, new, limit=text),))

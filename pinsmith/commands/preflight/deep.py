@@ -17,6 +17,7 @@ from pathlib import Path
 from pinsmith.base import folders, versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import OperationFailed, PinsmithError
+from pinsmith.base.place import Place
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import listed
 from pinsmith.builds import faults
@@ -29,7 +30,6 @@ from pinsmith.index.indexes import IndexedUv
 from pinsmith.index.uv import BuildFailed, Uv
 from pinsmith.knowledge.goal import Goal
 from pinsmith.knowledge.job import Job
-from pinsmith.requirements.place import Place
 from pinsmith.session import context
 from pinsmith.session.options import Options
 

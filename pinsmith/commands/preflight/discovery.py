@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.base.text import MEGABYTE, read_text
 from pinsmith.builds import docker, faults, loader, modal, space, tables
 from pinsmith.builds.commands import Shell
@@ -23,7 +24,6 @@ from pinsmith.checks.finding import Finding, Skipped
 from pinsmith.project import files as project_files
 from pinsmith.requirements import kinds, shell
 from pinsmith.requirements import space as front_matter
-from pinsmith.requirements.place import Place
 
 MOST_BUILDS = 20
 _CONDA_FILES = ("environment.yml", "environment.yaml")

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pinsmith.base.advice import Command
+from pinsmith.base.place import Place
 from pinsmith.base.text import counted, listed
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import EVERYTHING, Build, LineKind
@@ -37,7 +38,6 @@ from pinsmith.project.lints.review import Review
 from pinsmith.project.lints.uses import Broken, Uses
 from pinsmith.project.script import CERTAIN, Import
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 from pinsmith.session import job
 from pinsmith.source.reader import Answer
 

@@ -13,6 +13,7 @@ from packaging.utils import parse_wheel_filename
 
 from pinsmith.base import urls, versions
 from pinsmith.base.credentials import shortened, strip_credentials
+from pinsmith.base.place import Place
 from pinsmith.base.text import listed, normalise
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import Build, Install, Line, LineKind
@@ -28,7 +29,6 @@ from pinsmith.index.uv import Unsatisfiable, missing_packages
 from pinsmith.index.web import HttpError
 from pinsmith.knowledge import torch
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.requirements.place import Place
 
 PROJECT_PYTHON = "project-python"
 _STRICT_PIP = "24.1"
@@ -336,7 +336,7 @@ class _Step:
         if install.is_conda:
             return
         place = self._place_of(package.name)
-        hashed = {line.name for line in (*self._lines, *install.constraints) if line.hashes}
+        hashed = {line.name for line in (*self._lines, *install.constraints) if line.origin.hashes}
         if install.requires_hashes and package.name not in hashed:
             what = f"the install needs a hash for every package, and no line gives one for {package}"
             fix = "compile the file again, so that it lists every dependency with its hash"

@@ -18,6 +18,7 @@ from email.parser import HeaderParser
 
 from pinsmith.base import urls, versions
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.base.text import MEGABYTE, read_bytes
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import EVERYTHING, Base, Install
@@ -28,7 +29,6 @@ from pinsmith.index.pins import File
 from pinsmith.index.web import Web
 from pinsmith.knowledge import toml
 from pinsmith.requirements import setup_files
-from pinsmith.requirements.place import Place
 
 LARGEST = 60 * MEGABYTE
 _LARGEST_UNPACKED = 1000 * MEGABYTE

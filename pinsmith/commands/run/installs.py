@@ -147,8 +147,8 @@ def _case(options: dict[str, Any]) -> Case:
 
 def _arguments(words: list[str], is_uv: bool) -> list[tuple[str, str]] | None:
     """Return the options and their values. None for a command of uv that installs nothing."""
+    from pinsmith.base.place import Place
     from pinsmith.builds.arguments import POSITIONAL, in_words
-    from pinsmith.requirements.place import Place
     from pinsmith.requirements.shell import Word
 
     parsed = in_words(Word(word, Place("", 0)) for word in words)

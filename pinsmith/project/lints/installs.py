@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pinsmith.base import urls, versions
+from pinsmith.base.place import Place
 from pinsmith.base.text import listed
 from pinsmith.builds import faults
 from pinsmith.builds.faults import at
@@ -20,7 +21,6 @@ from pinsmith.project.facts import RequirementsFile
 from pinsmith.project.lints.review import Review
 from pinsmith.requirements import kinds
 from pinsmith.requirements.model import RequirementSet
-from pinsmith.requirements.place import Place
 
 # As in cu128-ampere-torch2100, which is for CUDA 12.8 and torch 2.10.0.
 _CUDA_EXTRA = re.compile(r"cu(?:da)?(?P<cuda>1\d\d)(?:.*torch(?P<major>\d)(?P<minor>\d+)\d)?", re.IGNORECASE)
@@ -95,7 +95,7 @@ def _unpinned_by_line(review: Review, asked: RequirementSet) -> dict[Place, list
         if requirement not in position or _is_pinned(requirement):
             continue
         if last_pin.get(requirement.name, -1) < position[requirement]:
-            by_line[asked.places[requirement]].append(requirement.name)
+            by_line[requirement.place].append(requirement.name)
     return by_line
 
 
@@ -138,7 +138,7 @@ def _wrong_extras(review: Review, asked: RequirementSet, torch: _TorchBuild) -> 
             why = "It brings wheels for that build, so pip replaces torch or falls back to an old release."
             fix = f"remove {extra} from the extras of {name}"
             finding = Finding("cuda-extra-mismatch", WARNING, (name, TORCH), what, why, fix)
-            yield at(asked.places[requirement], finding)
+            yield at(requirement.place, finding)
 
 
 def _is_for_another_build(extra: str, torch: _TorchBuild) -> bool:

@@ -9,6 +9,7 @@ from pinsmith.base import versions
 from pinsmith.base.advice import Prose
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import suggest
+from pinsmith.base.place import Place
 from pinsmith.builds.faults import at
 from pinsmith.checks import hardware
 from pinsmith.checks.case import Case
@@ -20,7 +21,6 @@ from pinsmith.project.facts import RequirementsFile
 from pinsmith.project.lints.review import Review
 from pinsmith.project.script import Call, Dotted
 from pinsmith.requirements import kinds
-from pinsmith.requirements.place import Place
 from pinsmith.requirements.space import SpaceSetting
 
 NO_BF16 = "bf16-unsupported"

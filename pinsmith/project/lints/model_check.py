@@ -10,6 +10,7 @@ from pinsmith.base import versions
 from pinsmith.base.advice import Command, Prose, advice
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.builds.faults import at
 from pinsmith.checks.case import Case
 from pinsmith.checks.finding import ERROR, WARNING, Finding, FindingKind, Report, Skipped, installing
@@ -19,7 +20,6 @@ from pinsmith.knowledge.libraries import matches
 from pinsmith.knowledge.profiles import Profile
 from pinsmith.project.facts import Project
 from pinsmith.project.model_config import Model
-from pinsmith.requirements.place import Place
 from pinsmith.source.module_index import ModuleIndex
 from pinsmith.source.tree import ModuleTree
 

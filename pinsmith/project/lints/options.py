@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from pinsmith.base.place import Place
 from pinsmith.builds.faults import at
 from pinsmith.checks.finding import Finding, error_or_warning, installing
 from pinsmith.knowledge.libraries import Option, matches
@@ -13,7 +14,6 @@ from pinsmith.knowledge.requirement import Origin, OriginKind, Requirement
 from pinsmith.project.lints import imports
 from pinsmith.project.lints.review import Review
 from pinsmith.project.script import CERTAIN, Call, Dotted, Script, UnknownValue, Value
-from pinsmith.requirements.place import Place
 
 UNMET_OPTION = "unmet-option"
 

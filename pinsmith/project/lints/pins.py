@@ -103,7 +103,9 @@ def _collisions_through(
 def _collision(line: PinLine, subjects: tuple[str, ...], what: str, fix: str) -> Finding:
     # Separate pip commands each succeed, though they leave the conflict behind.
     severity = ERROR if _is_in_main_install(line.file) else WARNING
-    return at(line.place, Finding(COLLIDING, severity, subjects, what, "No install can meet both.", fix))
+    return at(
+        line.requirement.place, Finding(COLLIDING, severity, subjects, what, "No install can meet both.", fix)
+    )
 
 
 def _against_goal(review: Review, file: RequirementsFile, done: set[Requirement]) -> Iterator[Finding]:
@@ -135,7 +137,9 @@ def _outside_window(review: Review, line: PinLine) -> Finding | None:
     text = strip_credentials(requirement.text)
     what = f"{text} is outside {window.versions}, the window of {goal.profile}"
     fix = f"write {name}{window.versions}, or pass --override {shlex.quote(text)}"
-    return at(line.place, Finding("pin-outside-window", severity, (name,), what, window.reason, fix))
+    return at(
+        line.requirement.place, Finding("pin-outside-window", severity, (name,), what, window.reason, fix)
+    )
 
 
 def _unmet(review: Review, line: PinLine) -> Finding:
@@ -151,7 +155,7 @@ def _unmet(review: Review, line: PinLine) -> Finding:
     if not file.is_binding:
         severity, why = WARNING, "Once that is installed, the image is no longer the one that was checked."
     fix = Command("install", ("-r", file.path))
-    return at(line.place, Finding(UNMET, severity, (requirement.name,), what, why, fix))
+    return at(line.requirement.place, Finding(UNMET, severity, (requirement.name,), what, why, fix))
 
 
 def _new_gate_findings(review: Review) -> Iterator[Finding]:
@@ -169,7 +173,7 @@ def _new_gate_findings(review: Review) -> Iterator[Finding]:
         if finding.severity == NOTE or finding.id == UNMET or (finding.key, finding.severity) in known:
             continue
         nearest = min(lines, key=lambda line: _relation(review, line.requirement, finding))
-        yield at(nearest.place, finding)
+        yield at(nearest.requirement.place, finding)
 
 
 def _relation(review: Review, requirement: Requirement, finding: Finding) -> _Relation:

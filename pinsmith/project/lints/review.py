@@ -19,7 +19,6 @@ from pinsmith.project import expected, run_order
 from pinsmith.project.facts import Project, RequirementsFile
 from pinsmith.project.run_order import Running
 from pinsmith.requirements import kinds
-from pinsmith.requirements.place import Place
 from pinsmith.source.module_index import ModuleIndex, module_index_of
 
 _COMMIT = re.compile(r"[0-9a-f]{7,}")
@@ -129,11 +128,6 @@ class PinLine(NamedTuple):
 
     requirement: Requirement
     file: RequirementsFile
-
-    @property
-    def place(self) -> Place:
-        """Where it is written. That may be in a file that `file` includes."""
-        return self.file.requirements.places[self.requirement]
 
 
 @dataclass(frozen=True)
