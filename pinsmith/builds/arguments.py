@@ -192,7 +192,7 @@ def _in_uv_file(file: Content, place: Place, is_pip: bool) -> list[Argument]:
     settings = [(UNKNOWN_SETTINGS, "")]
     if file.is_readable:
         with suppress(BadInput):
-            settings = _uv_settings(toml.Table(toml.parse(file.text(), "it"), "it"), is_pip)
+            settings = _uv_settings(toml.root(file.text(), "it"), is_pip)
     if file.here:
         place = file.place_of(0)
     return [Argument(option, Word(value, place)) for option, value in settings]

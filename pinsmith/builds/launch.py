@@ -41,7 +41,6 @@ class Launcher(NamedTuple):
     modules: tuple[str, ...]
     subcommands: tuple[str, ...]
     starts: str
-    library: str
     with_value: tuple[str, ...]
     switches: tuple[str, ...]
     operands: int
@@ -51,11 +50,12 @@ class Launcher(NamedTuple):
     unreadable: tuple[str, ...]
     with_two_values: tuple[str, ...]
     adds_arguments: bool
-    manager: str
     environment: tuple[str, ...]
     app_options: tuple[str, ...]
     variables: tuple[str, ...]
     usual: tuple[str, ...]
+    library: str = ""
+    manager: str = ""
 
 
 @cache
@@ -65,27 +65,8 @@ def _launchers() -> tuple[Launcher, ...]:
 
 
 def _launcher(row: toml.Table) -> Launcher:
-    return Launcher(
-        programs=row.texts("programs"),
-        modules=row.texts("modules"),
-        subcommands=row.texts("subcommand"),
-        starts=row.choice("starts", (SCRIPT, COMMAND, APP), ""),
-        library=row.text("library"),
-        with_value=row.texts("with_value"),
-        switches=row.texts("switches"),
-        operands=row.get("operands", int, 0),
-        as_module=row.texts("as_module"),
-        as_command=row.texts("as_command"),
-        folder=row.texts("folder"),
-        unreadable=row.texts("unreadable"),
-        with_two_values=row.texts("with_two_values"),
-        adds_arguments=row.flag("adds_arguments"),
-        manager=row.text("manager"),
-        environment=row.texts("environment"),
-        app_options=row.texts("app_options"),
-        variables=row.texts("variables"),
-        usual=row.texts("usual"),
-    )
+    starts = row.choice("starts", (SCRIPT, COMMAND, APP), "")
+    return row.record(Launcher, subcommands=row.texts("subcommand"), starts=starts)
 
 
 @dataclass

@@ -88,7 +88,7 @@ def _sync(call: Execution, arguments: list[Argument], is_poetry: bool) -> None:
     path = _go_to_project(call, given.get("project") or given.get("directory", "."))
     if not path:
         return
-    tool = toml.Table(toml.parse(kinds.read(path), path), path).table("tool")
+    tool = toml.root(kinds.read(path), path).table("tool")
     project = RequirementSet()  # its main lines, and the names of its extras and groups
     reader.read_file(path, project)
     if is_poetry:
@@ -127,7 +127,7 @@ def _projects_to_install(root: str, tool: toml.Table, given: dict[str, str]) -> 
 
 
 def _name_of(pyproject: str) -> str:
-    root = toml.Table(toml.parse(kinds.read(pyproject), pyproject), pyproject)
+    root = toml.root(kinds.read(pyproject), pyproject)
     return normalise(root.table("project").text("name"))
 
 

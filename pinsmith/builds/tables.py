@@ -37,9 +37,9 @@ class Commands(NamedTuple):
 class Sdk(NamedTuple):
     """What a Space installs for its SDK."""
 
-    extras: str
     beside: tuple[str, ...]
     beside_versions: dict[str, tuple[str, ...]]  # a range of the SDK -> more lines
+    extras: str = ""
 
 
 class SpaceRecipe(NamedTuple):
@@ -79,49 +79,21 @@ def _bases() -> toml.Table:
 @cache
 def commands() -> Commands:
     """Return the table of commands."""
-    table = _builds()
-    return Commands(
-        harmless=table.texts("harmless"),
-        change_files=table.texts("change_files"),
-        add_files=table.texts("add_files"),
-        add_packages=table.texts("add_packages"),
-        system_installers=table.texts("system_installers"),
-        condas=table.texts("condas"),
-        installers=table.texts("installers"),
-        harmless_scripts=table.required("harmless_scripts"),
-        python_libraries=table.required("python_libraries"),
-        conda_leftover=table.required("conda_leftover"),
-    )
+    return _builds().record(Commands)
 
 
 @cache
 def space() -> SpaceRecipe:
     """Return the recipe of a Space."""
-    table, sdks = _builds().table("space"), {}
-    for name, row in table.table("sdks").tables():
-        by_range = row.table("beside_versions")
-        more = {wanted: by_range.texts(wanted) for wanted in by_range.data}
-        sdks[name] = Sdk(row.text("extras"), row.texts("beside"), more)
-    return SpaceRecipe(
-        image=table.required("image"),
-        pythons=table.texts("pythons"),
-        system_packages=table.texts("system_packages"),
-        first=table.texts("first"),
-        zerogpu_flavour=table.required("zerogpu_flavour"),
-        zerogpu=table.texts("zerogpu"),
-        zerogpu_torch=table.texts("zerogpu_torch"),
-        colours=table.texts("colours"),
-        longest_description=table.get("longest_description", int, 0),
-        sdks=sdks,
+    table = _builds().table("space")
+    return table.record(
+        SpaceRecipe, sdks={name: row.record(Sdk) for name, row in table.table("sdks").tables()}
     )
 
 
 def modal() -> ModalRecipe:
     """Return the recipe of Modal's default image."""
-    row = _builds().table("modal")
-    return ModalRecipe(
-        row.required("image"), row.texts("system_packages"), row.texts("packages"), row.texts("modules")
-    )
+    return _builds().table("modal").record(ModalRecipe)
 
 
 def likely_pythons(wanted: Iterable[str] = ()) -> tuple[str, ...]:
@@ -160,7 +132,7 @@ def base_of(image: str) -> Base:
             row.data |= {key: _filled(value, match) for key, value in each.data.items() if key != "image"}
             name = row.data.pop("like", name)
     packages = [*map(_package, row.texts("packages")), *_torch_family(row.text("torch"))]
-    env = _texts_by_key(row.table("env"))
+    env = row.text_by_key("env")
     return Base(
         title=image.partition("@")[0],
         pythons=row.texts("pythons") or likely_pythons(),
@@ -242,37 +214,27 @@ class BuildNeed(NamedTuple):
 
 def import_needs() -> list[ImportNeed]:
     """Return the tools that packages need when they are imported."""
-    return [
-        ImportNeed(row.texts("packages"), row.texts("unless"), row.required("tool"), row.required("instead"))
-        for row in _builds().rows("import_needs")
-    ]
+    return [row.record(ImportNeed) for row in _builds().rows("import_needs")]
 
 
 def build_needs() -> list[BuildNeed]:
     """Return the tools that packages need when they are built."""
-    return [
-        BuildNeed(row.texts("packages"), row.required("tool"), row.texts("unless_set"))
-        for row in _builds().rows("build_needs")
-    ]
+    return [row.record(BuildNeed) for row in _builds().rows("build_needs")]
 
 
 def setup_imports() -> dict[str, str]:
     """Return the modules that a setup.py often imports, each with the requirement that has it."""
-    return _texts_by_key(_builds().table("setup_imports"))
+    return _builds().text_by_key("setup_imports")
 
 
 def dropped_modules() -> dict[str, str]:
     """Return the modules that a package has dropped, each with the releases that still have it."""
-    return _texts_by_key(_builds().table("dropped_modules"))
+    return _builds().text_by_key("dropped_modules")
 
 
 def conda_systems() -> dict[str, str]:
     """Return the packages that conda has only for another system than Linux, each with that system."""
     return _builds().table("conda_systems").inverted()
-
-
-def _texts_by_key(table: toml.Table) -> dict[str, str]:
-    return {key: table.text(key) for key in table.data}
 
 
 def tool_title(tool: str) -> str:

@@ -2,46 +2,43 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache
 
 from pinsmith.knowledge import toml
-
-Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class EffectsTable:
     """The lists of that file, under their own names."""
 
-    checkpoints: Words
-    caches: Words
-    cache_folders: Words
-    cache_variables: Words
-    logs: Words
-    log_writers: Words
-    data: Words
-    tracker_folders: Words
-    output_variables: Words
-    not_searched: Words
-    system_folders: Words
-    shared_folders: Words
-    hosts: Words
-    services: Words
-    host_variables: Words
-    trackers: Words
-    carriers: Words
-    native_clients: Words
-    native_servers: Words
-    harmless_programs: Words
-    harmless_arguments: Words
-    harmless_callers: Words
-    child_errors: Words
-    version_warnings: Words
+    checkpoints: tuple[str, ...]
+    caches: tuple[str, ...]
+    cache_folders: tuple[str, ...]
+    cache_variables: tuple[str, ...]
+    logs: tuple[str, ...]
+    log_writers: tuple[str, ...]
+    data: tuple[str, ...]
+    tracker_folders: tuple[str, ...]
+    output_variables: tuple[str, ...]
+    not_searched: tuple[str, ...]
+    system_folders: tuple[str, ...]
+    shared_folders: tuple[str, ...]
+    hosts: tuple[str, ...]
+    services: tuple[str, ...]
+    host_variables: tuple[str, ...]
+    trackers: tuple[str, ...]
+    carriers: tuple[str, ...]
+    native_clients: tuple[str, ...]
+    native_servers: tuple[str, ...]
+    harmless_programs: tuple[str, ...]
+    harmless_arguments: tuple[str, ...]
+    harmless_callers: tuple[str, ...]
+    child_errors: tuple[str, ...]
+    version_warnings: tuple[str, ...]
 
 
 @cache
 def effects_table() -> EffectsTable:
     """Read the shipped table."""
-    table = toml.table_named("effects")
-    return EffectsTable(*(table.texts(field.name) for field in fields(EffectsTable)))
+    return toml.table_named("effects").record(EffectsTable)

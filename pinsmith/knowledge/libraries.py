@@ -71,9 +71,9 @@ class Patch:
     versions: str  # of the patcher
     names: tuple[str, ...]
     accepts: tuple[str, ...]
-    needs: str  # a keyword without which the next two do not apply
     forwards: bool  # a trainer hands its config's keywords on to it
     drops: bool  # any other keyword is thrown away, where it would have raised
+    needs: str = ""  # a keyword without which `forwards` and `drops` do not apply
 
 
 @dataclass(frozen=True)
@@ -182,65 +182,28 @@ def config_of(trainer: str) -> str:
 def load() -> Libraries:
     """Read the shipped table."""
     table = toml.table_named("libraries")
-    return Libraries(
-        libraries={name: _library(name, row) for name, row in table.table("libraries").tables()},
+    results = table.table("results")
+    unsaved_ends = tuple(row.record(UnsavedEnd) for row in results.rows("unsaved_end"))
+    return table.record(
+        Libraries,
+        libraries={name: row.record(Library, name=name) for name, row in table.table("libraries").tables()},
         changes=tuple(_change(row) for row in table.rows("change")),
         patchers=tuple(_patcher(name, row) for name, row in table.table("patchers").tables()),
-        results=_results(table.table("results")),
-        bf16=_bf16(table.table("bf16")),
-        plain_decorators=table.texts("plain_decorators"),
-        renaming_decorators=table.texts("renaming_decorators"),
-        lazy_makers=table.texts("lazy_makers"),
-    )
-
-
-def _library(name: str, row: toml.Table) -> Library:
-    return Library(name, row.texts("homes"), row.texts("gathers"), row.texts("unlisted"))
-
-
-def _results(table: toml.Table) -> Results:
-    unsaved_ends = [UnsavedEnd(row.texts("configs"), row.texts("when")) for row in table.rows("unsaved_end")]
-    return Results(
-        configs=table.texts("configs"),
-        train=table.required("train"),
-        saves=table.texts("saves"),
-        uploads=table.texts("uploads"),
-        commands=table.required("commands"),
-        default_save_steps=table.get("default_save_steps", int, 0),
-        unsaved_ends=tuple(unsaved_ends),
-    )
-
-
-def _bf16(table: toml.Table) -> Bf16:
-    return Bf16(
-        table.required("capability"), table.texts("flags"), table.texts("dtypes"), table.texts("loaders")
+        results=results.record(Results, unsaved_ends=unsaved_ends),
+        bf16=table.table("bf16").record(Bf16),
     )
 
 
 def _change(row: toml.Table) -> ApiChange:
     row.allow("package", "names", "keywords", "values", "lacking", "instead")
-    names, keywords, values = row.texts("names"), row.texts("keywords"), row.texts("values")
-    return ApiChange(
-        row.required("package"), names, keywords, values, row.range("lacking"), row.required("instead")
-    )
+    return row.record(ApiChange, lacking=row.range("lacking"))
 
 
 def _patcher(name: str, table: toml.Table) -> Patcher:
     before = table.table("before")
     severities = {module: before.choice(module, SEVERITIES, "") for module in before.data}
-    patches = tuple(_patch(row) for row in table.rows("patch"))
+    patches = tuple(row.record(Patch, versions=row.range("versions")) for row in table.rows("patch"))
     return Patcher(name, severities, table.required("breaks"), patches)
-
-
-def _patch(row: toml.Table) -> Patch:
-    return Patch(
-        versions=row.range("versions"),
-        names=row.texts("names"),
-        accepts=row.texts("accepts"),
-        needs=row.text("needs"),
-        forwards=row.flag("forwards"),
-        drops=row.flag("drops"),
-    )
 
 
 class Option(NamedTuple):
@@ -250,13 +213,13 @@ class Option(NamedTuple):
     keywords: tuple[str, ...]
     values: tuple[str, ...]
     if_given: bool
-    imports: str
     unless: tuple[str, ...]
     unless_passed: dict[str, tuple[str, ...]]
     falls_back: bool
     floors: tuple[str, ...]
     when: tuple[str, ...]
-    instead: str
+    imports: str = ""
+    instead: str = ""
 
 
 class OptionTable(NamedTuple):
@@ -270,26 +233,9 @@ class OptionTable(NamedTuple):
 def load_options() -> OptionTable:
     """Read the shipped table."""
     table = toml.table_named("options")
-    runs_on = table.table("runs_on")
-    return OptionTable(
-        options=tuple(_option(row) for row in table.rows("option")),
-        runs_on={name: runs_on.texts(name) for name in runs_on.data},
-    )
+    return table.record(OptionTable, options=tuple(_option(row) for row in table.rows("option")))
 
 
 def _option(row: toml.Table) -> Option:
     row.allow(*Option._fields)
-    passed = row.table("unless_passed")
-    return Option(
-        calls=row.texts("calls"),
-        keywords=row.texts("keywords"),
-        values=row.texts("values"),
-        if_given=row.flag("if_given"),
-        imports=row.text("imports"),
-        unless=row.texts("unless"),
-        unless_passed={keyword: passed.texts(keyword) for keyword in passed.data},
-        falls_back=row.flag("falls_back"),
-        floors=row.requirements("floors"),
-        when=row.requirements("when"),
-        instead=row.text("instead"),
-    )
+    return row.record(Option, floors=row.requirements("floors"), when=row.requirements("when"))

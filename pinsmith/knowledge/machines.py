@@ -88,24 +88,8 @@ def _stated_capability(text: str) -> str | None:
 def load() -> Machines:
     """Read the shipped table."""
     table = toml.table_named("machines")
-    platforms = tuple(_platform(name, row) for name, row in table.table("platforms").tables())
+    platforms = tuple(row.record(Platform, name=name) for name, row in table.table("platforms").tables())
     variables = table.texts("variables")
     for platform in platforms:
         variables += platform.variables
     return Machines(table.table("gpus").data, table.table("flavours").inverted(), platforms, variables)
-
-
-def _platform(name: str, row: toml.Table) -> Platform:
-    return Platform(
-        name=name,
-        title=row.required("title"),
-        variables=row.texts("variables"),
-        ephemeral=row.flag("ephemeral"),
-        keeps=row.texts("keeps"),
-        keeps_if_mounted=row.texts("keeps_if_mounted"),
-        gpu_on_demand=row.flag("gpu_on_demand"),
-        is_space=row.flag("is_space"),
-        gpu=row.text("gpu"),
-        torch=row.text("torch"),
-        pythons=row.texts("pythons"),
-    )

@@ -28,14 +28,7 @@ class Models:
 def load() -> Models:
     """Read the shipped table."""
     table = toml.load(PATH)
-    return Models(
-        package=table.required("package"),
-        registry=table.required("registry"),
-        modules=table.texts("modules"),
-        oldest=table.required("oldest"),
-        newest=table.required("newest"),
-        first=table.table("first").inverted(),
-    )
+    return table.record(Models, first=table.table("first").inverted())
 
 
 class Trainer(NamedTuple):
@@ -56,10 +49,4 @@ def load_trainers() -> tuple[Trainer, ...]:
 
 def _trainer(row: toml.Table) -> Trainer:
     row.allow(*Trainer._fields)
-    return Trainer(
-        model=row.required("model"),
-        marks=row.texts("marks"),
-        imports=row.required("imports"),
-        call=row.required("call"),
-        programs=row.texts("programs"),
-    )
+    return row.record(Trainer)

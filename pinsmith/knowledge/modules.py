@@ -63,13 +63,13 @@ def load() -> Modules:
     retired_modules = {}
     for module, row in table.table("retired").tables():
         retired_modules[module] = Retired(row.required("python"), row.text("distribution") or None)
-    conda, spaces = table.table("conda"), table.table("space_installs")
+    conda = table.table("conda")
     return Modules(
         well_known=distributions,
         retired_modules=retired_modules,
         conda_names=conda.table("names").data,
         conda_system=conda.texts("system"),
-        space_installs={sdk: spaces.texts(sdk) for sdk in spaces.data},
+        space_installs=table.texts_by_key("space_installs"),
     )
 
 

@@ -80,22 +80,11 @@ def import_step(reference: str, when: tuple[str, ...] = (), asked_by: AskedBy = 
 def load() -> StepTable:
     """Read the shipped table."""
     table = toml.table_named("steps")
-    imports, gpu_modules = table.table("imports"), table.table("gpu_modules")
-    steps = [import_step(reference, imports.texts(reference)) for reference in imports.data]
+    steps = [import_step(reference, when) for reference, when in table.texts_by_key("imports").items()]
     for kind in (DEVICE, OPERATOR):
         for row in table.rows(kind):
             steps.append(_step(kind, row))
-    return StepTable(
-        env=table.table("env").data,
-        env_without_gpu=table.table("env_without_gpu").data,
-        gpu_modules={module: gpu_modules.texts(module) for module in gpu_modules.data},
-        steps=tuple(steps),
-        unset=table.texts("unset"),
-        host_troubles=table.texts("host_troubles"),
-        offline_errors=table.texts("offline_errors"),
-        stray_modules=table.texts("stray_modules"),
-        download=table.required("download"),
-    )
+    return table.record(StepTable, steps=tuple(steps))
 
 
 def _step(kind: str, row: toml.Table) -> DeepStep:

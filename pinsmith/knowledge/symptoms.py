@@ -106,48 +106,21 @@ def _holds_in_order(line: str, parts: list[str]) -> bool:
 def load() -> Symptoms:
     """Read the shipped table."""
     table = toml.table_named("symptoms")
-    names = table.table("names")
-    return Symptoms(
-        troubles=tuple(_trouble(row) for row in table.rows("trouble")),
-        unrelated=table.texts("unrelated"),
-        relayed=table.texts("relayed"),
-        names={package: names.texts(package) for package in names.data},
-        folders=table.table("folders").data,
-        spellings=table.table("spellings").data,
-        system_libraries=tuple(_system_library(row) for row in table.rows("system_library")),
-        loaders=table.texts("loaders"),
-        inherited=table.texts("inherited"),
-    )
-
-
-def _system_library(row: toml.Table) -> SystemLibrary:
-    return SystemLibrary(row.required("name"), row.texts("files"), row.texts("symptom"), row.required("apt"))
-
-
-def _trouble(row: toml.Table) -> Trouble:
-    return Trouble(
-        id=row.required("id"),
-        symptom=row.texts("symptom"),
-        findings=row.texts("findings"),
-        subjects=row.texts("subjects"),
-        what=row.required("what"),
-        fix=row.required("fix"),
-        through=row.texts("through"),
-        without_gpu=row.flag("without_gpu"),
-        command=row.texts("command"),
-    )
+    troubles = tuple(row.record(Trouble) for row in table.rows("trouble"))
+    libraries = tuple(row.record(SystemLibrary) for row in table.rows("system_library"))
+    return table.record(Symptoms, troubles=troubles, system_libraries=libraries)
 
 
 @dataclass(frozen=True)
 class Tool:
     """A program or a header that a build from source needs from the system."""
 
-    id: str  # of its finding
     name: str  # as people write it
     subject: str
     symptom: tuple[str, ...]
-    apt: str  # its packages on Debian and Ubuntu
-    fix: str  # for a tool that apt does not give
+    id: str = "missing-build-tool"  # of its finding
+    apt: str = ""  # its packages on Debian and Ubuntu
+    fix: str = ""  # for a tool that apt does not give
 
 
 @dataclass(frozen=True)
@@ -157,10 +130,10 @@ class KnownError:
     id: str
     symptom: tuple[str, ...]
     what: str
-    fix: str
-    subject: str
-    apt: str  # if the fix is to install these
     hides_releases: bool  # it is a warning, which counts only if the installer then finds no release
+    fix: str = ""
+    subject: str = ""
+    apt: str = ""  # if the fix is to install these
 
 
 @dataclass(frozen=True)
@@ -179,34 +152,13 @@ class BuildLogTable:
 def load_build_logs() -> BuildLogTable:
     """Read the shipped table of what installers say."""
     table = toml.table_named("build_logs")
-    return BuildLogTable(
-        space_signs=table.texts("space_signs"),
-        space_sdks=table.texts("space_sdks"),
-        only_on=table.table("only_on").data,
+    return table.record(
+        BuildLogTable,
         tools=tuple(map(_tool, table.rows("tool"))),
-        builds=tuple(map(_known_error, table.rows("build"))),
-        stops=tuple(map(_known_error, table.rows("stop"))),
+        builds=tuple(row.record(KnownError) for row in table.rows("build")),
+        stops=tuple(row.record(KnownError) for row in table.rows("stop")),
     )
 
 
 def _tool(row: toml.Table) -> Tool:
-    return Tool(
-        id=row.text("id") or "missing-build-tool",
-        name=row.required("name"),
-        subject=row.text("subject") or row.required("name").lower(),
-        symptom=row.texts("symptom"),
-        apt=row.text("apt"),
-        fix=row.text("fix"),
-    )
-
-
-def _known_error(row: toml.Table) -> KnownError:
-    return KnownError(
-        id=row.required("id"),
-        symptom=row.texts("symptom"),
-        what=row.required("what"),
-        fix=row.text("fix"),
-        subject=row.text("subject"),
-        apt=row.text("apt"),
-        hides_releases=row.flag("hides_releases"),
-    )
+    return row.record(Tool, subject=row.text("subject") or row.required("name").lower())

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from typing import Any, NoReturn, TypeVar
 
@@ -42,6 +42,11 @@ def parse(text: str, source: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BadInput(f"{source} is not valid TOML: {error}", "Correct that line.") from None
+
+
+def root(text: str, source: str) -> Table:
+    """As `parse`, for typed reading."""
+    return Table(parse(text, source), source)
 
 
 def files_in(folder: str) -> list[str]:
@@ -147,6 +152,28 @@ class Table:
             self.fail(key, f"should be a list of text in quotes, not {value!r}")
         return tuple(items)
 
+    def texts_by_key(self, key: str) -> dict[str, tuple[str, ...]]:
+        """Return a table inside this one whose values are lists of strings."""
+        table = self.table(key)
+        return {name: table.texts(name) for name in table.data}
+
+    def text_by_key(self, key: str) -> dict[str, str]:
+        """Return a table inside this one whose values are strings."""
+        table = self.table(key)
+        return {name: table.text(name) for name in table.data}
+
+    def record(self, kind: type[T], **given: object) -> T:
+        """Return a dataclass or a NamedTuple. A field that is not `given` is read from the key of its name.
+
+        A string must be there, unless its field has a default.
+        """
+        defaults = getattr(kind, "_field_defaults", vars(kind))
+        for name, annotation in kind.__annotations__.items():
+            if name not in given and (name in self.data or name not in defaults):
+                read_value = _READERS[str(getattr(annotation, "__forward_arg__", annotation))]
+                given[name] = read_value(self, name)
+        return kind(**given)
+
     def inverted(self) -> dict[str, str]:
         """For a table whose values are lists of strings, map each string to the key that lists it."""
         keys = {}
@@ -223,3 +250,14 @@ class Table:
             if not isinstance(row, dict):
                 self.fail(key, "should be a list of tables", f"Start each with: [[{key}]]")
             yield Table(row, self.source, f"{self.prefix}{key}[{row.get('id', number)}].")
+
+
+# By a field's annotation, as it is written. To evaluate those would slow the gate.
+_READERS: dict[str, Callable[[Table, str], object]] = {
+    "str": Table.required,
+    "bool": Table.flag,
+    "int": lambda table, key: table.get(key, int, 0),
+    "tuple[str, ...]": Table.texts,
+    "dict[str, str]": Table.text_by_key,
+    "dict[str, tuple[str, ...]]": Table.texts_by_key,
+}

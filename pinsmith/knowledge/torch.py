@@ -35,22 +35,22 @@ class Companion(NamedTuple):
     breaks: str
     symptom: tuple[str, ...]
     source: str
-    build_file: str
     on_torch_index: bool  # comes from the same index as torch, in the same build
-    same_cuda_minor: str  # its versions that insist on torch's CUDA minor, not just the major
     default_builds: dict[str, str]  # versions -> PyPI's build, where not that of the matching torch
     takes_down: tuple[str, ...]
     also_on_torch_index: bool = False  # which has the builds that the default index lacks
     optional_for: tuple[str, ...] = ()  # packages that require it, and go on without it
+    build_file: str = ""
+    same_cuda_minor: str = ""  # its versions that insist on torch's CUDA minor, not just the major
 
 
 class Architectures(NamedTuple):
     """The compute capabilities that some builds of torch have kernels for."""
 
     builds: tuple[str, ...]
-    torch: str
-    machine: str
     capabilities: tuple[str, ...]
+    torch: str = ""
+    machine: str = "x86_64"
 
 
 @dataclass(frozen=True)
@@ -242,61 +242,13 @@ def _is_default_wheel(package: Package, companion: Companion, machine: str) -> b
 def load() -> TorchTable:
     """Read the shipped table."""
     table = toml.table_named("torch")
-    preloads = table.table("preloads")
-    return TorchTable(
-        index=table.required("index"),
-        build_file=table.required("build_file"),
-        releases=tuple(_release(minor, row) for minor, row in table.table("releases").tables()),
-        companions={name: _companion(name, row) for name, row in table.table("companions").tables()},
-        architectures=tuple(_architectures(row) for row in table.rows("architectures")),
-        driver_floors=table.table("driver_floors").data,
-        need_compiler=table.texts("need_compiler"),
-        cuda_variables=table.table("cuda_variables").data,
-        libraries=table.table("libraries").data,
-        several_cuda_builds=table.texts("several_cuda_builds"),
-        runtime_wheel=table.required("runtime_wheel"),
-        runtime_folder=table.required("runtime_folder"),
-        device_plugins=table.table("device_plugins").data,
-        vendor_copies=table.table("vendor_copies").data,
-        cpu_by_default=table.table("cpu_by_default").data,
-        rebuilds=table.table("rebuilds").data,
-        preloading_torch=preloads.required("torch"),
-        preloaded_libraries=preloads.texts("libraries"),
-        jetsons=table.table("jetsons").data,
-    )
-
-
-def _release(minor: str, row: toml.Table) -> TorchRelease:
-    return TorchRelease(
-        minor=minor,
-        versions=row.texts("versions"),
-        python=row.required("python"),
-        default=row.required("default"),
-        builds=row.texts("builds"),
-        companions=row.table("companions").data,
-    )
-
-
-def _companion(name: str, row: toml.Table) -> Companion:
-    return Companion(
-        name=name,
-        breaks=row.required("breaks"),
-        symptom=row.texts("symptom"),
-        source=row.required("source"),
-        build_file=row.text("build_file"),
-        on_torch_index=row.flag("on_torch_index"),
-        same_cuda_minor=row.text("same_cuda_minor"),
-        default_builds=row.table("default_builds").data,
-        takes_down=row.texts("takes_down"),
-        also_on_torch_index=row.flag("also_on_torch_index"),
-        optional_for=row.texts("optional_for"),
-    )
-
-
-def _architectures(row: toml.Table) -> Architectures:
-    return Architectures(
-        builds=row.texts("builds"),
-        torch=row.text("torch"),
-        machine=row.get("machine", str, "x86_64"),
-        capabilities=row.texts("sm"),
+    releases, companions = table.table("releases").tables(), table.table("companions").tables()
+    architectures = table.rows("architectures")
+    return table.record(
+        TorchTable,
+        releases=tuple(row.record(TorchRelease, minor=minor) for minor, row in releases),
+        companions={name: row.record(Companion, name=name) for name, row in companions},
+        architectures=tuple(row.record(Architectures, capabilities=row.texts("sm")) for row in architectures),
+        preloading_torch=table.table("preloads").required("torch"),
+        preloaded_libraries=table.table("preloads").texts("libraries"),
     )

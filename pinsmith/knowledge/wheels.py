@@ -90,12 +90,11 @@ def load() -> WheelTable:
 
 def _release(row: toml.Table) -> WheelRelease:
     row.allow("package", "version", "tag", "torch", "pythons", "machines", "source")
-    torch = row.table("torch")
     return WheelRelease(
         package=row.required("package"),
         version=row.required("version"),
         tag=row.text("tag") or "v" + row.required("version"),
-        torch_by_cuda={cuda: torch.texts(cuda) for cuda in torch.data},
+        torch_by_cuda=row.texts_by_key("torch"),
         pythons=row.texts("pythons"),
         machines=row.texts("machines") or (_USUAL_MACHINE,),
     )

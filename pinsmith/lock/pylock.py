@@ -43,7 +43,7 @@ def parse(text: str, path: str) -> Lock:
     if not is_lock(text):
         hint = advice("`", Command("lock"), "` writes one.")
         raise BadInput(f"{path} is not a pylock.toml: it has no lock-version", hint)
-    table = Table(toml.parse(text, path), path)
+    table = toml.root(text, path)
     version = table.required("lock-version")
     if versions.numbers(version)[:1] != (1,):
         table.fail("lock-version", f"is {version}, and this pinsmith reads 1", "Upgrade pinsmith.")

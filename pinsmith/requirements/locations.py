@@ -87,7 +87,7 @@ def _project_name(folder: str) -> str:
     path = os.path.join(folder, "pyproject.toml")
     if not os.path.isfile(path):
         return ""
-    return toml.Table(toml.parse(read_text(path), path), path).table("project").text("name")
+    return toml.root(read_text(path), path).table("project").text("name")
 
 
 def of_source(source: dict[str, object], file: str) -> str | None:

@@ -54,7 +54,7 @@ class _Target(NamedTuple):
 
 def read_uv(text: str, path: str, into: RequirementSet) -> None:
     """Add the packages of a uv.lock that the project needs. The project itself is left out."""
-    root = Table(toml.parse(text, path), path)
+    root = toml.root(text, path)
     if root.data.get("version") != _UV_FORMAT:
         hint = "Make a list from it with `uv export --no-hashes > list.txt`, and give list.txt in its place."
         raise BadInput(f"{path} is not a uv.lock of version {_UV_FORMAT}", hint)
@@ -72,7 +72,7 @@ def read_uv(text: str, path: str, into: RequirementSet) -> None:
 def versions_in(text: str, path: str) -> dict[str, list[str]]:
     """Return every release in a lock of uv or Poetry, whichever machine, group or member it is for."""
     found: dict[str, list[str]] = defaultdict(list)
-    for package in Table(toml.parse(text, path), path).rows("package"):
+    for package in toml.root(text, path).rows("package"):
         found[normalise(package.text("name"))].append(package.text("version"))
     return found
 
@@ -80,7 +80,7 @@ def versions_in(text: str, path: str) -> dict[str, list[str]]:
 def made_from(text: str, path: str) -> dict[str, list[SpecifierSet]]:
     """Return the ranges that the project had when a uv.lock was made. It is empty for any other lock."""
     ranges: dict[str, list[SpecifierSet]] = defaultdict(list)
-    for package in Table(toml.parse(text, path), path).rows("package"):
+    for package in toml.root(text, path).rows("package"):
         if "." not in package.table("source").data.values():
             continue
         for row in package.table("metadata").rows("requires-dist"):
@@ -90,7 +90,7 @@ def made_from(text: str, path: str) -> dict[str, list[SpecifierSet]]:
 
 def read_poetry(text: str, path: str, into: RequirementSet) -> None:
     """Add the packages of a poetry.lock. One from Poetry 1.5 to 1.8 does not say which are for `dev`."""
-    root = Table(toml.parse(text, path), path)
+    root = toml.root(text, path)
     python = poetry.python_range(root.table("metadata"), "python-versions")
     _add_python(python, "python-versions", text, path, into)
     extras = root.table("extras")

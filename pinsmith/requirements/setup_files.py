@@ -34,7 +34,7 @@ def of_folder(folder: str, extras: tuple[str, ...]) -> Declared | None:
     )
     if os.path.isfile(pyproject):
         text = kinds.read(pyproject)
-        tables = toml.Table(toml.parse(text, pyproject), pyproject)
+        tables = toml.root(text, pyproject)
         is_described = tables.table("project").data or tables.table("tool").table("poetry").data
         if toml_formats.takes_dependencies(text, pyproject) or (is_described and not os.path.isfile(setup)):
             return Declared([], [pyproject])
@@ -51,7 +51,7 @@ def of_folder(folder: str, extras: tuple[str, ...]) -> Declared | None:
 
 def programs_of(pyproject: str) -> dict[str, str]:
     """Return the programs that a project installs, each with the file of its module."""
-    root = toml.Table(toml.parse(kinds.read(pyproject), pyproject), pyproject)
+    root = toml.root(kinds.read(pyproject), pyproject)
     scripts = (
         root.table("tool").table("poetry").table("scripts").data | root.table("project").table("scripts").data
     )
@@ -162,7 +162,7 @@ def _name_of_folder(folder: str) -> str | None:
 
 
 def _in_pyproject(text: str) -> str:
-    root = toml.Table(toml.parse(text, "pyproject.toml"), "pyproject.toml")
+    root = toml.root(text, "pyproject.toml")
     return root.table("project").text("name") or root.table("tool").table("poetry").text("name")
 
 

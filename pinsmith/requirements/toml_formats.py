@@ -21,7 +21,7 @@ _Key = tuple[str, str]  # EXTRA or GROUP, and its name
 
 def read_pyproject(text: str, path: str, into: RequirementSet, include: Include) -> None:
     """Add a project's dependencies, with the extras and the groups that `into` asks for."""
-    root = toml.Table(toml.parse(text, path), path)
+    root = toml.root(text, path)
     if "lock-version" in root.data:
         raise BadInput(f"{path} is a lock, not a list of requirements", "Pass it with --lock.")
     project, tool = root.table("project"), root.table("tool")
@@ -56,7 +56,7 @@ def _read_poetry(table: toml.Table, project: toml.Table, lines: Lines, into: Req
 def add_optional_limits(path: str, into: RequirementSet) -> None:
     """Add a project's extras, its groups and uv's overrides, as constraints. uv locks them all together."""
     text = read_text(path)
-    root = toml.Table(toml.parse(text, path), path)
+    root = toml.root(text, path)
     uv = root.table("tool").table("uv")
     lists = [*root.table("project").table("optional-dependencies").data.items()]
     lists += root.table("dependency-groups").data.items()
@@ -74,7 +74,7 @@ def add_optional_limits(path: str, into: RequirementSet) -> None:
 
 def takes_dependencies(text: str, path: str) -> bool:
     """Return whether a pyproject.toml has a `[project]` whose dependencies no build computes."""
-    project = toml.Table(toml.parse(text, path), path).table("project")
+    project = toml.root(text, path).table("project")
     return bool(project.data) and "dependencies" not in project.texts("dynamic")
 
 

@@ -29,7 +29,7 @@ def find(folder: str) -> ToolSettings | None:
     text = read_text(path)
     if "pinsmith" not in text:  # so that the gate need not import a TOML parser
         return None
-    table = toml.Table(toml.parse(text, path), path).table("tool").table("pinsmith")
+    table = toml.root(text, path).table("tool").table("pinsmith")
     table.allow("profile", "rules", "requirements", "override", "omit", "ignore")
 
     project_folder = os.path.dirname(path)
