@@ -21,6 +21,7 @@ from pinsmith.checks.case import Case
 from pinsmith.diagnosis import causes, tracebacks
 from pinsmith.diagnosis.failure import Failure
 from pinsmith.diagnosis.known_causes import Cause, Support
+from pinsmith.image.snapshot import Choices
 from pinsmith.index.session import IndexSession
 from pinsmith.repair.candidates import Move
 from pinsmith.repair.dead_ends import DeadEnd
@@ -32,7 +33,7 @@ from pinsmith.repair.releases import Releases
 from pinsmith.repair.runner import Run
 from pinsmith.repair.search import Attempt, Search, combined
 from pinsmith.repair.trials import Trials
-from pinsmith.session.apply import apply
+from pinsmith.session.apply import Outcome, apply
 from pinsmith.session.context import Context, probe_again
 from pinsmith.session.options import InstallOptions
 from pinsmith.source.module_index import FileModuleIndex
@@ -167,22 +168,24 @@ def apply_repair(
     state: State,
     install_options: InstallOptions,
     progress: Progress,
-) -> str | None:
-    """Change the image, in one transaction, and return its id. Call it inside `hold_image`.
+    of_install: Choices | None = None,
+) -> Outcome:
+    """Change the image, in one transaction. Call it inside `hold_image`.
 
-    `install` calls `apply` itself: its repair is a part of its own plan, whose choices it must record.
+    `install` gives the choices that it records. It has held the image since its probe.
     To stack repairs, set `state.stacking` first: one `undo` takes back all that were joined.
     """
-    if probe_again(context).packages != context.snapshot.packages:
+    if of_install is None and probe_again(context).packages != context.snapshot.packages:
         raise OperationFailed("something else changed the image's packages", "Run it again.")
     # The pins are not recorded as choices, which would hold them for ever. A variable has to be recorded.
-    choices = context.snapshot.choices
+    choices = of_install or context.snapshot.choices
     choices = replace(choices, persisted_env=choices.persisted_env | dict(repair.fix.env))
-    planned_for = replace(context, case=repair.case)
-    apply(planned_for, repair.plan, index_session.resolver.uv, state, install_options, choices, progress)
+    planned_for, uv = replace(context, case=repair.case), index_session.resolver.uv
+    job_must_import = of_install is not None
+    outcome = apply(planned_for, repair.plan, uv, state, install_options, choices, progress, job_must_import)
     if repair.tried_in and not os.environ.get("PYTHONDONTWRITEBYTECODE"):
         repair.tried_in.hand_over_bytecode()
-    return state.last_id
+    return outcome
 
 
 def take_back(state: State, transaction: str | None) -> None:

@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pinsmith.base.advice import Command, Prose, advice
-from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.base.errors import BadInput, OperationFailed, Unfit
 from pinsmith.base.progress import Progress
 from pinsmith.base.text import counted, listed
 from pinsmith.checks import kept
@@ -105,6 +105,12 @@ def _repairs_after(plan: Plan, context: Context) -> dict[str, VersionChange]:
         if options.upgrade or name in options.upgrade_packages:
             del repairs[name]
     return repairs
+
+
+def ask_before_applying(install_options: InstallOptions, progress: Progress) -> None:
+    """Raise Unfit if the user is asked, and says no."""
+    if install_options.ask and not progress.confirm("Apply this plan?"):
+        raise Unfit("nothing was changed", "Pass --yes to apply the plan without being asked.")
 
 
 def refuse_if_protected(snapshot: Snapshot, install_options: InstallOptions) -> None:

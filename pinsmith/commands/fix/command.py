@@ -16,7 +16,7 @@ from pinsmith.repair.kept_lines import Kept
 from pinsmith.repair.old_code import OldCode
 from pinsmith.repair.repair import Budget, Evidence, NoRepair, Repair, apply_repair, find_repair
 from pinsmith.session import plans
-from pinsmith.session.apply import refuse_if_protected
+from pinsmith.session.apply import ask_before_applying, refuse_if_protected
 from pinsmith.session.context import Context, load_context
 from pinsmith.session.mutex import hold_image
 from pinsmith.session.options import InstallOptions, Options
@@ -63,8 +63,7 @@ def run(
             return Fixed(title, found, _nothing_to_keep(install_options.save and found.passes))
         show(found.plan)
         if not install_options.dry_run:
-            if install_options.ask and not progress.confirm("Apply this plan?"):
-                raise Unfit("nothing was changed", "Pass --yes to apply the plan without being asked.")
+            ask_before_applying(install_options, progress)
             with hold_image(options.python, progress) as held:
                 apply_repair(context, index_session, found, held.state, install_options, progress)
     kept = kept_lines.record(found.plan, found.fix, context, install_options.save)

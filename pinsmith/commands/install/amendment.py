@@ -7,7 +7,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import OperationFailed
@@ -26,18 +26,9 @@ from pinsmith.session.context import Context
 _BUDGET = Budget(timeout=300, trials=30, seconds=900)
 
 
-@dataclass(frozen=True)
-class Amendment:
-    """An install's plan, with a repair that makes the failed steps pass."""
-
-    plan: Plan
-    fix: Fix
-    notes: tuple[str, ...]  # how it differs from the first plan, and why
-
-
 def find(
     context: Context, plan: Plan, rejected: Rejected, index_session: IndexSession, progress: Progress
-) -> Amendment:
+) -> Repair:
     """Return a repair for the steps that rejected `plan`, or raise an error that gives the cause."""
     first = rejected.faults[0]
     if any(fault.of_host or fault.needs_gpu for fault in rejected.faults):
@@ -63,7 +54,7 @@ def _no_repair(fault: Fault, found: NoRepair) -> OperationFailed:
     return OperationFailed(message, advice(ways, anyway, Command("fix"), "` can then search for longer."))
 
 
-def _described(repair: Repair, base_plan: Plan, fault: Fault) -> Amendment:
+def _described(repair: Repair, base_plan: Plan, fault: Fault) -> Repair:
     """Give each package that the repair names its reason, in the plan's changes and in a note."""
     plan, reasons = repair.plan, repair.reasons
     different = differences(plan, base_plan)
@@ -82,7 +73,7 @@ def _described(repair: Repair, base_plan: Plan, fault: Fault) -> Amendment:
 
     all_notes = tuple(dict.fromkeys((*base_plan.notes, *plan.notes, *notes)))
     plan = replace(plan, changes=tuple(changes.values()), notes=all_notes)
-    return Amendment(plan, repair.fix, tuple(notes))
+    return replace(repair, plan=plan, note="\n".join(notes))
 
 
 def _action(name: str, plan: Plan, base_plan: Plan) -> str:
