@@ -1,12 +1,13 @@
-"""The user's home and cache folders, which a container's user may lack, and scratch folders."""
+"""Folders: the user's home and cache, which a container's user may lack, scratch folders, and searches."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 
 from pinsmith.base.progress import may_be_slow
 
@@ -45,6 +46,42 @@ def in_hub_cache(repository: str) -> str | None:
     if not folder:
         return None
     return os.path.join(os.path.expanduser(folder), "models--" + repository.replace("/", "--"))
+
+
+def names_in(folder: str) -> list[str]:
+    """The sorted names in a folder. There are none if it cannot be listed."""
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def nearest_pyproject(folder: str) -> str | None:
+    """The first pyproject.toml from this absolute folder up."""
+    while True:
+        path = os.path.join(folder, "pyproject.toml")
+        if os.path.isfile(path):
+            return path
+        parent = os.path.dirname(folder)
+        if parent == folder:
+            return None
+        folder = parent
+
+
+def matched_lengths(pattern: Sequence[str], names: Sequence[str]) -> set[int]:
+    """How many of the first names of a path a pattern can match. Its part `**` takes any number.
+
+    Unlike a regular expression, this stays quick with any number of stars.
+    """
+    lengths = {0}
+    for part in pattern:
+        if part == "**":
+            lengths = set(range(min(lengths), len(names) + 1))
+        else:
+            lengths = {n + 1 for n in lengths if n < len(names) and fnmatchcase(names[n], part)}
+        if not lengths:
+            break
+    return lengths
 
 
 @contextmanager

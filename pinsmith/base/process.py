@@ -30,6 +30,9 @@ def started(
     command: Sequence[str], env: Mapping[str, str], log: str, cwd: str | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a command with its output in the file `log`. When the block ends, stop its process group."""
+    if cwd and env.get("PYTHONPATH"):  # its relative paths start at our own working folder
+        folders = env["PYTHONPATH"].split(os.pathsep)
+        env = {**env, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, folders))}
     with ExitStack() as stack:
         output = stack.enter_context(open(log, "wb"))
         child = subprocess.Popen(

@@ -150,3 +150,11 @@ def syntax_tree(code: str | bytes) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # such as for "\d", which is not ours to report
         return ast.parse(code)
+
+
+def syntax_tree_or_none(code: str) -> ast.Module | None:
+    """As `syntax_tree`, for code that may be damaged, or written for a newer Python."""
+    try:
+        return syntax_tree(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None

@@ -108,6 +108,13 @@ def allows_python(requires_python: str | None, python: str | None) -> bool:
         return True
 
 
+def holds_python(wanted: str, python: str) -> bool:
+    """Return whether a range holds this Python. For `3.11`, any of its patch releases will do."""
+    if python.count(".") > 1:
+        return within(python, wanted)
+    return any(within(f"{python}.{patch}", wanted) for patch in range(30))
+
+
 def numbers(text: str) -> tuple[int, ...]:
     """Return the numbers in text such as `12.8` or `555.42.06`, for comparing."""
     return tuple(map(int, re.findall(r"\d+", text)))
@@ -140,6 +147,14 @@ def overlap(first: SpecifierSet, second: SpecifierSet) -> bool:
             return True
         candidates += [bound, parsed.base_version, *_just_above(parsed)]
     return any(_accepts(first, version) and _accepts(second, version) for version in candidates)
+
+
+def exact(wanted: SpecifierSet) -> str | None:
+    """Return the one version that a range pins, if it does."""
+    for clause in wanted:
+        if clause.operator in ("==", "===") and "*" not in clause.version:
+            return clause.version
+    return None
 
 
 def has_cap(wanted: SpecifierSet) -> bool:

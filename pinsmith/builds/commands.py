@@ -135,7 +135,8 @@ class Shell:
     def _run_conda(self, call: Execution) -> None:
         texts = call.command.texts
         if texts[1:2] == ["activate"]:
-            activate(installers.conda_environment(self.machine, call.last_operand(2)), self.variables)
+            names = [text for text in texts[2:] if not text.startswith("-")]
+            activate(installers.conda_environment(self.machine, names[-1] if names else ""), self.variables)
         elif texts[1:2] == ["deactivate"]:
             self._deactivate()
         else:

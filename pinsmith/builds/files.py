@@ -15,6 +15,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from pinsmith.base import confinement
+from pinsmith.base.folders import matched_lengths
 from pinsmith.base.place import Place
 from pinsmith.base.text import MEGABYTE, read_requirements, read_text
 from pinsmith.requirements.shell_words import UNKNOWN
@@ -174,7 +175,9 @@ class Files:
             return False
         names = os.path.relpath(here, self.context).split(os.sep)
         for line in reversed(self.ignored):
-            if _matches(posixpath.normpath(line.removeprefix("!").strip()).strip("/").split("/"), names):
+            # Unlike git's, Docker's patterns always start at the top. One for a folder covers all below it.
+            pattern = posixpath.normpath(line.removeprefix("!").strip()).strip("/").split("/")
+            if matched_lengths(pattern, names):
                 return not line.startswith("!")
         return False
 
@@ -277,16 +280,3 @@ def dockerignore_of(dockerfile: str, context: str) -> tuple[str, ...]:
             lines = [line.strip() for line in read_text(path, MEGABYTE).splitlines()]
             return tuple(line for line in lines if line and not line.startswith("#"))
     return ()
-
-
-def _matches(parts: list[str], names: list[str]) -> bool:
-    """Unlike git's, Docker's patterns always start at the top. One for a folder covers all below it."""
-    reached = {0}  # how many of the names the parts so far can have matched
-    for part in parts:
-        if part == "**":
-            reached = set(range(min(reached), len(names) + 1))
-        else:
-            reached = {n + 1 for n in reached if n < len(names) and fnmatchcase(names[n], part)}
-        if not reached:
-            return False
-    return True

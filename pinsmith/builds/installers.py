@@ -55,11 +55,6 @@ class Execution:
         """Its arguments, read as those of pip or uv."""
         return options.in_words(self.command.words[1:])
 
-    def last_operand(self, start: int) -> str:
-        """Return the last word from this position on that is no option, or an empty text."""
-        operands = [text for text in self.command.texts[start:] if not text.startswith("-")]
-        return operands[-1] if operands else ""
-
     def project_environment(self) -> str:
         """Return where uv keeps the environment of the project in the working folder."""
         prefix = self.machine.files.absolute(self.variables.get("UV_PROJECT_ENVIRONMENT") or ".venv")

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pinsmith.base import credentials, urls, versions
+from pinsmith.base import credentials, versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.place import Place
 from pinsmith.base.text import listed
@@ -31,8 +31,6 @@ MOST_FILES = 100  # that one install reads
 MOST_INSTALLS = 200  # into one environment
 _LONGEST_LINE = 4000
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
-_REPOSITORY = re.compile(r"(.+?)(?:\.git|\.zip|\.tar\.gz)?$")
-_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 _INDEX_NAME = re.compile(r"^[\w-]+=")  # uv takes `--index NAME=URL`
 _STAR_AFTER_BOUND = re.compile(r"([<>]=?\s*[\d.]*\d)\.\*")
 _ALL_WHEELS = re.compile(r"/\*(\.whl)?$")
@@ -321,7 +319,7 @@ class Collector:
                 return
             here, location = file.here, Path(os.path.abspath(file.here)).as_uri()
         name = name or _stated_name(location)
-        text = f"{name or _guessed_name(location)}{extras} @ {location}"
+        text = f"{name or locations.guessed_name(location) or _NAMELESS}{extras} @ {location}"
         for line in self._checked(f"{text} ; {marker}" if marker else text, place):
             line = replace(line, is_editable=editable, is_name_guessed=not name)
             if os.path.isdir(here) and into is self.lines:
@@ -486,17 +484,6 @@ def _stated_name(url: str) -> str:
         return locations.wheel_name(url) or setup_files.name_at(url) or ""
     except ValueError:
         return ""
-
-
-def _guessed_name(url: str) -> str:
-    """Take a package to have the name of its repository, which is nearly always right."""
-    try:
-        address, _, subdirectory = urls.split(url)
-    except ValueError:
-        return _NAMELESS
-    before_archive = re.split("/(?:archive|zipball|tarball)/", address)[0]
-    guess = _REPOSITORY.match((subdirectory or before_archive).rstrip("/").rpartition("/")[2])
-    return guess[1] if guess and _NAME.fullmatch(guess[1]) else _NAMELESS
 
 
 def _correction(text: str) -> str:

@@ -15,6 +15,7 @@ from dataclasses import replace
 from pinsmith.base import versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.place import Place
+from pinsmith.base.text import syntax_tree_or_none
 from pinsmith.builds import docker, faults, tables
 from pinsmith.builds.arguments import Argument
 from pinsmith.builds.commands import Shell
@@ -24,7 +25,7 @@ from pinsmith.builds.machine import SYSTEM, Machine
 from pinsmith.builds.model import ANY_PACKAGE, PYTHON_TOOLS, Base, Build
 from pinsmith.checks.finding import Finding
 from pinsmith.image.snapshot import Package
-from pinsmith.requirements import kinds, setup_files, shell
+from pinsmith.requirements import kinds, shell
 from pinsmith.requirements.shell import ShellCommand, Word
 from pinsmith.requirements.shell_words import UNKNOWN
 
@@ -54,7 +55,7 @@ _LONGEST_TEXT = 10_000
 
 def builds_of(path: str, text: str) -> list[Build]:
     """Return a Build for each image that a function runs in. There is none for any other script."""
-    tree = setup_files.parse(text)
+    tree = syntax_tree_or_none(text)
     if tree is None or not any(_decorated(tree, _REMOTE)):
         return []
     values = _Values(path, tree)
@@ -484,7 +485,7 @@ class _Values:
         path = os.path.normpath(stem) + ".py"
         if path not in self.modules and len(self.modules) < MOST_MODULES and os.path.isfile(path):
             with suppress(BadInput):  # it is reported with the other scripts
-                tree = setup_files.parse(kinds.read(path))
+                tree = syntax_tree_or_none(kinds.read(path))
                 if tree:
                     self._add_module(path, tree)
         return path if path in self.modules else ""

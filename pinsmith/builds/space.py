@@ -20,7 +20,7 @@ from pinsmith.knowledge import machines
 from pinsmith.knowledge.requirement import Origin
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.requirements import kinds
-from pinsmith.requirements.space import Space, version_of
+from pinsmith.requirements.space import NOT_PACKAGES, Space, version_of
 
 PLATFORM, ZEROGPU = "spaces", "zerogpu"
 _REFUSED = "The Hub refuses it."
@@ -60,7 +60,7 @@ def build_of(space: Space, folder: str, base: Base | None, gpu: str) -> Build:
 
 def has_known_sdk(space: Space) -> bool:
     """Return whether the Hub has the Space's SDK."""
-    return space.value("sdk") in (*tables.space().sdks, "docker", "static")
+    return space.value("sdk") in (*tables.space().sdks, *NOT_PACKAGES)
 
 
 def check_settings(space: Space) -> list[Finding]:
@@ -68,7 +68,7 @@ def check_settings(space: Space) -> list[Finding]:
     recipe, findings = tables.space(), []
     if not has_known_sdk(space):
         sdk = space.value("sdk")
-        fix = suggest(sdk, [*recipe.sdks, "docker", "static"])
+        fix = suggest(sdk, [*recipe.sdks, *NOT_PACKAGES])
         findings.append(_refused(space, "sdk", f"{shortened(sdk, 40)!r} is not an SDK of Spaces", fix))
     for key in ("colorfrom", "colorto"):
         if space.value(key) not in ("", *recipe.colours):

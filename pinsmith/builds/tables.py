@@ -110,14 +110,7 @@ def likely_pythons(wanted: Iterable[str] = ()) -> tuple[str, ...]:
 
 def pythons_within(wanted: Sequence[str], pythons: Iterable[str]) -> tuple[str, ...]:
     """Return those of the Pythons that all the ranges hold."""
-    return tuple(python for python in pythons if all(allows(each, python) for each in wanted))
-
-
-def allows(wanted: str, python: str) -> bool:
-    """Return whether a range holds this Python. For `3.11`, any of its patch releases will do."""
-    if python.count(".") > 1:
-        return versions.within(python, wanted)
-    return any(versions.within(f"{python}.{patch}", wanted) for patch in range(30))
+    return tuple(python for python in pythons if all(versions.holds_python(each, python) for each in wanted))
 
 
 def base_of(image: str) -> Base:

@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from packaging.specifiers import SpecifierSet
-
 from pinsmith.base import versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.edit import Edit
@@ -105,19 +103,12 @@ def _excludes(line: Requirement, package: Package | None) -> bool:
     return not versions.satisfies(package.version, line.parsed.specifier)
 
 
-def _pinned_version(wanted: SpecifierSet) -> str | None:
-    for clause in wanted:
-        if clause.operator in ("==", "===") and "*" not in clause.version:
-            return clause.version
-    return None
-
-
 def _of_torch(case: Case, asked: Sequence[Requirement]) -> Iterator[Limit]:
     torch = case.snapshot.packages.get(TORCH)
     if torch is None or torch.parsed_version is None or chooses_torch(case, asked):
         return
     # `torch==2.10.0` with another index may be meant to change the build, and only that.
-    keeps_build = not any(_pinned_version(line.parsed.specifier) for line in asked if line.name == TORCH)
+    keeps_build = not any(versions.exact(line.parsed.specifier) for line in asked if line.name == TORCH)
     if keeps_build:
         yield Limit(TORCH, _exactly(torch), REPLACES_TORCH)
     for companion in case.knowledge.torch.companions.values():
@@ -168,7 +159,7 @@ def _is_another_repair(case: Case, line: Requirement, limit: Limit) -> bool:
     if line.parsed.url:
         return True
     package = case.snapshot.packages[line.name]
-    pinned = _pinned_version(line.parsed.specifier)
+    pinned = versions.exact(line.parsed.specifier)
     if pinned is None or versions.within(pinned, limit.versions):
         return False
     repair = case.snapshot.choices.repairs[line.name]

@@ -143,7 +143,9 @@ def _choose_in_project(command_name: str, args: Namespace) -> None:
 def _choose_behind_uv_run(args: Namespace, uv_run: UvRun) -> None:
     """`uv run` ignores an active environment, and syncs the project's own before it starts the program."""
     if uv_run.has_own_environment():
-        _warn("This `uv run` makes an environment of its own, which pinsmith does not check or repair.")
+        console.warn(
+            "This `uv run` makes an environment of its own, which pinsmith does not check or repair."
+        )
         return
     project = uv_project.of_uv_run(uv_run)
     if project is None:
@@ -152,7 +154,7 @@ def _choose_behind_uv_run(args: Namespace, uv_run: UvRun) -> None:
             _take(args, environment)
         return
     if args.python and not _is_named(args.python, project):
-        _warn(f"`uv run` uses {shown(project.environment)}, but --python names {args.python}.")
+        console.warn(f"`uv run` uses {shown(project.environment)}, but --python names {args.python}.")
         return
 
     if getattr(args, "dry_run", False):
@@ -220,7 +222,3 @@ def _take(args: Namespace, environment: Path) -> None:
 def _tell(args: Namespace, text: str) -> None:
     if not args.quiet:  # the console does not know the flags yet
         console.tell(text)
-
-
-def _warn(text: str) -> None:
-    console.say(text, "warning", label="warning", indent=console.INDENT, stream=sys.stderr)

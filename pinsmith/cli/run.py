@@ -219,5 +219,5 @@ def _choose_executable(name: str, checked: str, path: str) -> str:
         text = (
             f"pinsmith checked {checked}, but the command starts {on_path}. To check that one, pass --python."
         )
-        console.say(text, "warning", label="warning", indent=console.INDENT, stream=sys.stderr)
+        console.warn(text)
     return name

@@ -114,7 +114,7 @@ def _run_in_one_child(steps: Sequence[DeepStep], setting: StepSetting) -> list[S
         Path(names_path).touch()
 
         command = [setting.python, _CHILD, steps_path, results_path, names_path]
-        env = _environment(setting.env, scratch)
+        env = environment(_with_scratch(setting.env, scratch))
         with ExitStack() as stack:
             child = stack.enter_context(process.started(command, env, log_path, scratch))
             if _can_precompile(env) and not process.ends_within(child, _QUICK):
@@ -147,14 +147,6 @@ def _with_scratch(env: Mapping[str, str | None], scratch: str) -> dict[str, str 
         if value:
             changes[name] = value.replace("{scratch}", scratch)
     return changes
-
-
-def _environment(env: Mapping[str, str | None], scratch: str) -> dict[str, str]:
-    variables = environment(_with_scratch(env, scratch))
-    if "PYTHONPATH" in variables:  # the child has another working directory
-        folders = variables["PYTHONPATH"].split(os.pathsep)
-        variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
-    return variables
 
 
 def _watch(

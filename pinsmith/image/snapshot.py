@@ -208,6 +208,14 @@ class Snapshot:
     origin: str | None = None  # the file that it was read from; None for a live image
     is_partial: bool = False  # from a bug report: a package that it does not list may be installed too
 
+    def package_from(self, url: str) -> Package | None:
+        """Return the package that was installed from this file or repository, at any revision."""
+        from pinsmith.base.urls import same_source  # here, since few jobs name a URL
+
+        return next(
+            (each for each in self.packages.values() if each.url and same_source(each.url, url)), None
+        )
+
     def may_hold(self, name: str) -> bool:
         """Return whether it is unknown if this package is installed."""
         return self.is_partial and name not in self.packages

@@ -103,6 +103,11 @@ def tell(text: Prose) -> None:
         say(text, "dim", stream=sys.stderr)
 
 
+def warn(text: str) -> None:
+    """Print a warning to standard error. `--quiet` does not drop it."""
+    say(text, "warning", label="warning", indent=INDENT, stream=sys.stderr)
+
+
 def write(text: str) -> None:
     """Print a file's content, such as a script, exactly and always in UTF-8.
 

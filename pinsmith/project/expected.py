@@ -18,12 +18,12 @@ from pinsmith.base.text import normalise
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge.modules import Modules
 from pinsmith.project.facts import Project, RequirementsFile
-from pinsmith.requirements import argument, kinds
+from pinsmith.requirements import argument, kinds, locations
 from pinsmith.requirements.model import RequirementSet
 
 EVERYWHERE = ""  # in place of a folder
 _USUAL_NAMES = ("requirements.txt", "pyproject.toml")
-_ARCHIVE = re.compile(r"https://[^/]+/[^/]+/([^/]+)/archive/.*")  # as GitHub serves a repository
+_ARCHIVE = re.compile(r"https://[^/]+/[^/]+/[^/]+/archive/.*")  # as GitHub serves a repository
 
 
 def files_by_folder(project: Project) -> dict[str, list[RequirementsFile]]:
@@ -51,29 +51,14 @@ def folders_of(path: str) -> Iterator[str]:
 
 def name_repositories(asked: RequirementSet, snapshot: Snapshot, modules: Modules) -> None:
     """Take a bare URL of a repository called `trl` for trl, if that is installed or well known."""
-    installed = [package.url for package in snapshot.packages.values() if package.url]
     unnamed, asked.unnamed = asked.unnamed, []
     for url, origin in unnamed:
-        name = _package_at(url, snapshot.packages, modules)
-        if name and not any(urls.same_source(url, each) for each in installed):
+        name = normalise(locations.guessed_name(url))
+        is_known = name in snapshot.packages or name in modules.distributions
+        if is_known and (urls.is_git(url) or _ARCHIVE.fullmatch(url)) and not snapshot.package_from(url):
             argument.add(f"{name} @ {url}", origin, asked)
         else:
             asked.unnamed.append((url, origin))
-
-
-def _package_at(url: str, installed: Collection[str], modules: Modules) -> str | None:
-    archive = _ARCHIVE.fullmatch(url)
-    if archive:
-        repository = archive[1]
-    elif urls.is_git(url):
-        address, _, subdirectory = urls.split(url)
-        repository = (subdirectory or address).rstrip("/").rpartition("/")[2].removesuffix(".git")
-    else:
-        return None
-    name = normalise(repository)
-    if name in installed or name in modules.distributions:
-        return name
-    return None
 
 
 def trim_lock(lock: RequirementSet, project: Project, snapshot: Snapshot, libraries: Collection[str]) -> None:

@@ -6,12 +6,12 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.folders import matched_lengths
 from pinsmith.base.text import MEGABYTE, read_bytes
 from pinsmith.project.facts import Unreadable
 from pinsmith.requirements import kinds
@@ -136,7 +136,7 @@ def inherited_ignore_rules(folder: str) -> list[IgnoreRules]:
 
 
 def ignore_rules(folder: str) -> list[IgnoreRules]:
-    """Read the .gitignore of this absolute folder. As git does, skip one that cannot be ignore_rules."""
+    """Read the .gitignore of this absolute folder. As git does, skip one that cannot be read."""
     path = os.path.join(folder, ".gitignore")
     if not os.path.isfile(path):
         return []
@@ -192,20 +192,11 @@ def _compile(lines: list[str]) -> GitIgnoreSpec:
 
 
 def _match_by_parts(line: str, path: str) -> bool | None:
-    """Match one folder's name at a time with fnmatch, which stays quick with any number of stars."""
     pattern = line.rstrip().removeprefix("!")
     if pattern.endswith("/") and not path.endswith("/"):
         return None
     names = path.rstrip("/").split("/")
-    matched = {0}  # how many of the names the parts so far can have matched
-    for part in _parts(pattern):
-        if part == "**":
-            matched = set(range(min(matched), len(names) + 1))
-        else:
-            matched = {n + 1 for n in matched if n < len(names) and fnmatchcase(names[n], part)}
-        if not matched:
-            return None
-    if len(names) not in matched:
+    if len(names) not in matched_lengths(_parts(pattern), names):
         return None
     return not line.startswith("!")
 

@@ -11,6 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.folders import names_in
 from pinsmith.base.place import Place
 from pinsmith.builds import reader
 from pinsmith.image.snapshot import Snapshot
@@ -27,7 +28,6 @@ from pinsmith.source.tree import ModuleTree
 
 _MAIN_FILES = ("requirements.txt", "pre-requirements.txt", "pyproject.toml", "readme.md")
 _NEARBY_FILES = ("requirements.txt", "constraints.txt", "pyproject.toml")
-_NOT_PYTHON_SDKS = ("docker", "static")
 _USUAL_APP = "app.py"
 _COMMAND = "<command>"  # stands for the file of code that is on the command line
 _MAX_PATH_LENGTH = 4096
@@ -208,7 +208,7 @@ class _Reader:
     def _add_space_app(self) -> None:
         """A Space imports its SDK, and starts its `app_file`."""
         settings = self.project.space.settings if self.project.space else {}
-        if "sdk" not in settings or settings["sdk"].value in _NOT_PYTHON_SDKS:
+        if "sdk" not in settings or settings["sdk"].value in space.NOT_PACKAGES:
             return
         sdk, place = settings["sdk"]
         sdk_import = Import(sdk, (), place, CERTAIN, 0, (0, 0))
@@ -355,7 +355,7 @@ class LocalImports:
 
     def __init__(self, modules: set[str]) -> None:
         self._modules = modules
-        self._listing = cache(_listing)
+        self._listing = cache(lambda folder: frozenset(names_in(folder)))
         self._search_path = cache(self._find_search_path)
         self._first_folder: str | None = None
         self._is_installed: Callable[[str], bool] = lambda _: False
@@ -439,10 +439,3 @@ def _with_parents(folder: str) -> Iterator[str]:
     for _ in os.path.abspath(folder).split(os.sep):
         yield folder
         folder = os.path.normpath(os.path.join(folder, ".."))
-
-
-def _listing(folder: str) -> frozenset[str]:
-    try:
-        return frozenset(os.listdir(folder))
-    except OSError:
-        return frozenset()

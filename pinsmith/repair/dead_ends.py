@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -14,7 +13,6 @@ from pinsmith.base.credentials import redact_all
 from pinsmith.base.edit import Edit, together
 from pinsmith.base.errors import NoPlan
 from pinsmith.base.text import counted
-from pinsmith.base.urls import file_name
 from pinsmith.diagnosis import messages, sentences
 from pinsmith.diagnosis.blame import Blame, BlameKind, Direction
 from pinsmith.diagnosis.failure import CRASH
@@ -29,6 +27,7 @@ from pinsmith.planner.requests import ChosenFix
 from pinsmith.repair import candidates, source_tests
 from pinsmith.repair.diagnosis import Diagnosis
 from pinsmith.repair.model import NoRepair
+from pinsmith.repair.release_choice import newest_python
 from pinsmith.repair.releases import Releases
 from pinsmith.repair.search import Search
 from pinsmith.repair.trials import Trials
@@ -244,8 +243,6 @@ def _step(pin: Requirement, edit: Edit) -> Edit | str:
 
 
 def _python_of(release: Release) -> str:
-    """Return the newest Python that the release has a wheel for."""
-    minors = re.findall(r"-cp3(\d+)-", " ".join(file_name(wheel.url) for wheel in release.wheels))
-    if minors:
-        return f"Python 3.{max(map(int, minors))}"
+    if newest_python(release):
+        return f"Python {newest_python(release)}"
     return f"a Python {release.requires_python}" if release.requires_python else "another machine"

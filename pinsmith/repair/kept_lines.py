@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -51,7 +50,7 @@ def show_or_save(plan: Plan, fix: Fix, context: Context, save: bool, progress: P
     for note in kept.notes:
         progress.tell(str(note))
     for warning in kept.warnings:  # `--quiet` must not hide that a repair was not saved
-        console.say(warning, "warning", label="warning", indent=console.INDENT, stream=sys.stderr)
+        console.warn(warning)
     return kept
 
 

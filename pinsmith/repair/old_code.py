@@ -356,12 +356,8 @@ def _pins_in(path: str) -> dict[str, str]:
     if os.path.isfile(path):
         with suppress(BadInput):
             reader.read_file(path, asked)
-    pins = {}
-    for requirement in asked.required:
-        for clause in requirement.parsed.specifier:
-            if clause.operator == "==" and "*" not in clause.version:
-                pins[requirement.name] = clause.version
-    return pins
+    pins = [(each.name, versions.exact(each.parsed.specifier)) for each in asked.required]
+    return {name: version for name, version in pins if version}
 
 
 def _said_of_pip(path: str) -> dict[str, str]:

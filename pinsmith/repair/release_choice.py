@@ -21,6 +21,7 @@ from packaging.version import Version
 
 from pinsmith.base import versions
 from pinsmith.base.progress import report_detail
+from pinsmith.base.urls import file_name
 from pinsmith.index.catalog import Release
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge import libraries
@@ -187,8 +188,8 @@ class ReleaseFinder:
         if release is None:
             return ""
         reason = f"{name} {release.version} is the last that fits, and it has no wheel for this Python"
-        minors = [int(minor) for wheel in release.wheels for minor in re.findall(r"-cp3(\d+)-", wheel.url)]
-        return f"{reason}; it has one for Python 3.{max(minors)}" if minors else reason
+        python = newest_python(release)
+        return f"{reason}; it has one for Python {python}" if python else reason
 
     def _why_none(self, name: str, choice: Choice) -> str:
         if name in choice.reasons:
@@ -206,6 +207,12 @@ class ReleaseFinder:
         if None in files:
             return SourceReader(ModuleTree.of_contents())
         return SourceReader(ModuleTree.of_contents(*filter(None, files), others=self._tree))
+
+
+def newest_python(release: Release) -> str:
+    """Return the newest Python that a release has a compiled wheel for. It is empty if there is none."""
+    minors = re.findall(r"-cp3(\d+)-", " ".join(file_name(wheel.url) for wheel in release.wheels))
+    return f"3.{max(map(int, minors))}" if minors else ""
 
 
 def _words(use: Use) -> str:

@@ -96,11 +96,6 @@ def run_code(python: str, code: str, env: Mapping[str, str], scratch: str, timeo
     folder = tempfile.mkdtemp(prefix="empty-", dir=scratch)
     log = f"{folder}.log"
     env = {**env, "TMPDIR": folder}
-    if env.get("PYTHONPATH"):
-        env = {
-            **env,
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, env["PYTHONPATH"].split(os.pathsep))),
-        }
     return _read(_exit_code([python, "-c", code], env, log, timeout, folder), log)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from pinsmith.base.text import syntax_tree
+from pinsmith.base.text import syntax_tree_or_none
 from pinsmith.source.module import Definition, last_name
 
 Marks = set[tuple[str, ...]]
@@ -70,10 +70,7 @@ class Spot:
 @lru_cache(maxsize=16)
 def parse(source: str) -> ast.Module:
     """Parse a file. One that this Python cannot parse counts as empty."""
-    try:
-        return syntax_tree(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
+    return syntax_tree_or_none(source) or ast.Module([], [])
 
 
 def statements(node: ast.AST, scope: str = "", guards: tuple[str, ...] = ()) -> Iterator[ParsedStatement]:

@@ -113,11 +113,8 @@ def _implies(text: str, wanted: ParsedRequirement) -> bool:
     written = versions.requirement(text)
     if written is None or not wanted.extras <= written.extras:
         return False
-    if written.url:
+    if written.url or versions.exact(written.specifier):
         return True
-    for clause in written.specifier:
-        if clause.operator in ("==", "===") and not clause.version.endswith("*"):
-            return True
     return set(wanted.specifier) <= set(written.specifier)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from pinsmith.base import versions
+from pinsmith.base import urls, versions
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import read_text
@@ -18,6 +18,7 @@ _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*\s*(?:\[[^\]]*\])?)\s*@\s*(.+)")
 _EXTRAS = re.compile(r"(.+?)(\[[\w\s,.-]*\])?")
 _EGG = re.compile(r"(?<=[#&])egg=([A-Za-z0-9][\w.-]*?)(?:-\d[\w.]*|==[^&]*)?(\[[^\]]*\])?(?:&|$)")
 _WHEEL = re.compile(r"([\w.]+)-\d[^/]*\.whl")
+_REPOSITORY = re.compile(r"([A-Za-z0-9](?:[A-Za-z0-9._-]*?[A-Za-z0-9])??)(?:\.git|\.zip|\.tar\.gz)?")
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 
@@ -72,6 +73,17 @@ def wheel_name(url: str) -> str:
     if wheel is None:
         return ""
     return wheel[1]
+
+
+def guessed_name(url: str) -> str:
+    """Take a package to have the name of its repository, which is nearly always right. It may be empty."""
+    try:
+        address, _, subdirectory = urls.split(url)
+    except ValueError:
+        return ""
+    before_archive = re.split("/(?:archive|zipball|tarball)/", address)[0]
+    guess = _REPOSITORY.fullmatch((subdirectory or before_archive).rstrip("/").rpartition("/")[2])
+    return guess[1] if guess else ""
 
 
 def find(location: str, folders: list[str]) -> str | None:

@@ -281,17 +281,15 @@ def image_of(
     if python:
         return _image_for(saved.with_python_version(empty, python), lock)
 
-    accepted = [each for each in _PYTHONS if all(_accepts(wanted, each) for wanted, _ in lock.pythons)]
+    accepted = [
+        each for each in _PYTHONS if all(versions.holds_python(wanted, each) for wanted, _ in lock.pythons)
+    ]
     images = [_image_for(saved.with_python_version(empty, each), lock) for each in accepted or _PYTHONS]
     if len(images) == 1:
         return images[0]
     return replace(
         empty, packages=_common(images), is_partial=any(_differs(each, images[0]) for each in images)
     )
-
-
-def _accepts(wanted: str, minor: str) -> bool:
-    return any(versions.within(f"{minor}.{patch}", wanted) for patch in range(30))
 
 
 def _differs(first: Snapshot, second: Snapshot) -> bool:

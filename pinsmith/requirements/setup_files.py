@@ -15,7 +15,7 @@ from pinsmith.base import urls, versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import BadInput
 from pinsmith.base.place import Place
-from pinsmith.base.text import syntax_tree
+from pinsmith.base.text import syntax_tree, syntax_tree_or_none
 from pinsmith.knowledge import toml
 from pinsmith.requirements import kinds, toml_formats
 
@@ -65,16 +65,9 @@ def programs_of(pyproject: str) -> dict[str, str]:
     return programs
 
 
-def parse(code: str) -> ast.Module | None:
-    """Return the syntax tree of a setup.py, or None if it is not this Python's."""
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        return syntax_tree(code)
-    return None
-
-
 def install_requires(code: str) -> list[tuple[str, int]] | None:
     """Return each requirement in `setup(install_requires=[...])` with its line. None if it is computed."""
-    tree = parse(code)
+    tree = syntax_tree_or_none(code)
     keywords = _setup_keywords(tree) if tree else None
     if tree is None or keywords is None:
         return None

@@ -23,7 +23,7 @@ _KEYS = (
     "colorto",
     "short_description",
 )
-_NOT_PACKAGES = ("docker", "static")  # every other SDK is the package of that name
+NOT_PACKAGES = ("docker", "static")  # every other SDK is the package of that name
 _SETTING = re.compile(r"""(\s*)["']?([\w-]+)["']?\s*:(.*)""")
 _QUOTED = re.compile(r""":\s*["']""")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
@@ -74,7 +74,7 @@ def parse(text: str, path: str) -> Space | None:
 
 def add_requirements(space: Space | None, into: RequirementSet) -> None:
     """Add the SDK and the Python version that a Space asks for."""
-    if space is None or space.settings["sdk"].value in _NOT_PACKAGES:
+    if space is None or space.settings["sdk"].value in NOT_PACKAGES:
         return  # such a Space ignores the versions
     requirement, place = space.settings["sdk"]
     if "sdk_version" in space.settings:

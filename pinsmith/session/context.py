@@ -128,7 +128,9 @@ def load_context(options: Options) -> Context:
 
 def probe_again(context: Context) -> Snapshot:
     """Read the live image's packages again. The hardware and the variables stay as they were."""
-    return _refreshed(context.snapshot, context.case.knowledge)
+    before = context.snapshot
+    now = _collected(Collection(before.python.executable or ""), before.hardware, context.case.knowledge)
+    return replace(now, env=before.env, platform=before.platform)
 
 
 def _load_knowledge(options: Options, settings: ToolSettings | None) -> Knowledge:
@@ -182,13 +184,6 @@ def finish_probe(probe: Probe | None, options: Options, knowledge: Knowledge) ->
             raise BadInput("--files reads the packages' files, which a saved image lacks", "Drop --from.")
         snapshot = with_damage(snapshot)
     return snapshot
-
-
-def _refreshed(before: Snapshot, knowledge: Knowledge) -> Snapshot:
-    """Read a live image's packages again. The hardware and the variables stay as they were."""
-    collection = Collection(before.python.executable or "")
-    now = _collected(collection, before.hardware, knowledge)
-    return replace(now, env=before.env, platform=before.platform)
 
 
 def _live_snapshot(probe: Probe, knowledge: Knowledge) -> Snapshot:

@@ -20,7 +20,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
-from pinsmith.base import urls, versions
+from pinsmith.base import versions
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.base.errors import BadInput
 from pinsmith.base.text import listed, normalise
@@ -317,9 +317,9 @@ def _is_file(argument: str) -> bool:
 
 def _name_of(url: str, origin: Origin, options: Options, snapshot: Snapshot) -> str | None:
     """The name of the package at a URL. Offline, it is None if only a build could tell."""
-    for package in snapshot.packages.values():
-        if package.url and urls.same_source(package.url, url):
-            return package.name
+    installed = snapshot.package_from(url)
+    if installed:
+        return installed.name
     if options.offline:
         from pinsmith.requirements import setup_files
 

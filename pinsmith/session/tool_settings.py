@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from pinsmith.base.folders import nearest_pyproject
 from pinsmith.base.text import read_text
 from pinsmith.image.snapshot import Choices
 from pinsmith.knowledge import profiles, toml
@@ -45,15 +46,3 @@ def find(folder: str) -> ToolSettings | None:
     )
     rule_files = tuple(os.path.join(project_folder, name) for name in table.texts("rules"))
     return ToolSettings(path, choices, rule_files)
-
-
-def nearest_pyproject(folder: str) -> str | None:
-    """Return the first pyproject.toml from this absolute folder up."""
-    while True:
-        path = os.path.join(folder, "pyproject.toml")
-        if os.path.isfile(path):
-            return path
-        parent = os.path.dirname(folder)
-        if parent == folder:
-            return None
-        folder = parent

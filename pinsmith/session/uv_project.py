@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.folders import nearest_pyproject
 from pinsmith.base.text import read
 from pinsmith.builds import uv_command
 from pinsmith.builds.uv_command import UvRun
@@ -137,23 +138,18 @@ def shown(path: str | os.PathLike[str]) -> str:
 
 def _nearest(path: str) -> UvProject | None:
     try:
-        start = Path(os.path.abspath(path))
+        pyproject = nearest_pyproject(os.path.abspath(path))
     except FileNotFoundError:  # the working folder was deleted
         return None
-    for folder in (start, *start.parents):
-        if os.path.isfile(folder / "pyproject.toml"):
-            if (_uv_table(folder) or {}).get("managed") is False:
-                return None
-            return UvProject(folder, _workspace_root(folder))
-    return None
-
-
-def _workspace_root(folder: Path) -> Path:
-    """uv looks only at the next pyproject.toml above a project."""
-    for parent in folder.parents:
-        if os.path.isfile(parent / "pyproject.toml"):
-            return parent if folder in _members(parent) else folder
-    return folder
+    if pyproject is None:
+        return None
+    folder = Path(pyproject).parent
+    if (_uv_table(folder) or {}).get("managed") is False:
+        return None
+    above = nearest_pyproject(str(folder.parent))  # uv looks only at the next one for a workspace
+    if above and folder in _members(Path(above).parent):
+        return UvProject(folder, Path(above).parent)
+    return UvProject(folder, folder)
 
 
 def _members(root: Path) -> list[Path]:

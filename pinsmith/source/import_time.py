@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from pinsmith.base.text import normalise, syntax_tree
-from pinsmith.source.module import Module
+from pinsmith.base.text import normalise, syntax_tree_or_none
+from pinsmith.source.module import Module, bound_by_import
 
 _BREAKS = re.compile(r"\b(BaseException|Exception|(Import|ModuleNotFound|Attribute|Runtime|Type)Error)\b")
 _AVAILABLE = re.compile(r"is_(\w+)_available\(\)")
@@ -44,10 +44,7 @@ class SureCode:
         self._module = module
         self._premises = premises
         self._has_annotations = "import annotations" not in module.text
-        try:
-            self._tree = syntax_tree(module.text)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            self._tree = ast.Module([], [])
+        self._tree = syntax_tree_or_none(module.text) or ast.Module([], [])
         self.nodes = list(self._sure(self._tree.body))
 
     def imports(self) -> list[tuple[str, str]]:
@@ -57,7 +54,7 @@ class SureCode:
             if isinstance(node, ast.Import):
                 found += [(alias.name, "") for alias in node.names]
             elif isinstance(node, ast.ImportFrom):
-                found += [(self._source_of(node), alias.name.strip("*")) for alias in node.names]
+                found += [(self._module.source_of(node), alias.name.strip("*")) for alias in node.names]
         return found
 
     def attributes(self) -> list[str]:
@@ -80,24 +77,16 @@ class SureCode:
         for node in ast.walk(self._tree):
             if isinstance(node, ast.Import):
                 for alias in node.names:
-                    top = alias.name.partition(".")[0]
-                    meanings[alias.asname or top].add(alias.name if alias.asname else top)
+                    name, module = bound_by_import(alias)
+                    meanings[name].add(module)
             elif isinstance(node, ast.ImportFrom):
                 for alias in node.names:
-                    meanings[alias.asname or alias.name].add(f"{self._source_of(node)}.{alias.name}")
+                    meanings[alias.asname or alias.name].add(f"{self._module.source_of(node)}.{alias.name}")
             elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 meanings[node.id].add("")
             elif isinstance(node, ast.ClassDef | ast.FunctionDef):
                 meanings[node.name].add("")
         return meanings
-
-    def _source_of(self, node: ast.ImportFrom) -> str:
-        if not node.level:
-            return node.module or ""
-        parts = self._module.name.split(".")
-        if self._module.is_package:
-            parts.append("__init__")
-        return ".".join(filter(None, [*parts[: -node.level], node.module]))
 
     def _sure(self, body: Iterable[ast.stmt]) -> Iterator[ast.AST]:
         for node in body:

@@ -288,6 +288,10 @@ class Module:
         meaning = self.bindings_of(node.id)[0].meaning if isinstance(node, ast.Name) else node
         return set(strings_in(meaning)) if isinstance(meaning, ast.AST) else set()
 
+    def source_of(self, node: ast.ImportFrom) -> str:
+        """Return the full name of the module that one of its statements imports from."""
+        return self._absolute("." * node.level + (node.module or ""))
+
     def _absolute(self, imported: str) -> str:
         """Turn `..utils` into a full module name."""
         name = imported.lstrip(".")
@@ -333,8 +337,7 @@ class Module:
                 name, module = bound_by_import(alias)
                 yield name, Imported(module)
             elif not _is_placeholder(node.module or ""):
-                module = self._absolute("." * node.level + (node.module or ""))
-                yield alias.asname or alias.name, Imported(module, alias.name)
+                yield alias.asname or alias.name, Imported(self.source_of(node), alias.name)
 
 
 def _is_placeholder(module: str) -> bool:

@@ -47,8 +47,6 @@ class ModuleIndex:
         from pinsmith.source.reader import SourceReader
         from pinsmith.source.tree import ModuleTree
 
-        if self.case.snapshot.origin:
-            return SourceReader(ModuleTree.of_contents())
         return SourceReader(ModuleTree.of_image(self.case.snapshot))
 
     def top_modules_of(self, name: str) -> list[str]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from pinsmith.base.folders import names_in
 from pinsmith.base.text import read
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.source.module import Module
@@ -48,8 +49,10 @@ class ModuleTree:
 
     @classmethod
     def of_image(cls, snapshot: Snapshot) -> ModuleTree:
-        """Return the modules on a live image's `sys.path`."""
-        disk = _Files(_entries_on_disk, lambda path: read(path) or "")
+        """Return the modules on an image's `sys.path`. None of a saved image's is known."""
+        if snapshot.origin:
+            return cls.of_contents()
+        disk = _Files(names_in, lambda path: read(path) or "")
         found: dict[str, list[_Location]] = defaultdict(list)
         editable = []  # setuptools maps these in a finder, not through sys.path
         for folder in snapshot.python.path:
@@ -202,13 +205,6 @@ def _listing(folder: _Location) -> dict[str, _Location]:
         if earlier is None or _is_file(earlier) or "__init__.py" not in folder.files.entries(earlier.path):
             locations[name] = location
     return locations
-
-
-def _entries_on_disk(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
 
 
 def _root_of(release: Contents) -> _Location:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.errors import Unfit
 from pinsmith.base.progress import Progress
+from pinsmith.builds import program
 from pinsmith.index.session import IndexSession
 from pinsmith.knowledge.rules import Fix
 from pinsmith.planner.plan import Plan
@@ -51,7 +52,9 @@ def run(
     title, words = context.snapshot.title, options.program
     good_state = None if good is None else last_good.read_good(good, options)
     _confirm_start(context, install_options, budget, progress)
-    evidence = Evidence(script=_inline_script(words), command=words, fail_on=tuple(fail_on))
+    # No file holds the code of `python -c CODE`, and blame reads the user's source.
+    script = next((each.code for each, _ in program.find_all(words, python=None) if each.code), "")
+    evidence = Evidence(script=script, command=words, fail_on=tuple(fail_on))
 
     with plans.index_session(context, progress) as index_session:
         if good_state:
@@ -97,13 +100,6 @@ def _for_old_code(context: Context, index_session: IndexSession, progress: Progr
     old_code = OldCode(context, unchanged, index_session, progress)
     repair = old_code.repair() if old_code.findings else None
     return repair.fix if isinstance(repair, Repair) else None
-
-
-def _inline_script(words: Sequence[str]) -> str:
-    """Return the code of `python -c CODE`. No file holds it, and blame reads the user's source."""
-    if "-c" not in words[:-1]:
-        return ""
-    return words[words.index("-c") + 1]
 
 
 def _nothing_to_keep(was_asked_for: bool) -> Kept:

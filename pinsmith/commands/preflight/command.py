@@ -20,6 +20,7 @@ from typing import NamedTuple, Protocol
 from pinsmith.base import confinement
 from pinsmith.base.edit import Edit
 from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.base.folders import nearest_pyproject
 from pinsmith.base.process import time_limit
 from pinsmith.base.progress import Progress
 from pinsmith.builds.model import EVERYTHING, Base, Build
@@ -33,7 +34,6 @@ from pinsmith.image.snapshot import Snapshot
 from pinsmith.knowledge import profiles, toml
 from pinsmith.project import files
 from pinsmith.requirements.editor import CannotEdit
-from pinsmith.session import tool_settings
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
@@ -298,7 +298,7 @@ def _confined_settings(options: Options, own: PreflightOptions) -> AbstractConte
     """`[tool.pinsmith]` is the project's too, and can name files. The user's flags may name any."""
     if own.trust:
         return nullcontext()
-    top = _top_of(os.path.dirname(tool_settings.nearest_pyproject(os.getcwd()) or "") or ".")
+    top = _top_of(os.path.dirname(nearest_pyproject(os.getcwd()) or "") or ".")
     folders = [top, toml.SHIPPED, *options.rules]
     if options.profile and profiles.is_path(options.profile):
         folders.append(os.path.dirname(os.path.abspath(options.profile)))  # its parents are beside it

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from pinsmith.base import versions
 from pinsmith.base.advice import Command
 from pinsmith.base.place import Place
 from pinsmith.base.text import counted, listed
@@ -247,7 +248,7 @@ class ImageJudge:
             return False
         retired = self.start.knowledge.modules.retired(module)
         if retired:
-            return tables.allows(f">={retired.python}", self.prediction.snapshot.python.version or "")
+            return versions.holds_python(f">={retired.python}", self.prediction.snapshot.python.version or "")
         return not imports.is_standard(module)
 
     @cached_property

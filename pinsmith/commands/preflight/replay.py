@@ -70,7 +70,7 @@ def _certain_faults(install: Install, image: Snapshot) -> Iterator[Finding]:
     if install.is_uv or install.ignores_python:
         return
     for wanted, place in install.pythons:
-        if not tables.allows(wanted, python):
+        if not versions.holds_python(wanted, python):
             what = f"the project asks for Python {wanted}, but the image has {python}"
             yield faults.error(PROJECT_PYTHON, "python", place, what, "change one of the two")
 

@@ -19,7 +19,7 @@ from email.parser import HeaderParser
 from pinsmith.base import urls, versions
 from pinsmith.base.errors import BadInput
 from pinsmith.base.place import Place
-from pinsmith.base.text import MEGABYTE, read_bytes
+from pinsmith.base.text import MEGABYTE, read_bytes, syntax_tree_or_none
 from pinsmith.builds import faults, tables
 from pinsmith.builds.model import EVERYTHING, Base, Install
 from pinsmith.checks.finding import WARNING, Finding
@@ -93,7 +93,7 @@ def of_archive(data: bytes) -> Sdist:
     if "pyproject.toml" in texts:
         system = toml.Table(toml.parse(texts["pyproject.toml"], ""), "").table("build-system")
         build_requires = list(system.texts("requires"))
-    tree = setup_files.parse(texts.get("setup.py", ""))
+    tree = syntax_tree_or_none(texts.get("setup.py", ""))
     code = [path for path in texts if path.endswith((".py", ".pyx"))]
     may_compile, must_compile = _compiles(texts, tree, system.text("build-backend"))
     return Sdist(

@@ -81,7 +81,7 @@ def _newer_config(case: Case, name: str) -> list[Finding]:
 
 def _registered_types(case: Case, model: Model) -> set[str]:
     """Empty if the image's source cannot be read."""
-    if case.snapshot.origin is not None or not model.model_type:
+    if not model.model_type:
         return set()
     table = case.knowledge.models
     tree = ModuleTree.of_image(case.snapshot)

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 from packaging.version import Version
 
-from pinsmith.base import urls, versions
+from pinsmith.base import versions
 from pinsmith.base.advice import Command, advice
 from pinsmith.base.credentials import strip_credentials
 from pinsmith.builds.faults import at
@@ -72,17 +72,9 @@ def _collisions(review: Review, group: list[RequirementsFile], done: set[Require
             what = f"{second.text} collides with {first}"
             yield _collision(PinLine(second, lines[second]), (name,), what, "keep one of the two lines")
     for lines in pins.values():
-        pin = _first_exact(lines)
+        pin = next((line for line in lines if versions.exact(line.parsed.specifier)), None)
         if pin and review.is_met(pin):  # then the installed metadata is that of the pinned release
             yield from _collisions_through(review, pin, pins, done)
-
-
-def _first_exact(pins: _Pins) -> Requirement | None:
-    for pin in pins:
-        for clause in pin.parsed.specifier:
-            if clause.operator == "==" and "*" not in clause.version:
-                return pin
-    return None
 
 
 def _collisions_through(
@@ -188,9 +180,8 @@ def _relation(review: Review, requirement: Requirement, finding: Finding) -> _Re
 def _unchecked(review: Review, file: RequirementsFile) -> Iterator[Skipped]:
     for where, what in file.requirements.skipped:
         yield Skipped(_UNCHECKED, f"{where}: {what}")
-    installed_urls = [package.url for package in review.case.snapshot.packages.values() if package.url]
     for url, origin in file.requirements.unnamed:
-        if not any(urls.same_source(url, installed) for installed in installed_urls):
+        if not review.case.snapshot.package_from(url):
             yield Skipped(_UNCHECKED, setup_files.why_skipped(url, str(origin)))
 
 

@@ -217,10 +217,7 @@ class Review:
     def brings_unknown(self, file: RequirementsFile) -> bool:
         """Return whether a file installs something that has no name here, and that the image may lack."""
         asked = file.requirements
-        if asked.is_open:
-            return True
-        installed = [package.url for package in self.case.snapshot.packages.values() if package.url]
-        return any(not any(urls.same_source(url, each) for each in installed) for url, _ in asked.unnamed)
+        return asked.is_open or not all(self.case.snapshot.package_from(url) for url, _ in asked.unnamed)
 
     def _folders_of(self, path: str) -> Iterable[str]:
         return expected.folders_of(path) if self._files_by_folder else ()

@@ -76,11 +76,7 @@ class Uses:
     @cached_property
     def reader(self) -> SourceReader:
         """The source of the image, or of the wheels that the project will get."""
-        if self._project.reader:
-            return self._project.reader
-        if self._snapshot.origin:
-            return SourceReader(ModuleTree.of_contents())
-        return SourceReader(ModuleTree.of_image(self._snapshot))
+        return self._project.reader or SourceReader(ModuleTree.of_image(self._snapshot))
 
     @cached_property
     def sites(self) -> dict[Use, list[tuple[Script, Site]]]:
