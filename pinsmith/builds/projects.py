@@ -8,10 +8,9 @@
 
 from __future__ import annotations
 
-import glob
-import os
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pinsmith.base import confinement, versions
 from pinsmith.base.text import is_true, normalise
@@ -22,7 +21,7 @@ from pinsmith.builds.files import FileState
 from pinsmith.builds.installers import Execution
 from pinsmith.builds.installs import Collector
 from pinsmith.builds.model import PYTHON_TOOLS, Install, Line, Unknown
-from pinsmith.builds.uv_command import UvRun
+from pinsmith.builds.uv_command import UvRun, workspace_members
 from pinsmith.knowledge import toml
 from pinsmith.requirements import kinds, locks, reader
 from pinsmith.requirements.model import EXTRA, GROUP, RequirementSet
@@ -114,10 +113,8 @@ def _sync(call: Execution, arguments: list[Argument], is_poetry: bool) -> None:
 
 def _projects_to_install(root: str, tool: toml.Table, given: dict[str, str]) -> list[str]:
     """Return the pyproject.toml of each. A workspace with no project at its top takes all its members."""
-    members = []
-    for pattern in tool.table("uv").table("workspace").texts("members"):
-        paths = glob.glob(os.path.join(glob.escape(os.path.dirname(root)), pattern, "pyproject.toml"))
-        members += sorted(filter(confinement.allows, map(os.path.normpath, paths)))
+    folders = workspace_members(Path(root).parent, tool.table("uv").table("workspace").data)
+    members = list(filter(confinement.allows, (str(folder / "pyproject.toml") for folder in folders)))
     named = [path for path in members if _name_of(path) == normalise(given.get("package", "?"))]
     if named:
         return named

@@ -1,12 +1,15 @@
-"""Take a `uv run ...` command apart. Standard library only."""
+"""Take a `uv run ...` command apart, and find the members of a workspace. Standard library only."""
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from pinsmith.base import confinement
 from pinsmith.base.text import read
 
 # The options of `uv run` that take a value. Any other option is a switch.
@@ -103,3 +106,20 @@ def _take_options(words: list[str]) -> list[tuple[str, str | None]]:
         else:
             options.append((word, None))
     return options
+
+
+def workspace_members(root: Path, workspace: object) -> list[Path]:
+    """Return the folders of the projects that a `[tool.uv.workspace]` takes in."""
+    if not isinstance(workspace, dict):
+        return []
+    members = _matching(root, workspace.get("members")) - _matching(root, workspace.get("exclude"))
+    return sorted(folder for folder in members if os.path.isfile(folder / "pyproject.toml"))
+
+
+def _matching(root: Path, patterns: object) -> set[Path]:
+    is_trusted = not confinement.is_confined()  # a stranger's `/**` would list this whole machine
+    folders = set()
+    for pattern in patterns if isinstance(patterns, list) else ():
+        for name in glob.glob(str(pattern), root_dir=root, recursive=is_trusted):
+            folders.add(Path(os.path.normpath(root / name)))
+    return folders

@@ -5,7 +5,6 @@ Its imports are all from the standard library, since `undo` must work when pinsm
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -153,19 +152,7 @@ def _nearest(path: str) -> UvProject | None:
 
 
 def _members(root: Path) -> list[Path]:
-    workspace = (_uv_table(root) or {}).get("workspace")
-    if not isinstance(workspace, dict):
-        return []
-    members = _matching(root, workspace.get("members", ())) - _matching(root, workspace.get("exclude", ()))
-    return sorted(folder for folder in members if os.path.isfile(folder / "pyproject.toml"))
-
-
-def _matching(root: Path, patterns: object) -> set[Path]:
-    folders = set()
-    for pattern in patterns if isinstance(patterns, list) else ():
-        for name in glob.glob(str(pattern), root_dir=root, recursive=True):
-            folders.add(Path(os.path.normpath(root / name)))
-    return folders
+    return uv_command.workspace_members(root, (_uv_table(root) or {}).get("workspace"))
 
 
 def _is_project(folder: Path) -> bool:

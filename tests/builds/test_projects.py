@@ -146,3 +146,11 @@ def test_a_workspace_installs_its_members(index, write, command, expected):
         )
     assert run(find_uv_bin(), "lock").code == 0
     assert sorted(exactly(built(write, root, command))) == expected
+
+
+def test_a_workspace_leaves_out_what_it_excludes(write):
+    root = '[tool.uv.workspace]\nmembers = ["apps/*"]\nexclude = ["apps/b"]\n'
+    write("pyproject.toml", root)
+    for name in "ab":
+        write(f"apps/{name}/pyproject.toml", f'[project]\nname="{name}"\ndependencies=["of-{name}"]')
+    assert exactly(built(write, root, "uv sync")) == ["of-a"]
