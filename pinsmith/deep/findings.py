@@ -57,16 +57,6 @@ def title_of(step: DeepStep) -> str:
     return f"`{step.name}`" if step.kind == IMPORT else step.name
 
 
-def at_place(finding: Finding, step: DeepStep) -> Finding:
-    """Give the finding the file and the line of the project's import, if the step is one."""
-    if not step.place:
-        return finding
-    file, _, line = step.place.rpartition(":")
-    if line.isdecimal():
-        return replace(finding, file=file, line=int(line))
-    return replace(finding, file=step.place)
-
-
 def read_failed_step(outcome: StepOutcome, module_index: ModuleIndex) -> FailedStep:
     """Read the step's log, and assign the blame."""
     failure = _failure_in(outcome)

@@ -133,7 +133,8 @@ class OutcomeReader:
             finding = findings.of_exception(failed, self._module_index, self._gate_report)
         else:
             finding = findings.of_crash_or_hang(failed, self._module_index)
-        finding = findings.at_place(finding, failed.step)
+        if failed.step.place:
+            finding = replace(finding, file=failed.step.place.file, line=failed.step.place.line)
         if failed.step.kind == DEVICE and failed.has_exception and not any(map(os.path.exists, _GPU_DEVICES)):
             # nvidia-smi can name a GPU that this process has no device for, and that the job will get.
             return replace(finding, severity=WARNING)

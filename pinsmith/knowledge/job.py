@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from pinsmith.base.place import Place
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -22,7 +24,7 @@ class JobImport:
 
     module: str
     names: tuple[str, ...]  # those of `from module import a, b`
-    place: str  # such as "train.py:3"
+    place: Place
     is_certain: bool  # False under `try` or `if`, and in a function that is not seen to be called
     variables: tuple[Variable, ...] = ()  # those that the code has set by then, in order
 

@@ -14,6 +14,7 @@ from functools import cache
 
 from pinsmith.base.credentials import shortened
 from pinsmith.base.errors import BadInput
+from pinsmith.base.place import Place
 from pinsmith.knowledge import stacks, toml
 from pinsmith.knowledge.stacks import Stack
 
@@ -45,7 +46,7 @@ class DeepStep:
     slow: bool = False  # it compiles or trains
     asked_by: AskedBy = AskedBy.TABLE
     is_certain: bool = True  # False for an import that the job may never run
-    place: str = ""  # of the project's import, such as "train.py:3"
+    place: Place | None = None  # of the project's import
     shows: str = ""  # what a smoke step proves; `{how}` is where it ran
 
 

@@ -61,13 +61,13 @@ def _job_imports(review: Review) -> Iterator[JobImport]:
         elif not _installed_for(review, statement.module):
             continue  # the standard library, or the user's own code on PYTHONPATH
         variables = review.running.variables[statement]
-        yield JobImport(statement.module, statement.names, str(statement.place), is_certain, variables)
+        yield JobImport(statement.module, statement.names, statement.place, is_certain, variables)
     for script in project.scripts.values():
         yield from _lazy_names(review, script)
     for need in options.needs(review):
         module = options.module_of(review, need)
         if module and (options.unmet(review, need) or not imports.is_absent(review, module)):
-            yield JobImport(module, (), str(need.place), need.is_certain)
+            yield JobImport(module, (), need.place, need.is_certain)
 
 
 def _taken_names(project: Project) -> Iterator[str]:
@@ -102,7 +102,7 @@ def _lazy_names(review: Review, script: Script) -> Iterator[JobImport]:
             continue
         if review.running.files[script.path] == CERTAIN and _installed_for(review, module):
             seen.add(f"{module}.{name}")
-            yield JobImport(module, (name,), str(site.place), is_certain=True)
+            yield JobImport(module, (name,), site.place, is_certain=True)
 
 
 def _used_packages(review: Review, job_imports: tuple[JobImport, ...]) -> set[str]:

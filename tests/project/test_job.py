@@ -40,7 +40,7 @@ def test_imports_come_in_the_order_that_they_run(image, write):
     write("train.py", "import os, helper\nfrom b import x, y\ndef later():\n  import d\n")
     write("helper.py", "import a\ntry:\n  import c\nexcept ImportError: ...\n")
     goal = context(image, "python", "train.py").case.goal
-    assert [(each.module, each.names, each.place, each.is_certain) for each in goal.job.imports] == [
+    assert [(each.module, each.names, str(each.place), each.is_certain) for each in goal.job.imports] == [
         ("a", (), "helper.py:1", True),
         ("c", (), "helper.py:3", False),
         ("b", ("x", "y"), "train.py:2", True),
