@@ -68,7 +68,7 @@ def _open(wheel: File, web: Web) -> str | RemoteFile | io.BytesIO:
     if path:
         return path
     try:
-        return RemoteFile(web, wheel.url, _BLOCK)
+        return RemoteFile(web, wheel.url, _BLOCK, wheel.size)
     except NoRanges:
         return _download(wheel, web)
 

@@ -107,7 +107,7 @@ class Metadata:
                 if data.startswith(b"Metadata-Version"):
                     return data
             self._hosts_without_pep_658.add(parts.netloc)
-        return _read_from_wheel(RemoteFile(self._web, wheel.url))
+        return _read_from_wheel(RemoteFile(self._web, wheel.url, size=wheel.size))
 
     def _from_uv(self, pin: Pin) -> str:
         resolver = self._resolver

@@ -24,6 +24,8 @@ from pinsmith.index.model import Index, server_of
 from pinsmith.index.uv import is_on
 
 _BLOCK = 256 * 1024
+_MOST_PARTS = 5  # of a remote file; one more request would take about as long as all of it
+_LARGEST_WHOLE = 20 * MEGABYTE
 _UV_RETRIES = 3
 _FIRST_PAUSE = 0.5  # seconds; it doubles with each retry
 _LONGEST_PAUSE = 30
@@ -217,20 +219,27 @@ class NoRanges(OSError):
 
 
 class RemoteFile(io.RawIOBase):
-    """A file read through range requests, so that METADATA costs kilobytes of a 900 MB wheel."""
+    """A file read through range requests, so that METADATA costs kilobytes of a 900 MB wheel.
 
-    def __init__(self, web: Web, url: str, block: int = _BLOCK) -> None:
+    Each part is kept. A reader that jumps around gets the whole file, if that is not large.
+    `size` saves one request.
+    """
+
+    def __init__(self, web: Web, url: str, block: int = _BLOCK, size: int | None = None) -> None:
         self._web, self._url, self._block = web, url, block
-        self._position = self._start = self._size = 0
-        self._data = b""
-        self._fetch("0-0")  # learns the size; not every server takes a range counted from the end
+        self._position = self._size = 0
+        self._parts: list[tuple[int, bytes]] = []  # each with its place in the file
+        # Not every server takes a range that is counted from the end.
+        self._fetch(f"{max(size - block, 0)}-{size - 1}" if size else "0-0")
 
-    def _fetch(self, span: str) -> None:
+    def _fetch(self, span: str) -> tuple[int, bytes]:
         with self._web.get(self._url, {"Range": f"bytes={span}", "Accept-Encoding": "identity"}) as response:
             match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
             if match is None:
                 raise NoRanges
-            self._start, self._size, self._data = int(match[1]), int(match[2]), response.content
+            self._size = int(match[2])
+            self._parts.append((int(match[1]), response.content))
+        return self._parts[-1]
 
     def seekable(self) -> bool:
         """Tell `zipfile` that it may jump around in the file."""
@@ -243,14 +252,23 @@ class RemoteFile(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        """Read from the position. Fetch at least one block if the bytes are not in the last one."""
+        """Read from the position."""
         end = self._size if size < 0 else min(self._position + size, self._size)
-        if self._position < self._start or end > self._start + len(self._data):
-            # Near the end, take the whole last block: a zip file's directory is there.
-            last_block = max(self._size - self._block, 0)
-            start = max(min(self._position, last_block), 0)
-            stop = min(max(end, start + self._block), self._size)
-            self._fetch(f"{start}-{stop - 1}")
-        data = self._data[self._position - self._start : end - self._start]
+        start, part = self._part_with(self._position, end)
+        data = part[self._position - start : end - start]
         self._position = end
         return data
+
+    def _part_with(self, first: int, end: int) -> tuple[int, bytes]:
+        """Return a part that has these bytes. A new one is at least one block long."""
+        for start, part in reversed(self._parts):
+            if start <= first and end <= start + len(part):
+                return start, part
+        if len(self._parts) >= _MOST_PARTS and self._size <= _LARGEST_WHOLE:
+            self._parts.clear()
+            return self._fetch(f"0-{self._size - 1}")
+        # Near the end, take the whole last block: a zip file's directory is there.
+        last_block = max(self._size - self._block, 0)
+        start = max(min(first, last_block), 0)
+        stop = min(max(end, start + self._block), self._size)
+        return self._fetch(f"{start}-{stop - 1}")

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from packaging.version import Version
 
 from pinsmith.diagnosis.blame import Direction
+from pinsmith.image.snapshot import Package
 from pinsmith.index import contents
 from pinsmith.index.catalog import Release
 from pinsmith.index.contents import Contents
@@ -52,6 +53,11 @@ class Releases:
         releases = self._session.catalog.installable(name)
         versions = [release.version for release in releases if release.uploaded and release.uploaded <= day]
         return versions[-1] if versions else None
+
+    def package(self, name: str, version: Version) -> Package | None:
+        """Return a release with what it requires, if its wheel tells that without a download."""
+        pins = [each.pin for each in self._session.catalog.installable(name) if each.version == version]
+        return next(iter(self._session.metadata.of_wheels(pins).values()), None)
 
     def open_together(self, name: str, versions: Sequence[Version]) -> None:
         """Open some wheels at the same time. Each takes a few round trips to the index."""

@@ -22,6 +22,7 @@ from packaging.version import Version
 
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
+from pinsmith.checks.graph import Graph
 from pinsmith.diagnosis.blame import Direction
 from pinsmith.diagnosis.clues import unique
 from pinsmith.knowledge.rules import Fix
@@ -58,7 +59,8 @@ class _Task:
     moves: tuple[Move, ...]  # those that led to the diagnosis
     diagnosis: Diagnosis
     candidate: Candidate
-    fix: Fix | None = None  # a lead's, once it is found and planned
+    fix: Fix | None = None  # a lead's, once it is found
+    is_planned: bool = False
 
     def moves_with(self, fix: Fix) -> tuple[Move, ...]:
         return (*self.moves, Move(self.candidate, fix, self.diagnosis))
@@ -119,26 +121,43 @@ class Search:
 
     def _work_on(self, task: _Task) -> Attempt | None:
         """Step 2. Return the attempt to go on from, or None if the task gave nothing or was put off."""
-        if task.fix:
+        if task.fix and task.is_planned:
             return self._attempt(task.moves_with(task.fix))
         if task.candidate.find is None:
             return self._bisect(task)
-        fix = task.candidate.find()
+        fix = task.fix or task.candidate.find()
         if fix is None or _turns_back(task, _version_in(fix, task.candidate.name)):
             return None
         moves = task.moves_with(fix)
+        if task.fix is None and task.candidate.rank > Rank.MISSING and self._has_followers(task, fix):
+            self._push(replace(task, fix=fix), Size(moved=2, added=0).weight)  # such a plan is slow to make
+            return None
         plan = self._trials.plan(combined(moves))
+        task = replace(task, fix=fix, is_planned=True)
         if plan is None:
             self.refused.append(moves[-1])
             return None
         size = self._trials.size(plan)
         if task.candidate.rank is Rank.MISSING and not _is_light(plan, task.diagnosis):
-            self._push(replace(task, rank=Rank.LAST_RESORT, fix=fix))
+            self._push(replace(task, rank=Rank.LAST_RESORT))
         elif task.candidate.rank <= Rank.MISSING or (size.moved <= len(moves) and size.added <= _FEW_ADDED):
             return self._attempt(moves)  # no lead could be much smaller
         else:
-            self._push(replace(task, rank=max(task.rank, _earliest_rank(size)), fix=fix), size.weight)
+            self._push(replace(task, rank=max(task.rank, _earliest_rank(size))), size.weight)
         return None
+
+    def _has_followers(self, task: _Task, fix: Fix) -> bool:
+        """Return whether metadata alone shows that another installed package would have to move too."""
+        name, case = task.candidate.name, task.diagnosis.case
+        version = _version_in(fix, name)
+        package = self._releases.package(name, version) if version else None
+        if package is None:
+            return False
+        installed = case.snapshot.packages
+        graph = Graph(replace(case.snapshot, packages={**installed, name: package}))
+        asking = [each for each in case.all_dependencies if each.name == name and case.graph.is_met(each)]
+        asked = [each for each in graph.dependencies(name) if each.name in installed]
+        return not all(map(graph.is_met, [*asking, *asked]))
 
     def _attempt(self, moves: tuple[Move, ...]) -> Attempt | None:
         """Steps 3 and 5. Return None if the moves are not worth a trial, or if none can judge them."""

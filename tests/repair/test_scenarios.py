@@ -106,3 +106,16 @@ def test_the_list_of_releases_costs_no_run_of_uv(image, index, monkeypatch):
         found = find_repair(context, session, Evidence(code="from base import helper"), Budget(), console)
     assert (found.description, len(found.trials)) == ("base 1.8", 1)
     assert len(runs) <= 3  # to plan the one trial, and to unpack it
+
+
+def test_a_lead_that_must_move_others_is_not_planned_while_a_smaller_one_waits(image, index, monkeypatch):
+    base = {"1.0": [1, ""], "2.0": [2, "def helper(): pass", "other>=2"]}
+    asker = {"1.0": [1, ""], "2.0": [3, "from base import helper"]}
+    publish("base", {"installed": "1.0", "releases": base}, image, index)
+    publish("asker", {"installed": "2.0", "releases": asker, "requires": ["base"]}, image, index)
+    publish("other", {"installed": "1.0", "releases": {"1.0": [1, ""], "2.0": [2, ""]}}, image, index)
+    index.add("asker", "3.0", ["base"], "2025-04-01", files={"asker/__init__.py": ""})
+    context = load_context(Options(python=str(image.python)))
+    with plans.index_session(context, console) as session:
+        found = find_repair(context, session, Evidence(code="import asker"), Budget(), console)
+    assert found.description == "asker 3.0" and "other" not in index.asked_about
