@@ -22,7 +22,6 @@ from packaging.version import Version
 
 from pinsmith.base import versions
 from pinsmith.checks.case import Case
-from pinsmith.checks.graph import Graph
 from pinsmith.diagnosis.blame import Direction
 from pinsmith.diagnosis.clues import unique
 from pinsmith.knowledge.rules import Fix
@@ -129,8 +128,7 @@ class Search:
         if fix is None or _turns_back(task, _version_in(fix, task.candidate.name)):
             return None
         moves = task.moves_with(fix)
-        if task.fix is None and task.candidate.rank > Rank.MISSING and self._has_followers(task, fix):
-            self._push(replace(task, fix=fix), Size(moved=2, added=0).weight)  # such a plan is slow to make
+        if task.fix is None and task.candidate.rank > Rank.MISSING and self._put_off(task, fix):
             return None
         plan = self._trials.plan(combined(moves))
         task = replace(task, fix=fix, is_planned=True)
@@ -146,18 +144,31 @@ class Search:
             self._push(replace(task, rank=max(task.rank, _earliest_rank(size))), size.weight)
         return None
 
-    def _has_followers(self, task: _Task, fix: Fix) -> bool:
-        """Return whether metadata alone shows that another installed package would have to move too."""
+    def _put_off(self, task: _Task, fix: Fix) -> bool:
+        """Queue a lead again, if metadata alone shows that others must move too. Such a plan is slow to make.
+
+        If a third package holds one of those where it is, the lead waits for the next rank too.
+        """
         name, case = task.candidate.name, task.diagnosis.case
         version = _version_in(fix, name)
         package = self._releases.package(name, version) if version else None
         if package is None:
             return False
         installed = case.snapshot.packages
-        graph = Graph(replace(case.snapshot, packages={**installed, name: package}))
+        after = replace(case, snapshot=replace(case.snapshot, packages={**installed, name: package}))
         asking = [each for each in case.all_dependencies if each.name == name and case.graph.is_met(each)]
-        asked = [each for each in graph.dependencies(name) if each.name in installed]
-        return not all(map(graph.is_met, [*asking, *asked]))
+        asked = [each for each in after.graph.dependencies(name) if each.name in installed]
+        unmet = [each for each in (*asking, *asked) if not after.graph.is_met(each)]
+        if not unmet:
+            return False
+        is_held = any(
+            not versions.overlap(each.versions, versions.specifier(_bounds(after, each.name)))
+            for each in unmet
+            if each.requirer == name
+        )
+        rank = max(task.rank, Rank.SECOND_BEST) if is_held else task.rank
+        self._push(replace(task, rank=rank, fix=fix), Size(moved=2 + is_held, added=0).weight)
+        return True
 
     def _attempt(self, moves: tuple[Move, ...]) -> Attempt | None:
         """Steps 3 and 5. Return None if the moves are not worth a trial, or if none can judge them."""

@@ -108,14 +108,23 @@ def test_the_list_of_releases_costs_no_run_of_uv(image, index, monkeypatch):
     assert len(runs) <= 3  # to plan the one trial, and to unpack it
 
 
-def test_a_lead_that_must_move_others_is_not_planned_while_a_smaller_one_waits(image, index, monkeypatch):
+@pytest.mark.parametrize(
+    ("holds", "asker_release"), [([], ("3.0", "2025-04-01")), (["other<2"], ("1.0", "2025-01-01"))]
+)
+def test_a_lead_that_must_move_others_is_not_planned_while_a_smaller_one_waits(
+    image, index, monkeypatch, holds, asker_release
+):
     base = {"1.0": [1, ""], "2.0": [2, "def helper(): pass", "other>=2"]}
-    asker = {"1.0": [1, ""], "2.0": [3, "from base import helper"]}
+    asker = {"2.0": [3, "from base import helper"]}
     publish("base", {"installed": "1.0", "releases": base}, image, index)
     publish("asker", {"installed": "2.0", "releases": asker, "requires": ["base"]}, image, index)
     publish("other", {"installed": "1.0", "releases": {"1.0": [1, ""], "2.0": [2, ""]}}, image, index)
-    index.add("asker", "3.0", ["base"], "2025-04-01", files={"asker/__init__.py": ""})
+    image.add("holder", "1.0", holds)
+    version, day = asker_release
+    index.add("asker", version, ["base"], day, files={"asker/__init__.py": ""})
+    planned, plan = set(), Trials.plan
+    monkeypatch.setattr(Trials, "plan", lambda self, fix: planned.add(fix.install) or plan(self, fix))
     context = load_context(Options(python=str(image.python)))
     with plans.index_session(context, console) as session:
         found = find_repair(context, session, Evidence(code="import asker"), Budget(), console)
-    assert found.description == "asker 3.0" and "other" not in index.asked_about
+    assert (found.description, planned) == (f"asker {version}", {(f"asker=={version}",)})
