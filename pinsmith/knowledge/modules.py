@@ -47,10 +47,11 @@ class Modules:
         return self.retired_modules.get(module.partition(".")[0])
 
 
-def with_parents(module: str) -> list[str]:
+@cache
+def with_parents(module: str) -> tuple[str, ...]:
     """Return a module and its parents, longest first: `a.b.c`, `a.b` and `a`."""
     parts = module.split(".")
-    return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
+    return tuple(".".join(parts[:length]) for length in range(len(parts), 0, -1))
 
 
 @cache

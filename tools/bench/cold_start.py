@@ -67,12 +67,13 @@ def run_when_healthy(pinsmith: Path, scratch: Path) -> None:
     image = images.broken(scratch / "image")
     once([pinsmith, "install", f"--python={image}", *_JOB, "--no-verify", "--no-compile"])
     start: Command = [pinsmith, "run", f"--python={image}", *_JOB]
+    fixing: Command = [*start, "--fix", "--"]
     few, every = _project(scratch / "few", imported=20), _project(scratch / "every", imported=500)
     commands: dict[str, Command] = {
         "`run`, with no project": [*start, "--", "true"],
-        "`run --fix`, with no project": [*start, "--fix", "--", "true"],
-        "`run` of a script that imports 20 of its project's 500 files": [*start, "--", "python", few],
-        "`run` of a script that imports all 500": [*start, "--", "python", every],
+        "`run --fix`, with no project": [*fixing, "true"],
+        "`run --fix` of a script that imports 20 of its project's 500 files": [*fixing, "python", few],
+        "`run --fix` of a script that imports all 500": [*fixing, "python", every],
     }
     header("On the repaired image", "Time", "Memory")
     for title, cost in side_by_side(commands, 11).items():

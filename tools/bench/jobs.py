@@ -68,10 +68,7 @@ def run(pinsmith: Path, scratch: Path, paths: list[Path]) -> None:
         cure: Command = [UV, "pip", "install", f"--python={bench.python}", *bench.job["fixed"]]
         ours: Command = [pinsmith, "run", "--fix", "--no-rules", f"--python={bench.python}", "--", *job]
 
-        # Both sides find their wheels in uv's cache. pinsmith's own cache is empty the first time.
-        bench.seconds(cure)
-        bench.seconds(ours)
-        shutil.rmtree(bench.folder / "cache", ignore_errors=True)
+        bench.seconds(cure)  # puts the known pins into uv's cache; pinsmith's own is empty the first time
         by_hand, first, second = bench.seconds(job, cure, job), bench.seconds(ours), bench.seconds(ours)
         if by_hand and first and second:
             ratios.append(first / by_hand)

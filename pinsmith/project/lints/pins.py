@@ -21,7 +21,7 @@ from pinsmith.checks.windows import UNMET
 from pinsmith.knowledge.requirement import OriginKind, Requirement
 from pinsmith.project.facts import RequirementsFile
 from pinsmith.project.lints.review import PinLine, Review
-from pinsmith.requirements import kinds, setup_files
+from pinsmith.requirements import kinds
 
 COLLIDING = "colliding-pins"
 _UNCHECKED = "project-requirements"
@@ -182,6 +182,8 @@ def _unchecked(review: Review, file: RequirementsFile) -> Iterator[Skipped]:
         yield Skipped(_UNCHECKED, f"{where}: {what}")
     for url, origin in file.requirements.unnamed:
         if not review.case.snapshot.package_from(url):
+            from pinsmith.requirements import setup_files  # it is slow to load
+
             yield Skipped(_UNCHECKED, setup_files.why_skipped(url, str(origin)))
 
 

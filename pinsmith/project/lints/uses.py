@@ -144,11 +144,13 @@ class Uses:
     def _local_modules(self, script: Script) -> set[str]:
         return {each.top for each in script.imports if (script.path, each) in self._project.local} - {""}
 
+    def _outside_modules(self, script: Script) -> set[str]:
+        return {each.top for each in script.imports} - self._local_modules(script) - {""}
+
     def _judged_modules(self, script: Script) -> set[str]:
         review = self._review
-        local = self._local_modules(script)
         packages = {}
-        for top in {statement.top for statement in script.imports} - local - {""}:
+        for top in self._outside_modules(script):
             package = self._installed[top]
             if package:
                 packages[top] = package.name
@@ -165,8 +167,10 @@ class Uses:
 
     @cached_property
     def _installed(self) -> Mapping[str, Package | None]:
-        tops = {each.top for script in self._project.scripts.values() for each in script.imports}
-        used = {site.use.top for script in self._project.scripts.values() for site in script.sites}
+        """The package of each imported module. To look for a local one would read every RECORD."""
+        scripts = self._project.scripts.values()
+        tops = {top for script in scripts for top in self._outside_modules(script)}
+        used = {site.use.top for script in scripts for site in script.sites}
         absent = self._project.absent or ()
         return {top: self.package_of(top) if top in used and top not in absent else None for top in tops}
 
