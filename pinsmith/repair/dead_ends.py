@@ -171,6 +171,10 @@ class DeadEnd:
             return self._of_the_machine(self._start)
         if not self._start.is_refusal:
             return None
+        if any(
+            cause.support <= Support.SYMPTOM and not cause.finding.fixes for cause in self._start.causes[:1]
+        ):
+            return self._of_the_machine(self._start)  # a table knows what it refuses
         name = blame.callers[0]
         package = self._start.case.snapshot.packages.get(name, name)
         hint: list[Prose] = ["Do what its message asks."]

@@ -127,6 +127,14 @@ def test_the_real_objects_are_asked_once_where_the_source_is_unsure(image, index
     assert (run_fix(image).code, starts(), image.versions()["lib"]) == (0, 3, "1.0")
 
 
+def test_the_real_objects_are_not_asked_before_an_install_and_again_after_it(image, index, write):
+    image.add("lib", "2.0", files={"lib/__init__.py": LAZY + "TABLE = dict(new=1)"})
+    index.add("extra", "1.0")
+    write("t.py", START + "lib.new")
+    assert (run_fix(image, "extra").code, starts()) == (0, 1)
+    assert (image.site / "lib/__init__.py.log").stat().st_size == 2
+
+
 def test_plain_run_stops_only_for_what_the_real_objects_confirm(image, write):
     sneaky = "import sys\nsys._getframe().f_globals['hid' + 'den'] = 1"
     image.add("lib", "2.0", files={"lib/__init__.py": sneaky})

@@ -73,7 +73,7 @@ def repair(
 
     # The uses of a package that was only just installed can be judged only now.
     context = entry.load(context.options, None)
-    if not _has_broken_uses(context, progress):
+    if not _has_broken_uses(context, progress, is_last_look=True):
         return outcome
     state.stacking = Stacking.JOIN
     second, _ = _plan_and_apply(context, state, install_options, progress, show, with_uses=True)
@@ -103,7 +103,8 @@ def _plan_and_apply(
         plan, uv = entry.plan(context, index_session, install_options.wheelhouse, progress)
         is_judged = not (with_uses and plan.changes)
         found = None
-        if with_uses and _has_broken_uses(context, progress):
+        is_last_look = is_judged or state is None
+        if with_uses and _has_broken_uses(context, progress, is_last_look):
             found = _repair_of_uses(context, plan, index_session, progress)
         if found:
             context, plan = replace(context, case=found.case), found.plan
@@ -114,15 +115,15 @@ def _plan_and_apply(
         return installation.run(plan, found), is_judged
 
 
-def _has_broken_uses(context: Context, progress: Progress) -> bool:
-    """The real objects are asked only about an error, or about what the source left open."""
+def _has_broken_uses(context: Context, progress: Progress, is_last_look: bool) -> bool:
+    """The real objects cost a round of imports. So what the source left open waits for the last look."""
     from pinsmith.checks.finding import FindingKind
     from pinsmith.session import real_objects
 
     def has_errors() -> bool:
         return any(error.kind is FindingKind.USE for error in context.check().errors)
 
-    if not has_errors() and not (context.project and context.project.has_questions):
+    if not has_errors() and not (is_last_look and context.project and context.project.has_questions):
         return False
     real_objects.ask(context, progress)
     return has_errors()
