@@ -171,7 +171,7 @@ def finding(case: Case, rule: Rule) -> Finding:
     in_job = not rule.when or case.job_uses(rule.subjects[0], rule.takes_down)
     is_fatal = in_job
     why = rule.breaks
-    if _spares_the_job(case, rule):
+    if rule.severity == ERROR and _spares_the_job(case, rule):
         is_fatal = False
         why += " Your code uses only parts that work."
     fixes = rule.fixes
@@ -202,6 +202,7 @@ def finding(case: Case, rule: Rule) -> Finding:
         fixes=fixes,
         bystander=not in_job,
         kind=FindingKind.RULE,
+        may_still_run=rule.severity == WARNING and in_job and _uses_a_name(case, rule),
     )
 
 

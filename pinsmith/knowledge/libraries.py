@@ -50,7 +50,8 @@ class ApiChange:
         if use.kind is UseKind.VALUE:
             return matches(use.word, self.values) and matches(use.name, self.names)
         # The same name may live on in another module, so it must be spelled as the table has it.
-        return use.kind in (UseKind.NAME, UseKind.MODULE) and use.name in self.names and self.covers(use.name)
+        is_spelled = any(fnmatchcase(use.name, name) for name in self.names)
+        return use.kind in (UseKind.NAME, UseKind.MODULE) and is_spelled and self.covers(use.name)
 
     def advice(self, name: str) -> str:
         """Say what to write in place of a name, a keyword or a value."""

@@ -46,7 +46,26 @@ def of_folder(folder: str, extras: tuple[str, ...]) -> Declared | None:
     has_more = os.path.isfile(settings) and "install_requires" in kinds.read(settings)
     if requirements is not None and not has_more:
         return Declared([(text, Place(setup, line)) for text, line in requirements], [])
-    return None
+    path = os.path.normpath(os.path.join(folder, _list_read_by(code)))
+    return Declared([], [path]) if os.path.isfile(path) and not has_more else None
+
+
+def _list_read_by(code: str) -> str:
+    """Name the file whose lines are all of `install_requires`. Other text in that code may change them."""
+    tree = syntax_tree_or_none(code)
+    value = (_setup_keywords(tree) or {}).get("install_requires") if tree else None
+    if tree is None or value is None:
+        return ""
+    used = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
+    parts: list[ast.AST] = [value]
+    for statement in tree.body:
+        names = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+        is_helper = isinstance(statement, ast.FunctionDef) and statement.name in used
+        if is_helper or (names & used and value not in ast.walk(statement)):
+            parts.append(statement)
+    texts = {node.value for part in parts for node in ast.walk(part) if isinstance(node, ast.Constant)}
+    others = [str(text) for text in texts - {"", "#", "\n", "r", "utf-8", "utf8"}]
+    return others[0] if len(others) == 1 and others[0].endswith(".txt") else ""
 
 
 def programs_of(pyproject: str) -> dict[str, str]:

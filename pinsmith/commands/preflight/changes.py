@@ -122,14 +122,20 @@ def for_finding(assessment: Assessment, finding: Finding, may_change_python: boo
     elif finding.id in (faults.SOURCE_BUILD, faults.BUILD_IMPORT):
         yield from _for_source_build(assessment, finding.subjects[0])
     elif judge and may_clear(finding):
-        variants = [_requiring(build, requirements) for requirements in _wanted_by(judge, finding)]
-        yield from sorted(variants, key=lambda variant: not only_adds(variant))
+        later = []
+        for requirements in _wanted_by(judge, finding):  # one by one, since the next may take long to find
+            variant = _requiring(build, requirements)
+            if _only_adds(variant):
+                yield variant
+            else:
+                later.append(variant)
+        yield from later
     rule = judge.rule_of(finding) if judge else None
     if may_change_python and (finding.id in _ABOUT_PYTHON or (rule and rule.python)):
         yield from _other_pythons(assessment)
 
 
-def only_adds(variant: Variant) -> bool:
+def _only_adds(variant: Variant) -> bool:
     """Return whether every line of the user's still holds."""
     return all(isinstance(change, LineChange) and change.limit for change in variant.changes)
 
@@ -257,7 +263,11 @@ def _for_uses(judge: ImageJudge, finding: Finding) -> Iterator[tuple[str, ...]]:
             yield (listed,)
         return
     together = [each for each in judge.uses.broken if each.package.name == name and each.is_reached]
-    yield from _fitting(judge, name, [each.site.use for each in (*here, *together) if not each.lookup.needs])
+    wanted = [each.site.use for each in (*here, *together) if not each.lookup.needs]
+    known = [judge.start.knowledge.libraries.change_for(use, judge.uses.versions) for use in wanted]
+    if all(known):  # that spares reading the releases
+        yield tuple(dict.fromkeys(change.pin for change in known if change))
+    yield from _fitting(judge, name, wanted)
 
 
 def _for_old_library(judge: ImageJudge, finding: Finding) -> Iterator[tuple[str, ...]]:

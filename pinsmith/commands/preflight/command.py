@@ -38,6 +38,7 @@ from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
 
 _SEARCH_SECONDS = 20
+_OUT_OF_TIME = "The search for an edit did not finish; --save searches for longer."
 _SAVE_SECONDS = 120  # for each round
 _MOST_SAVE_ROUNDS = 4
 _PROJECT_FILE = re.compile(r"\.(py|ipynb|lock|whl)$|requirements|constraints|^\.gitignore$")
@@ -244,10 +245,12 @@ class Preflight:
         """Step 4."""
         try:
             if any(map(changes.may_clear, self.forecast.report.errors)):
+                self.forecast.assumptions.append(_OUT_OF_TIME)
                 with self._progress.working("Looking for an edit"), time_limit(_SEARCH_SECONDS):
                     for image, assessment in assessed:
                         for way in EditSearch(image.assessor).ways_out(assessment):
                             self._take(way, assessment)
+                    self.forecast.assumptions.remove(_OUT_OF_TIME)
         finally:
             self._listener.fixed(self.forecast.report.errors)
 

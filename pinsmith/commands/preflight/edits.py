@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 from pinsmith.base.edit import Edit, together
 from pinsmith.base.errors import BadInput, OperationFailed
+from pinsmith.builds import faults
 from pinsmith.builds.model import LineKind
 from pinsmith.checks.finding import Finding
 from pinsmith.checks.graph import Graph
@@ -22,7 +23,7 @@ from pinsmith.commands.preflight.changes import LineChange, Variant
 from pinsmith.requirements import editor, kinds, toml_formats
 from pinsmith.requirements.editor import Applies, CannotEdit, Verbatim
 
-_MOST_REPLAYS = 30  # for one Build
+_MOST_REPLAYS = 50  # for one Build
 _LONGEST_CHAIN = 6
 
 
@@ -84,6 +85,8 @@ class EditSearch:
         for variant in changes.for_finding(before, finding, may_change_python=not cleared):
             if self._to_save and not _can_be_saved(variant):
                 continue
+            if finding.id == faults.NO_SOLUTION and self._still_collide(variant, before):
+                continue
             after = self._replay(variant)
             if after is None or not after.troubles.keys().isdisjoint(goals):
                 continue
@@ -97,6 +100,16 @@ class EditSearch:
             if half_way is None and has_got_further and after.python == before.python:
                 half_way = way
         return half_way
+
+    def _still_collide(self, variant: Variant, before: Assessment) -> bool:
+        """Try the blamed lines alone. Among all the lines, uv may only name another fault first."""
+        stopped, names = before.prediction.stopped_at, {line.name for line in before.prediction.blamed}
+        if stopped not in before.build.installs:
+            return False
+        *earlier, last = variant.build.installs[: before.build.installs.index(stopped) + 1]
+        alone = replace(last, lines=tuple(line for line in last.lines if line.name in names))
+        after = self._replay(Variant(replace(variant.build, installs=[*earlier, alone], is_stage=True)))
+        return after is not None and any(error.id == faults.NO_SOLUTION for error in after.report.errors)
 
     def _finished(self, way: ReplayedEdits, known: set[Key], cleared: tuple[Key, ...]) -> ReplayedEdits:
         """Step 2. A new warning is worth a try too, but may stay."""

@@ -73,7 +73,7 @@ class ImageJudge:
 
     @cached_property
     def doubts(self) -> list[Finding]:
-        """The warnings that one more line would settle: of an absent package, or of an unproven rule."""
+        """The warnings that one more line would settle: of an absent package, or of an unsure rule."""
         found = []
         for finding in self._relevant:
             is_lowered = finding.severity == ERROR and self.weighed(finding).severity == WARNING
@@ -123,7 +123,9 @@ class ImageJudge:
 
     def _may_stop_the_job(self, warning: Finding) -> bool:
         is_unproven = warning.kind is FindingKind.RULE and warning.may_still_run
-        return is_unproven or (warning.id == faults.BUILD_IMPORT and warning.subjects[0] in self.case.closure)
+        if warning.id == faults.BUILD_IMPORT:
+            return warning.subjects[0] in self.case.closure
+        return is_unproven or warning.id == faults.SOURCE_BUILD
 
     def notes_on_side_code(self) -> Iterator[Finding]:
         """Yield a note for each folder of examples or tests that needs more than the project installs."""
@@ -440,7 +442,7 @@ class ImageJudge:
                     yield line.place
         for name in names:
             if name in self.prediction.installs:
-                yield replay.place_in(self.prediction.installs[name])
+                yield replay.places_in(self.prediction.installs[name], self.case.graph)[name]
         yield self.build.python_place or Place(self.build.title, 1)
 
 

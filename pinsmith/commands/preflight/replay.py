@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,7 @@ _MOST_BLAMED = 3
 # uv explains a failure only in prose.
 _YANKED = re.compile(r"([\w.-]+==[\w.+!]+) was yanked")
 _URL_DEPENDENCY = re.compile(r"`([\w.-]+)` was included as a URL dependency")
+_INVALID_METADATA = re.compile(r"([\w.-]+)==\S+ has invalid metadata")
 _NO_RELEASE = re.compile(r"was not found|no version of")
 _ABOUT_PYTHON = re.compile(r"Python|wheels")
 
@@ -119,8 +121,10 @@ class _Step:
         chosen = self._resolve()
         added = {name: each for name, each in chosen.items() if not self._is_installed(each.package)}
         added |= self._direct
-        for each in added.values():
-            self._outcomes += self._judge(each)
+        graph = Graph(replace(self._image, packages={name: each.package for name, each in chosen.items()}))
+        places = places_in(replace(self._install, lines=tuple(self._lines)), graph)
+        for name, each in added.items():
+            self._outcomes += self._judge(each, places[name])
 
         has_failed = False
         for outcome in self._outcomes:
@@ -249,6 +253,9 @@ class _Step:
             return {normalise(from_url[1])}, "comes from a URL that another package names"
         if install.is_conda:
             return missing_packages(failure.message) & named or named, "is conda's, and PyPI differs on it"
+        unreadable = _INVALID_METADATA.search(failure.message)
+        if unreadable and not (install.is_uv or self._has_strict_pip()):
+            return {normalise(unreadable[1])}, f"has metadata that only a pip before {_STRICT_PIP} takes"
         if install.has_unknown_index:
             return missing_packages(failure.message), "may come from there"
         if _NO_RELEASE.search(failure.message):
@@ -330,12 +337,11 @@ class _Step:
         finding = faults.error(faults.NO_SOLUTION, tool, place, what, fix, why)
         return replace(finding, subjects=tuple(dict.fromkeys(line.name for line in shown)) or (tool,))
 
-    def _judge(self, chosen: Chosen) -> Iterator[Finding]:
+    def _judge(self, chosen: Chosen, place: Place) -> Iterator[Finding]:
         """Yield what may stop the tool at one package that it has chosen."""
         package, install = chosen.package, self._install
         if install.is_conda:
             return
-        place = self._place_of(package.name)
         hashed = {line.name for line in (*self._lines, *install.constraints) if line.origin.hashes}
         if install.requires_hashes and package.name not in hashed:
             what = f"the install needs a hash for every package, and no line gives one for {package}"
@@ -364,13 +370,16 @@ class _Step:
         pip = self._image.packages.get("pip")
         return pip is not None and versions.within(pip.version, wanted)
 
-    def _place_of(self, name: str) -> Place:
-        return next((line.place for line in self._lines if line.name == name), place_in(self._install))
 
-
-def place_in(install: Install) -> Place:
-    """Return where to report a package that no line names: at the top of the install's file."""
-    return next((line.place for line in install.lines if line.place.file == install.file), install.place)
+def places_in(install: Install, graph: Graph) -> dict[str, Place]:
+    """Return, for any package, the line that names it or brings it along; or else the top of the file."""
+    top = next((line.place for line in install.lines if line.place.file == install.file), install.place)
+    places: dict[str, Place] = defaultdict(lambda: top)
+    own = [line for line in install.lines if line.kind is not LineKind.PLATFORM]
+    places.update((line.name, line.place) for line in reversed(own))
+    for dependency in graph.walk((line.name, extra) for line in own for extra in ("", *line.parsed.extras)):
+        places.setdefault(dependency.name, places[dependency.requirer])
+    return places
 
 
 def _without_url(line: Line) -> str:

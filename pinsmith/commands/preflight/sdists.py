@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from email.parser import HeaderParser
+from functools import cache
+from typing import NamedTuple
 
 from pinsmith.base import urls, versions
 from pinsmith.base.errors import BadInput
@@ -38,6 +40,7 @@ _CODE = re.compile(r"(?!tests?/).+/(?!test_)\w+(?<!_test)\.py")
 _COMPILED = (".c", ".cc", ".cpp", ".cu", ".pyx", ".rs", ".f90")
 _COMPILING_BACKENDS = ("mesonpy", "maturin", "scikit_build_core")
 _FALLBACK = re.compile(r"optional\s*=|CCompilerError|BuildFailed|DistutilsPlatformError|CompileError")
+_BUILD_CONSTRAINTS = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_BUILD_CONSTRAINT")
 _ALWAYS_ISOLATES = ">=25.3"  # an older pip runs a lone setup.py beside the installed packages
 
 
@@ -221,6 +224,22 @@ def _always_passed(tree: ast.Module) -> bool:
     return assigned.count(ast.unparse(values[0])) <= 1
 
 
+class _FailingBuild(NamedTuple):
+    """builds.toml describes the keys."""
+
+    releases: str
+    cause: str
+    python: str = ""
+    fix: str = ""
+    unless_set: tuple[str, ...] = ()  # variables
+    by_new_tools: bool = False
+
+
+@cache
+def _failing_builds() -> list[_FailingBuild]:
+    return [row.record(_FailingBuild) for row in toml.table_named("builds").rows("failing_builds")]
+
+
 @dataclass(frozen=True)
 class SdistBuild:
     """One package to build, and the image before its install."""
@@ -235,7 +254,9 @@ class SdistBuild:
 
     def judge(self) -> Finding | None:
         """Return why the build fails, or a warning that it compiles, or None."""
-        finding = self._lacks_module() or self._lacks_tool() or self._loses_extension()
+        finding = (
+            self._known_failure() or self._lacks_module() or self._lacks_tool() or self._loses_extension()
+        )
         if finding or not self.sdist.may_compile:
             return finding
         why, fix = "It is compiled during the install, which is slow and may fail.", self._usual_fix
@@ -250,6 +271,19 @@ class SdistBuild:
     def _error(self, problem: str, fix: str, why: str = faults.STOPS) -> Finding:
         what = f"{self.package} has no wheel for Python {self.image.python.version}{problem}"
         return faults.error(faults.SOURCE_BUILD, self.package.name, self.place, what, fix, why)
+
+    def _known_failure(self) -> Finding | None:
+        install, python = self.install, self.image.python.version or ""
+        has_own_tools = install.unisolated or not install.variables.isdisjoint(_BUILD_CONSTRAINTS)
+        for known in _failing_builds():
+            name = versions.name_in(known.releases)
+            if name != self.package.name or not install.variables.isdisjoint(known.unless_set):
+                continue
+            is_in_range = versions.within(self.package.version, known.releases.removeprefix(name))
+            is_avoided = known.by_new_tools and has_own_tools
+            if is_in_range and versions.holds_python(known.python, python) and not is_avoided:
+                return self._error(f", and {known.cause}", known.fix or self._usual_fix)
+        return None
 
     def _lacks_module(self) -> Finding | None:
         for module, provider in tables.setup_imports().items():
@@ -302,7 +336,8 @@ class SdistBuild:
         return is_capped and not versions.within(self.image.python.version or "", ">=3.9")
 
     def _may_skip_isolation(self) -> bool:
-        if self.install.is_uv or self.sdist.build_requires is not None or not self.base.is_image:
+        is_ready_made = self.base.is_image or EVERYTHING in self.base.may_hold  # so its pip may be old
+        if self.install.is_uv or self.sdist.build_requires is not None or not is_ready_made:
             return False
         pip = self.image.packages.get("pip")
         if pip and versions.within(pip.version, _ALWAYS_ISOLATES):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from pinsmith.base.advice import Prose, advice
 from pinsmith.base.edit import Edit
 from pinsmith.base.text import counted, listed, printable
 from pinsmith.builds.model import LineKind
-from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding
+from pinsmith.checks.finding import ERROR, NOTE, WARNING, Finding, Skipped
 from pinsmith.commands.preflight import changes
 from pinsmith.commands.preflight.assessment import Assessment
 from pinsmith.commands.preflight.command import Forecast
@@ -22,6 +23,7 @@ from pinsmith.output.console import INDENT
 from pinsmith.output.settings import render
 from pinsmith.project.lints.imports import MISSING_IMPORT
 
+_LINE_NUMBER = re.compile(r":\d+(?=: )")
 _SMALLEST_GROUP = 3
 _MOST_SHOWN = 8  # packages in a summary
 
@@ -85,6 +87,16 @@ def _with_absent_as_one(found: Sequence[Finding]) -> list[Finding]:
     return [merged, *(each for each in found if each not in absent)]
 
 
+def _with_lines_as_one(skipped: Sequence[Skipped]) -> Iterator[Skipped]:
+    """Many lines of a file are often skipped for the same reason."""
+    groups: dict[tuple[str, str], list[Skipped]] = {}
+    for each in skipped:
+        groups.setdefault((each.check, _LINE_NUMBER.sub("", str(each.reason))), []).append(each)
+    for first, *others in groups.values():
+        more = f"; so it is at {counted(len(others), 'more line')}"
+        yield replace(first, reason=advice(first.reason, more)) if others else first
+
+
 def as_json(forecast: Forecast) -> dict[str, Any]:
     """Return what `--json` prints. `python` and `packages` are those of the main image."""
     images = [_image_json(image) for image in forecast.images]
@@ -111,7 +123,7 @@ def conclude(forecast: Forecast) -> None:
     report = forecast.report
     for assumption in dict.fromkeys(forecast.assumptions):
         console.tell(assumption)
-    findings.show_skipped(report.skipped)
+    findings.show_skipped(_with_lines_as_one(report.skipped))
     if not console.is_quiet():
         _show_side_code(report.findings)
         for image in forecast.images:

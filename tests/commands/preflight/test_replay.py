@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.commands.preflight.support import add_app, errors, fix_of, got, preflight, skipped
-from tests.support.images import run
+from tests.support.images import pinsmith, run
 
 PYTHON = "{}.{}".format(*sys.version_info)
 
@@ -84,6 +84,82 @@ def test_a_python_that_is_only_a_guess_makes_no_error(index, write):
     result = preflight()
     assert (result.code, got(result, "lib")) == (0, ["2.0"])
     assert preflight("--python-version", "3.11").code == 1
+
+
+def test_a_pin_for_a_very_old_python_is_no_error_where_none_is_named(index, write):
+    index.add("lib", "1.0", python="<3.8")
+    write("requirements.txt", "lib==1.0\n")
+    result = preflight()
+    assert (result.json["verdict"], result.json["python"]) == ("unsure", "3.7")
+
+
+@pytest.mark.parametrize(
+    ("base", "command", "fails"),
+    [
+        ("python:3.11", "pip install pyyaml==5.4.1", True),
+        ("python:3.11", "pip install pyyaml==6.0.1", False),
+        ("python:3.11", "pip install --no-build-isolation pyyaml==5.4.1", False),
+        ("python:3.12", "pip install aiohttp==3.8.6", True),
+        ("python:3.11", "pip install aiohttp==3.8.6", False),
+        ("python:3.12", "AIOHTTP_NO_EXTENSIONS=1 pip install aiohttp==3.8.6", False),
+        ("python:3.11", "apt-get install -y ffmpeg && pip install av==11.0.0", True),
+        ("python:3.11", "apt-get install -y libavdevice-dev && pip install av==11.0.0", False),
+    ],
+)
+def test_a_build_that_is_known_to_fail_is_an_error(index, write, base, command, fails):
+    index.add(*command.split()[-1].split("=="), sdist=True)
+    dockerfile(write, command, base=base)
+    assert errors(preflight()) == ({"source-build": "Dockerfile:2"} if fails else {})
+
+
+def test_a_fault_of_a_dependency_is_shown_at_the_line_that_brings_it(index, write):
+    index.add("first", "1.0")
+    index.add("second", "1.0", ["pyyaml"])
+    index.add("pyyaml", "5.4.1", sdist=True)
+    write("requirements.txt", "first\nsecond\n")
+    assert errors(preflight()) == {"source-build": "requirements.txt:2"}
+
+
+def test_lines_that_are_skipped_for_one_reason_are_shown_once(index, write):
+    dockerfile(write, "make a", "make b", "make c")
+    assert "Dockerfile:2: make, which is not run; so it is at 2 more lines" in pinsmith("preflight").out
+
+
+def test_a_tag_that_names_a_python_decides_it(index, write):
+    index.add("lib", "1.0")
+    dockerfile(write, "pip install lib", base="someone/server:python3.7-slim")
+    assert preflight().json["python"] == "3.7"
+
+
+@pytest.mark.parametrize(("base", "code"), [("python:3.7", 0), ("python:3.13", 1)])
+def test_metadata_that_uv_cannot_read_stops_only_a_new_pip(index, write, base, code):
+    index.add("server", "1.0", ["lib (>=1.*)"], files={})
+    index.add("lib", "1.0")
+    dockerfile(write, "pip install server==1.0", base=base)
+    assert preflight().code == code
+
+
+def test_an_edit_does_not_pass_because_uv_names_another_fault_first(index, write):
+    index.add("late", "2.0")
+    write("requirements.txt", "absent==0.0.0\nlate==1.0\n")
+    assert "absent==0.0.*" not in fix_of(preflight(), "no-solution")
+
+
+@pytest.mark.parametrize(
+    ("code", "is_followed"),
+    [
+        ("setup(install_requires=open('list.txt').read().splitlines())", True),
+        ("with open('list.txt') as file:\n    lines = file.readlines()\nsetup(install_requires=lines)", True),
+        ("def read(path):\n    return list(open(path))\nsetup(install_requires=read('list.txt'))", True),
+        ("lines = list(open('list.txt'))\nlines.remove('lib')\nsetup(install_requires=lines)", False),
+        ("setup(install_requires=[line for line in open('list.txt') if 'lib' not in line])", False),
+    ],
+)
+def test_a_setup_py_that_only_reads_a_list_installs_that_list(index, write, code, is_followed):
+    index.add("lib", "1.0")
+    write("list.txt", "lib\n")
+    write("setup.py", code)
+    assert got(preflight(), "lib") == ["1.0" if is_followed else None]
 
 
 def test_an_install_that_may_fail_does_not_fail_the_build(index, write):

@@ -117,6 +117,28 @@ def test_a_fault_on_the_likeliest_python_is_no_ok_and_is_saved_against(index, wr
     assert (preflight("--save").json["verdict"], path.read_text()) == ("ok", "chain<1\n")
 
 
+def test_a_warning_about_a_name_that_the_job_uses_is_no_ok_and_is_saved_against(chain, write):
+    rule = 'id = "r"\nwhen = ["chain>=1"]\nseverity = "warning"\nnames = ["chain.other"]\nbreaks = "No."'
+    flags = ("--rules", write("r.toml", f'format = 1\n[[rule]]\n{rule}\nfixes = [["chain<1"]]'))
+    path = write("requirements.txt", "chain\n")
+    write("app.py", "import chain\nchain.__name__\n")
+    assert preflight(*flags).json["verdict"] == "ok"
+    write("app.py", "import chain\nif chain:\n    from chain import other\n")
+    assert "whether r comes true for chain" in preflight(*flags).json["unchecked"]
+    preflight("--save", *flags)
+    assert path.read_text() == "chain<1\n"
+
+
+def test_a_change_that_the_table_knows_needs_no_search_through_the_releases(index, write):
+    for version in ("4.57.0", "5.0.0", "5.1.0", "5.2.0"):
+        code = "TFBertModel = 1" if version < "5" else ""
+        index.add("transformers", version, files={"transformers/__init__.py": code})
+    write("requirements.txt", "transformers\n")
+    write("app.py", "from transformers import TFBertModel\n")
+    assert fix_of(preflight(), "unknown-name").startswith("write `transformers<5`")
+    assert not any("5.1.0" in path and path.endswith(".whl") for path in index.requests)
+
+
 def test_a_name_that_no_release_has_moves_nothing(chain, write):
     path = write("requirements.txt", "chain\n")
     write("app.py", "from chain import Typo\n")
