@@ -95,7 +95,8 @@ class Repairer:
             fault.obstacle = "another job is running in this image"
         elif self._shut_down(fault):
             self._try_repair(fault)
-        self._release(fault.stage)
+        if fault.stage in self._met:  # a start that got past the line may already wait with a new failure
+            self._release(fault.stage)
         self._put_files_back(fault)
         if fault.obstacle:
             self._postponed.append(fault)

@@ -33,6 +33,7 @@ class Effects:
     def __init__(self, channel: Channel, seconds: float, first_pid: int) -> None:
         self._channel, self._first_pid = channel, first_pid  # of the stage
         self.deadline = monotonic() + seconds
+        self._own_folder = channel.folder + "/"  # a LineWatch writes there from the job's code
         self._count = 0
         self._was_read: set[str] = set()
         self._written: set[tuple[str, str]] = set()
@@ -106,7 +107,7 @@ class Effects:
                 self._write(_absolute(name) + suffix, "update")
 
     def _write(self, path: str, how: str) -> None:
-        if _is_no_data(path) or (path, how) in self._written:
+        if _is_no_data(path) or path.startswith(self._own_folder) or (path, how) in self._written:
             return
         self._written.add((path, how))
         kind = _kind_of(path)

@@ -24,6 +24,16 @@ def test_the_job_finishes_once_and_one_undo_takes_back_the_install_too(job, imag
     assert image.tree() == fight
 
 
+def test_a_second_fight_right_behind_the_first_gets_its_own_restart(job, image, index, fight):
+    index.add("other", "1", date="2025-01-01", files={"other.py": "def old(): pass"})
+    index.add("other", "2", files={"other.py": ""})
+    image.add("other", "2", files={"other.py": ""})
+    image.add("second", "1", ["other"], files={"second.py": "import other\ndef work():\n    other.old()\n"})
+    result = job.run(AT_USE + "import second\nsecond.work()\nprint('trained')")
+    assert (result.returncode, result.stdout, job.starts) == (0, "trained\n", 3), result.stderr
+    assert image.versions().items() >= {"base": "1.2", "other": "1"}.items()
+
+
 def test_a_server_comes_up_and_stops_on_sigterm_and_the_repair_stays(job, image, fight):
     child = job.start(AT_USE + SERVE)
     job.wait_for_text("up")
