@@ -173,9 +173,10 @@ class Reporter:
             return
         package = self._package_of(re.findall(r'File "(.*?)", line', report))
         where = f" in {package}" if package else ""
-        compiled = re.findall(r"[:,] (\w+)", report.partition("Extension modules")[2].partition("(")[0])
-        if compiled and not package:
-            where = f", with compiled code of {listed(dict.fromkeys(compiled))} loaded"
+        modules = re.findall(r"[:,] ([\w.]+)", report.partition("Extension modules")[2].partition("(")[0])
+        owners = dict.fromkeys(filter(None, map(self._module_index.provider_of, modules)))
+        if owners and not package:
+            where = f", with compiled code of {listed(owners)} loaded"
         announce(f"Python crashed{where}. If it worked before, try: ", self._search_from_a_good_day())
 
     def _search_from_a_good_day(self) -> Command:

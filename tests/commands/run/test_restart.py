@@ -101,6 +101,17 @@ def test_a_crash_and_a_warning_about_versions_name_their_package(job, image):
     assert result.returncode == -11
 
 
+def test_a_crash_outside_any_package_names_only_installed_packages_as_suspects(job, image):
+    image.add("fast-reader", "1.0", files={"reader/__init__.py": ""})
+    code = (  # Python takes each name in `sys.modules` that leads to a compiled module
+        "import ctypes, sys\n"
+        "sys.modules['reader._core'] = sys.modules['_cyutility'] = sys.modules['_ctypes']\n"
+        "ctypes.string_at(0)"
+    )
+    said = " ".join(job.run(code).stderr.rpartition("pinsmith: Python crashed")[2].split())
+    assert said.startswith(", with compiled code of fast-reader loaded.")
+
+
 def test_a_config_of_a_newer_major_release_is_told_once(image, write):
     source = "def from_pretrained(folder):\n    open(folder + '/config.json').close()"
     image.add("transformers", "4.57.6", files={"transformers/__init__.py": source})
