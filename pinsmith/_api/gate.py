@@ -18,6 +18,10 @@ _SUPERVISED = "_PINSMITH_SUPERVISED"  # the `_signature` of the call that starte
 _OBSERVER = "PINSMITH_OBSERVER"  # `run --fix` sets it for its job
 _RESTART_KEYWORDS = ("save", "restart", "restart_within", "max_restarts", "max_time")  # only `run` takes them
 _PATH_KEYWORDS = ("profile", "requirement", "constraint", "rules", "project", "model", "lock", "wheelhouse")
+_CELLS_UNSEEN = (
+    "pinsmith cannot see the other cells, so it repairs this only when a cell fails.\n"
+    'To repair now what they need, name this notebook: require(fix=True, project="NAME.ipynb")\n'
+)
 
 
 def require(requirements: Sequence[str], flags: Mapping[str, Any], fix: bool) -> None:
@@ -66,7 +70,10 @@ def _pass_gate_of_notebook(
                 return _pass_gate_of_notebook(requirements, {**flags, "project": path}, display)
         except (errors.Unfit, errors.BadInput, errors.OperationFailed) as error:
             display.add(printable(f"Going on without the notebook's other cells: {error.message}") + "\n")
-    return child.call("_require", requirements, flags, display)
+    answer = child.call("_require", requirements, flags, display)
+    if path is None and answer["has_breaks_left"] and not answer["errors"]:
+        display.add(_CELLS_UNSEEN)
+    return answer
 
 
 def _run_again_under_pinsmith(requirements: Sequence[str], flags: Mapping[str, Any]) -> NoReturn:

@@ -21,12 +21,14 @@ from pinsmith._api import child, stale
 from pinsmith._api.child import Display, ipython_shell
 from pinsmith.base.errors import BadInput, PinsmithError
 from pinsmith.base.text import listed, printable
+from pinsmith.observer import processes
 from pinsmith.observer.inside import exceptions
 
 _IMPORT_LINE = re.compile(
     r"^(?:import (\w+)[\w., ]*|from (\w+)[\w.]* import [\w, ]*\w) *(?:#.*)?$", re.MULTILINE
 )
 _SHELLS_OWN_FILE = re.compile(r"/(?:IPython|ipykernel|google/colab)/")
+_RUNNER = re.compile(r"(?:^|[/-])(?:execute|nbconvert|papermill)$")  # a word of its command line
 _SCRIPT = "<string>"  # the file name that pinsmith knows for code with no file
 _MOST_NOTEBOOKS, _LARGEST_NOTEBOOK = 200, 20_000_000  # bytes
 _SLIPS = (MemoryError, NameError, SyntaxError, ZeroDivisionError)
@@ -58,10 +60,9 @@ def own_notebook(script: str = "") -> Iterator[str | None]:
         yield None
         return
     with tempfile.TemporaryDirectory(prefix="pinsmith-") as folder:
-        path = _named_by_editor() or _from_colab(folder) or _only_one_with(script)
-        if path is None and _stands_alone(
-            script
-        ):  # the cell may have more old calls than the one that failed
+        path = _named_by_editor() or _from_colab(folder) or _named_by_runner() or _only_one_with(script)
+        # The cell may have more old calls than the one that failed.
+        if path is None and _stands_alone(script):
             path = os.path.join(folder, "cell.py")
             Path(path).write_text(script, encoding="utf-8", errors="replace")
         yield path
@@ -89,18 +90,40 @@ def _from_colab(folder: str) -> str | None:
     return None
 
 
+def _named_by_runner() -> str | None:
+    """A program that runs a whole notebook stops at the first cell that fails. Its command names the file.
+
+    It may also name its output, which has the same cells, or more. Among different notebooks, none is taken.
+    """
+    parent = os.getppid()
+    words = processes.command_of(parent)
+    if not any(map(_RUNNER.search, words)):
+        return None
+    folder = os.path.realpath(f"/proc/{parent}/cwd")
+    paths = [Path(folder, word) for word in words if word.endswith(".ipynb")]
+    lines = {path: _lines_of(path) for path in paths if path.is_file()}
+    if not lines:
+        return None
+    shortest = min(lines, key=lambda path: len(lines[path]))
+    is_in_all = all(lines[shortest] <= others for others in lines.values())
+    return str(shortest) if lines[shortest] and is_in_all else None
+
+
 def _only_one_with(script: str) -> str | None:
     """Find the notebook in the working folder that has all these lines, if just one has."""
     wanted = {line.strip() for line in script.splitlines() if line.strip() and "get_ipython()" not in line}
-    found = []
-    for path in islice(Path().glob("*.ipynb"), _MOST_NOTEBOOKS if wanted else 0):
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            if path.stat().st_size > _LARGEST_NOTEBOOK:
-                continue
-            text = "\n".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"])
-            if wanted <= set(map(str.strip, text.splitlines())):
-                found.append(str(path))
+    paths = islice(Path().glob("*.ipynb"), _MOST_NOTEBOOKS if wanted else 0)
+    found = [str(path) for path in paths if wanted <= _lines_of(path)]
     return found[0] if len(found) == 1 else None
+
+
+def _lines_of(notebook: Path) -> set[str]:
+    """The lines of all cells. There are none if the file is too large, or is no notebook."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if notebook.stat().st_size <= _LARGEST_NOTEBOOK:
+            text = "\n".join("".join(cell["source"]) for cell in json.loads(notebook.read_bytes())["cells"])
+            return set(map(str.strip, text.splitlines()))
+    return set()
 
 
 class CellWatch:

@@ -61,6 +61,7 @@ def _described(verdict: Verdict) -> dict[str, Any]:
         "errors": [f"{finding.what} (fix: {render(finding.fix)})" for finding in errors],
         "only_in_code": verdict.has_only_errors_in_code,
         "repairable": any(is_repairable(finding) for finding in errors),
+        "has_breaks_left": any(warning.bystander and warning.fixes for warning in verdict.report.warnings),
         "env": verdict.env | installs.variables(environment(verdict.env), verdict.context),
         "removed": [change.name for change in verdict.changes if not change.after],
         "packages": packages,

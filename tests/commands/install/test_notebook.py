@@ -139,6 +139,43 @@ def test_a_notebook_that_the_server_names_is_repaired_before_it_fails(
             assert result.is_ok, (result.outputs, result.error)
 
 
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("/bin/jupyter-execute old.ipynb", "old.ipynb"),
+        ("python -m nbconvert --execute --output out.ipynb old.ipynb", "old.ipynb"),
+        ("/bin/papermill old.ipynb out.ipynb", "old.ipynb"),
+        ("/bin/papermill old.ipynb not-yet.ipynb", "old.ipynb"),
+        ("/bin/jupyter-execute old.ipynb other.ipynb", None),
+        ("/bin/jupyter-notebook old.ipynb", None),  # a server has kernels for other notebooks too
+    ],
+)
+def test_a_program_that_runs_a_whole_notebook_names_it(write, monkeypatch, command, found):
+    monkeypatch.delenv("JPY_SESSION_NAME", raising=False)
+    save_notebook(write, ["import second"]).rename("other.ipynb")
+    save_notebook(write, ["import first", "rate = 2"]).rename("out.ipynb")
+    save_notebook(write, ["import first"])
+    in_kernel = (
+        "import os, types; from pinsmith._api import notebook; os.chdir('/')\n"
+        "notebook.ipython_shell = lambda: types.SimpleNamespace(user_ns={})\n"
+        "with notebook.own_notebook() as path: print(path and os.path.relpath(path, os.environ['HERE']))"
+    )
+    monkeypatch.setenv("HERE", str(Path.cwd()))
+    runner = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {in_kernel!r}])"
+    assert run(sys.executable, "-c", runner, *command.split()).out == f"{found}\n"
+
+
+def test_a_known_break_that_is_left_says_how_to_have_it_repaired(image, index, home_of_pinsmith, write):
+    image.add("flask", "2.2.2", ["werkzeug"]).add("werkzeug", "3.0.0")
+    index.add("flask", "2.2.5", ["werkzeug"])
+    save_notebook(write, [FIRST_CELL, "import flask"])
+    with kernel(image) as execute:
+        assert 'project="NAME.ipynb"' in "".join(execute(FIRST_CELL).outputs)
+        assert image.versions()["flask"] == "2.2.2"
+        named = execute("pinsmith.require(fix=True, project='old.ipynb')")
+    assert named.is_ok and "NAME" not in "".join(named.outputs) and image.versions()["flask"] == "2.2.5"
+
+
 def test_explain_repairs_a_whole_notebook_and_never_blames_the_shell(image, two_old_calls, write):
     save_notebook(write, ["%pip install -U second", *two_old_calls])
     with kernel(image) as execute:
