@@ -19,7 +19,7 @@ from pinsmith.knowledge.step_table import DEVICE, IMPORT, OPERATOR, SMOKE, Asked
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.source.module_index import FileModuleIndex, ModuleIndex
 
-NO_GPU = "it needs a GPU, and none is visible"
+NO_GPU = "this needs a GPU, and none is visible"  # one line may list several steps
 _BY_THE_USER = (OriginKind.COMMAND_LINE, OriginKind.FILE, OriginKind.RECORDED)
 
 

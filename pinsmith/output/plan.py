@@ -72,6 +72,7 @@ def show(plan: Plan, stream: TextIO | None = None) -> None:
 def _show_steps(plan: Plan, stream: TextIO | None) -> None:
     """Print two columns under each step: the change, and its reason."""
     changes = {change.name: change for change in plan.changes}
+    newest = {held.name: f" (the newest is {held.newest})" for held in _held_for_reason_of_change(plan)}
     widest = max((len(_label(change)) for change in plan.changes), default=0)
     indent = min(widest, _WIDEST_LABEL) + 2 * len(_MARGIN)
     for number, step in enumerate(plan.steps, 1):
@@ -82,16 +83,24 @@ def _show_steps(plan: Plan, stream: TextIO | None) -> None:
         for name in step.names:
             change = changes[name]
             label = f"{_MARGIN}{printable(_label(change))} "
-            console.say(change.reason, label=label, indent=indent, stream=stream)
+            console.say(change.reason + newest.get(name, ""), label=label, indent=indent, stream=stream)
+
+
+def _held_for_reason_of_change(plan: Plan) -> list[HeldBack]:
+    """These need no line of their own, which would only give the same reason again."""
+    reasons = {change.name: change.reason for change in plan.changes}
+    return [held for held in plan.held_back if held.reason == reasons.get(held.name)]
 
 
 def _show_held_back(plan: Plan, stream: TextIO | None) -> None:
-    if plan.held_back:
+    told = _held_for_reason_of_change(plan)
+    held_back = [held for held in plan.held_back if held not in told]
+    if held_back:
         console.say("Not the newest release, and why:", "bold", stream=stream)
-    chosen = [held for held in plan.held_back if held.is_users_choice]
+    chosen = [held for held in held_back if held.is_users_choice]
     if len(chosen) <= _MOST_OWN_PINS:
         chosen = []
-    for held in plan.held_back:
+    for held in held_back:
         if held in chosen:
             continue
         text = f"{held.name} {held.version} (the newest is {held.newest}): {held.reason}"

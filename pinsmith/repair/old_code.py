@@ -284,7 +284,8 @@ class OldCode:
         return Repair(plan, fix, case, cause, description, is_proven=True, note=note)
 
     def _origin(self, use: Use) -> Origin:
-        word = f"{use.word}=" if use.kind is UseKind.KEYWORD else use.word or use.name.rpartition(".")[2]
+        name = ".".join(use.name.split(".")[-2:])  # the last part alone may be a common word, such as `float`
+        word = f"{use.word}=" if use.kind is UseKind.KEYWORD else use.word or name
         return Origin(OriginKind.PROJECT, f"{word} at {self._uses.sites[use][0][1].place}")
 
     def _cause(self, use: Use) -> str:

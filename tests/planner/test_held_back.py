@@ -49,6 +49,18 @@ def test_a_bystander_holds_a_package_back_for_a_year_at_most(image, index, day, 
         assert [finding["id"] for finding in result.json["side_effects"]] == ["version-conflict"]
 
 
+def test_a_reason_is_printed_once(image, index):
+    image.add("torch", "2.10.0+cu128")
+    for name, needs in (("app", []), ("tool", ["torch==2.11.0"])):
+        index.add(name, "1")
+        index.add(name, "2", needs)
+    changes, _, rest = " ".join(image.pinsmith("plan", *GPU, "app<2", "tool").out.split()).partition(
+        "Not the"
+    )
+    assert "asks for app<2 (the newest is 2)" in changes and "app" not in rest.partition("changes to")[0]
+    assert "tool 1 (the newest is 2): tool 2 needs torch==2.11.0" in rest
+
+
 def test_a_yanked_release_is_not_the_newest(image, index):
     index.add("app", "1")
     index.yanked[index.add("app", "2").name] = "it is broken"

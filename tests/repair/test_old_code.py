@@ -59,6 +59,12 @@ def test_install_makes_the_same_repair_even_for_a_package_that_it_adds(image, in
     assert "lib" not in image.versions()
 
 
+def test_the_reason_for_a_change_gives_the_name_with_what_holds_it(lib, write):
+    write("t.py", "import lib\nlib.load()")
+    result = lib.pinsmith("install", "--project", "t.py", "--json")
+    assert result.json["changes"][0]["reason"].startswith("lib.load at t.py:2 asks for lib==")
+
+
 @pytest.mark.parametrize(
     ("code", "words"),
     [
