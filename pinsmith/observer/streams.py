@@ -46,7 +46,7 @@ class StreamWatch:
             if now is None or (now.st_dev, now.st_ino) != (stream.device, stream.inode):
                 return f"it closed or replaced {_name(number)}"
             if self._is_input(number) and self._was_used(number):
-                return "it read piped input, which a second start would not get"
+                return self._unwatched(number) or "it read piped input, which a second start would not get"
         return None
 
     def result(self) -> str | None:
@@ -54,8 +54,14 @@ class StreamWatch:
         for number in self._process.streams:
             is_log = self._is_same(number, _STDERR) or self._is_containers_log(number)
             if not (is_log or self._is_input(number)) and self._was_written(number):
-                return f"it wrote a result to {_name(number)}"
+                return self._unwatched(number) or f"it wrote a result to {_name(number)}"
         return None
+
+    def _unwatched(self, number: int) -> str | None:
+        """The kernel gives no watch on another user's pipe, as after `su`. Then its use is only assumed."""
+        if number not in self._pipes or self._pipes[number] is not None:
+            return None
+        return f"{_name(number)} is a pipe that cannot be watched, so it may have been used"
 
     def files(self) -> set[str]:
         """The files that its streams and pinsmith's end in, also through a program such as `tee`."""

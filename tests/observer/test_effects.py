@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from pinsmith.commands.run.restart import CannotSetAside, SetAside
+from pinsmith.observer.streams import StreamWatch
 
 IMPORTS = "import ctypes, logging, multiprocessing, os, shutil, socket, sqlite3, subprocess, sys, tempfile\n"
 # As torch.save does: no audit event tells of it.
@@ -168,6 +169,15 @@ def test_a_request_from_outside_the_stage_forbids_a_restart(after):
 )
 def test_streams(after, line, code, obstacle):
     assert after(code, ("sh", "-c", line)).obstacle == obstacle
+
+
+@pytest.mark.parametrize(
+    ("line", "stream"), [("python job.py | cat", "output"), ("echo a | python job.py", "input")]
+)
+def test_a_pipe_that_cannot_be_watched_is_not_said_to_have_been_used(after, monkeypatch, line, stream):
+    monkeypatch.setattr(StreamWatch, "_watch", lambda *_: None)
+    obstacle = after("pass", ("sh", "-c", line)).obstacle
+    assert obstacle == f"its standard {stream} is a pipe that cannot be watched, so it may have been used"
 
 
 def test_a_file_of_another_process_in_a_new_folder_is_never_moved(after):
