@@ -198,7 +198,10 @@ class _Search:
 
     def _should_fix(self, warning: Finding) -> bool:
         case = self._maker.case
-        if not warning.bystander or _repairs_whole_image(case):
+        if not warning.bystander:
+            return True
+        may_be_used = (case.job.possible_packages - case.closure).intersection(warning.subjects)
+        if _names_no_package(case) and (may_be_used or not case.goal.has_project):
             return True
         if warning.subjects[0] in case.knowledge.torch.companions:
             return True
@@ -260,7 +263,7 @@ def _refuse_unplannable(case: Case, report: Report) -> None:
         raise NoPlan(error.message, hint)
 
 
-def _repairs_whole_image(case: Case) -> bool:
+def _names_no_package(case: Case) -> bool:
     """Whether this command names no profile and no requirement."""
     if case.goal.profile:
         return False

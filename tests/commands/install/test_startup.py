@@ -141,3 +141,19 @@ def test_the_documented_start_script(image, profile, home_of_pinsmith, write):
         run("bash", write("start.sh", documented("A Docker Space", profile)), env=home_of_pinsmith).out
         == "2 0 None\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("more_code", "added"),
+    [
+        ("", {"needed"}),
+        ("def later():\n    import seaborn\n", {"needed", "huge"}),
+        (None, {"needed", "huge"}),
+    ],
+)
+def test_a_repair_for_a_project_leaves_the_faults_of_other_packages(image, index, write, more_code, added):
+    image.add("app", "1", ["needed"]).add("seaborn", "1", ["huge", "app"])
+    index.add("needed", "1")
+    index.add("huge", "1")
+    project = () if more_code is None else ("--project", str(write("job.py", f"import app\n{more_code}")))
+    assert image.pinsmith("plan", "--json", *project).changes.keys() == added
