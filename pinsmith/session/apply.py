@@ -116,17 +116,16 @@ def ask_before_applying(install_options: InstallOptions, progress: Progress) -> 
 def refuse_if_protected(snapshot: Snapshot, install_options: InstallOptions) -> None:
     """Raise an error if the image cannot be written, or its distribution forbids that (PEP 668)."""
     python = snapshot.python
+    fresh = advice("or make a fresh environment: ", Command("install", ("--venv", "DIR")))
     if not python.writable:
-        raise OperationFailed(
-            f"{python.target} cannot be written", "Run as its owner, or install with --venv DIR."
-        )
+        raise OperationFailed(f"{python.target} cannot be written", advice("Run as its owner, ", fresh))
     is_allowed_for_uv = is_on(os.environ.get("UV_BREAK_SYSTEM_PACKAGES"))
     is_allowed_for_pip = is_on(pip_settings(python.executable).get("break-system-packages"))
     is_allowed = install_options.break_system_packages or is_allowed_for_uv or is_allowed_for_pip
     if python.externally_managed and not is_allowed:
         raise BadInput(
             f"{python.executable} is marked EXTERNALLY-MANAGED by its distribution",
-            "Pass --break-system-packages to change it anyway, or install with --venv DIR.",
+            advice("Pass --break-system-packages to change it anyway, ", fresh),
         )
 
 

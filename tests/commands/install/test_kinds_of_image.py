@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -41,6 +42,7 @@ def test_an_externally_managed_python_is_refused_until_allowed(tmp_path, index, 
     refused = image.pinsmith("install", "app")
     assert (refused.code, image.tree()) == (2, before)
     assert "--break-system-packages" in refused.err
+    assert re.search(r"pinsmith install .*--venv DIR", refused.err)  # `run` and `fix` have no such flag
     assert image.pinsmith("install", *FAST, *flags, "app", env=env).code == 0
     assert image.versions() == {"app": "1"}
 
