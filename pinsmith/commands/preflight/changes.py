@@ -19,12 +19,14 @@ from pinsmith.checks.finding import Finding
 from pinsmith.commands.preflight import replay
 from pinsmith.commands.preflight.assessment import Assessment
 from pinsmith.commands.preflight.findings import OLD_LIBRARY, ImageJudge
+from pinsmith.commands.preflight.resolution import Chosen
 from pinsmith.image.snapshot import Snapshot
 from pinsmith.index.catalog import Release
 from pinsmith.knowledge.job import Use
 from pinsmith.knowledge.requirement import Origin
 from pinsmith.knowledge.torch import TORCH
 from pinsmith.repair.release_choice import ReleaseFinder
+from pinsmith.repair.releases import series
 from pinsmith.requirements import editor, kinds
 
 _MOST_SUSPECTS = 4
@@ -279,7 +281,17 @@ def _for_old_library(judge: ImageJudge, finding: Finding) -> Iterator[tuple[str,
         yield (dropped,)
     else:
         yield from _fitting(judge, provider, uses)
+        yield from _of_its_day(judge.prediction.chosen[requirer], provider)
     yield (requirer,)
+
+
+def _of_its_day(library: Chosen, name: str) -> Iterator[tuple[str, ...]]:
+    """Yield a dependency's series, and its release, as the library came out. Strides can miss them."""
+    day, releases = library.pin.wheels[0].uploaded, library.session.catalog.installable(name)
+    earlier = [each for each in releases if day and each.uploaded and each.uploaded <= day]
+    if earlier:
+        same_series = [each for each in releases if series(each.version) == series(earlier[-1].version)]
+        yield from dict.fromkeys((_cap(last, releases),) for last in (same_series[-1], earlier[-1]))
 
 
 def _fitting(judge: ImageJudge, name: str, wanted: list[Use]) -> Iterator[tuple[str, ...]]:

@@ -125,6 +125,14 @@ def test_lines_that_are_skipped_for_one_reason_are_shown_once(index, write):
     assert "Dockerfile:2: make, which is not run; so it is at 2 more lines" in pinsmith("preflight").out
 
 
+def test_the_triton_of_a_pytorch_image_is_not_taken_for_the_newest(index, write):
+    index.add("app", "1.0", ["triton"])
+    index.add("triton", "3.9.0")
+    dockerfile(write, "pip install app", base="pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime")
+    result = preflight()
+    assert (got(result, "app", "triton"), result.json["findings"]) == (["1.0", None], [])
+
+
 def test_a_tag_that_names_a_python_decides_it(index, write):
     index.add("lib", "1.0")
     dockerfile(write, "pip install lib", base="someone/server:python3.7-slim")

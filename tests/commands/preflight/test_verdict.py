@@ -107,6 +107,18 @@ def test_an_old_library_that_cannot_load_is_found_with_no_rule(chain, index, wri
     assert not fails or fix_of(result, "old-library") == "add `chain<1` to requirements.txt"
 
 
+def test_an_old_library_gets_the_dependency_of_its_day_where_few_releases_fit(index, write):
+    for major in range(1, 9):
+        code = "Agent = 1" if major == 2 else ""
+        index.add("chain", f"{major}.0", date=f"{2017 + major}-01-01", files={"chain/__init__.py": code})
+    index.add(
+        "old", "1.0", ["chain"], date="2019-06-01", files={"old/__init__.py": "from chain import Agent"}
+    )
+    write("requirements.txt", "old==1.0\n")
+    write("app.py", "import old\n")
+    assert fix_of(preflight(), "old-library") == "add `chain<3` to requirements.txt"
+
+
 def test_a_fault_on_the_likeliest_python_is_no_ok_and_is_saved_against(index, write):
     own = "{}.{}".format(*sys.version_info)
     index.add("chain", "0.3", files={"chain/__init__.py": "Agent = 1"})
