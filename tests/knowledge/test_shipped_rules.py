@@ -11,7 +11,7 @@ from pinsmith.checks.rules import check, fires
 from pinsmith.knowledge import rules, toml
 from pinsmith.knowledge.job import Job
 from tests.support.cases import case
-from tools.prove import by_source, proofs
+from tools.prove import by_source, proofs, results
 
 RULES = rules.shipped()
 LOUD = [rule for rule in RULES if not rule.quiet]
@@ -83,12 +83,18 @@ def test_exactly_the_rules_known_by_a_run_have_a_proof():
     assert {rule.id for rule in RULES if rule.known == "run"} == set(proofs.load())
 
 
-def test_a_rule_is_known_by_source_only_with_the_ranges_that_the_prover_read():
-    recorded = by_source.recorded()
-    assert recorded.keys() == by_source.load().keys()
-    assert failing(lambda rule: rule.id not in recorded or recorded[rule.id]["when"] == list(rule.when)) == []
-    by_no_run = {rule.id for rule in RULES if rule.id in recorded and rule.known != "run"}
-    assert {rule.id for rule in RULES if rule.known == "source"} == by_no_run
+def test_exactly_the_rules_known_by_source_have_only_that_proof():
+    assert {
+        rule.id for rule in RULES if rule.known == "source"
+    } == by_source.load().keys() - proofs.load().keys()
+    assert {id for id, result in results.load().items() if "read" in result} == by_source.load().keys()
+
+
+def test_a_rule_that_stops_a_job_was_proven_at_both_ends_of_the_ranges_that_it_has_now():
+    proven = {id: result["when"] for id, result in results.load().items()}
+    stopping = [rule for rule in LOUD if rule.severity == "error" and not rule.is_unproven]
+    bound = [*stopping, *(rule for rule in RULES if rule.id in proven)]
+    assert failing(lambda rule: proven.get(rule.id) == results.ranges(rule), bound) == []
 
 
 def severities(pins, rules=RULES, names=(), **more):

@@ -1,10 +1,11 @@
+import re
 import sys
 
 import pytest
 
 from pinsmith.base.errors import BadInput
 from tools.mine.index import default_index
-from tools.prove import by_source
+from tools.prove import by_source, ends, results
 from tools.prove.__main__ import main
 
 
@@ -28,6 +29,7 @@ def prove(index, write, capsys):
     default_index.cache_clear()
     yield run
     default_index.cache_clear()
+    ends.releases.cache_clear()
 
 
 def test_a_symptom_that_comes_and_goes_proves_the_rule(prove):
@@ -54,7 +56,8 @@ def test_a_boundary_that_is_too_wide_is_refuted(prove):
     assert "the rule still fires after `install app==2.0`" in output
 
 
-def test_a_boundary_that_is_too_narrow_is_refuted(prove):
+def test_a_boundary_that_is_too_narrow_is_refuted(prove, index):
+    index.add("lib", "3.0")
     status, output = prove(when='["app<2", "lib>=3"]')
     assert status == 1
     assert "the rule does not fire on the failing set" in output
@@ -62,9 +65,17 @@ def test_a_boundary_that_is_too_narrow_is_refuted(prove):
 
 def test_a_far_end_that_works_is_refuted(prove, index):
     index.add("app", "0.1", ["lib"])
-    status, output = prove(also='[["app==0.1"]]')
+    status, output = prove()
     assert status == 1
-    assert "the failing set after `install app==0.1` does not show the symptom" in output
+    assert re.search("the end app==0.1, on Python .*, does not show the symptom", output)
+
+
+def test_both_ends_of_each_range_are_run_and_recorded(prove, index, tmp_path):
+    index.add("app", "0.1", ["lib<2"], files={"app/__init__.py": "from lib import Old"})
+    index.add("lib", "3.0", date="2026-06-01")
+    assert prove()[0] == 0
+    [record] = tmp_path.rglob(results.FILE.name)
+    assert results.load(record)["old"]["ran"] == ["app==0.1", "app==1.0", "lib==2.0", "lib==3.0"]
 
 
 def test_torch_is_shared_and_still_seen(prove, index):
@@ -101,7 +112,7 @@ def read(index, write, capsys):
         )
         proofs = write("p.toml", f'format = 1\n[proof.old]\nload = "app"\nneeds = "lib.Old"\n{more}')
         main(["--source", "--rules", str(rules), "--proofs", str(proofs)])
-        return capsys.readouterr().out, by_source.recorded(proofs.with_name(by_source.RECORD.name))
+        return capsys.readouterr().out, results.load(proofs.with_name(results.FILE.name))
 
     yield run
     for cached in (default_index, by_source._releases, by_source._contents):

@@ -18,11 +18,14 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 from uv import find_uv_bin
 
+from pinsmith.base import versions
 from pinsmith.base.credentials import redact
 from pinsmith.base.errors import OperationFailed
 from pinsmith.base.text import MEGABYTE
+from pinsmith.index import platforms
 from pinsmith.index.web import NoRanges, RemoteFile, Web
 
+PYTHONS = ("3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
 _HINT = "The miner needs an index that serves JSON pages; set UV_DEFAULT_INDEX to choose another."
 
 
@@ -31,6 +34,7 @@ class Wheel:
     version: Version
     date: str  # YYYY-MM-DD; empty where the index does not say
     url: str
+    pythons: frozenset[str] = frozenset()  # those of PYTHONS that some wheel of the release is for
 
 
 @cache
@@ -59,8 +63,19 @@ def wheels(index: str, name: str, or_sources: bool = False) -> list[Wheel]:
         version = _version_of(file["filename"], or_sources)
         if version and not version.is_prerelease and not file.get("yanked"):
             url = urljoin(page.url, file["url"])
-            found[version] = Wheel(version, (file.get("upload-time") or "")[:10], url)
+            pythons = _pythons_of(file["filename"], file.get("requires-python"))
+            if version in found:
+                pythons |= found[version].pythons
+            found[version] = Wheel(version, (file.get("upload-time") or "")[:10], url, pythons)
     return [found[version] for version in sorted(found)]
+
+
+def _pythons_of(file_name: str, requires_python: str | None) -> frozenset[str]:
+    if not file_name.endswith(".whl"):
+        return frozenset()
+    pairs = {(tag.interpreter, tag.abi) for tag in parse_wheel_filename(file_name)[3]}
+    fitting = [python for python in PYTHONS if pairs & platforms.python_tags(python)]
+    return frozenset(python for python in fitting if versions.allows_python(requires_python, f"{python}.99"))
 
 
 def _version_of(file_name: str, or_sources: bool) -> Version | None:

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from pinsmith.base.credentials import redact
 from pinsmith.base.errors import BadInput, PinsmithError, suggest
+from pinsmith.checks.finding import ERROR
 from pinsmith.knowledge import rules
 from tools import entry
-from tools.prove import by_source, judge, proofs
+from tools.prove import by_source, judge, proofs, results
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,16 +36,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         if id not in known:
             raise BadInput(f"{path}: there is no rule {id}", suggest(id, known))
 
-    proven = 0
+    read = by_source.load()
+    record = path.with_name(results.FILE.name)
+
+    def objections(rule: rules.Rule, folder: Path) -> Iterator[str]:
+        """A rule that stops a job needs its ends shown, in one way or the other."""
+        proof = by_id[rule.id]
+        if isinstance(proof, proofs.Proof):
+            with_ends = rule.severity == ERROR and not rule.quiet and rule.id not in read
+            found, releases = judge.examine(rule, proof, folder, with_ends)
+            if with_ends:
+                results.record(rule, "ran", None if found else releases, record)
+        else:
+            found, releases = by_source.examine(rule, proof)
+            results.record(rule, "read", None if found else releases, record)
+        yield from found
+
     with tempfile.TemporaryDirectory() as temporary:
-        for id in chosen:
-            proof = by_id[id]
-            if isinstance(proof, proofs.Proof):
-                problems = judge.objections(known[id], proof, args.keep or Path(temporary))
-            else:
-                problems = _read_and_record(known[id], proof, path.with_name(by_source.RECORD.name))
-            if _passes(id, problems):
-                proven += 1
+        proven = sum(_passes(id, objections(known[id], args.keep or Path(temporary))) for id in chosen)
     print(f"{proven} of {len(chosen)} proven")
     return 0 if proven == len(chosen) else 1
 
@@ -54,12 +63,6 @@ def _matching(ids: Collection[str], patterns: Sequence[str]) -> list[str]:
         if not any(fnmatch(id, pattern) for id in ids):
             raise BadInput(f"no proof matches {pattern}", suggest(pattern, ids))
     return [id for id in ids if any(fnmatch(id, pattern) for pattern in patterns or ["*"])]
-
-
-def _read_and_record(rule: rules.Rule, proof: by_source.SourceProof, record: Path) -> Iterator[str]:
-    objections, releases = by_source.examine(rule, proof)
-    by_source.record(rule, None if objections else releases, record)
-    yield from objections
 
 
 def _passes(id: str, objections: Iterator[str]) -> bool:

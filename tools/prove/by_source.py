@@ -26,14 +26,12 @@ from pinsmith.knowledge import toml
 from pinsmith.knowledge.modules import with_parents
 from pinsmith.knowledge.rules import Rule
 from pinsmith.knowledge.torch import TORCH
-from pinsmith.output import quotes
 from pinsmith.source.import_time import Premises, SureCode
 from pinsmith.source.reader import Answer, SourceReader
 from pinsmith.source.tree import ModuleTree
 from tools.mine import index
 
 FILE = Path(__file__).with_name("source_proofs.toml")
-RECORD = Path(__file__).with_name("source_results.toml")
 _KEYS = ("load", "needs", "module", "holds", "called", "given", "keyword", "absent_from", "no_file", "links")
 
 
@@ -80,26 +78,6 @@ def load(path: Path = FILE) -> dict[str, SourceProof]:
             links=row.text("links"),
         )
     return proofs
-
-
-def recorded(path: Path = RECORD) -> dict[str, dict[str, list[str]]]:
-    """Return, for each rule that was proven, its ranges at that time and the releases that were read."""
-    return dict(toml.load(str(path)).table("rule").data) if path.exists() else {}
-
-
-def record(rule: Rule, releases: list[str] | None, path: Path = RECORD) -> None:
-    """Keep the result of one proof. None means that it failed."""
-    results = recorded(path)
-    results.pop(rule.id, None)
-    if releases is not None:
-        results[rule.id] = {"when": list(rule.when), "read": releases}
-    rows = {id: {key: tuple(value) for key, value in results[id].items()} for id in sorted(results)}
-    lines = [
-        "# Written by `make prove`. Do not edit it.",
-        "format = 1",
-        *quotes.toml_section("[rule]", rows),
-    ]
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 def examine(rule: Rule, proof: SourceProof) -> tuple[list[str], list[str]]:

@@ -35,21 +35,44 @@ class Ending:
     output: str
 
 
-def build(folder: Path, wanted: Set, python: str, as_of: str) -> Path:
-    """An interpreter that has exactly this set."""
-    base = [pin for pin in wanted.install if name_in(pin) == BASE]
+def resolve(folder: Path, wanted: Set, python: str, as_of: str) -> list[str]:
+    """Return all the pins of a set but torch's, as of a day."""
+    return _compile(folder, wanted, python, ["--exclude-newer", as_of] if as_of else [])
+
+
+def resolve_near(folder: Path, wanted: Set, python: str, preferred: list[str]) -> list[str]:
+    """Keep the preferred pins where that is possible. The set's own pins hold, whatever another declares."""
+    earlier, overrides = folder / "preferred.txt", folder / "overrides.txt"
+    earlier.write_text("\n".join(preferred))
+    overrides.write_text("\n".join(pin for pin in wanted.pins if "==" in pin))
+    return _compile(folder, wanted, python, ["--output-file", str(earlier), "--overrides", str(overrides)])
+
+
+def _compile(folder: Path, wanted: Set, python: str, flags: list[str]) -> list[str]:
+    if _base_of(wanted):
+        (folder / "base.txt").write_text(BASE)
+        flags = [*flags, "--excludes", str(folder / "base.txt")]
+    interpreter = _venv(folder / python, python)
+    pins = _uv(
+        interpreter, "compile", "-", "--no-annotate", "--no-header", *flags, stdin="\n".join(wanted.install)
+    )
+    loose = set(map(name_in, wanted.no_deps))
+    return [*(line for line in pins.splitlines() if name_in(line) not in loose), *wanted.no_deps]
+
+
+def _base_of(wanted: Set) -> list[str]:
+    return [pin for pin in wanted.install if name_in(pin) == BASE]
+
+
+def build(folder: Path, wanted: Set, python: str, pins: list[str]) -> Path:
+    """An interpreter that has exactly these pins, and the set's torch."""
+    base = _base_of(wanted)
     interpreter = _venv(folder / "-".join([python, *base]), python)
-    lock = ["--exclude-newer", as_of] if as_of else []
     if base:
         shared = _venv(folder / f"{python}-{base[0]}-base", python)
         _uv(shared, "install", *base)
         (_site(interpreter) / "base.pth").write_text(f"{_site(shared)}\n")
-        (folder / "base.txt").write_text(BASE)
-        lock += ["--excludes", str(folder / "base.txt")]
-    pins = _uv(interpreter, "compile", "-", "--no-annotate", *lock, stdin="\n".join(wanted.install))
-    loose = set(map(name_in, wanted.no_deps))
-    lines = [line for line in pins.splitlines() if name_in(line) not in loose]
-    _uv(interpreter, "sync", "-", "--allow-empty-requirements", stdin="\n".join([*lines, *wanted.no_deps]))
+    _uv(interpreter, "sync", "-", "--allow-empty-requirements", stdin="\n".join(pins))
     return interpreter
 
 

@@ -1,11 +1,10 @@
-"""One proof: the symptom shows in the failing set, and in no fixed one, and the rule agrees."""
+"""One proof: the symptom shows in the failing set and at its ends, and in no fixed set. The rule agrees."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, timedelta
-from functools import cache
 from pathlib import Path
 
 from pinsmith.base.versions import name_in
@@ -14,28 +13,44 @@ from pinsmith.knowledge.rules import Fix, Rule
 from pinsmith.knowledge.symptoms import shows
 from pinsmith.session.context import load_context
 from pinsmith.session.options import Options
-from tools.mine import index
-from tools.prove import environments
+from tools.prove import ends, environments
+from tools.prove.ends import End
 from tools.prove.environments import Ending
 from tools.prove.proofs import Proof, Set
 
 
-def objections(rule: Rule, proof: Proof, folder: Path) -> Iterator[str]:
-    as_of = proof.as_of or _day_after_newest(proof)
+def examine(rule: Rule, proof: Proof, folder: Path, with_ends: bool) -> tuple[list[str], list[str]]:
+    """Return the objections, and the ends that were run."""
+    every_end = list(ends.of(rule, proof)) if with_ends else []
+    objections = list(_objections(rule, proof, folder, every_end))
+    return objections, list(dict.fromkeys(end.title for end in every_end))
 
-    def run(wanted: Set) -> tuple[Ending, bool]:
-        interpreter = environments.build(folder, wanted, proof.python, as_of)
+
+def _objections(rule: Rule, proof: Proof, folder: Path, every_end: list[End]) -> Iterator[str]:
+    as_of = proof.as_of or _day_after_newest(proof)
+    usual = environments.resolve(folder, proof.failing, proof.python, as_of)
+
+    def run(wanted: Set, python: str, pins: list[str]) -> tuple[Ending, bool]:
+        interpreter = environments.build(folder, wanted, python, pins)
         return environments.run(interpreter, proof.code, wanted.env), _fires(rule, interpreter, wanted.env)
 
-    for change in (Fix(), *proof.far_ends):
-        ending, fired = run(proof.failing.after(change))
-        title = f"the failing set after `{change}`" if str(change) else "the failing set"
+    failing = [("the failing set", proof.failing, proof.python, usual)]
+    for end in every_end:
+        wanted = proof.failing.after(Fix(end.pins))
+        pins = environments.resolve_near(
+            folder, wanted, end.python, usual if end.python == proof.python else []
+        )
+        if all((end.python, set(pins)) != (python, set(others)) for _, _, python, others in failing):
+            failing.append((f"the end {end.title}, on Python {end.python},", wanted, end.python, pins))
+    for title, wanted, python, pins in failing:
+        ending, fired = run(wanted, python, pins)
         if not shows(ending.output, rule.symptom):
             yield f"{title} does not show the symptom:\n{_tail(ending)}"
         if not fired:
             yield f"the rule does not fire on {title}"
     for fix in proof.fixes:
-        ending, fired = run(proof.failing.after(fix))
+        wanted = proof.failing.after(fix)
+        ending, fired = run(wanted, proof.python, environments.resolve(folder, wanted, proof.python, as_of))
         if shows(ending.output, rule.symptom) or not ending.passed:
             yield f"it still fails after `{fix}`:\n{_tail(ending)}"
         if fired and not rule.quiet:
@@ -54,7 +69,7 @@ def _fires(rule: Rule, interpreter: Path, env: dict[str, str]) -> bool:
 
 def _day_after_newest(proof: Proof) -> str:
     """Everything unpinned is then what people got when the break appeared, and stays so."""
-    pins = [*proof.failing.install, *proof.failing.no_deps, *(p for fix in proof.fixes for p in fix.install)]
+    pins = [*proof.failing.pins, *(p for fix in proof.fixes for p in fix.install)]
     days = [
         _dates(name_in(pin)).get(pin.partition("==")[2], "")
         for pin in pins
@@ -64,6 +79,5 @@ def _day_after_newest(proof: Proof) -> str:
     return newest and str(date.fromisoformat(newest) + timedelta(days=1))
 
 
-@cache
 def _dates(name: str) -> dict[str, str]:
-    return {str(wheel.version): wheel.date for wheel in index.wheels(index.default_index(), name)}
+    return {str(wheel.version): wheel.date for wheel in ends.releases(name)}

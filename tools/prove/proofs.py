@@ -10,7 +10,7 @@ from pinsmith.knowledge import toml
 from pinsmith.knowledge.rules import Fix
 
 FILE = Path(__file__).with_name("proofs.toml")
-_KEYS = ("install", "no_deps", "env", "python", "as_of", "setup", "code", "fixed", "also")
+_KEYS = ("install", "no_deps", "env", "python", "as_of", "setup", "code", "fixed")
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,14 @@ class Set:
     no_deps: tuple[str, ...] = ()  # added afterwards, whatever they or the others declare
     env: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def pins(self) -> tuple[str, ...]:
+        return (*self.install, *self.no_deps)
+
     def after(self, fix: Fix) -> Set:
         loose = set(map(name_in, self.no_deps))
         going = {*fix.remove, *map(name_in, fix.install)}
-        kept = [pin for pin in (*self.install, *self.no_deps) if name_in(pin) not in going]
+        kept = [pin for pin in self.pins if name_in(pin) not in going]
         pins = [*kept, *fix.install]
         return replace(
             self,
@@ -39,7 +43,6 @@ class Proof:
     rule: str
     failing: Set
     fixes: tuple[Fix, ...]
-    far_ends: tuple[Fix, ...]  # changes after which it must still fail
     code: str
     python: str
     as_of: str  # resolve as of this day; empty for the day after the newest pinned release
@@ -60,7 +63,6 @@ def load(path: Path = FILE) -> dict[str, Proof]:
             rule=rule,
             failing=Set(row.texts("install"), row.texts("no_deps"), {key: env.text(key) for key in env.data}),
             fixes=tuple(map(Fix.parse, fixed)),
-            far_ends=tuple(map(Fix.parse, row.get("also", list, []))),
             code="\n".join([*setup, row.required("code")]),
             python=row.text("python") or table.required("python"),
             as_of=row.text("as_of"),
