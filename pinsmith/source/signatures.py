@@ -235,7 +235,8 @@ def _bindings_in(owner: Definition, name: str) -> list[ast.AST]:
                 found.append(node)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                found += [each for each in ast.walk(target) if last_name(each) == name]
+                if last_name(target) != "__doc__" or name == "__doc__":  # `fit.__doc__ = ...` keeps `fit`
+                    found += [each for each in ast.walk(target) if last_name(each) == name]
     return found
 
 

@@ -127,6 +127,7 @@ PASSING = """
         (PASSING.replace("return function(", "kwargs.pop(rules); return function("), "lib.f", UNSURE),
         (PASSING.replace("return wrapper", "return Proxy(wrapper)"), "lib.f", UNSURE),
         ("class A:\n  def run(self, new): ...\nclass B(A):\n  def __init__(self): ...", "lib.B().run", NO),
+        ("class A:\n  def run(self, old): ...\n  run.__doc__ = 'text'", "lib.A().run", YES),
         ("class A(metaclass=Meta):\n  def __init__(self, new): ...", "lib.A", UNSURE),
         ("@dataclass\nclass A:\n  old: int\n@dataclass\nclass B(A):\n  new: int", "lib.B", YES),
         ("class A:\n  def __init__(self): ...\nsetattr(A, '__init__', other)", "lib.A", UNSURE),
