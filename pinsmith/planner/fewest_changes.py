@@ -135,7 +135,7 @@ def _holding(request: ResolveRequest, packages: Iterable[Package]) -> ResolveReq
 
 
 def _has_worse_pin(case: Case, request: ResolveRequest, trial: Resolution, first: Resolution) -> bool:
-    """Whether the trial adds a source build, or a release that is much older than uv's first choice."""
+    """Whether the trial adds a source build, a pre-release, or one much older than uv's first choice."""
     for name, pin in trial.items():
         if pin.file is None or is_same(case.snapshot.packages.get(name), pin):
             continue
@@ -143,9 +143,16 @@ def _has_worse_pin(case: Case, request: ResolveRequest, trial: Resolution, first
         needed_build = first_pin is not None and first_pin.needs_build
         if pin.needs_build and not needed_build:
             return True
+        if _is_prerelease(pin) and not (first_pin and _is_prerelease(first_pin)):
+            return True
         if first_pin and is_much_older(pin, first_pin) and not _has_floor(request, name):
             return True
     return False
+
+
+def _is_prerelease(pin: Pin) -> bool:
+    version = versions.version(pin.version)
+    return version is not None and version.is_prerelease
 
 
 def is_much_older(pin: Pin, other: Pin) -> bool:

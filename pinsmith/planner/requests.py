@@ -325,6 +325,21 @@ def tested_limits_of_moved(case: Case, request: ResolveRequest, resolution: Reso
     return [limit for limit in limits if limit not in request.constraints]
 
 
+def majors_of_fixed(case: Case, request: ResolveRequest, resolution: Resolution) -> list[Requirement]:
+    """Limit each installed package that a fix takes into a later major release than it has to."""
+    limits = []
+    for requirement in request.requirements:
+        name, package = requirement.name, case.snapshot.packages.get(requirement.name)
+        if requirement.origin.kind is not OriginKind.FIX or not package or name in request.upgrades:
+            continue
+        floors = [clause.version for clause in requirement.parsed.specifier if clause.operator == ">="]
+        needed = [each.major for each in map(versions.version, [package.version, *floors]) if each]
+        pin = resolution.get(name)
+        if floors and needed and pin and not pin.url and versions.within(pin.version, f">={max(needed) + 1}"):
+            limits.append(Requirement(f"{name}<{max(needed) + 1}", requirement.origin))
+    return [limit for limit in limits if limit not in request.constraints]
+
+
 def _from_torch(case: Case, torch: Package) -> list[Requirement]:
     """Limit each companion to the release that is built for this torch."""
     if not is_official(torch):

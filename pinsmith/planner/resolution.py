@@ -194,7 +194,24 @@ class JobResolver:
         if limits:
             with suppress(Collision):
                 return self._resolve_within_tested(request.plus(constraints=limits), choices, leaving)
+        for limit in requests.majors_of_fixed(self._case, request, resolution)[:1]:
+            with suppress(Collision):
+                nearer = self._resolve_within_tested(request.plus(constraints=[limit]), choices, leaving)
+                if self._differs_only_in(limit.name, nearer.resolution, resolution):
+                    return nearer
         return ResolvedJob(request.plus(constraints=caps), choices, resolution, notes)
+
+    def _differs_only_in(self, name: str, ours: Resolution, other: Resolution) -> bool:
+        """Whether each other package stays, or is as in the other resolution, or is new to both."""
+        installed = self._case.snapshot.packages
+        for pin in ours.values():
+            if pin.name == name or is_same(installed.get(pin.name), pin):
+                continue
+            if pin.name in other and pin.version != other[pin.name].version:
+                return False
+            if pin.name in installed and pin.name not in other:
+                return False
+        return True
 
     def _resolve_above_floors(
         self, request: ResolveRequest, leaving: frozenset[str]
