@@ -29,6 +29,7 @@ from pinsmith.requirements import shell
 _STDERR = 2
 _PARENTS_SECONDS = 40  # a launcher first stops the other ranks
 _TESTING_WORDS = {"if", "elif", "while", "until", "!"}
+_EXIT_CODE = re.compile(r"\.(returncode|exitcode)\b|\b(os\.system|subprocess\.call)\(|\.wait\(\)")
 _GIVING_UP_WORDS = {"exit", "return", "die"}
 
 
@@ -47,7 +48,7 @@ def death_of(stage: Stage) -> Death | None:
         return None
     own = _own_failure(first)
     for death in _deaths_of_children(stage):
-        if _is_passed_on(death, first, own):
+        if _is_passed_on(death, stage, own):
             return death
     return Death(own, first) if own else None
 
@@ -128,20 +129,51 @@ def _deaths_of_children(stage: Stage) -> Iterator[Death]:
         yield death
 
 
-def _is_passed_on(death: Death, parent: Process, parents_own: Failure | None) -> bool:
+def _is_passed_on(death: Death, stage: Stage, parents_own: Failure | None) -> bool:
     """Step 3."""
-    child, raised = death.process, death.failure.last
+    parent, child, raised = stage.first, death.process, death.failure.last
     if parents_own and raised.first_line and raised.first_line in parents_own.text:
         return True
     if parent.ending is None or parent.ending.at - _failed_at(death) > _PARENTS_SECONDS:
         return False
     has_failed = child.is_fork or (child.ending is not None and child.ending.code > 0)
+    is_tested = (
+        has_failed and (not parents_own or parents_own.last.is_deliberate) and _tests_exit_code(parent)
+    )
+    if is_tested and not _only_imports(child) and _is_last_to_end(child, stage):
+        return True
     if parents_own:
         kind = parents_own.root.kind.rpartition(".")[2]
         is_this_child = kind != "CalledProcessError" or _program_word(child)[:20] in parents_own.text
         return has_failed and is_this_child and kind in effects_table().child_errors
     code = child.ending.code if child.ending else 1
     return has_failed and not _is_probe(child, parent) and parent.ending.code in (code, 1)
+
+
+def _is_last_to_end(child: Process, stage: Stage) -> bool:
+    """Whether the parent started nothing after this child had ended."""
+    later = [each for each in stage.processes[1:] if child.ending and each.began > child.ending.at]
+    commands = stage.facts("run")
+    return not later and (
+        child.is_fork or _program_word(child) in " ".join(commands[-1][0] if commands else ())
+    )
+
+
+def _tests_exit_code(parent: Process) -> bool:
+    """Whether the parent ended under a test of an exit code, as in `if done.returncode: raise ...`."""
+    file, line = (parent.ending and parent.ending.last_line) or ("", 0)
+    tree = tree_of(source_of(file, parent)) if file else None
+    nodes = list(ast.walk(tree)) if tree else []
+    codes = set()  # the variables that hold one
+    for node in nodes:
+        if isinstance(node, ast.Assign) and _EXIT_CODE.search(ast.unparse(node.value)):
+            codes.add(ast.unparse(node.targets[0]))
+    for node in nodes:
+        if isinstance(node, ast.If | ast.Assert) and node.lineno <= line <= _last_line(node):
+            test = ast.unparse(node.test)
+            if _EXIT_CODE.search(test) or not codes.isdisjoint(re.findall(r"\w+", test)):
+                return True
+    return False
 
 
 def _failed_at(death: Death) -> float:

@@ -36,6 +36,7 @@ class Ending:
     paths: tuple[str, ...]  # those that the user's code held
     modules: frozenset[str]  # the top-level modules that it had loaded
     is_itself: bool  # it still has its first session and its first user
+    last_line: tuple[str, int] | None = None  # the file and the line that raised, or that called `exit`
 
 
 @dataclass(eq=False)
@@ -103,7 +104,8 @@ def ending_of(facts: dict[str, Any]) -> Ending:
     """Read the note of an end."""
     failure = failure_of(facts["failure"]) if facts["failure"] else None
     paths, modules = tuple(facts.get("paths", ())), frozenset(facts.get("modules", ()))
-    return Ending(facts["code"], facts["at"], failure, paths, modules, facts.get("is_itself", True))
+    is_itself, last_line = facts.get("is_itself", True), facts.get("last_line")
+    return Ending(facts["code"], facts["at"], failure, paths, modules, is_itself, last_line)
 
 
 def failure_of(chain: Chain) -> Failure:

@@ -70,6 +70,17 @@ def calls_of(error: BaseException) -> list[tuple[FrameType, int]]:
     return calls[-_MOST_FRAMES:]
 
 
+def last_line_of(error: BaseException) -> tuple[str, int] | None:
+    """The file and the line that raised it, or that called `exit`."""
+    for frame, line in reversed(calls_of(error)):
+        if (
+            frame.f_globals.get("__name__") != "_sitebuiltins"
+            and frame.f_globals.get("__package__") != __package__
+        ):
+            return frame.f_code.co_filename, line
+    return None
+
+
 def is_from_signal_handler(error: BaseException) -> bool:
     """A handler of the job's can run at any line, also the observer's. Its exception belongs to the job."""
     handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]

@@ -63,6 +63,9 @@ class LineWatch:
                 if builtins.__import__ is self._real_import:
                     builtins.__import__ = self._import
 
+    # With such a file name, `warnings` passes over this frame, and names the job's own line.
+    _import.__code__ = _import.__code__.replace(co_filename="<frozen pinsmith, as importlib._bootstrap>")
+
     def _on_call(self, frame: FrameType, _event: str, _value: object) -> Any:
         if monotonic() > self._deadline:
             self._finish("expired" if self._running else "")

@@ -58,6 +58,7 @@ class _Process:
         self._code = 0
         self._failure: list[dict[str, Any]] = []
         self._paths: list[str] = []
+        self._last_line: tuple[str, int] | None = None
         self._waiter: list[str] = []  # its command line, once a restart is coming
 
     def begin(self) -> None:
@@ -171,6 +172,7 @@ class _Process:
     def _note_failure(self, error: BaseException) -> None:
         self._failure = exceptions.describe(error)
         self._paths = exceptions.paths_in(error)
+        self._last_line = exceptions.last_line_of(error) or self._last_line
 
     def _watch_exit_code(self) -> None:
         """Python has no event for an exit. But it reads `code` of the SystemExit that ends it.
@@ -188,7 +190,12 @@ class _Process:
 
         attributes["code"] = property(read_code, real.__set__, real.__delete__)
         if sys.version_info < (3, 12):
-            _StandIn(sys, "exit", lambda *_: None)
+            _StandIn(sys, "exit", self._on_call_of_exit)
+
+    def _on_call_of_exit(self, *_: object) -> None:
+        """Before Python 3.12, the SystemExit that ends a process has no traceback."""
+        caller = sys._getframe(1).f_back
+        self._last_line = (caller.f_code.co_filename, caller.f_lineno) if caller else None
 
     def _on_sudden_exit(self, code: int) -> None:
         """`os._exit` skips the shutdown, and with it `_end`. It matters only in an exception's handler."""
@@ -244,6 +251,7 @@ class _Process:
         if self._code > 0:
             modules = {name.partition(".")[0] for name in list(sys.modules)}
             facts.update(paths=self._paths, modules=sorted(modules), is_itself=self._identity == _identity())
+            facts.update(last_line=self._last_line)
         self._channel.note("end", facts)
         if self._code <= 0 or self._stage != self._channel.process:
             return

@@ -70,6 +70,12 @@ def test_a_start_that_does_not_get_past_the_line_keeps_and_saves_nothing(job, im
     assert image.versions()["base"] != "1.2"
 
 
+def test_a_warning_at_an_import_names_the_jobs_line_in_a_restart_too(job, image, fight):
+    image.add("noisy", "1", files={"noisy.py": "import warnings\nwarnings.warn('old', stacklevel=2)"})
+    result = job.run("import noisy\nimport asker.early")
+    assert (result.returncode, result.stderr.count("job.py:2: UserWarning: old")) == (0, 2), result.stderr
+
+
 def test_a_line_that_never_ends_is_proven_by_the_line_below_it(job, image, fight):
     source = "import base, time\ndef serve():\n    base.helper(old=1)\n    time.sleep(100)\n"
     (image.site / "asker" / "__init__.py").write_text(source)
