@@ -53,6 +53,13 @@ class Finding:
         return f"{self.what}. {self.why}".strip()
 
     @property
+    def as_cause(self) -> str:
+        """A clause for the story of a repair. That a rule fires says little without what breaks."""
+        if self.kind is FindingKind.RULE and self.why:
+            return f"{self.what}. {self.why}".rstrip(".")
+        return self.what
+
+    @property
     def key(self) -> tuple[str, ...]:
         """The id and the first subject, which identify the same finding in another image."""
         return (self.id, *self.subjects[:1])

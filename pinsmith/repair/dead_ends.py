@@ -97,8 +97,8 @@ class DeadEnd:
         for cause in diagnosis.causes[:1]:
             if cause.support < Support.TRACEBACK:
                 return NoRepair(cause.finding.what, advice("To fix that: ", cause.finding.fix))
-        reason = "the error is about memory, a file, the network or the data, and no package changes that"
-        return NoRepair(reason, "Mend what the error names, and run it again.")
+        reason = "the error seems to be about memory, a file, the network or the data"
+        return NoRepair(reason, advice("Mend what the error names. ", self._if_it_used_to_work))
 
     def _held_by_pins(self) -> NoRepair | None:
         """Find the first change that the user's own pin, constraint or lock has ruled out."""

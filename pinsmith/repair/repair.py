@@ -146,7 +146,7 @@ def _cause(move: Move) -> str:
     likely = [cause.finding for cause in diagnosis.causes if cause.support < Support.NEARBY]
     likely.sort(key=lambda finding: move.fix not in finding.fixes and names.isdisjoint(finding.subjects))
     if likely:
-        return likely[0].what
+        return likely[0].as_cause
     callers = diagnosis.blame.callers if diagnosis.blame else ()
     if callers:
         return f"it failed in {diagnosis.case.snapshot.packages.get(callers[0], callers[0])}"

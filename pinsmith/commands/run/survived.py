@@ -128,7 +128,7 @@ class Reporter:
         if not cause:
             known = cause_of(failure, context.case, process.inline_code)
             if known and known.is_certain:
-                cause, way_out = known.finding.what, advice("The fix: ", known.finding.fix)
+                cause, way_out = known.finding.as_cause, advice("The fix: ", known.finding.fix)
         if cause and cause not in self._known:
             self._known.add(cause)
             self._told += 1
