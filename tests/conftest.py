@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from tests.support.systems import copy_pinsmith
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts a background job with it ignored
 
 
 @pytest.fixture(autouse=True)
