@@ -22,6 +22,11 @@ class Frame:
     source: str = ""  # the line of code, if the log shows it
     line: int | None = field(default=None, compare=False)
 
+    def __post_init__(self) -> None:
+        """Cython may give only `_tree.pyx`. The function, `sklearn.tree._tree.load`, tells whose that is."""
+        if self.file.endswith((".pyx", ".pxd", ".pxi")) and "/" not in self.file and "." in self.function:
+            object.__setattr__(self, "file", f"{self.function.partition('.')[0]}/{self.file}")
+
 
 @dataclass(frozen=True)
 class Subject:

@@ -95,6 +95,12 @@ def by_class_or_function(blame: Blame, request: Request, module_index: ModuleInd
 
     # A package agrees with itself. If its own class fails it, the class has inherited the fault.
     definers = unique(name for name in _definers(blame, request, module_index) if name != blame.requirer)
+    if not definers and blame.by_user and blame.callers and request.kind is RequestKind.SIGNATURE:
+        # The library has passed on a keyword that it does not know. So blame what the user called.
+        callee = blame.asked_at and clues.callee_with(request.name, blame.asked_at, module_index)
+        if callee:
+            request = replace(request, holder=callee.rpartition(".")[2], home=callee)
+            return replace(blame, request=request, provider=module_index.provider_of(callee))
     if not definers:
         return by_place(blame, module_index)
     return replace(blame, provider=definers[0], others=definers[1:])

@@ -103,6 +103,16 @@ def test_where_that_release_cannot_be_installed_the_next_one_that_can_is_taken(l
     assert (run_fix(lib).code, lib.versions()["lib"]) == (0, "1.0")
 
 
+def test_a_wheel_from_long_before_the_last_release_that_fits_is_not_taken(image, index, write):
+    index.add("lib", "0.1", date="2014-01-01", files=files("1.0"))
+    index.add("lib", "1.1", date="2020-01-01", files=files("1.1"), python="<3.9")
+    image.add("lib", "2.0", files=files("2.0"))
+    write("t.py", BOTH)
+    result = run_fix(image)
+    assert (result.code, image.versions()["lib"]) == (125, "2.0")
+    assert "lib 1.1 is the last that fits" in " ".join(result.err.split())
+
+
 def test_an_old_trainer_gets_the_major_release_of_its_day_of_the_library_under_it(image, index, write):
     for version, date in [("4.1", "2024-01-01"), ("4.2", "2024-06-01"), ("5.0", "2025-01-01")]:
         index.add("transformers", version, date=date)
