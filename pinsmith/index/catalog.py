@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timezone
+from datetime import date, datetime, timedelta, timezone
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +33,7 @@ from pinsmith.index.uv import Unsatisfiable
 from pinsmith.index.web import HttpError, Web
 
 _MOST_FROM_UV = 60
+_LONGEST_GAP = timedelta(days=3 * 365)
 _WHEEL = re.compile(r"([^-]+)-([^-]+)(?:-[^-]+){3,4}\.whl")
 _SOURCE = re.compile(r"(.+)-([^-]+)\.(?:tar\.gz|zip)")
 
@@ -130,11 +131,19 @@ class Catalog:
 
     def _suitable(self, releases: list[Release]) -> list[Release]:
         python = self._resolver.snapshot.python
-        suitable = []
+        suitable: list[Release] = []
+        last_unsuitable: date | None = None
         for release in releases:
             wheels = tuple(wheel for wheel in release.wheels if platforms.suits(file_name(wheel.url), python))
             if wheels and versions.allows_python(release.requires_python, python.version):
+                # Wheels from years before a package was compiled suit every Python only by their names.
+                day = suitable[-1].day if suitable else None
+                if day and last_unsuitable and last_unsuitable - day > _LONGEST_GAP:
+                    suitable.clear()
                 suitable.append(replace(release, wheels=wheels))
+                last_unsuitable = None
+            elif release.wheels:
+                last_unsuitable = release.day
         return suitable
 
     def _from_uv(self, name: str) -> list[Release]:

@@ -15,7 +15,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from functools import lru_cache
 
 from packaging.version import Version
@@ -34,8 +33,6 @@ from pinsmith.source.tree import ModuleTree
 
 _LONGEST_STRIDE = 12  # releases; a name that lived for fewer may be missed
 _MOST_ROUNDS = 3
-_TOO_OLD = timedelta(days=3 * 365)
-_ZERO = Version("0")
 _MOST_READERS = 16  # each holds its wheels
 
 
@@ -127,10 +124,6 @@ class ReleaseFinder:
         for fits in (self._has, self._may_have) if is_readable else (self._has,):
             for name in movable:
                 release = self._nearest(use, name, self._session.catalog.installable(name), choice, fits)
-                reason = release and self._why_too_old(release, use, choice)
-                if reason:
-                    choice.unfit[use] = reason
-                    return
                 if release:
                     choice.releases[name], choice.reasons[name] = release, use
                     return
@@ -188,19 +181,9 @@ class ReleaseFinder:
             found = nearest(older, is_fit, sorted(probes, reverse=True))
         return by_version[found] if found else None
 
-    def _why_too_old(self, release: Release, use: Use, choice: Choice) -> str:
-        """A wheel from years before a package was compiled suits every Python only by its name."""
-        name, installed = release.name, self.version_of(release.name)
+    def _only_for_other_python(self, use: Use, name: str, choice: Choice) -> str:
         others = self._releases.for_other_pythons(name)
-        days = [each.day for each in others if each.day and release.version < each.version < installed]
-        if not days or not release.day or max(days) - release.day < _TOO_OLD:
-            return ""
-        reason = f"the releases of {name} that may fit have wheels only for older Pythons"
-        return self._only_for_other_python(use, name, choice, release.version) or reason
-
-    def _only_for_other_python(self, use: Use, name: str, choice: Choice, above: Version = _ZERO) -> str:
-        others = self._releases.for_other_pythons(name)
-        too_old = [release for release in others if above < release.version < self.version_of(name)]
+        too_old = [release for release in others if release.version < self.version_of(name)]
         release = self._nearest(use, name, too_old, choice, self._has)
         if release is None:
             return ""
@@ -217,7 +200,7 @@ class ReleaseFinder:
 
     def version_of(self, name: str) -> Version:
         """Return the installed version of a package."""
-        return versions.version(versions.split_label(self._installed[name])[0]) or _ZERO
+        return versions.version(versions.split_label(self._installed[name])[0]) or Version("0")
 
     def _reader_with(self, releases: tuple[Release, ...]) -> SourceReader:
         files = [self._releases.contents(release.name, release.version) for release in releases]

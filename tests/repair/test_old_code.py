@@ -106,6 +106,7 @@ def test_where_that_release_cannot_be_installed_the_next_one_that_can_is_taken(l
 def test_a_wheel_from_long_before_the_last_release_that_fits_is_not_taken(image, index, write):
     index.add("lib", "0.1", date="2014-01-01", files=files("1.0"))
     index.add("lib", "1.1", date="2020-01-01", files=files("1.1"), python="<3.9")
+    index.add("lib", "2.0", files=files("2.0"))
     image.add("lib", "2.0", files=files("2.0"))
     write("t.py", BOTH)
     result = run_fix(image)
