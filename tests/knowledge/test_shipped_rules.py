@@ -131,6 +131,14 @@ def test_a_rule_about_a_name_binds_only_a_job_that_uses_it(names, severity):
     assert found == {"trainer-passes-dispatch-batches": severity}
 
 
+@pytest.mark.parametrize(("name", "is_met"), [("trl.DPOTrainer", True), ("trl.SFTTrainer", False)])
+def test_a_warning_about_one_trainer_is_acted_on_where_the_job_uses_it(name, is_met):
+    image = case({"trl==0.12.1": ["transformers"], "transformers==5.14.1": []}, rules=RULES)
+    goal = replace(image.goal, job=Job(packages=frozenset(["trl"]), names=frozenset([name])))
+    found = {each.id: each for each in check(replace(image, goal=goal)) if isinstance(each, Finding)}
+    assert found["trl-imports-vision2seq-mapping"].may_still_run == is_met
+
+
 @pytest.mark.parametrize(
     ("pins", "env", "fired"),
     [
@@ -142,6 +150,9 @@ def test_a_rule_about_a_name_binds_only_a_job_that_uses_it(names, severity):
         ("pytorch-lightning==1.8.6 setuptools==82.0.0", {}, 1),
         ("pyannote-audio==3.1.1 torchaudio==2.9.0", {}, 1),
         ("wandb==0.15.3 sentry-sdk==3.1.0", {}, 1),
+        ("gradio==4.8.0 fastapi==0.113.0", {}, 0),
+        ("gradio==4.42.0 fastapi==0.117.0", {}, 0),
+        ("gradio-client==0.10.1 pydantic==2.14.4", {}, 0),
     ],
 )
 def test_the_ends_that_were_once_wrong(pins, env, fired):
