@@ -378,7 +378,7 @@ def test_the_job_is_what_the_container_starts(write, start, scripts):
         ("RUN source activate e &&", 1),
         ("RUN conda run --no-capture-output -n e", 1),
         ('RUN echo "conda activate e" >> ~/.bashrc\nRUN', 1),
-        ("RUN", 7),
+        ("RUN", 8),
     ],
 )
 def test_condas_environment_has_its_own_python_once_it_is_activated(write, activation, pythons):
