@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -193,8 +192,10 @@ class Indexes:
         """A cache for uv with no page of an index in it. What it learned of wheels before is still true."""
         if self._cache is None:
             return os.path.join(self._scratch, "answers")
-        for pages in Path(self._cache).glob("simple-*"):
-            shutil.rmtree(pages, ignore_errors=True)
+        # The folders and uv's hidden drafts stay: another command may be writing there now.
+        for page in Path(self._cache).glob("simple-*/**/[!.]*"):
+            with suppress(OSError):
+                page.unlink()
         return self._cache
 
     @cached_property

@@ -81,3 +81,11 @@ def test_missing_upload_times_are_not_blamed_on_an_option_that_was_not_given():
     with open_index_session(Options(), SNAPSHOT, RequirementSet()) as session:
         session.uv.indexes.undated.add("lib")
         assert session.notes([]) == []
+
+
+def test_old_pages_are_dropped_without_harm_to_a_command_that_is_writing_one(tmp_path, write):
+    pages = "home/.cache/pinsmith/uv/simple-v1/index/1234"
+    old, draft = write(f"{pages}/lib.rkyv", ""), write(f"{pages}/.tmp1234", "")
+    with open_index_session(Options(), SNAPSHOT, RequirementSet()) as session:
+        assert old.is_relative_to(session.uv.indexes.fresh_cache)
+    assert (old.exists(), draft.exists()) == (False, True)
