@@ -14,6 +14,21 @@ from tools.bench.measure import Command, Cost, header, once, output, row, side_b
 _JOB = ("--profile=unsloth-l4", "--ignore=no-gpu")
 _RUNS = 3
 _BY_HAND = "`uv pip install --no-deps` of the same pins, then the step"
+_EVENT_KINDS = ("Events that the observer passes over", "Files, sockets and programs, each timed as a read")
+_COUNTING = """\
+import atexit, sys, time
+began, counts = time.perf_counter(), [0, 0]
+def count(event, _):
+    counts[event.startswith(("open", "os.", "socket.", "subprocess."))] += 1
+sys.addaudithook(count)
+atexit.register(lambda: print([time.perf_counter() - began, *counts]))
+"""
+_LOOPS = """\
+import sys, timeit
+def each(call, number):
+    return min(timeit.repeat(call, number=number, repeat=7)) / number
+print([each(lambda: id(sys), 500_000), each(lambda: open(sys.executable, "rb").close(), 20_000)])
+"""
 
 
 def run(pinsmith: Path, scratch: Path) -> None:
@@ -81,21 +96,27 @@ def run_when_healthy(pinsmith: Path, scratch: Path) -> None:
 
 
 def run_observed(pinsmith: Path, scratch: Path) -> None:
-    """What the observer of `run --fix` costs. A tiny model is the worst case: Python is all of its time."""
+    """What the observer of `run --fix` costs. A tiny model is the worst case: Python is all of its time.
+
+    Two runs differ by more than that. So count the audit events of one, and time each kind in a loop.
+    """
     image = images.broken(scratch / "image")
     once([pinsmith, "install", f"--python={image}", *_JOB, "--no-verify"])
-    script = scratch / "job" / "steps.py"
+    script, loops = scratch / "job" / "steps.py", scratch / "job" / "loops.py"
     script.parent.mkdir(exist_ok=True)
     text = Path(__file__).with_name("step.py.txt").read_text(encoding="utf-8")
-    script.write_text(text.replace("max_steps=1,", "max_steps=200,"), encoding="utf-8")
+    script.write_text(_COUNTING + text.replace("max_steps=1,", "max_steps=200,"), encoding="utf-8")
+    loops.write_text(_LOOPS, encoding="utf-8")
     start: Command = [pinsmith, "run", f"--python={image}", *_JOB]
-    costs = side_by_side(
-        {"`run`": [*start, "--", "python", script], "`run --fix`": [*start, "--fix", "--", "python", script]},
-        7,
-    )
-    header("200 steps each of SFT and GRPO", "Time", "Against `run`")
-    for title, cost in costs.items():
-        row(title, f"{cost.seconds:.1f} s", f"{cost.seconds / costs['`run`'].seconds:.3f}")
+    output(*start, "--", "python", script)  # it compiles the imports
+    seconds, *counts = json.loads(output(*start, "--", "python", script).splitlines()[-1])
+    plain = json.loads(output(*start, "--", "python", loops))
+    observed = json.loads(output(*start, "--fix", "--", "python", loops))
+
+    header(f"200 steps each of SFT and GRPO, {seconds:.1f} s", "Events", "Each costs", "Share of the run")
+    for title, count, before, after in zip(_EVENT_KINDS, counts, plain, observed, strict=True):
+        cost = after - before
+        row(title, f"{count:,}", f"{cost * 1e6:.2f} \u00b5s", f"{count * cost / seconds:.2%}")
 
 
 def _project(folder: Path, imported: int) -> Path:
