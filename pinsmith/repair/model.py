@@ -27,6 +27,7 @@ class Evidence:
     command: tuple[str, ...] = ()  # the user's command, which may be run again and again
     fail_on: tuple[str, ...] = ()  # a run of the command that prints one of these has failed
     tried: tuple[Refuted, ...] = ()
+    is_only_told: bool = False  # the repair will not be applied, so a known one needs no trial
 
 
 @dataclass(frozen=True)

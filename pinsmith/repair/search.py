@@ -176,7 +176,8 @@ class Search:
         plan = self._trials.plan(fix)
         if plan is None or self._could_not_win(plan) or not self._judge.is_allowed(plan, moves):
             return None
-        trial = self._judge.trial(fix, plan, moves[-1].before)
+        is_trusted = self._evidence.is_only_told and moves[0].candidate.rank is Rank.KNOWN
+        trial = None if is_trusted else self._judge.trial(fix, plan, moves[-1].before)
         if trial is None:
             if self._best is None and self._judge.deserves_a_start(plan, moves):
                 self._best = Attempt(Trial(fix, plan, NOT_RUN), moves)

@@ -128,3 +128,18 @@ def test_a_lead_that_must_move_others_is_not_planned_while_a_smaller_one_waits(
     with plans.index_session(context, console) as session:
         found = find_repair(context, session, Evidence(code="import asker"), Budget(), console)
     assert (found.description, planned) == (f"asker {version}", {(f"asker=={version}",)})
+
+
+@pytest.mark.parametrize(("is_only_told", "trials"), [(False, 1), (True, 0)])
+def test_a_rules_repair_that_is_only_told_needs_no_trial(image, index, write, is_only_told, trials):
+    publish("base", {"installed": "2.0", "releases": {"1.0": [1, "old = 1"], "2.0": [2, ""]}}, image, index)
+    rule = 'id = "old"\nwhen = ["base>=2"]\nquiet = true\nbreaks = "It fails."\nfixes = [["base<2"]]'
+    write("rules.toml", f"format = 1\n[[rule]]\n{rule}\nsymptom = \"cannot import name 'old'\"")
+    write("job.py", "from base import old")
+    context = load_context(Options(python=str(image.python), rules=("rules.toml",)))
+    with plans.index_session(context, console) as session:
+        failure = (
+            Trials(context, session, Evidence(command=COMMAND), Budget(), console).run_unchanged().failure
+        )
+        found = find_repair(context, session, Evidence(failure, is_only_told=is_only_told), Budget(), console)
+    assert (found.description, len(found.trials), found.is_proven) == ("base 1.0", trials, bool(trials))

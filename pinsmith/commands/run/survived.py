@@ -203,7 +203,7 @@ def _repair_of(failure: Failure, process: Process, context: Context) -> tuple[st
     from pinsmith.repair.repair import Budget, Evidence, NoRepair, find_repair
     from pinsmith.session import plans
 
-    evidence = Evidence(failure, script=process.inline_code)
+    evidence = Evidence(failure, script=process.inline_code, is_only_told=True)
     with plans.index_session(context, _Silent()) as index_session:
         found = find_repair(context, index_session, evidence, Budget(seconds=_SEARCH_SECONDS), _Silent())
     if isinstance(found, NoRepair):
