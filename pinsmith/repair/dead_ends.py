@@ -247,6 +247,7 @@ def _step(pin: Requirement, edit: Edit) -> Edit | str:
 
 
 def _python_of(release: Release) -> str:
-    if newest_python(release):
-        return f"Python {newest_python(release)}"
+    python = newest_python(release)
+    if python:
+        return f"Python {python}"
     return f"a Python {release.requires_python}" if release.requires_python else "another machine"

@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinsmith.base.errors import BadInput
+from pinsmith.base.folders import names_in
 from pinsmith.base.progress import Progress
 from pinsmith.checks.case import Case
 from pinsmith.image.collector import STATE
@@ -138,7 +139,7 @@ class TrialEnvironment:
             staged_site = staging_area.stage(plan.steps, snapshot, self._uv, prefix, bytecode=False)
             outgoing = files.departure(snapshot, {change.name for change in plan.changes}).files
             self._build(staged_site, outgoing)
-            self._drop_bytecode(_entries(staged_site))
+            self._drop_bytecode(names_in(staged_site))
         self._plan, self._is_used = plan, True
 
     def _drop_bytecode(self, swapped: list[str]) -> None:
@@ -223,7 +224,7 @@ class TrialEnvironment:
 
     def _add_programs(self, prefix: Path) -> None:
         """A script's first line names the image's interpreter, so each gets a copy that names ours."""
-        for name in _entries(str(prefix / "bin")):
+        for name in names_in(str(prefix / "bin")):
             source = prefix / "bin" / name
             path = Path(self._bin, name)
             if os.path.lexists(path) or not (source.is_file() and os.access(source, os.R_OK | os.X_OK)):
@@ -251,16 +252,9 @@ def _stamp(source: Path) -> bytes:
 def _add_neighbours(site: str, place: str) -> None:
     """conda's compiled modules find their libraries at `../../..`, so a mirror gets the same neighbours."""
     for real_parent, parent in zip(Path(site).parents[:3], Path(place).parents, strict=False):
-        for neighbour in _entries(str(real_parent)):
+        for neighbour in names_in(str(real_parent)):
             if not os.path.lexists(parent / neighbour):
                 (parent / neighbour).symlink_to(real_parent / neighbour)
-
-
-def _entries(folder: str) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except OSError:
-        return []
 
 
 def _python_code(program: Path) -> bytes | None:
@@ -301,7 +295,7 @@ class _Linker:
     def _paths_by_name(self, sources: list[str]) -> dict[str, list[str]]:
         paths: dict[str, list[str]] = {}
         for source in sources:
-            for name in _entries(source):
+            for name in names_in(source):
                 path = os.path.join(source, name)
                 if name not in (STATE, "__pycache__") and path not in self._gone:
                     paths.setdefault(name, []).append(path)
